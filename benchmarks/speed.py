@@ -1,0 +1,111 @@
+"""Time Foldwise beside its peers: fit on 75% of a table, predict the other 25%.
+
+python benchmarks/speed.py [--work svm,knn] [--tables letter] [--who foldwise|peers|nobody]
+
+Results gather in benchmarks/results, so a partial run updates only its own cells.
+"""
+
+import argparse
+import json
+import statistics
+import time
+
+import numpy as np
+
+import datasets
+import harness
+from contenders import WORK
+
+WARM_UP_ROWS = 400
+REPEAT_WITHIN_SECONDS = 2
+
+
+def measure(work, table, who):
+    X_train, X_test, y_train, y_test = datasets.numeric(
+        table, ordinal=table == "flights" and WORK[work].splits_on_codes
+    )
+    build = WORK[work].contenders[who]
+    first_of_each_class = [np.flatnonzero(y_train == label)[:5] for label in np.unique(y_train)]
+    few = np.union1d(np.concatenate(first_of_each_class), np.arange(WARM_UP_ROWS))
+    build().fit(X_train[few, :16], y_train[few]).predict(X_test[:WARM_UP_ROWS, :16])
+
+    harness.reset_peak_memory()
+    before, times = harness.megabytes("VmRSS"), []
+    while sum(times) < REPEAT_WITHIN_SECONDS and len(times) < 7:
+        start = time.perf_counter()
+        predicted = build().fit(X_train, y_train).predict(X_test)
+        times.append(time.perf_counter() - start)
+    return {
+        "seconds": min(times),
+        "accuracy": float(np.mean(predicted == y_test)),
+        "megabytes": harness.megabytes("VmHWM") - before,
+    }
+
+
+def speedups(work, results):
+    """Yield (table, our result, the fastest peer's name, its result) for measured tables."""
+    for table in WORK[work].tables:
+        cells = {who: results.get(f"{work}/{table}/{who}", {}) for who in WORK[work].contenders}
+        ours = cells.pop("foldwise")
+        peers = {who: cell for who, cell in cells.items() if "seconds" in cell}
+        if "seconds" in ours and peers:
+            fastest = min(peers, key=lambda who: peers[who]["seconds"])
+            yield table, ours, fastest, peers[fastest]
+
+
+def report(works):
+    results, summary, details = harness.stored("speed"), [], []
+    for work in works:
+        ratios, gaps = {}, []
+        for table, ours, who, peer in speedups(work, results):
+            ratios[table] = peer["seconds"] / ours["seconds"]
+            gaps.append(100 * (ours["accuracy"] - peer["accuracy"]))
+            pairs = [
+                f"{ours[field]:{style}} / {peer[field]:{style}}"
+                for field, style in (("seconds", ".3g"), ("accuracy", ".4f"), ("megabytes", ".0f"))
+            ]
+            details.append([work, table, who, f"{ratios[table]:.1f}x", *pairs])
+        if ratios:
+            worst = min(ratios, key=ratios.get)
+            summary.append(
+                [
+                    WORK[work].title,
+                    f"{WORK[work].target}x",
+                    f"{statistics.geometric_mean(ratios.values()):.1f}x",
+                    f"{ratios[worst]:.1f}x ({worst})",
+                    f"{min(gaps):+.2f}",
+                ]
+            )
+    harness.print_table(["Work", "Target", "Measured", "Lowest", "Worst accuracy gap"], summary)
+    harness.print_table(
+        ["Work", "Table", "Fastest peer", "Ratio", "Seconds", "Accuracy", "Added MB"], details
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", default=",".join(WORK))
+    parser.add_argument("--tables")
+    parser.add_argument("--who", choices=["all", "foldwise", "peers", "nobody"], default="all")
+    parser.add_argument("--timeout", type=int, default=1200)
+    parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.one:
+        print(json.dumps(measure(*options.one)))
+        return
+    works = options.work.split(",")
+    for work in works:
+        for table in WORK[work].tables:
+            if options.tables and table not in options.tables.split(","):
+                continue
+            for who in WORK[work].contenders:
+                if options.who in ("all", "foldwise" if who == "foldwise" else "peers"):
+                    result = harness.in_own_process(
+                        __file__, work, table, who, timeout=options.timeout
+                    )
+                    harness.store("speed", f"{work}/{table}/{who}", result)
+    report(works)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Foldwise: from a labelled table to a classifier you can defend.
+
+Public are the names in `__all__` here and in `foldwise.metrics`, `foldwise.plots` and
+`foldwise.vision`. Each loads on first use, so that `foldwise --help` starts at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from foldwise.runtime.version import VERSION as __version__
+
+_HOMES = {
+    "AdaBoostClassifier": "classifiers.adaboost",
+    "CascadeClassifier": "classifiers.cascade",
+    "DecisionTreeClassifier": "classifiers.trees.tree",
+    "GradientBoostingClassifier": "classifiers.trees.boosting",
+    "KNeighborsClassifier": "classifiers.neighbours.estimator",
+    "KernelPerceptron": "classifiers.kernel.perceptron",
+    "LinearSVC": "classifiers.linear.svm",
+    "LogisticRegression": "classifiers.linear.logistic",
+    "NaiveBayes": "classifiers.bayes.estimator",
+    "Perceptron": "classifiers.linear.perceptron",
+    "PolynomialMap": "classifiers.kernel.polynomial",
+    "RandomForestClassifier": "classifiers.trees.forest",
+    "SVC": "classifiers.kernel.svm",
+}
+_SUBMODULES = ("metrics", "plots", "vision")
+
+__all__ = ["__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"foldwise.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"foldwise.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'foldwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES])

@@ -1,0 +1,1 @@
+"""The learners. Private: import the estimators from `foldwise`."""

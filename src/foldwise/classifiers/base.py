@@ -1,0 +1,230 @@
+"""What all our estimators share: checking input, fitting to a form, and predicting from it."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from inspect import signature
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from foldwise.classifiers.form import Form, Output, with_absent_classes
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import Labels, as_labels, require_two_classes
+from foldwise.data.table import Schema, Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints, softmax
+from foldwise.runtime.messages import suggestion
+from foldwise.runtime.threads import checkpoint, serial_blas, thread_count
+
+FormType = TypeVar("FormType", bound=Form)
+Setting = Mapping[str, Any]
+
+_COMMON_RULES = {
+    "class_weight": rules.CLASS_WEIGHT,
+    "n_jobs": rules.JOBS,
+    "random_state": rules.SEED,
+    "scale": rules.FLAG,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Generic[FormType]):
+    """An estimator's whole fitted state, which is what its model file holds.
+
+    The form knows only the `present` classes: those with a row of positive weight. `record` is
+    None or a `@stored` record of training's by-products, such as the number of passes.
+    """
+
+    schema: Schema
+    classes: np.ndarray
+    present: Ints
+    form: FormType
+    record: Any
+
+
+class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
+    """A method declares its rules and output, and implements `_learn`.
+
+    Its fitted attributes are properties that read `_fitted`.
+    """
+
+    _rules: ClassVar[Mapping[str, rules.Rule]] = {}
+    _output: ClassVar[Output]
+    _swept: ClassVar[frozenset[str]] = frozenset()
+    """Parameters whose values `_sweep_fold` serves from shared work."""
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[FormType, Any]:
+        """Return the form and the record.
+
+        Every row has positive weight, class weights included. Every level and every class
+        occurs, and there are at least two classes.
+        """
+        raise NotImplementedError
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        """Yield, in order, the scores on `test` that a separate fit of each setting would give.
+
+        Settings hold only `_swept` parameters. `train` and `labels` are as for `_learn`.
+        """
+        for setting in settings:
+            checkpoint()
+            form, _ = self._with(setting)._learn(train, labels)
+            yield form.scores(test, self._threads)
+
+    def _sweep_splits(
+        self,
+        table: Table,
+        labels: Labels,
+        splits: Sequence[tuple[Ints, Ints]],
+        settings: Sequence[Setting],
+    ) -> Iterator[tuple[int, int, Floats]] | None:
+        """Share work across splits too: (split, setting, scores), or None where that would leak.
+
+        Only offered a numeric, complete table, unit weights, and splits whose training rows
+        hold every class once or more. Settings hold only `_swept` parameters.
+        """
+        return None
+
+    def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
+        """Each row's scores from a fit on all the others, or None without an exact short cut.
+
+        Only offered unit weights and classes of two rows or more.
+        """
+        return None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
+        self._check_parameters()
+        table = as_table(X)
+        given = as_labels(y, len(table), sample_weight)
+        table, labels, present = self._training_set(table, given)
+        require_two_classes(labels)
+        with serial_blas:
+            form, record = self._learn(table, labels)
+        self.fitted_ = Fitted(table.schema, given.classes, present, form, record)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, as it was given to `fit`."""
+        return self._fitted.classes[self._scores(X).argmax(axis=1)]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._fitted.classes
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.schema)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._fitted.schema.named:
+            raise AttributeError("feature_names_in_ needs a fit on named columns.")
+        return np.array(self._fitted.schema.names, dtype=object)
+
+    @property
+    def _fitted(self) -> Fitted[FormType]:
+        if "fitted_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(getattr(self, "n_jobs", 1))
+
+    def _seed(self) -> int:
+        """One number from which to derive all of a fit's randomness."""
+        seed = getattr(self, "random_state", None)
+        if isinstance(seed, int | np.integer):
+            return int(seed)
+        return int(check_random_state(seed).randint(2**31 - 1))
+
+    def _rows(self, X: Any) -> Table:
+        """New rows, matched to the training columns and coded by the training levels."""
+        schema = self._fitted.schema
+        return as_table(X, schema, type(self).__name__).recoded(schema)
+
+    def _scores(self, X: Any) -> Floats:
+        fitted, table = self._fitted, self._rows(X)
+        with serial_blas:
+            return self._widened(fitted.form.scores(table, self._threads))
+
+    def _widened(self, scores: Floats) -> Floats:
+        fitted = self._fitted
+        return with_absent_classes(scores, fitted.present, len(fitted.classes), self._output)
+
+    def _training_set(self, table: Table, labels: Labels) -> tuple[Table, Labels, Ints]:
+        labels = labels.reweighted(getattr(self, "class_weight", None))
+        if not labels.weights.all():
+            kept = np.flatnonzero(labels.weights)
+            table, labels = table.take(kept), labels.take(kept)
+        return table.for_training(), *labels.without_absent_classes()
+
+    def _with(self, setting: Setting) -> Self:
+        """An unfitted copy with other parameters; far quicker than `clone`."""
+        names = _parameter_names(type(self))
+        for name in setting.keys() - names:
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {name!r}. {suggestion(name, sorted(names))}"
+            )
+        changed = copy.copy(self)
+        vars(changed).pop("fitted_", None)
+        vars(changed).update(setting)
+        return changed
+
+    def _check_parameters(self) -> None:
+        for name in _parameter_names(type(self)):
+            rule = self._rules.get(name) or _COMMON_RULES.get(name)
+            if rule:
+                rule.check(f"{type(self).__name__}'s {name}", getattr(self, name))
+
+    def _check_loaded(self) -> None:
+        """Raise ValueError unless state read from a file is safe. Extend it to check a record."""
+        self._fitted.form.check(self._fitted.schema, len(self._fitted.present))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class ProbabilityMixin:
+    """For a Classifier whose scores are probabilities or logits."""
+
+    def predict_proba(self: Any, X: Any) -> Floats:
+        """Return each class's probability, in the order of `classes_`."""
+        scores = self._scores(X)
+        return scores if self._output == "probability" else softmax(scores)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class MarginMixin:
+    """For a Classifier whose scores are margins or logits."""
+
+    def decision_function(self: Any, X: Any) -> Floats:
+        """Return a score per class; for two classes, one score that favours the second."""
+        return as_decision(self._scores(X))
+
+
+def as_decision(scores: Floats) -> Floats:
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+@cache
+def _parameter_names(estimator_type: type[BaseEstimator]) -> frozenset[str]:
+    return frozenset(signature(estimator_type).parameters)

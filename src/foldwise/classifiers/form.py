@@ -1,0 +1,51 @@
+"""What every fitted model is: plain arrays that can score rows."""
+
+from typing import Literal, Protocol
+
+import numpy as np
+
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Floats, Ints, softmax
+
+Output = Literal["probability", "logit", "margin"]
+
+_ABSENT_CLASS_GAP = 50.0
+
+
+class Form(Protocol):
+    """A `@stored` record. Prediction, saving, explaining and ONNX are written once per form."""
+
+    def scores(self, table: Table, n_threads: int) -> Floats:
+        """Return finite (rows, classes) scores; the first largest is the predicted class.
+
+        `table` is coded by the training schema. A row's scores do not depend on its batch.
+        """
+        ...
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        """Raise ValueError unless every shape and index is safe for `scores`."""
+        ...
+
+
+def two_sided(margin: Floats) -> Floats:
+    """Scores for two classes that differ by `margin`, which favours the second."""
+    return np.stack([-0.5 * margin, 0.5 * margin], axis=1)
+
+
+def with_absent_classes(scores: Floats, present: Ints, n_classes: int, output: Output) -> Floats:
+    """Widen scores to all classes; one that training never saw can never win."""
+    if len(present) == n_classes:
+        return scores
+    widened = np.zeros((len(scores), n_classes))
+    if output != "probability":
+        lowest = scores.min(axis=1, keepdims=True)
+        widened += lowest - _ABSENT_CLASS_GAP - 1e-6 * np.abs(lowest)
+    widened[:, present] = scores
+    return widened
+
+
+def as_probabilities(scores: Floats, output: Output) -> Floats | None:
+    """The method's own probabilities, or None where its scores are only margins."""
+    if output == "margin":
+        return None
+    return scores if output == "probability" else softmax(scores)

@@ -1,0 +1,1 @@
+"""Readers, the typed table and its prepared forms. Private."""

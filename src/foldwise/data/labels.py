@@ -1,0 +1,198 @@
+"""Class labels as codes, with row weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from foldwise.data.cells import is_missing
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import counted, listed, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """`codes` are positions in the sorted `classes`; `rows` are positions in the caller's X."""
+
+    classes: np.ndarray
+    codes: Ints
+    weights: Floats
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.classes, self.codes, self.weights, self.rows)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=self.n_classes)
+
+    @property
+    def class_totals(self) -> Floats:
+        return np.bincount(self.codes, self.weights, self.n_classes).astype(np.float64)
+
+    def take(self, rows: Ints | slice) -> "Labels":
+        return Labels(self.classes, self.codes[rows], self.weights[rows], self.rows[rows])
+
+    def reweighted(self, class_weight: Any) -> "Labels":
+        """Multiply in None, "balanced" or a mapping of class to weight."""
+        if class_weight is None:
+            return self
+        if isinstance(class_weight, Mapping):
+            factors = per_class(class_weight, self.classes, "class_weight", default=1.0)
+        else:
+            totals = self.class_totals
+            shares = totals * np.count_nonzero(totals) / totals.sum()
+            factors = np.divide(1.0, shares, out=np.zeros_like(shares), where=shares > 0)
+        return replace(self, weights=self.weights * factors[self.codes])
+
+    def without_absent_classes(self) -> tuple["Labels", Ints]:
+        """Return labels over the classes that occur, and those classes' old codes."""
+        occurs = self.counts > 0
+        present = np.flatnonzero(occurs)
+        if occurs.all():
+            return self, present
+        codes = (np.cumsum(occurs) - 1)[self.codes]
+        return replace(self, classes=self.classes[present], codes=codes), present
+
+
+def as_labels(y: Any, n_rows: int, sample_weight: Any = None, classes: Any = None) -> Labels:
+    """Check and encode `y`. `classes` fixes the set of classes, for learning in batches."""
+    if isinstance(y, Labels):
+        return y
+    values = label_values(y)
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {counted(n_rows, 'row')} and y has "
+            f"{counted(len(values), 'label')}. Give one label for each row."
+        )
+    found, codes = distinct_labels(values)
+    if classes is not None:
+        known = distinct_labels(label_values(classes))[0]
+        codes = np.array([class_code(label, known, "y") for label in found], dtype=np.int64)[codes]
+        found = known
+    return Labels(found, codes, _checked_weights(sample_weight, n_rows), np.arange(n_rows))
+
+
+def label_values(y: Any) -> np.ndarray:
+    """`y` as a flat array, with each label as it was given."""
+    if y is None:
+        raise ValueError("Classification requires y to be passed, but the target y is None.")
+    if nw.dependencies.is_into_series(y):
+        y = nw.from_native(y, series_only=True).to_numpy()
+    elif isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
+        y = np.array(y, dtype=object)  # Or NumPy would merge 1 and "1".
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
+        return y
+    return column_or_1d(y, warn=True)
+
+
+def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, Ints]:
+    """Return the sorted classes and each row's code, refusing missing and continuous labels."""
+    if values.dtype.kind == "O":
+        objects = values.tolist()
+        try:
+            distinct = sorted(set(objects), key=_label_order)
+        except TypeError:
+            raise ValueError("Unknown label type: each label must be one plain value.") from None
+        code_of = {label: code for code, label in enumerate(distinct)}
+        classes = np.fromiter(distinct, dtype=object, count=len(distinct))
+        codes = np.fromiter(map(code_of.__getitem__, objects), np.int64, len(objects))
+    elif values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        occurs = np.bincount(values.astype(np.int64)) > 0  # Counting beats sorting.
+        classes, codes = np.flatnonzero(occurs).astype(values.dtype), np.cumsum(occurs)[values] - 1
+    else:
+        classes, codes = np.unique(values, return_inverse=True)
+    _refuse_unusable(classes, codes)
+    return classes, codes.astype(np.int64, copy=False)
+
+
+def require_two_classes(labels: Labels, target: str | None = None) -> None:
+    present = labels.classes[labels.counts > 0]
+    if len(present) < 2:
+        raise ValueError(
+            f"{f'Column {target!r}' if target else 'The target'} holds one class, "
+            f"{listed(present)}, so there is nothing to tell apart. Choose another target, or add "
+            "rows of a second class."
+        )
+
+
+def class_code(label: Any, classes: np.ndarray, option: str) -> int:
+    """Find a class by its value, or else by its spelling, as a command line gives it."""
+    for key in (lambda value: value, str):
+        for code, known in enumerate(classes.tolist()):
+            if key(known) == key(label):
+                return code
+    raise ValueError(f"{option} names {str(label)!r}, which is not a class. {suggestion(label, classes)}")
+
+
+def per_class(amounts: Mapping[Any, Any], classes: np.ndarray, option: str, default: float) -> Floats:
+    """Spread a mapping of class to a non-negative amount over all the classes."""
+    spread = np.full(len(classes), default)
+    known = {*classes.tolist(), *map(str, classes)}
+    covers_all = sum(label in known for label in amounts) >= len(classes)
+    for label, amount in amounts.items():
+        if covers_all and label not in known:  # A fold may lack a class; that is no typo.
+            continue
+        if not isinstance(amount, int | float | np.number) or not 0 <= amount < np.inf:
+            raise ValueError(f"{option} gives {amount!r} for {label!r}. Use a number of 0 or more.")
+        spread[class_code(label, classes, option)] = amount
+    return spread
+
+
+def _label_order(label: Any) -> tuple[bool, Any]:
+    is_number = isinstance(label, int | float | np.number | np.bool_)
+    return (not is_number, label if is_number else str(label))
+
+
+def _refuse_unusable(classes: np.ndarray, codes: Ints) -> None:
+    labels = classes.tolist()
+    missing = [
+        code
+        for code, label in enumerate(labels)
+        if not isinstance(label, str) and is_missing(label)
+    ]
+    if missing:
+        rows = np.flatnonzero(np.isin(codes, missing))
+        raise ValueError(
+            f"Input y contains NaN or None in {counted(len(rows), 'row')}, first in row "
+            f"{rows[0] + 1:,}. Label those rows, or leave them out."
+        )
+    floats = [label for label in labels if isinstance(label, float)]
+    if any(np.isinf(label) for label in floats):
+        raise ValueError("Input y contains infinity. Label those rows, or leave them out.")
+    # A few fractional labels that each recur, such as half-star ratings, are classes.
+    if any(not label.is_integer() for label in floats) and len(labels) > min(20, len(codes) / 2):
+        raise ValueError(
+            f"Unknown label type: continuous. The target has {len(labels):,} different numbers, "
+            f"such as {listed(floats[:3])}. Group them into classes, or use a regression tool."
+        )
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}. Give one weight for each row.")
+    if not np.all((weights >= 0) & np.isfinite(weights)):
+        raise ValueError("sample_weight holds a negative or non-finite value. Use 0 or more.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. Give at least one row a non-zero weight.")
+    return weights
+
+
+def _unpickled(classes: np.ndarray, *arrays: np.ndarray) -> Labels:
+    # Arrays can arrive read-only, for which every kernel would be compiled again.
+    return Labels(classes, *(np.require(array, requirements="CW") for array in arrays))

@@ -1,0 +1,139 @@
+"""The typed table that every learner reads."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.stored import stored
+
+Kind = Literal["numeric", "categorical", "date"]
+Prepared = TypeVar("Prepared")
+
+
+@stored
+class Column:
+    """`levels` are a categorical column's values, sorted; a cell holds a position among them."""
+
+    name: str
+    kind: Kind = "numeric"
+    levels: tuple[str, ...] = ()
+
+
+@stored
+class Schema:
+    """The columns of a table. Unless `named`, their names are made up and only order counts."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def categorical(self) -> Bools:
+        return np.array([column.kind == "categorical" for column in self.columns], dtype=bool)
+
+    @cached_property
+    def level_counts(self) -> Ints:
+        """Levels per column: 0 for numbers, and for a categorical column that is all missing."""
+        return np.array([len(column.levels) for column in self.columns], dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows by columns of float64: numbers, days since 1970 or level codes, with NaN for missing.
+
+    `cells` is a C-ordered, writable array or a canonical CSR matrix of numbers. It may be the
+    caller's own memory: never change it, and copy what a model keeps.
+    """
+
+    schema: Schema
+    cells: Any
+    _prepared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return int(self.cells.shape[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.schema, self.cells)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.cells, np.ndarray)
+
+    @property
+    def values(self) -> Floats:
+        """The cells as a dense array; a sparse table too large for that is refused."""
+        return self.prepared("dense", self._densified) if self.is_sparse else self.cells
+
+    @cached_property
+    def has_missing(self) -> bool:
+        numbers = self.cells.data if self.is_sparse else self.cells
+        return bool(numbers.size and np.isnan(numbers.min()))
+
+    def prepared(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
+        """Build a form of this table once, and share it among learners. Never change it."""
+        if key not in self._prepared:
+            self._prepared[key] = build()
+        return self._prepared[key]
+
+    def take(self, rows: Ints | slice) -> "Table":
+        return Table(self.schema, self.cells[rows])
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        schema = Schema(tuple(self.schema.columns[i] for i in columns), self.schema.named)
+        if self.is_sparse:
+            return Table(schema, self.cells[:, list(columns)])
+        return Table(schema, self.cells.take(columns, axis=1))
+
+    def for_training(self) -> "Table":
+        """Keep only the levels that occur, so that other rows leave no trace in a model."""
+        columns = list(self.schema.columns)
+        for position in np.flatnonzero(self.schema.categorical):
+            codes, levels = self.cells[:, position], columns[position].levels
+            seen = np.flatnonzero(np.bincount(codes[~np.isnan(codes)].astype(np.int64)))
+            if len(seen) < len(levels):
+                kept = tuple(levels[code] for code in seen)
+                columns[position] = replace(columns[position], levels=kept)
+        if columns == list(self.schema.columns):
+            return self
+        return self.recoded(Schema(tuple(columns), self.schema.named))
+
+    def recoded(self, schema: Schema) -> "Table":
+        """Express the same columns in `schema`'s levels. A level that it lacks becomes missing."""
+        if schema is self.schema:
+            return self
+        cells = self.cells
+        for position in np.flatnonzero(schema.categorical):
+            ours, theirs = self.schema.columns[position].levels, schema.columns[position].levels
+            if ours != theirs:
+                cells = self.values.copy() if cells is self.cells else cells
+                code_of = {level: code for code, level in enumerate(theirs)}
+                lookup = np.array([*(code_of.get(level, np.nan) for level in ours), np.nan])
+                codes = np.nan_to_num(cells[:, position], nan=len(ours)).astype(np.int64)
+                cells[:, position] = lookup[codes]
+        return Table(schema, cells)
+
+    def _densified(self) -> Floats:
+        n_rows, n_columns = self.cells.shape
+        require_memory(
+            3 * 8 * n_rows * n_columns,  # A learner makes about two more copies.
+            f"This method needs dense rows, and a {n_rows:,} x {n_columns:,} table",
+            "Use a linear model or NaiveBayes, which keep it sparse, or select fewer columns.",
+        )
+        return self.cells.toarray()
+
+
+def _unpickled(schema: Schema, cells: Any) -> Table:
+    # Arrays can arrive read-only, for which every kernel would be compiled again.
+    return Table(schema, cells if sparse.issparse(cells) else np.require(cells, requirements="CW"))

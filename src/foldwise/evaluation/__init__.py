@@ -1,0 +1,1 @@
+"""Measuring, resampling, tuning, comparing and diagnosing. Private."""

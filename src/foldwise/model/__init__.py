@@ -1,0 +1,1 @@
+"""What a study delivers: members, calibration, blend and decision rule. Private."""

@@ -1,0 +1,1 @@
+"""What every layer stands on: compiling, threads, errors and safe writing. Private."""

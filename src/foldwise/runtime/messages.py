@@ -1,0 +1,43 @@
+"""Pieces of messages to users."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class DataWarning(UserWarning):
+    """Something in the data that may make a result misleading."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A warning about the data: a stable `kind` for programs, and a sentence for people."""
+
+    kind: str
+    column: str | None
+    message: str
+
+
+def shortened(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few values, and count the rest."""
+    quoted = [repr(shortened(str(value))) for value in values]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def suggestion(wrong: object, options: Iterable[object]) -> str:
+    """Offer the nearest of `options`, or list them where none is near."""
+    names = [str(option) for option in options]
+    by_folded = {name.casefold(): name for name in names}
+    nearest = difflib.get_close_matches(str(wrong).casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listed(names, 20)}."

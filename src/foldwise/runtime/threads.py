@@ -1,0 +1,148 @@
+"""Threads for serial kernels. No pool outlives its call, which keeps `fork` safe."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_stop_conditions: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("stop", default=())
+
+
+class Stopped(BaseException):
+    """Raised by `checkpoint` in work whose result is no longer wanted."""
+
+
+def checkpoint() -> None:
+    """Call between kernel calls, a few times a second, so that Ctrl-C and deadlines are heard."""
+    for should_stop in _stop_conditions.get():
+        if should_stop():
+            raise Stopped
+
+
+@contextmanager
+def stop_when(condition: Callable[[], bool]) -> Iterator[None]:
+    """Make `checkpoint` raise once `condition` holds, here and in workers started from here."""
+    token = _stop_conditions.set((*_stop_conditions.get(), condition))
+    try:
+        yield
+    finally:
+        _stop_conditions.reset(token)
+
+
+@cache
+def usable_cores() -> int:
+    from joblib import cpu_count  # Honours affinity and container quotas.
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every usable core, -2 all but one, and so on."""
+    if n_jobs is None:
+        return usable_cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+
+
+class Workers:
+    """A pool for the length of a `with` block. Leaving it stops whatever still runs."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self._pool = ThreadPoolExecutor(n_threads)  # Starts threads only when given work.
+        self._leaving = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def completed(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield (position, result) as each item finishes."""
+        items = list(items)
+        if self.n_threads == 1 or len(items) == 1:
+            for position, item in enumerate(items):
+                checkpoint()
+                yield position, function(item)
+            return
+        positions = {
+            self._pool.submit(copy_context().run, self._run, function, item): position
+            for position, item in enumerate(items)
+        }
+        for future in as_completed(positions):
+            yield positions.pop(future), future.result()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        results = dict(self.completed(function, items))
+        return [results[position] for position in range(len(results))]
+
+    def _run(self, function: Callable[[Any], Result], item: Any) -> Result:
+        with stop_when(self._leaving.is_set):
+            checkpoint()
+            return function(item)
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> list[Result]:
+    """Apply `function` to each item on threads, and return the results in order."""
+    with Workers(n_threads) as workers:
+        return workers.map(function, items)
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut by size, never by thread count, so that results do not depend on the threads."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller is inside; its setting is process-wide.
+
+    Threaded BLAS would oversubscribe our workers, and its sums vary with its thread count.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._limit: Any = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _blas_libraries().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be found too.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+serial_blas = _SerialBlas()
