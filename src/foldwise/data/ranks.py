@@ -1,0 +1,129 @@
+"""Columns as ranks among their distinct values, which is all that a split search needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import uint64
+
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.compiling import kernel
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.threads import blocks, thread_map
+
+_SLOT_BITS = 14
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_TILE_ROWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """`codes` is (columns, rows): uint16, or uint32 if a column has too many values for that.
+
+    Column j has `counts[j]` distinct values, and the one of rank r is `values[starts[j] + r]`. A
+    missing cell has the code `counts[j]`. In a training table a level's rank is its code.
+    """
+
+    codes: np.ndarray
+    counts: Ints
+    starts: Ints
+    values: Floats
+    has_missing: Bools
+
+
+def ranked(table: Table, n_threads: int = 1) -> Ranks:
+    return table.prepared("ranks", lambda: _ranks(table.values, n_threads))
+
+
+def threshold_between(low: Floats, high: Floats) -> Floats:
+    """Midpoints, finite and such that low <= threshold < high even for adjacent floats."""
+    middle = low / 2 + high / 2
+    return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def _ranks(cells: Floats, n_threads: int) -> Ranks:
+    n_rows, n_columns = cells.shape
+    require_memory(
+        2.5 * cells.nbytes, f"Ranking a {n_rows:,} x {n_columns:,} table", "Use fewer rows or columns."
+    )
+    codes = np.empty((n_columns, n_rows), np.uint16 if n_rows < 2**16 else np.uint32)
+    counts, has_missing = np.empty(n_columns, np.int64), np.empty(n_columns, np.bool_)
+    slot_bits = min(_SLOT_BITS, n_rows.bit_length() + 1)
+
+    def rank(block: slice) -> Floats:
+        shape = (block.stop - block.start, n_rows)
+        numbers, seen = np.empty(shape, np.uint32), np.empty(shape)
+        slots, n_seen = np.zeros((shape[0], 2**slot_bits), np.uint32), np.zeros(shape[0], np.int64)
+        _number_values(cells, cells.view(np.uint64), block.start, slots, numbers, seen, n_seen)
+        orders = np.concatenate([row[:n].argsort() for row, n in zip(seen, n_seen, strict=True)])
+        values, rank_of = np.empty(len(orders)), np.empty(n_seen.max(), np.uint32)
+        _rank_numbers(seen, n_seen, orders, rank_of, numbers, values, counts[block], has_missing[block])
+        codes[block] = numbers
+        return values[: counts[block].sum()]
+
+    width = min(64, max(2**17 // n_rows, min(8, 2**21 // n_rows), 1))
+    threads = n_threads if cells.size > 2**17 else 1
+    values = np.concatenate(thread_map(rank, blocks(n_columns, width), threads))
+    if counts.max() < 2**16:
+        codes = codes.astype(np.uint16, copy=False)
+    return Ranks(codes, counts, np.append(0, np.cumsum(counts)), values, has_missing)
+
+
+@kernel
+def _number_values(
+    cells: Floats,
+    bits: np.ndarray,
+    first: int,
+    slots: np.ndarray,
+    numbers: np.ndarray,
+    seen: Floats,
+    n_seen: Ints,
+) -> None:
+    """List the values of columns `first`... in `seen`, and give each cell's place in `numbers`.
+
+    A small hash table forgets on collision, so a value may be listed more than once. It only
+    has to leave little to sort. Missing is listed as infinity, which no table holds.
+    """
+    mask = uint64(slots.shape[1] - 1)
+    for tile in range(0, len(cells), _TILE_ROWS):
+        for j in range(len(seen)):
+            count, column = n_seen[j], uint64(first + j)
+            for row in range(uint64(tile), uint64(min(tile + _TILE_ROWS, len(cells)))):
+                value, key = cells[row, column], bits[row, column]
+                if value != value:
+                    value = np.inf
+                slot = (((key ^ (key >> uint64(32))) * _SCRAMBLE) >> uint64(64 - _SLOT_BITS)) & mask
+                number = slots[j, slot]
+                if count == 0 or seen[j, number] != value:
+                    number = np.uint32(count)
+                    slots[j, slot], seen[j, number] = number, value
+                    count += 1
+                numbers[j, row] = number
+            n_seen[j] = count
+
+
+@kernel
+def _rank_numbers(
+    seen: Floats,
+    n_seen: Ints,
+    orders: Ints,
+    rank_of: np.ndarray,
+    numbers: np.ndarray,
+    values: Floats,
+    counts: Ints,
+    has_missing: Bools,
+) -> None:
+    """Turn `numbers` into ranks, given each column's sorting order in turn in `orders`."""
+    read = written = 0
+    for j in range(len(seen)):
+        rank, previous = -1, -np.inf
+        for position in range(read, read + n_seen[j]):
+            value = seen[j, orders[position]]
+            rank += value != previous
+            rank_of[orders[position]], values[written + rank], previous = rank, value, value
+        has_missing[j] = previous == np.inf
+        counts[j] = rank + (previous != np.inf)
+        read += n_seen[j]
+        written += counts[j]
+        for row in range(numbers.shape[1]):
+            numbers[j, row] = rank_of[numbers[j, row]]
