@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from inspect import signature
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -19,6 +18,7 @@ from foldwise.data.table import Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import suggestion
+from foldwise.runtime.stored import stored
 from foldwise.runtime.threads import checkpoint, serial_blas, thread_count
 
 FormType = TypeVar("FormType", bound=Form)
@@ -32,7 +32,7 @@ _COMMON_RULES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@stored
 class Fitted(Generic[FormType]):
     """An estimator's whole fitted state, which is what its model file holds.
 

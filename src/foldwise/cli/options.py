@@ -1,0 +1,141 @@
+"""Flags that several commands share, and the small grammars of their values."""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+_DECIDING = "Deciding"
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A table file, - for standard input, or example:iris (wine, breast-cancer, digits).",
+    ),
+]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file from compare or fit.")]
+Target = Annotated[
+    str | None, Option(metavar="COL", help="The column to predict: a name, or a position from 1.")
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="Keep rows that share this column's value in one fold.")
+]
+Time = Annotated[
+    str | None, Option(metavar="COL", help="Always train on earlier rows and test on later ones.")
+]
+Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
+Use = Annotated[
+    list[str] | None, Option(metavar="COL", help="Use a column that was set aside. Repeatable.")
+]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option(help="Threads to use.", show_default="every core")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Cost = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CLASS=N",
+        help="The cost of missing a class (Yes=5), or of one mistake, as TRUE:PREDICTED=N. "
+        "Repeatable. Other mistakes cost 1.",
+        rich_help_panel=_DECIDING,
+    ),
+]
+ClassWeight = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CLASS=N",
+        help="A class's weight in weighted accuracy. Repeatable. Others weigh 1.",
+        rich_help_panel=_DECIDING,
+    ),
+]
+Positive = Annotated[
+    str | None,
+    Option(
+        metavar="CLASS",
+        help="The class that precision, recall and the threshold refer to.",
+        show_default="the last in sorted order",
+        rich_help_panel=_DECIDING,
+    ),
+]
+Threshold = Annotated[
+    str | None,
+    Option(
+        metavar="P",
+        help="Predict the positive class from this probability up; `auto` tunes it for the metric.",
+        rich_help_panel=_DECIDING,
+    ),
+]
+
+
+def parse_weights(texts: list[str] | None, classes: Any) -> dict[str, float] | None:
+    """Read --class-weight flags."""
+    return _amounts(texts, "--class-weight", [str(label) for label in classes]) or None
+
+
+def parse_costs(texts: list[str] | None, classes: Any) -> dict[Any, float] | None:
+    """Read --cost flags into a mapping whose keys are a class, or (true, predicted)."""
+    names = [str(label) for label in classes]
+    amounts = _amounts(texts, "--cost", names)
+    return {_cost_key(key, names): amount for key, amount in amounts.items()} or None
+
+
+def parse_threshold(text: str | None) -> Any:
+    return None if text is None else _literal(text)
+
+
+def parse_settings(texts: list[str] | None) -> dict[str, Any]:
+    """Read --set flags, such as C=10 or kernel=rbf."""
+    settings = {}
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(f"--set {text!r} has no value. Write it like --set C=10.")
+        settings[name.strip()] = _literal(value.strip())
+    return settings
+
+
+def _literal(text: str) -> Any:
+    words = {"none": None, "true": True, "false": False, "inf": float("inf")}
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return words.get(text.casefold(), text)
+
+
+def _amounts(texts: list[str] | None, flag: str, names: list[str]) -> dict[str, float]:
+    amounts = {}
+    for text in texts or []:
+        # A label may itself hold commas and equals signs, as "<=50K" does.
+        items = [text] if text.rpartition("=")[0] in names else _split_after_numbers(text)
+        for item in items:
+            key, _, amount = item.rpartition("=")
+            if not key or not _is_number(amount):
+                raise ValueError(f"Cannot read {flag} {text!r}. Write it like {names[-1] + '=5'!r}.")
+            amounts[key if key in names else key.strip()] = float(amount)
+    return amounts
+
+
+def _split_after_numbers(text: str) -> list[str]:
+    items: list[str] = []
+    for piece in text.split(","):
+        if items and not ("=" in items[-1] and _is_number(items[-1].rpartition("=")[2])):
+            items[-1] += "," + piece
+        else:
+            items.append(piece)
+    return items
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _cost_key(key: str, names: list[str]) -> str | tuple[str, str]:
+    if key in names or ":" not in key:
+        return key
+    pairs = [(key[:at], key[at + 1 :]) for at, letter in enumerate(key) if letter == ":"]
+    return next((pair for pair in pairs if pair[0] in names and pair[1] in names), pairs[0])

@@ -1,0 +1,113 @@
+"""The model file: a zip of a versioned JSON manifest and plain arrays."""
+
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.classifiers.base import Classifier
+from foldwise.export.records import decoded, encoded
+from foldwise.model.model import Model
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.atomic import replacing
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import shortened
+from foldwise.runtime.stored import require
+from foldwise.runtime.version import VERSION
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+
+PathLike = str | os.PathLike[str]
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a model, a fitted Foldwise estimator or a detector to one file, atomically.
+
+    The file holds the schema and all preparation, and no pickle. A `GridSearchCV` is saved as
+    its best estimator.
+    """
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    elif not isinstance(model, Model):
+        raise TypeError(
+            f"Cannot save a {type(model).__name__}. Pass a fitted estimator, or `study.model`."
+        )
+    arrays: list[np.ndarray] = []
+    content = encoded(model._predictor if isinstance(model, Model) else model, arrays)
+    manifest = {"format": FORMAT, "foldwise": VERSION, "content": content}
+    with (
+        replacing(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        # Entries opened by name carry no date, so one model always gives the same bytes.
+        with archive.open(_MANIFEST, "w") as entry:
+            entry.write(json.dumps(manifest, allow_nan=False).encode())
+        for number, array in enumerate(arrays):
+            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, np.asarray(array, order="C"), allow_pickle=False)
+
+
+def load(path: PathLike) -> Any:
+    """Read back what `save` wrote. Loading runs no code from the file, and checks its arrays."""
+    name = str(path)
+    if not Path(path).is_file():
+        raise FileNotFoundError(
+            f"There is no model file at {name!r}. Check the path; `compare` writes model.fw "
+            "in its output folder."
+        )
+    with Path(path).open("rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+            require_memory(2 * unpacked, "Unpacking it", "Use a machine with more")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] <= FORMAT:
+                return _content(archive, manifest)
+        except Exception as error:  # Damage can surface from zip, JSON, NumPy or any check.
+            raise ValueError(
+                f"{name!r} is damaged, or is not a Foldwise model file "
+                f"({shortened(str(error), 160)}). Copy it again, or fit the model again."
+            ) from error
+    raise ValueError(
+        f"{name!r} has format {manifest['format']}, from a newer Foldwise; this version "
+        f"({VERSION}) reads formats up to {FORMAT}. Upgrade Foldwise to open it."
+    )
+
+
+def load_model(path: PathLike) -> Predictor:
+    """Load something that classifies rows."""
+    return predictor_of(load(path))
+
+
+def predictor_of(model: Any) -> Predictor:
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Model):
+        return model._predictor
+    if isinstance(model, Classifier):
+        return Predictor.around(model)
+    raise ValueError(
+        f"This needs a Foldwise classifier of table rows, not a {type(model).__name__}. Use the "
+        "model from `compare` or `fit`; a detector goes to `foldwise detector find`."
+    )
+
+
+def _content(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Any:
+    def array_at(number: int) -> np.ndarray:
+        entry = io.BytesIO(archive.read(f"arrays/{number}.npy"))  # Reading it whole checks the CRC.
+        return np.require(np.lib.format.read_array(entry, allow_pickle=False), requirements="CW")
+
+    require(manifest["format"] >= 1, "its format is unknown")
+    content = decoded(manifest["content"], array_at)
+    if isinstance(content, Predictor):
+        content.check()
+        return Model(content)
+    require(isinstance(content, BaseEstimator) and "fitted_" in vars(content), "it holds no model")
+    return content

@@ -1,0 +1,176 @@
+"""Stored records and estimators as JSON plus plain arrays, and back. Nothing is pickled."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cache
+from importlib import import_module
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from foldwise.classifiers.base import Classifier, Fitted
+from foldwise.classifiers.baseline import Baseline
+from foldwise.runtime.stored import STORED_TYPES, all_within, require
+
+# Values that JSON lacks, kept as text. datetime comes first because it is also a date.
+_SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "float": (float, float),
+    "datetime": (datetime, datetime.fromisoformat),
+    "date": (date, date.fromisoformat),
+    "decimal": (Decimal, Decimal),
+}
+
+
+def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> Any:
+    """Return `value` as JSON, appending its arrays to `arrays`. `name` is for messages."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OT":
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, tuple):
+        return [encoded(item, arrays, name) for item in value]
+    if isinstance(value, np.ndarray | list):
+        tag = "list" if isinstance(value, list) else "objects"
+        return {tag: encoded(tuple(value), arrays, name)}
+    if isinstance(value, Mapping):
+        return {"dict": encoded(tuple(value.items()), arrays, name)}
+    if isinstance(value, BaseEstimator):
+        return _encoded_estimator(value, arrays)
+    if isinstance(value, np.random.RandomState):
+        return None  # Its draws are already in the fitted arrays.
+    if STORED_TYPES.get(type(value).__name__) is type(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"record": type(value).__name__, "fields": _encoded_each(fields, arrays)}
+    for tag, (kind, _) in _SPELT.items():
+        if isinstance(value, kind):
+            return {tag: str(value)}
+    what = "a function" if callable(value) else f"a {type(value).__name__}"
+    raise ValueError(
+        f"Cannot save {name}: it holds {what}, {getattr(value, '__name__', value)!r}, and a model "
+        "file holds only plain data. Use a built-in option in its place, or pickle the object."
+    )
+
+
+def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
+    """Undo `encoded`, checking every record's types and every estimator's arrays."""
+
+    def each(nodes: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: decoded(item, array_at) for name, item in nodes.items()}
+
+    match node:
+        case list():
+            return tuple(decoded(item, array_at) for item in node)
+        case {"array": int(number)}:
+            return array_at(number)
+        case {"objects": list(items)}:
+            return np.fromiter(decoded(items, array_at), dtype=object)
+        case {"list": list(items)}:
+            return list(decoded(items, array_at))
+        case {"dict": list(items)}:
+            return dict(decoded(items, array_at))
+        case {"record": str(name), "fields": dict(fields)}:
+            return _checked_record(STORED_TYPES[name], each(fields))
+        case {"estimator": str(name), "parameters": dict(parameters), "fitted": fitted}:
+            estimator = _estimator_type(name)(**each(parameters))
+            if fitted is not None:
+                _restore(estimator, decoded(fitted, array_at))
+            return estimator
+        case dict():
+            ((tag, text),) = node.items()
+            return _SPELT[tag][1](text)
+    return node
+
+
+def _encoded_each(values: Mapping[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
+    return {name: encoded(value, arrays, f"`{name}`") for name, value in values.items()}
+
+
+def _encoded_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
+    name, parameters = type(estimator).__name__, estimator.get_params(deep=False)
+    ours = _estimator_type(name)
+    if ours is not type(estimator):
+        # Another library's unfitted tree only describes the trees that a booster grows.
+        if ours is None or any(attribute.endswith("_") for attribute in vars(estimator)):
+            raise ValueError(
+                f"Cannot save a {type(estimator).__module__}.{name}: a model file holds only "
+                "Foldwise's own classifiers. Save the one inside it, or pickle the object."
+            )
+        parameters = {key: parameters[key] for key in ours().get_params() if key in parameters}
+    return {
+        "estimator": name,
+        "parameters": _encoded_each(parameters, arrays),
+        "fitted": encoded(vars(estimator).get("fitted_"), arrays),
+    }
+
+
+def _estimator_type(name: str) -> Any:
+    """The class of ours by that name, or None. Importing it also registers its records."""
+    if name == "Baseline":
+        return Baseline
+    if name == "HaarDetector":
+        return import_module("foldwise.vision").HaarDetector
+    found = getattr(import_module("foldwise"), name, None)
+    return found if isinstance(found, type) and issubclass(found, Classifier) else None
+
+
+def _restore(estimator: Any, fitted: Any) -> None:
+    if isinstance(estimator, Classifier):
+        estimator._check_parameters()
+        require(
+            isinstance(fitted, Fitted)
+            and fitted.classes.ndim == fitted.present.ndim == 1
+            and len(fitted.present) > 1
+            and all_within(fitted.present, 0, len(fitted.classes))
+            and (np.diff(fitted.present) > 0).all(),
+            "its classes are out of range",
+        )
+    estimator.fitted_ = fitted
+    estimator._check_loaded()
+
+
+def _checked_record(record_type: type, fields: dict[str, Any]) -> Any:
+    hints = _hints(record_type)
+    for name, value in fields.items():
+        require(_conforms(value, hints[name]), f"{record_type.__name__}.{name} has the wrong type")
+    return record_type(**fields)
+
+
+_hints = cache(get_type_hints)
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_conforms(value, option) for option in arguments)
+    if origin is Literal:
+        return isinstance(value, str | int) and value in arguments
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        expected = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        return len(value) == len(expected) and all(map(_conforms, value, expected))
+    if scalar_types := _scalar_types(hint):
+        return isinstance(value, np.ndarray) and any(
+            value.dtype.isnative and np.issubdtype(value.dtype, kind) for kind in scalar_types
+        )
+    if hint is float:
+        return isinstance(value, float | int)
+    kind = origin or hint
+    return hint is Any or not isinstance(kind, type) or isinstance(value, kind)
+
+
+def _scalar_types(hint: Any) -> list[type]:
+    """The dtypes that an array annotation allows; how deep they sit varies with NumPy's version."""
+    if isinstance(hint, type) and issubclass(hint, np.generic):
+        return [hint]
+    return [kind for argument in get_args(hint) for kind in _scalar_types(argument)]
