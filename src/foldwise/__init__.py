@@ -23,6 +23,16 @@ _HOMES = {
     "PolynomialMap": "classifiers.kernel.polynomial",
     "RandomForestClassifier": "classifiers.trees.forest",
     "SVC": "classifiers.kernel.svm",
+    "DataWarning": "runtime.messages",
+    "Model": "model.model",
+    "Study": "api",
+    "check_data": "data.screening",
+    "compare": "api",
+    "export_onnx": "export.onnx",
+    "fit": "api",
+    "load": "export.model_file",
+    "read_table": "data.files",
+    "save": "export.model_file",
 }
 _SUBMODULES = ("metrics", "plots", "vision")
 

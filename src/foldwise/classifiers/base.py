@@ -141,10 +141,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
 
     def _seed(self) -> int:
         """One number from which to derive all of a fit's randomness."""
-        seed = getattr(self, "random_state", None)
-        if isinstance(seed, int | np.integer):
-            return int(seed)
-        return int(check_random_state(seed).randint(2**31 - 1))
+        return as_seed(getattr(self, "random_state", None))
 
     def _rows(self, X: Any) -> Table:
         """New rows, matched to the training columns and coded by the training levels."""
@@ -219,6 +216,12 @@ class MarginMixin:
     def decision_function(self: Any, X: Any) -> Floats:
         """Return a score per class; for two classes, one score that favours the second."""
         return as_decision(self._scores(X))
+
+
+def as_seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def as_decision(scores: Floats) -> Floats:

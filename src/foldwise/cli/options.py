@@ -68,6 +68,11 @@ Threshold = Annotated[
 ]
 
 
+def refuse_overwriting(source: str | Path, out: Path) -> None:
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise ValueError(f"--out {str(out)!r} would overwrite the input. Choose another name.")
+
+
 def parse_weights(texts: list[str] | None, classes: Any) -> dict[str, float] | None:
     """Read --class-weight flags."""
     return _amounts(texts, "--class-weight", [str(label) for label in classes]) or None

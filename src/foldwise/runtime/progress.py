@@ -15,11 +15,17 @@ class Progress:
         self._shown = shown
         self._live = shown and sys.stderr.isatty()
         self._last_drawn = time.monotonic()
+        self._said: set[str] = set()
 
     def say(self, text: str) -> None:
         if self._shown:
             self.clear()
             print(printable(text), file=sys.stderr, flush=True)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
 
     def advance(self, stage: str, share_done: float) -> None:
         now = time.monotonic()

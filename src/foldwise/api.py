@@ -1,0 +1,232 @@
+"""The main job: `compare` methods on a table, or `fit` one of them."""
+
+import json
+import os
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from foldwise.evaluation.display import Tabular
+from foldwise.evaluation.intervals import Estimate
+from foldwise.export.model_file import save
+from foldwise.model.model import Model
+from foldwise.runtime.atomic import replacing
+from foldwise.runtime.messages import DataWarning, Finding
+from foldwise.runtime.progress import Progress
+from foldwise.runtime.terminal_text import printable
+from foldwise.study import summary
+from foldwise.study.goal import DEFAULT_METRIC, Goal
+from foldwise.study.journal import discard_if_large
+from foldwise.study.outcome import Outcome
+from foldwise.study.problem import Problem, posed
+from foldwise.study.ranking import MethodResult
+from foldwise.study.run import Options, run_study, working
+from foldwise.study.single import fit_one
+
+OUTPUTS = ("report.html", "model.fw", "results.json")
+_JOURNAL = ".tasks"
+
+
+class Study(Tabular):
+    """What `compare` found. Print it for the ranking and the verdict.
+
+    Attributes
+    ----------
+    model : Model
+        The winner, refitted and calibrated. It takes raw rows.
+    winner : str
+    estimate : Estimate
+        The metric to expect on new rows. It judges the whole procedure, the choice of method
+        included, since the best row of a ranking flatters itself.
+    methods : list of MethodResult
+        The ranking, best first.
+    warnings : list of Finding
+        What in the data may mislead, each with `kind`, `column` and `message`.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self.model = Model(outcome.predictor)
+        self.winner: str = outcome.winner.name
+        self.estimate: Estimate = outcome.estimate
+        self.methods: list[MethodResult] = list(outcome.ranking)
+        self.warnings: list[Finding] = list(outcome.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the content of results.json."""
+        return summary.as_dict(self._outcome)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the report, one self-contained HTML file, and return its path."""
+        from foldwise.report.page import render  # Matplotlib is slow to import.
+
+        with working(Progress(shown=False)):
+            page = render(self._outcome)
+        with replacing(path) as draft:
+            draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+        return Path(path)
+
+    def __repr__(self) -> str:
+        warned = [printable(f"\nWarning: {finding.message}") for finding in self.warnings]
+        return summary.as_text(self._outcome) + "".join(warned)
+
+    def _caption(self) -> str:
+        return " ".join([summary.verdict(self._outcome), *summary.qualifications(self._outcome)])
+
+    def _columns(self) -> dict[str, Any]:
+        rows = self.methods
+        return {
+            "method": [row.name for row in rows],
+            **{end: [getattr(row.estimate, end) for row in rows] for end in ("value", "low", "high")},
+            "p_value": [row.p_value for row in rows],
+            "settings": [summary.settings_text(row) for row in rows],
+        }
+
+    def _notes(self) -> list[str]:
+        return [*summary.caveats(self._outcome), *(finding.message for finding in self.warnings)]
+
+
+def compare(
+    X: Any,
+    y: Any,
+    methods: Sequence[str] | None = None,
+    metric: str = DEFAULT_METRIC,
+    groups: Any = None,
+    costs: Any = None,
+    budget: float | None = None,
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+    *,
+    time: Any = None,
+    folds: int | None = None,
+    positive: Any = None,
+    threshold: float | str | None = None,
+    class_weights: Mapping[Any, float] | None = None,
+    use: Collection[str] = (),
+    scheduler: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Study:
+    """Tune every method on the same folds, rank them honestly, and refit the winner.
+
+    Parameters
+    ----------
+    X : array or dataframe
+        Numbers, categories, dates and missing values, as they are.
+    y : array or series
+        A label of any type for each row.
+    methods : list of str, optional
+        Any of bayes, logistic, linear-svm, perceptron, tree, knn, svm, kernel-perceptron,
+        adaboost, forest, boosting and blend. The baseline always takes part.
+    metric : str, default="accuracy"
+        What to rank by, named as scikit-learn's functions are. Left unset, it is "cost" where
+        there are `costs`.
+    groups : array, optional
+        Rows that share a value stay in one fold, at every level.
+    costs : dict or matrix, optional
+        `{class: cost of missing it}`, `{(true, predicted): cost}`, or a matrix with true classes
+        as rows. The model then predicts the cheapest decision.
+    budget : float, optional
+        Seconds for the whole study, first compiling aside. Results then depend on the clock.
+    n_jobs : int, optional
+        Threads; every usable core by default. Results do not depend on it.
+    random_state : int, default=0
+    time : array, optional
+        Numbers or dates. Every fit then trains on earlier rows than it is tested on.
+    folds : int, optional
+        Outer folds. By default 5, or a single split for a very large table.
+    positive : label, optional
+        The class that precision, recall and `threshold` refer to; by default the last in order.
+    threshold : float or "auto", optional
+        Predict `positive` from this probability up. "auto" tunes it for `metric`.
+    class_weights : dict, optional
+        Rank by accuracy in which each class counts this much.
+    use : list of str
+        Columns to use even if they look like identifiers or free text.
+    scheduler : str or distributed.Client, optional
+        Run the tasks on this Dask cluster.
+    out : path, optional
+        Write report.html, model.fw and results.json here. Finished tasks are recorded there too,
+        so that the same call resumes a study that was cut short.
+    progress : bool, default=True
+        Show progress on standard error.
+    """
+    options = Options(methods, folds, budget, random_state, n_jobs, scheduler)
+    problem = posed(X, y, groups=groups, time=time, use=use)
+    goal = Goal.of(
+        problem.labels.classes,
+        metric,
+        costs=costs,
+        class_weights=class_weights,
+        positive=positive,
+        threshold=threshold,
+    )
+    return conduct(problem, goal, options, Progress(progress), None if out is None else Path(out))
+
+
+def fit(
+    X: Any,
+    y: Any,
+    method: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    costs: Any = None,
+    positive: Any = None,
+    threshold: float | None = None,
+    use: Collection[str] = (),
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+) -> Model:
+    """Fit one method without tuning, and calibrate it on cross-validated scores.
+
+    `settings` are parameters of the method's estimator, such as `{"C": 10}`. The other arguments
+    are those of `compare`.
+    """
+    options = Options(seed=random_state, n_jobs=n_jobs)
+    problem = posed(X, y, groups=groups, time=time, use=use)
+    goal = Goal.of(problem.labels.classes, costs=costs, positive=positive, threshold=threshold)
+    for finding in problem.findings:
+        warnings.warn(finding.message, DataWarning, stacklevel=2)
+    return Model(fit_one(problem, goal, method, settings or {}, options, Progress(shown=False)))
+
+
+def conduct(
+    problem: Problem, goal: Goal, options: Options, progress: Progress, out: Path | None
+) -> Study:
+    """Run a study, and write its outputs if it has a folder."""
+    with nullcontext() if out is None else _claimed(out):
+        study = Study(run_study(problem, goal, options, progress, out and out / _JOURNAL))
+        if out is not None:
+            progress.say("Writing the report.")
+            with ExitStack() as stack:  # No earlier output is replaced until all three are whole.
+                page, model, results = (stack.enter_context(replacing(out / n)) for n in OUTPUTS)
+                save(study.model, model)
+                results.write_text(json.dumps(study.to_dict(), indent=2) + "\n")
+                study.report(page)
+            discard_if_large(out / _JOURNAL)
+    return study
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Hold an output folder against other studies. The system frees it if this process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{str(folder)!r} is a file. Name a folder for the outputs.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise BlockingIOError(
+            f"Another study is writing to {str(folder)!r}. Wait for it, or choose another folder."
+        ) from None
+    with held:
+        for name in OUTPUTS:
+            for draft in folder.glob(f".*{name}.*.partial"):  # Left by a killed run.
+                draft.unlink()
+        yield

@@ -1,0 +1,83 @@
+"""`foldwise compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from foldwise.cli import options
+from foldwise.cli.problem import read_problem
+from foldwise.cli.reading import reads_files
+from foldwise.cli.terminal import note, print_json, say
+
+
+@reads_files
+def compare(
+    data: options.Data,
+    target: options.Target = None,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for report.html, model.fw and results.json.")
+    ] = Path("run"),
+    methods: Annotated[
+        str | None,
+        Option(
+            metavar="A,B",
+            help="Any of bayes, logistic, linear-svm, perceptron, tree, knn, svm, "
+            "kernel-perceptron, adaboost, forest, boosting, blend.",
+            show_default="all",
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="M",
+            help="What to rank by: accuracy, balanced_accuracy, f1, roc_auc, log_loss, ...",
+            show_default="accuracy, or cost with --cost",
+        ),
+    ] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Outer folds.", show_default="5")] = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    use: options.Use = None,
+    cost: options.Cost = None,
+    class_weight: options.ClassWeight = None,
+    positive: options.Positive = None,
+    threshold: options.Threshold = None,
+    budget: Annotated[
+        float | None, Option(metavar="SECONDS", help="Find the best model in about this time.")
+    ] = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the tasks on this Dask cluster.")
+    ] = None,
+    as_json: options.AsJson = False,
+    *,
+    reading: Any,
+) -> None:
+    """Tune every method, rank them honestly, and save the winner with a report."""
+    problem = read_problem(data, target, reading, group, time, drop, use)
+
+    from foldwise.api import OUTPUTS, conduct
+    from foldwise.runtime.progress import Progress
+    from foldwise.study.goal import DEFAULT_METRIC, Goal
+    from foldwise.study.run import Options
+    from foldwise.study.summary import as_text
+
+    classes = problem.labels.classes
+    goal = Goal.of(
+        classes,
+        metric or DEFAULT_METRIC,
+        costs=options.parse_costs(cost, classes),
+        class_weights=options.parse_weights(class_weight, classes),
+        positive=positive,
+        threshold=options.parse_threshold(threshold),
+    )
+    chosen = Options(methods, folds, budget, seed, jobs, scheduler)
+    study = conduct(problem, goal, chosen, Progress(shown=True), out)
+    if as_json:
+        print_json(study.to_dict())
+    else:
+        say(as_text(study._outcome))
+    note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

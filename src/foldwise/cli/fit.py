@@ -1,0 +1,59 @@
+"""`foldwise fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from foldwise.cli import options
+from foldwise.cli.problem import read_problem
+from foldwise.cli.reading import reads_files
+from foldwise.cli.terminal import say
+from foldwise.runtime.messages import counted
+
+
+@reads_files
+def fit(
+    data: options.Data,
+    method: Annotated[str, Option(metavar="NAME", help="A method of compare, such as svm.")],
+    target: options.Target = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A parameter, such as C=10. Repeatable."),
+    ] = None,
+    out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
+    group: options.Group = None,
+    time: options.Time = None,
+    drop: options.Drop = None,
+    use: options.Use = None,
+    cost: options.Cost = None,
+    positive: options.Positive = None,
+    threshold: options.Threshold = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    *,
+    reading: Any,
+) -> None:
+    """Fit one method with your settings, calibrate it, and save it."""
+    options.refuse_overwriting(data, out)
+    problem = read_problem(data, target, reading, group, time, drop, use)
+
+    from foldwise.export.model_file import save
+    from foldwise.model.model import Model
+    from foldwise.runtime.progress import Progress
+    from foldwise.study.goal import Goal
+    from foldwise.study.run import Options
+    from foldwise.study.single import fit_one
+
+    classes = problem.labels.classes
+    goal = Goal.of(
+        classes,
+        costs=options.parse_costs(cost, classes),
+        positive=positive,
+        threshold=options.parse_threshold(threshold),
+    )
+    chosen = Options(seed=seed, n_jobs=jobs)
+    parameters = options.parse_settings(settings)
+    save(Model(fit_one(problem, goal, method, parameters, chosen, Progress(shown=True))), out)
+    size = f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
+    say(f"Fitted {method} on {size}, and wrote {out}.")

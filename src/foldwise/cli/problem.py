@@ -1,0 +1,42 @@
+"""From a file and column flags to a problem, for `compare` and `fit`."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Any
+
+from foldwise.cli.terminal import warn
+
+if TYPE_CHECKING:
+    from foldwise.study.problem import Problem
+
+_FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
+
+
+def read_problem(
+    data: str,
+    target: str | None,
+    reading: Any,
+    group: str | None,
+    time: str | None,
+    drop: list[str] | None,
+    use: list[str] | None,
+) -> "Problem":
+    from foldwise.data.files import read_dataset
+
+    dataset = read_dataset(data, target, reading)
+
+    from foldwise.study.problem import posed_from_file  # Slow, so a bad file is refused first.
+
+    problem = posed_from_file(dataset, group, time, drop or [], use or [], _repeating_command())
+    warn(problem.findings)
+    return problem
+
+
+def _repeating_command() -> str:
+    words, arguments = ["foldwise"], iter(sys.argv[1:])
+    for argument in arguments:
+        if argument in _FLAGS_THAT_CHANGE_NO_RESULT:
+            next(arguments, None)
+        elif argument.partition("=")[0] not in (*_FLAGS_THAT_CHANGE_NO_RESULT, "--json"):
+            words.append(argument)
+    return shlex.join(words)

@@ -1,0 +1,195 @@
+"""Spending a time budget where it pays.
+
+Every method gets an opening grid, sized to its promise. After that each contest names its own
+leaders from its inner folds, and only they search wider, so that dropping a method early is a
+choice made without the outer fold, like any other.
+"""
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from foldwise.runtime.compiling import CompileClock
+from foldwise.runtime.threads import Stopped, stop_when
+from foldwise.study import plan
+from foldwise.study.design import Contest, Scheme
+from foldwise.study.grid import Grid
+from foldwise.study.ledger import Ledger
+from foldwise.study.methods import BASELINE, METHODS
+from foldwise.study.selection import INNER_CELLS
+from foldwise.study.shape import Shape
+
+_OPENING_SHARE = 0.55
+_CHEAPEST_OPENING_SHARE = 0.25
+_LEADER_CLAIMS = (4.0, 2.0, 1.0)
+_MOST_TURNS = 200
+_SECONDS_PER_CHOICE = 1.5e-3
+_SECONDS_PER_INNER_CELL = 1.2e-7
+
+
+class Clock:
+    """Seconds since the study began, compiling aside."""
+
+    def __init__(self, compiling: CompileClock) -> None:
+        self._compiling = compiling
+        self._started = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started - self._compiling.seconds
+
+
+def budget_scheme(shape: Shape, names: Sequence[str], folds: int | None, seconds: float) -> Scheme:
+    """The most thorough scheme that leaves most of `seconds`, of one core, for searching."""
+    richest = plan.default_scheme(shape, folds)
+    options = [richest._replace(repeats=repeats) for repeats in range(richest.repeats, 0, -1)]
+    if folds is None and richest.kind != "holdout":
+        options += [richest._replace(folds=3, repeats=1), Scheme("holdout", 1)]
+        options = options[: -1 if shape.rows < 2000 else None]  # A seventh is too few to test on.
+    leading = sorted(METHODS.keys() & set(names), key=lambda n: (-METHODS[n].promise, n))[:3]
+    for scheme in options:
+        grids = [plan.alternatives(name, shape)[0] for name in leading]
+        needed = sum(plan.tuning_seconds(grid, shape, scheme) for grid in grids)
+        if needed <= _CHEAPEST_OPENING_SHARE * seconds:
+            return scheme
+    return options[-1]
+
+
+def spend(
+    ledger: Ledger,
+    shape: Shape,
+    names: Sequence[str],
+    budget: float,
+    clock: Clock,
+    n_threads: int,
+    seed: int,
+) -> list[str]:
+    """Tune until only the time for choosing and refitting is left. Return notes on the plan."""
+    search = _Search(ledger, shape, budget, clock, n_threads, seed)
+    notes = search.open([name for name in METHODS if name in names])
+    search.widen()
+    return notes
+
+
+class _Search:
+    def __init__(
+        self, ledger: Ledger, shape: Shape, budget: float, clock: Clock, n_threads: int, seed: int
+    ) -> None:
+        self._ledger, self._design, self._shape = ledger, ledger.design, shape
+        self._budget, self._clock, self._n_threads, self._seed = budget, clock, n_threads, seed
+        self._slowness: dict[str, float] = {}  # Measured seconds over those that `plan` expected.
+        self._spent = dict.fromkeys(METHODS, 0.0)
+        self._turns: Counter[str] = Counter()
+        self._reserve = 0.0
+
+    def open(self, names: list[str]) -> list[str]:
+        """The cheapest method goes first, so that there is always a model; then by promise."""
+        self._ledger.enter(plan.alternatives(BASELINE, self._shape), self._design.contests)
+        first, *rest = [name for name in names if name != BASELINE] or [BASELINE]
+        waiting = [first, *sorted(rest, key=lambda name: -METHODS[name].promise)]
+        notes = []
+        for position, name in enumerate(waiting if first != BASELINE else []):
+            share = METHODS[name].promise / sum(METHODS[n].promise for n in waiting[position:])
+            room = max(self._left - (1 - _OPENING_SHARE) * self._budget, 0.3 * self._left)
+            grid = self._sized(plan.alternatives(name, self._shape), share * room)
+            must_finish = len(self._ledger.picks(self._design.final)) == 1 and self._left <= 0
+            affordable = self._expected(grid) <= min(3 * share * room, self._left)
+            if (affordable or name == first or must_finish) and self._run(
+                grid, self._design.contests, name == first or must_finish
+            ):
+                notes += plan.sampling_notes(grid)
+            elif name not in self._ledger.failures:
+                notes.append(f"{name} is left out, as too slow for the budget.")
+        return notes
+
+    def widen(self) -> None:
+        exhausted: set[str] = set()
+        for _ in range(_MOST_TURNS):
+            claims, backers = self._leaders(exhausted)
+            if not claims:
+                return
+            name = min(claims, key=lambda name: (self._spent[name] / claims[name], name))
+            self._turns[name] += 1
+            options = plan.alternatives(name, self._shape, self._turns[name], self._seed)
+            allowance = min(0.8 * self._left, 0.25 * self._budget)
+            grid = self._sized(options, allowance) if options else None
+            # A second grid on a smaller sample than the first would only lose to it.
+            opened = self._ledger.picks(self._design.final)[name][0].grid.most_rows
+            if (
+                grid is None
+                or (grid.most_rows or self._shape.rows) < (opened or self._shape.rows)
+                or self._expected(grid) > allowance
+                or not self._run(grid, backers[name])
+            ):
+                exhausted.add(name)
+
+    @property
+    def _left(self) -> float:
+        return self._budget - self._reserve - self._clock.seconds
+
+    def _leaders(self, exhausted: set[str]) -> tuple[dict[str, float], dict[str, list[Contest]]]:
+        """Each method's claim on time, and the contests in which it leads."""
+        claims: dict[str, float] = {}
+        backers: dict[str, list[Contest]] = {}
+        for contest in self._design.contests:
+            picks = self._ledger.picks(contest)
+            searchable = [
+                name
+                for name in sorted(picks, key=lambda name: picks[name][0].loss)
+                if plan.alternatives(name, self._shape, 1)
+            ]
+            for name, claim in zip(searchable, _LEADER_CLAIMS, strict=False):
+                if name not in exhausted:
+                    claims[name] = claims.get(name, 0.0) + claim
+                    backers.setdefault(name, []).append(contest)
+        return claims, backers
+
+    def _sized(self, options: list[Grid], allowance: float) -> Grid:
+        """The most thorough alternative that takes `allowance` seconds, sampled if none does."""
+        grid = next((grid for grid in options if self._expected(grid) <= allowance), options[-1])
+        in_plan_units = allowance * self._speed(grid.method)
+        grid = plan.within(grid, self._shape, self._design.scheme, in_plan_units)
+        return plan.with_final_rows(grid, self._shape, 0.1 * self._budget * self._speed(grid.method))
+
+    def _speed(self, name: str) -> float:
+        """How many of `plan`'s seconds pass in one of the clock's."""
+        others = statistics.median([1.0, 1.0, *self._slowness.values()])
+        slots = self._ledger.pool.slots
+        busy = min(slots, len(self._design.fits) + 0.5 * self._ledger.pool.is_local)
+        return busy / self._slowness.get(name, others)
+
+    def _expected(self, grid: Grid) -> float:
+        return plan.tuning_seconds(grid, self._shape, self._design.scheme) / self._speed(grid.method)
+
+    def _run(self, grid: Grid, contests: Sequence[Contest], must_finish: bool = False) -> bool:
+        """Enter `grid`, unless that overruns badly; an unfinished grid takes no part."""
+        started, expected = self._clock.seconds, self._expected(grid)
+        deadline = started + min(self._left, max(4 * expected, 0.1 * self._budget))
+        finished = False
+        with suppress(Stopped), stop_when(lambda: not must_finish and self._clock.seconds > deadline):
+            self._ledger.enter([grid], contests)
+            finished = grid.method not in self._ledger.failures
+        took = self._clock.seconds - started
+        self._spent[grid.method] += took
+        if took > 0.005 * self._budget:
+            known = self._slowness.get(grid.method, statistics.median([1.0, 1.0, *self._slowness.values()]))
+            self._slowness[grid.method] = known * max(took / expected, 0.2)
+        self._reserve = self._time_to_conclude()
+        return finished
+
+    def _time_to_conclude(self) -> float:
+        """Seconds to calibrate and blend in every contest, and to refit the likely members."""
+        design, picks = self._design, self._ledger.picks(self._design.final)
+        ranked = sorted((p for each in picks.values() for p in each[:3]), key=lambda p: p.loss)
+        refit = sum(
+            plan.refit_seconds(p.grid, p.setting, self._shape) * self._slowness.get(p.grid.method, 1)
+            for p in ranked[:6]
+        )
+        cells = sum(
+            min(INNER_CELLS, self._shape.classes * sum(len(design.rows(s)) for s in contest.inner))
+            for contest in design.contests
+        )
+        choosing = len(design.contests) * _SECONDS_PER_CHOICE + cells * _SECONDS_PER_INNER_CELL
+        return (refit + (len(picks) + 6) * choosing) / min(self._n_threads, 2)

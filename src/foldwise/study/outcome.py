@@ -1,0 +1,68 @@
+"""Everything that a finished study knows. The summary and the report are made from this."""
+
+from dataclasses import dataclass
+
+from foldwise.classifiers.base import Setting
+from foldwise.evaluation.intervals import Estimate
+from foldwise.evaluation.predictions import Predictions
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Ints
+from foldwise.runtime.messages import Finding
+from foldwise.study.design import Design
+from foldwise.study.goal import Goal
+from foldwise.study.problem import Problem
+from foldwise.study.ranking import MethodResult
+from foldwise.study.selection import Recipe
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The cost per row of the model's decisions, and of always giving each class."""
+
+    model: Estimate
+    most_probable: float
+    always: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    problem: Problem
+    goal: Goal
+    design: Design
+    seed: int
+    budget: float | None
+    n_threads: int
+
+    ranking: list[MethodResult]
+    """Best first."""
+    estimate: Estimate
+    """Of the whole procedure, in which each outer fold chooses its own method."""
+    held_out: list[Predictions]
+    """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
+    baseline_p_value: float
+    beats_baseline: bool
+    costs: Costs | None
+    tuning: dict[str, list[tuple[Setting, float]]]
+    """Each method's settings with their plain cross-validated metric, which flatters the best.
+
+    Where the threshold is tuned for two classes, this is ROC AUC.
+    """
+
+    predictor: Predictor
+    recipe: Recipe
+    """What `predictor` was made from."""
+    trial_recipe: Recipe
+    """The winning method as tuned without `trial_test`. Refit it on `trial_train` to probe it."""
+    trial_train: Ints
+    trial_test: Ints
+
+    findings: list[Finding]
+    notes: list[str]
+    """Where a method was tuned on a sample or left out."""
+    failures: dict[str, str]
+    n_tasks: int
+    reused_tasks: int
+
+    @property
+    def winner(self) -> MethodResult:
+        return self.ranking[0]

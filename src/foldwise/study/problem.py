@@ -1,0 +1,114 @@
+"""A user's rows and options, checked and typed once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.drift import Profile
+from foldwise.data.files import Dataset, Reading
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import Labels, as_labels, require_two_classes
+from foldwise.data.screening import screen
+from foldwise.data.table import Table
+from foldwise.evaluation.folds import group_codes, time_values
+from foldwise.model.predictor import Origin
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import Finding, listed, suggestion
+
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is known of rows that came from a file. `command` repeats the study."""
+
+    name: str | None = None
+    target: str | None = None
+    reading: Reading | None = None
+    findings: Sequence[Finding] = ()
+    command: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`table` holds only the columns in use."""
+
+    table: Table
+    labels: Labels
+    groups: Ints | None
+    times: Floats | None
+    origin: Origin
+    source: Source
+    findings: tuple[Finding, ...]
+
+
+def posed(
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    use: Collection[str] = (),
+    source: Source | None = None,
+) -> Problem:
+    source = source or Source()
+    given = as_table(X)
+    table = Table(given.schema, given.values)
+    labels = as_labels(y, len(table))
+    name = source.target or getattr(y, "name", None)
+    target = name if isinstance(name, str) and name else None
+    require_two_classes(labels, target)
+    _refuse_too_many_classes(labels, target)
+    use = [use] if isinstance(use, str) else list(use)
+    for column in sorted(set(use) - set(table.schema.names)):
+        raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
+    codes, times = group_codes(groups, len(table)), time_values(time, len(table))
+
+    screening = screen(table, labels, use=use, grouped=codes is not None, timed=times is not None)
+    width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
+    if not len(used):
+        raise ValueError(
+            f"No column is left to learn from: {listed(table.schema.names)} are constant, empty, "
+            "identifiers or free text. Add a column that describes the rows, or name one in `use`."
+        )
+    table = (table.select(used.tolist()) if len(used) < width else table).for_training()
+    origin = Origin(width, used, target, source.reading, Profile.of(table))
+    findings = (*source.findings, *screening.findings)
+    return Problem(table, labels, codes, times, origin, source, findings)
+
+
+def posed_from_file(
+    dataset: Dataset,
+    group: str | None,
+    time: str | None,
+    drop: Sequence[str],
+    use: Sequence[str],
+    command: str,
+) -> Problem:
+    """Columns are given by name or position. Group and time are no features unless in `use`."""
+    features, use = dataset.features, [dataset.column(column) for column in use]
+    group, time = (None if column is None else dataset.column(column) for column in (group, time))
+    left_out = {*map(dataset.column, drop), *({group, time} - set(use))}
+    kept = [name for name in features.columns if name not in left_out]
+    if not kept:
+        raise ValueError("Every column but the target is left out. Keep one to learn from.")
+    return posed(
+        features[kept],
+        dataset.labels,
+        groups=None if group is None else features[group],
+        time=None if time is None else features[time],
+        use=[name for name in use if name in kept],
+        source=Source(dataset.name, dataset.target, dataset.reading, dataset.findings, command),
+    )
+
+
+def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:
+    most = min(_MOST_CLASSES, max(20, len(labels) // 3))
+    if labels.n_classes > most or labels.counts.max() < 2:
+        raise ValueError(
+            f"{f'Column {target!r}' if target else 'The target'} has {labels.n_classes:,} different "
+            f"values in {len(labels):,} rows, so it looks continuous or like an identifier. Group "
+            f"them into classes of several rows ({most:,} at most), or choose another target."
+        )

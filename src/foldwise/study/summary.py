@@ -1,0 +1,187 @@
+"""A study's outcome in plain words, and as the content of results.json."""
+
+import math
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from foldwise.runtime.messages import listed
+from foldwise.runtime.terminal_text import aligned, printable
+from foldwise.runtime.version import VERSION
+from foldwise.study.methods import BASELINE, BLEND, METHODS
+from foldwise.study.outcome import Outcome
+from foldwise.study.ranking import MethodResult
+
+RESULTS_FORMAT = 1
+
+
+def verdict(outcome: Outcome) -> str:
+    """The one sentence on the winner."""
+    name, estimate = outcome.winner.name, outcome.estimate
+    if name == BASELINE:
+        return f"No method did better than ignoring the features; expect {estimate} on new rows."
+    return f"The winner is {described(outcome.winner)}; expect {estimate} on new rows."
+
+
+def described(result: MethodResult) -> str:
+    if result.name != BLEND:
+        return f"{result.name} ({METHODS[result.name].title})"
+    return "a blend of " + _joined(list(dict.fromkeys(m["name"] for m in result.params["members"])))
+
+
+def qualifications(outcome: Outcome) -> list[str]:
+    """What a reader must know beside the verdict: ties, the baseline, costs and the rule."""
+    rivals = [row for row in outcome.ranking[1:] if row.name != BASELINE]
+    close = [row.name for row in rivals if not row.is_worse]
+    sentences = []
+    if close:
+        sentences.append(f"These rows cannot tell it from {_joined(close, 'or')}.")
+    elif rivals:
+        sentences.append("Every other method is measurably worse.")
+    if outcome.winner.name != BASELINE:
+        baseline = next(row for row in outcome.ranking if row.name == BASELINE).estimate.value
+        relation = "beats" if outcome.beats_baseline else "cannot be shown to beat"
+        sentences.append(
+            f"It {relation} the baseline, which ignores the features and scores "
+            f"{_number(baseline)} (p {_p_value(outcome.baseline_p_value, '= ')})."
+        )
+    if outcome.costs:
+        cheapest = sorted(outcome.costs.always.items(), key=lambda item: item[1])[:3]
+        always = [f"{cost:.3f} for always answering {listed([name])}" for name, cost in cheapest]
+        sentences.append(
+            f"Its decisions cost {outcome.costs.model.value:.3f} a row, against "
+            f"{_joined([f'{outcome.costs.most_probable:.3f} for the most probable class', *always])}."
+        )
+    rule = outcome.predictor.decision
+    if rule.threshold is not None:
+        positive = listed([outcome.goal.classes[rule.positive]])
+        sentences.append(f"It answers {positive} from a probability of {rule.threshold:.3g} up.")
+    return sentences
+
+
+def caveats(outcome: Outcome) -> list[str]:
+    """Methods that were sampled, left out or failed."""
+    return [*outcome.notes, *(f"{name} failed: {why}" for name, why in outcome.failures.items())]
+
+
+def settings_text(result: MethodResult) -> str:
+    """The tuned settings, briefly."""
+    if result.name == BLEND:
+        shares: dict[str, float] = {}
+        for member in result.params["members"]:
+            shares[member["name"]] = shares.get(member["name"], 0.0) + member["weight"]
+        return " + ".join(f"{w / sum(shares.values()):.0%} {name}" for name, w in shares.items())
+    return ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in result.params.items()
+        if name not in METHODS[result.name].fixed
+    )
+
+
+def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
+    kind = "~95%" if outcome.estimate.approximate else "95%"
+    header = ["method", outcome.goal.measure.name, f"{kind} interval", "p vs best", "settings"]
+    return header, [
+        [
+            row.name,
+            _number(row.estimate.value),
+            f"{_number(row.estimate.low)} to {_number(row.estimate.high)}",
+            "" if row is outcome.winner else _p_value(row.p_value),
+            settings_text(row),
+        ]
+        for row in outcome.ranking
+    ]
+
+
+def as_text(outcome: Outcome) -> str:
+    answer = [verdict(outcome), *qualifications(outcome)]
+    notes = [f"Note: {caveat}" for caveat in caveats(outcome)]
+    blocks = [aligned(*ranking_rows(outcome)), "\n".join(answer), "\n".join(notes)]
+    return printable("\n\n".join(filter(None, blocks)))
+
+
+def as_dict(outcome: Outcome) -> dict[str, Any]:
+    """Nothing here depends on the clock, the threads or the output folder."""
+    problem, rule, costs = outcome.problem, outcome.predictor.decision, outcome.costs
+    classes = [str(label) for label in problem.labels.classes]
+    return _plain(
+        {
+            "format": RESULTS_FORMAT,
+            "metric": outcome.goal.measure.name,
+            "winner": outcome.winner.name,
+            "estimate": outcome.estimate.to_dict(),
+            "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
+            "methods": [
+                {
+                    "name": row.name,
+                    "params": row.params,
+                    "estimate": row.estimate.to_dict(),
+                    "p_value": row.p_value,
+                    "worse_than_winner": row.is_worse,
+                }
+                for row in outcome.ranking
+            ],
+            "baseline": {"beaten": outcome.beats_baseline, "p_value": outcome.baseline_p_value},
+            "decision": {
+                "positive": classes[rule.positive],
+                "threshold": rule.threshold,
+                "costs": rule.costs,
+            },
+            "cost": costs
+            and {
+                "model": costs.model.to_dict(),
+                "most_probable": costs.most_probable,
+                "always": costs.always,
+            },
+            "warnings": [asdict(finding) for finding in outcome.findings],
+            "notes": outcome.notes,
+            "failures": [{"name": name, "error": why} for name, why in outcome.failures.items()],
+            "data": {
+                "target": problem.origin.target,
+                "rows": len(problem.table),
+                "columns": problem.table.schema.names,
+                "classes": dict(zip(classes, problem.labels.counts, strict=True)),
+            },
+            "protocol": outcome.design.scheme._asdict()
+            | {"grouped": problem.groups is not None, "timed": problem.times is not None},
+            "seed": outcome.seed,
+            "budget": outcome.budget,
+            "command": problem.source.command,
+            "versions": versions(),
+            "tasks": outcome.n_tasks,
+            "reused_tasks": outcome.reused_tasks,
+        }
+    )
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "numba", "scikit-learn")}
+    return {"foldwise": VERSION, "python": platform.python_version(), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    """Make strict JSON of it: no NumPy types, and null for a number that is undefined."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _joined(words: list[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+
+
+def _number(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.4f}"
+
+
+def _p_value(value: float, equals: str = "") -> str:
+    if math.isnan(value):
+        return "unknown" if equals else "-"
+    return "<0.001" if value < 0.001 else f"{equals}{value:.3f}"
