@@ -11,9 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.classifiers.base import Classifier
 from foldwise.export.records import decoded, encoded
-from foldwise.model.model import Model
+from foldwise.model.model import Model, predictor_of
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.memory import require_memory
@@ -85,18 +84,6 @@ def load(path: PathLike) -> Any:
 def load_model(path: PathLike) -> Predictor:
     """Load something that classifies rows."""
     return predictor_of(load(path))
-
-
-def predictor_of(model: Any) -> Predictor:
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Model):
-        return model._predictor
-    if isinstance(model, Classifier):
-        return Predictor.around(model)
-    raise ValueError(
-        f"This needs a Foldwise classifier of table rows, not a {type(model).__name__}. Use the "
-        "model from `compare` or `fit`; a detector goes to `foldwise detector find`."
-    )
 
 
 def _content(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Any:

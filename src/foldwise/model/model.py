@@ -68,3 +68,15 @@ class Model:
             for finding in predictor.origin.profile.findings(table, predictor.schema):
                 warnings.warn(finding.message, DataWarning, stacklevel=3)
         return predictor.apply(table)
+
+
+def predictor_of(model: Any) -> Predictor:
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Model):
+        return model._predictor
+    if isinstance(model, Classifier):
+        return Predictor.around(model)
+    raise ValueError(
+        f"This needs a Foldwise classifier of table rows, not a {type(model).__name__}. Use the "
+        "model from `compare` or `fit`; a detector goes to `foldwise detector find`."
+    )
