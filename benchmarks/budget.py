@@ -31,7 +31,10 @@ def fit_flaml(X, y):
     from flaml import AutoML
 
     model = AutoML()
-    learners = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd", "catboost"]
+    learners = ["lgbm", "rf", "xgboost", "extra_tree", "xgb_limitdepth", "sgd"]
+    # With categories and many classes, FLAML's CatBoost learner overruns the budget by minutes.
+    if len(np.unique(y)) < 10 or X.select_dtypes("category").empty:
+        learners.append("catboost")
     model.fit(
         X, y, time_budget=SECONDS, metric="log_loss", estimator_list=learners, verbose=0, seed=0
     )

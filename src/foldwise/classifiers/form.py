@@ -9,7 +9,7 @@ from foldwise.runtime.arrays import Floats, Ints, softmax
 
 Output = Literal["probability", "logit", "margin"]
 
-_ABSENT_CLASS_GAP = 50.0
+ABSENT_CLASS_GAP = 50.0
 
 
 class Form(Protocol):
@@ -39,7 +39,7 @@ def with_absent_classes(scores: Floats, present: Ints, n_classes: int, output: O
     widened = np.zeros((len(scores), n_classes))
     if output != "probability":
         lowest = scores.min(axis=1, keepdims=True)
-        widened += lowest - _ABSENT_CLASS_GAP - 1e-6 * np.abs(lowest)
+        widened += lowest - ABSENT_CLASS_GAP - 1e-6 * np.abs(lowest)
     widened[:, present] = scores
     return widened
 

@@ -90,19 +90,24 @@ class Uncertainty(NamedTuple):
 
 
 def estimate(
-    measure: Measure, repeats: Sequence[Predictions], groups: Ints | None = None
+    measure: Measure,
+    repeats: Sequence[Predictions],
+    groups: Ints | None = None,
+    *,
+    value: float | None = None,
 ) -> Estimate:
     """Average `measure` over repeats, each the pooled held-out predictions of one repeat.
 
     `groups` is indexed by row. Repeats in which the measure is undefined are left out.
+    `value` replaces the average, for a protocol with a rule of its own.
     """
     values = np.array([measure(repeat) for repeat in repeats])
-    defined = [repeat for repeat, value in zip(repeats, values, strict=True) if value == value]
-    if not defined:
-        return undefined(measure, measure.why_undefined(repeats[0]))
+    defined = [repeat for repeat, each in zip(repeats, values, strict=True) if each == each]
+    if not defined or value != value:
+        return undefined(measure, measure.why_undefined(repeats[0]) or measure.undefined)
     variance, cap, worst = uncertainty(measure, defined, groups)
     widened = Uncertainty(variance * _SHARED_TRAINING, cap / _SHARED_TRAINING, worst)
-    return with_interval(measure, float(np.nanmean(values)), widened)
+    return with_interval(measure, float(np.nanmean(values) if value is None else value), widened)
 
 
 def undefined(measure: Measure, reason: str | None) -> Estimate:

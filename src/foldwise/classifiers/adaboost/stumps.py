@@ -1,0 +1,204 @@
+"""The best Gini stump on complete, ordered columns, again and again under changing weights.
+
+Each column is sorted once into two *chains*: the rows below its commonest value, ascending, and
+those above it, descending. Every cut parts the start of a chain from all other rows, so rows that
+hold the commonest value are never read. A chain is a series of *runs*, rows of one value and
+class, which makes a search cost one addition a row, however many classes there are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
+from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.threads import Workers, blocks
+
+_TIE = 1e-9  # Relative. Closer than this, only rounding tells two sums apart.
+_NO_CUT = -1
+_LEAST_CELLS_PER_TASK = 2**18
+_MOST_CELLS_PER_TASK = 2**24
+
+
+class Stump(NamedTuple):
+    """Codes up to `cut` go left. `classes` and `shares` (of the weight) are left, then right."""
+
+    column: int
+    cut: int
+    classes: tuple[int, int]
+    shares: tuple[float, float]
+
+
+class StumpSearch:
+    """`codes` is (columns, rows), and those of column j are ordered and below `counts[j]`."""
+
+    def __init__(
+        self, codes: np.ndarray, counts: Ints, labels: Ints, n_classes: int, workers: Workers
+    ) -> None:
+        n_columns, n_rows = codes.shape
+        most_runs = np.minimum(counts * n_classes, n_rows)
+        require_memory(
+            4 * codes.size + 12 * most_runs.sum(),
+            f"Boosting a {n_rows:,} x {n_columns:,} table",
+            "Use fewer rows or columns.",
+        )
+        self._codes, self._labels, self._workers = codes, labels, workers
+        self._n_classes = n_classes
+        self._gains, self._cuts = np.empty(2 * n_columns), np.empty(2 * n_columns, np.int64)
+        by_class = np.argsort(labels, kind="stable")
+
+        def sort(part: slice) -> tuple[np.ndarray, ...]:
+            rows = np.empty(codes[part].size, np.uint32)
+            runs = np.zeros((most_runs[part].sum() + 1, 3), np.int32)
+            starts = np.ones(2 * len(counts[part]) + 1, np.int64)
+            ends = np.empty(counts[part].max(), np.int64)
+            _sort_chains(codes[part], counts[part], labels, by_class, ends, rows, runs, starts)
+            chains = slice(2 * part.start, 2 * part.stop)
+            return rows, runs, starts, self._gains[chains], self._cuts[chains]
+
+        n_tasks = max(
+            min(workers.n_threads, codes.size // _LEAST_CELLS_PER_TASK),
+            workers.n_threads * (codes.size // (workers.n_threads * _MOST_CELLS_PER_TASK)),
+            1,
+        )
+        self._parts = workers.map(sort, blocks(n_columns, -(-n_columns // n_tasks)))
+
+    def grow(self, weights: Floats) -> tuple[Stump, Bools]:
+        """Return the best stump and the rows that it gets wrong. `weights` add up to 1."""
+
+        def search(part: tuple[np.ndarray, ...]) -> None:
+            _search_chains(weights, self._labels, np.zeros((2, self._n_classes)), *part)
+
+        self._workers.map(search, self._parts)
+        wrong, totals = np.empty(len(weights), np.bool_), np.zeros((2, self._n_classes))
+        column, cut, left, right, left_share, right_share = _apply_best(
+            self._gains, self._cuts, self._codes, self._labels, weights, totals, wrong
+        )
+        return Stump(column, cut, (left, right), (left_share, right_share)), wrong
+
+
+@kernel
+def _sort_chains(
+    codes: np.ndarray,
+    counts: Ints,
+    labels: Ints,
+    by_class: Ints,
+    ends: Ints,
+    rows: np.ndarray,
+    runs: Ints32,
+    starts: Ints,
+) -> None:
+    """Fill `rows`, `runs` and `starts`; chain c is the runs `starts[c]:starts[c + 1]`.
+
+    A run is (its end in `rows`, its class, the cut that follows it). Run 0 is empty.
+    """
+    position, n_runs = 0, 1
+    for column in range(len(codes)):
+        count, commonest = counts[column], 0
+        for code in range(count):
+            ends[code] = 0
+        for row in range(len(labels)):
+            ends[codes[column, row]] += 1
+        for code in range(count):
+            if ends[code] > ends[commonest]:
+                commonest = code
+        filled = position
+        for turn in range(count):  # The commonest value goes last, to be written over.
+            code = turn if turn < commonest else count - 1 + commonest - turn
+            ends[code], filled = filled, filled + ends[code]
+        for i in range(len(by_class)):
+            code = codes[column, by_class[i]]
+            rows[ends[code]] = by_class[i]
+            ends[code] += 1
+        for descending in range(2):
+            sole_class = -1
+            for code in range(descending * (count - 1), commonest, 1 - 2 * descending):
+                end = ends[code]
+                if end == position:
+                    continue
+                first, last = labels[rows[position]], labels[rows[end - 1]]
+                n_runs -= first == last == sole_class  # No best cut lies inside one class.
+                sole_class = first if first == last else -1
+                for i in range(position + 1, end + 1):
+                    label = labels[rows[i - 1]]
+                    if i == end or labels[rows[i]] != label:
+                        runs[n_runs, 0], runs[n_runs, 1] = i, label
+                        runs[n_runs, 2] = code - descending if i == end else _NO_CUT
+                        n_runs += 1
+                position = end
+            starts[2 * column + descending + 1] = n_runs
+
+
+@vector_kernel
+def _search_chains(
+    weights: Floats,
+    labels: Ints,
+    totals: Floats,
+    rows: np.ndarray,
+    runs: Ints32,
+    starts: Ints,
+    gains: Floats,
+    cuts: Ints,
+) -> None:
+    """Write each chain's best cut and its gain. `totals` is (2, classes) zeros to work in.
+
+    If class k weighs T_k in all and S_k on the chain's side of a cut, and s is the sum of the S_k,
+    Gini impurity falls by sum((S_k - s T_k)^2) / (s (1 - s)). Each term of that is a running sum.
+    """
+    for row in range(len(labels)):
+        totals[0, np.uint64(labels[row])] += weights[row]
+    all_squared = 0.0
+    for label in range(totals.shape[1]):
+        all_squared += totals[0, label] ** 2
+    for chain in range(len(gains)):
+        for label in range(totals.shape[1]):
+            totals[1, label] = 0
+        share = squared = crossed = 0.0
+        to_beat, cuts[chain], gains[chain] = 0.0, _NO_CUT, 0.0
+        lead = 1 - _TIE if chain % 2 else 1 + _TIE  # Either way, the lowest cut wins a tie.
+        for run in range(np.uint64(starts[chain]), np.uint64(starts[chain + 1])):
+            weight, own = 0.0, np.uint64(runs[run, 1])
+            for i in range(np.uint64(runs[run - np.uint64(1), 0]), np.uint64(runs[run, 0])):
+                weight += weights[rows[i]]
+            share += weight
+            squared += weight * (2 * totals[1, own] + weight)
+            crossed += weight * totals[0, own]
+            totals[1, own] += weight
+            spread = squared - share * (2 * crossed - share * all_squared)
+            balance = max(share * (1 - share), _TIE)  # Or rounding could pass for a gain.
+            if spread > to_beat * balance and runs[run, 2] != _NO_CUT:
+                gains[chain], cuts[chain] = spread / balance, runs[run, 2]
+                to_beat = gains[chain] * lead
+
+
+@kernel
+def _apply_best(
+    gains: Floats,
+    cuts: Ints,
+    codes: np.ndarray,
+    labels: Ints,
+    weights: Floats,
+    totals: Floats,
+    wrong: Bools,
+) -> tuple[int, int, int, int, float, float]:
+    """Return the first best stump's fields, and fill `wrong`. With no cut all rows go right."""
+    best = 0
+    for chain in range(len(gains)):
+        if gains[chain] > gains[best] * (1 + _TIE):
+            best = chain
+    column, cut = best // 2, cuts[best]
+    for row in range(len(labels)):
+        totals[np.uint64(codes[column, row] > cut), np.uint64(labels[row])] += weights[row]
+    left = right = 0
+    left_share = right_share = 0.0
+    for label in range(totals.shape[1]):
+        left_share += totals[0, label]
+        right_share += totals[1, label]
+        if totals[0, label] > totals[0, left] * (1 + _TIE):
+            left = label
+        if totals[1, label] > totals[1, right] * (1 + _TIE):
+            right = label
+    for row in range(len(labels)):
+        wrong[row] = labels[row] != (right if codes[column, row] > cut else left)
+    return column, cut, left, right, left_share, right_share

@@ -1,0 +1,1 @@
+"""Methods that score a row by its kernel values with training rows."""

@@ -1,0 +1,170 @@
+"""Kernel functions, in two steps so that one matrix product serves every gamma.
+
+Two rows' *product* is x.x', or -|x - x'|^2 / 2 for the RBF kernel. A kernel value is a function
+of the product alone.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
+from foldwise.runtime.compiling import kernel
+from foldwise.runtime.stored import stored
+
+_LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
+
+
+@stored
+class Kernel:
+    """A similarity K(x, x') between two rows of features.
+
+    "linear" is x.x', "poly" is (gamma x.x' + coef0)^degree, "sigmoid" is tanh(gamma x.x' + coef0)
+    and "rbf" is exp(-gamma |x - x'|^2). With "precomputed", a row already holds its kernel value
+    with each training row. "callable" belongs to `FunctionKernel`, which no file can hold.
+    """
+
+    name: Literal["linear", "poly", "sigmoid", "rbf", "precomputed", "callable"]
+    gamma: float = 1.0
+    degree: int = 1
+    coef0: float = 0.0
+
+    def values(self, products: Floats) -> Floats:
+        """Kernel values in double precision. The result may be `products` itself."""
+        if self.name not in ("rbf", "poly", "sigmoid"):
+            return products
+        with np.errstate(over="ignore", invalid="ignore"):
+            inner = products * self.gamma
+            if self.name == "rbf":
+                inner += inner
+                return np.exp(inner.clip(_LOWEST_EXPONENT, 0.0, out=inner), out=inner)
+            inner += self.coef0
+            return _power(inner, self.degree) if self.name == "poly" else np.tanh(inner, out=inner)
+
+    def fill_single(self, out: Floats32, products: Any, unit: float) -> None:
+        """Write kernel values over `unit`, which is 1 for RBF, in single precision."""
+        if self.name == "rbf":
+            _exponentials(products.reshape(-1), products.dtype.type(2 * self.gamma), out.reshape(-1))
+        else:
+            with np.errstate(over="ignore"):
+                np.multiply(self.values(products), 1 / unit, out=out, casting="same_kind")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FunctionKernel(Kernel):
+    """A user's function of two matrices of features."""
+
+    function: Callable[[Floats, Floats], Any]
+
+    def matrix(self, first: Floats, second: Floats) -> Floats:
+        result = self.function(first, second)
+        matrix = np.asarray(result.toarray() if hasattr(result, "toarray") else result, dtype=float)
+        if matrix.shape != (len(first), len(second)) or not np.isfinite(matrix).all():
+            raise ValueError(
+                f"The kernel function returned shape {matrix.shape} for {len(first):,} and "
+                f"{len(second):,} rows. It must return a finite number for each pair of rows."
+            )
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Rows laid out so that their products come from one matrix multiplication.
+
+    If `radial`, `dense` ends with the columns -|x|^2 / 2 and 1. `codes` are as in `Features`.
+    """
+
+    dense: Any
+    codes: Ints32
+    radial: bool
+
+    @classmethod
+    def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "Points":
+        width = dense.shape[1]
+        laid_out = np.empty((len(dense), width + 2 * radial))
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = np.subtract(dense, centre, out=laid_out[:, :width])
+            if radial:
+                laid_out[:, -2] = -0.5 * _squared_lengths(centred, codes)
+                laid_out[:, -1] = 1.0
+        return cls(laid_out, codes, radial)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: Ints | slice) -> "Points":
+        return Points(self.dense[rows], self.codes[rows], self.radial)
+
+    @cached_property
+    def squared_lengths(self) -> Floats:
+        return -2 * self.dense[:, -2] if self.radial else _squared_lengths(self.dense, self.codes)
+
+    def own_products(self) -> Floats:
+        return np.zeros(len(self)) if self.radial else self.squared_lengths
+
+    def products(self, others: "Points") -> Any:
+        """A (self, others) matrix. Reusing `others` is cheaper than reusing `self`."""
+        products = self.dense @ others._partner
+        for ours, theirs in zip(self.codes.T, others.codes.T, strict=True):
+            products += ours[:, None] == np.where(theirs < 0, -2, theirs)
+        return products
+
+    @cached_property
+    def _partner(self) -> Any:
+        if not self.radial:
+            return self.dense.T
+        swapped = self.dense.copy()
+        swapped[:, -2:] = self.dense[:, :-3:-1]
+        return swapped.T
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPoints:
+    """Rows known only as positions in a Gram matrix, whose entries stand in for products."""
+
+    gram: Floats
+    positions: Ints
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Ints | slice) -> "GivenPoints":
+        return GivenPoints(self.gram, self.positions[rows])
+
+    def own_products(self) -> Floats:
+        return self.gram[self.positions, self.positions]
+
+    def products(self, others: "GivenPoints") -> Floats:
+        return self.gram[np.ix_(self.positions, others.positions)]
+
+
+def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
+    return np.einsum("ij,ij->i", dense, dense) + (codes >= 0).sum(axis=1)
+
+
+def _power(base: Floats, degree: int) -> Floats:
+    """By repeated squaring, which is many times quicker than `np.power`."""
+    result = np.ones_like(base)
+    for digit in f"{degree:b}":
+        result *= result
+        if digit == "1":
+            result *= base
+    return result
+
+
+@kernel
+def _exponentials(products: Any, factor: Any, out: Floats32) -> None:
+    """Set out = exp(min(factor * products, 0)) to within 2e-7. Unlike `exp`, it vectorises."""
+    f = np.float32
+    for i in range(len(products)):
+        x = f(products[i] * factor)
+        x = x if x > f(_LOWEST_EXPONENT) else f(_LOWEST_EXPONENT)
+        x = x if x < f(0) else f(0)
+        halvings = np.int32(x * f(1.442695) - f(0.5))
+        x = x - f(halvings) * f(0.693359375) + f(halvings) * f(2.12194440e-4)  # ln 2, in two parts.
+        series = f(1 / 24) + x * (f(1 / 120) + x * (f(1 / 720) + x * f(1 / 5040)))
+        series = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * series)))
+        out[i] = series * np.int32((halvings + 127) << 23).view(np.float32)

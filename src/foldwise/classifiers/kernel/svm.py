@@ -1,0 +1,395 @@
+"""The support vector classifier."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+
+from foldwise.classifiers.base import Setting, as_decision
+from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
+from foldwise.classifiers.kernel.form import (
+    Expansion,
+    Rule,
+    class_pairs,
+    class_scores,
+    contests,
+    pair_totals,
+    weighted_sums,
+)
+from foldwise.classifiers.kernel.smo import Duals, Limits
+from foldwise.classifiers.kernel.solver import Path, Solver
+from foldwise.classifiers.kernel.temperature import fit_sharpness
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Floats32, Ints, softmax
+from foldwise.runtime.messages import listed
+from foldwise.runtime.stored import require, stored
+from foldwise.runtime.threads import serial_blas
+
+_REFINED_ROWS = 100  # Problems this small are solved to rounding error, in microseconds.
+_REFINING_STEPS = 2000
+_THINNEST_MARGIN = 1e-9
+_TOLERABLE_ROUNDING = 0.5  # As a share of the margin.
+
+
+@stored
+class SvmRecord:
+    """`steps` and `widths` are per pair of classes, and `slacks` is laid out as the coefficients.
+
+    `sharpness` multiplies margins before their softmax; None if no probabilities were fitted.
+    """
+
+    steps: Ints
+    widths: Floats
+    slacks: Floats32
+    class_weights: Floats
+    converged: bool
+    sharpness: float | None
+
+
+def _has_probabilities(estimator: "SVC") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba needs probability=True. Set it, then fit.")
+    return True
+
+
+class SVC(KernelClassifier):
+    """Support vector classifier, with one machine for each pair of classes.
+
+    Each machine minimises ``|w|^2 / 2 + C sum(slack)`` subject to ``y (w.x + b) >= 1 - slack``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Cost of slack. ``inf`` is the hard margin, which refuses data that is not separable.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        With "precomputed", a row of X holds kernel values with every training row. A callable
+        takes two matrices of features, and returns a value for each pair of their rows.
+    degree : int, default=3
+        Degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (features x variance of all cells), and "auto" is 1 / features.
+    coef0 : float, default=0.0
+        Constant in the polynomial and sigmoid kernels.
+    shrinking : bool, default=True
+        Set settled rows aside while solving. It changes the time, not the optimum.
+    probability : bool, default=False
+        Offer `predict_proba`, at the cost of five more fits.
+    tol : float, default=1e-3
+        Largest violation of the optimality conditions at which to stop.
+    cache_size : float, default=1000
+        Most megabytes of kernel values to hold, over all threads.
+    class_weight : dict or "balanced", default=None
+        Multiplies C for the rows of each class.
+    verbose : bool or int, default=False
+        Accepted for compatibility; nothing is printed.
+    max_iter : int, default=-1
+        Most steps for each pair of classes. -1 means 10 million, or 100 a row if that is more.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column per class, or per pair of classes.
+    break_ties : bool, default=False
+        Accepted for compatibility; tied votes always go to the larger sum of margins.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds on which probabilities are fitted.
+    gamma_factor : float, default=1.0
+        Multiplies gamma, so that a search can try multiples of "scale".
+    multiclass : {"votes", "margin"}, default="votes"
+        Score a class by the pairs that it wins, or by its least margin over a rival.
+    scale : bool, default=False
+        Standardise numeric columns first.
+    n_jobs : int or None, default=None
+        Threads; None means every usable core.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_ : ndarray
+        The support vectors' positions in X, their encoded features, and their count per class.
+    dual_coef_, intercept_, coef_ : ndarray
+        Laid out as in scikit-learn. `coef_` needs the linear kernel.
+    slack_ : ndarray
+        Each support vector's slack, laid out as `dual_coef_`. Other rows have none.
+    margin_width_ : ndarray of shape (pairs,)
+        2 / |w|, in the kernel's feature space.
+    gamma_ : float
+        The gamma that was used.
+    class_weight_, n_iter_, fit_status_
+        Each class's factor on C; steps per pair; 0 if the solver converged, else 1.
+
+    Examples
+    --------
+    >>> model = SVC(kernel="linear", C=float("inf")).fit([[-1], [3]], ["a", "b"])
+    >>> model.coef_, model.intercept_, model.margin_width_
+    (array([[0.5]]), array([-0.5]), array([4.]))
+    """
+
+    _rules: ClassVar = KERNEL_RULES | {
+        "C": rules.number(0, ends="(]"),
+        "shrinking": rules.FLAG,
+        "probability": rules.FLAG,
+        "tol": rules.POSITIVE,
+        "cache_size": rules.POSITIVE,
+        "verbose": rules.FLAG | rules.whole(0),
+        "max_iter": rules.whole(-1),
+        "decision_function_shape": rules.one_of("ovr", "ovo"),
+        "break_ties": rules.FLAG,
+        "multiclass": rules.one_of("votes", "margin"),
+    }
+    _swept = frozenset({"C", "gamma", "gamma_factor"})
+    _centred_kernels = ("rbf", "linear")
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 1000,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        gamma_factor: float = 1.0,
+        multiclass: Any = "votes",
+        scale: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.gamma_factor = gamma_factor
+        self.multiclass = multiclass
+        self.scale = scale
+        self.n_jobs = n_jobs
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return a score per class or per pair; for two classes, one that favours the second."""
+        form = self._fitted.form
+        if self.decision_function_shape == "ovr" or form.rule == "direct":
+            return as_decision(self._scores(X))
+        with serial_blas:
+            return form.outputs(self._rows(X), self._threads)
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each class's probability. The largest is that of the predicted class."""
+        form, sharpness = self._fitted.form, self._fitted.record.sharpness
+        if sharpness is None:
+            raise ValueError("This SVC was fitted with probability=False. Fit it again.")
+        n_classes = len(form.basis.counts)
+        with serial_blas:
+            outputs = form.outputs(self._rows(X), self._threads).T
+        logits = sharpness * class_scores(outputs, n_classes, _rule(n_classes, "margin")).T
+        # Where no class wins all its pairs, votes may choose another than margins do.
+        winners = class_scores(outputs, n_classes, form.rule).argmax(axis=0)
+        logits -= logits.max(axis=1, keepdims=True)
+        logits[np.arange(len(logits)), winners] = 1e-12
+        return softmax(self._widened(logits))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def coef_(self) -> Floats:
+        form = self._fitted.form
+        if form.kernel.name != "linear":
+            raise AttributeError("coef_ needs the linear kernel.")
+        vectors = replace(form.basis, dense=form.basis.dense - form.basis.centre).written_out()
+        by_class = [form.coefficients[:, a:b] @ vectors[a:b] for a, b in pairwise(form.basis.starts)]
+        return pair_totals(np.stack(by_class))
+
+    @property
+    def intercept_(self) -> Floats:
+        form = self._fitted.form
+        if form.kernel.name != "linear":
+            return form.intercepts
+        return form.intercepts - self.coef_[:, : len(form.basis.centre)] @ form.basis.centre
+
+    @property
+    def slack_(self) -> Floats:
+        return self._fitted.record.slacks.astype(np.float64)
+
+    @property
+    def margin_width_(self) -> Floats:
+        return self._fitted.record.widths
+
+    @property
+    def class_weight_(self) -> Floats:
+        factors = np.zeros(len(self.classes_))
+        factors[self._fitted.present] = self._fitted.record.class_weights
+        return factors
+
+    @property
+    def n_iter_(self) -> Ints:
+        return self._fitted.record.steps
+
+    @property
+    def fit_status_(self) -> int:
+        return int(not self._fitted.record.converged)
+
+    def _learn(self, table: Table, labels: Any) -> tuple[Expansion, SvmRecord]:
+        training = self._training(table, labels)
+        path = Path.of(training, self._kernel(training, {}), [self.C])
+        (duals,) = self._solve(training, [path], labels)
+        coefficients, slacks = duals.coefficients[0], _slacks(duals, training.basis.counts, 0)
+        converged = self._report_convergence(training, path, duals)
+
+        # |w|^2 is the sum of alpha y f(x), and y f(x) is 1 - slack.
+        by_class = np.add.reduceat(np.abs(coefficients) * (1 - slacks), training.basis.starts[:-1], 1)
+        squared_lengths = pair_totals(by_class.T[:, :, None])[:, 0]
+        widths = 2 / np.sqrt(squared_lengths.clip(min=np.finfo(float).tiny))
+
+        support = np.flatnonzero(coefficients.any(axis=0))
+        rule = _rule(labels.n_classes, self.multiclass)
+        sign = -1.0 if rule == "direct" else 1.0
+        basis = training.basis.take(support)
+        form = Expansion(
+            path.kernel, basis, sign * coefficients.take(support, 1), sign * duals.intercepts[0], rule
+        )
+        slacks = slacks.take(support, axis=1).clip(0, np.finfo(np.float32).max).astype(np.float32)
+        sharpness = self._sharpness(table, labels) if self.probability else None
+        record = SvmRecord(duals.steps[0], widths, slacks, labels.class_weights, converged, sharpness)
+        return form, record
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        training = self._training(train, labels)
+        penalties = np.array([setting.get("C", self.C) for setting in settings], dtype=float)
+        kernels = self._kernels(training, settings)
+        paths = [Path.of(training, kernel, penalties[users]) for kernel, users in kernels]
+        solved = self._solve(training, paths, labels)
+        scores = _path_scores(
+            training, paths, solved, test, _rule(labels.n_classes, self.multiclass), self._threads
+        )
+        places, first = np.empty(len(settings), dtype=np.int64), 0
+        for path, (_, users) in zip(paths, kernels, strict=True):
+            places[users] = first + np.searchsorted(path.penalties, penalties[users])
+            first += len(path.penalties)
+        return (scores[place].T.copy() for place in places)
+
+    def _solve(self, training: Training, paths: Sequence[Path], labels: Labels) -> list[Duals]:
+        n_rows = len(training.basis)
+        hard = [index for index, path in enumerate(paths) if np.isinf(path.penalties[-1])]
+        limits = Limits(
+            tolerance=max(float(self.tol), 1e-11),
+            least_steps=_REFINING_STEPS if n_rows <= _REFINED_ROWS else 0,
+            most_steps=min(int(self.max_iter), 2**62) if self.max_iter >= 0 else max(10**7, 100 * n_rows),
+            thinnest=_THINNEST_MARGIN if hard else 0.0,
+            shrinking=bool(self.shrinking),
+        )
+        solved = Solver(training, paths, limits, 1e6 * self.cache_size).solve(self._threads)
+        for index in hard:
+            _refuse_inseparable(_slacks(solved[index], labels.counts, -1), labels)
+        return solved
+
+    def _report_convergence(self, training: Training, path: Path, duals: Duals) -> bool:
+        """Warn, and return False, if the solver ran out of steps or of precision."""
+        own_values = path.kernel.values(training.points.own_products())
+        with np.errstate(over="ignore"):
+            terms = np.linalg.norm(duals.coefficients[0] * own_values, axis=1).max()
+        if not duals.gaps.max() <= max(self.tol, 1e-11):
+            cause = f"stopped after {duals.steps.max():,} steps"
+        elif terms * 2**-24 > _TOLERABLE_ROUNDING:
+            cause = f"ran out of precision, with kernel values up to {own_values.max():.0e},"
+        else:
+            return True
+        warnings.warn(
+            f"The SVM solver {cause} and did not converge. Try scaling the columns (scale=True), "
+            "a smaller C, or a larger max_iter.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+        return False
+
+    def _sharpness(self, table: Table, labels: Labels) -> float:
+        plain = self._with({"multiclass": "margin", "class_weight": None})
+        return fit_sharpness(plain, table, labels, self._seed())
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        form, record = self._fitted.form, self._fitted.record
+        require(
+            isinstance(record, SvmRecord)
+            and (form.rule == "direct") == (len(form.basis.counts) == 2)
+            and record.class_weights.shape == form.basis.counts.shape
+            and (record.sharpness is None or 0 < record.sharpness < 1e6),
+            "the SVM's record does not match its form",
+        )
+
+
+def _rule(n_classes: int, multiclass: Rule) -> Rule:
+    return "direct" if n_classes == 2 else multiclass
+
+
+def _slacks(duals: Duals, counts: Ints, penalty: int) -> Floats:
+    """1 - y f(x) for each rival and row, which is negative beyond the margin."""
+    pairs, signs = (np.repeat(part.T, counts, axis=1) for part in contests(len(counts)))
+    return signs * (duals.residuals[penalty] - duals.intercepts[penalty][pairs])
+
+
+def _refuse_inseparable(slacks: Floats, labels: Labels) -> None:
+    rival, row = np.unravel_index(slacks.argmax(), slacks.shape)
+    if not slacks[rival, row] < 0.999:
+        own = np.searchsorted(np.cumsum(labels.counts), row, side="right")
+        pair = contests(labels.n_classes)[0][own, rival]
+        classes = labels.classes[[side[pair] for side in class_pairs(labels.n_classes)]]
+        raise ValueError(
+            f"C=inf asks for a hard margin, but classes {listed(classes)} are not separable with "
+            "this kernel, or only by a margin too thin to find. Use a finite C, such as 1."
+        )
+
+
+def _path_scores(
+    training: Training,
+    paths: Sequence[Path],
+    solved: Sequence[Duals],
+    test: Table,
+    rule: Rule,
+    n_threads: int,
+) -> Floats:
+    """(models, classes, rows), for each C of each path, from one block of kernel values a path."""
+    used = np.any([duals.coefficients.any(axis=(0, 1)) for duals in solved], axis=0)
+    support = np.flatnonzero(used)
+    basis, sign = training.basis.take(support), -1.0 if rule == "direct" else 1.0
+    coefficients = [
+        (sign * path.unit * duals.coefficients.take(support, axis=2)).astype(np.float32)
+        for path, duals in zip(paths, solved, strict=True)
+    ]
+
+    def score(products: Floats) -> Floats:
+        values, scores = np.empty(products.shape, dtype=np.float32), []
+        for path, weights, duals in zip(paths, coefficients, solved, strict=True):
+            path.kernel.fill_single(values, products, path.unit)
+            outputs = weighted_sums(values, weights, sign * duals.intercepts, basis, rule)
+            scores.append(class_scores(outputs, len(basis.counts), rule))
+        return np.concatenate(scores)
+
+    return basis.reduce_products(paths[0].kernel, test, score, n_threads)

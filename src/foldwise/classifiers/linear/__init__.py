@@ -1,0 +1,1 @@
+"""Classifiers that score a row by a weighted sum of its features."""

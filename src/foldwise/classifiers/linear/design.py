@@ -1,0 +1,206 @@
+"""Encoded rows as a dense part beside a sparse part, and the products that solvers take."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foldwise.data.encoding import Encoding, encoding_of
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.threads import blocks, checkpoint
+
+Indices = NDArray[np.uint32]
+
+_LARGEST_FEATURE = 1e120  # Sums of squares must stay finite.
+_MOST_DENSE_LEVELS = 6  # Per column, on average; beyond it the zeros cost more than BLAS saves.
+_GRAM_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The matrix [constant, dense, sparse], of which either part may have no columns.
+
+    The sparse part is in CSR form, and its `indices` count from the constant's column.
+    Weights over a design are (outputs, width), and their margins are (outputs, rows).
+    """
+
+    constant: float
+    dense: Floats
+    starts: Ints
+    indices: Indices
+    values: Floats
+    width: int
+
+    @classmethod
+    def of(cls, table: Table, encoding: Encoding, constant: float = 1.0) -> "Design":
+        if table.is_sparse:
+            matrix = encoding.csr(table)
+            dense, starts = np.empty((len(table), 0)), matrix.indptr.astype(np.int64)
+            indices, values = matrix.indices + 1, np.require(matrix.data, requirements="CW")
+        else:
+            features = encoding.features(table)
+            dense, starts = np.ascontiguousarray(features.dense), np.zeros(len(table) + 1, np.int64)
+            counts, known = encoding.level_counts[encoding.wide], features.codes >= 0
+            indices = (features.codes + (1 + encoding.n_dense + counts.cumsum() - counts))[known]
+            values = np.ones(len(indices))
+            if len(indices):
+                np.cumsum(known.sum(axis=1), out=starts[1:])
+        width = 1 + encoding.n_features
+        return cls(constant, dense, starts, indices.astype(np.uint32), values, width)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def arrays(self) -> tuple[Floats, Ints, Indices, Floats]:
+        return self.dense, self.starts, self.indices, self.values
+
+    @cached_property
+    def size(self) -> int:
+        """How many numbers one pass over the rows reads."""
+        return len(self) + self.dense.size + len(self.values)
+
+    def take(self, rows: slice) -> "Design":
+        starts = self.starts[rows.start : rows.stop + 1]
+        return replace(self, dense=self.dense[rows], starts=starts)
+
+    def margins(self, weights: Floats) -> Floats:
+        margins = weights[:, 1 : 1 + self.dense.shape[1]] @ self.dense.T
+        margins += self.constant * weights[:, :1]
+        if len(self.values):
+            _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
+        return margins
+
+    def sums(self, amounts: Floats) -> Floats:
+        """Add up the rows, each times its amount: the transpose of `margins`."""
+        sums = np.zeros((len(amounts), self.width))
+        sums[:, 0] = self.constant * amounts.sum(axis=1)
+        sums[:, 1 : 1 + self.dense.shape[1]] = amounts @ self.dense
+        if len(self.values):
+            _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
+        return sums
+
+    def square_sums(self, amounts: Floats) -> Floats:
+        """The diagonals of `grams`."""
+        sums = np.zeros((len(amounts), self.width))
+        _add_square_sums(self.constant, *self.arrays, amounts, sums)
+        return sums
+
+    def grams(self, amounts: Floats) -> Floats:
+        """X' diag(a) X for each non-negative row a of `amounts`; only lower triangles are whole."""
+        n_dense = 1 + self.dense.shape[1]
+        grams = np.zeros((len(amounts), self.width, self.width))
+        scaled = np.empty((min(len(self), max(512, _GRAM_CELLS // n_dense)), n_dense))
+        for gram, row_amounts in zip(grams, amounts, strict=True):
+            rows = row_amounts.nonzero()[0]
+            for block in blocks(len(rows), len(scaled)):
+                checkpoint()
+                _gather(self.constant, *self.arrays, rows[block], row_amounts, scaled, gram)
+                filled = scaled[: block.stop - block.start]
+                gram[:n_dense, :n_dense] += filled.T @ filled
+        return grams
+
+
+def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, Design]:
+    def build() -> tuple[Encoding, Design]:
+        encoding = encoding_of(table, weights, scale)
+        narrow = encoding.narrow
+        if encoding.level_counts[narrow].sum() > _MOST_DENSE_LEVELS * len(narrow):
+            wide = np.concatenate([narrow, encoding.wide])
+            encoding = replace(encoding, narrow=narrow[:0], wide=wide)
+        design = Design.of(table, encoding)
+        _refuse_huge(design.dense.ravel())
+        _refuse_huge(design.values)
+        return encoding, design
+
+    return build() if (weights != 1).any() else table.prepared(("design", scale), build)
+
+
+def _refuse_huge(numbers: Any) -> None:
+    with np.errstate(over="ignore"):
+        if not numbers @ numbers < _LARGEST_FEATURE**2:
+            raise ValueError(
+                f"Values as large as {np.abs(numbers).max():.3g} overflow a linear model. "
+                "Pass scale=True, or use larger units."
+            )
+
+
+@kernel
+def _add_sparse_margins(
+    starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
+) -> None:
+    for output in range(len(weights)):
+        for row in range(len(starts) - 1):
+            total = 0.0
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                total += weights[output, indices[entry]] * values[entry]
+            margins[output, row] += total
+
+
+@kernel
+def _add_sparse_sums(
+    starts: Ints, indices: Indices, values: Floats, amounts: Floats, sums: Floats
+) -> None:
+    for output in range(len(sums)):
+        for row in range(len(starts) - 1):
+            amount = amounts[output, row]
+            if amount != 0:
+                for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                    sums[output, indices[entry]] += amount * values[entry]
+
+
+@vector_kernel
+def _add_square_sums(
+    constant: float,
+    dense: Floats,
+    starts: Ints,
+    indices: Indices,
+    values: Floats,
+    amounts: Floats,
+    sums: Floats,
+) -> None:
+    for row in range(len(dense)):
+        for output in range(len(sums)):
+            amount = amounts[output, row]
+            if amount != 0:
+                sums[output, 0] += amount * constant * constant
+                for col in range(dense.shape[1]):
+                    sums[output, 1 + col] += amount * dense[row, col] * dense[row, col]
+                for entry in range(starts[row], starts[row + 1]):
+                    sums[output, indices[entry]] += amount * values[entry] * values[entry]
+
+
+@vector_kernel
+def _gather(
+    constant: float,
+    dense: Floats,
+    starts: Ints,
+    indices: Indices,
+    values: Floats,
+    rows: Ints,
+    amounts: Floats,
+    scaled: Floats,
+    gram: Floats,
+) -> None:
+    """Fill `scaled` with the dense part of `rows` times sqrt(amount), for BLAS to square.
+
+    Every product that involves the sparse part is added to `gram` here.
+    """
+    for place in range(len(rows)):
+        row = rows[place]
+        root = np.sqrt(amounts[row])
+        scaled[place, 0] = root * constant
+        for col in range(dense.shape[1]):
+            scaled[place, 1 + col] = root * dense[row, col]
+        first = np.uint64(starts[row])
+        for entry in range(first, np.uint64(starts[row + 1])):
+            feature, value = indices[entry], root * values[entry]
+            for col in range(scaled.shape[1]):
+                gram[feature, col] += value * scaled[place, col]
+            gram[feature, feature] += value * value
+            for other in range(first, entry):  # Indices ascend within a row.
+                gram[feature, indices[other]] += value * root * values[other]

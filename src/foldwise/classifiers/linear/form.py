@@ -1,0 +1,118 @@
+"""The linear form, and what its estimators show of it."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.base import Classifier, MarginMixin
+from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.linear.design import Design, Indices
+from foldwise.data.encoding import Encoding
+from foldwise.data.labels import Labels
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.stored import require, stored
+from foldwise.runtime.threads import blocks, checkpoint
+
+_LARGEST_MARGIN = 1e300
+_PRODUCTS_PER_CALL = 10**8
+
+
+@stored
+class Linear:
+    """margins = weights[:, 0] + features @ weights[:, 1:].T, with features from `encoding`.
+
+    `weights` is (classes, 1 + features), the intercept first, and the margins are the scores.
+    For two classes it has one row, whose margin m gives the scores (-m / 2, m / 2).
+    A feature contributes its value times its weight.
+    """
+
+    encoding: Encoding
+    weights: Floats
+
+    def scores(self, table: Table, n_threads: int) -> Floats:
+        return class_scores(Design.of(table, self.encoding), self.weights)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        self.encoding.check(schema)
+        require(
+            self.weights.shape == (output_count(n_classes), 1 + self.encoding.n_features)
+            and np.isfinite(self.weights).all(),
+            "the weights do not match the features and classes",
+        )
+
+    def in_original_units(self, weights: Floats) -> Floats:
+        """Restate rows of weights so that they apply to numbers as given, before any scaling."""
+        restated = weights.copy()
+        numeric = restated[:, 1 : 1 + len(self.encoding.numeric)]
+        numeric /= self.encoding.spread
+        restated[:, 0] -= numeric @ self.encoding.centre
+        return restated
+
+
+class LinearClassifier(MarginMixin, Classifier[Linear]):
+    """An estimator with a Linear form, and a record that has `n_iter`."""
+
+    @property
+    def coef_(self) -> Floats:
+        return self._public_weights()[:, 1:]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._public_weights()[:, 0]
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        fitted = self._fitted
+        return np.array(fitted.form.encoding.feature_names(fitted.schema), dtype=object)
+
+    @property
+    def n_iter_(self) -> Any:
+        return self._fitted.record.n_iter
+
+    def _public_weights(self) -> Floats:
+        fitted = self._fitted
+        weights = fitted.form.in_original_units(fitted.form.weights)
+        if len(fitted.present) == len(fitted.classes):
+            return weights
+        widened = np.zeros((len(fitted.classes), weights.shape[1]))
+        widened[:, 0] = -np.inf
+        widened[fitted.present] = weights if len(weights) > 1 else two_sided(weights[0]).T
+        return widened
+
+
+def output_count(n_classes: int) -> int:
+    return 1 if n_classes == 2 else n_classes
+
+
+def positive_classes(labels: Labels) -> Ints:
+    """The class that each row of weights sets against the rest."""
+    return np.arange(labels.n_classes - output_count(labels.n_classes), labels.n_classes)
+
+
+def class_scores(design: Design, weights: Floats) -> Floats:
+    margins = np.empty((len(design), len(weights)))
+    weights = np.require(weights, requirements="CW")
+    step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))
+    for rows in blocks(len(design), step):
+        checkpoint()
+        _fill_margins(*design.take(rows).arrays, weights, margins[rows])
+    return two_sided(margins[:, 0]) if len(weights) == 1 else margins
+
+
+@vector_kernel
+def _fill_margins(
+    dense: Floats, starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
+) -> None:
+    """BLAS would be no slower, but its rounding of a row depends on the rest of the batch."""
+    for row in range(len(dense)):
+        for output in range(len(weights)):
+            margin = weights[output, 0]
+            for col in range(dense.shape[1]):
+                margin += weights[output, 1 + col] * dense[row, col]
+            for entry in range(starts[row], starts[row + 1]):
+                margin += weights[output, indices[entry]] * values[entry]
+            if not -_LARGEST_MARGIN < margin < _LARGEST_MARGIN:
+                margin = _LARGEST_MARGIN if margin > 0 else -_LARGEST_MARGIN
+            margins[row, output] = margin

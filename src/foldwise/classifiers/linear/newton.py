@@ -1,0 +1,148 @@
+"""Newton's method for a smooth loss plus sum(ridge * weights^2) / 2.
+
+Steps come from preconditioned conjugate gradients. The preconditioner is the Hessian's diagonal
+until the iterations spent would have paid for factorising each output's Hessian; those factors
+then serve until they have paid for new ones. So narrow tables get exact Newton steps, wide ones
+never form a matrix, and no table costs much over twice what the better choice would.
+"""
+
+import math
+
+import numpy as np
+
+from foldwise.classifiers.linear.design import Design
+from foldwise.classifiers.linear.losses import Expansion, Loss
+from foldwise.runtime.arrays import Floats
+from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.threads import checkpoint
+
+_MOST_FACTOR_CELLS = 2**23
+_MOST_CG_STEPS = 250
+_MOST_HALVINGS = 50
+_SUFFICIENT_DECREASE = 0.01
+_TINY = 1e-300
+
+
+class Newton:
+    """Holds its `weights` and preconditioner between calls, to start the next penalty warm."""
+
+    def __init__(self, design: Design, loss: Loss) -> None:
+        self.weights = np.zeros((len(loss.positives), design.width))
+        self._design, self._loss = design, loss
+        self._margins = np.zeros((len(loss.positives), len(design)))
+        self._here = loss.at(self._margins)
+        self._factors: Floats | None = None
+        self._steps_since_factors = 0
+
+    def minimise(self, ridge: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
+        """Return the steps taken, and whether the last promised under tol / 10 of the objective."""
+        loss = self._loss
+        # With no penalty, separable rows drive the objective to 0 and it has no minimum.
+        floor = _TINY if ridge.any() else 1e-3 * loss.weights.sum()
+        objective = self._here.value + 0.5 * loss.dot(self.weights, ridge * self.weights)
+        for iteration in range(1, max_iter + 1):
+            checkpoint()
+            descent = -self._design.sums(self._here.slopes) - ridge * self.weights
+            step = self._step(descent, ridge, objective + floor)
+            promised = loss.dot(descent, step)
+            before, objective = objective, self._advance(step, ridge, objective, promised)
+            if ((promised <= 0.1 * tol * (before + floor)) | (objective >= before)).all():
+                return iteration, True
+        return max_iter, False
+
+    def _advance(self, step: Floats, ridge: Floats, objective: Floats, promised: Floats) -> Floats:
+        """Halve each problem's step until it brings enough; return the new objective."""
+        changes, lengths = self._design.margins(step), np.ones_like(objective)
+        for _ in range(_MOST_HALVINGS):
+            checkpoint()
+            weights, margins = self.weights + lengths * step, self._margins + lengths * changes
+            there = self._loss.at(margins)
+            reached = there.value + 0.5 * self._loss.dot(weights, ridge * weights)
+            enough = reached <= objective * (1 + 1e-13) - _SUFFICIENT_DECREASE * lengths * promised
+            if enough.all():
+                self.weights, self._margins, self._here = weights, margins, there
+                return reached
+            lengths[~enough] /= 2
+        return objective
+
+    def _step(self, descent: Floats, ridge: Floats, objective: Floats) -> Floats:
+        """Solve Hessian @ step = descent, more closely as the minimum nears."""
+        design, loss, here = self._design, self._loss, self._here
+        price, diagonal = self._price_of_factors(here), None
+        if self._steps_since_factors + 2 >= price:
+            self._factors, self._steps_since_factors = _factorised(design, here, ridge), 0
+            if not loss.coupled:
+                return self._preconditioned(descent, None)
+        elif self._factors is None:
+            diagonal = _padded(design.square_sums(here.curvatures) + ridge)
+
+        step, residual = np.zeros_like(descent), descent.copy()
+        direction = self._preconditioned(residual, diagonal)
+        size = loss.dot(residual, direction)
+        small_enough = size * np.minimum(0.02, np.sqrt(np.abs(size) / objective))
+        for _ in range(int(min(_MOST_CG_STEPS, max(price, 25)))):
+            checkpoint()
+            self._steps_since_factors += 1
+            bent = design.sums(loss.slope_changes(here, design.margins(direction)))
+            bent += ridge * direction
+            length = size / np.maximum(loss.dot(direction, bent), 1e-12 * np.abs(size) + _TINY)
+            step += length * direction
+            residual -= length * bent
+            smoothed = self._preconditioned(residual, diagonal)
+            previous, size = size, loss.dot(residual, smoothed)
+            if (size <= small_enough).all():
+                break
+            direction = smoothed + size / (previous + _TINY) * direction
+        return step
+
+    def _preconditioned(self, residual: Floats, diagonal: Floats | None) -> Floats:
+        if diagonal is None:
+            result = residual.copy()
+            _solve_in_place(self._factors, result)
+        else:
+            result = residual / diagonal
+        if self._loss.coupled:  # A shift of all classes alike changes no probability.
+            result -= result.sum(axis=0) / len(result)
+        return result
+
+    def _price_of_factors(self, here: Expansion) -> float:
+        """What factorising costs in conjugate-gradient steps, from rough nanoseconds for each."""
+        design, (n_outputs, width) = self._design, self.weights.shape
+        if n_outputs * width**2 > _MOST_FACTOR_CELLS:
+            return math.inf
+        n_dense, n_sparse = design.dense.shape[1], len(design.values) / len(design)
+        row = 10 + n_dense * (1 + n_dense / 40) + n_sparse * (n_sparse + n_dense) / 2
+        factors = np.count_nonzero(here.curvatures) * row
+        factors += n_outputs * (15_000 + width**2 * (5 + width / 100))
+        step = 40_000 + design.dense.size * (0.4 + n_outputs / 10)
+        step += n_outputs * (2 * len(design.values) + 2 * len(design) + width**2 / 2)
+        return round(factors / step)
+
+
+def _factorised(design: Design, here: Expansion, ridge: Floats) -> Floats:
+    hessians = design.grams(here.curvatures)
+    diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
+    diagonals[:] = _padded(diagonals + ridge)
+    return np.linalg.cholesky(hessians)
+
+
+def _padded(diagonals: Floats) -> Floats:
+    """Keep a Hessian positive definite despite rounding, and features that are always 0."""
+    return np.where(diagonals > 1e-280, diagonals * (1 + 1e-11), 1.0)
+
+
+@vector_kernel
+def _solve_in_place(factors: Floats, vectors: Floats) -> None:
+    """Replace each vector v by the x with L L' x = v, for its lower triangular factor L."""
+    width = vectors.shape[1]
+    for output in range(len(vectors)):
+        for row in range(width):
+            total = vectors[output, row]
+            for col in range(row):
+                total -= factors[output, row, col] * vectors[output, col]
+            vectors[output, row] = total / factors[output, row, row]
+        for row in range(width - 1, -1, -1):
+            solved = vectors[output, row] / factors[output, row, row]
+            vectors[output, row] = solved
+            for col in range(row):
+                vectors[output, col] -= factors[output, row, col] * solved

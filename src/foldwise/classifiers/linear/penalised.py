@@ -1,0 +1,86 @@
+"""What LinearSVC and LogisticRegression share: a path of solutions along C."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sklearn.exceptions import ConvergenceWarning
+
+from foldwise.classifiers.base import Setting
+from foldwise.classifiers.linear.design import Design, training_design
+from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
+from foldwise.classifiers.linear.lasso import minimise_lasso
+from foldwise.classifiers.linear.losses import Loss
+from foldwise.classifiers.linear.newton import Newton
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Floats
+from foldwise.runtime.stored import stored
+
+
+@stored
+class SolverRecord:
+    n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    weights: Floats
+    n_iter: int
+    converged: bool
+
+
+class PenalisedClassifier(LinearClassifier):
+    """Minimises a loss plus a penalty on the weights."""
+
+    tol: float
+    max_iter: int
+    scale: bool
+
+    @property
+    def _strength(self) -> float:
+        """The factor of the penalty, beside a loss that is summed over the rows: 1 / C."""
+        raise NotImplementedError
+
+    def _path(self, design: Design, labels: Labels, strengths: list[float]) -> list[Solution]:
+        """Solve for each strength in turn, starting from the solution before."""
+        raise NotImplementedError
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Linear, SolverRecord]:
+        encoding, design = training_design(table, labels.weights, self.scale)
+        [solution] = self._path(design, labels, [self._strength])
+        if not solution.converged:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
+                f"{'Lower C' if self.scale else 'Pass scale=True, lower C'} or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return Linear(encoding, solution.weights), SolverRecord(int(solution.n_iter))
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        encoding, design = training_design(train, labels.weights, self.scale)
+        asked = [self._with(setting)._strength for setting in settings]
+        strengths = sorted(set(asked), reverse=True)
+        solutions = dict(zip(strengths, self._path(design, labels, strengths), strict=True))
+        held_out = Design.of(test, encoding)
+        for strength in asked:
+            yield class_scores(held_out, solutions[strength].weights)
+
+    def _smooth_path(
+        self, design: Design, loss: Loss, penalties: Sequence[Floats], l1_ratio: float
+    ) -> list[Solution]:
+        """Each of `penalties` gives a strength for every column of the design."""
+        limits = self.tol, self.max_iter
+        if l1_ratio:
+            return [
+                Solution(*minimise_lasso(design, loss, l1_ratio * p, (1 - l1_ratio) * p, *limits))
+                for p in penalties
+            ]
+        newton, solutions = Newton(design, loss), []
+        for penalty in penalties:
+            n_iter, converged = newton.minimise(penalty, *limits)
+            solutions.append(Solution(newton.weights.copy(), n_iter, converged))
+        return solutions

@@ -1,0 +1,158 @@
+"""The linear support vector machine."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from foldwise.classifiers.linear.design import Design
+from foldwise.classifiers.linear.form import positive_classes
+from foldwise.classifiers.linear.hinge import DualDescent
+from foldwise.classifiers.linear.losses import SquaredHinge
+from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
+from foldwise.data.labels import Labels
+from foldwise.runtime import rules
+from foldwise.runtime.threads import blocks, thread_map
+
+_MARGINS_PER_GROUP = 2**14
+
+
+class LinearSVC(PenalisedClassifier):
+    """Linear support vector machine, in time linear in the rows.
+
+    Minimises ``|w|^2 / 2 + C * sum(loss)`` for each class against the rest. As in LIBLINEAR,
+    the intercept is the weight of a constant feature, so it is penalised too.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" penalises ``sum(|w|)``, which sets weights to 0. It needs the squared hinge.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+        The squared hinge is solved by Newton's method, the hinge by dual coordinate descent.
+    tol : float, default=1e-4
+        Stopping tolerance.
+    C : float, default=1.0
+        Cost of a margin violation.
+    fit_intercept : bool, default=True
+        Whether to learn an intercept.
+    intercept_scaling : float, default=1
+        Value of the constant feature. A larger one penalises the intercept less.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows.
+    random_state : int or RandomState, default=None
+        Seeds the order of rows for the hinge loss.
+    max_iter : int, default=1000
+        Most Newton steps, or most passes' worth of rows for the hinge loss.
+    scale : bool, default=False
+        Standardise numeric columns first.
+    n_jobs : int, default=None
+        Threads, which share the classes. None uses every core.
+    dual, multi_class, verbose
+        Accepted as in scikit-learn, with no effect. `multi_class` must be "ovr".
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        Weights in the columns' own units, even with `scale`.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    coef_names_ : ndarray of str
+        The feature behind each column of `coef_`; a category has one for each level.
+    n_iter_ : int
+        Most iterations taken by any class.
+    """
+
+    _output = "margin"
+    _swept = frozenset({"C"})
+    _rules: ClassVar = {
+        "penalty": rules.one_of("l2", "l1"),
+        "loss": rules.one_of("squared_hinge", "hinge"),
+        "dual": rules.one_of("auto") | rules.FLAG,
+        "tol": rules.POSITIVE,
+        "C": rules.number(1e-100, 1e100),
+        "multi_class": rules.one_of("ovr"),
+        "fit_intercept": rules.FLAG,
+        "intercept_scaling": rules.number(0, 1e100),
+        "max_iter": rules.whole(1),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        scale: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.scale = scale
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.penalty == "l1" and self.loss == "hinge":
+            raise ValueError("LinearSVC's penalty='l1' needs loss='squared_hinge', not 'hinge'.")
+
+    @property
+    def _strength(self) -> float:
+        return 1 / float(self.C)
+
+    def _path(self, design: Design, labels: Labels, strengths: list[float]) -> list[Solution]:
+        design = replace(design, constant=float(self.intercept_scaling * self.fit_intercept))
+        positives = positive_classes(labels)
+        if self.loss == "hinge":
+            seed = self._seed()
+            paths = thread_map(
+                lambda positive: self._hinge_path(design, labels, positive, strengths, seed),
+                positives,
+                self._threads,
+            )
+        else:
+            penalties = [np.full(design.width, strength) for strength in strengths]
+            # On a small table, classes solved in step share the cost of each call.
+            groups = blocks(len(positives), max(1, _MARGINS_PER_GROUP // len(design)))
+            paths = thread_map(
+                lambda loss: self._smooth_path(design, loss, penalties, self.penalty == "l1"),
+                [SquaredHinge(labels.codes, labels.weights, positives[g]) for g in groups],
+                self._threads,
+            )
+        return [_joined(parts, design.constant) for parts in zip(*paths, strict=True)]
+
+    def _hinge_path(
+        self, design: Design, labels: Labels, positive: int, strengths: list[float], seed: int
+    ) -> list[Solution]:
+        descent = DualDescent(design, np.where(labels.codes == positive, 1.0, -1.0), seed)
+        solutions = []
+        for strength in strengths:
+            limits = labels.weights / strength
+            n_iter, converged = descent.minimise(limits, float(self.tol), int(self.max_iter))
+            solutions.append(Solution(descent.weights[None], n_iter, converged))
+        return solutions
+
+
+def _joined(parts: tuple[Solution, ...], constant: float) -> Solution:
+    weights = np.concatenate([part.weights for part in parts])
+    weights[:, 0] *= constant
+    return Solution(
+        weights, max(part.n_iter for part in parts), all(part.converged for part in parts)
+    )

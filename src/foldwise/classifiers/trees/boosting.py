@@ -1,0 +1,305 @@
+"""Gradient boosting on histograms."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from foldwise.classifiers.base import Classifier, MarginMixin, ProbabilityMixin, Setting, as_decision
+from foldwise.classifiers.trees.boosting_kernels import Plan, Rows
+from foldwise.classifiers.trees.boosting_layout import laid_out
+from foldwise.classifiers.trees.boosting_rounds import Booster, trees_per_round
+from foldwise.classifiers.trees.boosting_stopping import EarlyStopping
+from foldwise.classifiers.trees.form import Trees
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, softmax
+from foldwise.runtime.stored import require, stored
+from foldwise.runtime.threads import Workers
+
+_FIXED_POINT = 2.0**62
+_LONGEST_STEP = 1.0  # In logits. A rare class's Newton step would be about 1 / its share.
+_LEAST_HESSIAN = 1e-3
+_LEVEL_SMOOTHING = 10.0
+_LEVEL_TOLL = 0.3
+_FEWEST_LEVEL_ROWS = 5
+_SHARE = rules.number(0, 1, "(]")
+
+
+@stored
+class BoostingRecord:
+    """Each column's share of the gain, and the held-out loss after each round, if measured."""
+
+    importances: Floats
+    validation_losses: Floats
+
+
+class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
+    """Small trees added one after another, each a Newton step on the log loss.
+
+    Trees grow leaf by leaf from histograms, and split on categories and missing values as they
+    are. No leaf moves a logit by more than 1, which keeps rare classes stable.
+
+    Parameters
+    ----------
+    loss : {"log_loss"}, default="log_loss"
+        The loss to minimise.
+    learning_rate : float, default=0.1
+        Shrinks each tree.
+    n_estimators : int, default=100
+        Rounds. Each grows one tree for two classes, and otherwise one for each class.
+    subsample : float, default=1.0
+        Each row's chance of being used for a tree.
+    min_samples_split : int, default=2
+        Fewest rows in a node that is split.
+    min_samples_leaf : int or "auto", default="auto"
+        Fewest rows in a leaf. "auto" is 20, or a twentieth of the rows if that is less. A row
+        counts as its rounded weight, and at least once.
+    max_depth : int, default=None
+        Most tests on the way to a leaf.
+    max_leaf_nodes : int or None, default=31
+        Most leaves in a tree.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        Number or share of the columns drawn at each node.
+    max_thresholds : int, default=None
+        About how many thresholds to draw for each column at each node, instead of trying all.
+        A few give smoother models, which need more rounds and often predict better.
+    l2_regularization : float, default=0.0
+        Penalty on the squares of leaf values.
+    max_bins : int, default=255
+        Most bins for a numeric column, from 2 to 255.
+    early_stopping : bool, default=False
+        Hold out some rows, and stop once their loss no longer falls.
+    validation_fraction : float, default=0.1
+        Share of each class to hold out.
+    n_iter_no_change : int, default=None
+        Rounds to wait for a fall; 10 if None. Setting it turns early stopping on.
+    tol : float, default=1e-4
+        Least fall that counts.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows.
+    cache_size : float, default=1000
+        Most megabytes of histograms to keep. It changes only the speed.
+    random_state : int or RandomState, default=None
+        Seeds the sampling and the hold-out.
+    n_jobs : int, default=None
+        Threads; None uses every core. It changes only the speed.
+    verbose : int, default=0
+        Accepted for scikit-learn's sake, and ignored.
+
+    Attributes
+    ----------
+    n_estimators_ : int
+        Rounds grown.
+    n_trees_per_iteration_ : int
+        Trees in each round.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the total gain.
+    validation_score_ : ndarray
+        With early stopping, minus the held-out log loss at the start and after each round.
+
+    Examples
+    --------
+    >>> model = GradientBoostingClassifier().fit([[0], [1], [10], [11]], list("aabb"))
+    >>> model.predict([[2], [9]]).tolist()
+    ['a', 'b']
+    """
+
+    _output = "logit"
+    _swept = frozenset({"n_estimators"})
+    _rules: ClassVar = {
+        "loss": rules.one_of("log_loss"),
+        "learning_rate": rules.POSITIVE,
+        "n_estimators": rules.whole(1),
+        "subsample": _SHARE,
+        "min_samples_split": rules.whole(2),
+        "min_samples_leaf": rules.whole(1) | rules.one_of("auto"),
+        "max_depth": rules.NONE | rules.whole(1),
+        "max_leaf_nodes": rules.NONE | rules.whole(2),
+        "max_features": rules.NONE | rules.whole(1) | _SHARE | rules.one_of("sqrt", "log2"),
+        "max_thresholds": rules.NONE | rules.whole(1),
+        "l2_regularization": rules.NON_NEGATIVE,
+        "max_bins": rules.whole(2, 255),
+        "early_stopping": rules.FLAG,
+        "validation_fraction": rules.number(0, 1),
+        "n_iter_no_change": rules.NONE | rules.whole(1),
+        "tol": rules.NON_NEGATIVE,
+        "cache_size": rules.POSITIVE,
+    }
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        min_samples_split: int = 2,
+        min_samples_leaf: int | str = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = 31,
+        max_features: float | str | None = None,
+        max_thresholds: int | None = None,
+        l2_regularization: float = 0.0,
+        max_bins: int = 255,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        class_weight: Any = None,
+        cache_size: float = 1000,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.n_estimators = n_estimators
+        self.subsample = subsample
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_features = max_features
+        self.max_thresholds = max_thresholds
+        self.l2_regularization = l2_regularization
+        self.max_bins = max_bins
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.class_weight = class_weight
+        self.cache_size = cache_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
+        """Yield `decision_function` after each round."""
+        return map(as_decision, self._staged_scores(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
+        """Yield `predict_proba` after each round."""
+        return map(softmax, self._staged_scores(X))
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield `predict` after each round."""
+        return (self.classes_[scores.argmax(axis=1)] for scores in self._staged_scores(X))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return (rows, rounds, trees in a round): the leaf that each row reaches."""
+        leaves = self._fitted.form.leaves(self._rows(X), self._threads)
+        return leaves.reshape(len(leaves), self.n_estimators_, self.n_trees_per_iteration_)
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        return trees_per_round(len(self._fitted.present))
+
+    @property
+    def n_estimators_(self) -> int:
+        return len(self._fitted.form) // self.n_trees_per_iteration_
+
+    @property
+    def feature_importances_(self) -> Floats:
+        return self._fitted.record.importances
+
+    @property
+    def validation_score_(self) -> Floats:
+        return -self._fitted.record.validation_losses
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Trees, BoostingRecord]:
+        seed, stopping, weights = self._seed(), None, labels.weights
+        if self.early_stopping or self.n_iter_no_change is not None:
+            patience = self.n_iter_no_change or 10
+            stopping = EarlyStopping(labels, self.validation_fraction, patience, self.tol, seed)
+            weights = stopping.training_weights
+        rows, plan = self._rows_and_plan(replace(labels, weights=weights), len(table.schema), seed)
+        base = np.log(rows.shares[:, 0])
+        depth_limit = 2 ** min(plan.max_depth, 62)
+        room = min(max(int(rows.counts.sum()) // plan.min_leaf, 2), len(table), depth_limit)
+        n_leaves = min(self.max_leaf_nodes or room, room)
+        with Workers(self._threads) as workers:
+            booster = Booster(
+                laid_out(table, labels.weights, int(self.max_bins), self._threads),
+                table.schema,
+                plan._replace(depth_first=bool(n_leaves == room)),
+                rows,
+                n_leaves=int(n_leaves),
+                max_thresholds=self.max_thresholds,
+                cache_bytes=self.cache_size * 1e6,
+                workers=workers,
+            )
+            trees, gains = booster.grow(self.n_estimators, stopping and stopping.watching(rows.shares))
+        losses = np.array(stopping.losses if stopping else [], dtype=np.float64)
+        record = BoostingRecord(gains / (gains.sum() or 1.0), losses)
+        return replace(trees, base=base - base.mean()), record
+
+    def _rows_and_plan(self, labels: Labels, n_columns: int, seed: int) -> tuple[Rows, Plan]:
+        weights, n_rows = labels.weights, len(labels)
+        counts = np.clip(np.rint(weights), weights > 0, 2**31 // n_rows + 1).astype(np.int64)
+        min_leaf = self.min_samples_leaf
+        min_leaf = np.clip(counts.sum() // 20, 1, 20) if isinstance(min_leaf, str) else min_leaf
+        min_leaf = int(min(min_leaf, counts.sum()))
+        min_split = int(min(max(self.min_samples_split, 2 * min_leaf), counts.sum() + 1))
+        counts = np.minimum(counts, max(min_split, 64))  # More would change little, and cost bits.
+
+        priors = np.maximum(labels.class_totals / weights.sum(), 1e-100)
+        shares = np.repeat(priors[:, None], n_rows, axis=1)
+        units = weights / weights.sum() * _FIXED_POINT
+        rows = Rows(labels.codes, weights, units, counts, shares, np.empty(n_rows))
+        unit = min(1.0, weights.max()) / weights.sum() * _FIXED_POINT  # That of an ordinary row.
+        return rows, Plan(
+            learning_rate=float(self.learning_rate),
+            max_value=float(min(_LONGEST_STEP / self.learning_rate, 1e4)),
+            l2=float(min(self.l2_regularization / weights.sum(), 1e12) * _FIXED_POINT),
+            min_hessian=float(_LEAST_HESSIAN * unit),
+            level_smoothing=float(_LEVEL_SMOOTHING * unit),
+            level_toll=float(_LEVEL_TOLL * unit),
+            subsample=float(self.subsample),
+            count_bits=int(counts.sum()).bit_length(),
+            min_leaf=min_leaf,
+            min_split=min_split,
+            min_level=min(min_leaf, _FEWEST_LEVEL_ROWS),
+            max_depth=int(min(self.max_depth or n_rows, n_rows)),
+            n_tried_columns=_column_count(self.max_features, n_columns),
+            depth_first=False,
+            seed=seed,
+        )
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        rounds = [setting.get("n_estimators", self.n_estimators) for setting in settings]
+        trees, _ = self._with({"n_estimators": max(rounds)})._learn(train, labels)
+        sizes = np.array(rounds) * trees_per_round(labels.n_classes)
+        for run in np.split(sizes, np.flatnonzero(np.diff(sizes) < 0) + 1):
+            for votes in trees.staged_votes(test, run, self._threads):
+                yield trees.base + votes
+
+    def _staged_scores(self, X: Any) -> Iterator[Floats]:
+        trees, step = self._fitted.form, self.n_trees_per_iteration_
+        stages = trees.staged_votes(self._rows(X), range(step, len(trees) + 1, step), self._threads)
+        return (self._widened(trees.base + votes) for votes in stages)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        record = self._fitted.record
+        require(
+            isinstance(record, BoostingRecord)
+            and record.importances.shape == (self.n_features_in_,)
+            and len(self._fitted.form) % self.n_trees_per_iteration_ == 0,
+            "the boosting record does not match the trees",
+        )
+
+
+def _column_count(max_features: Any, n_columns: int) -> int:
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_columns)))
+    if isinstance(max_features, int | np.integer):
+        return int(min(max_features, n_columns))
+    return max(1, int(max_features * n_columns))

@@ -1,0 +1,315 @@
+"""The random forest."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from foldwise.classifiers.base import Fitted, Setting
+from foldwise.classifiers.trees import structure
+from foldwise.classifiers.trees.bagging import Bagging
+from foldwise.classifiers.trees.form import Trees, joined
+from foldwise.classifiers.trees.growing import Grower
+from foldwise.classifiers.trees.learner import TreeLearner
+from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import Labels, as_labels
+from foldwise.data.ranks import ranked
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import counted
+from foldwise.runtime.stored import require, stored
+from foldwise.runtime.threads import Workers
+
+_MOST_DRAWS = 2**31 - 1
+
+
+@stored
+class ForestRecord:
+    """`had_missing` is per column. `oob_shares` is (rows, classes), if it was asked for."""
+
+    criterion: str
+    had_missing: Bools
+    oob_shares: Floats | None = None
+    oob_score: float | None = None
+
+
+class RandomForestClassifier(TreeLearner):
+    """The mean of many decision trees, each grown on a draw of the rows and of the columns.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        Number of trees.
+    criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
+        As for `DecisionTreeClassifier`.
+    max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
+        Columns drawn at each node. More are drawn while all so far are constant there.
+    max_leaf_nodes, min_impurity_decrease, ccp_alpha
+        As for `DecisionTreeClassifier`.
+    bootstrap : bool, default=True
+        Draw each tree's rows with replacement, with chances in proportion to their weights.
+    oob_score : bool or callable, default=False
+        Score each row by the trees that did not draw it: by accuracy, or by `f(y, predicted)`.
+    n_jobs : int, default=None
+        Threads; None uses every core. Results do not depend on it.
+    random_state : int or RandomState, default=None
+        Seeds all draws.
+    verbose : int, default=0
+        Has no effect.
+    warm_start : bool, default=False
+        Keep the trees of the last fit, and add new ones up to `n_estimators`.
+    class_weight : dict, "balanced" or "balanced_subsample", default=None
+        A factor for the weights of each class's rows. The two names mean the same.
+    max_samples : int or float, default=None
+        Rows to draw for a tree: a count, a share of the total weight, or as many as there are.
+    max_bins : int, default=None
+        Try only thresholds between this many bins of a column, 2 to 255. None tries them all.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    estimators_ : list of DecisionTreeClassifier
+        The trees. Each takes the same rows, and gives the same labels, as the forest.
+    feature_importances_ : ndarray
+        The mean of the trees' importances.
+    oob_score_ : float
+        The score over rows that some tree did not draw. Needs `oob_score`.
+    oob_decision_function_ : ndarray
+        Out-of-bag probabilities; NaN for a row that every tree drew. Needs `oob_score`.
+    """
+
+    _rules: ClassVar[Mapping[str, rules.Rule]] = {
+        **TreeLearner._rules,
+        "n_estimators": rules.whole(1, 1_000_000),
+        "bootstrap": rules.FLAG,
+        "oob_score": rules.FLAG | rules.CALLABLE,
+        "warm_start": rules.FLAG,
+        "class_weight": rules.CLASS_WEIGHT | rules.one_of("balanced_subsample"),
+        "max_samples": rules.NONE | rules.POSITIVE,
+        "max_bins": rules.NONE | rules.whole(2, 255),
+    }
+    _swept = frozenset({"n_estimators", "max_depth"})
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        max_bins: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.max_samples = max_samples
+        self.max_bins = max_bins
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows `X` and labels `y`. A row of weight 3 is drawn three times as often."""
+        if not self.oob_score:
+            return super().fit(X, y, sample_weight)
+        table = as_table(X)
+        labels = as_labels(y, len(table), sample_weight)
+        super().fit(table, labels)
+        self._score_out_of_bag(table, labels)
+        return self
+
+    def apply(self, X: Any) -> Ints:
+        """Return (rows, trees): the number of the leaf that each row reaches in each tree."""
+        return self._fitted.form.leaves(self._rows(X), self._threads)
+
+    @property
+    def estimators_(self) -> list[DecisionTreeClassifier]:
+        return [self._member(number) for number in range(len(self._fitted.form))]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        fitted = self._fitted
+        totals = np.zeros(len(fitted.schema))
+        for number in range(len(fitted.form)):
+            tree = structure.extracted(fitted.form, number, fitted.schema)
+            totals += structure.importances(tree, fitted.record.criterion, len(totals))
+        return structure.as_shares(totals)
+
+    @property
+    def oob_decision_function_(self) -> Floats:
+        return self._out_of_bag_record.oob_shares
+
+    @property
+    def oob_score_(self) -> float:
+        score = self._out_of_bag_record.oob_score
+        return np.nan if score is None else score
+
+    @property
+    def _out_of_bag_record(self) -> Any:
+        if self._fitted.record.oob_shares is None:
+            raise AttributeError("Out-of-bag results need a fit with oob_score=True.")
+        return self._fitted.record
+
+    def _member(self, number: int) -> DecisionTreeClassifier:
+        fitted = self._fitted
+        tree = structure.extracted(fitted.form, number, fitted.schema)
+        n_rows = np.rint(np.minimum(tree.weight, _MOST_DRAWS)).astype(np.int32)
+        depths = structure.binary_depths(tree)
+        record = TreeRecord(fitted.record.criterion, depths, n_rows, fitted.record.had_missing)
+        member = DecisionTreeClassifier(**{name: getattr(self, name) for name in TreeLearner._rules})
+        member.fitted_ = Fitted(fitted.schema, fitted.classes, fitted.present, tree, record)
+        return member
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Trees, ForestRecord]:
+        parts = self._kept_trees(table, labels)
+        bagging, cut = self._bagging(table, labels), self._cut(table)
+        limits = self._limits(table, cut)._replace(shuffle=True)
+
+        def grow(batch: range) -> Trees:
+            if cut.needs_pruning:
+                return bagging.grow_pruned(limits, batch, cut, self.criterion, table.schema)
+            return bagging.grow(limits, batch).trees
+
+        grown = {}
+        with Workers(self._threads) as workers:
+            batches = bagging.batches(sum(map(len, parts)), self.n_estimators)
+            for position, trees in workers.completed(grow, batches):
+                self._require_room_for_more_like(trees)
+                grown[position] = trees
+        parts += [grown[position] for position in sorted(grown)]
+        forest = joined(parts, table.schema, np.zeros(labels.n_classes), self.n_estimators)
+        shares = bagging.out_of_bag(forest, table, self._threads) if self.oob_score else None
+        return forest, ForestRecord(self.criterion, ranked(table).has_missing, shares)
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        forests = [self._with({**setting, "oob_score": False}) for setting in settings]
+        cuts, sizes = [f._cut(train) for f in forests], [f.n_estimators for f in forests]
+        if cuts[0].needs_pruning:  # Then a shallower tree is no truncation of a deeper one.
+            grown: dict[int, Trees] = {}
+            for forest, cut, size in zip(forests, cuts, sizes, strict=True):
+                if cut.max_depth not in grown:
+                    largest = forest._with({"n_estimators": max(sizes)})
+                    grown = {cut.max_depth: largest._learn(train, labels)[0]}
+                yield next(grown[cut.max_depth].staged_votes(test, [size], self._threads)) / size
+            return
+        depths = np.unique([cut.max_depth for cut in cuts])
+        limits = self._limits(train, *cuts)._replace(shuffle=True, inner_votes=len(depths) > 1)
+        totals, scores = np.zeros((len(depths), len(test), labels.n_classes)), {}
+        for batch, part in self._bagging(train, labels).in_turn(limits, max(sizes), self._threads):
+            done = 0
+            for size in sorted({batch.stop, *(size for size in sizes if size - 1 in batch)}):
+                trees = range(done, size - batch.start)
+                part.trees.add_votes_at_depths(test, trees, part.vote, depths, totals)
+                done = trees.stop
+                if size in sizes:
+                    scores[size] = totals / size
+        for cut, size in zip(cuts, sizes, strict=True):
+            yield scores[size][depths.searchsorted(cut.max_depth)]
+
+    def _bagging(self, table: Table, labels: Labels) -> Bagging:
+        wanted, n_draws = self.max_samples, len(table)
+        if wanted is not None:
+            draws = wanted if isinstance(wanted, Integral) else wanted * labels.weights.sum()
+            if draws > _MOST_DRAWS:
+                raise ValueError(
+                    f"max_samples={wanted!r} asks for {draws:.3g} rows a tree. Give a count of at "
+                    f"most {_MOST_DRAWS:,}."
+                )
+            n_draws = max(1, int(draws))
+        grower = Grower(table, labels, self.max_bins, self._threads)
+        return Bagging(grower, labels.weights, n_draws if self.bootstrap else None, self._seed())
+
+    def _kept_trees(self, table: Table, labels: Labels) -> list[Trees]:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return []
+        earlier = self._fitted
+        columns = [[vars(c) for c in schema.columns] for schema in (table.schema, earlier.schema)]
+        if columns[0] != columns[1] or list(labels.classes) != list(earlier.classes[earlier.present]):
+            raise ValueError(
+                "warm_start needs the columns, categories and classes of the last fit. Set "
+                "warm_start=False to begin again."
+            )
+        if self.n_estimators < len(earlier.form):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is fewer than the {len(earlier.form)} trees "
+                "that warm_start keeps. Raise it, or set warm_start=False."
+            )
+        return [earlier.form]
+
+    def _require_room_for_more_like(self, trees: Trees) -> None:
+        size = sum(field.nbytes for field in vars(trees).values() if isinstance(field, np.ndarray))
+        require_memory(
+            2 * size / len(trees) * self.n_estimators,  # Joining the batches copies them.
+            f"A forest of {counted(self.n_estimators, 'tree')} on these rows",
+            "Lower n_estimators or max_samples, or raise min_samples_leaf.",
+        )
+
+    def _score_out_of_bag(self, table: Table, labels: Labels) -> None:
+        """Complete the record. Rows of no weight were in no tree's bag."""
+        fitted, trained = self._fitted, labels.reweighted(self.class_weight).weights > 0
+        shares = np.empty((len(table), labels.n_classes))
+        shares[trained] = self._widened(fitted.record.oob_shares)
+        shares[~trained] = self._scores(table.take(np.flatnonzero(~trained)))
+        scored = ~np.isnan(shares).any(axis=1)
+        if not scored.all():
+            warnings.warn(
+                f"Every tree drew {counted(np.count_nonzero(~scored), 'row')}, which the out-of-bag "
+                "score leaves out. Raise n_estimators.",
+                stacklevel=3,
+            )
+        truth, guess = labels.codes[scored], shares[scored].argmax(axis=1)
+        score = None
+        if callable(self.oob_score) and scored.any():
+            score = float(self.oob_score(labels.classes[truth], labels.classes[guess]))
+        elif scored.any():
+            score = float(np.mean(truth == guess))
+        self.fitted_ = replace(fitted, record=replace(fitted.record, oob_shares=shares, oob_score=score))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            option = "oob_score" if self.oob_score else "max_samples"
+            raise ValueError(f"{option} needs draws of the rows. Set bootstrap=True, or drop it.")
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        record = self._fitted.record
+        require(
+            isinstance(record, ForestRecord)
+            and record.had_missing.shape == (len(self._fitted.schema),),
+            "the forest's record does not match its columns",
+        )

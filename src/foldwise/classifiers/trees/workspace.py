@@ -1,0 +1,188 @@
+"""The arrays that the tree-growing kernel reads, works in and writes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.data.bins import MISSING_BIN, binned
+from foldwise.data.labels import Labels
+from foldwise.data.ranks import ranked
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
+from foldwise.runtime.memory import require_memory
+
+LANES = 8
+"""Columns whose histograms fill in one pass. One more lane serves columns that are sorted."""
+
+TREES, NODES, VOTES, SETS, WAITING = range(5)
+
+_MOST_CELLS = 2**16
+_STACK_ROWS = 36  # Each waiting node has at most half the rows of the one below.
+
+
+class Columns(NamedTuple):
+    """Training rows. `codes` are ranks or bins, column after column; missing is `counts[j]`.
+
+    Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
+    """
+
+    codes: np.ndarray
+    counts: Ints
+    starts: Ints
+    lows: Floats
+    highs: Floats
+    categorical: Bools
+    labels: np.ndarray
+    by_class: np.ndarray
+
+
+class Limits(NamedTuple):
+    """`min_weight` and `min_gain` are shares of a tree's weight; `min_split` and `min_leaf` rows."""
+
+    criterion: int
+    max_depth: int
+    max_features: int
+    min_split: int = 2
+    min_leaf: int = 1
+    min_weight: float = 0.0
+    min_gain: float = 0.0
+    shuffle: bool = False
+    multiway: bool = False
+    inner_votes: bool = False
+
+
+class Work(NamedTuple):
+    """Scratch space. A node numbers its own k classes from 0, which keeps its histograms small."""
+
+    stack: Ints
+    constant: Bools  # Per waiting node, the columns known to have one value there.
+    rows: np.ndarray
+    weights: Ints  # Of the current node's rows, as is `labels`.
+    labels: np.ndarray
+    classes: Ints
+    totals: Floats
+    left: Floats
+    right: Floats
+    order: Ints  # The columns, drawn ones first.
+    group: Ints  # (column, lane) of those being searched.
+    offsets: np.ndarray  # Where each lane's column starts in the codes.
+    cells: Ints  # Per lane, the weight of each (bin, class). Zero between searches, as are:
+    bin_rows: Ints32
+    marks: Bytes
+    mark_words: np.ndarray  # The same memory as `marks`.
+    keys: Ints  # What to sort by in the upper half, and a bin or a row in the lower.
+    spare: Ints
+    chosen: Ints
+    goes_left: Bools
+
+
+class Nodes(NamedTuple):
+    """The arrays of a `Trees` form while they fill, and more about each node."""
+
+    used: Ints
+    starts: Ints
+    column: Ints32
+    link: Ints32
+    threshold: Floats
+    missing_left: Bools
+    weight: Floats
+    set_starts: Ints
+    set_levels: Ints32
+    vote_starts: Ints
+    vote_classes: Ints32
+    vote_amounts: Floats
+    vote: Ints32
+    depth: Ints32
+    n_rows: Ints32
+
+
+def training_columns(table: Table, labels: Labels, max_bins: int | None, n_threads: int) -> Columns:
+    """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
+    ranks, categorical = ranked(table, n_threads), table.schema.categorical
+    codes, counts, lows, highs = ranks.codes, ranks.counts, ranks.values, ranks.values
+    if max_bins is not None:
+        bins = binned(table, labels.weights, max_bins, n_threads)
+        codes, counts, lows, highs = codes.copy(), counts.copy(), lows.copy(), highs.copy()
+        for column in np.flatnonzero((counts > max_bins) & ~categorical):
+            start, count = ranks.starts[column], bins.counts[column]
+            edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
+            lows[start : start + count] = ranks.values[edges[:-1]]
+            highs[start : start + count] = ranks.values[edges[1:] - 1]
+            codes[column] = np.where(bins.codes[column] == MISSING_BIN, count, bins.codes[column])
+            counts[column] = count
+    narrow = labels.codes.astype(np.min_scalar_type(labels.n_classes))  # Sorts by radix.
+    by_class = narrow.argsort(kind="stable").astype(np.uint32)
+    return Columns(
+        codes.ravel(), counts, ranks.starts, lows, highs, categorical,
+        labels.codes.astype(np.uint32), by_class,
+    )  # fmt: skip
+
+
+def new_work(data: Columns, n_classes: int) -> Work:
+    n_rows, n_columns = len(data.labels), len(data.counts)
+    n_levels = int(data.counts.max(where=data.categorical, initial=0)) + 1
+    n_codes = int(data.counts.max()) + 1
+    # An odd size keeps the lanes from competing for the same lines of the cache.
+    n_cells = max(min(n_codes * n_classes, _MOST_CELLS), n_levels * n_classes) | 72
+    require_memory(
+        8 * LANES * n_cells,
+        f"Splitting {n_levels:,} categories among {n_classes:,} classes",
+        "Drop the column with the most categories, or merge classes.",
+    )
+    marks = np.zeros((LANES, 64 * (min(n_codes, n_cells) // 64 + 1)), np.uint8)
+    return Work(
+        stack=np.empty((_STACK_ROWS, 7), np.int64),
+        constant=np.empty((_STACK_ROWS, n_columns), np.bool_),
+        rows=np.empty((2, n_rows + 1), np.uint32),
+        weights=np.empty(n_rows, np.int64),
+        labels=np.empty(n_rows, np.uint32),
+        classes=np.empty(n_classes, np.int64),
+        totals=np.empty(n_classes),
+        left=np.empty(n_classes),
+        right=np.empty(n_classes),
+        order=np.arange(n_columns),
+        group=np.empty((LANES, 2), np.int64),
+        offsets=np.empty(LANES + 1, np.uint64),
+        cells=np.zeros((LANES + 1, n_cells), np.int64),
+        bin_rows=np.zeros((LANES + 1, marks.shape[1]), np.int32),
+        marks=marks,
+        mark_words=marks.view(np.uint64),
+        keys=np.empty(2 * n_rows, np.int64),
+        spare=np.empty(256 + n_rows, np.int64),
+        chosen=np.empty(n_levels, np.int64),
+        goes_left=np.empty(n_levels, np.bool_),
+    )
+
+
+def new_nodes(n_trees: int, n_nodes: int, n_classes: int) -> Nodes:
+    """Room for `n_nodes`. Memory that is never written costs nothing."""
+    out = Nodes(
+        used=np.zeros(5, np.int64),
+        starts=np.empty(n_trees + 1, np.int64),
+        column=np.empty(n_nodes, np.int32),
+        link=np.empty(n_nodes, np.int32),
+        threshold=np.empty(n_nodes),
+        missing_left=np.empty(n_nodes, np.bool_),
+        weight=np.empty(n_nodes),
+        set_starts=np.empty(n_nodes + 1, np.int64),
+        set_levels=np.empty(n_nodes, np.int32),
+        vote_starts=np.empty(n_classes + n_nodes + 1, np.int64),
+        vote_classes=np.empty(2 * (n_classes + n_nodes), np.int32),
+        vote_amounts=np.empty(2 * (n_classes + n_nodes)),
+        vote=np.empty(n_nodes, np.int32),
+        depth=np.empty(n_nodes, np.int32),
+        n_rows=np.empty(n_nodes, np.int32),
+    )
+    out.set_starts[0], out.used[VOTES] = 0, n_classes
+    out.vote_starts[: n_classes + 1] = np.arange(n_classes + 1)
+    out.vote_classes[:n_classes], out.vote_amounts[:n_classes] = np.arange(n_classes), 1.0
+    return out
+
+
+def with_room(out: Nodes, work: Work) -> Nodes:
+    """Lengthen the arrays that could not take one more vote or set."""
+    n_entries = out.vote_starts[out.used[VOTES]] + len(work.totals)
+    n_levels = out.set_starts[out.used[SETS]] + len(work.chosen)
+    needs = {"vote_classes": n_entries, "vote_amounts": n_entries, "set_levels": n_levels}
+    short = [name for name, need in needs.items() if need > len(getattr(out, name))]
+    return out._replace(**{name: np.resize(getattr(out, name), 2 * needs[name]) for name in short})

@@ -1,0 +1,164 @@
+"""ARFF and LIBSVM: formats whose rows may list only the attributes that are not zero."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
+from foldwise.data.files.names import distinct_names
+from foldwise.data.table import Kind
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import shortened
+
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_VALUE = rf"(?:{_QUOTED}|[^,\s][^,]*)"
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_ARFF_KINDS: dict[str, Kind] = dict.fromkeys(("numeric", "real", "integer"), "numeric")
+_LIBSVM_LINE = r"[^\s:,;]+(?:\s+(?:[0-9]+|qid):[^\s:,;]+)*"
+_LIBSVM_TARGET = "label"
+
+
+def format_of(start: str) -> str:
+    lines = [line.strip() for line in start.split("\n", 5000)[:5000]]
+    lines = [line for line in lines if line and not line.startswith(("%", "#"))][:5]
+    if lines and lines[0].lower().startswith(("@relation", "@attribute")):
+        return "arff"
+    rows = [line.partition("#")[0].strip() for line in lines]
+    if any(":" in row for row in rows) and all(re.fullmatch(_LIBSVM_LINE, row) for row in rows):
+        return "libsvm"
+    return "csv"
+
+
+def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
+    lines = _lines(blocks, rf"""^((?:{_QUOTED}|[^%'"])*)%.*$""", job)
+    data_marks = (lines["text"].str.to_lowercase() == "@data").arg_true()
+    if not len(data_marks):
+        raise ValueError(f"{job.name} has no @data line. Check that the ARFF file is complete.")
+    declared, types = _arff_attributes(lines[: data_marks[0]], job)
+    names = distinct_names(job, _unquoted(pl.Series(declared)).to_list())
+    rows = lines[data_marks[0] + 1 :]
+
+    is_sparse = pl.col("text").str.starts_with("{")
+    pairs = pl.col("text").str.strip_chars("{}").str.extract_all(rf"\s*(?:\d+\s+)?{_VALUE}")
+    fields = rows.select(
+        pl.when(is_sparse).then(pairs).otherwise(pl.col("text").str.extract_all(_VALUE))
+    ).to_series()
+    sparse_rows = rows.select(is_sparse).to_series()
+    uneven = ~sparse_rows & (fields.list.len() != len(names))
+    _refuse_lines(rows, uneven, f"one value for each of the {len(names)} attributes", job)
+    _refuse_lines(rows, sparse_rows & ~rows["text"].str.ends_with("}"), "a closing brace", job)
+
+    entries = _entries(fields, sparse_rows.alias("sparse")).select(
+        "row",
+        column=pl.when("sparse")
+        .then(pl.col("field").str.extract(r"^\s*(\d+)\s").cast(pl.Int64, strict=False))
+        .otherwise(pl.int_range(pl.len()).over("row")),
+        value=pl.when("sparse").then(pl.col("field").str.replace(r"^\s*\d+\s", "")).otherwise("field"),
+    )
+    wrong = entries.filter(~(pl.col("column") < len(names)).fill_null(False))["row"]
+    _refuse_lines(rows, _among(rows, wrong), f"positions from 0 to {len(names) - 1}", job)
+    # A nominal attribute that a sparse row leaves out has its first value.
+    firsts = [re.search(_VALUE, kind.strip("{}")) if kind[0] == "{" else None for kind in types]
+    defaults = pl.Series([first[0] if first else "0" for first in firsts])
+    values = _unquoted(pl.concat([defaults, entries["value"]]))
+    frame = _spread(entries, values, names, len(rows), job)
+    refuse_long_cells(job, frame, rows["line"])
+
+    kinds: dict[str, Kind] = {}
+    for name, kind in zip(names, types, strict=True):
+        if not kind.startswith("date"):  # Its pattern is Java's, so let the values speak.
+            kinds[name] = _ARFF_KINDS.get(kind.split()[0].lower(), "categorical")
+    return Cells(frame, rows["line"], kinds=kinds)
+
+
+def libsvm_cells(blocks: Iterator[str], job: Job) -> Cells:
+    rows = _lines(blocks, r"^([^#]*)#.*$", job)
+    form = "a label, then pairs such as 3:0.5"
+    _refuse_lines(rows, ~rows["text"].str.contains(f"^{_LIBSVM_LINE}$"), form, job)
+    entries = _entries(rows["text"].str.extract_all(r"\s[0-9]+:\S+")).select(
+        "row",
+        column=pl.col("field").str.extract(r"(\d+):").cast(pl.Int64, strict=False),
+        value=pl.col("field").str.extract(r":(.*)").cast(pl.Float64, strict=False),
+    )
+    wrong = entries.filter(pl.any_horizontal(pl.all().is_null()))["row"]
+    _refuse_lines(rows, _among(rows, wrong), form, job)
+
+    # A file need not mention the last features of the model that it is scored by.
+    known = (re.fullmatch(r"feature_([0-9]{1,5})", name) for name in job.wanted)
+    indices = [*entries["column"].unique(), *(int(name[1]) for name in known if name)]
+    low, high = min([1, *indices]), max([1, *indices])
+    refuse_width(job, high - low + 1)
+    names = [f"feature_{index}" for index in range(low, high + 1)]
+    values = pl.concat([pl.zeros(len(names), eager=True), entries["value"]])
+    frame = _spread(entries.with_columns(pl.col("column") - low), values, names, len(rows), job)
+    frame.insert_column(0, rows["text"].str.extract(r"^(\S+)").alias(_LIBSVM_TARGET))
+    return Cells(frame, rows["line"], target=_LIBSVM_TARGET)
+
+
+def _lines(blocks: Iterator[str], commented: str, job: Job) -> pl.DataFrame:
+    """The numbered lines that hold more than a comment."""
+    pieces, size = [], 0
+    for block in blocks:
+        size += len(block)
+        require_memory(10 * size, f"Reading {job.name}", "Convert it to CSV or Parquet.")
+        pieces.append(pl.Series("text", block.split("\n")[:-1], dtype=pl.String))
+    lines = pl.concat(pieces).to_frame().with_row_index("line", 1)[job.options.skip_rows or 0 :]
+    return lines.with_columns(trimmed(pl.col("text").str.replace(commented, "$1"))).drop_nulls()
+
+
+def _arff_attributes(lines: pl.DataFrame, job: Job) -> tuple[list[str], list[str]]:
+    names, types = [], []
+    for line, text in lines.iter_rows():
+        found = _ATTRIBUTE.fullmatch(text)
+        if found and found[2].strip() and not found[2].lower().startswith("relational"):
+            names.append(found[1])
+            types.append(found[2].lower() if found[2][0] != "{" else found[2])
+        elif not text.lower().startswith("@relation"):
+            raise ValueError(
+                f"Cannot read {shortened(text)!r} in {job.place(line)}. Declare each attribute on "
+                "one line, as numeric, string, date or a list of values in braces."
+            )
+    if not names:
+        raise ValueError(f"{job.name} has no @attribute lines. Add one for each column.")
+    refuse_width(job, len(names))
+    return names, types
+
+
+def _unquoted(values: pl.Series) -> pl.Series:
+    value = pl.first().str.strip_chars()
+    inner = value.str.slice(1).str.head(-1).str.replace_all(r"""\\([\\'"%])""", "$1")
+    text = pl.when(value.str.contains(f"^(?:{_QUOTED})$")).then(inner)
+    return values.to_frame().select(trimmed(text.when(value != "?").then(value))).to_series()
+
+
+def _entries(fields: pl.Series, *beside: pl.Series) -> pl.DataFrame:
+    frame = pl.DataFrame([fields.alias("field"), *beside]).with_row_index("row")
+    return frame.explode("field").drop_nulls("field")
+
+
+def _spread(
+    entries: pl.DataFrame, values: pl.Series, names: list[str], n_rows: int, job: Job
+) -> pl.DataFrame:
+    """Lay entries out as columns. `values` holds each column's default, then each entry's value."""
+    require_memory(
+        32 * n_rows * len(names),
+        f"Reading {job.name} as {n_rows:,} dense rows of {len(names):,} columns",
+        "Pass it from Python as a sparse matrix.",
+    )
+    sources = np.repeat(np.arange(len(names)), n_rows).reshape(len(names), n_rows)
+    places = entries["column"].to_numpy(), entries["row"].to_numpy()
+    sources[places] = len(names) + np.arange(len(entries))
+    values = values.rechunk()
+    return pl.DataFrame({name: values[rows] for name, rows in zip(names, sources, strict=True)})
+
+
+def _among(rows: pl.DataFrame, chosen: pl.Series) -> pl.Series:
+    return pl.Series(np.isin(np.arange(len(rows)), chosen.to_numpy()))
+
+
+def _refuse_lines(rows: pl.DataFrame, wrong: pl.Series, needed: str, job: Job) -> None:
+    if wrong.any():
+        line, text = rows.filter(wrong).row(0)
+        raise ValueError(f"Cannot read {shortened(text)!r} in {job.place(line)}. Give {needed}.")

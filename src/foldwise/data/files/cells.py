@@ -1,0 +1,129 @@
+"""What every format's reader gives: named cells that know their place in the file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from foldwise.data.files.options import Reading, ReadOptions
+from foldwise.data.table import Kind
+from foldwise.runtime.messages import Finding, shortened
+
+MAX_CELL_LENGTH = 100_000
+MAX_COLUMNS = 10_000
+
+_PADDING = " \t\r\n\x00\x1a\u00a0\u2009\u200b\u202f\u3000\ufeff"
+_PLACES_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Rows of a file, as trimmed text unless the format has types. An empty cell is null."""
+
+    frame: pl.DataFrame
+    lines: pl.Series
+    header: bool = True
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # Those that the format declares.
+    target: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def filter(self, kept: pl.Series) -> "Cells":
+        if kept.all():
+            return self
+        return replace(self, frame=self.frame.filter(kept), lines=self.lines.filter(kept))
+
+
+@dataclass
+class Job:
+    """One reading of one file: what is known beforehand, and what is noticed on the way.
+
+    `wanted` are column names that the caller expects, which give a header away. `like` is how the
+    training file was read, if these are new rows for a model.
+    """
+
+    name: str
+    options: ReadOptions
+    wanted: Sequence[str] = ()
+    like: Reading | None = None
+    unit: str = "line"
+    _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line} of {self.name}"
+
+    def first(self, cells: Cells, column: str, chosen: pl.Series) -> str:
+        """Quote the first chosen cell of a column, and say where it is."""
+        row = chosen.arg_true()[0]
+        value = shortened(str(cells.frame[column][row]))
+        return f"{value!r} in {self.place(cells.lines[row])}"
+
+    def note(self, kind: str, column: str | None, message: str) -> None:
+        self._noted.setdefault(Finding(kind, column, message), ([], 0))
+
+    def note_lines(self, kind: str, column: str | None, message: str, lines: pl.Series) -> None:
+        """Gather `lines` over all batches into one finding, where `message` says <lines>."""
+        if len(lines):
+            key = Finding(kind, column, message)
+            shown, count = self._noted.get(key, ([], 0))
+            shown = [*shown, *lines.head(_PLACES_SHOWN)][:_PLACES_SHOWN]
+            self._noted[key] = shown, count + len(lines)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [
+            replace(finding, message=finding.message.replace("<lines>", self._places(*places)))
+            for finding, places in self._noted.items()
+        ]
+
+    def _places(self, shown: list[int], count: int) -> str:
+        numbers = ", ".join(map(str, shown))
+        if count == 1:
+            return f"1 row ({self.unit} {numbers})"
+        return f"{count:,} rows ({self.unit}s {numbers}{', …' if count > len(shown) else ''})"
+
+
+def trimmed(text: pl.Expr) -> pl.Expr:
+    text = text.str.strip_chars(_PADDING)
+    return pl.when(text != "").then(text).name.keep()
+
+
+def refuse_width(job: Job, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(
+            f"{job.name} has {width:,} columns, and the limit for files is {MAX_COLUMNS:,}. "
+            "Keep fewer columns, or pass an array or sparse matrix from Python."
+        )
+
+
+def refuse_long_cells(job: Job, frame: pl.DataFrame, lines: pl.Series) -> None:
+    text = frame.select(pl.col(pl.String))
+    if text.width:
+        long = text.select(pl.any_horizontal(pl.all().str.len_chars() > MAX_CELL_LENGTH))
+        if long.to_series().any():
+            raise long_cell(job, lines.filter(long.to_series())[0])
+
+
+def long_cell(job: Job, line: int) -> ValueError:
+    return ValueError(
+        f"A cell in {job.place(line)} is longer than the limit of {MAX_CELL_LENGTH:,} characters. "
+        "Shorten it, or look there for a quote that is never closed."
+    )
+
+
+@contextmanager
+def damage_explained(job: Job, kind: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turn a library's complaint about a file's bytes into a message with a remedy."""
+    try:
+        yield
+    except BaseException as error:
+        # Each Rust library has a PanicException of its own, and not all can be imported.
+        if not isinstance(error, errors) and type(error).__name__ != "PanicException":
+            raise
+        reason = shortened(str(error).partition("\n")[0], 120)
+        raise ValueError(
+            f"{job.name} is not a readable {kind} file ({reason}). It may be damaged or cut "
+            "short: copy or export it again."
+        ) from None

@@ -1,0 +1,147 @@
+"""Splitting delimited text into fields."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import polars as pl
+
+from foldwise.data.files.cells import Job, long_cell, refuse_width
+from foldwise.data.files.layout import Grid
+from foldwise.runtime.memory import require_memory
+
+_SAMPLE_LINES = 200
+_QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"[^"]*(?:""[^"]*)*"')
+_EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\n')
+
+
+def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
+    """Split each block of lines: by Polars where it is regular, or else by the `csv` module."""
+    line = 1
+    start = next(blocks)
+    to_skip = job.options.skip_rows or 0
+    while to_skip and start:
+        *skipped, start = start.split("\n", to_skip)
+        line, to_skip = line + len(skipped), to_skip - len(skipped)
+        start = start or next(blocks, "")
+    separator = job.options.separator
+    if hint := _EXCEL_HINT.match(start):
+        separator, start, line = separator or hint[1], start[hint.end() :], line + 1
+    separator = separator or _separator_of(start, job)
+
+    for block in chain([start] if start else [], blocks):
+        grid = _regular(block, line, separator, job)
+        if grid is None:
+            grid, line = _irregular(block, blocks, line, separator, job)
+        else:
+            line += len(grid.lines)
+        yield grid
+
+
+def _separator_of(text: str, job: Job) -> str:
+    """The separator that gives most lines the same number of fields."""
+    sample = "\n".join(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
+    lines = [line for line in _QUOTED_FIELD.sub("q", sample).split("\n") if line.strip()]
+    if not lines or lines[0].strip() in job.wanted and job.like and len(job.like.columns) <= 2:
+        return ";" if job.like and any("," in line for line in lines) else ","
+    if lines[0].lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html", "%PDF")):
+        raise ValueError(
+            f"{job.name} begins with {lines[0].strip()[:20]!r}, which is not the start of a table. "
+            "Export the data as CSV, Parquet, xlsx, ARFF or LIBSVM."
+        )
+
+    def agreement(separator: str) -> float:
+        widths = Counter(len(line.split(None if separator == " " else separator)) for line in lines)
+        width, count = max(widths.items(), key=lambda item: item[::-1])
+        # Titles can outnumber the rows of a short file, but they do not end it.
+        if width == 1 and separator != " " and separator in lines[-1]:
+            count = widths[lines[-1].count(separator) + 1] / 2
+        elif width == 1:
+            return 0.0
+        return count / len(lines)
+
+    best = max("\t;|,", key=agreement)  # A comma is last, as it may be a decimal mark.
+    if agreement(" ") > agreement(best) and (best not in lines[0] or agreement(best) < 0.5):
+        is_titled = agreement(best) > 0.5 and agreement(" ") < 1
+        return best if is_titled else " "
+    return best if agreement(best) else ","
+
+
+def _regular(block: str, line: int, separator: str, job: Job) -> Grid | None:
+    """Read lines that are each one row of the same width, with quotes only around fields."""
+    if separator == " " or job.options.quote != '"' or block.startswith(("\ufeff", "\n")):
+        return None
+    data = block.encode()
+    lines = pl.Series([block[:-1]]).str.split("\n").explode()
+    if '"' in block:
+        mark = f"\\x{ord(separator):02x}"
+        field = f'(?:[^"{mark}]*|"(?:[^"]|"")*")'
+        if not lines.str.contains(f"^{field}(?:{mark}{field})*$").all():
+            return None
+        lines = lines.str.replace_all('"[^"]*"', "")
+    widths = lines.str.count_matches(separator, literal=True) + 1
+    if widths[0] == 1 or (widths != widths[0]).any():
+        return None
+    refuse_width(job, widths[0] - 1)
+    schema = dict.fromkeys(map(str, range(widths[0])), pl.String)
+    # The blank line keeps Polars from taking the first bytes for a compressed file's signature.
+    frame = pl.read_csv(
+        b"\n" + data, has_header=False, separator=separator, schema=schema, skip_lines=1
+    )
+    return Grid(frame, pl.int_range(line, line + len(frame), eager=True), widths)
+
+
+def _irregular(
+    block: str, blocks: Iterator[str], line: int, separator: str, job: Job
+) -> tuple[Grid, int]:
+    """Read any rows, with more blocks if a quoted cell runs on. Also return the next line."""
+    texts: list[str] = []
+
+    def add(block: str) -> None:
+        lines = block.split("\n")[:-1]
+        if separator == " ":
+            lines = [text.replace("\t", " ").strip() for text in lines]
+        texts.extend(text + "\n" for text in lines)
+
+    def feed() -> Iterator[str]:
+        position = 0
+        while position < len(texts):
+            yield texts[position]
+            position += 1
+            if position == len(texts):  # Reached only from inside a quoted cell.
+                add(next(blocks, ""))
+
+    add(block)
+    quote = None if job.options.quote == "none" else job.options.quote
+    reader = csv.reader(feed(), delimiter=separator, quotechar=quote, skipinitialspace=True)
+    rows, lines = [], []
+    while (start := reader.line_num) < len(texts):
+        try:
+            rows.append(next(reader))
+        except csv.Error:
+            raise long_cell(job, line + start) from None
+        lines.append(line + start)
+        if reader.line_num > start + 1:
+            _refuse_open_quote(texts[start : reader.line_num], reader.dialect, job, line + start)
+
+    widths = pl.Series([len(row) for row in rows], dtype=pl.UInt32)
+    width = max(1, *map(len, rows))
+    refuse_width(job, width - 1)
+    require_memory(32 * width * len(rows), f"Reading {job.name}", "Check its longest rows.")
+    fields = pl.Series(rows, dtype=pl.List(pl.String))
+    frame = fields.list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
+    return Grid(frame, pl.Series(lines), widths), line + len(texts)
+
+
+def _refuse_open_quote(texts: list[str], dialect: csv.Dialect, job: Job, line: int) -> None:
+    """A quote left open would swallow the rows up to the next one, so a row of many lines must
+    be well formed."""
+    try:
+        next(csv.reader([*texts[:-1], texts[-1].rstrip()], dialect, strict=True))
+    except csv.Error:
+        raise ValueError(
+            f"A quote opens in {job.place(line)} and is not closed at the end of its cell. "
+            "Close it, or pass --quote none if quotes are ordinary characters in this file."
+        ) from None

@@ -1,0 +1,269 @@
+"""Deciding what each column of text holds, and reading it so."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from foldwise.data.cells import MISSING_MARKS
+from foldwise.data.files import dates, numbers
+from foldwise.data.files.cells import Cells, Job, trimmed
+from foldwise.data.files.options import Notation
+from foldwise.data.table import Kind
+from foldwise.runtime.messages import counted, listed
+
+NA_LABELS = ("NA", "?")
+_NA_CATEGORIES = (*NA_LABELS, "N/A", "#N/A", "NULL", "NaN")
+_NA_NUMBERS = (*MISSING_MARKS, "--", "\u2013", "\u2014", "n.a.", "<na>", "nat", "\\n")
+_ZERO_PADDED = r"^0[0-9]+$"
+_SAMPLE_ROWS = 2_000
+_MOST_STRAYS_KEPT = 200
+
+
+class Typer:
+    """Types the columns of one batch. `notations` gathers how they are written.
+
+    Notations in `settled` come from earlier batches of this file, and are binding. Those in
+    `job.like` come from the training file, and decide only what this one leaves open.
+    """
+
+    def __init__(self, cells: Cells, job: Job, settled: Mapping[str, Notation]) -> None:
+        self.notations = dict(settled)
+        self._cells, self._job, self._options = cells, job, job.options
+        self._trained = {found.column: found for found in job.like.notations} if job.like else {}
+
+    def typed(self, name: str, kind: Kind | None) -> pl.Series:
+        """The column as `kind`, or as the kind that most of its cells are."""
+        column = self._cells.frame[name]
+        if column.dtype != pl.String:
+            column = _plain(column)
+        if column.dtype != pl.String and kind == "date" and self._options.date_format:
+            column = column if column.dtype.is_temporal() else column.cast(pl.String)
+        if column.dtype == pl.String:
+            if kind == "categorical" and self._cells.kinds.get(name) == kind:
+                return _without(column, self._options.missing)
+            column = self._from_text(_without(column, self._options.missing), kind)
+        elif kind == "categorical":
+            column = _as_levels(column)
+        if column.dtype.is_float() and column.is_infinite().any():
+            raise ValueError(
+                f"Column {name!r} holds infinity: {self._first(name, column.is_infinite())}. "
+                "Replace it with a finite number, or leave it empty."
+            )
+        return column
+
+    def _from_text(self, text: pl.Series, kind: Kind | None) -> pl.Series:
+        categories = text if self._options.keep_na else _without(text, _NA_CATEGORIES)
+        if kind == "categorical":
+            return categories
+        if kind is None and not self._may_be_figures(text):
+            return categories
+        if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+            text = text.to_frame("text").select(trimmed(pl.first())).to_series().alias(text.name)
+            text = text.set(text.str.to_lowercase().is_in(_NA_NUMBERS).fill_null(False), None)
+        has_pattern = "%" in (self._options.date_format or "")
+        values = None
+        if kind == "date" or (kind is None and (has_pattern or _is_datelike(text))):
+            values = self._dates(text)
+        if kind == "numeric" or (kind is None and (values is None or not _is_mostly(values, text))):
+            if kind is None and text.str.contains(_ZERO_PADDED).any():
+                return categories  # Codes: 01 is not 1.
+            values = self._numbers(text)
+        assert values is not None
+        strays = values.is_null() & text.is_not_null()
+        if not strays.any() or self._accepts_strays(text, values, strays, kind):
+            return _narrowed(values.alias(text.name), text)
+        self.notations.pop(text.name, None)
+        return categories
+
+    def _may_be_figures(self, text: pl.Series) -> bool:
+        sample = _sample(text)
+        sample = sample.filter(~sample.str.to_lowercase().is_in(_NA_NUMBERS))
+        if not len(sample):
+            return bool(text.str.contains(r"\d").any())
+        return 3 * sample.str.contains(r"\d").sum() >= len(sample)
+
+    def _numbers(self, text: pl.Series) -> pl.Series:
+        name = text.name
+        trained = self._trained.get(name, Notation(name))
+        if name not in self.notations:
+            unit, mark = self._evidence.get(name, (None, None))
+            unit = trained.unit if self._job.like else unit
+            file_mark = numbers.common_mark(mark for _, mark in self._evidence.values())
+            decimal = self._options.decimal or mark or file_mark or trained.decimal
+            self.notations[name] = Notation(name, decimal, unit)
+        notation = self.notations[name]
+        values = numbers.as_numbers(text, notation.decimal, notation.unit)
+        if values.null_count() > text.null_count() and self._job.like:
+            truths = text.str.to_lowercase().replace_strict({"false": 0.0, "true": 1.0}, default=None)
+            values = values.fill_null(truths)
+        if name in self._evidence and _is_mostly(values, text):
+            self._refuse_unclear_numbers(text, notation)
+        return values
+
+    @cached_property
+    def _evidence(self) -> dict[str, tuple[str | None, str | None]]:
+        """The unit and decimal mark that each column proves, unless all are plain numbers."""
+        texts = {text.name: text for text in self._cells.frame if text.dtype == pl.String}
+        samples = {name: _sample(text).unique() for name, text in texts.items()}
+        dressed = any(
+            sample.str.contains(r"^\W{0,2}\d[\d.]*[^\d.]|^[^\w.+-]+\d").any()
+            for sample in samples.values()
+        )
+        if not dressed and not any(found.decimal == "," for found in self._trained.values()):
+            return {}
+        evidence = {}
+        for name, sample in samples.items():
+            if sample.str.contains(r"\d").any():
+                unit = numbers.unit_of(sample)
+                evidence[name] = unit, numbers.decimal_mark_of(sample, unit)
+        return evidence
+
+    def _refuse_unclear_numbers(self, text: pl.Series, notation: Notation) -> None:
+        name = text.name
+        if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+            currencies = numbers.currencies_of(text)
+            if len(currencies) > 1:
+                raise ValueError(
+                    f"Column {name!r} mixes the currencies {listed(currencies)}. Convert it to one."
+                )
+        elif all(mark != "," for _, mark in self._evidence.values()):
+            return
+        if notation.decimal is None and (unclear := numbers.ambiguous(text, notation.unit)).any():
+            if text.filter(unclear).str.contains(",").any() or any(
+                mark == "," for _, mark in self._evidence.values()
+            ):
+                raise ValueError(
+                    f"Column {name!r} holds {self._first(name, unclear)}, where the mark may set "
+                    "off thousands or decimals. Name the decimal mark: --decimal . or --decimal ,"
+                )
+
+    def _dates(self, text: pl.Series) -> pl.Series:
+        name = text.name
+        given = self._options.date_format or self.notations.get(name, Notation(name)).date_format
+        values = dates.as_dates(text, given)
+        if given is None and values.null_count() > text.null_count():
+            readings = {order: dates.as_dates(text, order) for order in ("dmy", "mdy")}
+            by_day, by_month = readings.values()
+            differ = by_day.ne_missing(by_month)
+            if by_day.null_count() != by_month.null_count():
+                given = min(readings, key=lambda order: readings[order].null_count())
+            elif differ.any():
+                given = self._trained.get(name, Notation(name)).date_format
+                if given not in readings:
+                    raise ValueError(
+                        f"Column {name!r} holds {self._first(name, differ)}, where the day or the "
+                        "month may come first. Pass --date-format dmy or --date-format mdy."
+                    )
+            values = readings[given or "dmy"]
+        if self._options.date_format is None and name in self._trained and given is None:
+            given = self._trained[name].date_format
+            values = values.fill_null(dates.as_dates(text, given)) if given else values
+            given = None
+        if _is_mostly(values, text):
+            self.notations[name] = Notation(name, date_format=given)
+        return values
+
+    def _accepts_strays(
+        self, text: pl.Series, values: pl.Series, strays: pl.Series, kind: Kind | None
+    ) -> bool:
+        """Whether the column is still read as `values`, its other cells being missing."""
+        name, job = text.name, self._job
+        holds = "dates" if values.dtype.is_temporal() else "numbers"
+        words = text.filter(strays).unique(maintain_order=True)
+        if job.like:
+            known = self._trained.get(name, Notation(name)).strays
+            new = strays & ~text.is_in(known)
+            if new.any():
+                raise ValueError(
+                    f"Column {name!r} must hold {holds}, but holds {self._first(name, new)}. "
+                    "Correct it, or name it with --missing if it marks a missing value."
+                )
+            message = f"Column {name!r} holds words that are read as missing, as in training: <lines>."
+            job.note_lines("stray_values", name, message, self._cells.lines.filter(strays))
+            return True
+
+        found = f"{counted(int(strays.sum()), 'other value')}, first {self._first(name, strays)}"
+        if kind is not None or _are_slips(values, int(strays.sum()), len(words)):
+            job.note(
+                "stray_values",
+                name,
+                f"Column {name!r} holds {holds} and {found}. Such values are read as missing. "
+                "Correct them, name them with --missing, or pass --kind COLUMN=categorical.",
+            )
+            notation = self.notations.get(name, Notation(name))
+            self.notations[name] = replace(notation, strays=tuple(words[:_MOST_STRAYS_KEPT]))
+            return True
+        if _is_mostly(values, text):
+            job.note(
+                "mixed_values",
+                name,
+                f"Column {name!r} holds mostly {holds} but also {found}, so it is read as text. "
+                f"To keep only the {holds}, pass --kind COLUMN="
+                f"{'date' if holds == 'dates' else 'numeric'}.",
+            )
+        return False
+
+    def _first(self, name: str, chosen: pl.Series) -> str:
+        return self._job.first(self._cells, name, chosen)
+
+
+def _are_slips(values: pl.Series, n_strays: int, n_words: int) -> bool:
+    """Whether the other cells among numbers are slips, unlike "3+" among 0, 1 and 2."""
+    share = n_strays / (values.count() + n_strays)
+    if n_strays == 1:
+        return share <= 0.25
+    if values.n_unique() <= 10:
+        return share <= 0.01
+    return share <= 0.05 or (n_words <= 3 and share < 0.5)
+
+
+def _is_mostly(values: pl.Series, text: pl.Series) -> bool:
+    return 2 * values.count() > text.count()
+
+
+def _is_datelike(text: pl.Series) -> bool:
+    return dates.looks_like_dates(_sample(text))
+
+
+def _sample(text: pl.Series) -> pl.Series:
+    filled = text.drop_nulls()
+    return filled.gather_every(len(filled) // _SAMPLE_ROWS + 1)
+
+
+def _without(text: pl.Series, marks: tuple[str, ...] | list[str]) -> pl.Series:
+    marked = text.is_in(marks).fill_null(False) if marks else None
+    return text.set(marked, None) if marked is not None and marked.any() else text
+
+
+def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:
+    """Whole numbers as integers, so that no digit is lost, and times at midnight as dates."""
+    if values.dtype.is_temporal():
+        days = values.cast(pl.Date)
+        return days if (days.cast(values.dtype) == values).all() else values
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == values.null_count() < len(values) else values.fill_nan(None)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """A Parquet column in a type that a table can hold."""
+    dtype = column.dtype
+    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return column.cast(pl.String)
+    if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
+        return column.cast(pl.Float64)
+    if dtype == pl.Time:
+        return column.cast(pl.Int64) / 3.6e12  # Hours since midnight.
+    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
+        return column
+    cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    return pl.Series(column.name, cells, dtype=pl.String)
+
+
+def _as_levels(column: pl.Series) -> pl.Series:
+    from foldwise.data.cells import as_level
+
+    distinct = (column.fill_nan(None) if column.dtype.is_float() else column).drop_nulls().unique()
+    levels = pl.Series([as_level(cell) for cell in distinct], dtype=pl.String)
+    return column.replace_strict(distinct, levels, default=None, return_dtype=pl.String)

@@ -1,0 +1,137 @@
+"""Streaming new rows, read by a model's schema and not by their own looks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from foldwise.data.cells import typed_column
+from foldwise.data.files.cells import Cells
+from foldwise.data.files.kinds import Typer
+from foldwise.data.files.names import find_column, matching
+from foldwise.data.files.options import Notation, Reading, ReadOptions, Source
+from foldwise.data.files.sources import new_job, read_batches
+from foldwise.data.ingest import series_cells
+from foldwise.data.table import Column, Schema, Table
+from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import Finding, listed, suggestion
+
+
+class NewRows:
+    """A file of rows for a model. `beside` are more columns that the caller wants, as spelt."""
+
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        schema: Schema,
+        reading: Reading | None,
+        beside: Sequence[str | int] = (),
+    ) -> None:
+        like = reading or Reading(tuple(schema.names))
+        options = replace(
+            options,
+            missing=(*like.missing, *options.missing),
+            keep_na=options.keep_na or like.keep_na,
+        )
+        self.job = new_job(source, options, [*like.columns, *beside], like)
+        self._source, self._schema, self._like, self._beside = source, schema, like, beside
+        self._notations: dict[str, Notation] = {}
+
+    def __iter__(self) -> Iterator[tuple[Cells, list[str]]]:
+        """Yield batches whose columns have the model's names, with the names of those beside."""
+        names: list[str] = []
+        for cells in read_batches(self._source, self.job):
+            if not names:
+                names = self._renamed(cells)
+                beside = [find_column(name, names, self.job.name) for name in self._beside]
+            renaming = dict(zip(cells.frame.columns, names, strict=True))
+            kinds = {renaming[name]: kind for name, kind in cells.kinds.items()}
+            frame = cells.frame.clone()
+            frame.columns = names
+            yield replace(cells, frame=frame, kinds=kinds), beside
+
+    def table(self, cells: Cells) -> Table:
+        """The model's columns in its kinds, with the batch's own levels."""
+        typer = Typer(cells, self.job, self._notations)
+        columns, values = [], np.empty((len(cells), len(self._schema)))
+        for position, trained in enumerate(self._schema.columns):
+            text = cells.frame[trained.name]
+            typed = typer.typed(trained.name, trained.kind)
+            if trained.kind == "categorical" and text.dtype == pl.String and typed.has_nulls():
+                typed = typed.zip_with(~text.is_in(trained.levels).fill_null(False), text)
+            column, values[:, position] = _coded(typed, trained)
+            columns.append(column)
+        self._notations = typer.notations
+        return Table(Schema(tuple(columns), self._schema.named), values)
+
+    def _renamed(self, cells: Cells) -> list[str]:
+        names, needed, job = cells.frame.columns, self._schema.names, self.job
+        if not cells.header and self._schema.named:
+            return self._by_position(len(names))
+        if not self._schema.named and not set(needed) <= set(names):
+            beside = {find_column(name, names, job.name) for name in self._beside}
+            features = [name for name in names if len(names) == len(needed) or name not in beside]
+            if len(features) != len(needed):
+                raise ValueError(
+                    f"The model was fitted on {len(needed)} unnamed columns, but {job.name} has "
+                    f"{len(features)}. Give just those, in the same order."
+                )
+            renaming = dict(zip(features, needed, strict=True))
+            return [renaming.get(name, name) for name in names]
+
+        present, known = set(names), set(self._like.columns)
+        spare = [name for name in names if name not in known]
+        found = {name: matching(name, spare) for name in needed if name not in present}
+        renaming = {theirs: ours for ours, theirs in found.items() if theirs is not None}
+        absent = [name for name in found if name not in renaming.values()]
+        if absent:
+            hint = suggestion(absent[0], spare) if spare else ""
+            remedy = f"{hint} Rename it." if hint.endswith("?") else "Add it, empty where unknown."
+            raise ValueError(
+                f"{job.name} lacks column {listed(absent)}, which the model needs. {remedy}"
+            )
+        return [renaming.get(name, name) for name in names]
+
+    def _by_position(self, width: int) -> list[str]:
+        like, job = self._like, self.job
+        features = [name for name in like.columns if name != like.target]
+        if width not in (len(like.columns), len(features)):
+            raise ValueError(
+                f"{job.name} has no header and {width} columns, but the model was fitted on "
+                f"{len(features)} besides the target. Give those in the same order, or add a "
+                f"header that names {listed(self._schema.names)}."
+            )
+        if like.header and job.options.header is None:
+            job.note(
+                "no_header",
+                None,
+                f"{job.name} has no header, so its columns are taken in the training file's order.",
+            )
+        return features if width == len(features) else list(like.columns)
+
+
+def _coded(typed: pl.Series, trained: Column) -> tuple[Column, Floats]:
+    if trained.kind == "categorical":
+        levels = sorted(set(typed.drop_nulls().unique()) - {""})
+        codes = typed.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64)
+        return replace(trained, levels=tuple(levels)), codes.to_numpy()
+    cells = series_cells(nw.from_native(typed, series_only=True))
+    return typed_column(trained.name, cells, trained.kind)
+
+
+def text_batches(
+    source: Source, columns: Sequence[str | int], options: ReadOptions, findings: list[Finding]
+) -> Iterator[pl.DataFrame]:
+    """Stream the chosen columns, or all if none is, as text with null for empty cells.
+
+    What reading noticed is added to `findings` at the end.
+    """
+    job = new_job(source, options, columns)
+    for cells in read_batches(source, job):
+        names = cells.frame.columns
+        chosen = [find_column(name, names, job.name) for name in columns] or names
+        yield cells.frame[list(dict.fromkeys(chosen))].cast(pl.String)
+    findings += job.findings

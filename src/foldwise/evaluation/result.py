@@ -1,0 +1,200 @@
+"""What `evaluate` returns, and the comparison of two of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation import bootstrap, intervals, significance
+from foldwise.evaluation.contingency import Contingency, contingency
+from foldwise.evaluation.display import Tabular
+from foldwise.evaluation.intervals import Estimate
+from foldwise.evaluation.measure_kinds import LossMeasure
+from foldwise.evaluation.measures import Measure, measure_named, standard_measures
+from foldwise.evaluation.predictions import Predictions, row_positions
+from foldwise.evaluation.significance import TestResult
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+
+BOOTSTRAPS = ("bootstrap", "loo-bootstrap", ".632", ".632+")
+_OPTIMISTIC = (
+    "The plain bootstrap tests on rows it trained on, so these figures are optimistic. "
+    "Prefer '.632+' or folds."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Every split's test predictions, end to end. Split i spans `edges[i]` to `edges[i + 1]`."""
+
+    said: Predictions
+    edges: Ints
+    test_to_train: float
+
+    @property
+    def is_row_by_row(self) -> bool:
+        return len(self.edges) == len(self.said) + 1
+
+    @cached_property
+    def times_tested(self) -> Ints:
+        """For each prediction, how many there are of its row."""
+        rows = row_positions(self.said)
+        return np.bincount(rows)[rows]
+
+    @cached_property
+    def repeats(self) -> list[Predictions]:
+        """Successive splits, pooled until a row comes round again."""
+        if self.times_tested.max() == 1:
+            return [self.said]
+        rows, starts = row_positions(self.said), [0]
+        seen = np.zeros(rows.max() + 1, dtype=bool)
+        for start, stop in pairwise(self.edges):
+            if seen[rows[start:stop]].any():
+                starts.append(start)
+                seen[:] = False
+            seen[rows[start:stop]] = True
+        return [self.said.take(slice(*span)) for span in pairwise([*starts, len(rows)])]
+
+    def per_split(self, measure: Measure) -> Floats:
+        said = self.said
+        if not self.is_row_by_row:
+            return np.array([measure(said.take(slice(*span))) for span in pairwise(self.edges)])
+        if isinstance(measure, LossMeasure) and measure.applies_to(said):
+            return measure.losses(said)
+        cells = said.truth * len(said.classes) + said.predicted
+        _, examples, kinds = np.unique(cells, return_index=True, return_inverse=True)
+        return np.array([measure(said.take([row])) for row in examples])[kinds]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Tabular):
+    """Held-out predictions, from which any measure can be estimated without fitting again.
+
+    It prints as a table of the usual measures. A `metric` is a measure's name; `options` are
+    `positive`, `class_weights` and `costs`, as for `foldwise.metrics.measure_named`.
+    """
+
+    _description: str
+    _protocol: str
+    _held_out: HeldOut
+    _groups: Ints | None
+    _apparent: Predictions | None
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """Every test prediction, for curves. A row tested three times has weight 1/3 in each."""
+        said, times = self._held_out.said, self._held_out.times_tested
+        return said if times.max() == 1 else replace(said, weights=1 / times)
+
+    def estimate(self, metric: str = "accuracy", **options: Any) -> Estimate:
+        """Return the measure with its 95% interval and its spread between splits."""
+        return self._estimate(self._measure(metric, options))
+
+    def per_split(self, metric: str = "accuracy", **options: Any) -> Floats:
+        """Return the measure on each split's test rows, with NaN where it is undefined."""
+        return self._held_out.per_split(self._measure(metric, options))
+
+    def contingency(self) -> Contingency:
+        """Return the contingency matrix of `predictions`; it has `per_class()`."""
+        return contingency(self.predictions)
+
+    def _measure(self, metric: str, options: dict[str, Any]) -> Measure:
+        return measure_named(metric, self._held_out.said.classes, **options)
+
+    def _estimate(self, measure: Measure) -> Estimate:
+        value = self._out_of_bag(measure) if self._protocol in BOOTSTRAPS[1:] else None
+        found = intervals.estimate(measure, self._held_out.repeats, self._groups, value=value)
+        values = self._held_out.per_split(measure)
+        values = values[~np.isnan(values)]
+        return replace(
+            found,
+            spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan,
+            approximate=found.approximate or self._protocol in BOOTSTRAPS,
+        )
+
+    def _out_of_bag(self, measure: Measure) -> float:
+        left_out = measure(self.predictions)
+        if self._apparent is None:
+            return left_out
+        training = measure(self._apparent)
+        if self._protocol == ".632":
+            return bootstrap.point_632(training, left_out)
+        sign = -1 if measure.higher_is_better else 1
+        uninformed = bootstrap.no_information(measure, self._apparent)
+        return sign * bootstrap.point_632_plus(sign * training, sign * left_out, sign * uninformed)
+
+    @cached_property
+    def _summary(self) -> list[Estimate]:
+        said = self._held_out.said
+        return [self._estimate(m) for m in standard_measures(said.classes) if m.applies_to(said)]
+
+    def _caption(self) -> str:
+        return f"{self._description}; 95% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        return intervals.estimate_columns(self._summary)
+
+    def _notes(self) -> list[str]:
+        notes = intervals.estimate_notes(self._summary)
+        return [*notes, _OPTIMISTIC] if self._protocol == "bootstrap" else notes
+
+
+def paired_test(
+    first: Evaluation,
+    second: Evaluation,
+    metric: str = "accuracy",
+    test: str | None = None,
+    **options: Any,
+) -> TestResult:
+    """Test whether two classifiers, evaluated on the same splits, differ.
+
+    Parameters
+    ----------
+    first, second : Evaluation
+    metric : str, default="accuracy"
+    test : {"corrected-t", "t", "z", "rows", "mcnemar"}, optional
+        The first three use the difference on each split, the last two that on each row. The
+        default is "corrected-t", or "rows" where splits are too few or too small for it.
+    **options
+        `positive`, `class_weights` and `costs`, as for `Evaluation.estimate`.
+    """
+    (rules.NONE | rules.one_of("corrected-t", "t", "z", "rows", "mcnemar")).check("test", test)
+    ours, theirs = first._held_out, second._held_out
+    _require_same_splits(ours, theirs)
+    measure = first._measure(metric, options)
+    for said in (ours.said, theirs.said):
+        if not measure.applies_to(said):
+            raise ValueError(
+                f"{measure.title} needs {measure.needs}, which one of the classifiers does not "
+                "give. Compare them by another measure."
+            )
+    differences = ours.per_split(measure) - theirs.per_split(measure)
+    if test is None:
+        is_mean = measure.name == "accuracy" or isinstance(measure, LossMeasure)
+        enough = np.count_nonzero(~np.isnan(differences)) > 1
+        test = "corrected-t" if enough and (is_mean or not ours.is_row_by_row) else "rows"
+    if test == "corrected-t":
+        return significance.corrected_t(differences, ours.test_to_train)
+    if test in ("t", "z"):
+        return (significance.paired_t if test == "t" else significance.paired_z)(differences)
+    if test == "mcnemar" and (
+        measure.name != "accuracy" or first._groups is not None or len(ours.repeats) > 1
+    ):
+        raise ValueError(
+            "McNemar's test is for accuracy, on ungrouped rows that are each tested once. "
+            "Use test='rows', or the default."
+        )
+    return significance.paired_rows_test(
+        measure, first.predictions, second.predictions, first._groups
+    )
+
+
+def _require_same_splits(ours: HeldOut, theirs: HeldOut) -> None:
+    marks = [(each.edges, row_positions(each.said), each.said.truth) for each in (ours, theirs)]
+    if not all(map(np.array_equal, *marks)):
+        raise ValueError(
+            "The two evaluations tested different rows, so they cannot be paired. Evaluate both "
+            "with the same rows, cv, groups, time and random_state."
+        )

@@ -1,0 +1,24 @@
+"""A whole model as one ONNX graph, so that it runs with no Python."""
+
+import os
+from importlib.util import find_spec
+from typing import Any
+
+from foldwise.export.model_file import predictor_of
+from foldwise.runtime.atomic import replacing
+
+
+def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model or fitted estimator with its preparation, calibration, blend and decision rule.
+
+    There is one `[n, 1]` input per used column, under its name: double with NaN for missing, or
+    string with "" for missing; dates are days since 1970. The outputs are `prediction`, and
+    `probabilities` in the order of `classes_`.
+    """
+    if find_spec("onnx") is None:
+        raise ImportError('Exporting needs ONNX. In the Foldwise folder, run: pip install ".[onnx]"')
+    from foldwise.export.onnx.predictor import serialised
+
+    content = serialised(predictor_of(model))
+    with replacing(path) as draft:
+        draft.write_bytes(content)

@@ -1,0 +1,55 @@
+"""What a report's sections are made of. The template has a macro for each kind of block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from foldwise.report.pictures.style import PANEL
+from foldwise.report.svg import inline_svg
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """`tone` is "plain", "finding" for a conclusion, "absent" for what is missing, or "code"."""
+
+    text: str
+    tone: str = "plain"
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    svg: Markup
+
+    @classmethod
+    def of(
+        cls, title: str, caption: str, draw: Callable[..., Any], size: tuple[float, float] = PANEL
+    ) -> "Picture":
+        """No two titles in a report may be alike."""
+        return cls(title, caption, inline_svg(draw, size, title))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table. `numbers` are the positions of the columns to align right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers: Sequence[int] = ()
+    caption: str = ""
+    is_wide: bool = False
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """`cells[true][predicted]` is a count, with how dark to shade it from 0 to 1."""
+
+    classes: Sequence[str]
+    cells: Sequence[Sequence[tuple[int, float]]]
+    caption: str
+
+
+Block = Paragraph | Picture | Listing | Matrix

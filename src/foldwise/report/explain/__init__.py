@@ -1,0 +1,96 @@
+"""Why one row got its class, in the terms of the method's fitted form."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.baseline import ClassShares
+from foldwise.classifiers.bayes.form import Bayes
+from foldwise.classifiers.cascade.estimator import Cascade
+from foldwise.classifiers.kernel.form import Expansion
+from foldwise.classifiers.linear.form import Linear
+from foldwise.classifiers.neighbours.form import Neighbours
+from foldwise.classifiers.trees.form import Trees
+from foldwise.data.table import Table
+from foldwise.model.model import predictor_of
+from foldwise.model.predictor import Member, Predictor
+from foldwise.report.explain import columns, examples, paths
+from foldwise.report.explain.question import Answer, Question
+from foldwise.report.explain.result import Account, Explanation
+from foldwise.runtime import rules
+from foldwise.runtime.messages import listed
+
+_EXPLAINERS: dict[type, Callable[[Any, Question], Answer]] = {
+    Bayes: columns.of_bayes,
+    Cascade: paths.of_cascade,
+    ClassShares: columns.of_shares,
+    Expansion: examples.of_expansion,
+    Linear: columns.of_linear,
+    Neighbours: examples.of_neighbours,
+    Trees: paths.of_trees,
+}
+
+
+def explain(model: Any, X: Any, row: int = 0) -> Explanation:
+    """Say why one row gets its class, in the method's own terms and the columns' own units.
+
+    Parameters
+    ----------
+    model : Model or fitted Foldwise estimator
+    X : array or dataframe
+        Rows, as for `predict`.
+    row : int, default=0
+        The row's position in X.
+
+    Returns
+    -------
+    Explanation
+        For each member of the model, terms that add up to its raw score: the tests on a tree's
+        path, the neighbours, the support vectors, or what each column adds. Training rows are
+        numbered from 1.
+
+    Examples
+    --------
+    >>> from foldwise import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2], [4], [5]], ["a", "a", "b", "b"])
+    >>> [(term.source, term.contribution) for term in explain(tree, [[6]]).members[0].terms]
+    [('start', 0.5), ('x0 > 3', 0.5)]
+    """
+    predictor = predictor_of(model)
+    table = predictor.rows(X)
+    rules.whole(0, len(table) - 1).check("row", row)
+    return explained(predictor, table.take(slice(row, row + 1)))
+
+
+def explained(predictor: Predictor, row: Table) -> Explanation:
+    """Explain a table of one row, from `predictor.rows`."""
+    classes, first = predictor.classes.tolist(), predictor.members[0]
+    if first.calibration is None and first.estimator._output == "margin":
+        code, estimator = first.estimator._scores(row)[0].argmax(), first.estimator
+        chances = estimator.predict_proba(row) if hasattr(estimator, "predict_proba") else None
+    else:
+        (code,), chances = predictor.apply(row)
+    return Explanation(
+        classes[code],
+        None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
+        _rule(predictor),
+        tuple(_account(member, row, code) for member in predictor.members),
+    )
+
+
+def _account(member: Member, row: Table, code: int) -> Account:
+    fitted = member.estimator._fitted
+    question = Question(member.estimator, row, fitted.present.tolist().index(code))
+    with np.errstate(over="ignore", invalid="ignore"):
+        basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, question)
+    against = None if rival is None else question.classes.tolist()[rival]
+    return Account(member.method, member.weight, against, score, basis, tuple(terms))
+
+
+def _rule(predictor: Predictor) -> str | None:
+    decision = predictor.decision
+    if decision.threshold is not None:
+        positive = listed([predictor.classes[decision.positive]])
+        return f"The model answers {positive} from a probability of {decision.threshold:.3g} up."
+    return None if decision.is_plain else "The model gives the answer of least expected cost."

@@ -1,0 +1,55 @@
+"""Forms whose score is a sum over the columns: linear models, naive Bayes and the baseline."""
+
+import numpy as np
+
+from foldwise.classifiers.baseline import ClassShares
+from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes, log_density
+from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.linear.form import Linear
+from foldwise.report.explain.question import Answer, Question
+from foldwise.report.explain.result import Term
+from foldwise.report.wording import cell_words
+
+
+def of_shares(form: ClassShares, question: Question) -> Answer:
+    share = Term("start", "the class's share of the training rows", float(question.net(form.shares)))
+    return question.answer("ignoring every column", [share])
+
+
+def of_linear(form: Linear, question: Question) -> Answer:
+    encoding, columns = form.encoding, question.row.schema.columns
+    weights = question.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
+    features = encoding.csr(question.row).toarray()[0]
+    amounts = np.bincount(encoding.sources, weights[1:] * features, len(columns))
+    remarks = {}
+    for place, column in enumerate(encoding.numeric.tolist()):
+        if not np.isnan(question.cells[column]):
+            centre, slope = encoding.centre[place], weights[1 + place] / encoding.spread[place]
+            origin = f" from the mean, {cell_words(columns[column], centre)}" if centre else ""
+            unit = "day" if columns[column].kind == "date" else "unit"
+            remarks[column] = f", at {slope + 0.0:+.4g} a {unit}{origin}"
+    start = Term("start", "the intercept", float(weights[0]))
+    return question.answer("by each column's weight", [start, *question.by_column(amounts, remarks)])
+
+
+def of_bayes(form: Bayes, question: Question) -> Answer:
+    cells = question.cells
+    evidence = np.zeros((len(form.log_priors), len(cells)))
+    evidence[:, form.gaussian] = log_density(cells[form.gaussian], form.means, form.deviations)
+    counts = np.nan_to_num(cells[form.counted]).clip(-LARGEST_TERM, LARGEST_TERM)
+    evidence[:, form.counted] = counts * form.log_rates
+    known = np.flatnonzero(question.row.schema.categorical & ~np.isnan(cells))
+    evidence[:, known] = form.log_likelihoods[:, form.level_starts[known] + cells[known].astype(int)]
+    amounts = question.net(evidence)
+    remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
+    start = Term("start", "the classes' prior odds", float(question.net(form.log_priors)))
+    return question.answer(
+        "in log odds, by each column's evidence", [start, *question.by_column(amounts, remarks)]
+    )
+
+
+def _odds(log_odds: float) -> str:
+    if not log_odds:
+        return ": no evidence"
+    factor = f"{np.exp(abs(log_odds)):,.2f}" if abs(log_odds) < np.log(1e4) else "over 10,000"
+    return f": {'multiplies' if log_odds > 0 else 'divides'} the odds by {factor}"

@@ -1,0 +1,141 @@
+"""An explanation, and how it prints."""
+
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import Any
+
+from foldwise.evaluation.display import Tabular, json_number
+from foldwise.report.wording import one_line
+from foldwise.runtime.messages import listed
+from foldwise.runtime.terminal_text import aligned
+
+_SHOWN_TERMS = 12
+_SHOWN_CLASSES = 4
+
+
+@dataclass(frozen=True)
+class Term:
+    """One part of a score: its `source`, such as a column, a test or a neighbour, and its size."""
+
+    source: str
+    detail: str
+    contribution: float
+
+
+@dataclass(frozen=True, repr=False)
+class Account:
+    """One method's raw score for the predicted class, and the terms that add up to it.
+
+    Attributes
+    ----------
+    method : str
+    weight : float
+        Its weight in a blend, or 1.
+    rival : label or None
+        If not None, `score` is the predicted class's lead over this one, its closest rival.
+        Otherwise it is the predicted class's probability.
+    score : float
+        Before any calibration.
+    basis : str
+        What the terms are, in words.
+    terms : tuple of Term
+        The starting point first, where there is one. A path is in order, and neighbours go
+        nearest first; anything else goes largest first.
+    """
+
+    method: str
+    weight: float
+    rival: Any
+    score: float
+    basis: str
+    terms: tuple[Term, ...]
+
+    def __repr__(self) -> str:
+        shown, rest = self.terms[:_SHOWN_TERMS], self.terms[_SHOWN_TERMS:]
+        if len(rest) > 1:
+            rest = (Term(f"{len(rest):,} more", "", sum(term.contribution for term in rest)),)
+        rows = [
+            [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 90)]
+            for term in (*shown, *rest)
+        ]
+        rows.append([_signed(self.score), "in all", ""])
+        subject = "probability" if self.rival is None else f"lead over {listed([self.rival])}"
+        table = aligned(["adds", "source", "detail"], rows)
+        return f"{self.method}'s raw {subject}, {self.basis}:\n{table}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Tabular):
+    """Why one row got its class. Printing shows the main terms, and `to_frame` all of them.
+
+    Attributes
+    ----------
+    prediction : label
+    probabilities : dict or None
+        The model's probability for each class, where it has any.
+    rule : str or None
+        How probabilities become an answer, if not by taking the largest.
+    members : tuple of Account
+        One, or one for each member of a blend.
+    """
+
+    prediction: Any
+    probabilities: dict[Any, float] | None
+    rule: str | None
+    members: tuple[Account, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values fit for JSON. Labels are text."""
+        chances = self.probabilities
+        return {
+            "prediction": str(self.prediction),
+            "probabilities": chances and {str(name): p for name, p in chances.items()},
+            "rule": self.rule,
+            "members": [
+                vars(member)
+                | {
+                    "rival": None if member.rival is None else str(member.rival),
+                    "score": json_number(member.score),
+                    "terms": [
+                        asdict(term) | {"contribution": json_number(term.contribution)}
+                        for term in member.terms
+                    ],
+                }
+                for member in self.members
+            ],
+        }
+
+    def __repr__(self) -> str:
+        accounts = [repr(member) for member in self.members]
+        if len(accounts) > 1:
+            total = sum(member.weight for member in self.members) or 1.0
+            accounts = [
+                f"Member {number} of {len(accounts)}, {member.weight / total:.0%} of the blend. {text}"
+                for number, (member, text) in enumerate(zip(self.members, accounts, strict=True), 1)
+            ]
+        return "\n\n".join([self._caption(), *accounts])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def _caption(self) -> str:
+        sentences = [f"The prediction is {listed([self.prediction])}."]
+        if self.probabilities:
+            likeliest = sorted(self.probabilities.items(), key=lambda item: -item[1])
+            chances = [f"{listed([name])} {p:.3f}" for name, p in likeliest[:_SHOWN_CLASSES]]
+            more = ", …" * (len(likeliest) > _SHOWN_CLASSES)
+            sentences.append(f"Probabilities: {', '.join(chances)}{more}.")
+        return " ".join(filter(None, [*sentences, self.rule]))
+
+    def _columns(self) -> dict[str, Any]:
+        rows = [
+            (number, member.method, term.source, term.detail, term.contribution)
+            for number, member in enumerate(self.members)
+            for term in member.terms
+        ]
+        names = ("member", "method", "source", "detail", "contribution")
+        return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+
+def _signed(value: float) -> str:
+    return f"{value + 0.0:+.4f}" if abs(value) < 1e7 else f"{value:+.3g}"

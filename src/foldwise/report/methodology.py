@@ -1,0 +1,92 @@
+"""How the study was done, in a paragraph fit for a paper."""
+
+from collections.abc import Iterator
+
+from foldwise.report.blocks import Block, Listing, Paragraph
+from foldwise.report.probes import Probes
+from foldwise.runtime.messages import counted
+from foldwise.study import summary
+from foldwise.study.methods import BASELINE, BLEND, METHODS
+from foldwise.study.outcome import Outcome
+
+
+def methodology(probes: Probes) -> Iterator[Block]:
+    outcome = probes.outcome
+    yield Paragraph(" ".join([*_design(outcome), *_inference(outcome)]))
+    tuned = [[row.name, summary.settings_text(row)] for row in outcome.ranking]
+    yield Listing(["Method", "Settings chosen"], [row for row in tuned if row[1]], is_wide=True)
+    versions = ", ".join(f"{name} {number}" for name, number in summary.versions().items())
+    timing = f" The search had a budget of {outcome.budget:g} s, so a rerun may differ." if outcome.budget else ""
+    yield Paragraph(f"The seed was {outcome.seed}, and the software {versions}.{timing} To repeat it:")
+    yield Paragraph(outcome.problem.source.command or _call(outcome), "code")
+
+
+def _design(outcome: Outcome) -> Iterator[str]:
+    problem, scheme = outcome.problem, outcome.design.scheme
+    schema, names = problem.table.schema, [row.name for row in outcome.ranking]
+    titles = [METHODS[name].title for name in METHODS if name in names and name != BASELINE]
+    blend = ", and a weighted blend of them" if BLEND in names else ""
+    yield (
+        f"The data were {counted(len(problem.table), 'labelled row')} in "
+        f"{problem.labels.n_classes} classes, described by {counted(len(schema), 'column')} "
+        f"({schema.categorical.sum():,} categorical)."
+    )
+    yield f"A baseline that ignores the columns was compared with {', '.join(titles) or 'nothing'}{blend}."
+    if problem.times is not None:
+        folds = "Every fit was trained on earlier rows than it was tested on"
+    else:
+        folds = "Folds were stratified by class"
+    grouped = ", and no group was divided between folds" if problem.groups is not None else ""
+    yield f"All were judged by {outcome.goal.measure.title} on the same rows, using {scheme.description}."
+    yield f"{folds}{grouped}."
+    n_settings = sum(len(tried) for name, tried in outcome.tuning.items() if name != BASELINE)
+    yield (
+        "Scaling, the filling of gaps and the coding of categories were learnt from training rows "
+        f"alone. Settings ({n_settings:,} in all), the calibration of probabilities, any blend "
+        "weights or tuned threshold, and the method itself were chosen without the rows on which "
+        "they were then tested."
+    )
+    yield from summary.caveats(outcome)
+
+
+def _inference(outcome: Outcome) -> Iterator[str]:
+    yield (
+        f"This whole procedure gave {outcome.estimate}. The interval rests on each row's influence "
+        "on the measure, with the variance widened by half because the fits share training rows."
+    )
+    if len(outcome.design.trials) > 1:
+        test = "Nadeau and Bengio's corrected resampled t test"
+    else:
+        test = "a paired test on the test rows"
+    yield f"Each method was compared with the best by {test}, with Holm's adjustment, at the 5% level."
+    settings = summary.settings_text(outcome.winner)
+    most = [part.pick.grid.most_final_rows for part in outcome.recipe.parts]
+    rows = "a sample of the rows" if all(most) else "all rows, or a sample where stated" if any(most) else "all rows"
+    yield (
+        f"The delivered model is {summary.described(outcome.winner)}"
+        f"{f', with {settings}' if settings else ''}, refitted on {rows}."
+    )
+
+
+def _call(outcome: Outcome) -> str:
+    """The call of `compare` that gives this study, given the same rows."""
+    goal, problem, rule = outcome.goal, outcome.problem, outcome.goal.decision
+    mentioned = {*outcome.tuning, *outcome.failures, *(row.name for row in outcome.ranking)}
+    mentioned |= {note.split()[0] for note in outcome.notes}  # A note begins with its method.
+    asked = [name for name in (*METHODS, BLEND) if name in mentioned - {BASELINE}]
+    scheme = outcome.design.scheme
+    values = {
+        "methods": None if len(asked) == len(METHODS) else asked,
+        "metric": goal.measure.name,
+        "costs": None if rule.costs is None else rule.costs.tolist(),
+        "class_weights": goal.class_weights,
+        "folds": None if scheme.kind == "holdout" else scheme.folds,
+        "positive": goal.classes.tolist()[rule.positive] if goal.names_positive else None,
+        "threshold": "auto" if goal.tunes_decision else rule.threshold,
+        "budget": outcome.budget,
+        "random_state": outcome.seed,
+    }
+    arguments = ["X", "y", *(f"{k}={v!r}" for k, v in values.items() if v is not None)]
+    arguments += ["groups=groups"] * (problem.groups is not None)
+    arguments += ["time=time"] * (problem.times is not None)
+    return f"foldwise.compare({', '.join(arguments)})"

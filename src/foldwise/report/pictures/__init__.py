@@ -1,0 +1,1 @@
+"""The pictures behind `foldwise.plots` and the report."""

@@ -1,0 +1,63 @@
+"""What a picture needs, from whichever object the user has."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from foldwise.evaluation.predictions import Predictions
+from foldwise.evaluation.result import Evaluation
+from foldwise.runtime import rules
+from foldwise.study.outcome import Outcome
+
+Kind = TypeVar("Kind")
+
+
+def outcome_of(study: Any) -> Outcome:
+    outcome = getattr(study, "_outcome", study)
+    if not isinstance(outcome, Outcome):
+        raise TypeError(
+            f"This picture needs a study, not a {type(study).__name__}. Pass what "
+            "foldwise.compare returned."
+        )
+    return outcome
+
+
+def predictions_of(result: Any) -> Predictions:
+    """Held-out predictions; a study's are those of its first repeat."""
+    if isinstance(result, Predictions):
+        return result
+    if isinstance(result, Evaluation):
+        return result.predictions
+    return outcome_of(result).held_out[0]
+
+
+def positive_of(result: Any, positive: Any) -> Any:
+    """The class named here, or else the one that the study named."""
+    outcome = getattr(result, "_outcome", result)
+    if positive is None and isinstance(outcome, Outcome) and outcome.goal.names_positive:
+        return outcome.goal.classes[outcome.goal.decision.positive]
+    return positive
+
+
+def required(model: Any, kind: type[Kind]) -> Kind:
+    """`model`, if it is an estimator of this kind."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, kind):
+        raise TypeError(
+            f"This picture is of a fitted foldwise.{kind.__name__}, not a {type(model).__name__}. "
+            "A study's estimators are in `study.model.estimators_`."
+        )
+    return model
+
+
+def chosen_stages(asked: Sequence[int] | None, count: int, noun: str) -> list[int]:
+    """The stages of training to draw, from 1: by default six or so, and more of the early ones."""
+    if asked is None:
+        spread = np.geomspace(3, max(count, 3), 4).round().astype(int).tolist()
+        asked = range(1, count + 1) if count <= 6 else sorted({1, 2, *spread})
+    if not len(asked):
+        raise ValueError(f"There is no {noun} to draw. Name one, of a model that has learnt.")
+    for stage in asked:
+        rules.whole(1, count).check(f"A {noun}", stage)
+    return list(asked)

@@ -1,0 +1,133 @@
+"""Pictures of a study: its ranking, its tuning, and what its winner leans on."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from foldwise.classifiers.base import Setting
+from foldwise.report.pictures import style
+from foldwise.report.pictures.sources import outcome_of
+from foldwise.report.probes import Importance, Probes
+from foldwise.report.wording import capitalised
+from foldwise.runtime.messages import suggestion
+from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.outcome import Outcome
+
+MOST_IMPORTANCES = 15
+_FAR_BEHIND = 2.0
+
+
+def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw each method's estimate and 95% interval, best first.
+
+    The winner is orange, methods that cannot be told from it blue, and worse ones grey. A
+    baseline so far behind that it would squash the rest is an arrow at the edge.
+    """
+    outcome = outcome_of(study)
+    rows, measure = outcome.ranking, outcome.goal.measure
+    ends = np.array([(row.estimate.low, row.estimate.value, row.estimate.high) for row in rows])
+    if np.isnan(ends).all():
+        raise ValueError(f"No method has a score: {outcome.winner.estimate}.")
+    learners = ends[[row.name != BASELINE for row in rows] & ~np.isnan(ends[:, 1])]
+    low, high = np.nanmin(ends), np.nanmax(ends)
+    if len(learners) and high - low > _FAR_BEHIND * np.ptp(learners) > 0:
+        low, high = learners.min(), learners.max()
+    margin = 0.06 * (high - low) or 0.05
+    ax = style.canvas(ax, style.height_for(len(rows)))
+    ax.axvline(ends[0, 1], color=style.ORANGE, linewidth=0.8, alpha=0.4)
+    for place, (row, (start, value, end)) in enumerate(zip(rows, ends, strict=True)):
+        shade = style.ORANGE if place == 0 else style.MUTED if row.is_worse else style.BLUE
+        if value < low:
+            style.write(ax, low - margin, place, f"← {value:.3f}", ha="left", color=shade)
+        elif value > high:
+            style.write(ax, high + margin, place, f"{value:.3f} →", ha="right", color=shade)
+        else:
+            ax.plot([start, end], [place, place], color=shade, linewidth=2.2, alpha=0.5)
+            style.dots(ax, value, place, color=shade, markersize=6, mfc="white" if row.is_worse else shade)
+    style.name_rows(ax, [row.name for row in rows])
+    ax.set_xlim(low - margin, high + margin)
+    better = "higher" if measure.higher_is_better else "lower"
+    return style.label(ax, f"{capitalised(measure.title)} ({better} is better)")
+
+
+def tuning(
+    study: Any, method: str | None = None, parameter: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the cross-validated score of every setting that a study tried for one method.
+
+    `method` is by default the best that was tuned, and `parameter` the one with the most values.
+    The line follows the best score at each value. Such scores flatter the best setting.
+    """
+    outcome = outcome_of(study)
+    tuned = tuned_methods(outcome)
+    method = method or next(iter(tuned), "any method")
+    if method not in tuned:
+        remedy = suggestion(method, tuned) if tuned else "Compare one that has settings."
+        raise ValueError(f"The study did not try several settings of {method}. {remedy}")
+    settings, scores = zip(*outcome.tuning[method], strict=True)
+    varied = _varied(settings)
+    parameter = parameter or max(varied, key=lambda name: len(varied[name]))
+    if parameter not in varied:
+        raise ValueError(f"{method}'s {parameter} was not varied. {suggestion(parameter, varied)}")
+    values, is_ascending = varied[parameter], tuning_measure(outcome)[1]
+    tried = [(values.index(s.get(parameter)), x) for s, x in zip(settings, scores, strict=True)]
+    places, heights = np.array(tried).T
+    better = np.fmax if is_ascending else np.fmin
+    bests = np.array([better.reduce(heights[places == place]) for place in range(len(values))])
+    best = np.flatnonzero(bests == better.reduce(bests))
+
+    ax = style.canvas(ax)
+    style.dots(ax, places, heights, color=style.FAINT, markersize=3.5)
+    ax.plot(bests, color=style.BLUE, marker="o", markersize=3.5)
+    style.dots(ax, best, bests[best], color=style.ORANGE, markersize=7)
+    names = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
+    step = -(-sum(len(name) + 2 for name in names) // 44)
+    style.name_ticks(ax.xaxis, range(len(values))[::step], names[::step])
+    ax.grid(axis="y", color=style.RULE)
+    return style.label(ax, f"{parameter} of {method}", capitalised(tuning_measure(outcome)[0]))
+
+
+def importance(study: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw how much worse a study's winner gets when a column is shuffled on held-out rows.
+
+    This refits the winner once. The 15 columns that matter most are shown, with approximate 95%
+    intervals.
+    """
+    found = study if isinstance(study, Importance) else Probes(outcome_of(study)).importance
+    harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]
+    places = np.arange(len(harms))
+    ax = style.canvas(ax, style.height_for(len(harms)))
+    ax.barh(places, harms, 0.62, color=np.where(harms > errors, style.BLUE, style.FAINT))
+    ax.hlines(places, harms - errors, harms + errors, color=style.INK, linewidth=0.9)
+    ax.axvline(0, color=style.MUTED, linewidth=0.8)
+    style.name_rows(ax, found.names[:MOST_IMPORTANCES])
+    ax.locator_params(axis="x", nbins=4)
+    return style.label(ax, f"Harm to {found.measure}")
+
+
+def tuned_methods(outcome: Outcome) -> list[str]:
+    """Methods with more than one setting tried, best first."""
+    names = [row.name for row in outcome.ranking if row.name not in (BASELINE, BLEND)]
+    return [name for name in names if _varied([setting for setting, _ in outcome.tuning[name]])]
+
+
+def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
+    """What settings were scored by, and whether higher is better."""
+    goal = outcome.goal
+    if goal.tunes_decision and len(goal.classes) == 2:
+        return "ROC AUC", True
+    return goal.measure.title, goal.measure.higher_is_better
+
+
+def _varied(settings: Sequence[Setting]) -> dict[str, list[Any]]:
+    """The values of each parameter that has several: numbers in order, then any others."""
+    names = dict.fromkeys(name for setting in settings for name in setting)
+    values = {name: {setting.get(name) for setting in settings} for name in names}
+    return {
+        name: sorted(found, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+        for name, found in values.items()
+        if len(found) > 1
+    }

@@ -1,0 +1,238 @@
+"""The parts of the report. Each yields its blocks, or raises ValueError to say why it cannot."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from foldwise.evaluation import contingency as matrices
+from foldwise.evaluation.curves import cost_curve
+from foldwise.report.association import columns_by_association
+from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
+from foldwise.report.pictures import quality, study
+from foldwise.report.pictures.plane import MOST_DOTS, Plane
+from foldwise.report.pictures.regions import draw_regions
+from foldwise.report.pictures.style import PANEL, height_for
+from foldwise.report.probes import Probes
+from foldwise.report.wording import cell_words, decimal, one_line
+from foldwise.runtime.messages import counted, listed
+from foldwise.study import summary
+from foldwise.study.methods import BASELINE
+from foldwise.study.outcome import Outcome
+
+_MOST_CLASSES = 26
+_MOST_TUNING_PLOTS = 3
+_MOST_WRONG_ROWS = 10
+_MOST_SHOWN_COLUMNS = 4
+
+
+def ranking(probes: Probes) -> Iterator[Block]:
+    outcome = probes.outcome
+    yield Paragraph(
+        f"Every method was tuned, then tested on rows it had not seen, by "
+        f"{outcome.design.scheme.description}. The best row of a ranking flatters itself, so the "
+        "figure at the top of this page also pays for choosing among the methods."
+    )
+    yield Picture.of(
+        "Score on unseen rows, with 95% intervals",
+        "Orange: the winner. Blue: cannot be told from it. Hollow: measurably worse. The test is "
+        "paired, so it can part two methods whose intervals overlap.",
+        partial(study.ranking, outcome),
+        height_for(len(outcome.ranking)),
+    )
+
+
+def ranking_table(probes: Probes) -> Iterator[Block]:
+    header, rows = summary.ranking_rows(probes.outcome)
+    yield Listing(
+        ["Method", "Score", header[2], "p"],
+        [row[:4] for row in rows],
+        numbers=(1, 2, 3),
+        caption="p tests a method against the winner, adjusted for the number of comparisons.",
+    )
+
+
+def contingency(probes: Probes) -> Iterator[Block]:
+    outcome = probes.outcome
+    matrix = matrices.contingency(outcome.held_out[0])
+    counts, each = matrix.counts, matrix.per_class()
+    mistakes = counts - np.diag(counts.diagonal())
+    sentence = f"Of {counts.sum():,} {_held_out_rows(outcome)}, {mistakes.sum():,} got the wrong class."
+    if mistakes.any():
+        true, called = np.unravel_index(mistakes.argmax(), mistakes.shape)
+        sentence += (
+            f" The commonest mistake is to call {listed([matrix.classes[true]])} "
+            f"{listed([matrix.classes[called]])} ({counted(mistakes.max(), 'row')})."
+        )
+    shown = np.sort(np.argsort(-(mistakes.sum(0) + mistakes.sum(1)), kind="stable")[:_MOST_CLASSES])
+    if len(shown) < len(counts):
+        sentence += f" The {len(shown)} classes with the most mistakes are shown, of {len(counts):,}."
+    yield Paragraph(sentence)
+    names = [one_line(name, 28) for name in matrix.classes[shown]]
+    depths = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).round(2)
+    yield Matrix(
+        names,
+        [[(int(counts[i, j]), float(depths[i, j])) for j in shown] for i in shown],
+        "Blue is right and orange wrong; darker is a larger share of the true class.",
+    )
+    measures = (each.precision, each.recall, each.specificity, each.f1)
+    yield Listing(
+        ["Class", "Rows", "Precision", "Recall", "Specificity", "F1"],
+        [
+            [name, f"{each.rows[i]:,}", *(decimal(measure[i]) for measure in measures)]
+            for name, i in zip(names, shown, strict=True)
+        ],
+        numbers=range(1, 6),
+        caption="Precision: how often this answer is right. Recall: how much of the class is "
+        "found. Specificity: how much of the rest is not mistaken for it. A dash has no rows to go by.",
+    )
+
+
+def roc_and_precision(probes: Probes) -> Iterator[Block]:
+    outcome = probes.outcome
+    yield Paragraph(f"These curves come from the same {_held_out_rows(outcome)}.")
+    yield Picture.of(
+        "ROC curve",
+        "What is found against the false alarms raised, as the threshold falls. The area under it "
+        "(AUC) is 1 for a perfect ranking, and 0.5 for the dashed line of guessing.",
+        partial(quality.roc, outcome),
+    )
+    yield Picture.of(
+        "Precision and recall",
+        "How often the answer is right, as more of the class is found. Average precision (AP) is "
+        "1 at best; guessing gives the class's share of the rows.",
+        partial(quality.precision_recall, outcome),
+    )
+
+
+def calibration(probes: Probes) -> Iterator[Block]:
+    yield Picture.of(
+        "Calibration",
+        "On the dashed line, a probability of 0.8 comes true 8 times in 10. Larger dots stand for "
+        "more rows; small ones stray by chance.",
+        partial(quality.calibration, probes.outcome),
+    )
+
+
+def threshold(probes: Probes) -> Iterator[Block]:
+    goal = probes.outcome.goal
+    if len(goal.classes) > 2:
+        raise ValueError(f"A threshold decides between two classes, and there are {len(goal.classes)}.")
+    costs, positive = goal.decision.costs, goal.classes[goal.decision.positive]
+    curve = cost_curve(probes.outcome.held_out[0], costs, positive)
+    basis = "No costs were given, so each mistake costs 1" if costs is None else "With the costs given"
+    yield Picture.of(
+        "Threshold against cost",
+        f"{basis}. The lowest point was picked on these same rows, so it flatters a little.",
+        partial(quality.threshold_cost, curve),
+    )
+
+
+def tuning(probes: Probes) -> Iterator[Block]:
+    outcome = probes.outcome
+    methods = study.tuned_methods(outcome)[: _MOST_TUNING_PLOTS]
+    if not methods:
+        raise ValueError("No method had several settings to try.")
+    for name in methods:
+        yield Picture.of(
+            f"Tuning {name}",
+            "A dot for each setting tried, and a line through the best at each value. These plain "
+            "cross-validated scores flatter the best setting, in orange.",
+            partial(study.tuning, outcome, name),
+        )
+
+
+def importance(probes: Probes) -> Iterator[Block]:
+    _require_learner(probes.outcome)
+    found, n_columns = probes.importance, len(probes.outcome.problem.table.schema)
+    clear = [name for name, is_clear in zip(found.names, found.is_clear, strict=True) if is_clear]
+    yield Paragraph(
+        f"The columns it relies on most are {listed(clear[:5])}." if len(clear) > 1
+        else f"The one column it clearly relies on is {listed(clear)}." if clear
+        else "These rows single out no one column that it relies on.",
+        "finding",
+    )  # fmt: skip
+    screened = ""
+    if len(found.names) < n_columns:
+        screened = f" Of {n_columns:,} columns, the {len(found.names)} that differ most between classes were tried."
+    yield Picture.of(
+        "Permutation importance",
+        f"The winner was refitted on {len(probes.train):,} rows, and each column shuffled "
+        f"{counted(found.n_shuffles, 'time')} among {found.n_rows:,} others.{screened} Lines are "
+        "approximate 95% intervals. Columns that can stand in for each other may all look "
+        "unimportant, and none of this shows a cause.",
+        partial(study.importance, found),
+        height_for(min(len(found.names), study.MOST_IMPORTANCES)),
+    )
+
+
+def regions(probes: Probes) -> Iterator[Block]:
+    _require_learner(probes.outcome)
+    table, labels = probes.outcome.problem.table, probes.outcome.problem.labels
+    if len(table.schema) < 2:
+        raise ValueError("A plane needs two columns, and the model uses one.")
+    # Level names have more room on the upright axis.
+    across, up = sorted(_leading_columns(probes)[:2], key=lambda i: table.schema.level_counts[i])
+    caption = "The delivered model's answer across two leading columns"
+    if len(table.schema) > 2:
+        caption += ", with the others held at their median or commonest value. Dots differ in those"
+        caption += " too, so one in another class's region need not be a mistake"
+    dots = f"{MOST_DOTS} rows drawn at random" if len(table) > MOST_DOTS else "the rows"
+    yield Picture.of(
+        "Decision regions",
+        f"{caption}. The dots are {dots}, by true class.",
+        partial(draw_regions, probes.delivered, Plane(table, labels, (across, up)), probes.grid_steps),
+        (PANEL[0], 3.8),
+    )
+
+
+def confident_mistakes(probes: Probes) -> Iterator[Block]:
+    said, table = probes.outcome.held_out[0], probes.outcome.problem.table
+    assert said.probabilities is not None and said.rows is not None
+    wrong = np.flatnonzero(said.truth != said.predicted)
+    if not len(wrong):
+        yield Paragraph("No held-out row got the wrong class.")
+        return
+    sureness = said.probabilities[wrong, said.predicted[wrong]]
+    order = np.argsort(-sureness, kind="stable")[:_MOST_WRONG_ROWS]
+    columns = [(i, table.schema.columns[i]) for i in _leading_columns(probes)[:_MOST_SHOWN_COLUMNS]]
+    yield Paragraph(
+        "Each of these was misjudged by a model that had not seen it. Check them first: such rows "
+        "often have a wrong label, or show what the columns fail to record."
+    )
+    yield Listing(
+        ["Row", "True class", "Predicted", "Probability", *(one_line(c.name, 28) for _, c in columns)],
+        [
+            [
+                f"{said.rows[at] + 1:,}",
+                *(one_line(said.classes[code[at]], 28) for code in (said.truth, said.predicted)),
+                decimal(probability),
+                *(one_line(cell_words(c, table.values[said.rows[at], i]), 28) for i, c in columns),
+            ]
+            for at, probability in zip(wrong[order], sureness[order], strict=True)
+        ],
+        numbers=[3, *(4 + place for place, (_, c) in enumerate(columns) if c.kind == "numeric")],
+        caption="Labelled rows are counted from 1. The probability is that of the predicted class.",
+        is_wide=True,
+    )
+
+
+def _held_out_rows(outcome: Outcome) -> str:
+    repeats = len(outcome.held_out)
+    return "held-out rows" + f" (the first of {repeats} repeats)" * (repeats > 1)
+
+
+def _require_learner(outcome: Outcome) -> None:
+    if outcome.winner.name == BASELINE:
+        raise ValueError("The baseline won, and it ignores the columns.")
+
+
+def _leading_columns(probes: Probes) -> list[int]:
+    """Those that the winner clearly relies on, then those that differ most between classes."""
+    problem, clear = probes.outcome.problem, []
+    with suppress(ValueError):
+        clear = probes.importance.columns[probes.importance.is_clear].tolist()
+    if len(clear) < _MOST_SHOWN_COLUMNS:
+        clear += columns_by_association(problem.table, problem.labels).tolist()
+    return list(dict.fromkeys(clear))

@@ -1,0 +1,32 @@
+"""Cells, numbers and users' names as short text."""
+
+import math
+
+import numpy as np
+
+from foldwise.data.table import Column
+from foldwise.runtime.messages import shortened
+from foldwise.runtime.terminal_text import printable
+
+
+def one_line(text: object, limit: int = 60) -> str:
+    return shortened(printable(str(text)).replace("\n", "\\n"), limit)
+
+
+def cell_words(column: Column, value: float) -> str:
+    """A table's cell as the user knows it."""
+    if math.isnan(value):
+        return "missing"
+    if column.kind == "categorical":
+        return column.levels[int(value)]
+    if column.kind == "date" and abs(value) < 1e7:
+        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def decimal(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.3f}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

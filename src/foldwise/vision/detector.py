@@ -1,0 +1,316 @@
+"""The detector that users train and run."""
+
+import math
+import sys
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from foldwise.classifiers.cascade.stages import Stage
+from foldwise.classifiers.cascade.training import (
+    GOAL_RULES,
+    HELD_OUT,
+    NEGATIVE,
+    POSITIVE,
+    Examples,
+    Goals,
+    held_out,
+)
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Bytes, Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import DataWarning, counted
+from foldwise.runtime.stored import require
+from foldwise.runtime.threads import Workers, blocks, thread_count, thread_map
+from foldwise.vision.boxes import merged
+from foldwise.vision.form import LARGEST_WINDOW, SMALLEST_WINDOW, HaarCascade
+from foldwise.vision.images import as_grey, as_greys
+from foldwise.vision.mining import Miner
+from foldwise.vision.pyramid import Pyramid, Shape, Tile, scales
+from foldwise.vision.scan import scan
+from foldwise.vision.training import HaarTrainer, varied
+
+_RULES = GOAL_RULES | {
+    "window_size": rules.whole(SMALLEST_WINDOW, LARGEST_WINDOW),
+    "n_samples": rules.whole(1),
+    "n_features": rules.whole(1),
+    "mirror": rules.FLAG,
+    "vary_backgrounds": rules.FLAG,
+    "n_jobs": rules.JOBS,
+    "random_state": rules.SEED,
+}
+_TILE = (256, 512)
+_PATCHES_PER_TASK = 2048
+
+
+class Search(NamedTuple):
+    boxes: Ints
+    windows: int
+    features_evaluated: int
+
+
+class HaarDetector(BaseEstimator):
+    """Finds one kind of object in images, with a boosted cascade of Haar features.
+
+    Parameters
+    ----------
+    window_size : int, default=24
+        The most pixels on the window's longer side, up to 64. Larger patches are shrunk to it.
+    max_stages : int, default=20
+        Training ends here, or earlier if the negatives run out.
+    max_stage_size : int, default=200
+        The most features in one stage.
+    stage_recall : float, default=0.995
+        The share of held-out positives that each stage must pass.
+    stage_false_alarm_rate : float, default=0.5
+        A stage is complete once it passes no more than this share of its negatives.
+    validation_fraction : float, default=0.2
+        The share of positives held out to set the thresholds.
+    n_samples : int, default=10000
+        Positives are made up to this number with altered copies, and each stage's negatives by
+        mining the backgrounds.
+    n_features : int, default=3000
+        The Haar features drawn for each stage to choose from.
+    mirror : bool, default=True
+        Whether the object's mirror image counts as the object.
+    vary_backgrounds : bool, default=True
+        Also mine turned, stretched and inverted backgrounds. Turn it off if that could make
+        something in them look like the object.
+    n_jobs : int, optional
+        Threads; all usable cores by default.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Report each stage on standard error.
+
+    Attributes
+    ----------
+    window_ : tuple of int
+        The window's (height, width), which is also the smallest object that can be found.
+    stages_ : tuple
+        Each stage's `size`, `threshold`, `recall` and `false_alarm_rate`.
+    stop_reason_ : str
+        Why training ended.
+    """
+
+    def __init__(
+        self,
+        *,
+        window_size: int = 24,
+        max_stages: int = 20,
+        max_stage_size: int = 200,
+        stage_recall: float = 0.995,
+        stage_false_alarm_rate: float = 0.5,
+        validation_fraction: float = 0.2,
+        n_samples: int = 10_000,
+        n_features: int = 3000,
+        mirror: bool = True,
+        vary_backgrounds: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.window_size = window_size
+        self.max_stages = max_stages
+        self.max_stage_size = max_stage_size
+        self.stage_recall = stage_recall
+        self.stage_false_alarm_rate = stage_false_alarm_rate
+        self.validation_fraction = validation_fraction
+        self.n_samples = n_samples
+        self.n_features = n_features
+        self.mirror = mirror
+        self.vary_backgrounds = vary_backgrounds
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, positives: Any, negatives: Any = None, backgrounds: Any = None) -> Self:
+        """Learn to tell the object from everything else.
+
+        Each argument is a folder, a list of image files or arrays, or one stacked array.
+
+        Parameters
+        ----------
+        positives
+            Patches cropped to the object, all framed alike.
+        negatives
+            Patches of anything else.
+        backgrounds
+            Whole images without the object, from which hard negatives are mined.
+        """
+        self._check_parameters()
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        examples = self._examples(
+            as_greys(positives, "positives"), as_greys(negatives, "negatives"), random
+        )
+        height, width = examples.items.shape[1:]
+        scenes = as_greys(backgrounds, "backgrounds")
+        miner = Miner(scenes, (height, width), self.vary_backgrounds, random)
+        with Workers(thread_count(self.n_jobs)) as workers:
+            trainer = HaarTrainer(
+                examples,
+                Goals.of(self),
+                miner,
+                n_features=self.n_features,
+                n_negatives=self.n_samples,
+                random=random,
+                workers=workers,
+            )
+            stop_reason = trainer.train(_print_stage if self.verbose else None)
+        if not trainer.stages:
+            raise ValueError(
+                "There are no negatives to learn from. Give patches of other things, or "
+                f"backgrounds of at least {width} x {height} pixels."
+            )
+        self.fitted_ = trainer.cascade(stop_reason)
+        if len(trainer.stages) < self.max_stages:
+            warnings.warn(stop_reason, DataWarning, stacklevel=2)
+        return self
+
+    def decision_function(self, patches: Any) -> Floats:
+        """Score patches, resized to the window if need be. Those above 0 pass every stage.
+
+        Rejected patches rank by how many stages they passed, then by how narrowly they failed.
+        """
+        cascade = self._cascade
+        pixels = _stacked(as_greys(patches, "patches"), cascade.window)
+        parts = [pixels[part] for part in blocks(len(pixels), _PATCHES_PER_TASK)]
+        return np.concatenate([[], *thread_map(cascade.margins, parts, thread_count(self.n_jobs))])
+
+    def detect(
+        self,
+        image: Any,
+        *,
+        scale_step: float = 1.1,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        min_neighbors: int = 5,
+    ) -> Ints:
+        """Return a row of (x, y, width, height) for each object found, the surest first.
+
+        Parameters
+        ----------
+        image : path or array
+            Grey or colour.
+        scale_step : float, default=1.1
+            The ratio between one size of window and the next.
+        min_size, max_size : int, optional
+            The least and greatest width to look for, in pixels. The least is `window_`'s or more.
+        min_neighbors : int, default=5
+            How many more windows must agree with the best one. More gives fewer false boxes.
+        """
+        return self._search(image, scale_step, min_size, max_size, min_neighbors).boxes
+
+    @property
+    def window_(self) -> Shape:
+        return self._cascade.window
+
+    @property
+    def stages_(self) -> tuple[Stage, ...]:
+        return self._cascade.stages
+
+    @property
+    def stop_reason_(self) -> str:
+        return self._cascade.stop_reason
+
+    @property
+    def _cascade(self) -> HaarCascade:
+        if "fitted_" not in vars(self):
+            raise NotFittedError("This HaarDetector is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    def _examples(
+        self, positives: list[Bytes], negatives: list[Bytes], random: np.random.Generator
+    ) -> Examples:
+        held = held_out(len(positives), self.validation_fraction, random)
+        window = _window_for(positives, self.window_size)
+        count = max(len(positives), self.n_samples) + max(len(negatives), self.n_samples)
+        require_memory(
+            count * (6 * self.n_features + 16 * math.prod(window)),
+            f"Training on {count:,} patches",
+            "Lower n_samples or n_features, or give fewer patches.",
+        )
+        patches = _stacked(positives, window)
+        examples = Examples.of(_stacked(negatives, window), NEGATIVE)
+        # Copies are made after the split, so that none of a held-out patch is trained on.
+        for role, chosen in ((POSITIVE, ~held), (HELD_OUT, held)):
+            wanted = round(self.n_samples * chosen.mean())
+            examples += Examples.of(varied(patches[chosen], wanted, self.mirror, random), role)
+        return examples
+
+    def _search(
+        self,
+        image: Any,
+        scale_step: float,
+        min_size: int | None,
+        max_size: int | None,
+        min_neighbors: int,
+    ) -> Search:
+        program, (height, width) = self._cascade.program, self.window_
+        rules.number(1.01, ends="[)").check("scale_step", scale_step)
+        (rules.NONE | rules.whole(1)).check("min_size", min_size)
+        least = max(min_size or width, width)
+        (rules.NONE | rules.whole(least)).check("max_size", max_size)
+        rules.whole(0).check("min_neighbors", min_neighbors)
+        pyramid = Pyramid(as_grey(image))
+        tiles = [
+            tile
+            for scale in scales(pyramid.shape, self.window_, least / width, scale_step).tolist()
+            if max_size is None or round(scale * width) <= max_size
+            for tile in pyramid.tiles(scale, self.window_, _TILE)
+        ]
+
+        def search(tile: Tile) -> tuple[Floats, int, int]:
+            hits = scan(pyramid.pixels(tile), program)
+            found = np.empty((len(hits.scores), 5))
+            found[:, 0], found[:, 1] = hits.lefts + tile.left, hits.tops + tile.top
+            found[:, 2:4], found[:, 4] = (width, height), hits.scores
+            found[:, :4] *= tile.scale
+            return found, hits.windows, hits.features_evaluated
+
+        if not tiles:
+            return Search(np.empty((0, 4), np.int64), 0, 0)
+        parts, windows, evaluated = zip(
+            *thread_map(search, tiles, thread_count(self.n_jobs)), strict=True
+        )
+        found = np.concatenate(parts)
+        return Search(merged(found[:, :4], found[:, 4], min_neighbors), sum(windows), sum(evaluated))
+
+    def _check_parameters(self) -> None:
+        for name, rule in _RULES.items():
+            rule.check(f"HaarDetector's {name}", getattr(self, name))
+
+    def _check_loaded(self) -> None:
+        require(isinstance(self._cascade, HaarCascade), "the detector holds no cascade")
+        self._cascade.check()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self)
+
+
+def _window_for(positives: list[Bytes], window_size: int) -> Shape:
+    """The positives' usual shape, shrunk until its longer side is at most `window_size`."""
+    usual = np.median([patch.shape for patch in positives], axis=0)
+    height, width = (round(side) for side in usual * min(1, window_size / usual.max()))
+    if min(height, width) < SMALLEST_WINDOW:
+        raise ValueError(
+            f"The positives give a window of {width} x {height} pixels, and each side needs at "
+            f"least {SMALLEST_WINDOW}. Crop them less narrowly, or raise window_size."
+        )
+    return height, width
+
+
+def _stacked(patches: list[Bytes], window: Shape) -> Bytes:
+    fitted = [each if each.shape == window else Pyramid(each).resized(window) for each in patches]
+    return np.array(fitted, np.uint8).reshape(-1, *window)
+
+
+def _print_stage(number: int, stage: Stage) -> None:
+    print(
+        f"Stage {number}: {counted(stage.size, 'feature')}, recall {stage.recall:.1%}, "
+        f"false alarms {stage.false_alarm_rate:.1%}",
+        file=sys.stderr,
+    )

@@ -1,0 +1,223 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
+
+import support
+from foldwise import GradientBoostingClassifier as Boosting
+from foldwise.classifiers.trees import boosting_rounds
+from foldwise.classifiers.trees.form import LEAF
+from foldwise.runtime.threads import Stopped, stop_when
+
+RANDOM = {"subsample": 0.7, "max_features": 0.7, "max_thresholds": 3, "random_state": 0}
+
+
+def column(*values):
+    return np.array(values)[:, None]
+
+
+def awkward_table(rows=600, classes=3):
+    """Numbers with gaps, few and many levels, and enough constant cells to be skipped."""
+    X, y = support.mixed_table(rows, classes)
+    random = np.random.default_rng(1)
+    codes = np.unique(y, return_inverse=True)[1]
+    town = [f"t{code}" if code % 11 else None for code in 7 * codes + random.integers(0, 15, rows)]
+    flags = {f"flag{i}": random.random(rows) < 0.03 * (1 + codes) for i in range(10)}
+    sign = np.array(["+", "-", "0"])[(codes + random.integers(0, 2, rows)) % 3]
+    return X.with_columns(town=pl.Series(town), sign=pl.Series(sign), **flags), y
+
+
+@pytest.mark.parametrize(("name", "gaps"), [("credit_g", 0), ("credit_g", 0.1), ("satellite", 0)])
+def test_agrees_with_scikit_learn(name, gaps):
+    X, y = support.real_table(name, 1000)
+    X = X.select(pl.selectors.numeric()).to_numpy().astype(float)
+    X = X[:, [len(set(values)) < 255 for values in X.T]]  # So that both bin alike.
+    random = np.random.default_rng(0)
+    X[random.random(X.shape) < gaps] = np.nan
+    weights = random.uniform(0.6, 1.4, len(y))  # Unequal weights leave no ties.
+    shared = {"learning_rate": 0.05, "max_leaf_nodes": 5, "l2_regularization": 1.0}
+    ours = Boosting(n_estimators=6, **shared).fit(X, y, weights)
+    theirs = HistGradientBoostingClassifier(max_iter=6, **shared).fit(X, y, weights)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["adult", "soybean", "splice"])
+def test_categorical_tables_score_as_well_as_scikit_learn(name):
+    X, y = support.real_table(name, 2000)
+    X, half = X.with_columns(pl.selectors.string().cast(pl.Categorical)), len(y) // 2
+    models = Boosting(n_estimators=30), HistGradientBoostingClassifier(max_iter=30)
+    ours, theirs = (m.fit(X[:half], y[:half]).score(X[half:], y[half:]) for m in models)
+    assert ours > theirs - 0.02
+
+
+def test_one_stump_takes_a_newton_step():
+    model = Boosting(n_estimators=1, max_depth=1, l2_regularization=0.5, learning_rate=0.3)
+    X = column(0, 1, 10, 11)
+    assert_allclose(model.fit(X, list("aabb")).decision_function(X), [-0.3, -0.3, 0.3, 0.3])
+    assert list(model.predict(column(5.5, 5.6))) == ["a", "b"]
+
+
+@pytest.mark.parametrize("options", [{}, RANDOM, {"max_leaf_nodes": None, "min_samples_leaf": 2}])
+def test_rows_reach_the_same_leaves_in_training_and_prediction(options):
+    X, y = awkward_table()
+    model = Boosting(n_estimators=10, **options).fit(X, y)
+    model._check_loaded()
+    trees = model.fitted_.form
+    reached = model.apply(X).reshape(len(y), -1) + trees.starts[:-1]
+    is_leaf = trees.column == LEAF
+    assert_array_equal(np.bincount(reached.ravel())[is_leaf], trees.weight[is_leaf])
+
+
+def test_limits_on_trees_hold():
+    X, y = awkward_table()
+    trees = Boosting(n_estimators=5, max_leaf_nodes=6, min_samples_leaf=33).fit(X, y).fitted_.form
+    assert np.diff(trees.starts).max() == 11
+    assert trees.weight.min() >= 33
+    trees = Boosting(n_estimators=5, max_depth=2, min_samples_split=250).fit(X, y).fitted_.form
+    assert np.diff(trees.starts).max() <= 7
+    assert trees.weight[trees.column != LEAF].min() >= 250
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (1e-9, 2e-9, 3e-9, 4e-9),
+        (16777216, 16777216, 16777217, 16777217),
+        (1.5e308, 1.5e308, 1.7e308, 1.7e308),
+        (5, 5, np.nan, np.nan),
+        ("p", "p", None, None),
+    ],
+)
+def test_separates_awkward_values(values):
+    X = column(*values)
+    assert list(Boosting(n_estimators=3).fit(X, list("aabb")).predict(X)) == list("aabb")
+
+
+def test_missing_values_may_go_with_the_low_ones():
+    X, y = column(1, 2, np.nan, np.nan, 3, 4), list("aaaabb")
+    assert list(Boosting(n_estimators=1, max_depth=1, learning_rate=0.5).fit(X, y).predict(X)) == y
+
+
+def test_unseen_category_is_missing():
+    model = Boosting().fit(column("red", "red", "blue"), list("aab"))
+    green, missing = model.predict_proba(column("green", None))
+    assert_array_equal(green, missing)
+    assert green[0] > 0.5
+
+
+@pytest.mark.parametrize("n_levels", [3, 12, 10_000])
+def test_one_split_parts_scattered_levels(n_levels):
+    codes = np.arange(60_000) % n_levels
+    X, y = pl.DataFrame({"level": codes.astype(str)}), codes % 3 == 1
+    assert Boosting(n_estimators=1, max_depth=1, learning_rate=0.5).fit(X, y).score(X, y) == 1
+
+
+def test_levels_of_pure_noise_do_not_crowd_out_a_weak_signal():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=6000)
+    y = random.random(6000) < 1 / (1 + np.exp(-0.7 * signal))
+    X = pl.DataFrame({"signal": signal, "noise": random.integers(0, 500, 6000).astype(str)})
+    assert Boosting(n_estimators=20, max_leaf_nodes=4).fit(X, y).feature_importances_[0] > 0.8
+
+
+def test_huge_learning_rate_stays_finite():
+    X = column(0, 1, 2, 3, 4, 5)
+    model = Boosting(learning_rate=20, n_estimators=1000).fit(X, list("aababb"))
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_rare_classes_stay_stable():
+    X, y = support.real_table("shuttle")
+    assert Boosting().fit(X[:43_500], y[:43_500]).score(X[43_500:], y[43_500:]) > 0.995
+
+
+def test_useless_columns_give_the_priors():
+    X = pl.DataFrame({"same": [7.0] * 4, "gaps": [np.nan] * 4, "text": ["p"] * 4})
+    model = Boosting().fit(X, list("aaab"))
+    assert_allclose(model.predict_proba(X), [[0.75, 0.25]] * 4)
+    assert not model.feature_importances_.any()
+
+
+def test_weights_are_repeats():
+    X, y = awkward_table(200)
+    weights = np.arange(len(y)) % 4
+    rows, model = np.repeat(np.arange(len(y)), weights), Boosting(n_estimators=10)
+    expected = clone(model).fit(X[rows], y[rows]).predict_proba(X)
+    assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("weight", [1e-200, 1e-3, 1e200])
+def test_any_size_of_weights_learns(weight):
+    X, y = support.mixed_table()
+    assert Boosting(n_estimators=20).fit(X, y, np.full(len(y), weight)).score(X, y) > 0.8
+
+
+def test_class_of_zero_weight_is_never_predicted():
+    X = column(0, 1, 2, 3, 4, 5)
+    model = Boosting().fit(X, list("aabbcc"), [0, 0, 1, 1, 1, 1])
+    assert list(model.predict(X)) == list("bbbbcc")
+    assert next(model.staged_predict_proba(X)).shape == (6, 3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_threads_batches_and_cache_change_nothing(classes, monkeypatch):
+    X, y = awkward_table(3000, classes)
+    model = Boosting(n_estimators=4, **RANDOM)
+    expected = clone(model).set_params(n_jobs=1).fit(X, y)._scores(X)
+    assert_array_equal(clone(model).set_params(cache_size=1e-6).fit(X, y)._scores(X), expected)
+    monkeypatch.setattr(boosting_rounds, "_WORK_WORTH_THREADS", 100)
+    monkeypatch.setattr(boosting_rounds, "_BYTES_A_BATCH", 1)
+    assert_array_equal(model.set_params(n_jobs=3).fit(X, y)._scores(X), expected)
+    monkeypatch.setattr(boosting_rounds, "_WORK_A_CALL", 100)
+    assert_array_equal(model.fit(X, y)._scores(X), expected)
+
+
+@pytest.mark.parametrize("option", ["subsample", "max_features", "max_thresholds"])
+def test_each_kind_of_sampling_follows_the_seed(option):
+    X, y = support.mixed_table()
+    model = Boosting(n_estimators=3, **{option: RANDOM[option]})
+    first, again, other = (model.set_params(random_state=s).fit(X, y)._scores(X) for s in (0, 0, 1))
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_stages_are_shorter_fits():
+    X, y = support.mixed_table()
+    model, short = (Boosting(n_estimators=n, **RANDOM).fit(X, y) for n in (6, 2))
+    for method in ("predict", "predict_proba", "decision_function"):
+        stages = list(getattr(model, f"staged_{method}")(X))
+        assert len(stages) == 6
+        assert_array_equal(stages[1], getattr(short, method)(X))
+    assert np.all(np.diff([log_loss(y, stage) for stage in model.staged_predict_proba(X)]) < 0)
+
+
+@pytest.mark.parametrize("options", [RANDOM, {"n_iter_no_change": 2, "random_state": 0}])
+def test_sweep_equals_fits(options):
+    settings = [{"n_estimators": n, "max_depth": d} for n in (5, 1, 40) for d in (2, None)]
+    support.assert_sweep_equals_fits(Boosting(**options), *support.mixed_table(), settings)
+
+
+def test_early_stopping_waits_past_the_best_round():
+    X, y = support.real_table("credit_g")
+    model = Boosting(n_estimators=500, n_iter_no_change=7, tol=0, random_state=0).fit(X, y)
+    assert len(model.validation_score_) == model.n_estimators_ + 1
+    assert model.validation_score_.argmax() == model.n_estimators_ - 7
+    assert model.fitted_.form.weight[0] == 900
+    with pytest.raises(ValueError, match="leaves none to stop early by"):
+        Boosting(early_stopping=True).fit(column(0, 1), [0, 1])
+
+
+def test_importances_find_the_informative_column():
+    X = np.random.default_rng(0).normal(size=(400, 4))
+    importances = Boosting(n_estimators=10).fit(X, X[:, 2] > 0).feature_importances_
+    assert importances.sum() == pytest.approx(1)
+    assert importances[2] > 0.95
+
+
+def test_fit_can_be_stopped():
+    asked = iter(range(10))
+    with pytest.raises(Stopped), stop_when(lambda: next(asked) > 3):
+        Boosting(n_estimators=10**9).fit(*support.mixed_table())

@@ -1,0 +1,152 @@
+import io
+import json
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import tree
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import foldwise as fw
+from estimators import DEFAULTS, EVERY, is_binary_only, name_of
+from support import mixed_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.fw"
+
+
+def fitted(estimator):
+    X, y = mixed_table(classes=2 if is_binary_only(estimator) else 3)
+    return clone(estimator).fit(X, y), X
+
+
+def entries(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, content):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in content.items():
+            archive.writestr(name, data)
+
+
+@pytest.mark.parametrize("estimator", EVERY, ids=name_of)
+def test_an_estimator_round_trips_exactly(estimator, path):
+    model, X = fitted(estimator)
+    fw.save(model, path)
+    loaded, first_bytes = fw.load(path), path.read_bytes()
+    assert type(loaded) is type(model)
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(loaded._scores(X), model._scores(X))
+    fw.save(loaded, path)
+    assert path.read_bytes() == first_bytes
+
+
+@pytest.mark.parametrize(
+    "labels", [[1, "1"], [date(2020, 1, 1), date(2021, 1, 1)], [False, True], ["是", "<b>"]]
+)
+def test_labels_keep_their_type(labels, path):
+    fw.save(fw.DecisionTreeClassifier().fit([[0], [1]], labels), path)
+    restored = fw.load(path).predict([[0], [1]]).tolist()
+    assert restored == labels
+    assert list(map(type, restored)) == list(map(type, labels))
+
+
+def test_parameters_that_json_lacks_survive(path):
+    model = fw.SVC(C=np.inf, kernel="linear", class_weight={0: 2}).fit([[0], [1]], [0, 1])
+    fw.save(model, path)
+    assert (fw.load(path).C, fw.load(path).class_weight) == (np.inf, {0: 2})
+
+
+def test_a_foreign_description_of_a_tree_is_saved_as_ours(path):
+    model, _ = fitted(fw.AdaBoostClassifier(tree.DecisionTreeClassifier(max_depth=2)))
+    fw.save(model, path)
+    assert fw.load(path).estimator.max_depth == 2
+
+
+def test_what_cannot_be_saved_is_refused_by_name_and_destroys_nothing(path):
+    path.write_bytes(b"earlier")
+    with pytest.raises(ValueError, match=r"kernel.*function"):
+        fw.save(fw.SVC(kernel=lambda a, b: a @ b.T).fit([[0], [1]], [0, 1]), path)
+    with pytest.raises(ValueError, match="sklearn"):
+        fw.save(tree.DecisionTreeClassifier().fit([[0], [1]], [0, 1]), path)
+    with pytest.raises(NotFittedError):
+        fw.save(fw.SVC(), path)
+    assert path.read_bytes() == b"earlier"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_newer_format_says_to_upgrade(path):
+    rewrite(path, {"manifest.json": json.dumps({"format": 2})})
+    with pytest.raises(ValueError, match=r"newer.*Upgrade"):
+        fw.load(path)
+
+
+def test_damaged_bytes_never_give_another_model(path):
+    model, X = fitted(fw.DecisionTreeClassifier())
+    fw.save(model, path)
+    whole, random = path.read_bytes(), np.random.default_rng(0)
+    for _ in range(200):
+        at = random.integers(len(whole))
+        flipped = whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]
+        for damaged in (whole[:at], flipped, random.bytes(at)):
+            path.write_bytes(damaged)
+            try:
+                loaded = fw.load(path)
+            except ValueError as error:
+                assert "damaged" in str(error)
+            else:
+                np.testing.assert_array_equal(loaded._scores(X), model._scores(X))
+
+
+@pytest.mark.parametrize("estimator", DEFAULTS, ids=name_of)
+def test_wrong_arrays_are_refused_or_harmless(estimator, path):
+    model, X = fitted(estimator)
+    fw.save(model, path)
+    content, refused = entries(path), 0
+    for name in (name for name in content if name.endswith(".npy")):
+        array = np.load(io.BytesIO(content[name]))
+        if array.dtype.kind not in "if" or not array.size:
+            continue
+        for wrong in (array[:-1], array[None], array + 10**6, -array - 5, array.astype(np.float16)):
+            changed = io.BytesIO()
+            np.save(changed, wrong)
+            rewrite(path, content | {name: changed.getvalue()})
+            try:
+                loaded = fw.load(path)
+            except ValueError:
+                refused += 1
+            else:
+                assert len(loaded.predict(X)) == len(X)
+    assert refused > 5
+
+
+def test_a_pickled_array_is_refused(path):
+    fw.save(fitted(fw.NaiveBayes())[0], path)
+    pickled = io.BytesIO()
+    np.save(pickled, np.array([{}], dtype=object), allow_pickle=True)
+    rewrite(path, entries(path) | {"arrays/0.npy": pickled.getvalue()})
+    with pytest.raises(ValueError, match="damaged"):
+        fw.load(path)
+
+
+@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*/*.fw")), ids=lambda p: p.stem)
+def test_files_of_every_released_format_still_give_their_answers(stored):
+    expected = json.loads(stored.with_name("expected.json").read_text())
+    model, rows = fw.load(stored), pl.DataFrame(expected["rows"])
+    if stored.stem == "HaarDetector":
+        patches = np.arange(2 * 19 * 19).reshape(2, 19, 19) ** 2 % 251
+        scores = model.decision_function(patches)
+    else:
+        scores = model.predict_proba(rows) if isinstance(model, fw.Model) else model._scores(rows)
+    np.testing.assert_allclose(scores, expected["scores"][stored.stem], rtol=1e-6, atol=1e-9)
