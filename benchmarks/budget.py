@@ -83,9 +83,7 @@ def measure(table, who):
 
 def report():
     results = harness.stored("budget")
-    cells = {
-        table: [results.get(f"{table}/{who}", {}) for who in CONTENDERS] for table in TABLES
-    }
+    cells = {table: [results.get(f"{table}/{who}", {}) for who in CONTENDERS] for table in TABLES}
     complete = {table: row for table, row in cells.items() if all("loss" in c for c in row)}
     rows = [
         [table, *(f"{cell['loss']:.4f} ({cell['seconds']:.0f} s)" for cell in row)]

@@ -95,7 +95,9 @@ def compare(detector, pictures):
             found = f"{hits} of {len(centres)}"
             rows.append([name, who, found, len(boxes) - hits, f"{milliseconds:.1f}", effort])
             if pictures:
-                save_annotated(path, np.reshape(boxes, (-1, 4)), pictures / f"{path.stem} {who}.png")
+                save_annotated(
+                    path, np.reshape(boxes, (-1, 4)), pictures / f"{path.stem} {who}.png"
+                )
     harness.print_table(
         ["Photograph", "Detector", "Faces", "False boxes", "Milliseconds", "Features per window"],
         rows,

@@ -20,7 +20,17 @@ from foldwise.study.problem import posed
 from foldwise.study.shape import Shape
 from foldwise.study.tasks import Context, Task, run_task
 
-TABLES = ("iris", "credit_g", "vehicle", "soybean", "splice", "spambase", "letter", "shuttle", "adult")
+TABLES = (
+    "iris",
+    "credit_g",
+    "vehicle",
+    "soybean",
+    "splice",
+    "spambase",
+    "letter",
+    "shuttle",
+    "adult",
+)
 ONE_SPLIT = Scheme("holdout", 1)
 LONGEST_SECONDS = 0.5
 

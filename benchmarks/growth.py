@@ -54,10 +54,19 @@ def main(methods):
             harness.in_own_process(__file__, method, str(rows), str(columns), timeout=600)
             for rows, columns in ((n, COLUMNS), (10 * n, COLUMNS), (n, 10 * COLUMNS))
         ]
-        cells = [r.get("failed") or f"{r['seconds']:.3g} s, {r['megabytes']:,.0f} MB" for r in results]
+        cells = [
+            r.get("failed") or f"{r['seconds']:.3g} s, {r['megabytes']:,.0f} MB" for r in results
+        ]
         latency = f"{1000 * results[0]['latency']:.2f} ms"
         harness.store("growth", method, [method, f"{n:,}", *cells, latency])
-    header = ["Method", "n", f"n x {COLUMNS}", "10 times the rows", "10 times the columns", "One row"]
+    header = [
+        "Method",
+        "n",
+        f"n x {COLUMNS}",
+        "10 times the rows",
+        "10 times the columns",
+        "One row",
+    ]
     harness.print_table(header, harness.stored("growth").values())
 
 

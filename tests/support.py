@@ -57,6 +57,8 @@ def assert_sweep_equals_fits(estimator, X, y, settings, tolerance=1e-9):
     swept = {(i, j): scores for i, j, scores in sweep(estimator, table, labels, splits, settings)}
     assert len(swept) == len(splits) * len(settings)
     for (i, j), scores in swept.items():
-        alone = clone(estimator).set_params(**settings[j]).fit(X[splits[i].train], y[splits[i].train])
+        alone = (
+            clone(estimator).set_params(**settings[j]).fit(X[splits[i].train], y[splits[i].train])
+        )
         expected = alone._scores(X[splits[i].test])
         np.testing.assert_allclose(scores, expected, atol=tolerance, err_msg=str(settings[j]))

@@ -81,7 +81,10 @@ class Study(Tabular):
         rows = self.methods
         return {
             "method": [row.name for row in rows],
-            **{end: [getattr(row.estimate, end) for row in rows] for end in ("value", "low", "high")},
+            **{
+                end: [getattr(row.estimate, end) for row in rows]
+                for end in ("value", "low", "high")
+            },
             "p_value": [row.p_value for row in rows],
             "settings": [summary.settings_text(row) for row in rows],
         }

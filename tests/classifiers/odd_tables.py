@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from estimators import EVERY, is_binary_only, name_of
 from sklearn.base import clone
 
 import foldwise as fw
-from estimators import EVERY, is_binary_only, name_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -60,7 +60,9 @@ def test_any_table_gives_finite_scores_that_survive_a_file(estimator, tmp_path):
         if hasattr(model, "predict_proba"):
             probabilities = model.predict_proba(new)
             np.testing.assert_allclose(probabilities.sum(axis=1), 1, err_msg=str(seed))
-            chosen = probabilities[range(len(new)), np.searchsorted(model.classes_, model.predict(new))]
+            chosen = probabilities[
+                range(len(new)), np.searchsorted(model.classes_, model.predict(new))
+            ]
             np.testing.assert_array_equal(chosen, probabilities.max(axis=1), err_msg=str(seed))
         fw.save(model, tmp_path / "model.fw")
         np.testing.assert_array_equal(fw.load(tmp_path / "model.fw")._scores(new), scores)

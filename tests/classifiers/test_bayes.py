@@ -56,7 +56,9 @@ def test_golf_without_smoothing():
 
 def test_alpha_zero_gives_certainty_and_survives_contradiction():
     model = NaiveBayes(alpha=0).fit([["p", "p"], ["q", "q"]], ["a", "b"])
-    assert_allclose(model.predict_proba([["p", "p"], ["p", "q"]]), [[1, 0], [0.5, 0.5]], atol=1e-300)
+    assert_allclose(
+        model.predict_proba([["p", "p"], ["p", "q"]]), [[1, 0], [0.5, 0.5]], atol=1e-300
+    )
 
 
 @pytest.mark.parametrize("name", ["vehicle", "satellite", "breast_cancer"])
@@ -64,7 +66,10 @@ def test_agrees_with_gaussian_oracle(name):
     X, y = support.real_table(name, 1000)
     X = X.to_numpy().astype(float)
     X /= X.std(axis=0)  # The two variance floors coincide when the columns share a scale.
-    ours, theirs = NaiveBayes(var_smoothing=0.01).fit(X, y), GaussianNB(var_smoothing=0.01).fit(X, y)
+    ours, theirs = (
+        NaiveBayes(var_smoothing=0.01).fit(X, y),
+        GaussianNB(var_smoothing=0.01).fit(X, y),
+    )
     for attribute in ("theta_", "var_", "class_prior_", "class_count_"):
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute))
     assert_allclose(ours.predict_joint_log_proba(X), theirs.predict_joint_log_proba(X))
@@ -134,7 +139,9 @@ def test_weights_are_repeats(distribution):
     X, y = mixed_counts()
     weights = np.arange(len(y)) % 4
     rows, model = np.repeat(np.arange(len(y)), weights), NaiveBayes(distribution=distribution)
-    assert_allclose(clone(model).fit(X, y, weights)._scores(X), model.fit(X[rows], y[rows])._scores(X))
+    assert_allclose(
+        clone(model).fit(X, y, weights)._scores(X), model.fit(X[rows], y[rows])._scores(X)
+    )
 
 
 def test_priors_cover_a_class_of_zero_weight():

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from estimators import DEFAULTS, EVERY, is_binary_only, name_of
 from sklearn import tree
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import foldwise as fw
-from estimators import DEFAULTS, EVERY, is_binary_only, name_of
 from support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,10 +5,10 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
+from estimators import EVERY, is_binary_only, name_of
 from sklearn.base import clone
 
 import foldwise as fw
-from estimators import EVERY, is_binary_only, name_of
 from foldwise.export.model_file import predictor_of
 from foldwise.study.methods import METHODS
 from support import mixed_table, real_table
@@ -27,10 +27,14 @@ def agrees(tmp_path):
         for given in session.get_inputs():
             cells = frame[given.name]
             is_text = given.type == "tensor(string)"
-            feed[given.name] = (cells.fill_null("") if is_text else cells.cast(float)).to_numpy()[:, None]
+            feed[given.name] = (cells.fill_null("") if is_text else cells.cast(float)).to_numpy()[
+                :, None
+            ]
         labels, probabilities = session.run(["prediction", "probabilities"], feed)
         predictor = predictor_of(model)
-        np.testing.assert_allclose(probabilities, predictor.apply(predictor.rows(frame))[1], atol=1e-4)
+        np.testing.assert_allclose(
+            probabilities, predictor.apply(predictor.rows(frame))[1], atol=1e-4
+        )
         assert labels.tolist() == model.predict(frame).tolist()
 
     return check

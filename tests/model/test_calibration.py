@@ -60,4 +60,9 @@ def test_decision_rules():
     assert Decision(1).codes(probabilities).tolist() == [0, 0, 0, 1]
     assert Decision(1, threshold=0.2).codes(probabilities).tolist() == [0, 1, 1, 1]
     assert Decision(0, threshold=0.85).codes(probabilities).tolist() == [0, 1, 1, 1]
-    assert Decision(1, costs=np.array([[0.0, 1], [5, 0]])).codes(probabilities).tolist() == [0, 1, 1, 1]
+    assert Decision(1, costs=np.array([[0.0, 1], [5, 0]])).codes(probabilities).tolist() == [
+        0,
+        1,
+        1,
+        1,
+    ]

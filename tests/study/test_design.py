@@ -28,7 +28,9 @@ def test_no_choice_touches_its_outer_groups(scheme, n_groups):
         assert len(split.train)
         assert not set(groups[split.train]) & set(groups[split.test])
     for trial in design.trials:
-        inner = [rows for s in trial.inner for rows in (design.fits[s.fit].split.train, design.rows(s))]
+        inner = [
+            rows for s in trial.inner for rows in (design.fits[s.fit].split.train, design.rows(s))
+        ]
         assert not set(groups[np.concatenate(inner)]) & set(groups[design.rows(trial.outer)])
 
 
@@ -51,7 +53,11 @@ def test_two_groups_are_too_few():
 def test_a_sample_keeps_class_shares_and_rare_classes():
     y = np.repeat(["a", "b", "c"], [900, 99, 1])
     labels = posed(np.random.default_rng(0).normal(size=(1000, 1)), y).labels
-    assert np.bincount(labels.codes[sampled(np.arange(1000), labels, 101, 0)]).tolist() == [90, 10, 1]
+    assert np.bincount(labels.codes[sampled(np.arange(1000), labels, 101, 0)]).tolist() == [
+        90,
+        10,
+        1,
+    ]
 
 
 def test_the_plan_follows_the_shape_and_says_what_it_gives_up():

@@ -55,5 +55,7 @@ def fit(
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
     save(Model(fit_one(problem, goal, method, parameters, chosen, Progress(shown=True))), out)
-    size = f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
+    size = (
+        f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
+    )
     say(f"Fitted {method} on {size}, and wrote {out}.")

@@ -116,7 +116,9 @@ def _amounts(texts: list[str] | None, flag: str, names: list[str]) -> dict[str, 
         for item in items:
             key, _, amount = item.rpartition("=")
             if not key or not _is_number(amount):
-                raise ValueError(f"Cannot read {flag} {text!r}. Write it like {names[-1] + '=5'!r}.")
+                raise ValueError(
+                    f"Cannot read {flag} {text!r}. Write it like {names[-1] + '=5'!r}."
+                )
             amounts[key if key in names else key.strip()] = float(amount)
     return amounts
 

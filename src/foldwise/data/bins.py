@@ -37,7 +37,9 @@ class Bins:
 def binned(table: Table, weights: Floats, max_bins: int = 255, n_threads: int = 1) -> Bins:
     """Bins of about equal weight. `table` is a training table, and `max_bins` is 2 to 255."""
     if np.all(weights == 1):
-        return table.prepared(("bins", max_bins), lambda: _bins(table, weights, max_bins, n_threads))
+        return table.prepared(
+            ("bins", max_bins), lambda: _bins(table, weights, max_bins, n_threads)
+        )
     return _bins(table, weights, max_bins, n_threads)
 
 

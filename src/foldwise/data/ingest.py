@@ -64,7 +64,10 @@ def _from_frame(X: Any, like: Schema | None, owner: str) -> Table:
 
 def _from_array(X: Any, like: Schema | None, owner: str) -> Table:
     if not _is_plain(X):
-        if isinstance(X, list | tuple) and np.asarray(X[:1000], dtype=None).dtype.kind not in "biuf":
+        if (
+            isinstance(X, list | tuple)
+            and np.asarray(X[:1000], dtype=None).dtype.kind not in "biuf"
+        ):
             X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text.
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     if like is not None:

@@ -132,10 +132,14 @@ def class_code(label: Any, classes: np.ndarray, option: str) -> int:
         for code, known in enumerate(classes.tolist()):
             if key(known) == key(label):
                 return code
-    raise ValueError(f"{option} names {str(label)!r}, which is not a class. {suggestion(label, classes)}")
+    raise ValueError(
+        f"{option} names {str(label)!r}, which is not a class. {suggestion(label, classes)}"
+    )
 
 
-def per_class(amounts: Mapping[Any, Any], classes: np.ndarray, option: str, default: float) -> Floats:
+def per_class(
+    amounts: Mapping[Any, Any], classes: np.ndarray, option: str, default: float
+) -> Floats:
     """Spread a mapping of class to a non-negative amount over all the classes."""
     spread = np.full(len(classes), default)
     known = {*classes.tolist(), *map(str, classes)}

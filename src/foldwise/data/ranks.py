@@ -44,7 +44,9 @@ def threshold_between(low: Floats, high: Floats) -> Floats:
 def _ranks(cells: Floats, n_threads: int) -> Ranks:
     n_rows, n_columns = cells.shape
     require_memory(
-        2.5 * cells.nbytes, f"Ranking a {n_rows:,} x {n_columns:,} table", "Use fewer rows or columns."
+        2.5 * cells.nbytes,
+        f"Ranking a {n_rows:,} x {n_columns:,} table",
+        "Use fewer rows or columns.",
     )
     codes = np.empty((n_columns, n_rows), np.uint16 if n_rows < 2**16 else np.uint32)
     counts, has_missing = np.empty(n_columns, np.int64), np.empty(n_columns, np.bool_)
@@ -57,7 +59,9 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
         _number_values(cells, cells.view(np.uint64), block.start, slots, numbers, seen, n_seen)
         orders = np.concatenate([row[:n].argsort() for row, n in zip(seen, n_seen, strict=True)])
         values, rank_of = np.empty(len(orders)), np.empty(n_seen.max(), np.uint32)
-        _rank_numbers(seen, n_seen, orders, rank_of, numbers, values, counts[block], has_missing[block])
+        _rank_numbers(
+            seen, n_seen, orders, rank_of, numbers, values, counts[block], has_missing[block]
+        )
         codes[block] = numbers
         return values[: counts[block].sum()]
 

@@ -41,7 +41,9 @@ class Dataset:
         }
 
 
-def labelled_dataset(estimator: Any, X: Any, y: Any, groups: Any, time: Any) -> tuple[Dataset, Rows]:
+def labelled_dataset(
+    estimator: Any, X: Any, y: Any, groups: Any, time: Any
+) -> tuple[Dataset, Rows]:
     """Check the arguments of a function that evaluates a classifier."""
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise ValueError(

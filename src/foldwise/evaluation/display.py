@@ -65,7 +65,9 @@ class Tabular:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return "-" if math.isnan(value) else format(value, ".2g" if 0 < abs(value) < 1e-3 else ".4f")
+        return (
+            "-" if math.isnan(value) else format(value, ".2g" if 0 < abs(value) < 1e-3 else ".4f")
+        )
     return _printable(shortened(str(value)))
 
 

@@ -66,7 +66,9 @@ class _Cluster:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # A task rather than scattered data: Dask can rebuild it if its holders all die.
-            self._context = client.submit(_unpacked, cloudpickle.dumps(context), VERSION, pure=False)
+            self._context = client.submit(
+                _unpacked, cloudpickle.dumps(context), VERSION, pure=False
+            )
 
     def run(
         self, function: Callable[[Any, Task], Result], tasks: Sequence[Task]

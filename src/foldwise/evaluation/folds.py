@@ -86,7 +86,9 @@ def _group_folds(labels: Labels, groups: Ints, n_folds: int, random: np.random.G
     totals = [0] * n_folds
     loads = [[0] * n_folds for _ in range(labels.n_classes)]
     folds = np.empty(len(sizes), dtype=np.int64)
-    for group, size, mark in zip(*(a.tolist() for a in (order, sizes[order], marks[order])), strict=True):
+    for group, size, mark in zip(
+        *(a.tolist() for a in (order, sizes[order], marks[order])), strict=True
+    ):
         fold = min(zip(loads[mark], totals, range(n_folds), strict=True))[2]
         loads[mark][fold] += size
         totals[fold] += size

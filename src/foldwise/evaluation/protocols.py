@@ -46,7 +46,9 @@ class Rows:
         """Copies of one row, as in a bootstrap sample, become a group."""
         repeated = self.groups is None and np.bincount(rows).max() > 1
         groups = self.units[rows] if repeated or self.groups is not None else None
-        return Rows(self.labels.take(rows), groups, None if self.times is None else self.times[rows])
+        return Rows(
+            self.labels.take(rows), groups, None if self.times is None else self.times[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,9 @@ def holdout(rows: Rows, share: float, seed: int, repeats: int = 1) -> list[Split
     elif counts.min() > 1 and min(n_tested, n_units - n_tested) >= len(counts):
         splitter = StratifiedShuffleSplit
     codes = rows.labels.codes
-    pairs = splitter(repeats, test_size=n_tested, random_state=seed).split(codes, codes, rows.groups)
+    pairs = splitter(repeats, test_size=n_tested, random_state=seed).split(
+        codes, codes, rows.groups
+    )
     return [Split(np.sort(train), np.sort(test)) for train, test in pairs]
 
 

@@ -121,12 +121,17 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
         X, weights = dataset.indexable_rows(X, pairwise), params.get("sample_weight")
         y = y if y is None else dataset.indexable_rows(y)
         rows = None
-        if is_classifier(self.estimator) and np.shape(y[:1] if y is not None else 0)[1:] in ((), (1,)):
+        if is_classifier(self.estimator) and np.shape(y[:1] if y is not None else 0)[1:] in (
+            (),
+            (1,),
+        ):
             rows = dataset.rows_of(y, dataset.count_rows(X), groups, time, weights)
         elif time is not None:
             raise ValueError("time= needs a classifier and one column of labels. Use a splitter.")
         labels = None if rows is None else rows.labels
-        scorers = scorers_for(self.scoring, self.estimator, None if labels is None else labels.classes)
+        scorers = scorers_for(
+            self.scoring, self.estimator, None if labels is None else labels.classes
+        )
         if (
             rows is not None
             and dataset.is_swept(self.estimator)

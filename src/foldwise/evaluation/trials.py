@@ -165,7 +165,10 @@ def _judged(judge: Judge, scores: Floats, output: Output, parts: list[Ints]) -> 
 def _fitted(trials: Trials, number: int, setting: int, threads: int) -> Outcome:
     data, split, started = trials.data, trials.splits[number], perf_counter()
     parts = trials.judged_rows(split)
-    if isinstance(trials.judge, KeepPredictions) and (only := _trained_classes(trials, split)).size == 1:
+    if (
+        isinstance(trials.judge, KeepPredictions)
+        and (only := _trained_classes(trials, split)).size == 1
+    ):
         sure = np.zeros((sum(map(len, parts)), 1))
         scores = with_absent_classes(sure, only, _labels(trials).n_classes, "logit")
         return Outcome(number, setting, list(_judged(trials.judge, scores, "logit", parts)), 0, 0)

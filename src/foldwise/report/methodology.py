@@ -16,8 +16,14 @@ def methodology(probes: Probes) -> Iterator[Block]:
     tuned = [[row.name, summary.settings_text(row)] for row in outcome.ranking]
     yield Listing(["Method", "Settings chosen"], [row for row in tuned if row[1]], is_wide=True)
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions().items())
-    timing = f" The search had a budget of {outcome.budget:g} s, so a rerun may differ." if outcome.budget else ""
-    yield Paragraph(f"The seed was {outcome.seed}, and the software {versions}.{timing} To repeat it:")
+    timing = (
+        f" The search had a budget of {outcome.budget:g} s, so a rerun may differ."
+        if outcome.budget
+        else ""
+    )
+    yield Paragraph(
+        f"The seed was {outcome.seed}, and the software {versions}.{timing} To repeat it:"
+    )
     yield Paragraph(outcome.problem.source.command or _call(outcome), "code")
 
 
@@ -61,7 +67,13 @@ def _inference(outcome: Outcome) -> Iterator[str]:
     yield f"Each method was compared with the best by {test}, with Holm's adjustment, at the 5% level."
     settings = summary.settings_text(outcome.winner)
     most = [part.pick.grid.most_final_rows for part in outcome.recipe.parts]
-    rows = "a sample of the rows" if all(most) else "all rows, or a sample where stated" if any(most) else "all rows"
+    rows = (
+        "a sample of the rows"
+        if all(most)
+        else "all rows, or a sample where stated"
+        if any(most)
+        else "all rows"
+    )
     yield (
         f"The delivered model is {summary.described(outcome.winner)}"
         f"{f', with {settings}' if settings else ''}, refitted on {rows}."

@@ -21,7 +21,11 @@ Part = Callable[[Probes], Iterator[Block]]
 
 # A section's short name, its heading, and its parts by what to call one that is missing.
 _SECTIONS: list[tuple[str, str, dict[str, Part]]] = [
-    ("Ranking", "How the methods compare", {"ranking plot": sections.ranking, "ranking": sections.ranking_table}),
+    (
+        "Ranking",
+        "How the methods compare",
+        {"ranking plot": sections.ranking, "ranking": sections.ranking_table},
+    ),
     ("Mistakes", "Where it is right and wrong", {"contingency matrix": sections.contingency}),
     (
         "Probabilities",
@@ -74,7 +78,11 @@ def render(outcome: Outcome) -> str:
         warnings=[finding.message for finding in outcome.findings],
         caveats=summary.caveats(outcome),
         sections=[
-            (name, heading, [block for part in parts.items() for block in _attempted(*part, probes)])
+            (
+                name,
+                heading,
+                [block for part in parts.items() for block in _attempted(*part, probes)],
+            )
             for name, heading, parts in _SECTIONS
         ],
     )

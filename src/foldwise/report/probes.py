@@ -80,10 +80,16 @@ class Probes:
 
     @cached_property
     def importance(self) -> Importance:
-        table, labels, measure = self._problem.table, self._problem.labels, self.outcome.goal.measure
+        table, labels, measure = (
+            self._problem.table,
+            self._problem.labels,
+            self.outcome.goal.measure,
+        )
         affordable = self._affordable_rows(_SHUFFLING, self.outcome.trial_recipe, len(self.train))
         columns = np.arange(self._shape.columns)
-        test = self._test_rows(self.outcome.trial_test, affordable // min(len(columns), _MOST_COLUMNS))
+        test = self._test_rows(
+            self.outcome.trial_test, affordable // min(len(columns), _MOST_COLUMNS)
+        )
         n_columns = int(np.clip(affordable // len(test), _FEWEST_COLUMNS, _MOST_COLUMNS))
         if n_columns < len(columns):
             columns = columns_by_association(table.take(self.train), labels.take(self.train))
@@ -92,7 +98,9 @@ class Probes:
 
         intact = self._predictions(self._model, test)
         if reason := measure.why_undefined(intact):
-            raise ValueError(f"On the {len(test):,} held-out rows, {measure.title} is undefined: {reason}.")
+            raise ValueError(
+                f"On the {len(test):,} held-out rows, {measure.title} is undefined: {reason}."
+            )
         groups = self._problem.groups
         units = np.arange(len(test)) if groups is None else groups[test]
         score, influences = measure(intact), measure.influences(intact)
@@ -112,7 +120,13 @@ class Probes:
         order = np.argsort(-harms, kind="stable")
         names = [table.schema.names[column] for column in columns[order]]
         return Importance(
-            columns[order], names, harms[order], _Z_95 * errors[order], measure.title, len(test), n_shuffles
+            columns[order],
+            names,
+            harms[order],
+            _Z_95 * errors[order],
+            measure.title,
+            len(test),
+            n_shuffles,
         )
 
     @cached_property
@@ -135,7 +149,9 @@ class Probes:
         return self._on_our_threads(model)
 
     def _on_our_threads(self, model: Predictor) -> Predictor:
-        members = [replace(member, estimator=copy.copy(member.estimator)) for member in model.members]
+        members = [
+            replace(member, estimator=copy.copy(member.estimator)) for member in model.members
+        ]
         for member in members:
             member.estimator.n_jobs = self.outcome.n_threads
         return replace(model, members=tuple(members))

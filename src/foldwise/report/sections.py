@@ -58,7 +58,9 @@ def contingency(probes: Probes) -> Iterator[Block]:
     matrix = matrices.contingency(outcome.held_out[0])
     counts, each = matrix.counts, matrix.per_class()
     mistakes = counts - np.diag(counts.diagonal())
-    sentence = f"Of {counts.sum():,} {_held_out_rows(outcome)}, {mistakes.sum():,} got the wrong class."
+    sentence = (
+        f"Of {counts.sum():,} {_held_out_rows(outcome)}, {mistakes.sum():,} got the wrong class."
+    )
     if mistakes.any():
         true, called = np.unravel_index(mistakes.argmax(), mistakes.shape)
         sentence += (
@@ -67,7 +69,9 @@ def contingency(probes: Probes) -> Iterator[Block]:
         )
     shown = np.sort(np.argsort(-(mistakes.sum(0) + mistakes.sum(1)), kind="stable")[:_MOST_CLASSES])
     if len(shown) < len(counts):
-        sentence += f" The {len(shown)} classes with the most mistakes are shown, of {len(counts):,}."
+        sentence += (
+            f" The {len(shown)} classes with the most mistakes are shown, of {len(counts):,}."
+        )
     yield Paragraph(sentence)
     names = [one_line(name, 28) for name in matrix.classes[shown]]
     depths = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).round(2)
@@ -118,10 +122,14 @@ def calibration(probes: Probes) -> Iterator[Block]:
 def threshold(probes: Probes) -> Iterator[Block]:
     goal = probes.outcome.goal
     if len(goal.classes) > 2:
-        raise ValueError(f"A threshold decides between two classes, and there are {len(goal.classes)}.")
+        raise ValueError(
+            f"A threshold decides between two classes, and there are {len(goal.classes)}."
+        )
     costs, positive = goal.decision.costs, goal.classes[goal.decision.positive]
     curve = cost_curve(probes.outcome.held_out[0], costs, positive)
-    basis = "No costs were given, so each mistake costs 1" if costs is None else "With the costs given"
+    basis = (
+        "No costs were given, so each mistake costs 1" if costs is None else "With the costs given"
+    )
     yield Picture.of(
         "Threshold against cost",
         f"{basis}. The lowest point was picked on these same rows, so it flatters a little.",
@@ -131,7 +139,7 @@ def threshold(probes: Probes) -> Iterator[Block]:
 
 def tuning(probes: Probes) -> Iterator[Block]:
     outcome = probes.outcome
-    methods = study.tuned_methods(outcome)[: _MOST_TUNING_PLOTS]
+    methods = study.tuned_methods(outcome)[:_MOST_TUNING_PLOTS]
     if not methods:
         raise ValueError("No method had several settings to try.")
     for name in methods:
@@ -182,7 +190,9 @@ def regions(probes: Probes) -> Iterator[Block]:
     yield Picture.of(
         "Decision regions",
         f"{caption}. The dots are {dots}, by true class.",
-        partial(draw_regions, probes.delivered, Plane(table, labels, (across, up)), probes.grid_steps),
+        partial(
+            draw_regions, probes.delivered, Plane(table, labels, (across, up)), probes.grid_steps
+        ),
         (PANEL[0], 3.8),
     )
 
@@ -202,7 +212,13 @@ def confident_mistakes(probes: Probes) -> Iterator[Block]:
         "often have a wrong label, or show what the columns fail to record."
     )
     yield Listing(
-        ["Row", "True class", "Predicted", "Probability", *(one_line(c.name, 28) for _, c in columns)],
+        [
+            "Row",
+            "True class",
+            "Predicted",
+            "Probability",
+            *(one_line(c.name, 28) for _, c in columns),
+        ],
         [
             [
                 f"{said.rows[at] + 1:,}",

@@ -20,7 +20,7 @@ _PROCESS_WIDE = threading.Lock()  # Matplotlib's settings and the warning filter
 _GROUP_ID = re.compile(r'<g id="[^"]*"')  # Alike in every picture, and a page's ids must differ.
 _INDENT = re.compile(r"\s*\n\s*")
 _LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")
-_GEOMETRY = re.compile(r'<(?:path|use) [^>]*?(?=style=|clip-path=|/>)')
+_GEOMETRY = re.compile(r"<(?:path|use) [^>]*?(?=style=|clip-path=|/>)")
 
 
 def inline_svg(draw: Callable[..., Any], size: tuple[float, float], name: str) -> Markup:
@@ -38,7 +38,9 @@ def inline_svg(draw: Callable[..., Any], size: tuple[float, float], name: str) -
         draw(ax=ax)
         _make_room(ax, size)
         text = io.StringIO()
-        FigureCanvasSVG(figure).print_svg(text, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        FigureCanvasSVG(figure).print_svg(
+            text, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
     svg = text.getvalue()
     svg = _GEOMETRY.sub(lambda tag: _LONG_DECIMAL.sub(r"\1", tag[0]), svg[svg.index("<svg") :])
     return Markup(_INDENT.sub(" ", _GROUP_ID.sub("<g", svg)))
@@ -47,7 +49,9 @@ def inline_svg(draw: Callable[..., Any], size: tuple[float, float], name: str) -
 def _make_room(ax: Axes, size: tuple[float, float]) -> None:
     """Set the margins from the names on the y axis. A layout engine would draw everything twice."""
     widths = [
-        text_to_path.get_text_width_height_descent(name.get_text(), name.get_fontproperties(), False)[0]
+        text_to_path.get_text_width_height_descent(
+            name.get_text(), name.get_fontproperties(), False
+        )[0]
         for name in ax.get_yticklabels()
     ]
     left = max(widths, default=0) / _POINTS_PER_INCH + 0.14 + _AXIS_LABEL * bool(ax.get_ylabel())

@@ -27,7 +27,9 @@ class Rule:
 
 def whole(low: int, high: float = math.inf) -> Rule:
     span = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
-    return Rule(f"a whole number {span}", lambda value: _is(value, Integral) and low <= value <= high)
+    return Rule(
+        f"a whole number {span}", lambda value: _is(value, Integral) and low <= value <= high
+    )
 
 
 def number(low: float = -math.inf, high: float = math.inf, ends: str = "()") -> Rule:
@@ -57,10 +59,14 @@ FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 CALLABLE = Rule("a function", callable)
 POSITIVE = number(0)
 NON_NEGATIVE = number(0, ends="[)")
-SEED = NONE | whole(0, 2**32 - 1) | Rule(
-    "a RandomState", lambda value: isinstance(value, np.random.RandomState)
+SEED = (
+    NONE
+    | whole(0, 2**32 - 1)
+    | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 )
 JOBS = NONE | Rule("a whole number other than 0", lambda value: _is(value, Integral) and value != 0)
-CLASS_WEIGHT = NONE | one_of("balanced") | Rule(
-    "a dict of class to weight", lambda value: isinstance(value, Mapping)
+CLASS_WEIGHT = (
+    NONE
+    | one_of("balanced")
+    | Rule("a dict of class to weight", lambda value: isinstance(value, Mapping))
 )

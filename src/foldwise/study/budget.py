@@ -151,7 +151,9 @@ class _Search:
         grid = next((grid for grid in options if self._expected(grid) <= allowance), options[-1])
         in_plan_units = allowance * self._speed(grid.method)
         grid = plan.within(grid, self._shape, self._design.scheme, in_plan_units)
-        return plan.with_final_rows(grid, self._shape, 0.1 * self._budget * self._speed(grid.method))
+        return plan.with_final_rows(
+            grid, self._shape, 0.1 * self._budget * self._speed(grid.method)
+        )
 
     def _speed(self, name: str) -> float:
         """How many of `plan`'s seconds pass in one of the clock's."""
@@ -161,20 +163,27 @@ class _Search:
         return busy / self._slowness.get(name, others)
 
     def _expected(self, grid: Grid) -> float:
-        return plan.tuning_seconds(grid, self._shape, self._design.scheme) / self._speed(grid.method)
+        return plan.tuning_seconds(grid, self._shape, self._design.scheme) / self._speed(
+            grid.method
+        )
 
     def _run(self, grid: Grid, contests: Sequence[Contest], must_finish: bool = False) -> bool:
         """Enter `grid`, unless that overruns badly; an unfinished grid takes no part."""
         started, expected = self._clock.seconds, self._expected(grid)
         deadline = started + min(self._left, max(4 * expected, 0.1 * self._budget))
         finished = False
-        with suppress(Stopped), stop_when(lambda: not must_finish and self._clock.seconds > deadline):
+        with (
+            suppress(Stopped),
+            stop_when(lambda: not must_finish and self._clock.seconds > deadline),
+        ):
             self._ledger.enter([grid], contests)
             finished = grid.method not in self._ledger.failures
         took = self._clock.seconds - started
         self._spent[grid.method] += took
         if took > 0.005 * self._budget:
-            known = self._slowness.get(grid.method, statistics.median([1.0, 1.0, *self._slowness.values()]))
+            known = self._slowness.get(
+                grid.method, statistics.median([1.0, 1.0, *self._slowness.values()])
+            )
             self._slowness[grid.method] = known * max(took / expected, 0.2)
         self._reserve = self._time_to_conclude()
         return finished
@@ -184,7 +193,8 @@ class _Search:
         design, picks = self._design, self._ledger.picks(self._design.final)
         ranked = sorted((p for each in picks.values() for p in each[:3]), key=lambda p: p.loss)
         refit = sum(
-            plan.refit_seconds(p.grid, p.setting, self._shape) * self._slowness.get(p.grid.method, 1)
+            plan.refit_seconds(p.grid, p.setting, self._shape)
+            * self._slowness.get(p.grid.method, 1)
             for p in ranked[:6]
         )
         cells = sum(

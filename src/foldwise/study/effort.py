@@ -63,7 +63,10 @@ def knn(shape: Shape, setting: Setting) -> Effort:
 
 def kernel_machine(shape: Shape, setting: Setting) -> Effort:
     per_value = _NS * (1 + 0.03 * shape.features)
-    return Effort(shape.rows * (shape.rows * per_value + 500 * _NS * shape.classes), 0.5 * shape.rows * per_value)
+    return Effort(
+        shape.rows * (shape.rows * per_value + 500 * _NS * shape.classes),
+        0.5 * shape.rows * per_value,
+    )
 
 
 def _depth(shape: Shape) -> float:

@@ -58,7 +58,9 @@ def _fingerprint(context: Context, options: Iterable[object]) -> str:
     digest.update(context.table.values.data)
     digest.update(context.labels.codes.data)
     for fit in context.fits:
-        digest.update(repr(fit.parts).encode() + fit.split.train.tobytes() + fit.split.test.tobytes())
+        digest.update(
+            repr(fit.parts).encode() + fit.split.train.tobytes() + fit.split.test.tobytes()
+        )
     return digest.hexdigest()[:24]
 
 

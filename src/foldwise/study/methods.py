@@ -48,7 +48,13 @@ METHODS = {
         "logistic regression", LogisticRegression, spaces.logistic, effort.linear, 2, 0.6, _SCALED
     ),
     "linear-svm": Method(
-        "a linear support vector machine", LinearSVC, spaces.linear_svm, effort.linear, 1, 0.6, _SCALED
+        "a linear support vector machine",
+        LinearSVC,
+        spaces.linear_svm,
+        effort.linear,
+        1,
+        0.6,
+        _SCALED,
     ),
     "perceptron": Method(
         "an averaged perceptron",

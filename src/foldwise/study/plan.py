@@ -117,7 +117,9 @@ def tuning_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
 def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
     method = METHODS[grid.method]
     training = training.with_rows(min(training.rows, grid.most_rows or training.rows))
-    total = _PER_TASK + len(grid.settings) * (_PER_SETTING + _PER_SCORE * test_rows * training.classes)
+    total = _PER_TASK + len(grid.settings) * (
+        _PER_SETTING + _PER_SCORE * test_rows * training.classes
+    )
     for group in sharing_groups(grid.estimator(0, 1), grid.settings):
         efforts = [method.effort(training, grid.settings[position]) for position in group]
         costliest = max(each.fit + each.per_row * test_rows for each in efforts)

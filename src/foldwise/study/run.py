@@ -217,7 +217,9 @@ def _tuning(ledger: Ledger, goal: Goal) -> dict[str, list[tuple[Any, float]]]:
         name: [
             (setting, sign * float(loss))
             for pick in picks
-            for setting, loss in zip(pick.grid.settings, ledger.losses(pick.grid, final), strict=True)
+            for setting, loss in zip(
+                pick.grid.settings, ledger.losses(pick.grid, final), strict=True
+            )
         ]
         for name, picks in ledger.picks(final).items()
     }

@@ -98,7 +98,9 @@ class _Inner:
         checkpoint()
         gaps = self._ledger.gaps(pick, self._slots).take(self._kept, axis=0)
         is_baseline = pick.grid.method == BASELINE
-        part = Part(pick, None if is_baseline else Calibration.learn(gaps, self._truth, self._weights))
+        part = Part(
+            pick, None if is_baseline else Calibration.learn(gaps, self._truth, self._weights)
+        )
         self._logits[pick] = part.logits(gaps)
         return part
 

@@ -58,7 +58,9 @@ def fit_one(
             weights = held_out.weights / held_out.weights.mean()
             calibration = Calibration.learn(gaps, held_out.codes, weights)
         decision = goal.decision_for(softmax(calibration.logits(gaps)), held_out.codes)
-    return Predictor(table.schema, (Member(name, estimator, calibration),), decision, problem.origin)
+    return Predictor(
+        table.schema, (Member(name, estimator, calibration),), decision, problem.origin
+    )
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:
@@ -67,7 +69,9 @@ def _splits(problem: Problem, seed: int) -> list[Split]:
     splits: list[Split] = []
     for fold in range(folds.max(), -1 if problem.times is None else 0, -1):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        splits.append(Split(train if problem.times is None else before(train, test, problem.times), test))
+        splits.append(
+            Split(train if problem.times is None else before(train, test, problem.times), test)
+        )
         if sum(len(split.test) for split in splits) >= _ENOUGH_HELD_OUT_ROWS:
             break
     return splits

@@ -277,7 +277,9 @@ class HaarDetector(BaseEstimator):
             *thread_map(search, tiles, thread_count(self.n_jobs)), strict=True
         )
         found = np.concatenate(parts)
-        return Search(merged(found[:, :4], found[:, 4], min_neighbors), sum(windows), sum(evaluated))
+        return Search(
+            merged(found[:, :4], found[:, 4], min_neighbors), sum(windows), sum(evaluated)
+        )
 
     def _check_parameters(self) -> None:
         for name, rule in _RULES.items():

@@ -69,7 +69,9 @@ class Miner:
             batch = [self._views.popleft() for _ in range(min(_BATCH, unseen))]
             unseen -= len(batch)
             jobs = zip(batch, self._random.integers(2**32, size=len(batch)).tolist(), strict=True)
-            for view, (found, marks, has_more) in zip(batch, workers.map(search, jobs), strict=True):
+            for view, (found, marks, has_more) in zip(
+                batch, workers.map(search, jobs), strict=True
+            ):
                 patches.append(found)
                 scores.append(marks)
                 wanted -= len(found)

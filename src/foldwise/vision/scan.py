@@ -97,7 +97,11 @@ def _slide(
             dense = n_alive * _DENSE_ADVANTAGE > across
             for stump in range(first, program.ends[stage]):
                 at, by = _nine(offsets, stump), _nine(program.weights, stump)
-                cut, low, high = program.cuts[stump], program.votes[stump, 0], program.votes[stump, 1]
+                cut, low, high = (
+                    program.cuts[stump],
+                    program.votes[stump, 0],
+                    program.votes[stump, 1],
+                )
                 if dense:
                     for x in range(across):
                         above = _response(sums, start + x, at, by) > cut * spreads[x]

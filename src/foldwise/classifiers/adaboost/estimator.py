@@ -152,7 +152,9 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
             record = replace(nodes, depth=nodes.depth[own], n_rows=nodes.n_rows[own])
             tree = structure.extracted(trees, number, fitted.schema)
             members.append(described._with({}))
-            members[-1].fitted_ = Fitted(fitted.schema, fitted.classes, fitted.present, tree, record)
+            members[-1].fitted_ = Fitted(
+                fitted.schema, fitted.classes, fitted.present, tree, record
+            )
         return members
 
     @property
@@ -163,7 +165,9 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     def _round_weights(self, X: Any, y: Any, sample_weight: Any = None) -> Floats:
         """Return (rounds + 1, rows): the training rows' weights before each round, and at last."""
         table = self._rows(X)
-        labels = as_labels(y, len(table), sample_weight, self.classes_).reweighted(self.class_weight)
+        labels = as_labels(y, len(table), sample_weight, self.classes_).reweighted(
+            self.class_weight
+        )
         truth = labels.classes[labels.codes]
         wrong = np.array([tree.predict(table) != truth for tree in self.estimators_])
         growth = np.cumsum(self._fitted.record.says[:, None] * wrong, axis=0)
@@ -213,7 +217,9 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
 
     def _staged_scores(self, X: Any) -> Iterator[Floats]:
         form, says = self._fitted.form, self._fitted.record.says
-        return map(self._widened, self._prefixes(form, says, self._rows(X), range(1, len(form) + 1)))
+        return map(
+            self._widened, self._prefixes(form, says, self._rows(X), range(1, len(form) + 1))
+        )
 
     def _decision(self, scores: Floats) -> Floats:
         return as_decision(scores * (len(self._fitted.present) - 1))
@@ -247,7 +253,10 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
         require(isinstance(record, AdaBoostRecord), "the record is not AdaBoost's")
         record.members.check(fitted.schema, len(fitted.present))
         require(
-            record.says.shape == record.errors.shape == (len(fitted.form),) == (len(record.members),)
+            record.says.shape
+            == record.errors.shape
+            == (len(fitted.form),)
+            == (len(record.members),)
             and record.nodes.depth.shape == record.nodes.n_rows.shape == record.members.column.shape
             and record.nodes.had_missing.shape == (len(fitted.schema),),
             "AdaBoost's record does not match its trees",

@@ -82,7 +82,9 @@ class _AnyTrees:
 class _Stumps:
     def __init__(self, table: Table, labels: Labels, workers: Workers) -> None:
         self._ranks = ranks = ranked(table, workers.n_threads)
-        self._search = StumpSearch(ranks.codes, ranks.counts, labels.codes, labels.n_classes, workers)
+        self._search = StumpSearch(
+            ranks.codes, ranks.counts, labels.codes, labels.n_classes, workers
+        )
 
     def grow(self, weights: Floats) -> tuple[Stump, Bools]:
         return self._search.grow(weights)
@@ -97,7 +99,9 @@ class _Stumps:
         kept = np.column_stack([splits, splits, np.ones_like(splits)])  # With no cut, one leaf.
 
         def nodes(root: Any, left: Any, right: Any, dtype: type) -> np.ndarray:
-            return np.column_stack(np.broadcast_arrays(root, left, right, cut)[:3])[kept].astype(dtype)
+            return np.column_stack(np.broadcast_arrays(root, left, right, cut)[:3])[kept].astype(
+                dtype
+            )
 
         leaves = totals[kept[:, 1:]]
         leaves /= leaves.sum(axis=1, keepdims=True)

@@ -11,8 +11,13 @@ from foldwise.classifiers.bayes.form import SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.leave_one_out import left_out_evidence
 from foldwise.classifiers.bayes.totals import BayesTotals, Smoothing
 from foldwise.data.ingest import as_table
-from foldwise.data.labels import Labels, as_labels, distinct_labels, label_values
-from foldwise.data.labels import require_two_classes
+from foldwise.data.labels import (
+    Labels,
+    as_labels,
+    distinct_labels,
+    label_values,
+    require_two_classes,
+)
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints

@@ -168,7 +168,9 @@ def _add_stored(
 
 
 @kernel
-def _count_levels(cells: Floats, starts: Ints, codes: Ints, weights: Floats, levels: Floats) -> None:
+def _count_levels(
+    cells: Floats, starts: Ints, codes: Ints, weights: Floats, levels: Floats
+) -> None:
     for row in range(len(cells)):
         for column in range(cells.shape[1]):
             code = cells[row, column]

@@ -1,8 +1,6 @@
 """A cascade's stages: what is kept of them, how they score, and what users are told."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 

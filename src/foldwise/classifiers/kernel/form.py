@@ -190,7 +190,9 @@ def weighted_sums(values: Any, coefficients: Any, intercepts: Any, basis: Basis,
     if rule == "direct":
         sums = coefficients @ values
     else:
-        by_class = [coefficients[..., a:b] @ values[a:b] for a, b in pairwise(basis.starts.tolist())]
+        by_class = [
+            coefficients[..., a:b] @ values[a:b] for a, b in pairwise(basis.starts.tolist())
+        ]
         sums = pair_totals(np.stack(by_class, axis=-3))
     sums += intercepts[..., None]
     largest = min(_LARGEST_OUTPUT, float(np.finfo(sums.dtype).max) * 1e-8)

@@ -47,7 +47,9 @@ class Kernel:
     def fill_single(self, out: Floats32, products: Any, unit: float) -> None:
         """Write kernel values over `unit`, which is 1 for RBF, in single precision."""
         if self.name == "rbf":
-            _exponentials(products.reshape(-1), products.dtype.type(2 * self.gamma), out.reshape(-1))
+            _exponentials(
+                products.reshape(-1), products.dtype.type(2 * self.gamma), out.reshape(-1)
+            )
         else:
             with np.errstate(over="ignore"):
                 np.multiply(self.values(products), 1 / unit, out=out, casting="same_kind")

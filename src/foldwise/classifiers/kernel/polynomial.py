@@ -88,7 +88,9 @@ class PolynomialMap(TransformerMixin, BaseEstimator):
     @property
     def powers_(self) -> np.ndarray:
         check_is_fitted(self)
-        return np.array([np.bincount(t, minlength=self.n_features_in_ + 1)[1:] for t in self._terms])
+        return np.array(
+            [np.bincount(t, minlength=self.n_features_in_ + 1)[1:] for t in self._terms]
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return names such as ``x0^2`` and ``x0 x1``."""

@@ -133,7 +133,9 @@ def solve_pairs(
                     return False
     return True
 
+
 WARM = 0.3
+
 
 @kernel
 def _solve(

@@ -62,7 +62,9 @@ class Solver:
         self._counts, self._starts = training.basis.counts, training.basis.starts
         self._bounds = [path.bounds(training.weights) for path in paths]
         self._points = _coarsened(training, paths, limits)
-        self._most_rows = int(np.clip(math.sqrt(cache_bytes / _BYTES_PER_ENTRY), 16, _MOST_HELD_ROWS))
+        self._most_rows = int(
+            np.clip(math.sqrt(cache_bytes / _BYTES_PER_ENTRY), 16, _MOST_HELD_ROWS)
+        )
         reused = limits.thinnest > 0 or sum(len(path.penalties) for path in paths) > 1
         self._whole_rows = min(self._most_rows, _MOST_HELD_ROWS if reused else _WHOLE_ROWS)
         self._buffers = threading.local()
@@ -135,9 +137,16 @@ class Solver:
         strips = [(strip, points[strip]) for strip in blocks(len(points), 1024)]
         steps, changed = 0, np.arange(1)
         while True:
-            rising, falling = np.where(a < high, residual, -np.inf), np.where(a > low, residual, np.inf)
+            rising, falling = (
+                np.where(a < high, residual, -np.inf),
+                np.where(a > low, residual, np.inf),
+            )
             top, bottom = rising.max(), falling.min()
-            if not top - bottom >= limits.tolerance or steps >= limits.most_steps or not len(changed):
+            if (
+                not top - bottom >= limits.tolerance
+                or steps >= limits.most_steps
+                or not len(changed)
+            ):
                 break
             # Rows strictly between their bounds settle slowly unless they are solved together.
             size = _WORKING_ROWS + _GROWTH * np.count_nonzero((a > low) & (a < high))
@@ -160,7 +169,22 @@ class Solver:
             changes = part.coefficients[0, 0] - a[chosen]
             changed = np.flatnonzero(changes)
             a[chosen] = part.coefficients[0, 0]
-            if DEBUG: print(len(a), "gap", top-bottom, "q", len(chosen), "changed", len(changed), "steps", part.steps[0,0], "sv", np.count_nonzero(a), "free", np.count_nonzero((a > low) & (a < high)))
+            if DEBUG:
+                print(
+                    len(a),
+                    "gap",
+                    top - bottom,
+                    "q",
+                    len(chosen),
+                    "changed",
+                    len(changed),
+                    "steps",
+                    part.steps[0, 0],
+                    "sv",
+                    np.count_nonzero(a),
+                    "free",
+                    np.count_nonzero((a > low) & (a < high)),
+                )
             _spread(points[chosen[changed]], changes[changed], path, strips, residual, workers)
         duals.gaps[:], duals.intercepts[:], duals.steps[:] = top - bottom, (top + bottom) / 2, steps
 
@@ -206,7 +230,9 @@ class Solver:
             buffers[name] = np.zeros(size + PADDING, dtype=np.float32)
         return buffers[name]
 
+
 DEBUG = False
+
 
 def _unsolved(counts: Ints, n_penalties: int) -> Duals:
     """All coefficients zero, so that each residual is its row's y."""

@@ -222,7 +222,9 @@ class SVC(KernelClassifier):
         if form.kernel.name != "linear":
             raise AttributeError("coef_ needs the linear kernel.")
         vectors = replace(form.basis, dense=form.basis.dense - form.basis.centre).written_out()
-        by_class = [form.coefficients[:, a:b] @ vectors[a:b] for a, b in pairwise(form.basis.starts)]
+        by_class = [
+            form.coefficients[:, a:b] @ vectors[a:b] for a, b in pairwise(form.basis.starts)
+        ]
         return pair_totals(np.stack(by_class))
 
     @property
@@ -262,7 +264,9 @@ class SVC(KernelClassifier):
         converged = self._report_convergence(training, path, duals)
 
         # |w|^2 is the sum of alpha y f(x), and y f(x) is 1 - slack.
-        by_class = np.add.reduceat(np.abs(coefficients) * (1 - slacks), training.basis.starts[:-1], 1)
+        by_class = np.add.reduceat(
+            np.abs(coefficients) * (1 - slacks), training.basis.starts[:-1], 1
+        )
         squared_lengths = pair_totals(by_class.T[:, :, None])[:, 0]
         widths = 2 / np.sqrt(squared_lengths.clip(min=np.finfo(float).tiny))
 
@@ -271,11 +275,17 @@ class SVC(KernelClassifier):
         sign = -1.0 if rule == "direct" else 1.0
         basis = training.basis.take(support)
         form = Expansion(
-            path.kernel, basis, sign * coefficients.take(support, 1), sign * duals.intercepts[0], rule
+            path.kernel,
+            basis,
+            sign * coefficients.take(support, 1),
+            sign * duals.intercepts[0],
+            rule,
         )
         slacks = slacks.take(support, axis=1).clip(0, np.finfo(np.float32).max).astype(np.float32)
         sharpness = self._sharpness(table, labels) if self.probability else None
-        record = SvmRecord(duals.steps[0], widths, slacks, labels.class_weights, converged, sharpness)
+        record = SvmRecord(
+            duals.steps[0], widths, slacks, labels.class_weights, converged, sharpness
+        )
         return form, record
 
     def _sweep_fold(
@@ -301,7 +311,9 @@ class SVC(KernelClassifier):
         limits = Limits(
             tolerance=max(float(self.tol), 1e-11),
             least_steps=_REFINING_STEPS if n_rows <= _REFINED_ROWS else 0,
-            most_steps=min(int(self.max_iter), 2**62) if self.max_iter >= 0 else max(10**7, 100 * n_rows),
+            most_steps=min(int(self.max_iter), 2**62)
+            if self.max_iter >= 0
+            else max(10**7, 100 * n_rows),
             thinnest=_THINNEST_MARGIN if hard else 0.0,
             shrinking=bool(self.shrinking),
         )

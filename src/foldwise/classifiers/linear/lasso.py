@@ -32,7 +32,9 @@ def minimise_lasso(
         here = loss.at(design.margins(weights))
         value = here.value.sum() + np.sum(lasso * (above + below) + 0.5 * ridge * weights**2)
         gradient = design.sums(here.slopes) + ridge * weights
-        return value / total, (np.array([lasso + gradient, lasso - gradient]) * units / total).ravel()
+        return value / total, (
+            np.array([lasso + gradient, lasso - gradient]) * units / total
+        ).ravel()
 
     most_steps = _STEPS_PER_ITERATION * max_iter
     result = minimize(

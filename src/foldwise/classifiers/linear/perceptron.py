@@ -169,7 +169,9 @@ class Perceptron(LinearClassifier):
         [batch] = passes.run(passes.count + 1, self._threads)
         form = Linear(encoding, batch.ends[0])
         record = self._record(form, passes, [batch], labels)
-        self.fitted_ = Fitted(table.schema, labels.classes, np.arange(labels.n_classes), form, record)
+        self.fitted_ = Fitted(
+            table.schema, labels.classes, np.arange(labels.n_classes), form, record
+        )
         return self
 
     @property
@@ -185,7 +187,9 @@ class Perceptron(LinearClassifier):
         for batch, kept in self._kept(passes, design, labels, self.max_iter):
             form = Linear(encoding, kept[-1].copy())
             if self.history:
-                traced.append(replace(batch, updates=batch.updates.copy(), trail=batch.trail.copy()))
+                traced.append(
+                    replace(batch, updates=batch.updates.copy(), trail=batch.trail.copy())
+                )
                 size = 3 * len(traced) * batch.trail.nbytes
                 require_memory(size, "This history", "Lower max_iter, or pass history=False.")
         if self.tol is not None and not passes.stopped:

@@ -70,12 +70,16 @@ class Bagging:
                 checkpoint()
                 rows = np.flatnonzero(counts == 0)
                 so_far = totals[rows]
-                trees.add_votes(Table(table.schema, table.values[rows]), tree, tree + 1, so_far, n_threads)
+                trees.add_votes(
+                    Table(table.schema, table.values[rows]), tree, tree + 1, so_far, n_threads
+                )
                 totals[rows] = so_far
                 n_votes[rows] += 1
         return totals / np.where(n_votes > 0, n_votes, np.nan)
 
-    def in_turn(self, limits: Limits, n_trees: int, n_threads: int) -> Iterator[tuple[range, Grown]]:
+    def in_turn(
+        self, limits: Limits, n_trees: int, n_threads: int
+    ) -> Iterator[tuple[range, Grown]]:
         """Yield batches in order, holding only a few at a time."""
         batches = self.batches(0, n_trees)
         with Workers(n_threads) as workers:

@@ -7,7 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from foldwise.classifiers.base import Classifier, MarginMixin, ProbabilityMixin, Setting, as_decision
+from foldwise.classifiers.base import (
+    Classifier,
+    MarginMixin,
+    ProbabilityMixin,
+    Setting,
+    as_decision,
+)
 from foldwise.classifiers.trees.boosting_kernels import Plan, Rows
 from foldwise.classifiers.trees.boosting_layout import laid_out
 from foldwise.classifiers.trees.boosting_rounds import Booster, trees_per_round
@@ -232,7 +238,9 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
                 cache_bytes=self.cache_size * 1e6,
                 workers=workers,
             )
-            trees, gains = booster.grow(self.n_estimators, stopping and stopping.watching(rows.shares))
+            trees, gains = booster.grow(
+                self.n_estimators, stopping and stopping.watching(rows.shares)
+            )
         losses = np.array(stopping.losses if stopping else [], dtype=np.float64)
         record = BoostingRecord(gains / (gains.sum() or 1.0), losses)
         return replace(trees, base=base - base.mean()), record

@@ -138,7 +138,9 @@ class Booster:
             holders=np.empty(n_slots, np.int64),
             open=np.empty(self._n_leaves, np.int64),
             groups=np.empty(n_bins, np.uint8),
-            draws=random.integers(kernels.CERTAIN, size=len(chances) + kernels.N_OFFSETS, dtype="u2"),
+            draws=random.integers(
+                kernels.CERTAIN, size=len(chances) + kernels.N_OFFSETS, dtype="u2"
+            ),
             chances=chances.copy(),
             base_chances=chances,
             progress=np.zeros(1, kernels.PROGRESS),
@@ -153,7 +155,10 @@ class Booster:
 
         threshold = np.zeros(len(nodes))
         by_number = np.flatnonzero(is_inner & ~categorical)
-        tested, last_left = column[by_number], self._layout.recipes[nodes["candidate"][by_number], 0]
+        tested, last_left = (
+            column[by_number],
+            self._layout.recipes[nodes["candidate"][by_number], 0],
+        )
         bins = last_left - self._layout.columns["first"][tested]
         threshold[by_number] = self._thresholds[tested, bins]
         by_level = np.flatnonzero(is_inner & categorical)

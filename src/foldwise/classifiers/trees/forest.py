@@ -188,7 +188,9 @@ class RandomForestClassifier(TreeLearner):
         n_rows = np.rint(np.minimum(tree.weight, _MOST_DRAWS)).astype(np.int32)
         depths = structure.binary_depths(tree)
         record = TreeRecord(fitted.record.criterion, depths, n_rows, fitted.record.had_missing)
-        member = DecisionTreeClassifier(**{name: getattr(self, name) for name in TreeLearner._rules})
+        member = DecisionTreeClassifier(
+            **{name: getattr(self, name) for name in TreeLearner._rules}
+        )
         member.fitted_ = Fitted(fitted.schema, fitted.classes, fitted.present, tree, record)
         return member
 
@@ -258,7 +260,9 @@ class RandomForestClassifier(TreeLearner):
             return []
         earlier = self._fitted
         columns = [[vars(c) for c in schema.columns] for schema in (table.schema, earlier.schema)]
-        if columns[0] != columns[1] or list(labels.classes) != list(earlier.classes[earlier.present]):
+        if columns[0] != columns[1] or list(labels.classes) != list(
+            earlier.classes[earlier.present]
+        ):
             raise ValueError(
                 "warm_start needs the columns, categories and classes of the last fit. Set "
                 "warm_start=False to begin again."
@@ -297,7 +301,9 @@ class RandomForestClassifier(TreeLearner):
             score = float(self.oob_score(labels.classes[truth], labels.classes[guess]))
         elif scored.any():
             score = float(np.mean(truth == guess))
-        self.fitted_ = replace(fitted, record=replace(fitted.record, oob_shares=shares, oob_score=score))
+        self.fitted_ = replace(
+            fitted, record=replace(fitted.record, oob_shares=shares, oob_score=score)
+        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

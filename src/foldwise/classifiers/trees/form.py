@@ -121,7 +121,9 @@ class Trees:
         tree = np.searchsorted(self.starts, inner, side="right") - 1
         left = self.starts[tree] + self.link[inner]
         require(np.all((inner < left) & (left + 1 < self.starts[tree + 1])), "a child is astray")
-        arrivals = np.bincount(np.concatenate([self.starts[:-1], left, left + 1]), None, len(is_leaf))
+        arrivals = np.bincount(
+            np.concatenate([self.starts[:-1], left, left + 1]), None, len(is_leaf)
+        )
         require(np.all(arrivals == 1), "a node does not have exactly one parent")
         by_level = inner[schema.categorical[self.column[inner]]]
         require(all_within(self.threshold[by_level], 0, n_sets), "a node has an unknown set")
@@ -295,7 +297,9 @@ def _walk_rows(
                     vote = link[uint64(root + reached[i])]
                     entry, end = uint64(vote_starts[uint64(vote)]), vote_starts[uint64(vote + 1)]
                     while entry < uint64(end):
-                        totals[uint64(first + i), uint64(vote_classes[entry])] += vote_amounts[entry]
+                        totals[uint64(first + i), uint64(vote_classes[entry])] += vote_amounts[
+                            entry
+                        ]
                         entry += uint64(1)
             else:
                 for i in range(n_rows):

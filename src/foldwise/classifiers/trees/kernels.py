@@ -12,9 +12,20 @@ from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from foldwise.classifiers.trees.form import LEAF
-from foldwise.classifiers.trees.workspace import (LANES, NODES, SETS, TREES, VOTES, WAITING, Columns, Limits, Nodes, Work)
+from foldwise.classifiers.trees.workspace import (
+    LANES,
+    NODES,
+    SETS,
+    TREES,
+    VOTES,
+    WAITING,
+    Columns,
+    Limits,
+    Nodes,
+    Work,
+)
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import inline_kernel, borrowing_kernel
+from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
 GINI, ENTROPY, ERROR = range(3)
 
@@ -264,7 +275,9 @@ def _best_split(
             else:
                 n_keys = n_rows
                 for i in range(n_rows):
-                    keys[i] = int64(data.codes[uint64(column * len(data.labels) + rows[i])]) << 32 | i
+                    keys[i] = (
+                        int64(data.codes[uint64(column * len(data.labels) + rows[i])]) << 32 | i
+                    )
                 _sort(keys, n_keys, work.spare)
             varies = keys[0] >> 32 != keys[n_keys - 1] >> 32
             any_varied |= varies
@@ -275,7 +288,9 @@ def _best_split(
                 n_present -= 1
             n_orders = 1
             if by_level:
-                n_orders = min(k, _MOST_ORDERINGS) if min(k, n_keys) > 2 and not limits.multiway else 1
+                n_orders = (
+                    min(k, _MOST_ORDERINGS) if min(k, n_keys) > 2 and not limits.multiway else 1
+                )
             elif n_present < n_keys:
                 n_orders = 2
                 for i in range(n_present):
@@ -303,7 +318,9 @@ def _best_split(
                 else:
                     best_gap, low, high = gap, keys[first + cut - 1] >> 32, keys[first + cut] >> 32
                     missing_left = attempt == 1 if n_orders == 2 else 2 * left_weight > weight
-    for place in range(n_drawn):  # Undo the shuffle, so that a node's draw depends on its seed alone.
+    for place in range(
+        n_drawn
+    ):  # Undo the shuffle, so that a node's draw depends on its seed alone.
         if order[place] >= n_drawn:
             order[order[place]] = order[place]
         order[place] = place
@@ -431,7 +448,9 @@ def grow_trees(
         for i in range(n_rows):
             row = rows[i]
             code = codes[row]
-            goes_left = work.goes_left[code] if by_level else (code <= split.low) | (code == also_left)
+            goes_left = (
+                work.goes_left[code] if by_level else (code <= split.low) | (code == also_left)
+            )
             parted[uint64(left_end)] = parted[uint64(right_end)] = row
             left_end += goes_left
             right_end += goes_left - 1

@@ -74,4 +74,6 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
 
 def _row_count(amount: float, n_rows: int) -> int:
     """A whole number is a count, and a fraction a share of the rows."""
-    return min(int(amount), _UNLIMITED) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
+    return (
+        min(int(amount), _UNLIMITED) if isinstance(amount, Integral) else math.ceil(amount * n_rows)
+    )

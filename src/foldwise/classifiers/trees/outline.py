@@ -77,7 +77,9 @@ def _ends(
             ends.append((at, _Reach(levels, missing)))
             continue
         left, goes_left = int(tree.link[at]), np.isin(levels, tree.levels_left(at))
-        waiting.append((left + 1, _Reach(levels[~goes_left], missing and not tree.missing_left[at])))
+        waiting.append(
+            (left + 1, _Reach(levels[~goes_left], missing and not tree.missing_left[at]))
+        )
         waiting.append((left, _Reach(levels[goes_left], missing and bool(tree.missing_left[at]))))
     rest = ends[-1][0]  # The rightmost branch also takes the levels that the node never met.
     worded = []
@@ -89,7 +91,9 @@ def _ends(
         else:
             condition = levels_text(column, levels) + " or missing" * missing
         worded.append((end, _Reach(levels, missing), condition))
-    return sorted(worded, key=lambda end: end[0] == rest and len(end[1].levels) > _MOST_OTHER_LEVELS)
+    return sorted(
+        worded, key=lambda end: end[0] == rest and len(end[1].levels) > _MOST_OTHER_LEVELS
+    )
 
 
 def _reading_order(levels: Ints) -> float:
@@ -105,7 +109,10 @@ def _number_ends(
         tests = ["is present", "is missing"]
     else:
         limit = number_text(column, threshold)
-        tests = [f"{sign} {limit}" + " or missing" * gap for sign, gap in zip(("<=", ">"), gaps, strict=True)]
+        tests = [
+            f"{sign} {limit}" + " or missing" * gap
+            for sign, gap in zip(("<=", ">"), gaps, strict=True)
+        ]
     return [
         (left + side, reach._replace(missing=gaps[side]), f"{column.name} {tests[side]}")
         for side in (0, 1)

@@ -60,7 +60,9 @@ class Pruner:
             while heap and -heap[0][0] >= gain / removed:  # Stronger links below fall with this.
                 _, more_gain, more_removed = heapq.heappop(heap)
                 gain, removed = gain + more_gain, removed + more_removed
-            heapq.heappush(heap, (-np.inf if self._joints[node] else -gain / removed, gain, removed))
+            heapq.heappush(
+                heap, (-np.inf if self._joints[node] else -gain / removed, gain, removed)
+            )
             heaps[node] = heap
         steps = np.array([(0.0, 0.0, 0), *sorted(heaps.get(0, []), reverse=True)])
         return np.abs(steps[:, 0]), self._costs[reached & is_leaf].sum() + steps[:, 1].cumsum()

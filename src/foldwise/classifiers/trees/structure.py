@@ -114,4 +114,6 @@ def _runs(starts: Ints, chosen: np.ndarray) -> tuple[Ints, Ints]:
     """New starts for the `chosen` runs, and where their entries were."""
     lengths = starts[chosen + 1] - starts[chosen]
     new_starts = np.append(0, np.cumsum(lengths))
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[chosen] - new_starts[:-1], lengths)
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(
+        starts[chosen] - new_starts[:-1], lengths
+    )

@@ -18,9 +18,9 @@ from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.ranks import ranked
 from foldwise.data.table import Table
-from foldwise.runtime.rules import NONE, Rule, one_of, whole
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.messages import counted, suggestion
+from foldwise.runtime.rules import NONE, Rule, one_of, whole
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.terminal_text import printable
 
@@ -138,7 +138,9 @@ class DecisionTreeClassifier(TreeLearner):
         lines = []
         for node, _, depth, condition in self._outline(max_depth):
             is_last = fitted.form.column[node] == LEAF or depth == max_depth
-            lines.append("|   " * (depth - 1) + condition + (f": {verdict(node)}" if is_last else ""))
+            lines.append(
+                "|   " * (depth - 1) + condition + (f": {verdict(node)}" if is_last else "")
+            )
         lines = lines or [f"always: {verdict(0)}"]
         return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
@@ -202,7 +204,9 @@ class DecisionTreeClassifier(TreeLearner):
         schema, table = self._fitted.schema, self._rows(X)
         if isinstance(column, str):
             if column not in schema.names:
-                raise ValueError(f"There is no column {column!r}. {suggestion(column, schema.names)}")
+                raise ValueError(
+                    f"There is no column {column!r}. {suggestion(column, schema.names)}"
+                )
             column = schema.names.index(column)
         whole(0, len(schema) - 1).check("column", column)
         whole(0, len(self._fitted.form.column) - 1).check("node", node)
@@ -244,7 +248,9 @@ class DecisionTreeClassifier(TreeLearner):
         limits = self._limits(table, *cuts)
         is_random = limits.max_features < len(table.schema)
         limits = limits._replace(
-            shuffle=is_random, multiway=self.categorical_split == "multiway", inner_votes=inner_votes
+            shuffle=is_random,
+            multiway=self.categorical_split == "multiway",
+            inner_votes=inner_votes,
         )
         seeds = np.array([self._seed() if is_random else 0])
         return Grower(table, labels).grow(limits, labels.weights, seeds)

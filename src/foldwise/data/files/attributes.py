@@ -55,7 +55,9 @@ def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
         column=pl.when("sparse")
         .then(pl.col("field").str.extract(r"^\s*(\d+)\s").cast(pl.Int64, strict=False))
         .otherwise(pl.int_range(pl.len()).over("row")),
-        value=pl.when("sparse").then(pl.col("field").str.replace(r"^\s*\d+\s", "")).otherwise("field"),
+        value=pl.when("sparse")
+        .then(pl.col("field").str.replace(r"^\s*\d+\s", ""))
+        .otherwise("field"),
     )
     wrong = entries.filter(~(pl.col("column") < len(names)).fill_null(False))["row"]
     _refuse_lines(rows, _among(rows, wrong), f"positions from 0 to {len(names) - 1}", job)

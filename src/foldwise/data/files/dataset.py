@@ -166,7 +166,9 @@ def typed_features(
     kinds = {**cells.kinds, **given}
     typer = Typer(cells, job, {})
     columns = {name: typer.typed(name, kinds.get(name)) for name in names if name != target}
-    telling = (n for n in typer.notations.values() if n.decimal or n.unit or n.date_format or n.strays)
+    telling = (
+        n for n in typer.notations.values() if n.decimal or n.unit or n.date_format or n.strays
+    )
     return pl.DataFrame(columns), tuple(telling)
 
 

@@ -61,7 +61,9 @@ def _moments(text: pl.Series, order: str | None) -> pl.Series:
     hour = number("hour")
     hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12)
     hour += 12 * pl.col("half").eq_missing("pm")
-    zone = (60 * number("zone_hour") + number("zone_minute")) * (1 - 2 * pl.col("sign").eq_missing("-"))
+    zone = (60 * number("zone_hour") + number("zone_minute")) * (
+        1 - 2 * pl.col("sign").eq_missing("-")
+    )
     seconds = 60 * (60 * hour + number("minute") - zone) + number("second")
     time = (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
 

@@ -44,7 +44,7 @@ def _separator_of(text: str, job: Job) -> str:
     """The separator that gives most lines the same number of fields."""
     sample = "\n".join(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
     lines = [line for line in _QUOTED_FIELD.sub("q", sample).split("\n") if line.strip()]
-    if not lines or lines[0].strip() in job.wanted and job.like and len(job.like.columns) <= 2:
+    if not lines or (lines[0].strip() in job.wanted and job.like and len(job.like.columns) <= 2):
         return ";" if job.like and any("," in line for line in lines) else ","
     if lines[0].lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html", "%PDF")):
         raise ValueError(

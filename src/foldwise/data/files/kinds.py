@@ -96,7 +96,9 @@ class Typer:
         notation = self.notations[name]
         values = numbers.as_numbers(text, notation.decimal, notation.unit)
         if values.null_count() > text.null_count() and self._job.like:
-            truths = text.str.to_lowercase().replace_strict({"false": 0.0, "true": 1.0}, default=None)
+            truths = text.str.to_lowercase().replace_strict(
+                {"false": 0.0, "true": 1.0}, default=None
+            )
             values = values.fill_null(truths)
         if name in self._evidence and _is_mostly(values, text):
             self._refuse_unclear_numbers(text, notation)
@@ -180,7 +182,9 @@ class Typer:
                     f"Column {name!r} must hold {holds}, but holds {self._first(name, new)}. "
                     "Correct it, or name it with --missing if it marks a missing value."
                 )
-            message = f"Column {name!r} holds words that are read as missing, as in training: <lines>."
+            message = (
+                f"Column {name!r} holds words that are read as missing, as in training: <lines>."
+            )
             job.note_lines("stray_values", name, message, self._cells.lines.filter(strays))
             return True
 
@@ -243,7 +247,9 @@ def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:
         days = values.cast(pl.Date)
         return days if (days.cast(values.dtype) == values).all() else values
     whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == values.null_count() < len(values) else values.fill_nan(None)
+    return (
+        whole if whole.null_count() == values.null_count() < len(values) else values.fill_nan(None)
+    )
 
 
 def _plain(column: pl.Series) -> pl.Series:

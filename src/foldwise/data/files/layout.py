@@ -117,7 +117,9 @@ def _are_units(rows: list[Any]) -> bool:
     if len(rows) < 4 or any(map(is_figure, rows[0])):
         return False
     words = [rows[0][at] for at in figure_columns(rows) if rows[0][at]]
-    return len([word for word in words if word.upper() not in ("NA", "N/A", "?", "NAN", "NULL")]) > 1
+    return (
+        len([word for word in words if word.upper() not in ("NA", "N/A", "?", "NAN", "NULL")]) > 1
+    )
 
 
 def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:

@@ -60,7 +60,9 @@ def find_column(wanted: str | int, names: Sequence[str], file: str) -> str:
         raise ValueError(
             f"{file} has no column {wanted}. Give a name, or a position from 1 to {len(names)}."
         )
-    raise ValueError(f"{file} has no column {shortened(str(wanted))!r}. {suggestion(wanted, names)}")
+    raise ValueError(
+        f"{file} has no column {shortened(str(wanted))!r}. {suggestion(wanted, names)}"
+    )
 
 
 def _bare(name: str) -> str:

@@ -78,4 +78,6 @@ def _parsed(bare: pl.Series, decimal: str) -> pl.Series:
     cell = pl.first()
     digits = cell.str.replace_all("[, ']" if decimal == "." else "[. ']", "")
     number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return bare.to_frame().select(pl.when(cell.str.contains(_FORMS[decimal])).then(number)).to_series()
+    return (
+        bare.to_frame().select(pl.when(cell.str.contains(_FORMS[decimal])).then(number)).to_series()
+    )

@@ -71,7 +71,9 @@ def _batches(source: Source, job: Job) -> Iterator[Cells]:
         stream: Any = io.BufferedReader(file)  # type: ignore[type-var]
         stack.callback(stream.detach)
         if stream.peek(2).startswith(b"\x1f\x8b"):
-            stack.enter_context(damage_explained(job, "gzip", EOFError, zlib.error, gzip.BadGzipFile))
+            stack.enter_context(
+                damage_explained(job, "gzip", EOFError, zlib.error, gzip.BadGzipFile)
+            )
             stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
             source = "-"
         format_ = job.options.format or _SIGNATURES.get(stream.peek(4)[:4])

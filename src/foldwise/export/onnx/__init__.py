@@ -16,7 +16,9 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     `probabilities` in the order of `classes_`.
     """
     if find_spec("onnx") is None:
-        raise ImportError('Exporting needs ONNX. In the Foldwise folder, run: pip install ".[onnx]"')
+        raise ImportError(
+            'Exporting needs ONNX. In the Foldwise folder, run: pip install ".[onnx]"'
+        )
     from foldwise.export.onnx.predictor import serialised
 
     content = serialised(predictor_of(model))

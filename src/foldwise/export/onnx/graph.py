@@ -51,7 +51,9 @@ class Graph:
         inner.constants = self.constants  # A subgraph sees its parent's names.
         row = inner.fresh()
         result = body(inner, row)
-        ends = [[helper.make_tensor_value_info(v.name, TensorProto.DOUBLE, None)] for v in (row, result)]
+        ends = [
+            [helper.make_tensor_value_info(v.name, TensorProto.DOUBLE, None)] for v in (row, result)
+        ]
         subgraph = helper.make_graph(inner.nodes, "row", *ends)
         return self.op("Scan", rows, body=subgraph, num_scan_inputs=1)
 

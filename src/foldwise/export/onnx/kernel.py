@@ -59,4 +59,6 @@ def _kernel_values(form: Expansion, columns: Columns) -> Value:
     if kernel.name == "linear":
         return products
     inner = products * gamma + float(kernel.coef0)
-    return inner.apply("Pow", float(kernel.degree)) if kernel.name == "poly" else inner.apply("Tanh")
+    return (
+        inner.apply("Pow", float(kernel.degree)) if kernel.name == "poly" else inner.apply("Tanh")
+    )

@@ -41,12 +41,16 @@ _SCORERS: dict[type, Callable[[Any, Columns], Value]] = {
 def serialised(predictor: Predictor) -> bytes:
     names = predictor.schema.names
     for name in set(names) & {"", *_OUTPUTS}:
-        raise ValueError(f"An ONNX input cannot be named {name!r}. Rename that column and fit again.")
+        raise ValueError(
+            f"An ONNX input cannot be named {name!r}. Rename that column and fit again."
+        )
     graph = Graph("_" * (1 + max(len(name) - len(name.lstrip("_")) for name in names)))
     logits = [_logits(member, graph) * float(member.weight) for member in predictor.members]
     probabilities = sum(logits[1:], logits[0]).apply("Softmax", axis=1)
     labels = _label_array(predictor.classes)
-    prediction = graph.constant(labels).take(_codes(predictor.decision, probabilities, len(labels)), 0)
+    prediction = graph.constant(labels).take(
+        _codes(predictor.decision, probabilities, len(labels)), 0
+    )
     for value, name in zip((prediction, probabilities), _OUTPUTS, strict=True):
         graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
 

@@ -12,7 +12,9 @@ from foldwise.report.wording import cell_words
 
 
 def of_shares(form: ClassShares, question: Question) -> Answer:
-    share = Term("start", "the class's share of the training rows", float(question.net(form.shares)))
+    share = Term(
+        "start", "the class's share of the training rows", float(question.net(form.shares))
+    )
     return question.answer("ignoring every column", [share])
 
 
@@ -29,7 +31,9 @@ def of_linear(form: Linear, question: Question) -> Answer:
             unit = "day" if columns[column].kind == "date" else "unit"
             remarks[column] = f", at {slope + 0.0:+.4g} a {unit}{origin}"
     start = Term("start", "the intercept", float(weights[0]))
-    return question.answer("by each column's weight", [start, *question.by_column(amounts, remarks)])
+    return question.answer(
+        "by each column's weight", [start, *question.by_column(amounts, remarks)]
+    )
 
 
 def of_bayes(form: Bayes, question: Question) -> Answer:
@@ -39,7 +43,9 @@ def of_bayes(form: Bayes, question: Question) -> Answer:
     counts = np.nan_to_num(cells[form.counted]).clip(-LARGEST_TERM, LARGEST_TERM)
     evidence[:, form.counted] = counts * form.log_rates
     known = np.flatnonzero(question.row.schema.categorical & ~np.isnan(cells))
-    evidence[:, known] = form.log_likelihoods[:, form.level_starts[known] + cells[known].astype(int)]
+    evidence[:, known] = form.log_likelihoods[
+        :, form.level_starts[known] + cells[known].astype(int)
+    ]
     amounts = question.net(evidence)
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
     start = Term("start", "the classes' prior odds", float(question.net(form.log_priors)))

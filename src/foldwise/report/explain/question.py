@@ -81,7 +81,9 @@ class Question:
         remarks = remarks or {}
         return largest_first(
             Term(name, self.value(column) + remarks.get(column, ""), float(amount))
-            for column, (name, amount) in enumerate(zip(self.row.schema.names, amounts, strict=True))
+            for column, (name, amount) in enumerate(
+                zip(self.row.schema.names, amounts, strict=True)
+            )
         )
 
     def differences(self, cells: Floats) -> str:

@@ -130,7 +130,9 @@ def _draw_separator(ax: Any, lifted: Floats, svm: SVC) -> None:
     if not rises[solved]:
         return
     shares = np.stack(np.meshgrid(*2 * [np.linspace(0, 1, 24)]), axis=-1)
-    shares = np.insert(shares, solved, -(at_low + shares @ np.delete(rises, solved)) / rises[solved], -1)
+    shares = np.insert(
+        shares, solved, -(at_low + shares @ np.delete(rises, solved)) / rises[solved], -1
+    )
     surface = np.moveaxis(low + shares * (high - low), -1, 0)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), zlim=ax.get_zlim())
     ax.plot_surface(*surface, color=style.MUTED, alpha=0.25, shade=False, lw=0, axlim_clip=True)

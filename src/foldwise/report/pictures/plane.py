@@ -61,7 +61,9 @@ class Side:
         """Where each row stands: NaN if nowhere, and spread out at random within a category."""
         if not len(self.levels):
             return self.cells
-        place = np.searchsorted(self.levels, self.cells) + random.uniform(-0.36, 0.36, len(self.cells))
+        place = np.searchsorted(self.levels, self.cells) + random.uniform(
+            -0.36, 0.36, len(self.cells)
+        )
         return np.where(np.isin(self.cells, self.levels), place, np.nan)
 
     def mark(self, axis: Axis) -> None:
@@ -96,7 +98,9 @@ class Plane:
 
     @cached_property
     def sides(self) -> list[Side]:
-        return [Side.of(self.table.schema.columns[i], self.table.values[:, i]) for i in self.columns]
+        return [
+            Side.of(self.table.schema.columns[i], self.table.values[:, i]) for i in self.columns
+        ]
 
     @cached_property
     def points(self) -> Floats:

@@ -46,7 +46,9 @@ def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
             style.write(ax, high + margin, place, f"{value:.3f} →", ha="right", color=shade)
         else:
             ax.plot([start, end], [place, place], color=shade, linewidth=2.2, alpha=0.5)
-            style.dots(ax, value, place, color=shade, markersize=6, mfc="white" if row.is_worse else shade)
+            style.dots(
+                ax, value, place, color=shade, markersize=6, mfc="white" if row.is_worse else shade
+            )
     style.name_rows(ax, [row.name for row in rows])
     ax.set_xlim(low - margin, high + margin)
     better = "higher" if measure.higher_is_better else "lower"

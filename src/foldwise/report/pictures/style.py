@@ -20,7 +20,17 @@ PANEL = (4.4, 3.3)
 """Inches. A panel this wide keeps its text readable when fitted to a phone."""
 LONGEST_NAME = 22
 
-_COLOURS = (BLUE, ORANGE, "#1b9470", "#b8458f", "#6f5bc4", "#8a6a2f", "#39a5cf", "#c9342f", "#8f9a12")
+_COLOURS = (
+    BLUE,
+    ORANGE,
+    "#1b9470",
+    "#b8458f",
+    "#6f5bc4",
+    "#8a6a2f",
+    "#39a5cf",
+    "#c9342f",
+    "#8f9a12",
+)
 _MARKERS = "o^sDvP"
 
 
@@ -46,7 +56,9 @@ def canvas(ax: Axes | None, size: tuple[float, float] = PANEL) -> Axes:
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
-    from matplotlib import pyplot  # So that notebooks and show() find it. The report never needs it.
+    from matplotlib import (
+        pyplot,
+    )  # So that notebooks and show() find it. The report never needs it.
 
     return pyplot.figure(figsize=size, layout="constrained")
 
