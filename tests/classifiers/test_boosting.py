@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 import support
 from foldwise import GradientBoostingClassifier as Boosting
-from foldwise.classifiers.trees import boosting_rounds
+from foldwise.classifiers.boosting import rounds
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.runtime.threads import Stopped, stop_when
 
@@ -168,10 +168,10 @@ def test_threads_batches_and_cache_change_nothing(classes, monkeypatch):
     model = Boosting(n_estimators=4, **RANDOM)
     expected = clone(model).set_params(n_jobs=1).fit(X, y)._scores(X)
     assert_array_equal(clone(model).set_params(cache_size=1e-6).fit(X, y)._scores(X), expected)
-    monkeypatch.setattr(boosting_rounds, "_WORK_WORTH_THREADS", 100)
-    monkeypatch.setattr(boosting_rounds, "_BYTES_A_BATCH", 1)
+    monkeypatch.setattr(rounds, "_WORK_WORTH_THREADS", 100)
+    monkeypatch.setattr(rounds, "_BYTES_A_BATCH", 1)
     assert_array_equal(model.set_params(n_jobs=3).fit(X, y)._scores(X), expected)
-    monkeypatch.setattr(boosting_rounds, "_WORK_A_CALL", 100)
+    monkeypatch.setattr(rounds, "_WORK_A_CALL", 100)
     assert_array_equal(model.fit(X, y)._scores(X), expected)
 
 

@@ -14,10 +14,10 @@ from foldwise.classifiers.base import (
     Setting,
     as_decision,
 )
-from foldwise.classifiers.trees.boosting_kernels import Plan, Rows
-from foldwise.classifiers.trees.boosting_layout import laid_out
-from foldwise.classifiers.trees.boosting_rounds import Booster, trees_per_round
-from foldwise.classifiers.trees.boosting_stopping import EarlyStopping
+from foldwise.classifiers.boosting.kernels import Plan, Rows
+from foldwise.classifiers.boosting.layout import laid_out
+from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
+from foldwise.classifiers.boosting.stopping import EarlyStopping
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table

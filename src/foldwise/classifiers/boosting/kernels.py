@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float32, int64, uint64
 
-from foldwise.classifiers.trees.boosting_layout import Layout
+from foldwise.classifiers.boosting.layout import Layout
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
 from foldwise.runtime.compiling import kernel
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.classifiers.trees import boosting_kernels as kernels
-from foldwise.classifiers.trees.boosting_kernels import Plan, Rows, Workspace
-from foldwise.classifiers.trees.boosting_layout import LaidOut
+from foldwise.classifiers.boosting import kernels
+from foldwise.classifiers.boosting.kernels import Plan, Rows, Workspace
+from foldwise.classifiers.boosting.layout import LaidOut
 from foldwise.classifiers.trees.form import LEAF, Trees, joined, scalar_trees
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
