@@ -5,8 +5,11 @@ python benchmarks/budget.py [--tables letter,adult] [--who foldwise|peers|nobody
 
 import argparse
 import json
+import os
 import statistics
+import tempfile
 import time
+from importlib import import_module
 
 import numpy as np
 from sklearn.metrics import log_loss
@@ -74,6 +77,7 @@ def measure(table, who):
         X[column] = filled.astype("category")
     classes, y = np.unique(labels, return_inverse=True)
     X_train, X_test, y_train, y_test = datasets.split(X, y)
+    import_module("foldwise.api" if who == "foldwise" else who.lower())  # Not part of the time.
     start = time.perf_counter()
     model = CONTENDERS[who](X_train, y_train)
     seconds = time.perf_counter() - start
@@ -105,7 +109,9 @@ def main():
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
-        print(json.dumps(measure(*options.one)))
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)  # FLAML leaves CatBoost's logs in the working folder.
+            print(json.dumps(measure(*options.one)))
         return
     for table in options.tables.split(","):
         for who in CONTENDERS:

@@ -85,7 +85,7 @@ WORK = {
         "RBF SVM, C = 10",
         3,
         TABLES,
-        alike("SVC", {"scikit-learn": "sklearn.svm", "intelex": "sklearnex.svm"}, C=10),
+        alike("SVC", {"intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}, C=10),
     ),
     "forest": Work(
         "Forest, 100 trees",
@@ -93,7 +93,7 @@ WORK = {
         WITH_FLIGHTS,
         alike(
             "RandomForestClassifier",
-            {"scikit-learn": "sklearn.ensemble", "intelex": "sklearnex.ensemble"},
+            {"intelex": "sklearnex.ensemble", "scikit-learn": "sklearn.ensemble"},
             n_estimators=100,
             n_jobs=CORES,
             random_state=0,

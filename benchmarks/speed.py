@@ -2,7 +2,8 @@
 
 python benchmarks/speed.py [--work svm,knn] [--tables letter] [--who foldwise|peers|nobody]
 
-Results gather in benchmarks/results, so a partial run updates only its own cells.
+Results gather in benchmarks/results, so a partial run updates only its own cells. Only the fastest
+peer counts, so a peer is stopped once it is clearly behind another.
 """
 
 import argparse
@@ -17,7 +18,8 @@ import harness
 from contenders import WORK
 
 WARM_UP_ROWS = 400
-REPEAT_WITHIN_SECONDS = 2
+REPEAT_WITHIN_SECONDS = 1
+START_UP_SECONDS = 8
 
 
 def measure(work, table, who):
@@ -98,12 +100,13 @@ def main():
         for table in WORK[work].tables:
             if options.tables and table not in options.tables.split(","):
                 continue
+            limit = options.timeout
             for who in WORK[work].contenders:
                 if options.who in ("all", "foldwise" if who == "foldwise" else "peers"):
-                    result = harness.in_own_process(
-                        __file__, work, table, who, timeout=options.timeout
-                    )
+                    result = harness.in_own_process(__file__, work, table, who, timeout=limit)
                     harness.store("speed", f"{work}/{table}/{who}", result)
+                    if who != "foldwise" and "seconds" in result:
+                        limit = min(limit, round(1.1 * result["seconds"]) + START_UP_SECONDS)
     report(works)
 
 
