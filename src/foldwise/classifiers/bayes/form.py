@@ -87,11 +87,14 @@ class Bayes:
 
     @cached_property
     def _bells(self) -> tuple[Floats, Floats, Floats]:
-        """Means, inverse deviations and log peak heights, at the table's full width."""
+        """Halved means, inverses of halved deviations, and log peak heights, at full width.
+
+        Whole differences could overflow.
+        """
         log_peaks = -np.log(self.deviations) - _LOG_ROOT_TWO_PI
         return (
-            self._widened(self.means, self.gaussian),
-            self._widened(1 / self.deviations, self.gaussian),
+            self._widened(self.means / 2, self.gaussian),
+            self._widened(2 / self.deviations, self.gaussian),
             self._widened(log_peaks, self.gaussian),
         )
 
@@ -137,7 +140,7 @@ def level_starts(schema: Schema) -> Ints:
 def log_density(values: Floats, means: Floats, deviations: Floats) -> Floats:
     """The Gaussian evidence of each value, and 0 where it is missing."""
     with np.errstate(over="ignore"):
-        squares = np.minimum(((values - means) / deviations) ** 2, LARGEST_TERM)
+        squares = np.minimum(((values / 2 - means / 2) / deviations * 2) ** 2, LARGEST_TERM)
     return np.where(np.isnan(values), 0.0, -0.5 * squares - np.log(deviations) - _LOG_ROOT_TWO_PI)
 
 
@@ -147,14 +150,14 @@ def _with_data(cells: Any, data: Floats) -> Any:
 
 @vector_kernel
 def _add_densities(
-    cells: Floats, means: Floats, inverses: Floats, log_peaks: Floats, scores: Floats
+    cells: Floats, half_means: Floats, inverses: Floats, log_peaks: Floats, scores: Floats
 ) -> None:
     for row in range(len(cells)):
-        for label in range(len(means)):
+        for label in range(len(half_means)):
             total = 0.0
             for column in range(cells.shape[1]):
                 value = cells[row, column]
-                z = (value - means[label, column]) * inverses[label, column]
+                z = (0.5 * value - half_means[label, column]) * inverses[label, column]
                 square = z * z if z * z < LARGEST_TERM else LARGEST_TERM
                 evidence = log_peaks[label, column] - 0.5 * square
                 total += evidence if value == value else 0.0

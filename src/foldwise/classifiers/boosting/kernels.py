@@ -317,7 +317,7 @@ def _best_candidate(
         worth += _worth(float32(g - left_g), right + l2, limit)
         allowed = (count >= fewest) & (count <= most) & (left >= least) & (right >= least)
         # Positive floats sort as their bits do, and a maximum of integers vectorises.
-        key = (int64(float32(worth).view(np.int32)) << 32) - int64(cell)
+        key = (int64(np.float32(worth).view(np.int32)) << 32) - int64(cell)
         best = max(best, key if allowed & (draws[cell] < chances[cell]) else 0)
     worth = np.int32((best + 0xFFFFFFFF) >> 32).view(np.float32)
     return -best & 0xFFFFFFFF, worth - (1 + _ROUNDING) * _worth(float32(g), float32(h) + l2, limit)
