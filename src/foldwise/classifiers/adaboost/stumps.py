@@ -15,19 +15,20 @@ from foldwise.runtime.compiling import kernel, vector_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 
-_TIE = 1e-9  # Relative. Closer than this, only rounding tells two sums apart.
+TIE = 1e-9  # Relative. Closer than this, only rounding tells two sums apart.
 _NO_CUT = -1
 _LEAST_CELLS_PER_TASK = 2**18
 _MOST_CELLS_PER_TASK = 2**24
 
 
 class Stump(NamedTuple):
-    """Codes up to `cut` go left. `classes` and `shares` (of the weight) are left, then right."""
+    """Codes up to `cut` go left. Each side, left first, has a class and `totals` of weight."""
 
     column: int
     cut: int
+    n_right: int
     classes: tuple[int, int]
-    shares: tuple[float, float]
+    totals: Floats
 
 
 class StumpSearch:
@@ -72,10 +73,10 @@ class StumpSearch:
 
         self._workers.map(search, self._parts)
         wrong, totals = np.empty(len(weights), np.bool_), np.zeros((2, self._n_classes))
-        column, cut, left, right, left_share, right_share = _apply_best(
+        column, cut, n_right, left, right = _apply_best(
             self._gains, self._cuts, self._codes, self._labels, weights, totals, wrong
         )
-        return Stump(column, cut, (left, right), (left_share, right_share)), wrong
+        return Stump(column, cut, n_right, (left, right), totals), wrong
 
 
 @kernel
@@ -156,7 +157,7 @@ def _search_chains(
             totals[1, label] = 0
         share = squared = crossed = 0.0
         to_beat, cuts[chain], gains[chain] = 0.0, _NO_CUT, 0.0
-        lead = 1 - _TIE if chain % 2 else 1 + _TIE  # Either way, the lowest cut wins a tie.
+        lead = 1 - TIE if chain % 2 else 1 + TIE  # Either way, the lowest cut wins a tie.
         for run in range(np.uint64(starts[chain]), np.uint64(starts[chain + 1])):
             weight, own = 0.0, np.uint64(runs[run, 1])
             for i in range(np.uint64(runs[run - np.uint64(1), 0]), np.uint64(runs[run, 0])):
@@ -166,7 +167,7 @@ def _search_chains(
             crossed += weight * totals[0, own]
             totals[1, own] += weight
             spread = squared - share * (2 * crossed - share * all_squared)
-            balance = max(share * (1 - share), _TIE)  # Or rounding could pass for a gain.
+            balance = max(share * (1 - share), TIE)  # Or rounding could pass for a gain.
             if spread > to_beat * balance and runs[run, 2] != _NO_CUT:
                 gains[chain], cuts[chain] = spread / balance, runs[run, 2]
                 to_beat = gains[chain] * lead
@@ -181,24 +182,23 @@ def _apply_best(
     weights: Floats,
     totals: Floats,
     wrong: Bools,
-) -> tuple[int, int, int, int, float, float]:
-    """Return the first best stump's fields, and fill `wrong`. With no cut all rows go right."""
+) -> tuple[int, int, int, int, int]:
+    """Return the first best stump, and fill `totals` and `wrong`. With no cut, all go right."""
     best = 0
     for chain in range(len(gains)):
-        if gains[chain] > gains[best] * (1 + _TIE):
+        if gains[chain] > gains[best] * (1 + TIE):
             best = chain
     column, cut = best // 2, cuts[best]
     for row in range(len(labels)):
         totals[np.uint64(codes[column, row] > cut), np.uint64(labels[row])] += weights[row]
-    left = right = 0
-    left_share = right_share = 0.0
+    left = right = n_right = 0
     for label in range(totals.shape[1]):
-        left_share += totals[0, label]
-        right_share += totals[1, label]
-        if totals[0, label] > totals[0, left] * (1 + _TIE):
+        if totals[0, label] > totals[0, left] * (1 + TIE):
             left = label
-        if totals[1, label] > totals[1, right] * (1 + _TIE):
+        if totals[1, label] > totals[1, right] * (1 + TIE):
             right = label
     for row in range(len(labels)):
-        wrong[row] = labels[row] != (right if codes[column, row] > cut else left)
-    return column, cut, left, right, left_share, right_share
+        goes_right = codes[column, row] > cut
+        wrong[row] = labels[row] != (right if goes_right else left)
+        n_right += goes_right
+    return column, cut, n_right, left, right

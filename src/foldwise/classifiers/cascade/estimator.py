@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from foldwise.classifiers.adaboost.learners import weak_learner
+from foldwise.classifiers.adaboost.learners import voting, weak_learner
 from foldwise.classifiers.adaboost.samme import Round, boost
 from foldwise.classifiers.base import Classifier, MarginMixin
 from foldwise.classifiers.cascade.stages import Stage, cascade_margins, check_stages
@@ -177,7 +177,7 @@ class _TableTrainer(CascadeTrainer[Trees]):
         labels = Labels(np.arange(2), codes, weights, self.examples.items[chosen])
         learner = weak_learner(self._tree, rows.take(chosen), labels, self._workers)
         for latest in boost(learner.grow, weights, 2):
-            tree = learner.voting([latest])
+            tree = voting(learner.gathered([latest.tree])[0], np.array([latest.say]))
             votes = _net_votes(tree, rows, slice(0, 1), self._workers.n_threads)
             yield Round(tree, latest.error, latest.say), votes
 
