@@ -1,0 +1,270 @@
+"""The perceptron in a kernel's feature space."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from foldwise.classifiers.base import MarginMixin, Setting
+from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
+from foldwise.classifiers.kernel.form import Expansion, class_scores
+from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.gram import Gram, unit_for
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Floats32, Ints
+from foldwise.runtime.compiling import kernel as compiled
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.stored import require, stored
+from foldwise.runtime.threads import Workers, blocks, checkpoint
+
+_WHOLE_ROWS = 2500
+_BLOCK_ROWS = 256
+
+
+@stored
+class KernelPerceptronRecord:
+    n_iter: int
+
+
+class KernelPerceptron(MarginMixin, KernelClassifier):
+    """Kernel classifier that learns from its mistakes, each class against the rest.
+
+    Where ``y * f(x) <= 0``, it adds ``y * (K(x, .) + 1)`` to f, times the row's weight.
+    A pass with no mistake ends training.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        As in `SVC`.
+    degree : int, default=3
+        Degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (features x variance of all cells), and "auto" is 1 / features.
+    coef0 : float, default=0.0
+        Constant in the polynomial and sigmoid kernels.
+    gamma_factor : float, default=1.0
+        Multiplies gamma, so that a search can try multiples of "scale".
+    max_iter : int, default=100
+        Most passes over the rows (epochs).
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each pass.
+    average : bool, default=False
+        Keep the average of f over all visits to rows, not the last f.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows, and so their updates.
+    scale : bool, default=False
+        Standardise numeric columns first.
+    random_state : int, RandomState or None, default=0
+        Seeds the order of rows.
+    n_jobs : int or None, default=None
+        Threads; None means every usable core.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_ : ndarray
+        The mistaken rows' positions in X, their encoded features, and their count per class.
+    dual_coef_ : ndarray of shape (n_classes, n_vectors), or (1, n_vectors) for two classes
+        The factor on each of those rows' kernel values.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    gamma_ : float
+        The gamma that was used.
+    n_iter_ : int
+        Passes made.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]
+    >>> KernelPerceptron().fit(X, y).predict(X).tolist()
+    ['same', 'differ', 'differ', 'same']
+    """
+
+    _rules: ClassVar = KERNEL_RULES | {
+        "max_iter": rules.whole(1),
+        "shuffle": rules.FLAG,
+        "average": rules.FLAG,
+    }
+    _swept = frozenset({"gamma", "gamma_factor", "max_iter"})
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        gamma_factor: float = 1.0,
+        max_iter: int = 100,
+        shuffle: bool = True,
+        average: bool = False,
+        class_weight: Any = None,
+        scale: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.gamma_factor = gamma_factor
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.average = average
+        self.class_weight = class_weight
+        self.scale = scale
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fitted.record.n_iter
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Expansion, KernelPerceptronRecord]:
+        training = self._training(table, labels)
+        kernel = self._kernel(training, {})
+        (coefficients,), n_iter = self._train(training, kernel, [self.max_iter], self._seed())
+        support = np.flatnonzero(coefficients.any(axis=0))
+        basis, kept = training.basis.take(support), coefficients.take(support, axis=1)
+        form = Expansion(kernel, basis, kept, coefficients.sum(axis=1), "direct")
+        return form, KernelPerceptronRecord(n_iter)
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        training, seed = self._training(train, labels), self._seed()
+        kernels = self._kernels(training, settings)
+        lengths = np.array([setting.get("max_iter", self.max_iter) for setting in settings])
+        trained = [
+            self._train(training, kernel, lengths[used], seed)[0] for kernel, used in kernels
+        ]
+        support = np.flatnonzero(np.any([models.any(axis=(0, 1)) for models in trained], axis=0))
+        kept = [models.take(support, axis=2) for models in trained]
+        intercepts = [models.sum(axis=2, keepdims=True) for models in trained]
+
+        def score(products: Floats) -> Floats:
+            outputs = [
+                models @ kernel.values(products) + constants
+                for (kernel, _), models, constants in zip(kernels, kept, intercepts, strict=True)
+            ]
+            return class_scores(np.concatenate(outputs), labels.n_classes, "direct")
+
+        basis = training.basis.take(support)
+        scores = basis.reduce_products(kernels[0][0], test, score, self._threads)
+        places = np.argsort(np.concatenate([used for _, used in kernels]))
+        return (scores[place].T.copy() for place in places)
+
+    def _train(
+        self, training: Training, kernel: Kernel, lengths: Any, seed: int
+    ) -> tuple[Floats, int]:
+        """(lengths, outputs, rows): the coefficients after so many passes. Also the passes made."""
+        passes = _Passes(training, kernel)
+        random, n_rows = np.random.default_rng(seed), len(training.order)
+        positions = np.argsort(training.order)
+        kept = np.empty((len(lengths), *passes.coefficients.shape))
+        count, mistaken = 0, True
+        with Workers(self._threads) as workers:
+            for place in np.argsort(lengths):
+                while mistaken and count < lengths[place]:
+                    order = positions[random.permutation(n_rows)] if self.shuffle else positions
+                    mistaken = passes.run(order, workers)
+                    count += 1
+                kept[place] = passes.averaged() if self.average else passes.coefficients
+        return kept, count
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        require(
+            isinstance(self._fitted.record, KernelPerceptronRecord)
+            and self._fitted.form.rule == "direct",
+            "the kernel perceptron's record does not match its form",
+        )
+
+
+class _Passes:
+    """Training that keeps f up to date at every row, so that only mistakes cost kernel values."""
+
+    def __init__(self, training: Training, kernel: Kernel) -> None:
+        counts = training.basis.counts
+        n_rows, classes = len(training.order), np.arange(len(counts))
+        require_memory(
+            48 * n_rows * len(counts),
+            f"A kernel perceptron for each of {len(counts):,} classes, on {n_rows:,} rows,",
+            "Merge rare classes, use fewer rows, or use Perceptron.",
+        )
+        chosen = classes[1:] if len(counts) == 2 else classes
+        is_chosen = np.repeat(classes, counts) == chosen[:, None]
+        self._steps = np.where(is_chosen, training.weights, -training.weights)
+        self._gram = Gram(training.points, kernel, unit_for(training.largest_value(kernel)))
+        self._square: Floats32 | None = None
+        self._sums = np.zeros(self._steps.shape)  # f less its intercept, in the Gram's unit.
+        self._delays = np.zeros(self._steps.shape)  # Each update times the visits before it.
+        self._intercepts = np.zeros(len(chosen))
+        self._visits = 0
+        self.coefficients = np.zeros(self._steps.shape)
+
+    def run(self, order: Ints, workers: Workers) -> bool:
+        """Visit the rows in `order`; return whether any was a mistake."""
+        n_rows = len(order)
+        if n_rows > _WHOLE_ROWS:
+            parts = blocks(n_rows, _BLOCK_ROWS)
+            return sum(self._run_block(order[part], workers) for part in parts) > 0
+        if self._square is None:
+            self._square = self._gram.fill(np.empty(n_rows**2, dtype=np.float32), workers)
+        checkpoint()
+        updates = self._visit(self._square, order, self._steps, self._sums)
+        self._record(order, updates)
+        return bool(updates.any())
+
+    def averaged(self) -> Floats:
+        return self.coefficients - self._delays / self._visits
+
+    def _run_block(self, rows: Ints, workers: Workers) -> bool:
+        steps, sums = self._steps.take(rows, axis=1), self._sums.take(rows, axis=1)
+        if (steps * (sums * self._gram.unit + self._intercepts[:, None]) > 0).all():
+            self._visits += len(rows)
+            return False
+        square = self._gram.among(rows).fill(np.empty(len(rows) ** 2, dtype=np.float32), workers)
+        updates = self._visit(square, np.arange(len(rows)), steps, sums)
+        self._record(rows, updates)
+        mistaken = np.flatnonzero(updates.any(axis=0))
+        self._gram.add_rows(rows[mistaken], updates[:, mistaken], self._sums, workers)
+        return len(mistaken) > 0
+
+    def _visit(self, square: Floats32, order: Ints, steps: Floats, sums: Floats) -> Floats:
+        updates = np.zeros(steps.shape)
+        _visit_rows(square, self._gram.unit, order, steps, sums, self._intercepts, updates)
+        return updates
+
+    def _record(self, rows: Ints, updates: Floats) -> None:
+        outputs, visits = np.nonzero(updates)
+        places, made = (outputs, rows[visits]), updates[outputs, visits]
+        self.coefficients[places] += made
+        self._delays[places] += made * (self._visits + visits)
+        self._visits += len(rows)
+
+
+@compiled
+def _visit_rows(
+    gram: Floats32,
+    unit: float,
+    order: Ints,
+    steps: Floats,
+    sums: Floats,
+    intercepts: Floats,
+    updates: Floats,
+) -> None:
+    """Make one pass, in which f is `unit * sums + intercepts`; both are kept up to date.
+
+    `steps` is (outputs, rows): y times the row's weight. `updates` is (outputs, visits), and gets
+    the step of each mistake.
+    """
+    for output in range(len(steps)):
+        for visit in range(len(order)):
+            row = order[visit]
+            step, value = steps[output, row], unit * sums[output, row] + intercepts[output]
+            if value <= 0 if step > 0 else value >= 0:
+                updates[output, visit] = step
+                intercepts[output] += step
+                for t in range(len(order)):
+                    sums[output, t] += step * gram[row, t]
