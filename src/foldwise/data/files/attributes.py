@@ -32,6 +32,7 @@ def format_of(start: str) -> str:
 
 
 def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
+    job.read_as = "ARFF"
     lines = _lines(blocks, rf"""^((?:{_QUOTED}|[^%'"])*)%.*$""", job)
     data_marks = (lines["text"].str.to_lowercase() == "@data").arg_true()
     if not len(data_marks):
@@ -76,6 +77,7 @@ def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
 
 
 def libsvm_cells(blocks: Iterator[str], job: Job) -> Cells:
+    job.read_as = "LIBSVM"
     rows = _lines(blocks, r"^([^#]*)#.*$", job)
     form = "a label, then pairs such as 3:0.5"
     _refuse_lines(rows, ~rows["text"].str.contains(f"^{_LIBSVM_LINE}$"), form, job)

@@ -24,7 +24,7 @@ _BATCH_CELLS = 1_000_000
 
 
 def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
-    job.unit = "row"
+    job.unit, job.read_as = "row", "Parquet"
     with damage_explained(job, "Parquet", pl.exceptions.PolarsError, OSError):
         file = source.resolve() if isinstance(source, Path) else io.BytesIO(source)
         scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
@@ -50,6 +50,7 @@ def workbook_batches(data: bytes, job: Job) -> Iterator[Cells]:
             size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
             require_memory(3 * size, f"Reading {job.name}", "Save the sheet as CSV.")
         sheet = _chosen_sheet(fastexcel.read_excel(data), job)
+        job.read_as = f"sheet {sheet.name!r} of a workbook"
         refuse_width(job, sheet.width)
         frame = sheet.to_polars()
     frame.columns = list(map(str, range(frame.width)))

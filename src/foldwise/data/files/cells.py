@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from foldwise.data.files.options import Reading, ReadOptions
+from foldwise.data.findings import capped
 from foldwise.data.table import Kind
 from foldwise.runtime.messages import Finding, shortened
 
@@ -49,6 +50,7 @@ class Job:
     wanted: Sequence[str] = ()
     like: Reading | None = None
     unit: str = "line"
+    read_as: str = "a table"
     _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
 
     def place(self, line: int) -> str:
@@ -73,10 +75,10 @@ class Job:
 
     @property
     def findings(self) -> list[Finding]:
-        return [
+        return capped(
             replace(finding, message=finding.message.replace("<lines>", self._places(*places)))
             for finding, places in self._noted.items()
-        ]
+        )
 
     def _places(self, shown: list[int], count: int) -> str:
         numbers = ", ".join(map(str, shown))
@@ -88,6 +90,14 @@ class Job:
 def trimmed(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(_PADDING)
     return pl.when(text != "").then(text).name.keep()
+
+
+def spelt_out(column: pl.Series) -> pl.Series:
+    """A Parquet column of any type as text."""
+    if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
+        return column.cast(pl.String)
+    cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    return pl.Series(column.name, cells, dtype=pl.String)
 
 
 def refuse_width(job: Job, width: int) -> None:

@@ -1,6 +1,7 @@
 """A whole file as typed features and labels."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,12 +26,13 @@ class Dataset:
 
     features: pl.DataFrame
     labels: np.ndarray
-    target: str
+    target: str | None
     findings: list[Finding]
     reading: Reading
     n_rows: int
     lines: np.ndarray
     name: str
+    read_as: str
 
     def column(self, name_or_position: str | int) -> str:
         """The feature that a user means by a name, or by its position in the file."""
@@ -97,45 +99,46 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
 
 
 def read_dataset(
-    source: Source, target: str | int | None, options: ReadOptions | None = None
+    source: Source,
+    target: str | int | None,
+    options: ReadOptions | None = None,
+    *,
+    need_target: bool = True,
 ) -> Dataset:
-    job = new_job(source, options or ReadOptions(), [target])
+    options = options or ReadOptions()
+    job = new_job(source, options, [target])
     cells, name = _read(source, target, job)
-    if name is None:
+    columns, n_rows, labels = cells.frame.columns, len(cells), pl.Series()
+    if name is not None:
+        if len(columns) < 2:
+            raise ValueError(
+                f"{job.name} has one column, {listed([name])}, so there is nothing to learn from. "
+                "If it should have more, name their separator with --separator."
+            )
+        labels = labels_of(cells, name, job)
+        cells, labels = cells.filter(labels.is_not_null()), labels.drop_nulls()
+        _refuse_unfit_target(labels, job)
+    elif need_target:
         raise ValueError(
             f"Name the column of {job.name} that holds the labels with --target. "
-            f"Choose from {listed(cells.frame.columns, 20)}."
+            f"Choose from {listed(columns, 20)}."
         )
-    return dataset_of(cells, name, job)
-
-
-def dataset_of(cells: Cells, target: str, job: Job) -> Dataset:
-    if cells.frame.width < 2:
-        raise ValueError(
-            f"{job.name} has one column, {listed([target])}, so there is nothing to learn from. "
-            "If it should have more, name their separator with --separator."
-        )
-    labels = labels_of(cells, target, job)
-    labelled = cells.filter(labels.is_not_null())
-    labels = labels.drop_nulls()
-    _refuse_unfit_target(labels, job)
-    features, notations = typed_features(labelled, target, job)
-    options = job.options
-    reading = Reading(
-        tuple(cells.frame.columns),
-        target,
-        cells.header,
-        tuple(options.missing),
-        options.keep_na,
-        notations,
-    )
-    lines = labelled.lines.to_numpy()
+    features, notations = typed_features(cells, name, job)
+    missing = tuple(options.missing)
     return Dataset(
-        features, labels.to_numpy(), target, job.findings, reading, len(cells), lines, job.name
+        features=features,
+        labels=labels.to_numpy(),
+        target=name,
+        findings=job.findings,
+        reading=Reading(tuple(columns), name, cells.header, missing, options.keep_na, notations),
+        n_rows=n_rows,
+        lines=cells.lines.to_numpy(),
+        name=job.name,
+        read_as=job.read_as,
     )
 
 
-def labels_of(cells: Cells, target: str, job: Job) -> pl.Series:
+def labels_of(cells: Cells, target: str, job: Job, classes: Collection[str] = ()) -> pl.Series:
     """The labels as spelt, with null, and a finding, where a row has none."""
     labels = cells.frame[target]
     if labels.dtype.is_nested() or labels.dtype == pl.Binary:
@@ -148,7 +151,7 @@ def labels_of(cells: Cells, target: str, job: Job) -> pl.Series:
     message = f"Column {target!r} is empty in <lines>. Unlabelled rows take no part."
     job.note_lines("unlabelled", target, message, cells.lines.filter(labels.is_null()))
     if labels.dtype == pl.String and not job.options.keep_na:
-        marked = labels.is_in(NA_LABELS).fill_null(False)
+        marked = labels.is_in([mark for mark in NA_LABELS if mark not in classes]).fill_null(False)
         message = (
             f"Column {target!r} holds NA or ? in <lines>. Such rows count as unlabelled and take "
             "no part; if that is a class, pass --keep-na."

@@ -10,6 +10,7 @@ import polars as pl
 
 from foldwise.data.files.cells import Job, long_cell, refuse_width
 from foldwise.data.files.layout import Grid
+from foldwise.data.files.options import SEPARATORS
 from foldwise.runtime.memory import require_memory
 
 _SAMPLE_LINES = 200
@@ -30,6 +31,8 @@ def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
     if hint := _EXCEL_HINT.match(start):
         separator, start, line = separator or hint[1], start[hint.end() :], line + 1
     separator = separator or _separator_of(start, job)
+    names = {mark: f"{name}s" for name, mark in SEPARATORS.items()}
+    job.read_as = f"text separated by {names.get(separator, repr(separator))}"
 
     for block in chain([start] if start else [], blocks):
         grid = _regular(block, line, separator, job)

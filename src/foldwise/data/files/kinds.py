@@ -6,9 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from foldwise.data.cells import MISSING_MARKS
+from foldwise.data.cells import MISSING_MARKS, as_level
 from foldwise.data.files import dates, numbers
-from foldwise.data.files.cells import Cells, Job, trimmed
+from foldwise.data.files.cells import Cells, Job, spelt_out, trimmed
 from foldwise.data.files.options import Notation
 from foldwise.data.table import Kind
 from foldwise.runtime.messages import counted, listed
@@ -255,21 +255,16 @@ def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:
 def _plain(column: pl.Series) -> pl.Series:
     """A Parquet column in a type that a table can hold."""
     dtype = column.dtype
-    if dtype in (pl.Categorical, pl.Enum, pl.Null):
-        return column.cast(pl.String)
     if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
         return column.cast(pl.Float64)
     if dtype == pl.Time:
         return column.cast(pl.Int64) / 3.6e12  # Hours since midnight.
     if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
         return column
-    cells = [None if cell is None else str(cell) for cell in column.to_list()]
-    return pl.Series(column.name, cells, dtype=pl.String)
+    return spelt_out(column)
 
 
 def _as_levels(column: pl.Series) -> pl.Series:
-    from foldwise.data.cells import as_level
-
     distinct = (column.fill_nan(None) if column.dtype.is_float() else column).drop_nulls().unique()
     levels = pl.Series([as_level(cell) for cell in distinct], dtype=pl.String)
     return column.replace_strict(distinct, levels, default=None, return_dtype=pl.String)

@@ -140,7 +140,7 @@ def _example(name: str, job: Job) -> Cells:
 
     if name not in _EXAMPLE_TARGETS:
         raise ValueError(f"There is no example {name!r}. {suggestion(name, _EXAMPLE_TARGETS)}")
-    job.unit = "row"
+    job.unit, job.read_as = "row", "a built-in example"
     example, target = getattr(datasets, f"load_{name.replace('-', '_')}")(), _EXAMPLE_TARGETS[name]
     frame = pl.DataFrame(example.data, list(map(str, example.feature_names)), orient="row")
     frame = frame.with_columns(pl.Series(target, example.target_names[example.target]))

@@ -1,0 +1,190 @@
+"""How new rows differ from those that a model was trained on."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.data.findings import capped
+from foldwise.data.table import Column, Schema, Table
+from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.stored import require, stored
+
+_FAR = 0.5  # In widths of the training range, beyond either of its ends.
+_NARROW = 0.1  # As a share of the training values' spread.
+_FEWEST_TO_JUDGE = 50
+_SPREAD_ROWS = 2_000
+_VALUES_SHOWN = 5
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.0*)?")
+
+
+@stored
+class Profile:
+    """Each training column's range, the width of its middle 80%, and its share of gaps."""
+
+    low: Floats
+    high: Floats
+    spread: Floats
+    missing: Floats
+
+    @classmethod
+    def of(cls, table: Table) -> "Profile":
+        values = table.values
+        sample = np.sort(values[:: len(values) // _SPREAD_ROWS + 1], axis=0)  # Gaps sort last.
+        tenths = np.outer([0.1, 0.9], (~np.isnan(sample)).sum(axis=0)).astype(np.int64)
+        lower, upper = np.take_along_axis(sample, tenths, axis=0)
+        with np.errstate(over="ignore"):
+            spread = upper - lower
+        return cls(np.fmin.reduce(values), np.fmax.reduce(values), spread, np.isnan(values).mean(0))
+
+    def findings(self, table: Table, schema: Schema) -> list[Finding]:
+        """Compare `table`, which has its own levels, with the training rows and their `schema`."""
+        drift = Drift(schema, self)
+        drift.add(table)
+        return drift.findings
+
+    def check(self, schema: Schema) -> None:
+        arrays = (self.low, self.high, self.spread, self.missing)
+        require(
+            all(array.shape == (len(schema),) for array in arrays),
+            "its training ranges do not match its columns",
+        )
+
+
+class Drift:
+    """Gathers differences over any number of batches, in constant memory.
+
+    `respelling` says that the caller passes each batch through `respelt` before predicting.
+    """
+
+    def __init__(self, schema: Schema, profile: Profile | None, respelling: bool = False) -> None:
+        self._schema, self._profile, self._respelling = schema, profile, respelling
+        self._n_rows = 0
+        self._low, self._high = np.full((2, len(schema)), np.nan)
+        self._n_far, self._n_missing = np.zeros((2, len(schema)), dtype=np.int64)
+        # Both by column and kind of finding.
+        self._new_levels: dict[tuple[int, str], dict[str, str | None]] = defaultdict(dict)
+        self._n_new: Counter[tuple[int, str]] = Counter()
+
+    def add(self, table: Table) -> None:
+        self._n_rows += len(table)
+        for position in np.flatnonzero(self._schema.categorical):
+            self._add_levels(table, int(position))
+        if self._profile is not None and len(table):
+            values, low, high = table.values, self._profile.low, self._profile.high
+            self._low = np.fmin(self._low, np.fmin.reduce(values))
+            self._high = np.fmax(self._high, np.fmax.reduce(values))
+            self._n_missing += np.isnan(values).sum(axis=0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                margin = _FAR * (high - low)
+                self._n_far += ((values < low - margin) | (values > high + margin)).sum(axis=0)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return capped([*map(self._of_levels, self._new_levels), *self._of_ranges()])
+
+    def _add_levels(self, table: Table, position: int) -> None:
+        column, trained = table.schema.columns[position], self._schema.columns[position]
+        meant = _meanings(column, trained)
+        if not meant:
+            return
+        codes = table.values[:, position]
+        counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
+        for level, count in zip(column.levels, counts.tolist(), strict=True):
+            if count and level in meant:
+                key = position, "unseen_category" if meant[level] is None else "changed_spelling"
+                self._n_new[key] += count
+                if len(self._new_levels[key]) <= _VALUES_SHOWN:
+                    self._new_levels[key][level] = meant[level]
+
+    def _of_levels(self, key: tuple[int, str]) -> Finding:
+        name, kind, levels = self._schema.names[key[0]], key[1], self._new_levels[key]
+        shown, more = list(levels)[:_VALUES_SHOWN], " and others" * (len(levels) > _VALUES_SHOWN)
+        found = f"Column {name!r} holds {listed(shown)}{more} in {self._rows(self._n_new[key])}"
+        if kind == "unseen_category":
+            return Finding(kind, name, f"{found}. Values unseen in training count as missing.")
+        outcome = (
+            "They are read as the same."
+            if self._respelling
+            else "They count as missing until they are spelt the same."
+        )
+        trained = listed(levels[level] for level in shown)
+        return Finding(kind, name, f"{found}, where training had {trained}. {outcome}")
+
+    def _of_ranges(self) -> list[Finding]:
+        profile, findings = self._profile, []
+        if profile is None:
+            return []
+        far = (self._n_far > 0) & ~self._schema.categorical
+        narrow = emptied = np.zeros_like(far)
+        if self._n_rows >= _FEWEST_TO_JUDGE:
+            with np.errstate(over="ignore"):
+                width = self._high - self._low
+            narrow = (width > 0) & (width < _NARROW * profile.spread)
+            narrow &= [column.kind == "numeric" for column in self._schema.columns]
+            emptied = self._n_missing / self._n_rows > profile.missing + 0.5
+        for at in np.flatnonzero(far | narrow | emptied):
+            column = self._schema.columns[at]
+            if emptied[at]:
+                kind = "more_missing"
+                message = (
+                    f"is missing in {self._rows(self._n_missing[at])}, against "
+                    f"{profile.missing[at]:.0%} in training. Check the step that filled it."
+                )
+                findings.append(Finding(kind, column.name, f"Column {column.name!r} {message}"))
+            if far[at] or narrow[at]:
+                message = (
+                    f"Column {column.name!r} runs from {_span(column, self._low[at], self._high[at])}"
+                    f", against {_span(column, profile.low[at], profile.high[at])} in training"
+                )
+                if far[at]:
+                    message += f", and is far outside that in {self._rows(self._n_far[at])}"
+                remedy = "Check its units." if column.kind == "numeric" else "Consider refitting."
+                kind = "out_of_range" if far[at] else "narrow_range"
+                findings.append(Finding(kind, column.name, f"{message}. {remedy}"))
+        return findings
+
+    def _rows(self, count: int) -> str:
+        return f"{count:,} of {counted(self._n_rows, 'row')}"
+
+
+def respelt(table: Table, schema: Schema) -> Table:
+    """Rename each level that plainly means one of `schema`'s, so that `recoded` merges them."""
+    columns = list(table.schema.columns)
+    for position in np.flatnonzero(schema.categorical):
+        column = columns[position]
+        meant = _meanings(column, schema.columns[position])
+        levels = tuple(meant.get(level) or level for level in column.levels)
+        columns[position] = replace(column, levels=levels)
+    return Table(Schema(tuple(columns), table.schema.named), table.cells)
+
+
+def respellings(found: list[str], known: tuple[str, ...]) -> dict[str, str | None]:
+    """For each of `found`, the only known value that differs from it just in spelling, or None."""
+    by_essence: dict[str, str | None] = {}
+    for value in known:
+        essence = _essence(value)
+        by_essence[essence] = None if essence in by_essence else value
+    return {value: by_essence.get(_essence(value)) for value in found}
+
+
+def _meanings(column: Column, trained: Column) -> dict[str, str | None]:
+    new = [] if column.levels == trained.levels else list({*column.levels} - {*trained.levels})
+    return respellings(new, trained.levels) if new else {}
+
+
+def _essence(value: str) -> str:
+    """A value without its case and spacing, or the zeros that spreadsheets add and remove."""
+    value = unicodedata.normalize("NFKC", value).casefold().strip()
+    if _PLAIN_NUMBER.fullmatch(value):
+        return str(int(float(value)))
+    return re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", "", value)
+
+
+def _span(column: Column, *ends: float) -> str:
+    if column.kind == "date" and all(abs(end) < 1e7 for end in ends):
+        return " to ".join(str(np.datetime64(int(end // 1), "D")) for end in ends)
+    return " to ".join(f"{end:.0f}" if 1e5 <= abs(end) < 1e15 else f"{end:g}" for end in ends)

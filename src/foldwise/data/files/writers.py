@@ -1,0 +1,167 @@
+"""Writing batches of rows as one file, which appears whole or not at all."""
+
+import gzip
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
+
+import polars as pl
+
+from foldwise.data.files.cells import spelt_out
+from foldwise.data.findings import capped
+from foldwise.runtime.atomic import replacing
+from foldwise.runtime.messages import Finding, listed
+from foldwise.runtime.terminal_text import printable
+
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
+_FORMULA = r"^\s*(?:[=@]|[-+].)"
+_SIGNED_NUMBER = r"^[-+][$€£¥]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
+_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".jsonl", ".arff", ".feather", ".zip", ".fw")
+
+
+@dataclass
+class Written:
+    n_rows: int = 0
+    formulas: dict[str, str] = field(default_factory=dict)  # The first in each column.
+
+    @property
+    def findings(self) -> list[Finding]:
+        return capped(
+            Finding(
+                "formula",
+                name,
+                f"Column {name!r} holds {listed([text])}, which a spreadsheet would open as a "
+                "formula. To open it safely, write an .xlsx file instead.",
+            )
+            for name, text in self.formulas.items()
+        )
+
+
+def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
+    """Write by the path's ending, or CSV to standard output. There must be at least one frame."""
+    written = Written()
+    frames = _counted(frames, written)
+    if path is None:
+        with TemporaryFile() as spool:  # A pipe cannot take back the rows before a failure.
+            _write_text(frames, spool, ",", written)
+            spool.seek(0)
+            _print(spool)
+        return written
+
+    name = path.name.lower()
+    if name.endswith(_OTHER_FORMATS) or name.endswith((".xlsx.gz", ".parquet.gz")):
+        raise ValueError(f"Cannot write {path.name!r}. End it in .csv, .tsv, .parquet or .xlsx.")
+    with replacing(path) as draft, draft.open("wb") as file:
+        separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
+        if name.endswith((".parquet", ".pq")):
+            _write_parquet(frames, file)
+        elif name.endswith(".xlsx"):
+            _write_workbook(frames, file)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
+                _write_text(frames, packed, separator, written)
+        else:
+            _write_text(frames, file, separator, written)
+    return written
+
+
+def _counted(frames: Iterable[pl.DataFrame], written: Written) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        written.n_rows += len(frame)
+        yield frame
+
+
+def _print(text: IO[bytes]) -> None:
+    if sys.stdout.isatty():
+        sys.stdout.writelines(printable(line.decode()) for line in text)
+    else:
+        shutil.copyfileobj(text, sys.stdout.buffer)
+    sys.stdout.flush()
+
+
+def _write_text(
+    frames: Iterable[pl.DataFrame], file: Any, separator: str, written: Written
+) -> None:
+    for position, frame in enumerate(frames):
+        frame = _flat(frame)
+        for column in frame:
+            if column.name not in written.formulas:
+                text = pl.Series([column.name])
+                text = text.append(column) if column.dtype == pl.String else text
+                signed = text.filter(text.str.contains(_FORMULA))
+                for formula in signed.filter(~signed.str.contains(_SIGNED_NUMBER)).head(1):
+                    written.formulas[column.name] = formula
+        file.write(frame.write_csv(include_header=position == 0, separator=separator).encode())
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    # Polars cannot append to a file, but it can stream many into one.
+    with TemporaryDirectory(prefix="foldwise-") as folder:
+        parts = []
+        for position, frame in enumerate(frames):
+            parts.append(Path(folder, f"{position}.parquet"))
+            with parts[-1].open("wb") as part:
+                frame.write_parquet(part, compression="lz4", statistics=False)
+        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    import xlsxwriter
+
+    with TemporaryDirectory(prefix="foldwise-") as folder:
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder})
+        sheet, bold = book.add_worksheet("Predictions"), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        row = 0
+        try:
+            for frame in map(_flat, frames):
+                _refuse_unfit_for_sheet(frame, row)
+                for at, name in enumerate(frame.columns if row == 0 else ()):
+                    sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
+                    _write_cell(sheet, 0, at, name, bold)
+                for row, cells in enumerate(frame.iter_rows(), row + 1):  # noqa: B020
+                    for at, cell in enumerate(cells):
+                        _write_cell(sheet, row, at, cell)
+        finally:
+            try:
+                book.close()
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None
+
+
+def _write_cell(sheet: Any, row: int, at: int, cell: Any, style: Any = None) -> None:
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, at, cell)
+    elif isinstance(cell, int | float) and abs(cell) < 1e15:  # A sheet keeps 15 digits.
+        sheet.write_number(row, at, cell)
+    elif cell is not None:
+        text = cell.isoformat() if isinstance(cell, date) else str(cell)
+        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for XML.
+            sheet.write_rich_string(row, at, text[:1], text[1:2], text[2:])
+        else:
+            sheet.write_string(row, at, text, style)
+
+
+def _refuse_unfit_for_sheet(frame: pl.DataFrame, n_written: int) -> None:
+    longest = max((c.str.len_chars().max() or 0 for c in frame if c.dtype == pl.String), default=0)
+    for size, limit, what in (
+        (n_written + len(frame), _SHEET_ROWS - 1, "rows"),
+        (frame.width, _SHEET_COLUMNS, "columns"),
+        (longest, _SHEET_CELL_LENGTH, "characters in a cell"),
+    ):
+        if size > limit:
+            raise ValueError(f"A sheet holds {limit:,} {what} at most. Write .csv or .parquet.")
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Spell out the Parquet types that text and sheets lack."""
+    return pl.DataFrame([c if _is_flat(c.dtype) else spelt_out(c) for c in frame])
+
+
+def _is_flat(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime, pl.Time)

@@ -1,0 +1,79 @@
+"""What was understood of a file, before anything is fitted."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from foldwise.data.files import ReadOptions
+from foldwise.data.files.dataset import read_dataset
+from foldwise.data.files.options import Source
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import as_labels, require_two_classes
+from foldwise.data.screening import screen
+from foldwise.data.screening.columns import Role
+from foldwise.data.table import Column
+from foldwise.runtime.messages import Finding, listed
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """`kind` is how the values read, and `reason` why the column is not `used`."""
+
+    name: str
+    kind: str
+    used: bool
+    reason: str | None
+    missing: int
+    distinct: int
+    values: str
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """`rows` counts the unlabelled ones too. `columns` are all but the target."""
+
+    name: str
+    read_as: str
+    rows: int
+    target: str | None
+    classes: dict[str, int]
+    columns: list[ColumnSummary]
+    warnings: list[Finding]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def inspected(source: Source, target: str | None, options: ReadOptions) -> Inspection:
+    dataset = read_dataset(source, target, options, need_target=False)
+    table, labels, classes = as_table(dataset.features), None, {}
+    if dataset.target is not None:
+        labels = as_labels(dataset.labels, len(table))
+        require_two_classes(labels, dataset.target)
+        classes = dict(zip(map(str, labels.classes), labels.counts.tolist(), strict=True))
+    screening = screen(table, labels)
+    columns = list(map(_summary, dataset.features, table.schema.columns, screening.roles))
+    findings = [*dataset.findings, *screening.findings]
+    return Inspection(
+        dataset.name, dataset.read_as, dataset.n_rows, dataset.target, classes, columns, findings
+    )
+
+
+def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:
+    filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).drop_nulls()
+    is_text = column.kind == "categorical" and role in ("identifier", "free_text")
+    if column.kind == "categorical" or not len(filled):
+        values = listed(column.levels, 3)
+    else:
+        ends = filled.min(), filled.max()
+        values = " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
+    return ColumnSummary(
+        name=column.name,
+        kind="text" if is_text else column.kind,
+        used=role == "feature",
+        reason=None if role == "feature" else role,
+        missing=len(cells) - len(filled),
+        distinct=filled.n_unique(),
+        values=values,
+    )

@@ -1,0 +1,75 @@
+"""Setting aside the columns that cannot help, and warning of what may make a score misleading."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from foldwise.data.findings import capped
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import Labels, as_labels
+from foldwise.data.screening import columns, leaks, rows
+from foldwise.data.screening.columns import Role
+from foldwise.data.table import Table
+from foldwise.runtime.messages import Finding
+
+__all__ = ["Screening", "check_data", "screen"]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """`roles` has an entry for each column; `used` are the positions of those to learn from."""
+
+    roles: list[Role]
+    used: list[int]
+    findings: list[Finding]
+
+
+def screen(
+    table: Table,
+    labels: Labels | None,
+    *,
+    use: Collection[str] = (),
+    grouped: bool = False,
+    timed: bool = False,
+) -> Screening:
+    """Which columns are used never depends on the labels, so no fold learns from another's."""
+    roles = columns.roles_of(table)
+    names = table.schema.names
+    used = [at for at, role in enumerate(roles) if role == "feature" or names[at] in use]
+    findings = columns.set_aside(table, roles, used)
+    if not grouped:
+        findings += columns.repeated_subjects(table)
+    if labels is not None:
+        findings += leaks.telling_columns(table, labels, roles, used, timed)
+        if not (grouped or timed):
+            findings += rows.ordered_labels(labels)
+        if not grouped:
+            findings += rows.duplicates(table, labels, used)
+        findings += rows.rare_classes(labels) + rows.imbalance(labels)
+    return Screening(roles, used, capped(findings))
+
+
+def check_data(X: Any, y: Any = None) -> list[Finding]:
+    """Return the warnings that `compare` would give about a table, without fitting anything.
+
+    They name columns that give away the label, identifiers, free text, labels that follow row
+    order or a date, duplicate rows, rare classes and imbalance.
+
+    Parameters
+    ----------
+    X : array or dataframe
+    y : array or series, optional
+        The labels. Without them, only the columns are checked.
+
+    Returns
+    -------
+    list of Finding
+        Each has a stable `kind`, a `column` (or None) and a `message`.
+
+    Examples
+    --------
+    >>> [finding.kind for finding in check_data([[1, 7], [2, 7], [3, 7]])]
+    ['constant']
+    """
+    table = as_table(X)
+    return screen(table, None if y is None else as_labels(y, len(table))).findings

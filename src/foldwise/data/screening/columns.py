@@ -1,0 +1,139 @@
+"""Telling features from columns that only name or annotate the rows."""
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from foldwise.data.table import Column, Table
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import Finding, counted, listed
+
+Role = Literal["feature", "empty", "constant", "identifier", "free_text"]
+
+_FEWEST_ROWS = 20  # In fewer, any column may hold each value once.
+_FEWEST_SUBJECTS = 10
+_WORDS_IN_PROSE = 5
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
+_IDENTIFIERS = frozenset({"id", "uuid", "guid", "uid", "rowid", "userid"})
+_SERIALS = frozenset({"number", "num", "no", "nr", "key", "index", "idx", "row", "unnamed", "#"})
+_SUBJECTS = frozenset(
+    {"subject", "patient", "participant", "person", "speaker", "user", "customer"}
+)
+
+
+def roles_of(table: Table) -> list[Role]:
+    values = table.values
+    low, high, n_missing = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values).sum(0)
+    roles: list[Role] = []
+    for at, column in enumerate(table.schema.columns):
+        if n_missing[at] == len(table):
+            roles.append("empty")
+        elif low[at] == high[at] and not n_missing[at]:  # With gaps, it says yes or no.
+            roles.append("constant")
+        elif column.kind == "categorical":
+            roles.append(_role_of_text(column, values[:, at]))
+        elif column.kind == "numeric" and table.schema.named and not n_missing[at]:
+            is_serial = _is_serial(column.name, values[:, at], float(high[at]) - float(low[at]))
+            roles.append("identifier" if is_serial else "feature")
+        else:
+            roles.append("feature")
+    if "feature" not in roles:  # With nothing else to go on, numbers that count up are a measure.
+        kinds = (column.kind for column in table.schema.columns)
+        return [
+            "feature" if (role, kind) == ("identifier", "numeric") else role
+            for role, kind in zip(roles, kinds, strict=True)
+        ]
+    return roles
+
+
+def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]:
+    findings, kept = [], set(used)
+    for at, (column, role) in enumerate(zip(table.schema.columns, roles, strict=True)):
+        if at in kept:
+            continue
+        if role in ("empty", "constant"):
+            reason = "it is empty." if role == "empty" else "it has the same value in every row."
+        else:
+            counts = _counts(table.values[:, at])
+            examples = f", such as {listed(column.levels[:1])}" if column.levels else ""
+            reason = (
+                f"it looks like {'an identifier' if role == 'identifier' else 'free text'}, with "
+                f"{len(counts):,} different values in {counted(int(counts.sum()), 'row')}{examples}"
+                ". To learn from it anyway, name it with --use."
+            )
+        findings.append(
+            Finding(role, column.name, f"Column {column.name!r} is set aside: {reason}")
+        )
+    return findings
+
+
+def repeated_subjects(table: Table) -> list[Finding]:
+    """Only the user knows whether a repeated identifier is the same subject, so this only asks."""
+    findings = []
+    for at, column in enumerate(table.schema.columns):
+        words = _words(column.name)
+        if _names_identifier(words) or (words and words[0] in _SUBJECTS and _is_bare(words)):
+            counts = _counts(table.values[:, at])
+            n_shared = int(counts[counts > 1].sum())
+            if len(counts) >= _FEWEST_SUBJECTS and 20 * n_shared >= counts.sum():
+                message = (
+                    f"Column {column.name!r} looks like an identifier, and {n_shared:,} of "
+                    f"{len(table):,} rows share theirs with another. If those are the same "
+                    "subject, name it with --group, or the score will flatter the model on new "
+                    "subjects."
+                )
+                findings.append(Finding("repeated_identifier", column.name, message))
+    return findings
+
+
+def _role_of_text(column: Column, codes: Floats) -> Role:
+    if len(column.levels) < _FEWEST_SUBJECTS:
+        return "feature"
+    counts = _counts(codes)
+    n_filled, n_single = counts.sum(), (counts == 1).sum()
+    seldom_repeats = n_single == len(codes) or (
+        n_filled >= _FEWEST_ROWS and 2 * len(counts) > n_filled and len(counts) >= _FEWEST_ROWS
+    )
+    sample = column.levels[:: len(column.levels) // 200 + 1]
+    if np.mean([len(level.split()) for level in sample]) >= _WORDS_IN_PROSE:
+        # A questionnaire's answers are sentences too, but they recur.
+        are_sentences = np.mean([level.endswith((".", "!", "?")) for level in sample]) > 0.5
+        if seldom_repeats or (are_sentences and 3 * n_single >= len(counts)):
+            return "free_text"
+    return "identifier" if seldom_repeats else "feature"
+
+
+def _is_serial(name: str, values: Floats, span: float) -> bool:
+    """Whether whole numbers count the rows, or are named and distributed like keys."""
+    n_rows, words = len(values), _words(name)
+    is_key, is_numbered = _names_identifier(words), bool(words) and words[-1] in _SERIALS
+    if n_rows < (_FEWEST_SUBJECTS if is_key else _FEWEST_ROWS):
+        return False
+    if not (is_key or is_numbered or n_rows - 1 <= span < 2 * n_rows) or (values % 1).any():
+        return False
+    share_distinct = len(_counts(values)) / n_rows
+    counts_up = np.mean(values[1:] == values[:-1] + 1) > 0.9
+    if is_key:
+        return share_distinct > 0.5
+    if is_numbered:
+        return bool(share_distinct > 0.95 or (counts_up and share_distinct > 0.25))
+    # Shuffled row numbers are still each number once, from 0 or 1.
+    return share_distinct == 1 and bool(counts_up or (span == n_rows - 1 and 0 <= min(values) <= 1))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _names_identifier(words: list[str]) -> bool:
+    return bool(words) and (words[0] in _IDENTIFIERS or words[-1] in _IDENTIFIERS)
+
+
+def _is_bare(words: list[str]) -> bool:
+    """True of "patient" and "patient number", but not of "patient age"."""
+    return all(word in _SERIALS or word in ("name", "code") for word in words[1:])
+
+
+def _counts(values: Floats) -> Ints:
+    return np.unique(values[~np.isnan(values)], return_counts=True)[1]

@@ -1,0 +1,104 @@
+"""Warnings about the rows: their order, their repeats and their classes."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime.messages import Finding, counted, listed
+
+_FEWEST_FOR_ORDER = 30
+_STRETCHES = 10
+_BY_CHANCE = 1e-6
+_FEWEST_FOR_FOLDS = 5
+_FEWEST_TO_MEASURE = 20
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+def ordered_labels(labels: Labels) -> list[Finding]:
+    codes, n_rows, shares = labels.codes, len(labels), labels.counts / len(labels)
+    n_classes = np.count_nonzero(shares)
+    if n_rows < _FEWEST_FOR_ORDER or n_classes < 2:
+        return []
+    n_changes = np.count_nonzero(codes[1:] != codes[:-1])
+    alike, by_chance = 1 - n_changes / (n_rows - 1), shares @ shares
+    excess = (alike - by_chance) / (1 - by_chance)
+    if excess > max(0.2, 5 / np.sqrt(n_rows)):
+        found = (
+            "the rows are sorted by class"
+            if n_changes == n_classes - 1
+            else f"{alike:.0%} of rows have the label of the row above, against {by_chance:.0%} "
+            "by chance"
+        )
+    elif _shares_move(labels):
+        found = "the classes' shares change from the first rows to the last"
+    else:
+        return []
+    message = (
+        f"Labels follow row order: {found}. Folds are shuffled, so if that order is time or "
+        "batches, the score will flatter the model; name such a column with --time or --group."
+    )
+    return [Finding("row_order", None, message)]
+
+
+def _shares_move(labels: Labels) -> bool:
+    """Pearson's test over stretches of rows, with an effect large enough to matter."""
+    n_rows, common = len(labels), labels.counts >= 5 * _STRETCHES
+    counts = np.zeros((_STRETCHES, labels.n_classes))
+    np.add.at(counts, (np.arange(n_rows) * _STRETCHES // n_rows, labels.codes), 1)
+    expected = np.outer(counts.sum(axis=1), labels.counts[common]) / n_rows
+    statistic = ((counts[:, common] - expected) ** 2 / expected).sum()
+    freedom = (_STRETCHES - 1) * max(common.sum() - 1, 1)
+    return bool(chdtrc(freedom, statistic) < _BY_CHANCE and statistic > 0.04 * n_rows)
+
+
+def duplicates(table: Table, labels: Labels, used: list[int]) -> list[Finding]:
+    """A few coarse columns repeat by chance; mismatching the columns shows how often."""
+    n_rows = len(table)
+    shifts = np.random.default_rng(0).integers(n_rows, size=len(used))
+    hashes = np.tile(labels.codes.astype(np.uint64), (2, 1))
+    for at, shift in zip(used, shifts, strict=True):
+        bits = (table.values[:, at] + 0.0).view(np.uint64)  # Adding zero turns -0 into 0.
+        hashes[0] ^= bits
+        hashes[1] ^= np.roll(bits, shift)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= _SCRAMBLE
+    hashes.sort(axis=1)
+    n_repeats, by_chance = (hashes[:, 1:] == hashes[:, :-1]).sum(axis=1).tolist()
+    if n_repeats < max(2, 0.01 * n_rows) or n_repeats <= 3 * by_chance + 1:
+        return []
+    message = (
+        f"{n_repeats:,} of {n_rows:,} rows are duplicates of an earlier one, in the label and "
+        "every column used. Copies fall in different folds and flatter the score; if they are the "
+        "same case recorded again, remove them."
+    )
+    return [Finding("duplicate_rows", None, message)]
+
+
+def rare_classes(labels: Labels) -> list[Finding]:
+    counts = labels.counts
+    is_small = (counts < _FEWEST_TO_MEASURE) & (3 * counts < len(labels) / labels.n_classes)
+    rare = np.flatnonzero((counts > 0) & (is_small | (counts < _FEWEST_FOR_FOLDS)))
+    if not len(rare):
+        return []
+    rare = rare[np.argsort(counts[rare], kind="stable")]
+    named = [f"{listed([labels.classes[at]])} ({counted(counts[at], 'row')})" for at in rare[:8]]
+    more = f" and {len(rare) - len(named):,} more" * (len(rare) > len(named))
+    message = (
+        f"Too few rows to learn or measure well: class {', '.join(named)}{more}. Add rows, or "
+        "merge rare classes into others."
+    )
+    return [Finding("rare_class", None, message)]
+
+
+def imbalance(labels: Labels) -> list[Finding]:
+    counts = labels.counts[labels.counts > 0]
+    share = counts.max() / len(labels)
+    if len(counts) < 2 or not (share >= 0.8 or (share >= 0.6 and counts.max() > 10 * counts.min())):
+        return []
+    commonest = listed([labels.classes[labels.counts.argmax()]])
+    message = (
+        f"The classes are imbalanced: always answering {commonest} is right in {share:.1%} of "
+        "rows, so accuracy can mislead. Consider --metric balanced_accuracy, or --cost."
+    )
+    return [Finding("imbalance", None, message)]

@@ -1,0 +1,106 @@
+"""Streaming a file through a model, in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldwise.data.drift import Drift, respellings, respelt
+from foldwise.data.files import ReadOptions
+from foldwise.data.files.cells import Cells
+from foldwise.data.files.dataset import labels_of
+from foldwise.data.files.new_rows import NewRows
+from foldwise.data.files.options import Source
+from foldwise.data.table import Table
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.messages import Finding
+from foldwise.runtime.threads import blocks
+
+_MOST_SCORES = 2_000_000  # Rows by classes, in one batch.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`table` is ready for `Predictor.apply`, and `kept` holds columns as the file spells them."""
+
+    table: Table
+    kept: pl.DataFrame
+    lines: pl.Series
+    labels: pl.Series | None
+
+
+class FileBatches:
+    """The rows of a file, read by a model's schema. Iterate once, then read `findings`.
+
+    `keep` names columns to carry along; None means all. Given a `target`, unlabelled rows are left
+    out, and each batch has `labels` as text, spelt as the model's classes where they mean one.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        source: Source,
+        options: ReadOptions,
+        keep: Sequence[str | int] | None = (),
+        target: str | int | None = None,
+    ) -> None:
+        beside = [*(keep or ()), *([] if target is None else [target])]
+        self._predictor, self._keep, self._is_labelled = predictor, keep, target is not None
+        self._rows = NewRows(source, options, predictor.schema, predictor.origin.reading, beside)
+        self._drift = Drift(predictor.schema, predictor.origin.profile, respelling=True)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self._rows.job.findings, *self._drift.findings]
+
+    def __iter__(self) -> Iterator[Batch]:
+        for cells, beside in self._rows:
+            labels = None
+            if self._is_labelled:
+                labels = self._labels(cells, beside[-1])
+                cells, labels = cells.filter(labels.is_not_null()), labels.drop_nulls()
+            if not len(cells):
+                continue
+            table = self._rows.table(cells)
+            self._drift.add(table)
+            table = respelt(table, self._predictor.schema)
+            kept = cells.frame
+            if self._keep is not None:
+                kept = pl.DataFrame(
+                    [kept[name] for name in dict.fromkeys(beside[: len(self._keep)])]
+                )
+            for rows in blocks(len(cells), _MOST_SCORES // len(self._predictor.classes)):
+                labels_here = None if labels is None else labels[rows]
+                yield Batch(table.take(rows), kept[rows], cells.lines[rows], labels_here)
+
+    def _labels(self, cells: Cells, target: str) -> pl.Series:
+        classes = tuple(map(str, self._predictor.classes))
+        labels = labels_of(cells, target, self._rows.job, classes).cast(pl.String)
+        meant = respellings(list({*labels.drop_nulls().unique()} - {*classes}), classes)
+        renaming = {found: known for found, known in meant.items() if known is not None}
+        return labels.replace(renaming) if renaming else labels
+
+
+def predictions(predictor: Predictor, batch: Batch) -> pl.DataFrame:
+    """The kept columns, `prediction`, and a column `p_<class>` for each class."""
+    codes, probabilities = predictor.apply(batch.table)
+    classes = predictor.classes
+    spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
+    columns = {"prediction": pl.Series(spelt).gather(codes)}
+    named = [
+        (f"p_{c}", pl.Series(p))
+        for c, p in zip(classes, np.asfortranarray(probabilities).T, strict=True)
+    ]
+    for name, column in named:
+        columns[_unused(name, columns)] = column
+    kept: dict[str, pl.Series] = {}
+    for column in batch.kept:
+        kept[_unused(column.name, kept, columns)] = column
+    return pl.DataFrame(kept | columns)
+
+
+def _unused(name: str, *taken: dict[str, pl.Series]) -> str:
+    while any(name in names for names in taken):
+        name += "_"
+    return name
