@@ -90,6 +90,7 @@ class RandomForestClassifier(TreeLearner):
         "n_estimators": rules.whole(1, 1_000_000),
         "bootstrap": rules.FLAG,
         "oob_score": rules.FLAG | rules.CALLABLE,
+        "verbose": rules.whole(0) | rules.FLAG,
         "warm_start": rules.FLAG,
         "class_weight": rules.CLASS_WEIGHT | rules.one_of("balanced_subsample"),
         "max_samples": rules.NONE | rules.POSITIVE,
@@ -234,7 +235,7 @@ class RandomForestClassifier(TreeLearner):
         for batch, part in self._bagging(train, labels).in_turn(limits, max(sizes), self._threads):
             done = 0
             for size in sorted({batch.stop, *(size for size in sizes if size - 1 in batch)}):
-                trees = range(done, size - batch.start)
+                trees = slice(done, size - batch.start)
                 part.trees.add_votes_at_depths(test, trees, part.vote, depths, totals)
                 done = trees.stop
                 if size in sizes:
@@ -275,9 +276,8 @@ class RandomForestClassifier(TreeLearner):
         return [earlier.form]
 
     def _require_room_for_more_like(self, trees: Trees) -> None:
-        size = sum(field.nbytes for field in vars(trees).values() if isinstance(field, np.ndarray))
         require_memory(
-            2 * size / len(trees) * self.n_estimators,  # Joining the batches copies them.
+            2 * trees.n_bytes / len(trees) * self.n_estimators,  # Joining the batches copies them.
             f"A forest of {counted(self.n_estimators, 'tree')} on these rows",
             "Lower n_estimators or max_samples, or raise min_samples_leaf.",
         )

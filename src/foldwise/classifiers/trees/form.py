@@ -1,21 +1,27 @@
 """The form that every tree model fits to: binary trees whose leaves vote."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import uint64
 
+from foldwise.classifiers.trees.walk import (
+    LEAF,
+    MASKED_LEVELS,
+    Routes,
+    Votes,
+    fill_values,
+    walk_rows,
+)
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import inline_kernel, kernel
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
-LEAF = -1
-
 _WALKS_PER_TASK = 2**19
 _CELLS_PER_BLOCK = 2**15  # A block of rows stays in the cache while every tree reads it.
+_TO_THE_LEAVES = np.array([np.iinfo(np.int64).max])
 
 
 @stored
@@ -58,7 +64,9 @@ class Trees:
     def scores(self, table: Table, n_threads: int) -> Floats:
         totals = np.zeros((len(table), len(self.base)))
         self.add_votes(table, 0, len(self), totals, n_threads)
-        return self.base + totals / self.divisor
+        totals /= self.divisor
+        totals += self.base
+        return totals
 
     def staged_votes(self, table: Table, sizes: Iterable[int], n_threads: int) -> Iterator[Floats]:
         """Yield the summed votes of the first so many trees, for each of the ascending `sizes`."""
@@ -70,22 +78,37 @@ class Trees:
             yield totals.copy()
 
     def add_votes(
-        self, table: Table, first: int, stop: int, totals: Floats, n_threads: int = 1
+        self,
+        table: Table,
+        first: int,
+        stop: int,
+        totals: Floats,
+        n_threads: int = 1,
+        rows: Ints | None = None,
     ) -> None:
-        """Add the votes of trees `first:stop` to `totals`, which is (rows, classes)."""
-        self._walk(table, first, stop, totals, np.empty((len(table), 0), np.int64), n_threads)
+        """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
+        self._walk(table, slice(first, stop), n_threads, totals=totals[None], rows=rows)
+
+    def add_votes_at_depths(
+        self, table: Table, trees: slice, vote: Ints32, depths: Ints, totals: Floats
+    ) -> None:
+        """Add to `totals[d]` the votes of `trees` cut at the ascending `depths[d]`.
+
+        `vote` is the number of the vote that each node would give as a leaf.
+        """
+        self._walk(table, trees, 1, totals=totals, vote=vote, depths=depths)
 
     def leaves(self, table: Table, n_threads: int = 1) -> Ints:
         """Return (rows, trees): the leaf that each row reaches, counted from its tree's root."""
         found = np.empty((len(table), len(self)), np.int64)
-        self._walk(table, 0, len(self), np.empty((len(table), 0)), found, n_threads)
+        self._walk(table, slice(None), n_threads, leaves=found)
         return found
 
     def node_values(self, tree: int) -> Floats:
         """Return one tree's (nodes, classes) values, before `divisor` is applied."""
         nodes = slice(self.starts[tree], self.starts[tree + 1])
         values = np.zeros((nodes.stop - nodes.start, len(self.base)))
-        _fill_values(self.column[nodes], self.link[nodes], self.weight[nodes], self._votes, values)
+        fill_values(self.column[nodes], self.weight[nodes], self._votes(self.link[nodes]), values)
         return values
 
     def levels_left(self, node: int) -> Ints32:
@@ -99,8 +122,9 @@ class Trees:
         require(all(np.isfinite(array).all() for array in arrays), "a tree's number is not finite")
         require(len(self.base) == n_classes, "the trees' base does not match the classes")
         require(0 < self.divisor < np.inf, "the trees' divisor is not positive")
+        per_node = (self.column, self.link, self.threshold, self.missing_left, self.weight)
         for starts, shortest, parts in (
-            (self.starts, 1, (*self._nodes, self.weight)),
+            (self.starts, 1, per_node),
             (self.set_starts, 0, (self.set_levels,)),
             (self.vote_starts, 0, (self.vote_classes, self.vote_amounts)),
         ):
@@ -132,31 +156,62 @@ class Trees:
         np.minimum.at(n_levels, sets, schema.level_counts[self.column[by_level]])
         limits = np.repeat(n_levels, np.diff(self.set_starts))
         require(np.all((self.set_levels >= 0) & (self.set_levels < limits)), "a level is unknown")
+        descents = np.flatnonzero(np.diff(self.set_levels) <= 0) + 1
+        require(np.isin(descents, self.set_starts).all(), "a set's levels do not ascend")
 
     @property
-    def _nodes(self) -> tuple[Any, ...]:
-        return self.column, self.link, self.threshold, self.missing_left
+    def n_bytes(self) -> int:
+        return sum(field.nbytes for field in vars(self).values() if isinstance(field, np.ndarray))
 
-    @property
-    def _votes(self) -> tuple[Any, ...]:
-        return self.vote_starts, self.vote_classes, self.vote_amounts
+    @cached_property
+    def _routes(self) -> Routes:
+        masks = np.zeros(len(self.set_starts) - 1, np.uint64)
+        if len(masks):
+            owners = np.repeat(np.arange(len(masks)), np.diff(self.set_starts))
+            masked = self.set_levels < MASKED_LEVELS
+            bits = np.uint64(1) << self.set_levels[masked].astype(np.uint64)
+            np.add.at(masks, owners[masked], bits)
+        return Routes(
+            self.column,
+            self.link,
+            self.threshold,
+            self.missing_left,
+            self.set_starts,
+            self.set_levels,
+            masks,
+        )
+
+    def _votes(self, of_node: Ints32) -> Votes:
+        return Votes(of_node, self.vote_starts, self.vote_classes, self.vote_amounts)
 
     def _walk(
-        self, table: Table, first: int, stop: int, totals: Floats, leaves: Ints, n_threads: int
+        self,
+        table: Table,
+        trees: slice,
+        n_threads: int,
+        *,
+        totals: Floats | None = None,
+        leaves: Ints | None = None,
+        rows: Ints | None = None,
+        vote: Ints32 | None = None,
+        depths: Ints = _TO_THE_LEAVES,
     ) -> None:
-        cells, starts = table.values, self.starts[first : stop + 1]
-        sets = (table.schema.categorical, self.set_starts, self.set_levels)
-        block = max(256, _CELLS_PER_BLOCK // cells.shape[1])
+        cells, categorical = table.values.reshape(-1), table.schema.categorical
+        roots, routes = self.starts[:-1][trees], self._routes
+        votes = self._votes(self.link if vote is None else vote)
+        walkers = np.arange(len(table)) if rows is None else rows
+        totals = np.empty((0, 0, 0)) if totals is None else totals
+        leaves = np.empty((0, 0), np.int64) if leaves is None else leaves
+        block = max(256, _CELLS_PER_BLOCK // len(categorical))
 
-        def walk(rows: slice) -> None:
-            scratch = np.empty((3, min(block, rows.stop - rows.start)), np.uint32)
-            _walk_rows(
-                cells[rows], starts, self._nodes, sets, self._votes,
-                totals[rows], leaves[rows], scratch,
-            )  # fmt: skip
+        def walk(span: slice) -> None:
+            some = walkers[span]
+            scratch = np.empty((3, min(block, len(some))), np.uint64)
+            walk_rows(cells, categorical, some, roots, routes, votes, depths, totals, leaves, scratch)
 
-        rows_per_task = max(256, min(_WALKS_PER_TASK // len(starts), 2**15))
-        thread_map(walk, blocks(len(table), rows_per_task), n_threads)
+        if len(roots):
+            rows_per_task = max(256, min(_WALKS_PER_TASK // len(roots), 2**15))
+            thread_map(walk, blocks(len(walkers), rows_per_task), n_threads)
 
 
 def scalar_trees(
@@ -233,93 +288,3 @@ def joined(parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float 
         base,
         float(divisor),
     )
-
-
-@inline_kernel
-def _in_set(level: float, set_levels: Ints32, low: int, stop: int) -> bool:
-    length = stop - low
-    while length > 1:
-        half = length >> 1
-        low += half * (set_levels[uint64(low + half)] <= level)
-        length -= half
-    return length == 1 and set_levels[uint64(low)] == level
-
-
-@kernel
-def _walk_rows(
-    cells: Floats,
-    starts: Ints,
-    nodes: tuple[Any, ...],
-    sets: tuple[Any, ...],
-    votes: tuple[Any, ...],
-    totals: Floats,
-    leaves: Ints,
-    scratch: np.ndarray,
-) -> None:
-    """Add to `totals` (rows, classes), or if it has no columns fill `leaves` (rows, trees).
-
-    A block of rows descends one level at a time, so that no step waits for the one before it
-    and no branch depends on the way a row goes. Unsigned indices skip the test for wrapping.
-    """
-    column, link, threshold, missing_left = nodes
-    categorical, set_starts, set_levels = sets
-    vote_starts, vote_classes, vote_amounts = votes
-    has_sets = len(set_starts) > 1
-    block = scratch.shape[1]
-    moving, at, reached = scratch[0], scratch[1], scratch[2]
-    for first in range(0, len(cells), block):
-        n_rows = min(block, len(cells) - first)
-        for tree in range(len(starts) - 1):
-            root = starts[tree]
-            for i in range(n_rows):
-                moving[i], at[i], reached[i] = i, 0, 0
-            n_moving = n_rows * (column[root] != LEAF)
-            while n_moving:
-                n_still = 0
-                for i in range(n_moving):
-                    row, node = moving[i], uint64(root + at[i])
-                    tested = uint64(column[node])
-                    value = cells[uint64(first + row), tested]
-                    right = value > threshold[node]
-                    if value != value:
-                        right = not missing_left[node]
-                    elif has_sets and categorical[tested]:
-                        number = int(threshold[node])
-                        low, stop = set_starts[number], set_starts[number + 1]
-                        right = not _in_set(value, set_levels, low, stop)
-                    child = link[node] + right
-                    reached[row] = child
-                    moving[uint64(n_still)], at[uint64(n_still)] = row, child
-                    n_still += column[uint64(root + child)] != LEAF
-                n_moving = n_still
-            if totals.shape[1]:
-                for i in range(n_rows):
-                    vote = link[uint64(root + reached[i])]
-                    entry, end = uint64(vote_starts[uint64(vote)]), vote_starts[uint64(vote + 1)]
-                    while entry < uint64(end):
-                        totals[uint64(first + i), uint64(vote_classes[entry])] += vote_amounts[
-                            entry
-                        ]
-                        entry += uint64(1)
-            else:
-                for i in range(n_rows):
-                    leaves[first + i, tree] = reached[i]
-
-
-@kernel
-def _fill_values(
-    column: Ints32, link: Ints32, weight: Floats, votes: tuple[Any, ...], values: Floats
-) -> None:
-    vote_starts, vote_classes, vote_amounts = votes
-    for node in range(len(column) - 1, -1, -1):
-        left = link[node]
-        if column[node] == LEAF:
-            for entry in range(vote_starts[left], vote_starts[left + 1]):
-                values[node, vote_classes[entry]] += vote_amounts[entry]
-        else:
-            both = weight[left] + weight[left + 1]
-            share = weight[left] / both if both > 0 else 0.5
-            for label in range(values.shape[1]):
-                values[node, label] = (
-                    share * values[left, label] + (1 - share) * values[left + 1, label]
-                )
