@@ -45,17 +45,25 @@ def labelled_dataset(
     estimator: Any, X: Any, y: Any, groups: Any, time: Any
 ) -> tuple[Dataset, Rows]:
     """Check the arguments of a function that evaluates a classifier."""
+    X = rows_for(estimator, X)
+    rows = rows_of(y, count_rows(X), groups, time)
+    require_two_classes(rows.labels)
+    return Dataset(X, rows.labels.classes[rows.labels.codes], rows, is_pairwise(estimator)), rows
+
+
+def rows_for(estimator: Any, X: Any) -> Any:
+    """`X` in the form in which this classifier's rows are cut."""
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise ValueError(
             f"{estimator!r} is not a scikit-learn estimator. Pass one such as foldwise.SVC()."
         )
     if get_tags(estimator).estimator_type and not is_classifier(estimator):
         raise ValueError(f"{type(estimator).__name__} is not a classifier. Pass one that is.")
-    pairwise = get_tags(estimator).input_tags.pairwise
-    X = as_table(X) if is_swept(estimator) else indexable_rows(X, pairwise)
-    rows = rows_of(y, count_rows(X), groups, time)
-    require_two_classes(rows.labels)
-    return Dataset(X, rows.labels.classes[rows.labels.codes], rows, pairwise), rows
+    return as_table(X) if is_swept(estimator) else indexable_rows(X, is_pairwise(estimator))
+
+
+def is_pairwise(estimator: Any) -> bool:
+    return bool(get_tags(estimator).input_tags.pairwise)
 
 
 def rows_of(y: Any, n_rows: int, groups: Any, time: Any, sample_weight: Any = None) -> Rows:
@@ -70,7 +78,7 @@ def is_swept(estimator: Any) -> bool:
         and type(estimator).__module__.startswith("foldwise.")  # A subclass may predict otherwise.
         and not (estimator._output == "margin" and hasattr(estimator, "predict_proba"))
         and not isinstance(getattr(estimator, "random_state", None), np.random.RandomState)
-        and not get_tags(estimator).input_tags.pairwise
+        and not is_pairwise(estimator)
     )
 
 

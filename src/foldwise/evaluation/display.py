@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.runtime.messages import shortened
+from foldwise.runtime.terminal_text import aligned, printable
 
 _SHOWN_ROWS = 40
 
@@ -36,13 +37,8 @@ class Tabular:
         return polars.DataFrame(self._columns(), strict=False)
 
     def __repr__(self) -> str:
-        rows, notes = self._shown()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in rows
-        ]
-        return "\n".join(map(_printable, [self._caption(), *lines, *notes]))
+        (header, *body), notes = self._shown()
+        return printable("\n".join([self._caption(), aligned(header, body), *notes]))
 
     def _repr_html_(self) -> str:
         (header, *body), notes = self._shown()
@@ -65,19 +61,16 @@ class Tabular:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return (
-            "-" if math.isnan(value) else format(value, ".2g" if 0 < abs(value) < 1e-3 else ".4f")
-        )
-    return _printable(shortened(str(value)))
+        style = ".2g" if 0 < abs(value) < 1e-4 else ".4f"
+        return "-" if math.isnan(value) else format(value, style)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    return shortened(str(value))
 
 
 def json_number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def _tagged(tag: str, texts: list[str]) -> str:
-    return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+    return "".join(f"<{tag}>{escape(printable(text))}</{tag}>" for text in texts)

@@ -12,7 +12,7 @@ from foldwise.data.splits import Split
 from foldwise.evaluation import protocols, responses
 from foldwise.evaluation.dataset import labelled_dataset
 from foldwise.evaluation.predictions import Predictions
-from foldwise.evaluation.protocols import Rows
+from foldwise.evaluation.protocols import Rows, seed_of
 from foldwise.evaluation.result import BOOTSTRAPS, Evaluation, HeldOut
 from foldwise.evaluation.trials import KeepPredictions, Trials, run_trials
 from foldwise.runtime import rules
@@ -83,13 +83,6 @@ def evaluate(
         apparent = run_trials(on_all, n_jobs, scheduler)[0].verdicts[0]
     caption = f"{type(estimator).__name__} on {counted(len(rows), 'row')}, by {description}"
     return Evaluation(caption, protocol, held_out, rows.groups, apparent)
-
-
-def seed_of(random_state: Any) -> int:
-    rules.SEED.check("random_state", random_state)
-    if isinstance(random_state, int | np.integer):
-        return int(random_state)
-    return int((random_state or np.random.RandomState()).randint(2**31 - 1))
 
 
 def _planned(

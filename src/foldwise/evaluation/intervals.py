@@ -82,11 +82,11 @@ def estimate_notes(estimates: Sequence[Estimate]) -> list[str]:
 
 
 class Uncertainty(NamedTuple):
-    """A value's variance, the most independent rows it can be worth, and one row's worst loss."""
+    """A value's variance, the most independent rows it can be worth, and the worst loss met."""
 
     variance: float
     cap: float
-    worst: float
+    worst: float = 0.0
 
 
 def estimate(
@@ -131,17 +131,18 @@ def uncertainty(
         evidence += np.bincount(unit, measure.evidence(repeat), n_units)
     variance = (squares * appearances).sum() / len(repeats) ** 2
     cap = evidence.sum() ** 2 / (evidence**2).sum() if evidence.any() else 1.0
-    worst = measure.bounds[1]
-    if isinstance(measure, LossMeasure) and math.isinf(worst):
-        # A mistake too rare to have been met would have been given a chance of about 1 in `cap`.
-        worst = max(math.log1p(cap), *(measure.losses(repeat).max() for repeat in repeats))
+    worst = 0.0
+    if isinstance(measure, LossMeasure):
+        worst = max(measure.losses(repeat).max() for repeat in repeats)
     return Uncertainty(float(variance), float(cap), float(worst))
 
 
 def with_interval(measure: Measure, value: float, unsure: Uncertainty) -> Estimate:
     floor, ceiling = measure.bounds
     if isinstance(measure, LossMeasure):
-        low, high = _gamma_interval(value, unsure)
+        # A mistake too rare to have been met would have been given a chance of about 1 in `cap`.
+        worst = max(math.log1p(unsure.cap), unsure.worst) if math.isinf(ceiling) else ceiling
+        low, high = _gamma_interval(value, unsure._replace(worst=worst))
     else:
         span = ceiling - floor
         ends = _binomial_interval((value - floor) / span, unsure.variance / span**2, unsure.cap)

@@ -88,6 +88,17 @@ class RankMeasure(Measure):
             return float(values[0])
         return float(rates.defined_mean(values, np.array([self._weight(r) for r in rankings])))
 
+    def variance_bound(self, rankings: list[Ranking]) -> float:
+        """Exact for one class. Rankings do not say how classes covary, so it assumes the worst."""
+        deviation = total = 0.0
+        for ranking in rankings:
+            value, of_positive, of_negative = self.area(ranking)
+            if not np.isnan(value):
+                squares = ranking.positives * of_positive**2 + ranking.negatives * of_negative**2
+                deviation += self._weight(ranking) * np.sqrt(squares.sum())
+                total += self._weight(ranking)
+        return float(deviation / total) ** 2
+
     def _value(self, predictions: Predictions) -> float:
         return self.of_rankings([class_ranking(predictions, code)[0] for code in self.codes])
 

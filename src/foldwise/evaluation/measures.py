@@ -17,8 +17,6 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed, suggestion
 
-__all__ = ["NAMES", "Measure", "measure_named", "positive_code", "standard_measures"]
-
 _AREAS = {
     "roc_auc": ("ROC AUC", roc_area, "it needs rows of {} and rows of another class"),
     "average_precision": ("average precision", precision_area, "no row is truly {}"),
@@ -112,16 +110,10 @@ def measure_named(
     )
 
 
-def standard_measures(
-    classes: np.ndarray, *, positive: Any = None, class_weights: Any = None, costs: Any = None
-) -> list[Measure]:
+def standard_names(class_weights: Any = None, costs: Any = None) -> list[str]:
     """The measures of a summary; those that need weights or costs join when these are given."""
     options = {"weighted_accuracy": class_weights, "cost": costs}
-    names = [*_STANDARD, *(name for name, option in options.items() if option is not None)]
-    return [
-        measure_named(name, classes, positive=positive, class_weights=class_weights, costs=costs)
-        for name in names
-    ]
+    return [*_STANDARD, *(name for name, option in options.items() if option is not None)]
 
 
 def canonical_name(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 
+from foldwise.classifiers.base import as_seed
 from foldwise.data.labels import Labels
 from foldwise.data.splits import Split
 from foldwise.evaluation.folds import assign_folds, before
@@ -63,6 +64,11 @@ class LazySplits(Sequence[Split]):
 
     def __getitem__(self, number: Any) -> Any:
         return self.make(range(self.n_splits)[number])
+
+
+def seed_of(random_state: Any) -> int:
+    rules.SEED.check("random_state", random_state)
+    return as_seed(random_state)
 
 
 def splits_from(cv: Any, rows: Rows, X: Any, seed: int = 0, repeats: int = 1) -> list[Split]:

@@ -7,11 +7,12 @@ import numpy as np
 from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
 from foldwise.data.labels import Labels, distinct_labels, label_values
 from foldwise.evaluation.predictions import Predictions
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import counted, listed
 
-_SUM_TOLERANCE = 0.01
-"""Probabilities that were written to a file are rounded, and no longer sum to exactly 1."""
+_ROUNDING = 1e-6
+_SUM_TOLERANCE = 0.005
+"""Per class. Probabilities that were written to a file are rounded, and no longer sum to exactly 1."""
 
 
 def top_class(scores: Floats) -> np.ndarray:
@@ -85,8 +86,7 @@ def as_predictions(
     if scores is not None:
         scores = _columns(scores, "scores", shape)
     if probabilities is not None:
-        probabilities = _columns(probabilities, "probabilities", shape)
-        require_probabilities(probabilities)
+        probabilities = probability_columns(probabilities, "probabilities", shape)
     if y_predicted is None:
         codes.append(top_class(scores if probabilities is None else probabilities))
     return Predictions(classes, codes[0], codes[1], scores, probabilities)
@@ -100,15 +100,23 @@ def all_classes(*label_arrays: np.ndarray) -> np.ndarray:
     return distinct_labels(np.concatenate(found))[0]
 
 
-def require_probabilities(probabilities: Floats, rows_before: int = 0) -> None:
-    proper = (probabilities >= 0).all(axis=1) & (probabilities <= 1 + 1e-6).all(axis=1)
-    proper &= np.abs(probabilities.sum(axis=1) - 1) <= _SUM_TOLERANCE * probabilities.shape[1]
+def are_probabilities(numbers: Floats) -> Bools:
+    """For each row, whether it could be a probability for each class."""
+    within = ((numbers >= -_ROUNDING) & (numbers <= 1 + _ROUNDING)).all(axis=1)
+    return within & (np.abs(numbers.sum(axis=1) - 1) <= _SUM_TOLERANCE * numbers.shape[1])
+
+
+def probability_columns(given: Any, name: str, shape: tuple[int, int]) -> Floats:
+    """Check probabilities, of which one column is that of the second of two classes."""
+    probabilities = _columns(given, name, shape)
+    proper = are_probabilities(probabilities)
     if not proper.all():
         row = int(proper.argmin())
         raise ValueError(
-            f"Row {rows_before + row + 1:,} has the probabilities {listed(probabilities[row])}. "
+            f"Row {row + 1:,} has the {name} {listed(probabilities[row])}. "
             "They must lie from 0 to 1 and sum to 1; give other numbers as scores."
         )
+    return probabilities
 
 
 def _columns(given: Any, name: str, shape: tuple[int, int]) -> Floats:

@@ -12,7 +12,7 @@ from foldwise.evaluation.contingency import Contingency, contingency
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.intervals import Estimate
 from foldwise.evaluation.measure_kinds import LossMeasure
-from foldwise.evaluation.measures import Measure, measure_named, standard_measures
+from foldwise.evaluation.measures import Measure, measure_named, standard_names
 from foldwise.evaluation.predictions import Predictions, row_positions
 from foldwise.evaluation.significance import TestResult
 from foldwise.runtime import rules
@@ -31,7 +31,7 @@ class HeldOut:
 
     said: Predictions
     edges: Ints
-    test_to_train: float
+    test_to_train: float = np.nan
 
     @property
     def is_row_by_row(self) -> bool:
@@ -128,7 +128,8 @@ class Evaluation(Tabular):
     @cached_property
     def _summary(self) -> list[Estimate]:
         said = self._held_out.said
-        return [self._estimate(m) for m in standard_measures(said.classes) if m.applies_to(said)]
+        measures = [measure_named(name, said.classes) for name in standard_names()]
+        return [self._estimate(measure) for measure in measures if measure.applies_to(said)]
 
     def _caption(self) -> str:
         return f"{self._description}; 95% intervals"

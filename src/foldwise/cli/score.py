@@ -1,0 +1,134 @@
+"""`foldwise score`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from foldwise.cli import options
+from foldwise.cli.reading import reads_files
+from foldwise.cli.terminal import print_json, say, warn
+
+_MOST_CLASSES_IN_MATRIX = 12
+
+
+def _column(text: str, default: str | bool = False) -> Any:
+    return Option(metavar="COL", help=text, show_default=default, rich_help_panel="Without a model")
+
+
+@reads_files
+def score(
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="[MODEL] DATA",
+            help="A model and a labelled file, or one file of true labels and predictions.",
+        ),
+    ],
+    target: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="The true labels: a name, or a position from 1.",
+            show_default="the model's target",
+        ),
+    ] = None,
+    predicted: Annotated[str | None, _column("The predicted labels.", "prediction")] = None,
+    probability: Annotated[
+        str | None, _column("The positive class's probability.", "the columns p_<class>")
+    ] = None,
+    ranking: Annotated[
+        str | None,
+        Option(
+            "--score",
+            metavar="COL",
+            help="Any number that favours the positive class when high, and predicts it above 0.",
+            rich_help_panel="Without a model",
+        ),
+    ] = None,
+    positive: options.Positive = None,
+    cost: options.Cost = None,
+    class_weight: options.ClassWeight = None,
+    as_json: options.AsJson = False,
+    *,
+    reading: Any,
+) -> None:
+    """Measure a model on a labelled file, or someone else's predictions against true labels."""
+    if len(paths) > 2:
+        raise ValueError(
+            "Give MODEL DATA, or DATA alone. Name columns with flags such as --target."
+        )
+    if len(paths) == 2 and (predicted or probability or ranking):
+        raise ValueError(
+            "--predicted, --probability and --score read predictions from the file. Leave out "
+            "either them or the model."
+        )
+
+    from foldwise.evaluation.prediction_file import Wanted, tallied
+    from foldwise.evaluation.scorecard import Scorecard
+
+    costs = None
+    if len(paths) == 2:
+        matrix, scores, findings, positive, costs = _of_model(*paths, reading, target, positive)
+    elif target is None or paths[0].endswith(".fw"):
+        raise ValueError(
+            "Give a model and a labelled file, as in `foldwise score model.fw test.csv`, or a file "
+            "of predictions with its true labels named by --target."
+        )
+    else:
+        wanted = Wanted(target, predicted, probability, ranking, positive)
+        matrix, scores, positive, findings = tallied(paths[0], reading, wanted)
+    warn(findings)
+    chosen = {
+        "positive": positive,
+        "class_weights": options.parse_weights(class_weight, matrix.classes),
+        "costs": options.parse_costs(cost, matrix.classes) or costs,
+    }
+    card = Scorecard(matrix, scores, chosen)
+    if as_json:
+        print_json(card.to_dict() | {"warnings": [vars(finding) for finding in findings]})
+    elif len(matrix.classes) <= _MOST_CLASSES_IN_MATRIX:
+        say(f"{card}\n\n{matrix}\n\n{matrix.per_class()}")
+    else:
+        say(f"{card}\n\n{matrix.per_class()}\n\nFor the contingency matrix, add --json.")
+
+
+def _of_model(
+    model: str, data: str, reading: Any, target: str | None, positive: str | None
+) -> tuple[Any, ...]:
+    """Also return the positive class and the costs, which for two classes are the model's own."""
+    import numpy as np
+
+    from foldwise.evaluation.file_tally import ModelTally
+    from foldwise.evaluation.predictions import positive_code
+    from foldwise.export.model_file import load
+    from foldwise.model.batch import FileBatches
+    from foldwise.model.model import predictor_of
+
+    predictor = predictor_of(load(Path(model)))
+    target = target or predictor.origin.target
+    if target is None:
+        raise ValueError("This model does not know its target. Name the true labels with --target.")
+    names, decision = [str(label) for label in predictor.classes], predictor.decision
+    positive_code(predictor.classes, positive)  # A slip is refused before the file is read.
+    only = predictor.members[0]
+    gives_margins = only.calibration is None and only.estimator._output == "margin"
+
+    tally = ModelTally(predictor.classes)
+    batches = FileBatches(predictor, data, reading, target=target)
+    for batch in batches:
+        assert batch.labels is not None
+        if gives_margins:
+            numbers = only.logits(batch.table.recoded(predictor.schema))
+            codes = numbers.argmax(axis=1)
+        else:
+            codes, numbers = predictor.apply(batch.table)
+        tally.add(batch.labels, codes, numbers, are_scores=gives_margins)
+    matrix, scores, findings = tally.result(target)
+
+    costs = None
+    if len(names) == 2:
+        positive = positive or names[decision.positive]
+        if decision.costs is not None:
+            costs = {(names[i], names[j]): cost for (i, j), cost in np.ndenumerate(decision.costs)}
+    return matrix, scores, [*batches.findings, *findings], positive, costs

@@ -1,0 +1,63 @@
+"""A measure on training rows beside the same on held-out rows, which both kinds of curve plot."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.evaluation import intervals, protocols
+from foldwise.evaluation.dataset import labelled_dataset
+from foldwise.evaluation.intervals import Estimate
+from foldwise.evaluation.measures import Measure
+from foldwise.evaluation.predictions import Predictions
+from foldwise.evaluation.result import HeldOut
+from foldwise.evaluation.trials import KeepPredictions, Trials
+from foldwise.runtime.arrays import Floats, Ints
+
+_MOST_TRAINING_ROWS_SCORED = 5_000
+
+ByPointAndSplit = Sequence[Sequence[Predictions]]
+
+
+class Points(NamedTuple):
+    train: Floats
+    held_out: list[Estimate]
+
+    @property
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The training values, and the held-out ones with their intervals' ends."""
+        test, low, high = np.array([(e.value, e.low, e.high) for e in self.held_out]).T
+        return self.train, test, low, high
+
+
+def curve_trials(
+    estimator: Any, X: Any, y: Any, cv: Any, groups: Any, time: Any, seed: int
+) -> tuple[Trials, protocols.Rows]:
+    """Trials that keep their predictions for training rows too."""
+    if isinstance(cv, str):
+        raise ValueError(f"A curve takes a number of folds or a splitter as cv, not {cv!r}.")
+    data, rows = labelled_dataset(estimator, X, y, groups, time)
+    splits = protocols.splits_from(cv, rows, getattr(data.X, "cells", data.X), seed)
+    judge = KeepPredictions(rows.labels)
+    return Trials(estimator, data, splits, judge, training_rows=_MOST_TRAINING_ROWS_SCORED), rows
+
+
+def points_of(
+    measure: Measure, train: ByPointAndSplit, test: ByPointAndSplit, groups: Ints | None
+) -> Points:
+    if not measure.applies_to(test[-1][0]):
+        raise ValueError(
+            f"{measure.title} needs {measure.needs}, which this estimator does not give. "
+            "Use another metric."
+        )
+    return Points(
+        np.array([measure(Predictions.joined(parts)) for parts in train]),
+        [held_out_estimate(measure, parts, groups) for parts in test],
+    )
+
+
+def held_out_estimate(
+    measure: Measure, parts: Sequence[Predictions], groups: Ints | None
+) -> Estimate:
+    edges = np.cumsum([0, *map(len, parts)])
+    return intervals.estimate(measure, HeldOut(Predictions.joined(parts), edges).repeats, groups)
