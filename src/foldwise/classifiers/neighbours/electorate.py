@@ -1,0 +1,103 @@
+"""The training rows as voters: searching just deep enough to settle each query's vote."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from foldwise.classifiers.neighbours.index import Index
+from foldwise.classifiers.neighbours.metric import Metric, Points
+from foldwise.classifiers.neighbours.voting import TIE, Listed, Rule, count_votes
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import thread_map
+
+DEEPER = 4
+
+_CROWDED = 8  # Copies of the average row, from which merging them saves time.
+
+
+class Electorate:
+    """Where rows repeat often, copies of one class become one voter, or ties would be huge."""
+
+    def __init__(self, metric: Metric, points: Points, labels: Ints, k: int) -> None:
+        self._n_classes = int(labels.max()) + 1
+        self._voter_of_row = np.arange(len(labels))
+        if (originals := _originals(points, labels)) is not None:
+            kept, self._voter_of_row = np.unique(originals, return_inverse=True)
+            points, labels = points.take(kept), labels[kept]
+        self._labels = labels
+        self.index = Index(metric, points, k + 1)
+
+    def pooled(self, row_weights: Floats) -> Floats:
+        """Each voter's weight."""
+        return np.bincount(self._voter_of_row, row_weights, len(self.index)).astype(np.float64)
+
+    def votes(
+        self,
+        queries: Points,
+        weights: Floats,
+        rules: Sequence[Rule],
+        n_threads: int,
+        *,
+        known: tuple[Floats, Ints] | None = None,
+        leave_out: bool = False,
+    ) -> Floats:
+        """Return (rules, queries, classes) shares of the vote, given `pooled` weights.
+
+        `known` are the queries' nearest voters, if a search has been made already. With
+        `leave_out` the queries are the training rows, and none votes for itself.
+        """
+        k, total = max(rule.k for rule in rules), weights.sum()
+        require_voters(k, total - leave_out)
+        shares = np.zeros((len(rules), len(queries.dense), self._n_classes))
+
+        def unsettled(depth: int, known: tuple[Floats, Ints] | None, asked: Ints) -> Ints:
+            if known is None:
+                distances, found = self.index.nearest(queries.take(asked), depth)
+            else:
+                distances, found = known[0][asked], known[1][asked]
+            counts = weights[found]
+            if leave_out:
+                counts -= found == self._voter_of_row[asked, None]
+            listed = Listed(distances, counts, self._labels[found], depth == len(self.index))
+            return asked[count_votes(listed, rules, asked, shares)]
+
+        # One more than the vote needs shows whether a tie goes on; a second spares most repeats.
+        typical = min(1.0, total / len(weights))
+        depth = known[0].shape[1] if known else math.ceil(k / typical) + 2 + leave_out
+        pending = np.arange(len(queries.dense))
+        while len(pending):
+            depth = min(depth, len(self.index))
+            parts = [pending[block] for block in self.index.blocks(len(pending), depth, n_threads)]
+            pending = np.concatenate(thread_map(partial(unsettled, depth, known), parts, n_threads))
+            depth, known = DEEPER * depth, None
+        return shares
+
+
+def require_voters(k: int, total_weight: float) -> None:
+    if total_weight < k * (1 - TIE):
+        raise ValueError(
+            f"n_neighbors is {k:,}, but there are only {total_weight:,.6g} training rows, each "
+            "counted by its weight. Lower n_neighbors, add rows, or scale any weights up."
+        )
+
+
+def _originals(points: Points, labels: Ints) -> Ints | None:
+    """For each row, a row that it is a copy of, or itself. None if copies are few."""
+    dense, codes = points.dense, points.codes
+    # Square roots of different numbers seldom add up alike; what collides is told apart below.
+    factors = np.sqrt(np.pi + np.arange(dense.shape[1] + codes.shape[1]))
+    keys = dense @ factors[: dense.shape[1]]
+    if np.isnan(keys).any():
+        dense = np.nan_to_num(dense, nan=np.e)
+        keys = dense @ factors[: dense.shape[1]]
+    keys += codes @ factors[dense.shape[1] :] + np.euler_gamma * labels
+    counts = np.unique(keys, return_counts=True)[1]
+    if counts @ counts < _CROWDED * len(keys):
+        return None
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    originals = firsts[groups]
+    same = (dense == dense[originals]).all(axis=1) & (codes == codes[originals]).all(axis=1)
+    same &= (labels == labels[originals]) & (points.heights == points.heights[originals])
+    return np.where(same, originals, np.arange(len(keys)))

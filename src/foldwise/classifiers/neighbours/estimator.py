@@ -1,0 +1,255 @@
+"""The k-nearest-neighbours classifier."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting
+from foldwise.classifiers.neighbours.form import Neighbours
+from foldwise.classifiers.neighbours.metric import (
+    GOWER_POWER,
+    LARGEST_FEATURE,
+    LEAST_POWER,
+    Metric,
+    Points,
+    coded_encoding,
+    range_encoding,
+)
+from foldwise.classifiers.neighbours.voting import Rule
+from foldwise.data.encoding import Features
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import blocks, serial_blas
+
+_POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
+_MOST_SHARES_AT_ONCE = 2**25
+_MOST_SHARED_NEIGHBOURS = 2**24
+
+
+class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
+    """The nearest training rows vote. The search is exact.
+
+    Rows that tie for the last of the `n_neighbors` places share them, so the order of the
+    training rows never matters. A row of weight 3 takes three places.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        Places in the vote.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        "distance" weighs a vote by 1 / distance; if any rows lie at distance 0, only they vote.
+        A function maps a (1, voters) array of one row's distances to as many weights.
+    p : float, default=2
+        Power of the "minkowski" metric, from 0.1 to infinity.
+    metric : str, default="minkowski"
+        "minkowski", "euclidean" ("l2"), "manhattan" ("cityblock", "l1"), "chebyshev", "cosine"
+        or "gower". Gower's distance is the mean, over the columns that both rows have, of the
+        gap over the column's range, or of 0 or 1 for a category. The others see a category as
+        one 0/1 feature for each level, and a missing number as the mean beside a 0/1 flag.
+    n_jobs : int, default=None
+        Threads, which share the rows to predict. None uses every core.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows.
+    scale : bool, default=False
+        Standardise numeric columns first. Gower's distance has its own scale.
+    algorithm, leaf_size, metric_params
+        Accepted as in scikit-learn, with no effect. `metric_params` must be None.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        Training rows kept: those of positive weight.
+    effective_metric_ : str
+        The metric's usual name, such as "euclidean" for "minkowski" with ``p=2``.
+    """
+
+    _output = "probability"
+    _swept = frozenset({"n_neighbors", "weights"})
+    _rules: ClassVar = {
+        "n_neighbors": rules.whole(1),
+        "weights": rules.one_of("uniform", "distance") | rules.CALLABLE | rules.NONE,
+        "algorithm": rules.one_of("auto", "ball_tree", "kd_tree", "brute"),
+        "leaf_size": rules.whole(1),
+        "p": rules.number(LEAST_POWER, ends="[]"),
+        "metric": rules.one_of("minkowski", *_POWERS, "cosine", "gower"),
+        "metric_params": rules.NONE,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        scale: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.scale = scale
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return (distances, positions in the training X) of each row's nearest training rows.
+
+        The nearest comes first, and of rows equally far the earlier. Weights play no part.
+        Without `X` the rows are the training rows, and none is its own neighbour.
+        """
+        form = self._fitted.form
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        rules.whole(1, len(form.rows) - (X is None)).check("n_neighbors", count)
+        queries = form.queries(None if X is None else self._rows(X))
+        with serial_blas:
+            distances, found = form.index.nearest(queries, int(count) + (X is None), self._threads)
+        if X is None:
+            others = found != np.arange(len(found))[:, None]
+            others[others.all(axis=1), -1] = False  # Earlier copies crowded the row itself out.
+            distances, found = (part[others].reshape(-1, count) for part in (distances, found))
+        return (distances, form.rows[found]) if return_distance else form.rows[found]
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a sparse matrix of ones, or with mode="distance" of distances."""
+        rules.one_of("connectivity", "distance").check("mode", mode)
+        distances, found = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(found.size)
+        starts = np.arange(0, found.size + 1, found.shape[1])
+        shape = len(found), self._fitted.form.rows.max() + 1
+        return sparse.csr_matrix((values, found.ravel(), starts), shape=shape)
+
+    @property
+    def n_samples_fit_(self) -> int:
+        return len(self._fitted.form.rows)
+
+    @property
+    def effective_metric_(self) -> str:
+        metric = self._fitted.form.metric
+        if metric.name != "minkowski":
+            return metric.name
+        return next((name for name, p in _POWERS.items() if p == metric.p), metric.name)
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Neighbours, None]:
+        metric = self._metric(table, labels.weights)
+        features = metric.features(table)
+        dense = features.dense.copy() if features.dense is table.cells else features.dense
+        if metric.name == "minkowski":
+            _refuse_huge(dense)
+        known = dense, features.codes, labels.codes, labels.weights, labels.rows
+        return Neighbours(metric, *known, *self._rule({})), None
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        form, asked = self._swept_form(train, labels, settings)
+        return self._votes(form, form.queries(test), form.pooled, asked)
+
+    def _sweep_splits(
+        self,
+        table: Table,
+        labels: Labels,
+        splits: Sequence[tuple[Ints, Ints]],
+        settings: Sequence[Setting],
+    ) -> Iterator[tuple[int, int, Floats]] | None:
+        """One search among all rows serves every split, whose other rows get no weight."""
+        k = max(self._rule(setting).k for setting in settings)
+        share = min(np.count_nonzero(np.bincount(train)) for train, _ in splits) / len(table)
+        depth = int((k + 3 * np.sqrt(k * (1 - share)) + 3) / share)
+        # Folds that test each row once already search fewer pairs than all against all would.
+        pairs = sum(len(train) * len(test) for train, test in splits)
+        if (
+            self._learns_scale
+            or pairs < 1.5 * len(table) ** 2
+            or depth * len(table) > _MOST_SHARED_NEIGHBOURS
+        ):
+            return None
+        form, asked = self._swept_form(table, labels, settings)
+        electorate, queries = form.electorate, form.queries()
+        depth = min(depth, len(electorate.index))
+        distances, found = electorate.index.nearest(queries, depth, self._threads)
+
+        def results() -> Iterator[tuple[int, int, Floats]]:
+            for number, (train, test) in enumerate(splits):
+                weights = electorate.pooled(np.bincount(train, minlength=len(table)) * 1.0)
+                known = distances[test], found[test]
+                votes = self._votes(form, queries.take(test), weights, asked, known)
+                yield from ((number, position, each) for position, each in enumerate(votes))
+
+        return results()
+
+    def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
+        if self._learns_scale:
+            return None
+        form, asked = self._swept_form(table, labels, [{}])
+        if len(form.metric.encoding.flagged):  # Gaps are filled with a mean of all the rows.
+            return None
+        codes = form.codes.copy()
+        for column in codes.T:  # Without its only row, a level is unseen.
+            column[np.bincount(column + 1)[column + 1] == 1] = -1
+        queries = form.metric.points(Features(form.dense, codes), asking=True)
+        return form.electorate.votes(queries, form.pooled, asked, self._threads, leave_out=True)[0]
+
+    @property
+    def _learns_scale(self) -> bool:
+        return self.scale or self.metric == "gower"
+
+    def _metric(self, table: Table, weights: Floats) -> Metric:
+        if self.metric == "gower":
+            return Metric("gower", GOWER_POWER, range_encoding(table))
+        encoding = coded_encoding(table, weights, self.scale)
+        if self.metric == "cosine":
+            return Metric("cosine", 2.0, encoding)
+        return Metric("minkowski", float(_POWERS.get(self.metric, self.p)), encoding)
+
+    def _rule(self, setting: Setting) -> Rule:
+        weighting = setting.get("weights", self.weights) or "uniform"
+        return Rule(int(setting.get("n_neighbors", self.n_neighbors)), weighting)
+
+    def _swept_form(
+        self, table: Table, labels: Labels, settings: Sequence[Setting]
+    ) -> tuple[Neighbours, list[Rule]]:
+        asked = [self._rule(setting) for setting in settings]
+        return replace(self._learn(table, labels)[0], k=max(rule.k for rule in asked)), asked
+
+    def _votes(
+        self,
+        form: Neighbours,
+        queries: Points,
+        weights: Floats,
+        asked: list[Rule],
+        known: tuple[Floats, Ints] | None = None,
+    ) -> Iterator[Floats]:
+        """Scores for each rule, from one search for as many rules as memory allows."""
+        size = _MOST_SHARES_AT_ONCE // (1 + len(queries.dense) * (int(form.labels.max()) + 1))
+        for some in blocks(len(asked), max(1, size)):
+            yield from form.electorate.votes(
+                queries, weights, asked[some], self._threads, known=known
+            )
+
+
+def _refuse_huge(dense: Floats) -> None:
+    numbers = dense.ravel()
+    with np.errstate(over="ignore"):
+        if not numbers @ numbers < LARGEST_FEATURE**2:
+            raise ValueError(
+                f"Values as large as {np.abs(numbers).max():.3g} overflow a distance. "
+                "Pass scale=True, or use larger units."
+            )

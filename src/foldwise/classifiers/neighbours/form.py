@@ -1,0 +1,130 @@
+"""The neighbours form: the training rows themselves, and the rule by which they vote."""
+
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.classifiers.neighbours.electorate import DEEPER, Electorate, require_voters
+from foldwise.classifiers.neighbours.index import Index
+from foldwise.classifiers.neighbours.metric import (
+    GOWER_POWER,
+    LARGEST_FEATURE,
+    LEAST_POWER,
+    Metric,
+    Points,
+)
+from foldwise.classifiers.neighbours.voting import Listed, Rule, Weighting, neighbour_shares
+from foldwise.data.encoding import Features
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Floats, Ints, Ints32
+from foldwise.runtime.stored import all_within, require, stored
+
+
+class Voters(NamedTuple):
+    """The training rows that vote on one row, nearest first. Their `shares` add up to 1.
+
+    `rows` are positions in the training X, and `labels` are columns of the form's scores.
+    """
+
+    rows: Ints
+    labels: Ints
+    distances: Floats
+    shares: Floats
+
+
+@stored
+class Neighbours:
+    """`dense` and `codes` are the training rows as `metric.features` gives them.
+
+    `labels` are their classes, and `rows` their positions in the training X.
+    """
+
+    metric: Metric
+    dense: Floats
+    codes: Ints32
+    labels: Ints
+    weights: Floats
+    rows: Ints
+    k: int
+    weighting: Weighting
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is built for searching."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def scores(self, table: Table, n_threads: int) -> Floats:
+        rules = [Rule(self.k, self.weighting)]
+        return self.electorate.votes(self.queries(table), self.pooled, rules, n_threads)[0]
+
+    def voters(self, table: Table) -> Voters:
+        """Who votes on the first row of `table`. With ties there may be more than `k`."""
+        require_voters(self.k, self.weights.sum())
+        query, depth = self.queries(table.take(slice(1))), self.k + 1
+        while True:
+            distances, found = self.index.nearest(query, min(depth, len(self.rows)))
+            whole = depth >= len(self.rows)
+            listed = Listed(distances, self.weights[found], self.labels[found], whole)
+            shares, short = neighbour_shares(listed, Rule(self.k, self.weighting))
+            if not short[0]:
+                voting = shares > 0
+                chosen = found[voting]
+                return Voters(
+                    self.rows[chosen], self.labels[chosen], distances[voting], shares[voting]
+                )
+            depth *= DEEPER
+
+    def queries(self, table: Table | None = None) -> Points:
+        """The rows of `table`, or else the training rows, as points to search from."""
+        features = self.metric.features(table) if table is not None else self._features
+        return self.metric.points(features, asking=True)
+
+    @cached_property
+    def points(self) -> Points:
+        return self.metric.points(self._features, asking=False)
+
+    @cached_property
+    def electorate(self) -> Electorate:
+        return Electorate(self.metric, self.points, self.labels, self.k)
+
+    @cached_property
+    def pooled(self) -> Floats:
+        return self.electorate.pooled(self.weights)
+
+    @cached_property
+    def index(self) -> Index:
+        """Over every row, where the electorate's may have merged some."""
+        merged = self.electorate.index
+        return merged if len(merged) == len(self.rows) else Index(self.metric, self.points, self.k)
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        metric, encoding, shape = self.metric, self.metric.encoding, self.rows.shape
+        encoding.check(schema)
+        require(
+            len(shape) == 1
+            and not len(encoding.narrow)
+            and self.dense.shape == (*shape, encoding.n_dense)
+            and self.codes.shape == (*shape, len(encoding.wide))
+            and self.labels.shape == self.weights.shape == shape,
+            "the neighbours have the wrong shape",
+        )
+        largest = np.finfo(float).max if metric.name == "cosine" else LARGEST_FEATURE
+        gaps = np.isnan(self.dense) & (metric.name == "gower")
+        require(
+            np.array_equal(np.unique(self.labels), np.arange(n_classes))
+            and all_within(self.rows, 0, 2**62)
+            and ((np.abs(self.dense) <= largest) | gaps).all()
+            and ((self.codes >= -1) & (self.codes < encoding.level_counts[encoding.wide])).all()
+            and ((self.weights > 0) & np.isfinite(self.weights)).all(),
+            "the neighbours' values are out of range",
+        )
+        powers = {"cosine": metric.p == 2, "gower": metric.p == GOWER_POWER}
+        require(
+            self.k >= 1 and powers.get(metric.name, metric.p >= LEAST_POWER),
+            "the neighbours' settings are out of range",
+        )
+
+    @property
+    def _features(self) -> Features:
+        return Features(self.dense, self.codes)

@@ -1,0 +1,78 @@
+"""Exact search, by whichever way suits the points. Every way gives the same answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.neighbours.kd_tree import KdTree
+from foldwise.classifiers.neighbours.metric import Metric, Points
+from foldwise.classifiers.neighbours.ranking import offer, sort_heaps
+from foldwise.classifiers.neighbours.screen import Screen
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.threads import blocks, checkpoint, thread_map
+
+_MOST_TREE_COLUMNS = 12
+_LEAST_TREE_POINTS = 5000
+_PROBES = 16
+_SCREENED_PER_TREE_READ = 30  # Reading a point in a leaf costs about as much as screening these.
+_MOST_BLOCK_QUERIES = 2048
+_MOST_BLOCK_NEIGHBOURS = 2**19
+_LEAST_BLOCK_PAIRS = 2**19
+
+
+class Index:
+    """Points made ready for search. `depth` is about how many neighbours will be asked for."""
+
+    def __init__(self, metric: Metric, points: Points, depth: int) -> None:
+        self._metric, self._points, self._power = metric, points, float(metric.p)
+        self._search = self._quickest_search(min(depth, len(self)))
+
+    def __len__(self) -> int:
+        return len(self._points.dense)
+
+    def blocks(self, n_queries: int, depth: int, n_threads: int) -> list[slice]:
+        """Even shares for the threads; a query's neighbours do not depend on its block."""
+        most = max(1, min(_MOST_BLOCK_QUERIES, _MOST_BLOCK_NEIGHBOURS // depth))
+        n_blocks = n_threads * max(1, -(-n_queries // (most * n_threads)))
+        size = max(-(-n_queries // n_blocks), _LEAST_BLOCK_PAIRS // len(self), 1)
+        return blocks(n_queries, size)
+
+    def nearest(self, queries: Points, depth: int, n_threads: int = 1) -> tuple[Floats, Ints]:
+        """Distances and positions of `depth` points for each query: nearest, then first, first."""
+        shape = len(queries.dense), depth
+        require_memory(16 * shape[0] * depth, "Listing these neighbours", "Ask for fewer.")
+        lengths, found = np.full(shape, np.inf), np.zeros(shape, np.int64)
+
+        def search(block: slice) -> None:
+            self._search(queries.take(block), lengths[block], found[block])
+            sort_heaps(lengths[block], found[block])
+
+        if n_threads == 1:
+            search(slice(None))
+        else:
+            thread_map(search, self.blocks(*shape, n_threads), n_threads)
+        return self._metric.distances(lengths), found
+
+    def _quickest_search(self, depth: int) -> Callable[[Points, Floats, Ints], Any]:
+        points, can_screen = self._points, self._power in (1, 2)
+        if (
+            self._metric.name != "gower"
+            and 0 < points.dense.shape[1] <= _MOST_TREE_COLUMNS
+            and len(self) >= _LEAST_TREE_POINTS
+        ):
+            # How well a tree prunes depends on how the points lie, so try it on a few.
+            tree = KdTree(points, self._power)
+            probes = points.take(np.arange(_PROBES) * (len(self) // _PROBES))
+            heaps = np.full((_PROBES, depth), np.inf), np.zeros((_PROBES, depth), np.int64)
+            n_read = tree.search(probes, *heaps) / _PROBES
+            if not can_screen or n_read * _SCREENED_PER_TREE_READ < len(self):
+                return tree.search
+        return Screen(points, self._power).search if can_screen else self._measure_all
+
+    def _measure_all(self, queries: Points, lengths: Floats, found: Ints) -> None:
+        everyone = np.arange(len(self))
+        for query in range(len(lengths)):
+            checkpoint()
+            offer(queries, query, self._points, self._power, everyone, len(self), lengths, found)

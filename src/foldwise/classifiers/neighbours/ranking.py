@@ -1,0 +1,242 @@
+"""Exact lengths in float64, and the loops that choose which points to measure.
+
+Each query keeps its nearest points so far in a row of `lengths` and of `found`: a heap whose
+root is the farthest. Of equal lengths, the later point counts as farther.
+"""
+
+import numpy as np
+
+from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
+from foldwise.runtime.arrays import Floats, Floats32, Ints
+from foldwise.runtime.compiling import inline_kernel, kernel, vector_kernel
+
+_UNDERFLOW = 1e-280
+_MOST_BISECTIONS = 24
+
+
+@inline_kernel
+def _replace_root(
+    lengths: Floats, found: Ints, query: int, size: int, length: float, point: int
+) -> None:
+    place, last = np.uint64(0), np.uint64(size - 1)
+    while place + place < last:
+        left = place + place + np.uint64(1)
+        right = min(left + np.uint64(1), last)
+        child = left + np.uint64(
+            (lengths[query, right] > lengths[query, left])
+            | (
+                (lengths[query, right] == lengths[query, left])
+                & (found[query, right] > found[query, left])
+            )
+        )
+        below = lengths[query, child]
+        if (below < length) | ((below == length) & (found[query, child] < point)):
+            break
+        lengths[query, place], found[query, place] = below, found[query, child]
+        place = child
+    lengths[query, place], found[query, place] = length, point
+
+
+@kernel
+def sort_heaps(lengths: Floats, found: Ints) -> None:
+    """Turn each heap into a list, nearest first."""
+    for query in range(len(lengths)):
+        for last in range(lengths.shape[1] - 1, 0, -1):
+            length, point = lengths[query, last], found[query, last]
+            lengths[query, last], found[query, last] = lengths[query, 0], found[query, 0]
+            _replace_root(lengths, found, query, last, length, point)
+
+
+@vector_kernel
+def offer(
+    queries: Points,
+    query: int,
+    points: Points,
+    power: float,
+    candidates: Ints,
+    n_candidates: int,
+    lengths: Floats,
+    found: Ints,
+) -> None:
+    """Measure the first `n_candidates` from one query, and keep those that are near enough."""
+    ours, theirs, height = queries.dense, points.dense, queries.heights[query]
+    for place in range(n_candidates):
+        point = np.uint64(candidates[place])
+        matches = only_ours = only_theirs = shared = 0
+        for col in range(points.codes.shape[1]):
+            our_code, their_code = queries.codes[query, col], points.codes[point, col]
+            only_ours += (our_code >= 0) & (our_code != their_code)
+            only_theirs += (their_code >= 0) & (our_code != their_code)
+            matches += (our_code >= 0) & (our_code == their_code)
+            shared += (our_code >= 0) & (their_code >= 0)
+        length = 0.0
+        if power == 2:
+            if matches + only_ours + only_theirs:
+                other = points.heights[point]
+                length = only_ours * height * height + only_theirs * other * other
+                length += matches * (height - other) * (height - other)
+            for col in range(ours.shape[1]):
+                gap = ours[query, col] - theirs[point, col]
+                length += gap * gap
+        elif power <= 1:
+            present = shared
+            for col in range(ours.shape[1]):
+                gap = abs(ours[query, col] - theirs[point, col])
+                length += gap if gap >= 0 else 0.0
+                present += gap >= 0
+            if power == GOWER_POWER:
+                length = (length + (shared - matches)) / present if present else 1.0
+            else:
+                length += only_ours + only_theirs
+        if power == 2 and length > _UNDERFLOW:
+            length = np.sqrt(length)
+        elif power != 1 and power != GOWER_POWER:
+            # Powers of gaps over the largest neither overflow nor vanish.
+            length = 1.0 * (only_ours + only_theirs > 0)
+            for col in range(ours.shape[1]):
+                length = max(length, abs(ours[query, col] - theirs[point, col]))
+            if 0 < length <= lengths[query, 0] and power < np.inf:
+                total = (only_ours + only_theirs) * min(1 / length, 1.0) ** power
+                for col in range(ours.shape[1]):
+                    total += (abs(ours[query, col] - theirs[point, col]) / length) ** power
+                length *= total ** (1 / power)
+        farthest = lengths[query, 0]
+        if length < farthest or (length == farthest and candidates[place] < found[query, 0]):
+            _replace_root(lengths, found, query, lengths.shape[1], length, candidates[place])
+
+
+@kernel
+def offer_screened(
+    queries: Points,
+    points: Points,
+    power: float,
+    bounds: Floats32,
+    unit: float,
+    first_point: int,
+    minima: Floats32,
+    lanes: Ints,
+    candidates: Ints,
+    lengths: Floats,
+    found: Ints,
+) -> None:
+    """Offer each query the points of a tile that `bounds` cannot rule out.
+
+    `bounds` is (queries, tile), each at most (`unit` * length) ** `power`. Its columns are dealt
+    into lanes, whose `minima` vectorise. A level that a heap's worth of minima lie under picks
+    out the likely points; measuring them seldom leaves any others in doubt.
+    """
+    depth, width, n_lanes = lengths.shape[1], np.uint64(bounds.shape[1]), np.uint64(len(minima))
+    for query in range(len(bounds)):
+        for lane in range(n_lanes):
+            minima[lane] = np.inf
+        for start in range(np.uint64(0), width, n_lanes):
+            for lane in range(min(n_lanes, width - np.uint64(start))):
+                bound = bounds[query, np.uint64(start) + lane]
+                minima[lane] = bound if bound < minima[lane] else minima[lane]
+        done, guessing = np.float32(-np.inf), True
+        while True:
+            reach = unit * lengths[query, 0]
+            level = np.float32(reach * reach if power == 2 else reach)
+            if level <= done:
+                break
+            if guessing:
+                level, guessing = _lowered(level, minima, depth), False
+            n_hit = n_candidates = np.uint64(0)
+            for lane in range(n_lanes):
+                lanes[n_hit] = lane
+                n_hit += np.uint64(minima[lane] <= level)
+            for hit in range(n_hit):
+                column = np.uint64(lanes[hit])
+                while column < width:
+                    bound = bounds[query, column]
+                    candidates[n_candidates] = first_point + np.int64(column)
+                    n_candidates += np.uint64((bound > done) & (bound <= level))
+                    column += n_lanes
+            offer(queries, query, points, power, candidates, np.int64(n_candidates), lengths, found)
+            done = level
+
+
+@inline_kernel
+def _lowered(level: np.float32, minima: Floats32, depth: int) -> np.float32:
+    """Bisect toward a level with just over `depth` of the minima under it."""
+    low, trial = np.float32(0), level
+    for _ in range(_MOST_BISECTIONS):
+        count = np.int32(0)
+        for lane in range(len(minima)):
+            count = np.int32(count + (minima[lane] <= trial))
+        if count <= depth:
+            low = trial
+        else:
+            level = trial
+        if low == level or depth < count <= depth + 2 + depth // 8:
+            break
+        if level < np.inf:
+            trial = np.float32(0.5) * (low + level)
+        else:
+            trial = max(np.float32(4) * low, minima[0], np.float32(1e-6))
+    return level
+
+
+@vector_kernel
+def offer_leaves(
+    queries: Points,
+    points: Points,
+    power: float,
+    nodes: Ints,
+    boxes: Floats,
+    order: Ints,
+    ordered: Floats,
+    stack: Ints,
+    stack_gaps: Floats,
+    candidates: Ints,
+    lengths: Floats,
+    found: Ints,
+) -> int:
+    """Walk a `KdTree` for each query, nearer child first. Return how many points were read.
+
+    Gaps are lower bounds from the dense part: squared for power 2, and for a power other than
+    1 and 2 the largest along any axis.
+    """
+    asked, n_read = queries.dense, 0
+    for query in range(len(asked)):
+        stack[0], stack_gaps[0], height, reach = 0, 0.0, 1, np.inf
+        while height:
+            height -= 1
+            if stack_gaps[height] > reach:
+                continue
+            node = stack[height]
+            start, stop, left = nodes[node, 0], nodes[node, 1], nodes[node, 2]
+            if left:
+                left_gap = right_gap = 0.0
+                for col in range(asked.shape[1]):
+                    value = asked[query, col]
+                    gap = max(boxes[left, 0, col] - value, value - boxes[left, 1, col], 0.0)
+                    left_gap = _widened(left_gap, gap, power)
+                    gap = max(boxes[left + 1, 0, col] - value, value - boxes[left + 1, 1, col], 0.0)
+                    right_gap = _widened(right_gap, gap, power)
+                stack[height], stack_gaps[height] = (
+                    left + (left_gap <= right_gap),
+                    max(left_gap, right_gap),
+                )
+                stack[height + 1] = left + (left_gap > right_gap)
+                stack_gaps[height + 1] = min(left_gap, right_gap)
+                height += 2
+                continue
+            n_candidates = 0
+            for place in range(np.uint64(start), np.uint64(stop)):
+                size = 0.0
+                for col in range(asked.shape[1]):
+                    size = _widened(size, abs(asked[query, col] - ordered[place, col]), power)
+                candidates[n_candidates] = order[place]
+                n_candidates += size <= reach
+            n_read += stop - start
+            if n_candidates:
+                offer(queries, query, points, power, candidates, n_candidates, lengths, found)
+                reach = lengths[query, 0] * (1 + 1e-12)
+                reach = reach * reach + _UNDERFLOW if power == 2 else reach
+    return n_read
+
+
+@inline_kernel
+def _widened(size: float, gap: float, power: float) -> float:
+    return size + gap * gap if power == 2 else size + gap if power == 1 else max(size, gap)
