@@ -32,6 +32,14 @@ def vector_kernel(function: Function) -> Function:
     return _compiled(function, fastmath={"reassoc", "contract"})
 
 
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that allocates and returns no array, so it need not count references.
+
+    That makes it quicker to compile, and to call from other kernels.
+    """
+    return _compiled(function, _nrt=False)
+
+
 def inline_kernel(function: Function) -> Function:
     """A small helper that is pasted into its callers and takes on their arithmetic."""
     return _compiled(function, inline="always")

@@ -8,13 +8,13 @@ from foldwise.classifiers.adaboost import AdaBoostClassifier
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.baseline import Baseline
 from foldwise.classifiers.bayes.estimator import NaiveBayes
+from foldwise.classifiers.boosting.estimator import GradientBoostingClassifier
 from foldwise.classifiers.kernel.perceptron import KernelPerceptron
 from foldwise.classifiers.kernel.svm import SVC
 from foldwise.classifiers.linear.logistic import LogisticRegression
 from foldwise.classifiers.linear.perceptron import Perceptron
 from foldwise.classifiers.linear.svm import LinearSVC
 from foldwise.classifiers.neighbours.estimator import KNeighborsClassifier
-from foldwise.classifiers.trees.boosting import GradientBoostingClassifier
 from foldwise.classifiers.trees.forest import RandomForestClassifier
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.runtime.messages import suggestion

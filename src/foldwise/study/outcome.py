@@ -51,6 +51,8 @@ class Outcome:
     predictor: Predictor
     recipe: Recipe
     """What `predictor` was made from."""
+    trial_recipes: list[Recipe]
+    """The winning method as tuned for each of the design's trials, without its outer rows."""
     trial_recipe: Recipe
     """The winning method as tuned without `trial_test`. Refit it on `trial_train` to probe it."""
     trial_train: Ints

@@ -167,6 +167,7 @@ def _concluded(
         tuning=_tuning(ledger, goal),
         predictor=refitted(problem, final[winner], options.seed, n_threads),
         recipe=final[winner],
+        trial_recipes=[found[winner] for found in of_trials],
         trial_recipe=of_trials[-1][winner],
         trial_train=design.fits[last.fit].split.train,
         trial_test=design.rows(last),
