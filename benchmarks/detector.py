@@ -22,7 +22,7 @@ from foldwise.vision.images import as_grey, save_annotated
 FACES = SHARED / "faces"
 SCALE_STEP = 1.1
 SMALLEST_FACE = 24  # OpenCV's window; it finds nothing smaller.
-REPEATS = 7
+REPEATS = 5
 
 
 def face_centres():
@@ -63,10 +63,11 @@ def train(seed):
     seconds, megabytes = time.perf_counter() - start, harness.megabytes("VmHWM")
     scores = detector.decision_function(np.concatenate([test["faces"], test["nonfaces"]]))
     auc = roc_auc_score(np.arange(len(scores)) < len(test["faces"]), scores)
+    passed = f"{np.mean(scores[: len(test['faces'])] > 0):.0%}"
     sizes = [stage.size for stage in detector.stages_]
     harness.print_table(
-        ["Training seconds", "Peak MB", "Stages", "Features", "AUC on cbcl_test"],
-        [[f"{seconds:.0f}", f"{megabytes:.0f}", len(sizes), sum(sizes), f"{auc:.3f}"]],
+        ["Training seconds", "Peak MB", "Stages", "Features", "AUC on cbcl_test", "Faces passed"],
+        [[f"{seconds:.0f}", f"{megabytes:.0f}", len(sizes), sum(sizes), f"{auc:.3f}", passed]],
     )
     return detector
 

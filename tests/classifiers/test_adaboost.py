@@ -103,6 +103,14 @@ def test_weights_count_as_repeated_rows(max_depth):
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-9)
 
 
+def test_rows_beyond_sixteen_bits_are_read():
+    X, y = column(0, 1, 2, 3), np.array(list("abab"))
+    repeats = [40_000, 20_000, 5_000, 7_000]
+    weighted = AdaBoostClassifier(n_estimators=5).fit(X, y, repeats)
+    repeated = AdaBoostClassifier(n_estimators=5).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
+    np.testing.assert_allclose(weighted.estimator_errors_, repeated.estimator_errors_)
+
+
 def test_a_class_of_no_weight_is_never_predicted():
     X = column(*range(6))
     model = AdaBoostClassifier().fit(X, list("aabbcc"), [0, 0, 1, 1, 1, 1])

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -90,6 +91,22 @@ def test_categories_and_gaps_need_no_preparation(max_depth):
     positive = y[4000:] == ">50K"
     assert (model.predict(X[4000:])[positive] == ">50K").mean() > 0.9
     assert roc_auc_score(positive, model.decision_function(X[4000:])) > 0.85
+
+
+def test_levels_keep_their_meaning_as_rows_leave():
+    random = np.random.default_rng(0)
+    first, second = random.integers(8, size=(2, 4000))
+    X = pl.DataFrame({"first": [f"f{i}" for i in first], "second": [f"s{i}" for i in second]})
+    # The first stage rejects whole levels, so later ones are grown without them.
+    y = (first == 7) | ((first == 6) & (second > 5))
+    model = CascadeClassifier(random_state=0).fit(X, y)
+    assert len(model.stages_) > 1
+    np.testing.assert_array_equal(model.predict(X), y)
+
+
+def test_positives_can_be_held_out_in_runs():
+    held = held_out(100, 0.2, np.random.default_rng(0), run=10).reshape(10, 10)
+    assert sorted(held.sum(axis=1)) == [0] * 8 + [10] * 2
 
 
 def test_it_says_when_the_negatives_run_out():

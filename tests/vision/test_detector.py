@@ -9,11 +9,9 @@ from PIL import Image
 from scipy import ndimage
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from typer.testing import CliRunner
 
-import foldwise
 import support
-from foldwise.cli.detector import app
+from foldwise import DecisionTreeClassifier, load, save
 from foldwise.runtime.messages import DataWarning
 from foldwise.vision import HaarDetector
 from foldwise.vision.images import as_grey
@@ -78,9 +76,11 @@ def test_a_tiny_or_blank_image_has_no_boxes(detector, shape):
 
 def test_every_spelling_of_an_image_gives_the_same_boxes(detector, tmp_path):
     image = scene()
-    Image.fromarray(image.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    files = tmp_path / "deep.png", tmp_path / "deep.pgm"
+    for file in files:
+        Image.fromarray(image.astype(np.uint16) * 257).save(file)
     colour, palette = np.dstack([image] * 3), Image.fromarray(image).convert("P")
-    for same in (image / 255, image / 1, colour, palette, image.T.copy().T, tmp_path / "deep.png"):
+    for same in (image / 255, image / 1, colour, palette, image.T.copy().T, *files):
         np.testing.assert_array_equal(detector.detect(same), detector.detect(image))
 
 
@@ -102,7 +102,7 @@ def test_brightness_and_contrast_change_nothing(detector):
 def test_threads_change_nothing(detector):
     for n_jobs in (1, 3):
         other = HaarDetector(**QUICK, n_jobs=n_jobs).fit(POSITIVES, backgrounds=BACKGROUNDS)
-        assert other.stages_ == detector.stages_
+        assert list(map(vars, other.stages_)) == list(map(vars, detector.stages_))
         np.testing.assert_array_equal(other.detect(scene()), detector.detect(scene()))
 
 
@@ -133,6 +133,7 @@ def test_it_learns_real_faces():
         ((POSITIVES, None, [clutter(7, 40, 0)]), "at least 16 x 16"),
         ((POSITIVES[:1], POSITIVES), "1 positive"),
         ((POSITIVES[0], POSITIVES), r"positives has shape \(16, 16\)"),
+        ((POSITIVES, None, Image.fromarray(BACKGROUNDS[0])), "backgrounds is one Image"),
         ((POSITIVES[:, :2], POSITIVES), "16 x 2"),
         ((POSITIVES, POSITIVES * np.nan), "negatives holds values from nan"),
     ],
@@ -159,8 +160,8 @@ def test_files_need_pillow_and_arrays_do_not(detector, tmp_path, monkeypatch):
 
 
 def test_a_saved_detector_is_the_same_detector(detector, tmp_path):
-    foldwise.save(detector, tmp_path / "targets.fw")
-    loaded = foldwise.load(tmp_path / "targets.fw")
+    save(detector, tmp_path / "targets.fw")
+    loaded = load(tmp_path / "targets.fw")
     assert (loaded.get_params(), loaded.stages_[0].size) == (
         detector.get_params(),
         detector.stages_[0].size,
@@ -172,7 +173,8 @@ def test_a_saved_detector_is_the_same_detector(detector, tmp_path):
 def folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, images in {"targets": POSITIVES, "scenes": BACKGROUNDS}.items():
-        (tmp_path / name).mkdir()
+        (tmp_path / name / ".cache").mkdir(parents=True)
+        (tmp_path / name / ".cache" / "0.png").write_text("Hidden.")
         (tmp_path / name / "notes.txt").write_text("Not an image.")
         for number, image in enumerate(images):
             Image.fromarray(image).save(f"{name}/{number}.png")
@@ -180,28 +182,47 @@ def folders(tmp_path, monkeypatch):
     return tmp_path
 
 
-TRAIN = "train --positives targets --backgrounds scenes --samples 600 --out targets.fw"
+TRAIN = "detector train --positives targets --backgrounds scenes --samples 600 --out targets.fw"
 
 
-def test_the_command_line_trains_and_finds(folders):
-    trained = CliRunner().invoke(app, TRAIN)
-    assert trained.exit_code == 0
-    assert "Stage 2:" in trained.stderr
-    found = CliRunner().invoke(app, "find targets.fw scene.png --out found.png")
-    boxes = json.loads(found.stdout)["boxes"]
+def test_the_command_line_trains_and_finds(folders, foldwise):
+    trained = foldwise(*TRAIN.split())
+    assert trained.status == 0
+    assert "80 positives" in trained.err
+    assert "Stage 2:" in trained.err
+    found = foldwise("detector", "find", "targets.fw", "scene.png", "--out", "found.png")
+    boxes = json.loads(found.out)["boxes"]
     assert_finds_the_targets([box.values() for box in boxes])
     assert Image.open("found.png").getpixel((boxes[0]["x"], boxes[0]["y"])) == (255, 64, 0)
-    for out, message in (("scene.png", "the image itself"), ("found.txt", "no picture format")):
-        refused = CliRunner().invoke(app, f"find targets.fw scene.png --out {out}")
-        assert message in str(refused.exception)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("detector find targets.fw scene.png --out scene.png", "the image itself"),
+        ("detector find targets.fw scene.png --out found.txt", "no picture format"),
+        ("detector find targets.fw absent.png", "no image 'absent.png'"),
+        ("detector find targets.fw targets/notes.txt", "notes.txt' cannot be read"),
+        ("detector find tree.fw scene.png", "a model for tables"),
+        ("detector train --positives absent --out new.fw", "no folder 'absent'"),
+        ("detector train --positives targets --out new.fw", "no negatives"),
+    ],
+)
+def test_mistakes_on_the_command_line_are_named(folders, foldwise, detector, command, message):
+    save(detector, "targets.fw")
+    save(DecisionTreeClassifier().fit([[0], [1]], [0, 1]), "tree.fw")
+    ran = foldwise(*command.split())
+    assert (ran.status, ran.out) == (1, "")
+    assert message in ran.err
+    assert not list(folders.glob("*new.fw*"))
 
 
 @pytest.mark.parametrize("kept", [0, 10, 150])
-def test_an_unreadable_image_is_named_and_the_old_detector_kept(folders, kept):
+def test_an_unreadable_image_is_named_and_the_old_detector_kept(folders, foldwise, kept):
     broken = folders / "targets" / "7.png"
     broken.write_bytes(broken.read_bytes()[:kept])
     (folders / "targets.fw").write_text("earlier")
-    result = CliRunner().invoke(app, TRAIN)
-    assert isinstance(result.exception, OSError)
-    assert "7.png" in str(result.exception)
+    ran = foldwise(*TRAIN.split())
+    assert ran.status == 1
+    assert "7.png" in ran.err
     assert (folders / "targets.fw").read_text() == "earlier"

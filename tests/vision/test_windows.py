@@ -56,6 +56,15 @@ def test_scanning_passes_the_windows_that_pass_as_patches(seed):
     assert 3 < hits.features_evaluated / hits.windows < 18
 
 
+def test_a_patch_scores_its_least_lead_over_any_threshold():
+    cascade, patches = random_cascade(0), noise(20, *WINDOW)
+    values = Patches(patches).values(cascade.features).T
+    for patch_values, margin in zip(values, cascade.margins(patches), strict=True):
+        votes = cascade.votes[np.arange(18), (patch_values > cascade.cuts).astype(int)]
+        leads = votes.cumsum()[2::3] - [stage.threshold for stage in cascade.stages]
+        assert margin == pytest.approx(leads.min(), abs=1e-5)
+
+
 def test_integral_images_may_overflow():
     cascade, image = random_cascade(0), noise(400, 400) | 128
     whole, corner = scan(image, cascade.program), scan(image[300:, 300:].copy(), cascade.program)
@@ -100,6 +109,12 @@ def test_merging_averages_groups_and_drops_the_lonely_and_the_hidden():
     assert boxes.tolist() == [[100, 50, 60, 60], [10, 10, 20, 20]]
     assert len(merged(windows, np.arange(11.0), min_neighbors=0)) == 3
     assert merged(np.empty((0, 4)), np.empty(0), 0).shape == (0, 4)
+
+
+@pytest.mark.parametrize(("width", "count"), [(49, 1), (51, 0)])
+def test_windows_agree_down_to_two_fifths_of_their_union(width, count):
+    windows = np.array([[0, 0, 20, 20], [0, 0, width, 20]], float)
+    assert len(merged(windows, np.array([2.0, 1.0]), min_neighbors=1)) == count
 
 
 @pytest.mark.parametrize(

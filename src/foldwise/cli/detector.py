@@ -1,12 +1,12 @@
 """`foldwise detector`: train an object detector, and run it on pictures."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import foldwise
+from foldwise.cli.terminal import print_json, say
 from foldwise.runtime.atomic import replacing
 
 app = typer.Typer(help="Train an object detector, and run it on pictures.", no_args_is_help=True)
@@ -24,12 +24,16 @@ def train(
     ] = None,
     window_size: Annotated[int, typer.Option(help="Most pixels on the window's longer side.")] = 24,
     max_stages: Annotated[int, typer.Option(help="Stop after this many stages.")] = 20,
-    samples: Annotated[int, typer.Option(help="Positives, and negatives, per stage.")] = 10_000,
+    samples: Annotated[
+        int, typer.Option(min=1, help="Positives, and negatives, per stage.")
+    ] = 10_000,
     mirror: Annotated[bool, typer.Option(help="A mirror image is the object too.")] = True,
     vary_backgrounds: Annotated[
         bool, typer.Option(help="Also mine turned, stretched and inverted backgrounds.")
     ] = True,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same detector.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same detector.")
+    ] = 0,
     jobs: Annotated[int | None, typer.Option(help="Threads; all cores by default.")] = None,
 ) -> None:
     """Train a detector from folders of images."""
@@ -46,7 +50,7 @@ def train(
     with replacing(out) as draft:
         draft.touch()  # A place that cannot be written is better found before training.
         foldwise.save(detector.fit(positives, negatives, backgrounds), draft)
-    typer.echo(f"Wrote {out}")
+    say(f"Wrote {out}")
 
 
 @app.command()
@@ -57,7 +61,7 @@ def find(
     scale_step: Annotated[float, typer.Option(help="Ratio between sizes of window.")] = 1.1,
     min_size: Annotated[int | None, typer.Option(help="Least width, in pixels.")] = None,
     max_size: Annotated[int | None, typer.Option(help="Greatest width, in pixels.")] = None,
-    min_neighbors: Annotated[int, typer.Option(help="More gives fewer false boxes.")] = 5,
+    min_neighbors: Annotated[int, typer.Option(help="More gives fewer false boxes.")] = 3,
     jobs: Annotated[int | None, typer.Option(help="Threads; all cores by default.")] = None,
 ) -> None:
     """Print the objects' boxes as JSON, the surest first."""
@@ -78,4 +82,4 @@ def find(
     if out:
         save_annotated(image, boxes, out)
     named = [dict(zip(("x", "y", "width", "height"), box, strict=True)) for box in boxes.tolist()]
-    typer.echo(json.dumps({"image": str(image), "boxes": named}))
+    print_json({"image": str(image), "boxes": named})

@@ -1,11 +1,13 @@
 """Merging the many windows that fire on one object into one box."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint
 
 _SAME_OBJECT = 0.4  # The least intersection over union of two windows on one object.
+_REACH = (1 / _SAME_OBJECT - 1) / 2  # How far apart, in sides, that lets their centres be.
 _HIDDEN = 0.4  # The least share of the smaller of two boxes that lets one hide the other.
 
 
@@ -15,16 +17,16 @@ def merged(windows: Floats, scores: Floats, min_neighbors: int) -> Ints:
     The best window that is still free gathers the free ones that overlap it. A group needs more
     than `min_neighbors` windows, and must not be hidden by a larger group.
     """
-    by_top = np.argsort(windows[:, 1], kind="stable")
-    windows, scores = windows[by_top], scores[by_top]
-    tops, free = windows[:, 1].copy(), np.ones(len(windows), np.bool_)
-    groups = []
+    centres, free = windows[:, :2] + windows[:, 2:] / 2, np.ones(len(windows), np.bool_)
+    index, groups = KDTree(centres, balanced_tree=False), []
     for best in np.argsort(-scores, kind="stable"):
         if free[best]:
             checkpoint()
-            _, top, width, height = windows[best]
-            first, stop = np.searchsorted(tops, [top - height / _SAME_OBJECT, top + height])
-            near = first + np.flatnonzero(free[first:stop])
+            width, height = windows[best, 2:]
+            near = np.array(
+                index.query_ball_point(centres[best], _REACH * max(width, height), np.inf)
+            )
+            near = near[free[near]]
             common = _common_area(windows[best], windows[near])
             union = width * height + windows[near, 2] * windows[near, 3] - common
             members = near[common >= _SAME_OBJECT * union]

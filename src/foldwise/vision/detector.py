@@ -1,15 +1,14 @@
 """The detector that users train and run."""
 
 import math
-import sys
 import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
+from foldwise.classifiers.base import as_seed
 from foldwise.classifiers.cascade.stages import Stage
 from foldwise.classifiers.cascade.training import (
     GOAL_RULES,
@@ -24,6 +23,7 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bytes, Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import DataWarning, counted
+from foldwise.runtime.progress import Progress
 from foldwise.runtime.stored import require
 from foldwise.runtime.threads import Workers, blocks, thread_count, thread_map
 from foldwise.vision.boxes import merged
@@ -40,9 +40,11 @@ _RULES = GOAL_RULES | {
     "n_features": rules.whole(1),
     "mirror": rules.FLAG,
     "vary_backgrounds": rules.FLAG,
+    "verbose": rules.FLAG | rules.whole(0),
     "n_jobs": rules.JOBS,
     "random_state": rules.SEED,
 }
+_HELD_OUT_RUNS = 100
 _TILE = (256, 512)
 _PATCHES_PER_TASK = 2048
 
@@ -83,6 +85,7 @@ class HaarDetector(BaseEstimator):
     n_jobs : int, optional
         Threads; all usable cores by default.
     random_state : int or RandomState, optional
+        Chooses the held-out positives, the copies, the features and the order of mining.
     verbose : bool, default=False
         Report each stage on standard error.
 
@@ -142,12 +145,15 @@ class HaarDetector(BaseEstimator):
             Whole images without the object, from which hard negatives are mined.
         """
         self._check_parameters()
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        examples = self._examples(
-            as_greys(positives, "positives"), as_greys(negatives, "negatives"), random
-        )
+        random = np.random.default_rng(as_seed(self.random_state))
+        objects, others = as_greys(positives, "positives"), as_greys(negatives, "negatives")
+        scenes, progress = as_greys(backgrounds, "backgrounds"), Progress(self.verbose)
+        examples = self._examples(objects, others, random)
         height, width = examples.items.shape[1:]
-        scenes = as_greys(backgrounds, "backgrounds")
+        progress.say(
+            f"Training a {width} x {height} window on {counted(len(objects), 'positive')}, "
+            f"{counted(len(others), 'negative')} and {counted(len(scenes), 'background')}."
+        )
         miner = Miner(scenes, (height, width), self.vary_backgrounds, random)
         with Workers(thread_count(self.n_jobs)) as workers:
             trainer = HaarTrainer(
@@ -159,7 +165,7 @@ class HaarDetector(BaseEstimator):
                 random=random,
                 workers=workers,
             )
-            stop_reason = trainer.train(_print_stage if self.verbose else None)
+            stop_reason = trainer.train(progress.say)
         if not trainer.stages:
             raise ValueError(
                 "There are no negatives to learn from. Give patches of other things, or "
@@ -168,12 +174,14 @@ class HaarDetector(BaseEstimator):
         self.fitted_ = trainer.cascade(stop_reason)
         if len(trainer.stages) < self.max_stages:
             warnings.warn(stop_reason, DataWarning, stacklevel=2)
+        else:
+            progress.say(stop_reason)
         return self
 
     def decision_function(self, patches: Any) -> Floats:
         """Score patches, resized to the window if need be. Those above 0 pass every stage.
 
-        Rejected patches rank by how many stages they passed, then by how narrowly they failed.
+        A score is the patch's least lead over any stage's threshold, so rejected patches rank too.
         """
         cascade = self._cascade
         pixels = _stacked(as_greys(patches, "patches"), cascade.window)
@@ -187,7 +195,7 @@ class HaarDetector(BaseEstimator):
         scale_step: float = 1.1,
         min_size: int | None = None,
         max_size: int | None = None,
-        min_neighbors: int = 5,
+        min_neighbors: int = 3,
     ) -> Ints:
         """Return a row of (x, y, width, height) for each object found, the surest first.
 
@@ -199,7 +207,7 @@ class HaarDetector(BaseEstimator):
             The ratio between one size of window and the next.
         min_size, max_size : int, optional
             The least and greatest width to look for, in pixels. The least is `window_`'s or more.
-        min_neighbors : int, default=5
+        min_neighbors : int, default=3
             How many more windows must agree with the best one. More gives fewer false boxes.
         """
         return self._search(image, scale_step, min_size, max_size, min_neighbors).boxes
@@ -225,11 +233,13 @@ class HaarDetector(BaseEstimator):
     def _examples(
         self, positives: list[Bytes], negatives: list[Bytes], random: np.random.Generator
     ) -> Examples:
-        held = held_out(len(positives), self.validation_fraction, random)
+        # Neighbours are often frames of one shot, which would flatter recall if they were parted.
+        run = 1 + len(positives) // _HELD_OUT_RUNS
+        held = held_out(len(positives), self.validation_fraction, random, run)
         window = _window_for(positives, self.window_size)
         count = max(len(positives), self.n_samples) + max(len(negatives), self.n_samples)
         require_memory(
-            count * (6 * self.n_features + 16 * math.prod(window)),
+            count * (4 * self.n_features + 16 * math.prod(window)),
             f"Training on {count:,} patches",
             "Lower n_samples or n_features, or give fewer patches.",
         )
@@ -251,7 +261,7 @@ class HaarDetector(BaseEstimator):
     ) -> Search:
         program, (height, width) = self._cascade.program, self.window_
         rules.number(1.01, ends="[)").check("scale_step", scale_step)
-        (rules.NONE | rules.whole(1)).check("min_size", min_size)
+        (rules.NONE | rules.whole(1, 10**6)).check("min_size", min_size)
         least = max(min_size or width, width)
         (rules.NONE | rules.whole(least)).check("max_size", max_size)
         rules.whole(0).check("min_neighbors", min_neighbors)
@@ -308,11 +318,3 @@ def _window_for(positives: list[Bytes], window_size: int) -> Shape:
 def _stacked(patches: list[Bytes], window: Shape) -> Bytes:
     fitted = [each if each.shape == window else Pyramid(each).resized(window) for each in patches]
     return np.array(fitted, np.uint8).reshape(-1, *window)
-
-
-def _print_stage(number: int, stage: Stage) -> None:
-    print(
-        f"Stage {number}: {counted(stage.size, 'feature')}, recall {stage.recall:.1%}, "
-        f"false alarms {stage.false_alarm_rate:.1%}",
-        file=sys.stderr,
-    )

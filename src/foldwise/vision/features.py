@@ -59,9 +59,16 @@ class Patches:
         count, height, width = pixels.shape
         sums = np.zeros((height + 1, width + 1, count), np.float32)  # Exact below 2**24.
         sums[1:, 1:] = pixels.transpose(1, 2, 0)
-        self._sums = sums.cumsum(axis=0).cumsum(axis=1).reshape(-1, count)
+        for row in range(height):  # Far quicker than cumsum along an outer axis.
+            sums[row + 1] += sums[row]
+        for column in range(width):
+            sums[:, column + 1] += sums[:, column]
+        self._sums = sums.reshape(-1, count)
         self._stride = width + 1
-        self._spreads = np.maximum(pixels.std(axis=(1, 2)), LEAST_SPREAD).astype(np.float32)
+        area, totals = height * width, sums[-1, -1].astype(np.int64)
+        squares = np.einsum("ijk,ijk->i", pixels, pixels, dtype=np.int64)
+        spreads = np.sqrt(area * squares - totals**2) / area
+        self._spreads = np.maximum(spreads, LEAST_SPREAD).astype(np.float32)
 
     def __len__(self) -> int:
         return len(self._spreads)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from foldwise.classifiers.cascade.stages import Stage, cascade_margins, check_stages, stage_ends
-from foldwise.runtime.arrays import Bytes, Floats, Floats32, Ints, Ints32
+from foldwise.classifiers.cascade.stages import Stage, check_stages, stage_ends
+from foldwise.runtime.arrays import Bytes, Floats, Floats32, Ints32
 from foldwise.runtime.stored import require, stored
 from foldwise.vision.features import LEAST_SPREAD, Patches, all_fit, corners
 from foldwise.vision.scan import Program
@@ -51,14 +51,19 @@ class HaarCascade:
         )
 
     def margins(self, pixels: Bytes) -> Floats:
-        """Score a stack of window-sized patches. Those above 0 pass every stage."""
+        """Each window-sized patch's least lead over a threshold: above 0 if it passes them all.
 
-        def votes(alive: Ints, stumps: slice) -> Floats:
-            above = Patches(pixels[alive]).values(self.features[stumps]) > self.cuts[stumps, None]
-            low, high = self.votes[stumps].T[:, :, None].astype(np.float64)
-            return np.where(above, high, low).cumsum(axis=0)[-1]  # In order, whatever the batch.
-
-        return cascade_margins(self.stages, len(pixels), votes)
+        No patch leaves early, as the first stages' few features would rank the rejected coarsely.
+        """
+        patches, scores = Patches(pixels), np.zeros(len(pixels))
+        margins = np.full(len(pixels), np.inf)
+        for stage, end in zip(self.stages, stage_ends(self.stages), strict=True):
+            stumps = slice(end - stage.size, end)
+            above = patches.values(self.features[stumps]) > self.cuts[stumps, None]
+            for sides, (low, high) in zip(above, self.votes[stumps], strict=True):
+                scores += np.where(sides, high, low)
+            margins = np.minimum(margins, scores - stage.threshold)
+        return margins
 
     def check(self) -> None:
         """Raise ValueError unless every shape and index is safe to scan with."""

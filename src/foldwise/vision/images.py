@@ -1,6 +1,7 @@
 """Images in and out: files and arrays to grey bytes, and a picture with its boxes drawn."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from foldwise.runtime.arrays import Bytes, Ints
 from foldwise.runtime.atomic import replacing
+from foldwise.runtime.memory import require_memory
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BOX_COLOUR = (255, 64, 0)
@@ -17,8 +19,10 @@ _BOX_COLOUR = (255, 64, 0)
 def as_grey(image: Any, name: str = "The image") -> Bytes:
     """An image file, or an array of (height, width) or (height, width, channels), as grey bytes."""
     if isinstance(image, str | os.PathLike):
-        image = _opened(Path(image))
+        image, name = _opened(Path(image)), repr(str(image))
     if hasattr(image, "getbands"):  # A Pillow image, whose array may hold palette numbers.
+        if image.mode == "I":  # How Pillow holds the 16-bit levels of some formats.
+            image = image.convert("I;16")
         image = image if image.mode[0] in "IF" else image.convert("L")
     pixels = np.asarray(image)
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
@@ -46,7 +50,16 @@ def as_greys(images: Any, name: str) -> list[Bytes]:
                 "list of images, or a folder."
             )
         images = as_bytes(images, name) if images.size else []
-    return [as_grey(image, f"{name}[{number}]") for number, image in enumerate(images)]
+    elif not isinstance(images, Iterable):
+        raise ValueError(
+            f"{name} is one {type(images).__name__}. Give a list of images or a folder."
+        )
+    greys, n_bytes = [], 0
+    for number, image in enumerate(images):
+        greys.append(as_grey(image, f"{name}[{number}]"))
+        n_bytes += greys[-1].nbytes
+        require_memory(2 * n_bytes, f"Reading the {name}", "Give fewer or smaller pictures.")
+    return greys
 
 
 def as_bytes(pixels: np.ndarray, name: str) -> Bytes:
@@ -68,7 +81,7 @@ def as_bytes(pixels: np.ndarray, name: str) -> Bytes:
 
 
 def image_files(path: Path) -> list[Path]:
-    """The files in a folder and its subfolders that are named as images; or the one file."""
+    """The files under a folder that are named as images and are not hidden; or the one file."""
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -77,8 +90,10 @@ def image_files(path: Path) -> list[Path]:
     suffixes = {end for end, kind in pillow.registered_extensions().items() if kind in pillow.OPEN}
     files = [
         file
-        for file in sorted(path.rglob("[!.]*"))
-        if file.suffix.lower() in suffixes and not file.is_dir()
+        for file in sorted(path.rglob("*"))
+        if file.suffix.lower() in suffixes
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
     ]
     if not files:
         raise ValueError(f"The folder {str(path)!r} holds no images. Put PNG or JPEG files in it.")

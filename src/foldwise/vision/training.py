@@ -73,8 +73,8 @@ class HaarTrainer(CascadeTrainer[HaarStump]):
         if left >= (min(_FEWEST_NEGATIVES, self._n_negatives) if self.stages else 1):
             return None
         return (
-            f"it rejects all but {counted(left, 'window')} of them. If it gives false boxes, add "
-            "more backgrounds"
+            f"a search of them found {counted(left, 'window')} that it does not reject. If it "
+            "gives false boxes, add more backgrounds"
         )
 
     def boosted(

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
 
 from foldwise.classifiers.adaboost.learners import voting, weak_learner
 from foldwise.classifiers.adaboost.samme import boost
@@ -65,6 +66,8 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
 
     Attributes
     ----------
+    estimator_ : DecisionTreeClassifier
+        An unfitted tree with the parameters of each round's.
     estimators_ : list of DecisionTreeClassifier
         Each round's tree.
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
@@ -134,6 +137,11 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
+
+    @property
+    def estimator_(self) -> DecisionTreeClassifier:
+        check_is_fitted(self)
+        return self._tree()
 
     @property
     def estimator_weights_(self) -> Floats:

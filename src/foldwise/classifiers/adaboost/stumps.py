@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.compiling import kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 
@@ -38,9 +38,10 @@ class StumpSearch:
         self, codes: np.ndarray, counts: Ints, labels: Ints, n_classes: int, workers: Workers
     ) -> None:
         n_columns, n_rows = codes.shape
+        row_type = np.uint16 if n_rows <= 2**16 else np.uint32  # A search is bound by memory.
         most_runs = np.minimum(counts * n_classes, n_rows)
         require_memory(
-            4 * codes.size + 12 * most_runs.sum(),
+            np.dtype(row_type).itemsize * codes.size + 12 * most_runs.sum(),
             f"Boosting a {n_rows:,} x {n_columns:,} table",
             "Use fewer rows or columns.",
         )
@@ -50,7 +51,7 @@ class StumpSearch:
         by_class = np.argsort(labels, kind="stable")
 
         def sort(part: slice) -> tuple[np.ndarray, ...]:
-            rows = np.empty(codes[part].size, np.uint32)
+            rows = np.empty(codes[part].size, row_type)
             runs = np.zeros((most_runs[part].sum() + 1, 3), np.int32)
             starts = np.ones(2 * len(counts[part]) + 1, np.int64)
             ends = np.empty(counts[part].max(), np.int64)
@@ -69,7 +70,8 @@ class StumpSearch:
         """Return the best stump and the rows that it gets wrong. `weights` add up to 1."""
 
         def search(part: tuple[np.ndarray, ...]) -> None:
-            _search_chains(weights, self._labels, np.zeros((2, self._n_classes)), *part)
+            totals, sums = np.zeros((2, self._n_classes)), np.empty(len(weights))
+            _search_chains(weights, self._labels, totals, sums, *part)
 
         self._workers.map(search, self._parts)
         wrong, totals = np.empty(len(weights), np.bool_), np.zeros((2, self._n_classes))
@@ -131,18 +133,19 @@ def _sort_chains(
             starts[2 * column + descending + 1] = n_runs
 
 
-@vector_kernel
+@kernel
 def _search_chains(
     weights: Floats,
     labels: Ints,
     totals: Floats,
+    sums: Floats,
     rows: np.ndarray,
     runs: Ints32,
     starts: Ints,
     gains: Floats,
     cuts: Ints,
 ) -> None:
-    """Write each chain's best cut and its gain. `totals` is (2, classes) zeros to work in.
+    """Write each chain's best cut and gain. `totals`, (2, classes) zeros, and `sums` are scratch.
 
     If class k weighs T_k in all and S_k on the chain's side of a cut, and s is the sum of the S_k,
     Gini impurity falls by sum((S_k - s T_k)^2) / (s (1 - s)). Each term of that is a running sum.
@@ -155,14 +158,17 @@ def _search_chains(
     for chain in range(len(gains)):
         for label in range(totals.shape[1]):
             totals[1, label] = 0
+        # Summing the whole chain first leaves no loop whose length varies from run to run.
+        first, share = runs[starts[chain] - 1, 0], 0.0
+        for i in range(np.uint64(runs[starts[chain + 1] - 1, 0] - first)):
+            share += weights[rows[np.uint64(first) + i]]
+            sums[i] = share
         share = squared = crossed = 0.0
         to_beat, cuts[chain], gains[chain] = 0.0, _NO_CUT, 0.0
         lead = 1 - TIE if chain % 2 else 1 + TIE  # Either way, the lowest cut wins a tie.
         for run in range(np.uint64(starts[chain]), np.uint64(starts[chain + 1])):
-            weight, own = 0.0, np.uint64(runs[run, 1])
-            for i in range(np.uint64(runs[run - np.uint64(1), 0]), np.uint64(runs[run, 0])):
-                weight += weights[rows[i]]
-            share += weight
+            reached, own = sums[np.uint64(runs[run, 0] - first - 1)], np.uint64(runs[run, 1])
+            weight, share = reached - share, reached
             squared += weight * (2 * totals[1, own] + weight)
             crossed += weight * totals[0, own]
             totals[1, own] += weight

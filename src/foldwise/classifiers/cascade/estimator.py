@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +22,7 @@ from foldwise.classifiers.cascade.training import (
     held_out,
 )
 from foldwise.classifiers.form import two_sided
-from foldwise.classifiers.trees.form import Trees, joined
+from foldwise.classifiers.trees.form import LEAF, Trees, joined
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.data.labels import Labels, class_code
 from foldwise.data.table import Schema, Table
@@ -91,6 +92,12 @@ class CascadeClassifier(MarginMixin, Classifier[Cascade]):
         Each stage's `size`, `threshold`, `recall` and `false_alarm_rate`.
     stop_reason_ : str
         Why training ended.
+
+    Examples
+    --------
+    >>> model = CascadeClassifier(random_state=0).fit([[0], [1], [8], [9]], [0, 0, 1, 1])
+    >>> model.predict([[0.5], [10]]).tolist(), model.stages_[0].recall
+    ([0, 1], 1.0)
     """
 
     _rules: ClassVar = GOAL_RULES | {"max_depth": rules.whole(1)}
@@ -175,11 +182,24 @@ class _TableTrainer(CascadeTrainer[Trees]):
         rows, chosen = self._table.take(self.examples.items), np.flatnonzero(training)
         codes = (self.examples.roles[chosen] == POSITIVE).astype(np.int64)
         labels = Labels(np.arange(2), codes, weights, self.examples.items[chosen])
-        learner = weak_learner(self._tree, rows.take(chosen), labels, self._workers)
+        seen = rows.take(chosen).for_training()
+        learner = weak_learner(self._tree, seen, labels, self._workers)
         for latest in boost(learner.grow, weights, 2):
             tree = voting(learner.gathered([latest.tree])[0], np.array([latest.say]))
+            tree = _recoded(tree, seen.schema, rows.schema)
             votes = _net_votes(tree, rows, slice(0, 1), self._workers.n_threads)
             yield Round(tree, latest.error, latest.say), votes
+
+
+def _recoded(trees: Trees, seen: Schema, whole: Schema) -> Trees:
+    """Trees grown on rows that lack some levels, with their sets in the whole table's codes."""
+    levels = trees.set_levels.copy()
+    for node in np.flatnonzero((trees.column != LEAF) & seen.categorical[trees.column]):
+        own, every = (schema.columns[trees.column[node]].levels for schema in (seen, whole))
+        code_of = {level: code for code, level in enumerate(every)}
+        start, left = trees.set_starts[int(trees.threshold[node])], trees.levels_left(node)
+        levels[start : start + len(left)] = [code_of[own[code]] for code in left]
+    return replace(trees, set_levels=levels)
 
 
 def _net_votes(trees: Trees, table: Table, rounds: slice, n_threads: int) -> Floats:

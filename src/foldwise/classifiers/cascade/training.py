@@ -83,7 +83,7 @@ class CascadeTrainer(Generic[Tree]):
         """Get ready for another stage, or say why there are too few negatives for one."""
         return None if self.examples.count(NEGATIVE) else "it rejects every training negative"
 
-    def train(self, report: Callable[[int, Stage], None] | None = None) -> str:
+    def train(self, report: Callable[[str], None] | None = None) -> str:
         """Fill `rounds` and `stages`, and return why training ended. One stage is always kept."""
         while len(self.stages) < self.goals.max_stages:
             if shortage := self.replenish():
@@ -96,7 +96,10 @@ class CascadeTrainer(Generic[Tree]):
                 self.rounds += rounds
                 self.stages += (stage,)
                 if report:
-                    report(len(self.stages), stage)
+                    report(
+                        f"Stage {len(self.stages)}: {counted(stage.size, 'feature')}, recall "
+                        f"{stage.recall:.1%}, false alarms {stage.false_alarm_rate:.1%}"
+                    )
             if stalled:
                 return self._ended("the remaining negatives cannot be told from the positives")
             self.examples = replace(self.examples, scores=scores).take(scores > stage.threshold)
@@ -123,14 +126,21 @@ class CascadeTrainer(Generic[Tree]):
         return rounds, Stage(len(rounds), threshold, recall, false_alarm_rate), scores
 
 
-def held_out(n_positives: int, fraction: float, random: np.random.Generator) -> Bools:
-    """Choose the positives that set the thresholds, leaving at least one on each side."""
+def held_out(n_positives: int, fraction: float, random: np.random.Generator, run: int = 1) -> Bools:
+    """Choose the positives that set the thresholds, leaving at least one on each side.
+
+    They are taken in runs of `run` neighbours.
+    """
     if n_positives < 2:
         raise ValueError(
             f"A cascade was given {counted(n_positives, 'positive sample')}, but it needs some to "
             "learn from and others to set its thresholds. Give at least 2, and hundreds if you can."
         )
-    return random.permutation(n_positives) < min(math.ceil(fraction * n_positives), n_positives - 1)
+    turns = random.permutation(math.ceil(n_positives / run)).repeat(run)[:n_positives]
+    count = min(math.ceil(fraction * n_positives), n_positives - 1)
+    held = np.zeros(n_positives, np.bool_)
+    held[np.argsort(turns, kind="stable")[:count]] = True
+    return held
 
 
 def _opening_weights(examples: Examples) -> Floats:
