@@ -40,7 +40,7 @@ def _read_options(
         list[str] | None,
         _flag("COL=KIND", "Read a column as numeric, categorical or date. Repeatable."),
     ] = None,
-    quote: Annotated[str, _flag("CHAR", "What encloses a field: \" or ' or none.")] = '"',
+    quote: Annotated[str | None, _flag("CHAR", "What encloses a field: \" or ' or none.")] = None,
     encoding: Annotated[str, _flag("NAME", "If not UTF-8: cp1252, utf-16, ...")] = "utf-8",
     file_format: Annotated[
         str | None, _flag("NAME", "csv, parquet, xlsx, arff or libsvm.", "--format")

@@ -1,13 +1,13 @@
 """How new rows differ from those that a model was trained on."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from foldwise.data.findings import capped
+from foldwise.data.spelling import respellings
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, counted, listed
@@ -18,7 +18,6 @@ _NARROW = 0.1  # As a share of the training values' spread.
 _FEWEST_TO_JUDGE = 50
 _SPREAD_ROWS = 2_000
 _VALUES_SHOWN = 5
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.0*)?")
 
 
 @stored
@@ -84,7 +83,8 @@ class Drift:
 
     @property
     def findings(self) -> list[Finding]:
-        return capped([*map(self._of_levels, self._new_levels), *self._of_ranges()])
+        of_numbers = () if self._profile is None else self._of_numbers(self._profile)
+        return capped([*map(self._of_levels, self._new_levels), *of_numbers])
 
     def _add_levels(self, table: Table, position: int) -> None:
         column, trained = table.schema.columns[position], self._schema.columns[position]
@@ -114,10 +114,7 @@ class Drift:
         trained = listed(levels[level] for level in shown)
         return Finding(kind, name, f"{found}, where training had {trained}. {outcome}")
 
-    def _of_ranges(self) -> list[Finding]:
-        profile, findings = self._profile, []
-        if profile is None:
-            return []
+    def _of_numbers(self, profile: Profile) -> Iterator[Finding]:
         far = (self._n_far > 0) & ~self._schema.categorical
         narrow = emptied = np.zeros_like(far)
         if self._n_rows >= _FEWEST_TO_JUDGE:
@@ -126,26 +123,24 @@ class Drift:
             narrow = (width > 0) & (width < _NARROW * profile.spread)
             narrow &= [column.kind == "numeric" for column in self._schema.columns]
             emptied = self._n_missing / self._n_rows > profile.missing + 0.5
-        for at in np.flatnonzero(far | narrow | emptied):
+        for at in np.flatnonzero(emptied):
+            name = self._schema.names[at]
+            message = (
+                f"Column {name!r} is missing in {self._rows(self._n_missing[at])}, against "
+                f"{profile.missing[at]:.0%} in training. Check the step that filled it."
+            )
+            yield Finding("more_missing", name, message)
+        for at in np.flatnonzero(far | narrow):
             column = self._schema.columns[at]
-            if emptied[at]:
-                kind = "more_missing"
-                message = (
-                    f"is missing in {self._rows(self._n_missing[at])}, against "
-                    f"{profile.missing[at]:.0%} in training. Check the step that filled it."
-                )
-                findings.append(Finding(kind, column.name, f"Column {column.name!r} {message}"))
-            if far[at] or narrow[at]:
-                message = (
-                    f"Column {column.name!r} runs from {_span(column, self._low[at], self._high[at])}"
-                    f", against {_span(column, profile.low[at], profile.high[at])} in training"
-                )
-                if far[at]:
-                    message += f", and is far outside that in {self._rows(self._n_far[at])}"
-                remedy = "Check its units." if column.kind == "numeric" else "Consider refitting."
-                kind = "out_of_range" if far[at] else "narrow_range"
-                findings.append(Finding(kind, column.name, f"{message}. {remedy}"))
-        return findings
+            now = _span(column, self._low[at], self._high[at])
+            trained = _span(column, profile.low[at], profile.high[at])
+            outside = f", and is far outside that in {self._rows(self._n_far[at])}"
+            message = (
+                f"Column {column.name!r} runs from {now}, against {trained} in training"
+                f"{outside if far[at] else ''}. "
+                + ("Check its units." if column.kind == "numeric" else "Consider refitting.")
+            )
+            yield Finding("out_of_range" if far[at] else "narrow_range", column.name, message)
 
     def _rows(self, count: int) -> str:
         return f"{count:,} of {counted(self._n_rows, 'row')}"
@@ -162,26 +157,9 @@ def respelt(table: Table, schema: Schema) -> Table:
     return Table(Schema(tuple(columns), table.schema.named), table.cells)
 
 
-def respellings(found: list[str], known: tuple[str, ...]) -> dict[str, str | None]:
-    """For each of `found`, the only known value that differs from it just in spelling, or None."""
-    by_essence: dict[str, str | None] = {}
-    for value in known:
-        essence = _essence(value)
-        by_essence[essence] = None if essence in by_essence else value
-    return {value: by_essence.get(_essence(value)) for value in found}
-
-
 def _meanings(column: Column, trained: Column) -> dict[str, str | None]:
     new = [] if column.levels == trained.levels else list({*column.levels} - {*trained.levels})
     return respellings(new, trained.levels) if new else {}
-
-
-def _essence(value: str) -> str:
-    """A value without its case and spacing, or the zeros that spreadsheets add and remove."""
-    value = unicodedata.normalize("NFKC", value).casefold().strip()
-    if _PLAIN_NUMBER.fullmatch(value):
-        return str(int(float(value)))
-    return re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", "", value)
 
 
 def _span(column: Column, *ends: float) -> str:

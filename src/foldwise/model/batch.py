@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.data.drift import Drift, respellings, respelt
+from foldwise.data.drift import Drift, respelt
 from foldwise.data.files import ReadOptions
 from foldwise.data.files.cells import Cells
 from foldwise.data.files.dataset import labels_of
 from foldwise.data.files.new_rows import NewRows
 from foldwise.data.files.options import Source
+from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding
@@ -77,7 +78,7 @@ class FileBatches:
     def _labels(self, cells: Cells, target: str) -> pl.Series:
         classes = tuple(map(str, self._predictor.classes))
         labels = labels_of(cells, target, self._rows.job, classes).cast(pl.String)
-        meant = respellings(list({*labels.drop_nulls().unique()} - {*classes}), classes)
+        meant = respellings({*labels.drop_nulls().unique()} - {*classes}, classes)
         renaming = {found: known for found, known in meant.items() if known is not None}
         return labels.replace(renaming) if renaming else labels
 
@@ -88,12 +89,8 @@ def predictions(predictor: Predictor, batch: Batch) -> pl.DataFrame:
     classes = predictor.classes
     spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
     columns = {"prediction": pl.Series(spelt).gather(codes)}
-    named = [
-        (f"p_{c}", pl.Series(p))
-        for c, p in zip(classes, np.asfortranarray(probabilities).T, strict=True)
-    ]
-    for name, column in named:
-        columns[_unused(name, columns)] = column
+    for label, column in zip(classes, probabilities.T, strict=True):
+        columns[_unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
     kept: dict[str, pl.Series] = {}
     for column in batch.kept:
         kept[_unused(column.name, kept, columns)] = column

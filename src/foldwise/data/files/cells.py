@@ -60,7 +60,7 @@ class Job:
         """Quote the first chosen cell of a column, and say where it is."""
         row = chosen.arg_true()[0]
         value = shortened(str(cells.frame[column][row]))
-        return f"{value!r} in {self.place(cells.lines[row])}"
+        return f"{value!r} in {self.unit} {cells.lines[row]}"
 
     def note(self, kind: str, column: str | None, message: str) -> None:
         self._noted.setdefault(Finding(kind, column, message), ([], 0))
@@ -90,6 +90,25 @@ class Job:
 def trimmed(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(_PADDING)
     return pl.when(text != "").then(text).name.keep()
+
+
+def without_marks(column: pl.Series, marks: Sequence[str]) -> pl.Series:
+    """The column with null for each of the `marks`. A mark such as -999 also means -999.0."""
+    if not marks or not (column.dtype == pl.String or column.dtype.is_numeric()):
+        return column
+    text = pl.Series(marks, dtype=pl.String)
+    marked = column.is_in(marks) if column.dtype == pl.String else column.is_null()
+    if numbers := text.cast(pl.Float64, strict=False).fill_nan(None).drop_nulls().to_list():
+        marked |= column.cast(pl.Float64, strict=False).is_in(numbers)
+    return column.set(marked.fill_null(False), None) if marked.any() else column
+
+
+def with_one_form(text: pl.Series) -> pl.Series:
+    """Where an accent is stored in both of Unicode's ways, which look the same, keep one."""
+    if text.str.len_bytes().sum() == text.str.len_chars().sum():
+        return text
+    composed = text.str.normalize("NFC")
+    return composed if composed.n_unique() < text.n_unique() else text
 
 
 def spelt_out(column: pl.Series) -> pl.Series:

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foldwise.data.files.cells import Cells, Job
+from foldwise.data.files.cells import Cells, Job, spelt_out, with_one_form, without_marks
 from foldwise.data.files.kinds import NA_LABELS, Typer
 from foldwise.data.files.names import find_column
 from foldwise.data.files.numbers import as_numbers
@@ -59,7 +59,7 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
         By default, told from the content.
     separator : str, optional
         One character, or "tab", or "space" for runs of spaces.
-    quote : {'"', "'", "none"}, default='"'
+    quote : {'"', "'", "none"}, optional
         What encloses a field that holds the separator.
     header : bool, optional
         Whether the first row holds the names. Without one, they are column_1, column_2, ...
@@ -146,8 +146,9 @@ def labels_of(cells: Cells, target: str, job: Job, classes: Collection[str] = ()
     if labels.dtype.is_float():
         labels = labels.fill_nan(None)
     elif not (labels.dtype.is_integer() or labels.dtype == pl.Boolean):
-        labels = labels.cast(pl.String)
-        labels = labels.set(labels.is_in(["", *job.options.missing]).fill_null(False), None)
+        labels = labels.cast(pl.String) if labels.dtype != pl.Duration else spelt_out(labels)
+        labels = with_one_form(without_marks(labels, [""]))
+    labels = without_marks(labels, [mark for mark in job.options.missing if mark not in classes])
     message = f"Column {target!r} is empty in <lines>. Unlabelled rows take no part."
     job.note_lines("unlabelled", target, message, cells.lines.filter(labels.is_null()))
     if labels.dtype == pl.String and not job.options.keep_na:
@@ -187,7 +188,7 @@ def _read(source: Source, target: str | int | None, job: Job) -> tuple[Cells, st
         )
     if target is None:
         return cells, cells.target
-    return replace(cells, target=None), find_column(target, names, job.name)
+    return cells, find_column(target, names, job.name)
 
 
 def _refuse_unfit_target(labels: pl.Series, job: Job) -> None:
@@ -202,7 +203,8 @@ def _refuse_unfit_target(labels: pl.Series, job: Job) -> None:
     is_numeric = numbers.count() >= 0.9 * len(distinct)
     seldom_repeats = len(distinct) > len(labels) / 2
     many = len(distinct) > _FEW_CLASSES
-    found = f"{len(distinct):,} different values in {len(labels):,} rows, such as {listed(distinct[:3])}"
+    examples = listed(distinct[:3])
+    found = f"{len(distinct):,} different values in {len(labels):,} rows, such as {examples}"
     if is_numeric and (
         (many or seldom_repeats) if (numbers % 1 != 0).any() else (many and seldom_repeats)
     ):

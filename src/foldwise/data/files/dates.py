@@ -11,11 +11,21 @@ _DATE = (
     r"(?::(?<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT)?(?:(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
 )
+_COMPACT = r"^((?:19|20)[0-9]{2})([01][0-9])([0-3][0-9])$"
+_SERIAL_OF_1970 = 25_569
 _VERSION = r"^[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2}$"
 
 
 def looks_like_dates(distinct: pl.Series) -> bool:
     return 2 * distinct.str.contains(_DATE).sum() >= len(distinct)
+
+
+def from_serials(text: pl.Series) -> pl.Series | None:
+    """Read a spreadsheet's day numbers, if every cell is one from 1970 to 2099."""
+    days = text.cast(pl.Float64, strict=False) - _SERIAL_OF_1970
+    if not (0 < days.count() == text.count() and days.is_between(0, 47_481).all()):
+        return None
+    return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
 
 
 def as_dates(text: pl.Series, date_format: str | None) -> pl.Series:
@@ -28,6 +38,9 @@ def as_dates(text: pl.Series, date_format: str | None) -> pl.Series:
     moments = _moments(distinct, date_format)
     if date_format and "%" in date_format:
         try:
+            pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.strftime(
+                date_format
+            )  # A bad one raises.
             patterned = distinct.str.to_datetime(date_format, time_unit="us", strict=False)
         except pl.exceptions.PolarsError:
             raise ValueError(
@@ -67,6 +80,7 @@ def _moments(text: pl.Series, order: str | None) -> pl.Series:
     seconds = 60 * (60 * hour + number("minute") - zone) + number("second")
     time = (1e6 * seconds).round().cast(pl.Int64).cast(pl.Duration("us"))
 
+    text = text.str.replace(_COMPACT, "${1}-${2}-${3}")
     parts = text.str.replace(_VERSION, "").str.to_lowercase().str.extract_groups(_DATE)
     midnight = date.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
     return parts.struct.unnest().select(midnight + time).to_series()

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 
 import polars as pl
@@ -16,6 +17,12 @@ from foldwise.runtime.memory import require_memory
 _SAMPLE_LINES = 200
 _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"[^"]*(?:""[^"]*)*"')
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\n')
+
+
+@dataclass(frozen=True)
+class _Marks:
+    separator: str
+    quote: str | None
 
 
 def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
@@ -31,13 +38,15 @@ def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
     if hint := _EXCEL_HINT.match(start):
         separator, start, line = separator or hint[1], start[hint.end() :], line + 1
     separator = separator or _separator_of(start, job)
+    quote = job.options.quote or _quote_of(start, separator)
+    marks = _Marks(separator, None if quote == "none" else quote)
     names = {mark: f"{name}s" for name, mark in SEPARATORS.items()}
     job.read_as = f"text separated by {names.get(separator, repr(separator))}"
 
     for block in chain([start] if start else [], blocks):
-        grid = _regular(block, line, separator, job)
+        grid = _regular(block, line, marks, job)
         if grid is None:
-            grid, line = _irregular(block, blocks, line, separator, job)
+            grid, line = _irregular(block, blocks, line, marks, job)
         else:
             line += len(grid.lines)
         yield grid
@@ -66,15 +75,26 @@ def _separator_of(text: str, job: Job) -> str:
         return count / len(lines)
 
     best = max("\t;|,", key=agreement)  # A comma is last, as it may be a decimal mark.
-    if agreement(" ") > agreement(best) and (best not in lines[0] or agreement(best) < 0.5):
+    if agreement(" ") > max(agreement(best), 0.6) and (
+        best not in lines[0] or agreement(best) < 0.5
+    ):
         is_titled = agreement(best) > 0.5 and agreement(" ") < 1
         return best if is_titled else " "
     return best if agreement(best) else ","
 
 
-def _regular(block: str, line: int, separator: str, job: Job) -> Grid | None:
+def _quote_of(text: str, separator: str) -> str:
+    """Single quotes, if they enclose a field in most lines and there are no double ones."""
+    lines, mark = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES], re.escape(separator)
+    field = re.compile(f"(?:^|{mark}) ?'[^']*'(?:{mark}|$)")
+    are_single = 2 * sum(bool(field.search(line)) for line in lines) >= len(lines)
+    return "'" if are_single and separator != "'" and '"' not in text else '"'
+
+
+def _regular(block: str, line: int, marks: _Marks, job: Job) -> Grid | None:
     """Read lines that are each one row of the same width, with quotes only around fields."""
-    if separator == " " or job.options.quote != '"' or block.startswith(("\ufeff", "\n")):
+    separator = marks.separator
+    if separator == " " or marks.quote != '"' or block.startswith(("\ufeff", "\n")):
         return None
     data = block.encode()
     lines = pl.Series([block[:-1]]).str.split("\n").explode()
@@ -97,14 +117,14 @@ def _regular(block: str, line: int, separator: str, job: Job) -> Grid | None:
 
 
 def _irregular(
-    block: str, blocks: Iterator[str], line: int, separator: str, job: Job
+    block: str, blocks: Iterator[str], line: int, marks: _Marks, job: Job
 ) -> tuple[Grid, int]:
     """Read any rows, with more blocks if a quoted cell runs on. Also return the next line."""
     texts: list[str] = []
 
     def add(block: str) -> None:
         lines = block.split("\n")[:-1]
-        if separator == " ":
+        if marks.separator == " ":
             lines = [text.replace("\t", " ").strip() for text in lines]
         texts.extend(text + "\n" for text in lines)
 
@@ -117,8 +137,9 @@ def _irregular(
                 add(next(blocks, ""))
 
     add(block)
-    quote = None if job.options.quote == "none" else job.options.quote
-    reader = csv.reader(feed(), delimiter=separator, quotechar=quote, skipinitialspace=True)
+    reader = csv.reader(
+        feed(), delimiter=marks.separator, quotechar=marks.quote, skipinitialspace=True
+    )
     rows, lines = [], []
     while (start := reader.line_num) < len(texts):
         try:

@@ -25,6 +25,8 @@ def find_start(rows: Sequence[Row], job: Job) -> tuple[int, bool]:
     named = _row_of_names(rows, reach, job)
     if named is not None and options.header is not False:
         return named, True
+    if job.like and job.like.header and options.header is None and _are_all_known(rows[0], job):
+        return 0, True
     if job.like and not job.like.header and not options.header:
         return 0, False
 
@@ -81,8 +83,15 @@ def _row_of_names(rows: Sequence[Row], reach: int, job: Job) -> int | None:
     return best if best is not None and matches(best) else None
 
 
+def _are_all_known(row: Row, job: Job) -> bool:
+    """Whether a row repeats the training file's names, which may all be numbers."""
+    names = [cell for cell in row if cell is not None]
+    return len(set(names)) == len(names) and set(names) <= set(job.wanted)
+
+
 def _looks_like_names(first: Row, below: Sequence[Row], figures: list[int]) -> bool:
-    below = [row for row in below if row != first]
+    if figures or 5 * below.count(first) < len(below):  # A header repeats once a page at most.
+        below = [row for row in below if row != first]
     counts = [Counter(row[at] for row in below) for at in range(len(first))]
     if not holds_figures(first, figures):
         if any(_is_value(first[at]) for at in figures):
@@ -94,8 +103,11 @@ def _looks_like_names(first: Row, below: Sequence[Row], figures: list[int]) -> b
     if not below or len(set(cells)) < len(cells):
         return False
     numbers = [cell for cell in cells if is_figure(cell)]
-    if len(numbers) >= 3 and numbers == [str(at) for at in range(len(numbers))]:
-        return True
+    if len(numbers) >= 3 and re.fullmatch(r"0|19[0-9]{2}|20[0-9]{2}", numbers[0]):
+        start = int(numbers[0])
+        counts_up = numbers == [str(start + at) for at in range(len(numbers))]
+        if counts_up and (start or len(numbers) == len(cells) or len(numbers) > 4):
+            return True
     categories = [
         at
         for at, cell in enumerate(first)

@@ -1,5 +1,7 @@
 """Deciding what each column of text holds, and reading it so."""
 
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +10,7 @@ import polars as pl
 
 from foldwise.data.cells import MISSING_MARKS, as_level
 from foldwise.data.files import dates, numbers
-from foldwise.data.files.cells import Cells, Job, spelt_out, trimmed
+from foldwise.data.files.cells import Cells, Job, spelt_out, trimmed, with_one_form, without_marks
 from foldwise.data.files.options import Notation
 from foldwise.data.table import Kind
 from foldwise.runtime.messages import counted, listed
@@ -17,6 +19,7 @@ NA_LABELS = ("NA", "?")
 _NA_CATEGORIES = (*NA_LABELS, "N/A", "#N/A", "NULL", "NaN")
 _NA_NUMBERS = (*MISSING_MARKS, "--", "\u2013", "\u2014", "n.a.", "<na>", "nat", "\\n")
 _ZERO_PADDED = r"^0[0-9]+$"
+_DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])")
 _SAMPLE_ROWS = 2_000
 _MOST_STRAYS_KEPT = 200
 
@@ -36,16 +39,14 @@ class Typer:
     def typed(self, name: str, kind: Kind | None) -> pl.Series:
         """The column as `kind`, or as the kind that most of its cells are."""
         column = self._cells.frame[name]
+        column = column if column.dtype == pl.String else _plain(column)
+        column = without_marks(column, self._options.missing)
+        if kind == "date" and column.dtype.is_numeric() and self._options.date_format:
+            column = column.cast(pl.String)
         if column.dtype != pl.String:
-            column = _plain(column)
-        if column.dtype != pl.String and kind == "date" and self._options.date_format:
-            column = column if column.dtype.is_temporal() else column.cast(pl.String)
-        if column.dtype == pl.String:
-            if kind == "categorical" and self._cells.kinds.get(name) == kind:
-                return _without(column, self._options.missing)
-            column = self._from_text(_without(column, self._options.missing), kind)
-        elif kind == "categorical":
-            column = _as_levels(column)
+            column = _as_levels(column) if kind == "categorical" else column
+        elif not (kind == "categorical" == self._cells.kinds.get(name)):
+            column = self._from_text(column, kind)
         if column.dtype.is_float() and column.is_infinite().any():
             raise ValueError(
                 f"Column {name!r} holds infinity: {self._first(name, column.is_infinite())}. "
@@ -54,28 +55,34 @@ class Typer:
         return column
 
     def _from_text(self, text: pl.Series, kind: Kind | None) -> pl.Series:
-        categories = text if self._options.keep_na else _without(text, _NA_CATEGORIES)
-        if kind == "categorical":
-            return categories
-        if kind is None and not self._may_be_figures(text):
-            return categories
-        if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        if kind in ("numeric", "date") or (kind is None and self._may_be_figures(text)):
+            figures = self._figures(text, kind)
+            if figures is not None:
+                return figures
+            self.notations.pop(text.name, None)
+        return with_one_form(without_marks(text, () if self._options.keep_na else _NA_CATEGORIES))
+
+    def _figures(self, text: pl.Series, kind: Kind | None) -> pl.Series | None:
+        """The column as dates or numbers, or None if it is neither."""
+        if not _are_plain_numbers(text):
             text = text.to_frame("text").select(trimmed(pl.first())).to_series().alias(text.name)
             text = text.set(text.str.to_lowercase().is_in(_NA_NUMBERS).fill_null(False), None)
-        has_pattern = "%" in (self._options.date_format or "")
         values = None
-        if kind == "date" or (kind is None and (has_pattern or _is_datelike(text))):
+        if kind == "date" or (kind is None and self._may_be_dates(text)):
             values = self._dates(text)
-        if kind == "numeric" or (kind is None and (values is None or not _is_mostly(values, text))):
-            if kind is None and text.str.contains(_ZERO_PADDED).any():
-                return categories  # Codes: 01 is not 1.
+        if values is None or (kind is None and not _is_mostly(values, text)):
+            if kind is None and _are_codes(text):
+                return None
             values = self._numbers(text)
-        assert values is not None
         strays = values.is_null() & text.is_not_null()
-        if not strays.any() or self._accepts_strays(text, values, strays, kind):
-            return _narrowed(values.alias(text.name), text)
-        self.notations.pop(text.name, None)
-        return categories
+        if strays.any() and not self._accepts_strays(text, values, strays, kind):
+            return None
+        return _narrowed(values.alias(text.name), text)
+
+    def _may_be_dates(self, text: pl.Series) -> bool:
+        has_pattern = "%" in (self._options.date_format or "")
+        is_named_so = _DATE_NAME.search(text.name) is not None
+        return has_pattern or is_named_so or dates.looks_like_dates(_sample(text))
 
     def _may_be_figures(self, text: pl.Series) -> bool:
         sample = _sample(text)
@@ -87,7 +94,7 @@ class Typer:
     def _numbers(self, text: pl.Series) -> pl.Series:
         name = text.name
         trained = self._trained.get(name, Notation(name))
-        if name not in self.notations:
+        if self.notations.get(name, Notation(name)).decimal is None:
             unit, mark = self._evidence.get(name, (None, None))
             unit = trained.unit if self._job.like else unit
             file_mark = numbers.common_mark(mark for _, mark in self._evidence.values())
@@ -124,18 +131,16 @@ class Typer:
 
     def _refuse_unclear_numbers(self, text: pl.Series, notation: Notation) -> None:
         name = text.name
-        if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
-            currencies = numbers.currencies_of(text)
-            if len(currencies) > 1:
-                raise ValueError(
-                    f"Column {name!r} mixes the currencies {listed(currencies)}. Convert it to one."
-                )
-        elif all(mark != "," for _, mark in self._evidence.values()):
+        file_has_commas = any(mark == "," for _, mark in self._evidence.values())
+        if _are_plain_numbers(text) and not file_has_commas:
             return
-        if notation.decimal is None and (unclear := numbers.ambiguous(text, notation.unit)).any():
-            if text.filter(unclear).str.contains(",").any() or any(
-                mark == "," for _, mark in self._evidence.values()
-            ):
+        if len(currencies := numbers.currencies_of(text)) > 1:
+            raise ValueError(
+                f"Column {name!r} mixes the currencies {listed(currencies)}. Convert it to one."
+            )
+        if notation.decimal is None:
+            unclear = numbers.ambiguous(text, notation.unit)
+            if unclear.any() and (file_has_commas or text.filter(unclear).str.contains(",").any()):
                 raise ValueError(
                     f"Column {name!r} holds {self._first(name, unclear)}, where the mark may set "
                     "off thousands or decimals. Name the decimal mark: --decimal . or --decimal ,"
@@ -143,6 +148,13 @@ class Typer:
 
     def _dates(self, text: pl.Series) -> pl.Series:
         name = text.name
+        if self._options.date_format is None and (serial := dates.from_serials(text)) is not None:
+            message = (
+                f"Column {name!r} holds numbers such as 45322, which are read as a spreadsheet's "
+                "dates. If they are not, name its --kind or --date-format."
+            )
+            self._job.note("serial_dates", name, message)
+            return serial
         given = self._options.date_format or self.notations.get(name, Notation(name)).date_format
         values = dates.as_dates(text, given)
         if given is None and values.null_count() > text.null_count():
@@ -172,7 +184,7 @@ class Typer:
     ) -> bool:
         """Whether the column is still read as `values`, its other cells being missing."""
         name, job = text.name, self._job
-        holds = "dates" if values.dtype.is_temporal() else "numbers"
+        holds, as_kind = ("dates", "date") if values.dtype.is_temporal() else ("numbers", "numeric")
         words = text.filter(strays).unique(maintain_order=True)
         if job.like:
             known = self._trained.get(name, Notation(name)).strays
@@ -188,13 +200,20 @@ class Typer:
             job.note_lines("stray_values", name, message, self._cells.lines.filter(strays))
             return True
 
+        if kind is not None and not values.count():
+            raise ValueError(
+                f"Column {name!r} holds no {holds}: it begins with {self._first(name, strays)}. "
+                f"Name another kind, or say how they are written with "
+                f"{'--date-format' if kind == 'date' else '--decimal'}."
+            )
         found = f"{counted(int(strays.sum()), 'other value')}, first {self._first(name, strays)}"
         if kind is not None or _are_slips(values, int(strays.sum()), len(words)):
             job.note(
                 "stray_values",
                 name,
                 f"Column {name!r} holds {holds} and {found}. Such values are read as missing. "
-                "Correct them, name them with --missing, or pass --kind COLUMN=categorical.",
+                "Correct them, name them with --missing, or pass "
+                f"--kind {shlex.quote(f'{name}=categorical')}.",
             )
             notation = self.notations.get(name, Notation(name))
             self.notations[name] = replace(notation, strays=tuple(words[:_MOST_STRAYS_KEPT]))
@@ -204,8 +223,7 @@ class Typer:
                 "mixed_values",
                 name,
                 f"Column {name!r} holds mostly {holds} but also {found}, so it is read as text. "
-                f"To keep only the {holds}, pass --kind COLUMN="
-                f"{'date' if holds == 'dates' else 'numeric'}.",
+                f"To keep only the {holds}, pass --kind {shlex.quote(f'{name}={as_kind}')}.",
             )
         return False
 
@@ -227,18 +245,21 @@ def _is_mostly(values: pl.Series, text: pl.Series) -> bool:
     return 2 * values.count() > text.count()
 
 
-def _is_datelike(text: pl.Series) -> bool:
-    return dates.looks_like_dates(_sample(text))
+def _are_plain_numbers(text: pl.Series) -> bool:
+    return text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+
+
+def _are_codes(text: pl.Series) -> bool:
+    """Whether leading zeros belong to the values, so that 01 is not 1. One 05 among ages is 5."""
+    n_padded = text.str.contains(_ZERO_PADDED).sum()
+    if not n_padded or text.str.contains(r"^\d*\.\d+$").any():
+        return False
+    return 20 * n_padded >= text.count() or (text.str.len_bytes() >= 4).all()
 
 
 def _sample(text: pl.Series) -> pl.Series:
     filled = text.drop_nulls()
     return filled.gather_every(len(filled) // _SAMPLE_ROWS + 1)
-
-
-def _without(text: pl.Series, marks: tuple[str, ...] | list[str]) -> pl.Series:
-    marked = text.is_in(marks).fill_null(False) if marks else None
-    return text.set(marked, None) if marked is not None and marked.any() else text
 
 
 def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:

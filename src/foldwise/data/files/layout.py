@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from foldwise.data.cells import MISSING_MARKS
 from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
 from foldwise.data.files.header import Row, figure_columns, find_start, is_figure
 from foldwise.data.files.names import distinct_names, numbered
@@ -96,7 +97,10 @@ def _settled(grid: Grid, job: Job) -> tuple[_Layout, Grid]:
     columns = _span([header[at] is not None or not empty[at] for at in range(width)])
     refuse_width(job, len(columns))
     names = distinct_names(job, [header[at] for at in columns])
-    if not job.options.all_rows and _are_units(rows[start + 1 :]):
+    if job.options.header is None and not job.like and all(map(is_figure, names)):
+        message = "Read as names, though all are numbers: <lines>. If it is data, pass --no-header."
+        job.note_lines("numbers_as_names", None, message, grid.lines[start : start + 1])
+    if not job.options.all_rows and _are_units(rows[start + 1 :], job):
         job.note_lines("units_row", None, f"Skipped as units: <lines>. {_KEEP_IT}", data.lines[:1])
         data = data[1:]
     return _Layout(columns, names, header, columns.stop), data
@@ -112,14 +116,17 @@ def _are_row_names(column: pl.Series) -> bool:
     return len(column) > 2 and column.to_list() == [str(row + 1) for row in range(len(column))]
 
 
-def _are_units(rows: list[Any]) -> bool:
-    """Whether the first row has short words over several columns of figures, and no figure."""
+def _are_units(rows: list[Any], job: Job) -> bool:
+    """Whether the first row has no figure, but dashes only or new words over columns of figures."""
     if len(rows) < 4 or any(map(is_figure, rows[0])):
         return False
-    words = [rows[0][at] for at in figure_columns(rows) if rows[0][at]]
-    return (
-        len([word for word in words if word.upper() not in ("NA", "N/A", "?", "NAN", "NULL")]) > 1
-    )
+    first, figures = rows[0], figure_columns(rows)
+    if figures and all(cell is None or not cell.strip("-") for cell in first):
+        return True
+    marks = {None, *job.options.missing}
+    words = [at for at in figures if first[at] not in marks]
+    words = [at for at in words if first[at].casefold() not in MISSING_MARKS]
+    return sum(all(row[at] != first[at] for row in rows[1:]) for at in words) > 1
 
 
 def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:
@@ -127,7 +134,9 @@ def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:
         last = grid.frame.row(-1)
         at, first = next((at, cell) for at, cell in enumerate(last) if cell is not None)
         is_word = not is_figure(first) and (grid.frame[:, at] == first).sum() == 1
-        if (is_word and _TOTAL.fullmatch(first)) or (whole and _ends_in_sums(grid.frame)):
+        if (
+            is_word and _says_totals(first, [last[at] for at in layout.columns if at < len(last)])
+        ) or (whole and _ends_in_sums(grid.frame)):
             kind, what = "totals_row", "totals"
         elif is_word and len(layout.columns) > 2 and _is_note(last, grid.widths[-1], first):
             kind, what = "footer_row", "a note below the table"
@@ -137,6 +146,11 @@ def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:
         job.note_lines(kind, None, message, grid.lines[-1:])
         grid = grid[:-1]
     return grid
+
+
+def _says_totals(first: str, row: Row) -> bool:
+    """A full row that begins with "average" may be about an average thing."""
+    return bool(_TOTAL.fullmatch(first)) and ("total" in first.lower() or None in row)
 
 
 def _is_note(row: Row, width: int, first: str) -> bool:

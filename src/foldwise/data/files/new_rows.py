@@ -16,7 +16,7 @@ from foldwise.data.files.sources import new_job, read_batches
 from foldwise.data.ingest import series_cells
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.runtime.messages import listed, suggestion
 
 
 class NewRows:
@@ -120,18 +120,3 @@ def _coded(typed: pl.Series, trained: Column) -> tuple[Column, Floats]:
         return replace(trained, levels=tuple(levels)), codes.to_numpy()
     cells = series_cells(nw.from_native(typed, series_only=True))
     return typed_column(trained.name, cells, trained.kind)
-
-
-def text_batches(
-    source: Source, columns: Sequence[str | int], options: ReadOptions, findings: list[Finding]
-) -> Iterator[pl.DataFrame]:
-    """Stream the chosen columns, or all if none is, as text with null for empty cells.
-
-    What reading noticed is added to `findings` at the end.
-    """
-    job = new_job(source, options, columns)
-    for cells in read_batches(source, job):
-        names = cells.frame.columns
-        chosen = [find_column(name, names, job.name) for name in columns] or names
-        yield cells.frame[list(dict.fromkeys(chosen))].cast(pl.String)
-    findings += job.findings

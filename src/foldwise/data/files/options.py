@@ -20,7 +20,7 @@ _CHARACTER = Rule(
 _RULES = {
     "format": NONE | one_of("csv", "parquet", "xlsx", "arff", "libsvm"),
     "separator": NONE | _CHARACTER | one_of(*SEPARATORS),
-    "quote": one_of('"', "'", "none"),
+    "quote": NONE | one_of('"', "'", "none"),
     "header": NONE | FLAG,
     "skip_rows": NONE | whole(0, 1_000_000),
     "decimal": NONE | one_of(".", ","),
@@ -33,7 +33,7 @@ class ReadOptions:
 
     format: str | None = None
     separator: str | None = None
-    quote: str = '"'
+    quote: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
     all_rows: bool = False
@@ -52,7 +52,7 @@ class ReadOptions:
         object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
         for name, rule in _RULES.items():
             rule.check(name, getattr(self, name))
-        if self.separator in (self.quote, "\n", "\r"):
+        if self.separator in (self.quote or '"', "\n", "\r"):
             raise ValueError(f"{self.separator!r} cannot separate fields. Name another separator.")
         for column, kind in self.kinds.items():
             one_of(*get_args(Kind)).check(f"The kind of column {column!r}", kind)

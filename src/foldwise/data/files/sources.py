@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.data.files import attributes, binary, delimited
+from foldwise.data.files import attributes, delimited, parquet, workbook
 from foldwise.data.files.cells import Cells, Job, damage_explained
 from foldwise.data.files.layout import laid_out
 from foldwise.data.files.options import Reading, ReadOptions, Source
@@ -66,6 +66,8 @@ def _batches(source: Source, job: Job) -> Iterator[Cells]:
     if isinstance(source, str) and source.startswith("example:"):
         yield _example(source.removeprefix("example:"), job)
         return
+    if source == "-" and sys.stdin.isatty():
+        raise ValueError("Nothing is piped to standard input. Name a file in place of -.")
     with ExitStack() as stack:
         file = sys.stdin.buffer if source == "-" else stack.enter_context(_opened(source, job))
         stream: Any = io.BufferedReader(file)  # type: ignore[type-var]
@@ -78,10 +80,11 @@ def _batches(source: Source, job: Job) -> Iterator[Cells]:
             source = "-"
         format_ = job.options.format or _SIGNATURES.get(stream.peek(4)[:4])
         if format_ == "parquet":
-            regular = source != "-" and Path(source).is_file()
-            yield from binary.parquet_batches(Path(source) if regular else stream.read(), job)
+            path = Path(source).expanduser()
+            regular = source != "-" and path.is_file()
+            yield from parquet.parquet_batches(path if regular else stream.read(), job)
         elif format_ == "xlsx":
-            yield from binary.workbook_batches(stream.read(), job)
+            yield from workbook.workbook_batches(stream.read(), job)
         else:
             text = io.TextIOWrapper(stream, job.options.encoding)
             stack.callback(text.detach)

@@ -124,7 +124,8 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                 for at, name in enumerate(frame.columns if row == 0 else ()):
                     sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
                     _write_cell(sheet, 0, at, name, bold)
-                for row, cells in enumerate(frame.iter_rows(), row + 1):  # noqa: B020
+                for cells in frame.iter_rows():
+                    row += 1
                     for at, cell in enumerate(cells):
                         _write_cell(sheet, row, at, cell)
         finally:

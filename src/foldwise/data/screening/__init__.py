@@ -37,6 +37,7 @@ def screen(
     names = table.schema.names
     used = [at for at, role in enumerate(roles) if role == "feature" or names[at] in use]
     findings = columns.set_aside(table, roles, used)
+    findings += columns.mixed_spellings(table, used)
     if not grouped:
         findings += columns.repeated_subjects(table)
     if labels is not None:
@@ -45,7 +46,9 @@ def screen(
             findings += rows.ordered_labels(labels)
         if not grouped:
             findings += rows.duplicates(table, labels, used)
-        findings += rows.rare_classes(labels) + rows.imbalance(labels)
+        findings += (
+            rows.mixed_spellings(labels) + rows.rare_classes(labels) + rows.imbalance(labels)
+        )
     return Screening(roles, used, capped(findings))
 
 

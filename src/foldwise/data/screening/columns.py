@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Column, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
@@ -14,6 +15,8 @@ Role = Literal["feature", "empty", "constant", "identifier", "free_text"]
 _FEWEST_ROWS = 20  # In fewer, any column may hold each value once.
 _FEWEST_SUBJECTS = 10
 _WORDS_IN_PROSE = 5
+_SAMPLE_LEVELS = 200
+_FIGURE = re.compile(r"[-+$€£]?\d*[.,]\d+|0\d+|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([T ].*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _IDENTIFIERS = frozenset({"id", "uuid", "guid", "uid", "rowid", "userid"})
 _SERIALS = frozenset({"number", "num", "no", "nr", "key", "index", "idx", "row", "unnamed", "#"})
@@ -33,8 +36,9 @@ def roles_of(table: Table) -> list[Role]:
             roles.append("constant")
         elif column.kind == "categorical":
             roles.append(_role_of_text(column, values[:, at]))
-        elif column.kind == "numeric" and table.schema.named and not n_missing[at]:
-            is_serial = _is_serial(column.name, values[:, at], float(high[at]) - float(low[at]))
+        elif column.kind == "numeric" and table.schema.named and 10 * n_missing[at] < len(table):
+            filled = values[~np.isnan(values[:, at]), at] if n_missing[at] else values[:, at]
+            is_serial = _is_serial(column.name, filled, float(high[at]) - float(low[at]))
             roles.append("identifier" if is_serial else "feature")
         else:
             roles.append("feature")
@@ -60,11 +64,30 @@ def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]
             reason = (
                 f"it looks like {'an identifier' if role == 'identifier' else 'free text'}, with "
                 f"{len(counts):,} different values in {counted(int(counts.sum()), 'row')}{examples}"
-                ". To learn from it anyway, name it with --use."
+                f". {_remedy(column)}"
             )
         findings.append(
             Finding(role, column.name, f"Column {column.name!r} is set aside: {reason}")
         )
+    return findings
+
+
+def _remedy(column: Column) -> str:
+    sample = column.levels[:: len(column.levels) // _SAMPLE_LEVELS + 1]
+    if 2 * sum(bool(_FIGURE.fullmatch(level)) for level in sample) > len(sample):
+        return "If it holds numbers or dates as text, convert it, or name its --kind."
+    return "To learn from it anyway, name it with --use."
+
+
+def mixed_spellings(table: Table, used: list[int]) -> list[Finding]:
+    findings = []
+    for column in (table.schema.columns[at] for at in used):
+        for alike in lookalikes(column.levels)[:1]:
+            message = (
+                f"Column {column.name!r} holds {listed(alike)}, which count as different "
+                "categories. If they are one, spell them the same."
+            )
+            findings.append(Finding("mixed_spelling", column.name, message))
     return findings
 
 
@@ -95,7 +118,7 @@ def _role_of_text(column: Column, codes: Floats) -> Role:
     seldom_repeats = n_single == len(codes) or (
         n_filled >= _FEWEST_ROWS and 2 * len(counts) > n_filled and len(counts) >= _FEWEST_ROWS
     )
-    sample = column.levels[:: len(column.levels) // 200 + 1]
+    sample = column.levels[:: len(column.levels) // _SAMPLE_LEVELS + 1]
     if np.mean([len(level.split()) for level in sample]) >= _WORDS_IN_PROSE:
         # A questionnaire's answers are sentences too, but they recur.
         are_sentences = np.mean([level.endswith((".", "!", "?")) for level in sample]) > 0.5
@@ -119,7 +142,9 @@ def _is_serial(name: str, values: Floats, span: float) -> bool:
     if is_numbered:
         return bool(share_distinct > 0.95 or (counts_up and share_distinct > 0.25))
     # Shuffled row numbers are still each number once, from 0 or 1.
-    return share_distinct == 1 and bool(counts_up or (span == n_rows - 1 and 0 <= min(values) <= 1))
+    return share_distinct == 1 and bool(
+        counts_up or (span == n_rows - 1 and 0 <= values.min() <= 1)
+    )
 
 
 def _words(name: str) -> list[str]:

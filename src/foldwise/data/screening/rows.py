@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.data.labels import Labels
+from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Table
 from foldwise.runtime.messages import Finding, counted, listed
 
@@ -65,7 +66,7 @@ def duplicates(table: Table, labels: Labels, used: list[int]) -> list[Finding]:
         hashes *= _SCRAMBLE
     hashes.sort(axis=1)
     n_repeats, by_chance = (hashes[:, 1:] == hashes[:, :-1]).sum(axis=1).tolist()
-    if n_repeats < max(2, 0.01 * n_rows) or n_repeats <= 3 * by_chance + 1:
+    if n_repeats < max(2, 0.01 * n_rows) or n_repeats <= 2 * by_chance + 2 * by_chance**0.5:
         return []
     message = (
         f"{n_repeats:,} of {n_rows:,} rows are duplicates of an earlier one, in the label and "
@@ -73,6 +74,14 @@ def duplicates(table: Table, labels: Labels, used: list[int]) -> list[Finding]:
         "same case recorded again, remove them."
     )
     return [Finding("duplicate_rows", None, message)]
+
+
+def mixed_spellings(labels: Labels) -> list[Finding]:
+    advice = "count as different classes. If they are one, spell them the same."
+    return [
+        Finding("mixed_spelling", None, f"The labels {listed(alike)} {advice}")
+        for alike in lookalikes(map(str, labels.classes))[:3]
+    ]
 
 
 def rare_classes(labels: Labels) -> list[Finding]:

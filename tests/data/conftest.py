@@ -1,0 +1,15 @@
+import pytest
+
+from foldwise.data.files import ReadOptions, read_dataset
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """Save text or bytes as a file, and read it as `compare` would."""
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, target=None, **options):
+        (tmp_path / "data").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_dataset("data", target, ReadOptions(**options), need_target=False)
+
+    return read
