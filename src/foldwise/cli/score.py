@@ -55,9 +55,7 @@ def score(
 ) -> None:
     """Measure a model on a labelled file, or someone else's predictions against true labels."""
     if len(paths) > 2:
-        raise ValueError(
-            "Give MODEL DATA, or DATA alone. Name columns with flags such as --target."
-        )
+        raise ValueError("Give MODEL DATA, or DATA alone. Name columns with flags, as in --target.")
     if len(paths) == 2 and (predicted or probability or ranking):
         raise ValueError(
             "--predicted, --probability and --score read predictions from the file. Leave out "

@@ -118,7 +118,7 @@ def _planned(
 
 
 def _left_out_at_once(trials: Trials, rows: Rows, n_jobs: int | None) -> HeldOut | None:
-    if not trials.is_swept or rows.groups is not None:
+    if trials.groups is None or rows.groups is not None:
         return None
     estimator = trials.estimator
     if hasattr(estimator, "n_jobs"):

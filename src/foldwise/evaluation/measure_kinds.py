@@ -103,15 +103,18 @@ class RankMeasure(Measure):
         return self.of_rankings([class_ranking(predictions, code)[0] for code in self.codes])
 
     def influences(self, predictions: Predictions) -> Floats:
-        summed, total = np.zeros(len(predictions)), 0.0
+        summed = np.zeros(len(predictions))
+        values, weights = np.zeros((2, len(predictions.classes)))
         for code in self.codes:
             ranking, places = class_ranking(predictions, code)
             value, of_positive, of_negative = self.area(ranking)
             if not np.isnan(value):
                 own = np.where(predictions.truth == code, of_positive[places], of_negative[places])
-                summed += self._weight(ranking) * own
-                total += self._weight(ranking)
-        return summed / total * row_weights(predictions)
+                values[code], weights[code] = value, self._weight(ranking)
+                summed += weights[code] * own
+        if self.by_size:  # A row also adds to its own class's part in the average.
+            summed += (values - np.average(values, weights=weights))[predictions.truth]
+        return summed / weights.sum() * row_weights(predictions)
 
     def evidence(self, predictions: Predictions) -> Floats:
         """An area is no surer than a proportion over the smaller side of each ranking."""

@@ -15,6 +15,8 @@ _PASS_ROWS_ON = (Pipeline, FeatureUnion, ColumnTransformer, VotingClassifier, On
 class NestsItself:
     """Marks an estimator whose `fit` takes `groups` and `time`, and honours them at every level."""
 
+    estimator: Any
+
 
 def constrain(estimator: Any, rows: Rows, X: Any) -> dict[str, Any]:
     """Prepare an unfitted `estimator` for a fit on these rows; return extra arguments for `fit`."""

@@ -63,7 +63,8 @@ def tallied(
         _add(cells, layout, job, counts, scores)
     is_one_sided = len(layout.numbers) == 1
     if is_one_sided:
-        _name_the_other(counts, layout, job)
+        assert scores is not None
+        scores.classes[0] = _name_the_other(counts, layout)
     if counts.pairs:  # A class with a column of its own belongs in the matrix, met or not.
         counts.pairs.update({(label, label): 0 for label in layout.classes if label})
     matrix = counts.matrix()
@@ -189,7 +190,8 @@ def _column(cells: Cells, name: str, job: Job) -> Floats:
     return values.to_numpy()
 
 
-def _name_the_other(counts: LabelCounts, layout: _Layout, job: Job) -> None:
+def _name_the_other(counts: LabelCounts, layout: _Layout) -> str:
+    """Return the name, now that every label has been met, and put it in the counts."""
     positive = layout.classes[1]
     labels = counts.labels - {_THE_OTHER}
     true_labels = {true for true, _ in counts.pairs}
@@ -201,11 +203,12 @@ def _name_the_other(counts: LabelCounts, layout: _Layout, job: Job) -> None:
             f"Column {layout.numbers[0]!r} cannot choose among {listed(others)}. Name the "
             "predicted labels with --predicted."
         )
-    other = others[0] if others else f"not {positive}"
+    other = others[0] if len(others) == 1 else f"not {positive}"
     named: Counter[tuple[str, str]] = Counter()
     for (true, called), count in counts.pairs.items():
         named[true, called or other] += count
     counts.pairs = named
+    return other
 
 
 def _note_mismatch(matrix: Contingency, layout: _Layout, job: Job) -> None:

@@ -12,7 +12,7 @@ from foldwise.runtime.messages import counted, listed
 
 _ROUNDING = 1e-6
 _SUM_TOLERANCE = 0.005
-"""Per class. Probabilities that were written to a file are rounded, and no longer sum to exactly 1."""
+"""Per class: probabilities written to a file are rounded, and no longer sum to exactly 1."""
 
 
 def top_class(scores: Floats) -> np.ndarray:
@@ -37,7 +37,7 @@ def from_scores(scores: Floats, output: Output, labels: Labels, rows: Ints) -> P
 def from_model(
     model: Any, X: Any, classes: np.ndarray, truth: Ints, *, labels_only: bool = False
 ) -> Predictions:
-    """Ask a fitted classifier. Its columns are aligned to `classes`, of which it may know a part."""
+    """Ask a fitted classifier. Its columns are aligned to `classes`, of which it may know part."""
     predicted = _codes(label_values(model.predict(X)), classes)
     scores = probabilities = None
     if not labels_only and hasattr(model, "classes_"):
@@ -80,7 +80,12 @@ def as_predictions(
             f"There are {counted(len(given[0]), 'true label')} and {len(given[-1]):,} predicted. "
             "Give at least one row, and a prediction for each."
         )
-    classes = all_classes(*given) if classes is None else label_values(classes)
+    if classes is None:
+        classes = all_classes(*given)
+        numbers = scores if probabilities is None else probabilities
+        if np.ndim(numbers) == 1 and classes.dtype.kind in "biuf" and {*classes} <= {0, 1}:
+            classes = np.array([0, 1], dtype=classes.dtype)  # Even if one of them is not met.
+    classes = label_values(classes)
     codes = [_codes(values, classes) for values in given]
     shape = (len(given[0]), len(classes))
     if scores is not None:

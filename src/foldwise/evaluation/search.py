@@ -41,7 +41,8 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
         Also takes Foldwise's measure names; a loss is negated, so that higher is better. A plain
         function `(estimator, X, y)` needs fitted estimators, so no work is shared for it.
     n_jobs : int, optional
-        Threads. None means all cores for a Foldwise classifier, and one for any other estimator.
+        Threads. None means all cores for a Foldwise classifier, also at the end of a Pipeline,
+        and one for any other estimator.
     pre_dispatch : ignored
     scheduler : str or distributed.Client, optional
         A Dask cluster to run on. The scores are the same as without.
@@ -95,6 +96,8 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
             return self._fit_routed(X, y, groups, time, params)
         _ERROR_SCORE.check("GridSearchCV's error_score", self.error_score)
         settings = list(model_selection.ParameterGrid(self.param_grid))
+        if not settings:
+            raise ValueError("param_grid holds no setting. Give a dict of parameter to values.")
         data, judge = self._prepared(X, y, groups, time, params)
         splits = self._splits(data, groups)
         if self.verbose:
@@ -117,14 +120,12 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
     def _prepared(
         self, X: Any, y: Any, groups: Any, time: Any, params: dict[str, Any]
     ) -> tuple[Dataset, Scoring]:
-        pairwise = get_tags(self.estimator).input_tags.pairwise
+        pairwise = dataset.is_pairwise(self.estimator)
         X, weights = dataset.indexable_rows(X, pairwise), params.get("sample_weight")
         y = y if y is None else dataset.indexable_rows(y)
         rows = None
-        if is_classifier(self.estimator) and np.shape(y[:1] if y is not None else 0)[1:] in (
-            (),
-            (1,),
-        ):
+        has_one_output = y is None or np.shape(y[:1])[1:] in ((), (1,))
+        if is_classifier(self.estimator) and has_one_output:
             rows = dataset.rows_of(y, dataset.count_rows(X), groups, time, weights)
         elif time is not None:
             raise ValueError("time= needs a classifier and one column of labels. Use a splitter.")

@@ -1,13 +1,15 @@
 """Trying each setting on each split: by sweeps where they serve, and else by one fit apiece."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.form import Output, with_absent_classes
@@ -60,14 +62,22 @@ class Trials:
     forgiving: bool = False
     configuration: dict[str, Any] = field(default_factory=get_config)  # Threads do not inherit it.
 
-    @property
-    def is_swept(self) -> bool:
-        return isinstance(self.data.X, Table) and is_swept(self.estimator)
+    @cached_property
+    def groups(self) -> list[list[int]] | None:
+        """Positions of the settings that share a sweep, or None where sweeps cannot serve."""
+        if not (isinstance(self.data.X, Table) and isinstance(self.estimator, Classifier)):
+            return None
+        groups = sharing_groups(self.estimator, self.settings)
+        examples = (self.estimator._with(self.settings[group[0]]) for group in groups)
+        return groups if all(map(is_swept, examples)) else None
 
     def judged_rows(self, split: Split) -> list[Ints]:
         if not self.training_rows:
             return [split.test]
-        return [split.test, split.train[:: -(-len(split.train) // self.training_rows)]]
+        if len(split.train) <= self.training_rows:
+            return [split.test, split.train]
+        random = np.random.default_rng(0)
+        return [split.test, random.choice(split.train, self.training_rows, replace=False)]
 
 
 class Outcome(NamedTuple):
@@ -92,9 +102,7 @@ def run_trials(trials: Trials, n_jobs: int | None, scheduler: Any) -> list[Outco
 
     Unless asked, other libraries' estimators get one thread: some are not safe on several.
     """
-    inner = trials.estimator
-    ours = isinstance(inner.estimator if isinstance(inner, NestsItself) else inner, Classifier)
-    threads = 1 if n_jobs is None and not ours else thread_count(n_jobs)
+    threads = 1 if n_jobs is None and not _ends_in_ours(trials.estimator) else thread_count(n_jobs)
     tasks = _tasks(trials)
     if scheduler is None:
         # The tasks of a last, partial round would leave threads idle, so they get those.
@@ -105,12 +113,19 @@ def run_trials(trials: Trials, n_jobs: int | None, scheduler: Any) -> list[Outco
     return sorted(outcomes, key=lambda outcome: outcome[:2])
 
 
+def _ends_in_ours(estimator: Any) -> bool:
+    if isinstance(estimator, Pipeline):
+        return _ends_in_ours(estimator.steps[-1][1])
+    if isinstance(estimator, NestsItself):
+        return _ends_in_ours(estimator.estimator)
+    return isinstance(estimator, Classifier)
+
+
 def _tasks(trials: Trials) -> list[_Task]:
     """Never cut by threads or backend, so that all of them give the same results."""
-    numbers = range(len(trials.splits))
-    if not trials.is_swept:
+    numbers, groups = range(len(trials.splits)), trials.groups
+    if groups is None:
         return [_Task([n], [setting]) for n in numbers for setting in range(len(trials.settings))]
-    groups = sharing_groups(trials.estimator, trials.settings)
     if (
         not trials.training_rows
         and not isinstance(trials.splits, LazySplits)
@@ -122,7 +137,7 @@ def _tasks(trials: Trials) -> list[_Task]:
 
 
 def _run_task(trials: Trials, task: _Task) -> list[Outcome]:
-    if trials.is_swept:
+    if trials.groups is not None:
         try:
             return _swept(trials, task)
         except Exception:
@@ -137,29 +152,31 @@ def _run_task(trials: Trials, task: _Task) -> list[Outcome]:
 
 
 def _swept(trials: Trials, task: _Task) -> list[Outcome]:
-    estimator, started = trials.estimator, perf_counter()
+    estimator, judge, started = trials.estimator, trials.judge, perf_counter()
     if hasattr(estimator, "n_jobs"):
         estimator = estimator._with({"n_jobs": task.threads})
     splits = [trials.splits[number] for number in task.splits]
     judged = [trials.judged_rows(split) for split in splits]
     asked = [Split(s.train, np.concatenate(rows)) for s, rows in zip(splits, judged, strict=True)]
     settings = [trials.settings[position] for position in task.settings]
+    output = estimator._with(settings[0])._output
     found, judging = [], 0.0
     for number, position, scores in sweep(
         estimator, trials.data.X, _labels(trials), asked, settings
     ):
         began = perf_counter()
-        verdicts = list(_judged(trials.judge, scores, estimator._output, judged[number]))
+        verdicts = _judged(judge, scores, output, judged[number])
         found.append((task.splits[number], task.settings[position], verdicts))
         judging += perf_counter() - began
     times = (perf_counter() - started - judging) / len(found), judging / len(found)
     return [Outcome(*each, *times) for each in found]
 
 
-def _judged(judge: Judge, scores: Floats, output: Output, parts: list[Ints]) -> Iterator[Any]:
-    for rows in parts:
-        yield judge.of_scores(scores[: len(rows)], output, rows)
-        scores = scores[len(rows) :]
+def _judged(judge: Judge, scores: Floats, output: Output, parts: list[Ints]) -> list[Any]:
+    if len(parts) == 1:
+        return [judge.of_scores(scores, output, parts[0])]
+    pieces = np.split(scores, [len(parts[0])])
+    return [judge.of_scores(piece, output, rows) for piece, rows in zip(pieces, parts, strict=True)]
 
 
 def _fitted(trials: Trials, number: int, setting: int, threads: int) -> Outcome:
@@ -171,7 +188,7 @@ def _fitted(trials: Trials, number: int, setting: int, threads: int) -> Outcome:
     ):
         sure = np.zeros((sum(map(len, parts)), 1))
         scores = with_absent_classes(sure, only, _labels(trials).n_classes, "logit")
-        return Outcome(number, setting, list(_judged(trials.judge, scores, "logit", parts)), 0, 0)
+        return Outcome(number, setting, _judged(trials.judge, scores, "logit", parts), 0, 0)
     model = configured(trials.estimator, trials.settings[setting])
     for part in (model, *model.get_params().values()):
         if isinstance(part, Classifier | NestsItself) and hasattr(part, "n_jobs"):
