@@ -1,5 +1,6 @@
 """What the kernel methods share: their kernel's parameters, and training rows ready for it."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.kernel.form import Basis, Expansion, require_complete_gram
 from foldwise.classifiers.kernel.functions import FunctionKernel, GivenPoints, Kernel
+from foldwise.classifiers.kernel.gram import Gram
 from foldwise.data.encoding import Features, encoding_of
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels
@@ -67,7 +69,22 @@ class Training:
         total = spread + (len(mean) * mean.var() if len(mean) else 0.0)
         return float(1 / total) if total > 1 / _LARGEST_VALUE else 1.0
 
-    def largest_value(self, kernel: Kernel) -> float:
+    def grams(self, kernels: Sequence[Kernel], allowed_error: float) -> list[Gram]:
+        """Their points are in single precision, if that moves no value by `allowed_error`."""
+        points = self.points
+        if kernels[0].name == "rbf":
+            longest = float(points.squared_lengths.max())
+            error = 2**-23 * longest * max(kernel.gamma for kernel in kernels)
+            if error <= allowed_error and 1e-15 < longest < 1e15:
+                points = points.single
+        return [Gram(points, kernel, self._unit(kernel)) for kernel in kernels]
+
+    def _unit(self, kernel: Kernel) -> float:
+        """The power of two that brings the kernel's values within the range of single precision."""
+        exponent = math.frexp(self._largest_value(kernel))[1] - 1
+        return math.ldexp(1.0, max(exponent, -600) if exponent < 0 else max(exponent - 60, 0))
+
+    def _largest_value(self, kernel: Kernel) -> float:
         """A bound on the size of the kernel's values, which is refused if it could overflow."""
         if isinstance(self.points, GivenPoints):
             largest = max(self.points.gram.max(), -self.points.gram.min())
@@ -189,13 +206,12 @@ class KernelClassifier(Classifier[Expansion]):
 
     def _kernels(
         self, training: Training, settings: Sequence[Setting]
-    ) -> list[tuple[Kernel, list[int]]]:
-        """Each distinct kernel among the settings, with the positions of those that use it."""
-        by_gamma: dict[float, tuple[Kernel, list[int]]] = {}
-        for position, setting in enumerate(settings):
-            kernel = self._kernel(training, setting)
-            by_gamma.setdefault(kernel.gamma, (kernel, []))[1].append(position)
-        return list(by_gamma.values())
+    ) -> tuple[list[Kernel], Ints]:
+        """The distinct kernels among the settings, and which of them each setting uses."""
+        kernels = [self._kernel(training, setting) for setting in settings]
+        gammas = [kernel.gamma for kernel in kernels]
+        _, firsts, kernel_of = np.unique(gammas, return_index=True, return_inverse=True)
+        return [kernels[first] for first in firsts], kernel_of
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

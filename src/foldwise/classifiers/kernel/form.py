@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
@@ -67,17 +68,23 @@ class Basis:
         one_hot = sparse.csr_array((np.ones(len(rows)), (rows, ones)), shape=shape)
         return sparse.hstack([sparse.csr_array(features.dense), one_hot], format="csr")
 
-    def products(self, kernel: Kernel, features: Features) -> Floats:
-        """A (vectors, rows) matrix for `kernel.values`."""
+    def products(self, kernel: Kernel, features: Features, single: bool = False) -> Any:
+        """A (vectors, rows) matrix for `kernel.values`, in double precision unless `single`."""
         if kernel.name == "precomputed":
             return features.dense.T[self.rows]
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
         rows = Points.of(features.dense, features.codes, self.centre, kernel.name == "rbf")
-        return self.points(kernel).products(rows)
+        vectors = self.points(kernel)
+        return vectors.single.products(rows.single) if single else vectors.products(rows)
 
     def reduce_products(
-        self, kernel: Kernel, table: Table, reduce: Callable[[Floats], Any], n_threads: int
+        self,
+        kernel: Kernel,
+        table: Table,
+        reduce: Callable[[Any], Any],
+        n_threads: int,
+        single: bool = False,
     ) -> Floats:
         """Reduce the products of each block of rows, and join the results on their last axis."""
         if kernel.name == "precomputed":
@@ -87,7 +94,7 @@ class Basis:
         def reduced(block: slice) -> Any:
             with np.errstate(over="ignore", invalid="ignore"):
                 rows = Features(features.dense[block], features.codes[block])
-                return reduce(self.products(kernel, rows))
+                return reduce(self.products(kernel, rows, single))
 
         # A block should stay in cache, yet be wide enough to repay reading the vectors.
         per_row = len(self) + 4 * len(self.counts) ** 2
@@ -190,10 +197,13 @@ def weighted_sums(values: Any, coefficients: Any, intercepts: Any, basis: Basis,
     if rule == "direct":
         sums = coefficients @ values
     else:
-        by_class = [
-            coefficients[..., a:b] @ values[a:b] for a, b in pairwise(basis.starts.tolist())
-        ]
-        sums = pair_totals(np.stack(by_class, axis=-3))
+        # One tall product for all the models is quicker than a short one for each.
+        stacked = coefficients.reshape(prod(coefficients.shape[:-1]), len(values))
+        by_class = np.empty((len(basis.counts), len(stacked), values.shape[1]), dtype=values.dtype)
+        for part, (a, b) in zip(by_class, pairwise(basis.starts.tolist()), strict=True):
+            np.matmul(stacked[:, a:b], values[a:b], out=part)
+        shape = (len(by_class), *coefficients.shape[:-1], values.shape[1])
+        sums = pair_totals(np.moveaxis(by_class.reshape(shape), 0, -3))
     sums += intercepts[..., None]
     largest = min(_LARGEST_OUTPUT, float(np.finfo(sums.dtype).max) * 1e-8)
     if not np.abs(sums).max(initial=0.0) <= largest:  # Rows far beyond any seen in training.

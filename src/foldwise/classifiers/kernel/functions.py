@@ -5,17 +5,21 @@ of the product alone.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import kernel, vector_kernel
 from foldwise.runtime.stored import stored
 
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
+_SPARSE_SHARE = 0.35  # With fewer cells than this other than zero, skipping zeros beats BLAS.
+_COSTLY_WIDTH = 64
+_SAMPLED_ROWS = 64
+_TILE_COLUMNS = 1024
 
 
 @stored
@@ -77,11 +81,13 @@ class Points:
     """Rows laid out so that their products come from one matrix multiplication.
 
     If `radial`, `dense` ends with the columns -|x|^2 / 2 and 1. `codes` are as in `Features`.
+    One-hot features and counts are `mostly_zero`, and stay so when centred on their medians.
     """
 
     dense: Any
     codes: Ints32
     radial: bool
+    mostly_zero: bool
 
     @classmethod
     def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "Points":
@@ -92,13 +98,25 @@ class Points:
             if radial:
                 laid_out[:, -2] = -0.5 * _squared_lengths(centred, codes)
                 laid_out[:, -1] = 1.0
-        return cls(laid_out, codes, radial)
+        sample = laid_out[:: 1 + len(dense) // _SAMPLED_ROWS]
+        return cls(laid_out, codes, radial, np.count_nonzero(sample) < _SPARSE_SHARE * sample.size)
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def __getitem__(self, rows: Ints | slice) -> "Points":
-        return Points(self.dense[rows], self.codes[rows], self.radial)
+        return Points(self.dense[rows], self.codes[rows], self.radial, self.mostly_zero)
+
+    @property
+    def costly(self) -> bool:
+        """Whether a product takes longer to compute than to copy from its mirror image."""
+        return self.dense.shape[1] >= _COSTLY_WIDTH * (4 if self.mostly_zero else 1)
+
+    @cached_property
+    def single(self) -> "Points":
+        """The same points in single precision."""
+        with np.errstate(over="ignore"):
+            return replace(self, dense=self.dense.astype(np.float32))
 
     @cached_property
     def squared_lengths(self) -> Floats:
@@ -109,7 +127,12 @@ class Points:
 
     def products(self, others: "Points") -> Any:
         """A (self, others) matrix. Reusing `others` is cheaper than reusing `self`."""
-        products = self.dense @ others._partner
+        if self.mostly_zero and len(others) >= _SAMPLED_ROWS:
+            products = np.zeros((len(self), len(others)), dtype=self.dense.dtype)
+            nonzero = np.zeros(self.dense.shape[1] + 4, dtype=np.uint64)
+            _add_sparse_products(self.dense, others._by_feature, nonzero, products)
+        else:
+            products = self.dense @ others._partner
         for ours, theirs in zip(self.codes.T, others.codes.T, strict=True):
             products += ours[:, None] == np.where(theirs < 0, -2, theirs)
         return products
@@ -122,6 +145,10 @@ class Points:
         swapped[:, -2:] = self.dense[:, :-3:-1]
         return swapped.T
 
+    @cached_property
+    def _by_feature(self) -> Any:
+        return np.ascontiguousarray(self._partner)
+
 
 @dataclass(frozen=True, eq=False)
 class GivenPoints:
@@ -129,6 +156,7 @@ class GivenPoints:
 
     gram: Floats
     positions: Ints
+    costly: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -155,6 +183,27 @@ def _power(base: Floats, degree: int) -> Floats:
         if digit == "1":
             result *= base
     return result
+
+
+@vector_kernel
+def _add_sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> None:
+    """out += rows @ partner, passing over the zeros of `rows`. `nonzero` is scratch space."""
+    zero = rows.dtype.type(0)
+    for start in range(0, out.shape[1], _TILE_COLUMNS):
+        for row in range(len(rows)):
+            x, target, count = rows[row], out[row, start : start + _TILE_COLUMNS], 0
+            for feature in range(len(x)):
+                nonzero[count] = feature
+                count += x[feature] != 0
+            for k in range(0, count, 4):  # Four features a visit, to spare loads and stores.
+                p, q = partner[nonzero[k], start:], partner[nonzero[k + 1], start:]
+                r, s = partner[nonzero[k + 2], start:], partner[nonzero[k + 3], start:]
+                a = x[nonzero[k]]
+                b = x[nonzero[k + 1]] if k + 1 < count else zero
+                c = x[nonzero[k + 2]] if k + 2 < count else zero
+                d = x[nonzero[k + 3]] if k + 3 < count else zero
+                for t in range(len(target)):
+                    target[t] += a * p[t] + b * q[t] + c * r[t] + d * s[t]
 
 
 @kernel

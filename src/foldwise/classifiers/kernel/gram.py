@@ -1,6 +1,5 @@
 """Kernel values among training rows, in single precision and a bounded piece at a time."""
 
-import math
 import threading
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.functions import Kernel, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.compiling import vector_kernel
 from foldwise.runtime.threads import Workers, blocks
@@ -16,8 +15,8 @@ from foldwise.runtime.threads import Workers, blocks
 PADDING = 64
 """Finite numbers after a flat Gram matrix, so that loops may overrun to a whole vector."""
 
-_TILE_ROWS = 256
-_TILE_COLUMNS = 512
+_TILE_ROWS = 128
+_TILE_COLUMNS = 1024
 
 
 class Buffers(threading.local):
@@ -42,18 +41,32 @@ class Gram:
     def __len__(self) -> int:
         return len(self.points)
 
+    @property
+    def is_single(self) -> bool:
+        """Whether even the products are computed in single precision."""
+        return isinstance(self.points, Points) and self.points.dense.dtype == np.float32
+
+    def diagonal(self) -> Floats:
+        return self.kernel.values(self.points.own_products()) / self.unit
+
     def among(self, rows: Ints | slice) -> "Gram":
         return Gram(self.points[rows], self.kernel, self.unit)
 
-    def fill(self, flat: Floats32, workers: Workers) -> Floats32:
-        """Write the whole matrix at the start of `flat`, and return that part as a square."""
+    def fill(self, flat: Floats32, workers: Workers, held: list[Any] | None = None) -> Floats32:
+        """Write the whole matrix at the start of `flat`, and return that part as a square.
+
+        `held` is the result of `held_products`, which serves every gamma.
+        """
         n, points = len(self), self.points
-        square = flat[: n * n].reshape(n, n)
+        square, strips = flat[: n * n].reshape(n, n), _row_strips(n)
+        if held is None and points.costly:
+            held = held_products(points, workers)
 
-        def fill(strip: slice) -> None:
-            self.kernel.fill_single(square[strip], points[strip].products(points), self.unit)
+        def fill(number: int) -> None:
+            products = held[number] if held else points[strips[number]].products(points)
+            self.kernel.fill_single(square[strips[number]], products, self.unit)
 
-        workers.map(fill, blocks(n, _TILE_ROWS))
+        workers.map(fill, range(len(strips)))
         return square
 
     def add_rows(self, rows: Ints, factors: Floats, totals: Floats, workers: Workers) -> None:
@@ -77,10 +90,25 @@ class Gram:
         return [(strip, self.points[strip]) for strip in blocks(len(self), _TILE_COLUMNS)]
 
 
-def unit_for(largest_value: float) -> float:
-    """The power of two that brings kernel values within the range of single precision."""
-    exponent = math.frexp(largest_value)[1] - 1
-    return math.ldexp(1.0, max(exponent, -600) if exponent < 0 else max(exponent - 60, 0))
+def held_products(points: Any, workers: Workers) -> list[Any]:
+    """The products of each strip of rows with all the rows."""
+    n = len(points)
+    if not points.costly:
+        return workers.map(lambda strip: points[strip].products(points), _row_strips(n))
+    square = np.empty((n, n), dtype=points.dense.dtype)
+
+    def fill_and_mirror(strip: slice) -> None:
+        above = points[: strip.stop].products(points[strip])
+        square[: strip.stop, strip] = above
+        for part in blocks(strip.start, _TILE_ROWS):  # Transposing is quick only within the cache.
+            square[strip, part] = above[part].T
+
+    workers.map(fill_and_mirror, blocks(n, 2 * _TILE_ROWS)[::-1])
+    return [square[strip] for strip in _row_strips(n)]
+
+
+def _row_strips(n: int) -> list[slice]:
+    return blocks(n, max(_TILE_ROWS, _TILE_ROWS * _TILE_COLUMNS // n))
 
 
 @vector_kernel

@@ -7,19 +7,21 @@ import numpy as np
 
 from foldwise.classifiers.base import MarginMixin, Setting
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
-from foldwise.classifiers.kernel.form import Expansion, class_scores
+from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.gram import Gram, unit_for
+from foldwise.classifiers.kernel.gram import Buffers
+from foldwise.classifiers.kernel.models import Models, grouped, stacked_scores
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import kernel as compiled
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
-_WHOLE_ROWS = 2500
+_ALLOWED_ERROR = 1e-4
+_WHOLE_ROWS = 7000  # Their Gram matrix takes 200 MB.
 _BLOCK_ROWS = 256
 
 
@@ -122,55 +124,35 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Expansion, KernelPerceptronRecord]:
         training = self._training(table, labels)
-        kernel = self._kernel(training, {})
-        (coefficients,), n_iter = self._train(training, kernel, [self.max_iter], self._seed())
-        support = np.flatnonzero(coefficients.any(axis=0))
-        basis, kept = training.basis.take(support), coefficients.take(support, axis=1)
-        form = Expansion(kernel, basis, kept, coefficients.sum(axis=1), "direct")
-        return form, KernelPerceptronRecord(n_iter)
+        passes = _Passes(training, self._kernel(training, {}), Buffers())
+        models = self._train(passes, training, [self.max_iter], self._seed())
+        return models.expansion(training.basis, "direct"), KernelPerceptronRecord(passes.count)
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
-        training, seed = self._training(train, labels), self._seed()
-        kernels = self._kernels(training, settings)
-        lengths = np.array([setting.get("max_iter", self.max_iter) for setting in settings])
-        trained = [
-            self._train(training, kernel, lengths[used], seed)[0] for kernel, used in kernels
+        training, seed, buffers = self._training(train, labels), self._seed(), Buffers()
+        asked = np.array([setting.get("max_iter", self.max_iter) for setting in settings])
+        kernels, kernel_of = self._kernels(training, settings)
+        lengths, places = grouped(asked, kernel_of)
+        models = [
+            self._train(_Passes(training, kernel, buffers), training, ascending, seed)
+            for kernel, ascending in zip(kernels, lengths, strict=True)
         ]
-        support = np.flatnonzero(np.any([models.any(axis=(0, 1)) for models in trained], axis=0))
-        kept = [models.take(support, axis=2) for models in trained]
-        intercepts = [models.sum(axis=2, keepdims=True) for models in trained]
-
-        def score(products: Floats) -> Floats:
-            outputs = [
-                models @ kernel.values(products) + constants
-                for (kernel, _), models, constants in zip(kernels, kept, intercepts, strict=True)
-            ]
-            return class_scores(np.concatenate(outputs), labels.n_classes, "direct")
-
-        basis = training.basis.take(support)
-        scores = basis.reduce_products(kernels[0][0], test, score, self._threads)
-        places = np.argsort(np.concatenate([used for _, used in kernels]))
+        scores = stacked_scores(models, training.basis, test, "direct", self._threads)
         return (scores[place].T.copy() for place in places)
 
-    def _train(
-        self, training: Training, kernel: Kernel, lengths: Any, seed: int
-    ) -> tuple[Floats, int]:
-        """(lengths, outputs, rows): the coefficients after so many passes. Also the passes made."""
-        passes = _Passes(training, kernel)
-        random, n_rows = np.random.default_rng(seed), len(training.order)
-        positions = np.argsort(training.order)
-        kept = np.empty((len(lengths), *passes.coefficients.shape))
-        count, mistaken = 0, True
+    def _train(self, passes: "_Passes", training: Training, lengths: Any, seed: int) -> Models:
+        """The model after each of `lengths` passes, which ascend."""
+        random, as_given = np.random.default_rng(seed), np.argsort(training.order)
+        kept, mistaken = np.empty((len(lengths), *passes.coefficients.shape)), True
         with Workers(self._threads) as workers:
-            for place in np.argsort(lengths):
-                while mistaken and count < lengths[place]:
-                    order = positions[random.permutation(n_rows)] if self.shuffle else positions
+            for place, length in enumerate(lengths):
+                while mistaken and passes.count < length:
+                    order = random.permutation(as_given) if self.shuffle else as_given
                     mistaken = passes.run(order, workers)
-                    count += 1
                 kept[place] = passes.averaged() if self.average else passes.coefficients
-        return kept, count
+        return Models(passes.gram, kept, kept.sum(axis=2))
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -184,7 +166,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
 class _Passes:
     """Training that keeps f up to date at every row, so that only mistakes cost kernel values."""
 
-    def __init__(self, training: Training, kernel: Kernel) -> None:
+    def __init__(self, training: Training, kernel: Kernel, buffers: Buffers) -> None:
         counts = training.basis.counts
         n_rows, classes = len(training.order), np.arange(len(counts))
         require_memory(
@@ -195,22 +177,25 @@ class _Passes:
         chosen = classes[1:] if len(counts) == 2 else classes
         is_chosen = np.repeat(classes, counts) == chosen[:, None]
         self._steps = np.where(is_chosen, training.weights, -training.weights)
-        self._gram = Gram(training.points, kernel, unit_for(training.largest_value(kernel)))
+        (self.gram,) = training.grams([kernel], _ALLOWED_ERROR)
+        self._buffers = buffers
         self._square: Floats32 | None = None
         self._sums = np.zeros(self._steps.shape)  # f less its intercept, in the Gram's unit.
         self._delays = np.zeros(self._steps.shape)  # Each update times the visits before it.
         self._intercepts = np.zeros(len(chosen))
         self._visits = 0
+        self.count = 0
         self.coefficients = np.zeros(self._steps.shape)
 
     def run(self, order: Ints, workers: Workers) -> bool:
         """Visit the rows in `order`; return whether any was a mistake."""
         n_rows = len(order)
+        self.count += 1
         if n_rows > _WHOLE_ROWS:
             parts = blocks(n_rows, _BLOCK_ROWS)
             return sum(self._run_block(order[part], workers) for part in parts) > 0
         if self._square is None:
-            self._square = self._gram.fill(np.empty(n_rows**2, dtype=np.float32), workers)
+            self._square = self.gram.fill(self._buffers.get("gram", n_rows**2), workers)
         checkpoint()
         updates = self._visit(self._square, order, self._steps, self._sums)
         self._record(order, updates)
@@ -221,19 +206,19 @@ class _Passes:
 
     def _run_block(self, rows: Ints, workers: Workers) -> bool:
         steps, sums = self._steps.take(rows, axis=1), self._sums.take(rows, axis=1)
-        if (steps * (sums * self._gram.unit + self._intercepts[:, None]) > 0).all():
+        if (steps * (sums * self.gram.unit + self._intercepts[:, None]) > 0).all():
             self._visits += len(rows)
             return False
-        square = self._gram.among(rows).fill(np.empty(len(rows) ** 2, dtype=np.float32), workers)
+        square = self.gram.among(rows).fill(self._buffers.get("gram", len(rows) ** 2), workers)
         updates = self._visit(square, np.arange(len(rows)), steps, sums)
         self._record(rows, updates)
         mistaken = np.flatnonzero(updates.any(axis=0))
-        self._gram.add_rows(rows[mistaken], updates[:, mistaken], self._sums, workers)
+        self.gram.add_rows(rows[mistaken], updates[:, mistaken], self._sums, workers)
         return len(mistaken) > 0
 
     def _visit(self, square: Floats32, order: Ints, steps: Floats, sums: Floats) -> Floats:
         updates = np.zeros(steps.shape)
-        _visit_rows(square, self._gram.unit, order, steps, sums, self._intercepts, updates)
+        _visit_rows(square, self.gram.unit, order, steps, sums, self._intercepts, updates)
         return updates
 
     def _record(self, rows: Ints, updates: Floats) -> None:
@@ -244,7 +229,7 @@ class _Passes:
         self._visits += len(rows)
 
 
-@compiled
+@borrowing_kernel
 def _visit_rows(
     gram: Floats32,
     unit: float,

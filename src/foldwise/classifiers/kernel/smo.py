@@ -17,20 +17,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.kernel.form import contests
+from foldwise.classifiers.kernel.gram import PADDING, Buffers
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import inline_kernel, kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, inline_kernel, vector_kernel
 
-PADDING = 64
 _WORK_PER_CALL = 400_000_000  # Matrix entries visited: a few tenths of a second.
-_FINEST_GAP = 1e-11
+FINEST_GAP = 1e-11
 _FLATTEST = 1e-12  # Stands in for a curvature of zero or less.
+_MOSTLY_SLACK = 0.3
 
 
 class Limits(NamedTuple):
     """A solve ends at a gap below `tolerance`, or after `most_steps`.
 
-    It goes on refining until `least_steps`. It gives up once the squared margin is sure to be
-    below `thinnest`, relative to the kernel's values.
+    It goes on refining until `least_steps`. With a hard margin, it gives up once the squared
+    margin is sure to be below `thinnest`, relative to the kernel's values; otherwise that is 0.
     """
 
     tolerance: float
@@ -53,42 +55,62 @@ class Duals(NamedTuple):
     steps: Ints
     gaps: Floats
 
+    @classmethod
+    def unsolved(cls, counts: Ints, n_penalties: int) -> "Duals":
+        """All coefficients zero, so that each residual is its row's y."""
+        signs = np.repeat(contests(len(counts))[1].T, counts, axis=1)
+        per_pair = (n_penalties, len(counts) * (len(counts) - 1) // 2)
+        residuals = np.empty((n_penalties, *signs.shape))
+        residuals[:] = signs
+        steps, gaps = np.zeros(per_pair, dtype=np.int64), np.full(per_pair, np.nan)
+        return cls(np.zeros(residuals.shape), residuals, np.zeros(per_pair), steps, gaps)
+
 
 class Scratch(NamedTuple):
     """Room for a pair of n rows.
 
     `pair_gram` holds n^2 numbers if there are more than two classes, and `shrunk_gram` n^2 / 4.
-    `doubles` is (7, n), `singles` (4, n) and `members` (2, n). All but those rows are padded.
+    The rows of `state` are a, r, low and high, and those of `round_state` a, low and high.
     """
 
     pair_gram: Floats32
     shrunk_gram: Floats32
-    doubles: Floats
+    state: Floats
+    round_state: Floats
     singles: Floats32
     members: Ints
+    active: Ints
+
+    @classmethod
+    def of(cls, n: int, buffers: Buffers, gathers_pairs: bool = False) -> "Scratch":
+        return cls(
+            buffers.get("pair", n * n * gathers_pairs),
+            buffers.get("shrunk", n * n // 4),
+            np.empty((4, n)),
+            np.empty((3, n)),
+            np.empty((4, n + PADDING), dtype=np.float32),
+            np.empty(n, dtype=np.int64),
+            np.empty(n, dtype=np.int64),
+        )
 
 
-@kernel
+@borrowing_kernel
 def solve_pairs(
-    gram: Floats32,
-    starts: Ints,
-    bounds: Floats,
-    limits: Limits,
-    duals: Duals,
-    scratch: Scratch,
+    gram: Floats32, starts: Ints, bounds: Floats, limits: Limits, duals: Duals, scratch: Scratch
 ) -> bool:
     """Carry on with `duals` for a while, in place; return whether all are finished.
 
     Rows are sorted by class, and class c begins at `starts[c]`. `bounds` is (C, rows): each C,
     ascending, times each row's weight. Every C but the first starts from the one before.
     """
-    n_classes = len(starts) - 1
-    state, members = scratch.doubles, scratch.members[0]
+    coefficients, residuals, intercepts, steps, gaps = duals
+    state, members = scratch.state, scratch.members
+    n_classes, last = len(starts) - 1, len(bounds) - 1
     work, pair = np.int64(0), -1
     for first in range(n_classes):
         for second in range(first + 1, n_classes):
             pair += 1
-            if not np.isnan(duals.gaps[-1, pair]):
+            if not np.isnan(gaps[last, pair]):
                 continue
             n_first = starts[first + 1] - starts[first]
             n = n_first + starts[second + 1] - starts[second]
@@ -97,72 +119,83 @@ def solve_pairs(
             pair_gram = gram
             if n_classes > 2:
                 pair_gram = scratch.pair_gram
-                _gather(gram, starts[-1], members[:n], pair_gram)
+                _gather(gram, starts[n_classes], members, n, pair_gram)
                 work += n * n
             for c in range(len(bounds)):
-                if not np.isnan(duals.gaps[c, pair]):
+                if not np.isnan(gaps[c, pair]):
                     continue
-                source = c - 1 if c > 0 and duals.steps[c, pair] == 0 else c
-                total, length = 0.0, 0.0
+                source = c - 1 if c > 0 and steps[c, pair] == 0 else c
                 for t in range(n):
                     rival, row = second - 1 if t < n_first else first, members[t]
-                    state[0, t] = duals.coefficients[source, rival, row]
-                    state[1, t] = duals.residuals[source, rival, row]
+                    state[0, t] = coefficients[source, rival, row]
+                    state[1, t] = residuals[source, rival, row]
                     state[2, t] = 0.0 if t < n_first else -bounds[c, row]
                     state[3, t] = bounds[c, row] if t < n_first else 0.0
-                    total += abs(state[0, t])
-                    length += state[0, t] * ((1.0 if t < n_first else -1.0) - state[1, t])
                 if source != c:
-                    growth = bounds[c, 0] / bounds[source, 0]
-                    if not total > WARM * growth * length:
-                        growth = 1.0
-                    for t in range(n):
-                        y = 1.0 if t < n_first else -1.0
-                        if growth > 1 and abs(state[0, t]) == bounds[source, members[t]]:
-                            state[0, t] = y * bounds[c, members[t]]
-                        else:
-                            state[0, t] *= growth
-                        state[1, t] = y - growth * (y - state[1, t])
-                outcome = _solve(pair_gram, n, limits, duals.steps[c, pair], work, scratch)
-                duals.gaps[c, pair], duals.intercepts[c, pair], duals.steps[c, pair], work = outcome
+                    warm_start(state, n, bounds[c, 0] / bounds[source, 0])
+                gap, intercepts[c, pair], steps[c, pair], work = solve_pair(
+                    pair_gram, n, limits, c == last, steps[c, pair], work, scratch
+                )
+                gaps[c, pair] = gap
                 for t in range(n):
                     rival = second - 1 if t < n_first else first
-                    duals.coefficients[c, rival, members[t]] = state[0, t]
-                    duals.residuals[c, rival, members[t]] = state[1, t]
-                if np.isnan(duals.gaps[c, pair]):
+                    coefficients[c, rival, members[t]] = state[0, t]
+                    residuals[c, rival, members[t]] = state[1, t]
+                if np.isnan(gap):
                     return False
     return True
 
 
-WARM = 0.3
+@borrowing_kernel
+def warm_start(state: Floats, n: int, growth: float) -> None:
+    """Adapt a solution to bounds that have grown `growth` times.
 
-
-@kernel
-def _solve(
-    gram: Floats32, n: int, limits: Limits, steps: int, work: int, scratch: Scratch
-) -> tuple[float, float, int, int]:
-    """Run rounds on one pair. Return the gap (NaN to pause), intercept, steps and work so far.
-
-    The rows of `scratch.doubles` are a, r, low and high, then a round's own a, low and high.
+    Where slack makes up most of the loss, coefficients grow with C, so scale them. Otherwise
+    they are near their final values already.
     """
-    state, singles, active = scratch.doubles, scratch.singles, scratch.members[1]
+    total, squared_length = 0.0, 0.0
+    for t in range(n):
+        total += abs(state[0, t])
+        squared_length += abs(state[0, t]) - state[0, t] * state[1, t]
+    if total > _MOSTLY_SLACK * growth * squared_length:
+        for t in range(n):
+            y = 1.0 if state[3, t] > 0 else -1.0
+            grown, bound = growth * state[0, t], state[2, t] + state[3, t]
+            state[0, t] = bound if grown / bound > 1 - 1e-14 else grown
+            state[1, t] = y - growth * (y - state[1, t])
+
+
+@borrowing_kernel
+def solve_pair(
+    gram: Floats32, n: int, limits: Limits, last: bool, steps: int, work: int, scratch: Scratch
+) -> tuple[float, float, int, int]:
+    """Run rounds on `scratch.state`. Return the gap (NaN to pause), intercept, steps and work.
+
+    Only the `last` C of a path can be a hard margin.
+    """
+    state, own, singles, active = (
+        scratch.state,
+        scratch.round_state,
+        scratch.singles,
+        scratch.active,
+    )
     a, residual, low, high = state[0], state[1], state[2], state[3]
     stalled = False
     while True:
-        top, bottom, total, length, size = -np.inf, np.inf, 0.0, 0.0, 0.0
+        top, bottom = -np.inf, np.inf
         for t in range(n):
             top = residual[t] if (a[t] < high[t]) & (residual[t] > top) else top
             bottom = residual[t] if (a[t] > low[t]) & (residual[t] < bottom) else bottom
-        if limits.thinnest > 0:
+        total, squared_length, size = 0.0, 0.0, 0.0
+        if last and limits.thinnest > 0:
             for t in range(n):
                 total += abs(a[t])
-                length += abs(a[t]) - a[t] * residual[t]
+                squared_length += abs(a[t]) - a[t] * residual[t]
                 size += abs(a[t] * gram[t * n + t])
+        too_thin = is_too_thin(total, squared_length, size, limits.thinnest)
         refining = steps < limits.least_steps
-        aim = _FINEST_GAP if refining else limits.tolerance
-        # The classes' convex hulls are at most 2 |w| / sum(alpha) apart; length is |w|^2.
-        too_thin = total > 0 and 4 * length <= limits.thinnest * total * size
-        if not top - bottom >= aim or steps >= limits.most_steps or stalled or too_thin:
+        aim = FINEST_GAP if refining else limits.tolerance
+        if (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin:
             return (top - bottom if top > bottom else 0.0), (top + bottom) / 2, steps, work
         if work > _WORK_PER_CALL:
             return np.nan, 0.0, steps, work
@@ -174,31 +207,39 @@ def _solve(
             rises = (a[t] < high[t]) & (residual[t] >= bottom)
             m += rises | ((a[t] > low[t]) & (residual[t] <= top))
         round_gram, quota = gram, 64 + n // 4
-        if limits.shrinking and n > PADDING and 2 * m <= n and m * m <= steps * n:
+        if limits.shrinking & (n > PADDING) & (2 * m <= n) & (m * m <= steps * n):
             round_gram, quota = scratch.shrunk_gram, 2 * n
-            _gather(gram, n, active[:m], round_gram)
+            _gather(gram, n, active, m, round_gram)
         else:
             m = n
             for t in range(n):
                 active[t] = t
         quota = min(quota, (limits.least_steps if refining else limits.most_steps) - steps)
-        quota = min(quota, limits.most_steps - steps)
-        start = 0
+        start = np.int64(0)
         for t in range(m):
             row = active[t]
-            state[4, t], state[5, t], state[6, t] = a[row], low[row], high[row]
+            own[0, t], own[1, t], own[2, t] = a[row], low[row], high[row]
             singles[0, t] = residual[row] - top
-            if residual[row] == top and a[row] < high[row]:
+            if (residual[row] == top) & (a[row] < high[row]):
                 start = t
-        taken = _take_steps(round_gram, m, start, 0.99 * aim, quota, state[4:], singles)
+        taken = _take_steps(round_gram, m, start, 0.99 * aim, quota, own, singles)
         steps, stalled = steps + taken, taken == 0
         work += taken * (m + 400) + 50 * n
         for t in range(m):
             row = active[t]
-            if state[4, t] != a[row]:
-                _subtract_row(gram[row * n : (row + 1) * n], state[4, t] - a[row], residual)
-                a[row] = state[4, t]
+            change = own[0, t] - a[row]
+            if change != 0:
+                values = gram[row * n :]
+                for u in range(n):
+                    residual[u] -= change * values[u]
+                a[row] = own[0, t]
                 work += n
+
+
+@inline_kernel
+def is_too_thin(total: float, squared_length: float, size: float, thinnest: float) -> bool:
+    """The classes' convex hulls are at most 2 |w| / sum(alpha) apart. `size` is alpha.diag(K)."""
+    return (total > 0) & (4 * squared_length <= thinnest * total * size)
 
 
 @vector_kernel
@@ -267,23 +308,10 @@ def _ranked(value: np.float32, position: int, keep: np.int32) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & keep) | position)
 
 
-@kernel
-def _gather(gram: Floats32, n: int, members: Ints, out: Floats32) -> None:
-    m = len(members)
+@borrowing_kernel
+def _gather(gram: Floats32, n: int, members: Ints, m: int, out: Floats32) -> None:
+    """Copy the Gram matrix of the first `m` members."""
     for s in range(m):
         source, target = gram[members[s] * n :], out[s * m :]
         for t in range(m):
             target[t] = source[np.uint64(members[t])]
-
-
-@vector_kernel
-def _subtract_row(values: Floats32, change: float, residual: Floats) -> None:
-    for t in range(len(values)):
-        residual[t] -= change * values[t]
-
-
-@kernel
-def subtract_rows(values: Floats32, changes: Floats, residual: Floats) -> None:
-    """residual -= changes @ values, summed in double precision."""
-    for s in range(len(changes)):
-        _subtract_row(values[s], changes[s], residual)

@@ -12,30 +12,22 @@ from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import Setting, as_decision
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
-from foldwise.classifiers.kernel.form import (
-    Expansion,
-    Rule,
-    class_pairs,
-    class_scores,
-    contests,
-    pair_totals,
-    weighted_sums,
-)
-from foldwise.classifiers.kernel.smo import Duals, Limits
-from foldwise.classifiers.kernel.solver import Path, Solver
+from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair_totals
+from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.models import grouped, stacked_scores
+from foldwise.classifiers.kernel.path import Path, unsolved_paths
+from foldwise.classifiers.kernel.smo import FINEST_GAP, Limits
+from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Floats32, Ints, softmax
-from foldwise.runtime.messages import listed
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import serial_blas
 
 _REFINED_ROWS = 100  # Problems this small are solved to rounding error, in microseconds.
 _REFINING_STEPS = 2000
-_THINNEST_MARGIN = 1e-9
-_TOLERABLE_ROUNDING = 0.5  # As a share of the margin.
 
 
 @stored
@@ -258,33 +250,18 @@ class SVC(KernelClassifier):
 
     def _learn(self, table: Table, labels: Any) -> tuple[Expansion, SvmRecord]:
         training = self._training(table, labels)
-        path = Path.of(training, self._kernel(training, {}), [self.C])
-        (duals,) = self._solve(training, [path], labels)
-        coefficients, slacks = duals.coefficients[0], _slacks(duals, training.basis.counts, 0)
-        converged = self._report_convergence(training, path, duals)
-
-        # |w|^2 is the sum of alpha y f(x), and y f(x) is 1 - slack.
-        by_class = np.add.reduceat(
-            np.abs(coefficients) * (1 - slacks), training.basis.starts[:-1], 1
-        )
-        squared_lengths = pair_totals(by_class.T[:, :, None])[:, 0]
-        widths = 2 / np.sqrt(squared_lengths.clip(min=np.finfo(float).tiny))
-
-        support = np.flatnonzero(coefficients.any(axis=0))
-        rule = _rule(labels.n_classes, self.multiclass)
-        sign = -1.0 if rule == "direct" else 1.0
-        basis = training.basis.take(support)
-        form = Expansion(
-            path.kernel,
-            basis,
-            sign * coefficients.take(support, 1),
-            sign * duals.intercepts[0],
-            rule,
-        )
-        slacks = slacks.take(support, axis=1).clip(0, np.finfo(np.float32).max).astype(np.float32)
-        sharpness = self._sharpness(table, labels) if self.probability else None
+        kernel = self._kernel(training, {})
+        (path,) = self._solve(training, labels, [kernel], [np.array([self.C], dtype=float)])
+        models = path.models()
+        form = models.expansion(training.basis, _rule(labels.n_classes, self.multiclass))
+        slacks = path.slacks().take(models.support, axis=1).clip(0, np.finfo(np.float32).max)
         record = SvmRecord(
-            duals.steps[0], widths, slacks, labels.class_weights, converged, sharpness
+            path.duals.steps[0],
+            path.margin_widths(),
+            slacks.astype(np.float32),
+            labels.class_weights,
+            path.failure is None,
+            self._sharpness(table, labels) if self.probability else None,
         )
         return form, record
 
@@ -292,54 +269,43 @@ class SVC(KernelClassifier):
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         training = self._training(train, labels)
-        penalties = np.array([setting.get("C", self.C) for setting in settings], dtype=float)
-        kernels = self._kernels(training, settings)
-        paths = [Path.of(training, kernel, penalties[users]) for kernel, users in kernels]
-        solved = self._solve(training, paths, labels)
-        scores = _path_scores(
-            training, paths, solved, test, _rule(labels.n_classes, self.multiclass), self._threads
-        )
-        places, first = np.empty(len(settings), dtype=np.int64), 0
-        for path, (_, users) in zip(paths, kernels, strict=True):
-            places[users] = first + np.searchsorted(path.penalties, penalties[users])
-            first += len(path.penalties)
+        asked = np.array([setting.get("C", self.C) for setting in settings], dtype=float)
+        kernels, kernel_of = self._kernels(training, settings)
+        penalties, places = grouped(asked, kernel_of)
+        models = [path.models() for path in self._solve(training, labels, kernels, penalties)]
+        rule = _rule(labels.n_classes, self.multiclass)
+        scores = stacked_scores(models, training.basis, test, rule, self._threads)
         return (scores[place].T.copy() for place in places)
 
-    def _solve(self, training: Training, paths: Sequence[Path], labels: Labels) -> list[Duals]:
+    def _solve(
+        self,
+        training: Training,
+        labels: Labels,
+        kernels: Sequence[Kernel],
+        penalties: Sequence[Floats],
+    ) -> list[Path]:
+        """Solve each kernel at its ascending values of C."""
         n_rows = len(training.basis)
-        hard = [index for index, path in enumerate(paths) if np.isinf(path.penalties[-1])]
+        most_steps = int(self.max_iter) if self.max_iter >= 0 else max(10**7, 100 * n_rows)
         limits = Limits(
-            tolerance=max(float(self.tol), 1e-11),
-            least_steps=_REFINING_STEPS if n_rows <= _REFINED_ROWS else 0,
-            most_steps=min(int(self.max_iter), 2**62)
-            if self.max_iter >= 0
-            else max(10**7, 100 * n_rows),
-            thinnest=_THINNEST_MARGIN if hard else 0.0,
+            tolerance=max(float(self.tol), FINEST_GAP),
+            least_steps=min(_REFINING_STEPS, most_steps) if n_rows <= _REFINED_ROWS else 0,
+            most_steps=min(most_steps, 2**62),
+            thinnest=0.0,
             shrinking=bool(self.shrinking),
         )
-        solved = Solver(training, paths, limits, 1e6 * self.cache_size).solve(self._threads)
-        for index in hard:
-            _refuse_inseparable(_slacks(solved[index], labels.counts, -1), labels)
-        return solved
-
-    def _report_convergence(self, training: Training, path: Path, duals: Duals) -> bool:
-        """Warn, and return False, if the solver ran out of steps or of precision."""
-        own_values = path.kernel.values(training.points.own_products())
-        with np.errstate(over="ignore"):
-            terms = np.linalg.norm(duals.coefficients[0] * own_values, axis=1).max()
-        if not duals.gaps.max() <= max(self.tol, 1e-11):
-            cause = f"stopped after {duals.steps.max():,} steps"
-        elif terms * 2**-24 > _TOLERABLE_ROUNDING:
-            cause = f"ran out of precision, with kernel values up to {own_values.max():.0e},"
-        else:
-            return True
-        warnings.warn(
-            f"The SVM solver {cause} and did not converge. Try scaling the columns (scale=True), "
-            "a smaller C, or a larger max_iter.",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
-        return False
+        paths = unsolved_paths(training, kernels, penalties, limits)
+        Solver(paths, 1e6 * self.cache_size).solve(self._threads)
+        for path in paths:
+            path.refuse_inseparable(labels.classes)
+        if failure := next((path.failure for path in paths if path.failure), None):
+            warnings.warn(
+                f"The SVM solver {failure} and did not converge. Try scaling the columns "
+                "(scale=True), a smaller C, or a larger max_iter.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return paths
 
     def _sharpness(self, table: Table, labels: Labels) -> float:
         plain = self._with({"multiclass": "margin", "class_weight": None})
@@ -359,49 +325,3 @@ class SVC(KernelClassifier):
 
 def _rule(n_classes: int, multiclass: Rule) -> Rule:
     return "direct" if n_classes == 2 else multiclass
-
-
-def _slacks(duals: Duals, counts: Ints, penalty: int) -> Floats:
-    """1 - y f(x) for each rival and row, which is negative beyond the margin."""
-    pairs, signs = (np.repeat(part.T, counts, axis=1) for part in contests(len(counts)))
-    return signs * (duals.residuals[penalty] - duals.intercepts[penalty][pairs])
-
-
-def _refuse_inseparable(slacks: Floats, labels: Labels) -> None:
-    rival, row = np.unravel_index(slacks.argmax(), slacks.shape)
-    if not slacks[rival, row] < 0.999:
-        own = np.searchsorted(np.cumsum(labels.counts), row, side="right")
-        pair = contests(labels.n_classes)[0][own, rival]
-        classes = labels.classes[[side[pair] for side in class_pairs(labels.n_classes)]]
-        raise ValueError(
-            f"C=inf asks for a hard margin, but classes {listed(classes)} are not separable with "
-            "this kernel, or only by a margin too thin to find. Use a finite C, such as 1."
-        )
-
-
-def _path_scores(
-    training: Training,
-    paths: Sequence[Path],
-    solved: Sequence[Duals],
-    test: Table,
-    rule: Rule,
-    n_threads: int,
-) -> Floats:
-    """(models, classes, rows), for each C of each path, from one block of kernel values a path."""
-    used = np.any([duals.coefficients.any(axis=(0, 1)) for duals in solved], axis=0)
-    support = np.flatnonzero(used)
-    basis, sign = training.basis.take(support), -1.0 if rule == "direct" else 1.0
-    coefficients = [
-        (sign * path.unit * duals.coefficients.take(support, axis=2)).astype(np.float32)
-        for path, duals in zip(paths, solved, strict=True)
-    ]
-
-    def score(products: Floats) -> Floats:
-        values, scores = np.empty(products.shape, dtype=np.float32), []
-        for path, weights, duals in zip(paths, coefficients, solved, strict=True):
-            path.kernel.fill_single(values, products, path.unit)
-            outputs = weighted_sums(values, weights, sign * duals.intercepts, basis, rule)
-            scores.append(class_scores(outputs, len(basis.counts), rule))
-        return np.concatenate(scores)
-
-    return basis.reduce_products(paths[0].kernel, test, score, n_threads)

@@ -1,0 +1,69 @@
+"""Trained coefficients over all the training rows, and the scores of many such models at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.kernel.form import Basis, Expansion, Rule, class_scores, weighted_sums
+from foldwise.classifiers.kernel.gram import Gram
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """Models that share a kernel: arrays as in `Expansion`, behind an axis with one entry each."""
+
+    gram: Gram
+    coefficients: Floats
+    intercepts: Floats
+
+    @cached_property
+    def support(self) -> Ints:
+        """The rows that any of the models uses."""
+        return np.flatnonzero(self.coefficients.any(axis=(0, 1)))
+
+    def expansion(self, basis: Basis, rule: Rule) -> Expansion:
+        """The last model as a form."""
+        kept = self.coefficients[-1].take(self.support, axis=1)
+        return Expansion(
+            self.gram.kernel, basis.take(self.support), kept, self.intercepts[-1], rule
+        )
+
+
+def grouped(values: np.ndarray, groups: Ints) -> tuple[list[np.ndarray], Ints]:
+    """Each group's distinct values, ascending, and each value's place in those laid end to end."""
+    distinct: list[np.ndarray] = []
+    places = np.empty(len(values), dtype=np.int64)
+    for group in range(groups.max() + 1):
+        ascending, within = np.unique(values[groups == group], return_inverse=True)
+        places[groups == group] = sum(map(len, distinct)) + within
+        distinct.append(ascending)
+    return distinct, places
+
+
+def stacked_scores(
+    groups: Sequence[Models], basis: Basis, test: Table, rule: Rule, n_threads: int
+) -> Floats:
+    """(models, classes, rows) from one matrix of products, in the precision of training."""
+    support = np.unique(np.concatenate([models.support for models in groups]))
+    basis = basis.take(support)
+    with np.errstate(over="ignore"):
+        factors = [
+            (models.coefficients.take(support, axis=2) * models.gram.unit).astype(np.float32)
+            for models in groups
+        ]
+
+    def score(products: Any) -> Floats:
+        values, scores = np.empty(products.shape, dtype=np.float32), []
+        for models, coefficients in zip(groups, factors, strict=True):
+            models.gram.kernel.fill_single(values, products, models.gram.unit)
+            outputs = weighted_sums(values, coefficients, models.intercepts, basis, rule)
+            scores.append(class_scores(outputs, len(basis.counts), rule))
+        return np.concatenate(scores)
+
+    single = all(models.gram.is_single for models in groups)
+    return basis.reduce_products(groups[0].gram.kernel, test, score, n_threads, single)

@@ -1,0 +1,108 @@
+"""The SVMs of one kernel at ascending values of C: their problem, and what its solution says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.kernel.base import Training
+from foldwise.classifiers.kernel.form import class_pairs, contests, pair_totals
+from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.gram import Gram
+from foldwise.classifiers.kernel.models import Models
+from foldwise.classifiers.kernel.smo import Duals, Limits
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import listed
+
+_LARGEST_BOUND = 1e15  # Stands in for infinity, beyond what single precision can use.
+_THINNEST_MARGIN = 1e-9
+_TOLERABLE_ROUNDING = 0.5  # As a share of the margin.
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Rows are sorted by class, with `counts` in each. `bounds` is (C, rows).
+
+    `bounds` and the coefficients of `duals` are multiplied by the unit that divides `gram`.
+    """
+
+    gram: Gram
+    counts: Ints
+    bounds: Floats
+    limits: Limits
+    duals: Duals
+
+    def among(self, rows: Ints, points: Any, counts: Ints) -> "Path":
+        """The unsolved problem of some classes' `rows`, whose `points` paths may share."""
+        gram = Gram(points, self.gram.kernel, self.gram.unit)
+        duals = Duals.unsolved(counts, len(self.bounds))
+        return Path(gram, counts, self.bounds.take(rows, axis=1), self.limits, duals)
+
+    def models(self) -> Models:
+        sign = -1.0 if len(self.counts) == 2 else 1.0
+        coefficients = self.duals.coefficients * (sign / self.gram.unit)
+        return Models(self.gram, coefficients, sign * self.duals.intercepts)
+
+    def slacks(self) -> Floats:
+        """1 - y f(x) for each rival and row at the last C; negative beyond the margin."""
+        pairs, signs = (np.repeat(part.T, self.counts, 1) for part in contests(len(self.counts)))
+        return signs * (self.duals.residuals[-1] - self.duals.intercepts[-1][pairs])
+
+    def margin_widths(self) -> Floats:
+        """2 / |w| for each pair at the last C, where |w|^2 is the sum of alpha y f(x)."""
+        terms = np.abs(self.duals.coefficients[-1]) * (1 - self.slacks())
+        by_class = np.add.reduceat(terms, np.cumsum(self.counts) - self.counts, axis=1)
+        squared_lengths = pair_totals(by_class.T[:, :, None])[:, 0] / self.gram.unit
+        return 2 / np.sqrt(squared_lengths.clip(min=np.finfo(float).tiny))
+
+    @cached_property
+    def failure(self) -> str | None:
+        """How the solver ran out of steps or of precision, if it did."""
+        if not self.duals.gaps.max() <= self.limits.tolerance:
+            return f"stopped after {self.duals.steps.max():,} steps"
+        diagonal = self.gram.diagonal()
+        terms = np.linalg.norm(self.duals.coefficients[-1] * diagonal, axis=1)
+        if terms.max() * 2**-24 > _TOLERABLE_ROUNDING:
+            largest = diagonal.max() * self.gram.unit
+            return f"ran out of precision, with kernel values up to {largest:.0e},"
+        return None
+
+    def refuse_inseparable(self, classes: np.ndarray) -> None:
+        """Raise if the last C asks for a hard margin, and a row is on the wrong side."""
+        if not self.limits.thinnest:
+            return
+        slacks = self.slacks()
+        rival, row = np.unravel_index(slacks.argmax(), slacks.shape)
+        if not slacks[rival, row] < 0.999:
+            own = np.searchsorted(np.cumsum(self.counts), row, side="right")
+            pair = contests(len(classes))[0][own, rival]
+            named = listed(classes[[side[pair] for side in class_pairs(len(classes))]])
+            raise ValueError(
+                f"C=inf asks for a hard margin, but classes {named} are not separable with this "
+                "kernel, or only by a margin too thin to find. Use a finite C, such as 1."
+            )
+
+
+def unsolved_paths(
+    training: Training, kernels: Sequence[Kernel], penalties: Sequence[Floats], limits: Limits
+) -> list[Path]:
+    counts, weights = training.basis.counts, training.weights
+    require_memory(
+        32 * len(weights) * (len(counts) - 1) * sum(map(len, penalties)),
+        f"An SVM for each pair of {len(counts):,} classes, on {len(weights):,} rows,",
+        "Merge rare classes, use fewer rows or settings, or use LinearSVC.",
+    )
+    # An error in a kernel value is multiplied by a coefficient, which can reach its bound.
+    largest_bound = max(float(ascending[-1]) for ascending in penalties) * float(weights.max())
+    allowed_error = 0.0 if limits.least_steps else limits.tolerance / max(largest_bound, 1.0)
+    paths = []
+    for gram, ascending in zip(training.grams(kernels, allowed_error), penalties, strict=True):
+        with np.errstate(over="ignore"):
+            capped = np.minimum(ascending * gram.unit, _LARGEST_BOUND / weights.max())
+        bounds = np.outer(capped, weights).clip(min=np.finfo(float).tiny)
+        own_limits = limits._replace(thinnest=_THINNEST_MARGIN if np.isinf(ascending[-1]) else 0.0)
+        paths.append(Path(gram, counts, bounds, own_limits, Duals.unsolved(counts, len(bounds))))
+    return paths
