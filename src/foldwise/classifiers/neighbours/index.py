@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.kd_tree import KdTree
 from foldwise.classifiers.neighbours.metric import Metric, Points
-from foldwise.classifiers.neighbours.ranking import offer, sort_heaps
+from foldwise.classifiers.neighbours.ranking import offer_all, sort_heaps
 from foldwise.classifiers.neighbours.screen import Screen
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
@@ -20,6 +20,7 @@ _SCREENED_PER_TREE_READ = 30  # Reading a point in a leaf costs about as much as
 _MOST_BLOCK_QUERIES = 2048
 _MOST_BLOCK_NEIGHBOURS = 2**19
 _LEAST_BLOCK_PAIRS = 2**19
+_CELLS_PER_CALL = 10**7
 
 
 class Index:
@@ -73,6 +74,7 @@ class Index:
 
     def _measure_all(self, queries: Points, lengths: Floats, found: Ints) -> None:
         everyone = np.arange(len(self))
-        for query in range(len(lengths)):
+        for block in blocks(len(lengths), 1 + _CELLS_PER_CALL // self._points.size):
             checkpoint()
-            offer(queries, query, self._points, self._power, everyone, len(self), lengths, found)
+            heaps = lengths[block], found[block]
+            offer_all(queries.take(block), self._points, self._power, everyone, *heaps)

@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.ranking import offer_leaves
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
 _LEAF_POINTS = 32
@@ -45,7 +45,7 @@ class KdTree:
         return n_read
 
 
-@kernel
+@borrowing_kernel
 def _split(dense: Floats, order: Ints, nodes: Ints) -> int:
     """Cut nodes at a sample's mean along its widest column, while there is room. Count them."""
     nodes[0, 1], n_nodes, node = len(order), 1, 0
@@ -79,7 +79,7 @@ def _split(dense: Floats, order: Ints, nodes: Ints) -> int:
     return n_nodes
 
 
-@kernel
+@borrowing_kernel
 def _fill_boxes(ordered: Floats, nodes: Ints, boxes: Floats) -> None:
     for node in range(len(nodes) - 1, -1, -1):
         left = nodes[node, 2]

@@ -23,6 +23,10 @@ class Points(NamedTuple):
     codes: Ints32
     heights: Floats
 
+    @property
+    def size(self) -> int:
+        return self.dense.size + self.codes.size + self.heights.size
+
     def take(self, rows: Ints | slice) -> "Points":
         return Points(self.dense[rows], self.codes[rows], self.heights[rows])
 

@@ -6,9 +6,10 @@ root is the farthest. Of equal lengths, the later point counts as farther.
 
 import numpy as np
 
+from foldwise.classifiers.neighbours import patch
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import inline_kernel, kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, inline_kernel, vector_kernel
 
 _UNDERFLOW = 1e-280
 _MOST_BISECTIONS = 24
@@ -37,7 +38,7 @@ def _replace_root(
     lengths[query, place], found[query, place] = length, point
 
 
-@kernel
+@borrowing_kernel
 def sort_heaps(lengths: Floats, found: Ints) -> None:
     """Turn each heap into a list, nearest first."""
     for query in range(len(lengths)):
@@ -48,7 +49,7 @@ def sort_heaps(lengths: Floats, found: Ints) -> None:
 
 
 @vector_kernel
-def offer(
+def _offer(
     queries: Points,
     query: int,
     points: Points,
@@ -105,79 +106,130 @@ def offer(
             _replace_root(lengths, found, query, lengths.shape[1], length, candidates[place])
 
 
-@kernel
+@borrowing_kernel
+def offer_all(
+    queries: Points, points: Points, power: float, everyone: Ints, lengths: Floats, found: Ints
+) -> None:
+    for query in range(len(lengths)):
+        _offer(queries, query, points, power, everyone, len(everyone), lengths, found)
+
+
+@borrowing_kernel
 def offer_screened(
     queries: Points,
     points: Points,
     power: float,
-    bounds: Floats32,
     unit: float,
-    first_point: int,
+    narrowed: Floats32,
+    panels: Floats32,
+    start: int,
+    stop: int,
+    bounds: Floats32,
     minima: Floats32,
     lanes: Ints,
     candidates: Ints,
     lengths: Floats,
     found: Ints,
 ) -> None:
-    """Offer each query the points of a tile that `bounds` cannot rule out.
+    """Offer each query those points from `start` to `stop` that a `Screen` cannot rule out.
 
-    `bounds` is (queries, tile), each at most (`unit` * length) ** `power`. Its columns are dealt
-    into lanes, whose `minima` vectorise. A level that a heap's worth of minima lie under picks
-    out the likely points; measuring them seldom leaves any others in doubt.
+    The points are dealt into lanes. A level that a heap's worth of the lanes' minima lie under
+    picks out the likely points, and measuring those seldom leaves any others in doubt.
     """
-    depth, width, n_lanes = lengths.shape[1], np.uint64(bounds.shape[1]), np.uint64(len(minima))
-    for query in range(len(bounds)):
-        for lane in range(n_lanes):
-            minima[lane] = np.inf
-        for start in range(np.uint64(0), width, n_lanes):
-            for lane in range(min(n_lanes, width - np.uint64(start))):
-                bound = bounds[query, np.uint64(start) + lane]
-                minima[lane] = bound if bound < minima[lane] else minima[lane]
-        done, guessing = np.float32(-np.inf), True
+    width, n_lanes = np.uint64(stop - start), np.uint64(minima.shape[1])
+    for query in range(len(lengths)):
+        line = np.uint64(query % patch.HEIGHT)
+        if line == 0:
+            _fill_bounds(
+                narrowed, query, panels, start, stop, points.codes.shape[1], power, bounds, minima
+            )
+        done, wanted = np.float32(-np.inf), lengths.shape[1]
         while True:
             reach = unit * lengths[query, 0]
             level = np.float32(reach * reach if power == 2 else reach)
             if level <= done:
                 break
-            if guessing:
-                level, guessing = _lowered(level, minima, depth), False
+            level, n_under = _lowered(level, minima, line, wanted)
+            if not n_under:
+                break
             n_hit = n_candidates = np.uint64(0)
             for lane in range(n_lanes):
                 lanes[n_hit] = lane
-                n_hit += np.uint64(minima[lane] <= level)
+                n_hit += np.uint64(minima[line, lane] <= level)
             for hit in range(n_hit):
                 column = np.uint64(lanes[hit])
                 while column < width:
-                    bound = bounds[query, column]
-                    candidates[n_candidates] = first_point + np.int64(column)
+                    bound = bounds[line, column]
+                    candidates[n_candidates] = start + np.int64(column)
                     n_candidates += np.uint64((bound > done) & (bound <= level))
                     column += n_lanes
-            offer(queries, query, points, power, candidates, np.int64(n_candidates), lengths, found)
-            done = level
+            _offer(
+                queries, query, points, power, candidates, np.int64(n_candidates), lengths, found
+            )
+            done, wanted = level, minima.shape[1]
 
 
 @inline_kernel
-def _lowered(level: np.float32, minima: Floats32, depth: int) -> np.float32:
-    """Bisect toward a level with just over `depth` of the minima under it."""
-    low, trial = np.float32(0), level
+def _fill_bounds(
+    narrowed: Floats32,
+    first: int,
+    panels: Floats32,
+    start: int,
+    stop: int,
+    n_codes: int,
+    power: float,
+    bounds: Floats32,
+    minima: Floats32,
+) -> None:
+    """For a patch's height of queries, from `first`: bounds to the points, and each lane's least."""
+    size, lane = narrowed.shape[1], 0
+    for column in range(0, stop - start, patch.WIDTH):
+        top, total = (start + column) // patch.WIDTH * size, patch.zeros()
+        for col in range(n_codes):
+            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
+            total = patch.plus(total, patch.equal(ours, theirs))
+        if n_codes:
+            total = patch.times(total, patch.down(narrowed, first, n_codes))
+            total = patch.times(total, patch.across(panels, top + n_codes, 0))
+        for col in range(n_codes + 1, size - 1 if power == 2 else 0):
+            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
+            total = patch.plus(total, patch.times(ours, theirs))
+        for col in range(n_codes + 1, size - 1 if power == 1 else 0):
+            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
+            total = patch.plus(total, patch.least(ours, theirs))
+        total = patch.minus(patch.down(narrowed, first, size - 1), patch.plus(total, total))
+        total = patch.plus(total, patch.across(panels, top + size - 1, 0))
+        patch.store(bounds, 0, column, total)
+        if column > lane:
+            total = patch.least(total, patch.load(minima, 0, lane))
+        patch.store(minima, 0, lane, total)
+        lane = lane + patch.WIDTH if lane + patch.WIDTH < minima.shape[1] else 0
+
+
+@inline_kernel
+def _lowered(
+    level: np.float32, minima: Floats32, line: np.uint64, wanted: int
+) -> tuple[np.float32, int]:
+    """Bisect toward a level with just over `wanted` minima under it. Also count those."""
+    low, trial, n_under = np.float32(0), level, 0
     for _ in range(_MOST_BISECTIONS):
         count = np.int32(0)
-        for lane in range(len(minima)):
-            count = np.int32(count + (minima[lane] <= trial))
-        if count <= depth:
+        for lane in range(minima.shape[1]):
+            count = np.int32(count + (minima[line, lane] <= trial))
+        if count <= wanted and trial < level:
             low = trial
         else:
-            level = trial
-        if low == level or depth < count <= depth + 2 + depth // 8:
+            level, n_under = trial, count
+        if n_under <= wanted + 2 + wanted // 8:
             break
         if level < np.inf:
             trial = np.float32(0.5) * (low + level)
         else:
-            trial = max(np.float32(4) * low, minima[0], np.float32(1e-6))
-    return level
+            trial = max(np.float32(4) * low, minima[line, 0], np.float32(1e-6))
+    return level, n_under
 
 
-@vector_kernel
+@borrowing_kernel
 def offer_leaves(
     queries: Points,
     points: Points,
@@ -231,7 +283,7 @@ def offer_leaves(
                 n_candidates += size <= reach
             n_read += stop - start
             if n_candidates:
-                offer(queries, query, points, power, candidates, n_candidates, lengths, found)
+                _offer(queries, query, points, power, candidates, n_candidates, lengths, found)
                 reach = lengths[query, 0] * (1 + 1e-12)
                 reach = reach * reach + _UNDERFLOW if power == 2 else reach
     return n_read

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 
 Weighting = Literal["uniform", "distance"] | Callable[..., Any]
 
@@ -76,7 +76,7 @@ def _count(listed: Listed, rules: Sequence[Rule], places: Ints, shares: Floats) 
     return short
 
 
-@kernel
+@borrowing_kernel
 def _tally(
     distances: Floats,
     weights: Floats,
