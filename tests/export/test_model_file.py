@@ -109,6 +109,7 @@ def test_damaged_bytes_never_give_another_model(path):
                 np.testing.assert_array_equal(loaded._scores(X), model._scores(X))
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("estimator", DEFAULTS, ids=name_of)
 def test_wrong_arrays_are_refused_or_harmless(estimator, path):
     model, X = fitted(estimator)

@@ -33,14 +33,15 @@ def test_results_equal_the_local_ones_also_when_a_worker_is_killed(client, monke
     ).estimate("log_loss")
 
     X, y = mixed_table()
-    local, victims = fw.compare(X, y, folds=3).to_dict(), [*client.run(os.getpid).values()][:1]
+    options = {"methods": ["bayes", "svm", "forest", "boosting", "blend"], "folds": 3}
+    local, victims = fw.compare(X, y, **options).to_dict(), [*client.run(os.getpid).values()][:1]
 
     def kill_midway(self, stage, share_done):
         if share_done > 0.3 and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
     monkeypatch.setattr(Progress, "advance", kill_midway)
-    assert fw.compare(X, y, folds=3, scheduler=client.scheduler.address).to_dict() == local
+    assert fw.compare(X, y, **options, scheduler=client.scheduler.address).to_dict() == local
     assert not victims
 
 

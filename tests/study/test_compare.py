@@ -161,7 +161,7 @@ def test_a_method_that_fails_is_reported_while_the_others_finish(monkeypatch, on
         fw.compare(X, y, ["bayes"])
 
 
-@pytest.mark.parametrize(("seconds", "least", "most"), [(1e-6, 2, 2), (40, 5, 13)])
+@pytest.mark.parametrize(("seconds", "least", "most"), [(1e-6, 2, 2), (40, 5, 14)])
 def test_a_budget_ends_the_search_and_still_gives_a_model(monkeypatch, seconds, least, most):
     # A clock on which each grid takes three seconds, whatever this machine is doing.
     entered, enter = [], budget.Ledger.enter

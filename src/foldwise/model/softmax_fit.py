@@ -8,7 +8,7 @@ coordinate descent, which keeps the weights non-negative.
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel, inner_kernel
 
 _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-6
@@ -39,7 +39,7 @@ def fit_softmax(
     return solution[:n_terms], solution[n_terms:] if n_biases else np.zeros(n_classes)
 
 
-@kernel
+@borrowing_kernel
 def _minimise(
     terms: Floats32,
     truth: Ints,
@@ -75,7 +75,7 @@ def _minimise(
             return
 
 
-@kernel
+@inner_kernel
 def _add_rows(
     terms: Floats32,
     truth: Ints,
@@ -132,7 +132,7 @@ def _add_rows(
     return loss
 
 
-@kernel
+@inner_kernel
 def _newton_step(
     hessian: Floats, gradient: Floats, solution: Floats, n_bounded: int, step: Floats
 ) -> float:

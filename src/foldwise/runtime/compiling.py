@@ -40,6 +40,16 @@ def borrowing_kernel(function: Function) -> Function:
     return _compiled(function, _nrt=False)
 
 
+def borrowing_vector_kernel(function: Function) -> Function:
+    """A borrowing kernel whose sums may be reordered."""
+    return _compiled(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
+def inner_kernel(function: Function) -> Function:
+    """A borrowing kernel that only other kernels call. With no Python entry it compiles sooner."""
+    return _compiled(function, _nrt=False, no_cpython_wrapper=True)
+
+
 def inline_kernel(function: Function) -> Function:
     """A small helper that is pasted into its callers and takes on their arithmetic."""
     return _compiled(function, inline="always")

@@ -6,7 +6,6 @@ from foldwise.classifiers.base import Setting
 from foldwise.evaluation.intervals import Estimate
 from foldwise.evaluation.predictions import Predictions
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
 from foldwise.study.design import Design
 from foldwise.study.goal import Goal
@@ -53,10 +52,6 @@ class Outcome:
     """What `predictor` was made from."""
     trial_recipes: list[Recipe]
     """The winning method as tuned for each of the design's trials, without its outer rows."""
-    trial_recipe: Recipe
-    """The winning method as tuned without `trial_test`. Refit it on `trial_train` to probe it."""
-    trial_train: Ints
-    trial_test: Ints
 
     findings: list[Finding]
     notes: list[str]

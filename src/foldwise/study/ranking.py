@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from foldwise.evaluation.intervals import Estimate, estimate
-from foldwise.evaluation.measures import Measure
+from foldwise.evaluation.measures import Measure, measure_named
 from foldwise.evaluation.predictions import Predictions
 from foldwise.evaluation.significance import corrected_t, holm, paired_rows_test
 from foldwise.runtime.arrays import Ints
@@ -88,6 +88,15 @@ class Judge:
             for name, p_value in zip(order, p_values, strict=True)
         ]
 
-    def is_better(self, first: Estimate, second: Estimate) -> bool:
-        gain = first.value - second.value
-        return not math.isnan(gain) and (gain > 0 if self.measure.higher_is_better else gain < 0)
+    def beats(
+        self, trials: Sequence[Predictions], baseline: Sequence[Predictions]
+    ) -> tuple[bool, float]:
+        """Whether `trials` are measurably better than the baseline's, and the p-value."""
+        judge = self
+        if all(math.isnan(self.measure(trial)) for trial in baseline):
+            # One constant answer has no MCC or precision, but skill shows in any fair measure.
+            judge = replace(self, measure=measure_named("balanced_accuracy", baseline[0].classes))
+        gain = judge.estimate(trials).value - judge.estimate(baseline).value
+        p_value = judge.p_value(trials, baseline)
+        is_better = gain > 0 if judge.measure.higher_is_better else gain < 0
+        return bool(is_better and p_value < LEVEL), p_value

@@ -26,7 +26,7 @@ from foldwise.study.methods import BASELINE, BLEND, METHODS, chosen_methods
 from foldwise.study.outcome import Costs, Outcome
 from foldwise.study.plan import default_scheme, opening_grids, require_room
 from foldwise.study.problem import Problem
-from foldwise.study.ranking import LEVEL, Judge
+from foldwise.study.ranking import Judge
 from foldwise.study.refit import RefitError, refitted
 from foldwise.study.selection import Recipe, recipes, simplest_best, trial_predictions
 from foldwise.study.shape import Shape
@@ -143,12 +143,9 @@ def _concluded(
         del final[BLEND]
     ranking = judge.ranking(trials, {name: _params(recipe) for name, recipe in final.items()})
     estimate, winner = judge.estimate(procedure), ranking[0].name
-    baseline = next(row for row in ranking if row.name == BASELINE)
-    p_value = judge.p_value(procedure, trials[BASELINE])
+    beats_baseline, p_value = judge.beats(procedure, trials[BASELINE])
 
     progress.say(f"Fitting {winner} for the final model.")
-    last = design.trials[-1].outer
-    assert last is not None
     return Outcome(
         problem=problem,
         goal=goal,
@@ -160,17 +157,12 @@ def _concluded(
         estimate=estimate,
         held_out=judge.by_repeat(procedure),
         baseline_p_value=p_value,
-        beats_baseline=(
-            p_value < LEVEL and winner != BASELINE and judge.is_better(estimate, baseline.estimate)
-        ),
+        beats_baseline=beats_baseline and winner != BASELINE,
         costs=_costs(goal, judge, procedure),
         tuning=_tuning(ledger, goal),
         predictor=refitted(problem, final[winner], options.seed, n_threads),
         recipe=final[winner],
         trial_recipes=[found[winner] for found in of_trials],
-        trial_recipe=of_trials[-1][winner],
-        trial_train=design.fits[last.fit].split.train,
-        trial_test=design.rows(last),
         findings=list(problem.findings),
         notes=notes,
         failures=dict(ledger.failures),

@@ -15,6 +15,8 @@ from foldwise.study.shape import Shape
 Alternatives = list[list[Setting]]
 Random = np.random.Generator
 
+_LARGE_ROWS = 15_000
+
 
 def baseline(shape: Shape, turn: int, random: Random) -> Alternatives:
     return [] if turn else [[{}]]
@@ -90,20 +92,27 @@ def forest(shape: Shape, turn: int, random: Random) -> Alternatives:
 
 
 def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
-    roomy = int(np.clip(2 ** round(np.log2(shape.rows / shape.scorers) / 2 - 2), 6, 128))
-    style: dict[str, Any]
-    if turn == 0:
-        style = {"max_leaf_nodes": roomy, "max_features": 0.5, "min_samples_leaf": 10}
-    else:
-        style = {
-            "max_leaf_nodes": max(3, round(roomy * 2 ** random.uniform(-1.5, 1.5))),
-            "max_features": float(random.choice([0.15, 0.3, 0.5])),
-            "min_samples_leaf": int(random.choice([2, 5, 10, 20])),
-            "subsample": float(random.choice([0.6, 0.8, 1.0])),
-            "l2_regularization": float(random.choice([0.1, 1.0, 5.0])),
+    """Few rows want small trees and random thresholds; many rows can afford exact ones."""
+    is_large = shape.rows / shape.scorers > _LARGE_ROWS
+    leaves = float(np.clip(np.sqrt(shape.rows) / 6, 8, 128))
+    style: dict[str, Any] = {
+        "max_features": 0.5 if is_large else 0.3,
+        "max_thresholds": None if is_large else 4,
+        "max_bins": 255 if is_large else 63,
+        "min_samples_leaf": 10 if is_large else 2,
+        "l2_regularization": 1.0 if is_large else 0.3,
+    }
+    if turn:
+        # How much the columns interact is the great unknown, so the first turns go far apart.
+        leaves *= {1: 0.3, 2: 2.5}.get(turn) or 2 ** random.uniform(-1.5, 1.5)
+    if turn > 2:
+        style |= {
+            "max_features": _one_of(random, 0.1, 0.3, 0.6),
+            "max_thresholds": _one_of(random, *((16, None) if is_large else (1, 2, 4, 16))),
+            "l2_regularization": _one_of(random, 0.1, 1.0, 5.0),
         }
-    style["min_samples_leaf"] = min(style["min_samples_leaf"], max(1, shape.rows // 30))
-    paces = [(0.03, 1000), (0.06, 500), (0.1, 250), (0.2, 120), (0.3, 60)][0 if turn else 2 :]
+    style["max_leaf_nodes"] = max(3, round(leaves))
+    paces = [(0.05, 900), (0.1, 400), (0.15, 200), (0.25, 100), (0.4, 50)][0 if turn else 1 :]
     return [
         [{"n_estimators": n, "learning_rate": rate, **style} for n in _prefixes(most)]
         for rate, most in paces
@@ -111,7 +120,11 @@ def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
 
 
 def _prefixes(most: int) -> list[int]:
-    return [round(most * share) for share in (0.08, 0.14, 0.22, 0.33, 0.5, 0.72, 1.0)]
+    return [round(most * share) for share in (0.04, 0.08, 0.14, 0.22, 0.33, 0.5, 0.72, 1.0)]
+
+
+def _one_of(random: Random, *options: Any) -> Any:
+    return options[random.integers(len(options))]
 
 
 def _grid(**values: Any) -> list[Setting]:

@@ -28,7 +28,7 @@ def verdict(outcome: Outcome) -> str:
 
 def described(result: MethodResult) -> str:
     if result.name != BLEND:
-        return f"{result.name} ({METHODS[result.name].title})"
+        return METHODS[result.name].title
     return "a blend of " + _joined(list(dict.fromkeys(m["name"] for m in result.params["members"])))
 
 
@@ -38,15 +38,16 @@ def qualifications(outcome: Outcome) -> list[str]:
     close = [row.name for row in rivals if not row.is_worse]
     sentences = []
     if close:
-        sentences.append(f"These rows cannot tell it from {_joined(close, 'or')}.")
+        sentences.append(f"This much data cannot tell it from {_joined(close, 'or')}.")
     elif rivals:
         sentences.append("Every other method is measurably worse.")
     if outcome.winner.name != BASELINE:
         baseline = next(row for row in outcome.ranking if row.name == BASELINE).estimate.value
         relation = "beats" if outcome.beats_baseline else "cannot be shown to beat"
+        scores = "" if math.isnan(baseline) else f" and scores {_number(baseline)}"
         sentences.append(
-            f"It {relation} the baseline, which ignores the features and scores "
-            f"{_number(baseline)} (p {_p_value(outcome.baseline_p_value, '= ')})."
+            f"It {relation} the baseline, which ignores the features{scores} "
+            f"(p {_p_value(outcome.baseline_p_value, '= ')})."
         )
     if outcome.costs:
         cheapest = sorted(outcome.costs.always.items(), key=lambda item: item[1])[:3]

@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from foldwise.export.model_file import predictor_of
+from foldwise.model.model import predictor_of
 from foldwise.runtime.atomic import replacing
 
 
