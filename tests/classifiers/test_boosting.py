@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 import support
 from foldwise import GradientBoostingClassifier as Boosting
@@ -13,6 +14,13 @@ from foldwise.classifiers.trees.form import LEAF
 from foldwise.runtime.threads import Stopped, stop_when
 
 RANDOM = {"subsample": 0.7, "max_features": 0.7, "max_thresholds": 3, "random_state": 0}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def serial_oracle():
+    """scikit-learn's threads spin while they wait, which takes minutes on a busy machine."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 def column(*values):
@@ -168,7 +176,7 @@ def test_threads_batches_and_cache_change_nothing(classes, monkeypatch):
     model = Boosting(n_estimators=4, **RANDOM)
     expected = clone(model).set_params(n_jobs=1).fit(X, y)._scores(X)
     assert_array_equal(clone(model).set_params(cache_size=1e-6).fit(X, y)._scores(X), expected)
-    monkeypatch.setattr(rounds, "_WORK_WORTH_THREADS", 100)
+    monkeypatch.setattr(rounds, "_WORK_WORTH_A_THREAD", 100)
     monkeypatch.setattr(rounds, "_BYTES_A_BATCH", 1)
     assert_array_equal(model.set_params(n_jobs=3).fit(X, y)._scores(X), expected)
     monkeypatch.setattr(rounds, "_WORK_A_CALL", 100)

@@ -27,7 +27,7 @@ class Moments:
 
     @classmethod
     def of_sums(cls, origins: Floats, weights: Floats, sums: Floats, squares: Floats) -> "Moments":
-        """From sums of distances to `origins`. Each origin is one of the values, so little cancels."""
+        """From sums of distances to `origins`, which are among the values, so little cancels."""
         divisors = np.where(weights > 0, weights, 1.0)
         shifts = sums / divisors
         variances = np.maximum(squares / divisors - shifts**2, 0.0)

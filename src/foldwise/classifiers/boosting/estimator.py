@@ -14,9 +14,9 @@ from foldwise.classifiers.base import (
     Setting,
     as_decision,
 )
-from foldwise.classifiers.boosting.kernels import Plan, Rows
 from foldwise.classifiers.boosting.layout import laid_out
 from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
+from foldwise.classifiers.boosting.state import Plan, Rows
 from foldwise.classifiers.boosting.stopping import EarlyStopping
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.labels import Labels
@@ -30,7 +30,8 @@ _FIXED_POINT = 2.0**62
 _LONGEST_STEP = 1.0  # In logits. A rare class's Newton step would be about 1 / its share.
 _LEAST_HESSIAN = 1e-3
 _LEVEL_SMOOTHING = 10.0
-_LEVEL_TOLL = 0.3
+_LEVEL_TOLL = 2 / math.pi  # What each level of pure noise adds to the gain of the best grouping.
+_EVERY_CUT = 2**16
 _FEWEST_LEVEL_ROWS = 5
 _SHARE = rules.number(0, 1, "(]")
 
@@ -71,8 +72,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
     max_features : int, float, {"sqrt", "log2"} or None, default=None
         Number or share of the columns drawn at each node.
     max_thresholds : int, default=None
-        About how many thresholds to draw for each column at each node, instead of trying all.
-        A few give smoother models, which need more rounds and often predict better.
+        Thresholds to draw for each numeric column at each node, instead of trying all. One or
+        two give smoother models, which need more rounds and often predict better on small tables.
     l2_regularization : float, default=0.0
         Penalty on the squares of leaf values.
     max_bins : int, default=255
@@ -223,23 +224,13 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             stopping = EarlyStopping(labels, self.validation_fraction, patience, self.tol, seed)
             weights = stopping.training_weights
         rows, plan = self._rows_and_plan(replace(labels, weights=weights), len(table.schema), seed)
-        base = np.log(rows.shares[:, 0])
-        depth_limit = 2 ** min(plan.max_depth, 62)
-        room = min(max(int(rows.counts.sum()) // plan.min_leaf, 2), len(table), depth_limit)
-        n_leaves = min(self.max_leaf_nodes or room, room)
+        base = np.log(rows.odds[:, 0])
+        layout, thresholds = laid_out(table, labels.weights, int(self.max_bins), self._threads)
         with Workers(self._threads) as workers:
-            booster = Booster(
-                laid_out(table, labels.weights, int(self.max_bins), self._threads),
-                table.schema,
-                plan._replace(depth_first=bool(n_leaves == room)),
-                rows,
-                n_leaves=int(n_leaves),
-                max_thresholds=self.max_thresholds,
-                cache_bytes=self.cache_size * 1e6,
-                workers=workers,
-            )
+            cache_bytes = self.cache_size * 1e6
+            booster = Booster(layout, thresholds, table.schema, plan, rows, cache_bytes, workers)
             trees, gains = booster.grow(
-                self.n_estimators, stopping and stopping.watching(rows.shares)
+                self.n_estimators, stopping and stopping.watching(rows.odds)
             )
         losses = np.array(stopping.losses if stopping else [], dtype=np.float64)
         record = BoostingRecord(gains / (gains.sum() or 1.0), losses)
@@ -254,10 +245,14 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         min_split = int(min(max(self.min_samples_split, 2 * min_leaf), counts.sum() + 1))
         counts = np.minimum(counts, max(min_split, 64))  # More would change little, and cost bits.
 
+        max_depth = int(min(self.max_depth or n_rows, n_rows))
+        room = min(max(int(counts.sum()) // min_leaf, 2), n_rows, 2 ** min(max_depth, 62))
+        max_leaves = int(min(self.max_leaf_nodes or room, room))
+
         priors = np.maximum(labels.class_totals / weights.sum(), 1e-100)
-        shares = np.repeat(priors[:, None], n_rows, axis=1)
+        odds = np.repeat(priors[:, None], n_rows, axis=1)
         units = weights / weights.sum() * _FIXED_POINT
-        rows = Rows(labels.codes, weights, units, counts, shares, np.empty(n_rows))
+        rows = Rows(labels.codes, weights, units, counts, odds, np.empty(n_rows))
         unit = min(1.0, weights.max()) / weights.sum() * _FIXED_POINT  # That of an ordinary row.
         return rows, Plan(
             learning_rate=float(self.learning_rate),
@@ -271,9 +266,11 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             min_leaf=min_leaf,
             min_split=min_split,
             min_level=min(min_leaf, _FEWEST_LEVEL_ROWS),
-            max_depth=int(min(self.max_depth or n_rows, n_rows)),
+            max_depth=max_depth,
+            max_leaves=max_leaves,
             n_tried_columns=_column_count(self.max_features, n_columns),
-            depth_first=False,
+            n_tried_cuts=int(min(self.max_thresholds or _EVERY_CUT, _EVERY_CUT)),
+            depth_first=max_leaves == room,  # Then the order of splits cannot matter.
             seed=seed,
         )
 

@@ -6,63 +6,81 @@ from functools import partial
 import numpy as np
 
 from foldwise.classifiers.boosting import kernels
-from foldwise.classifiers.boosting.kernels import Plan, Rows, Workspace
-from foldwise.classifiers.boosting.layout import LaidOut
+from foldwise.classifiers.boosting.layout import Layout
+from foldwise.classifiers.boosting.state import (
+    N_GROUPS,
+    NO_NODE,
+    NODE,
+    PAIR,
+    PROGRESS,
+    Offers,
+    Plan,
+    Rows,
+    Workspace,
+)
 from foldwise.classifiers.trees.form import LEAF, Trees, joined, scalar_trees
+from foldwise.data.bins import MISSING_BIN
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
-# Work is counted in histogram cells, which take about a nanosecond each.
+# Work is counted in histogram cells, which take under a nanosecond each.
 _WORK_A_CALL = 100_000_000
-_WORK_WORTH_THREADS = 1_000_000
-_BYTES_A_BATCH = 2**24
+_WORK_WORTH_A_THREAD = 700_000
+_BYTES_A_BATCH = 2**22
+_DEPTH_FIRST_SLOTS = 256  # Few leaves wait their turn when a tree grows depth first.
 
 
 class Booster:
-    """Grows one tree a round for each class, or only for the second of two."""
+    """Grows one tree a round for each class, or only for the second of two.
+
+    Threads divide the classes of a round, or with one tree a round the rows of large nodes.
+    """
 
     def __init__(
         self,
-        prepared: LaidOut,
+        layout: Layout,
+        thresholds: Floats,
         schema: Schema,
         plan: Plan,
         rows: Rows,
-        *,
-        n_leaves: int,
-        max_thresholds: int | None,
         cache_bytes: float,
         workers: Workers,
     ) -> None:
-        self._layout, self._thresholds, self._schema = prepared.layout, prepared.thresholds, schema
-        self._plan, self._rows, self._n_leaves, self._workers = plan, rows, n_leaves, workers
-        self._n_outputs = trees_per_round(len(rows.shares))
-        self._root_work = len(self._layout.entries) + 4 * len(rows.labels)
-        self._tree_work = 3 * self._root_work + 2 * n_leaves * len(self._layout.recipes)
-        is_large = self._n_outputs * self._tree_work > _WORK_WORTH_THREADS
-        n_spaces = min(workers.n_threads, self._n_outputs) if is_large else 1
-        chances = self._chances(max_thresholds)
-        self._spaces = [self._workspace(chances, cache_bytes / n_spaces) for _ in range(n_spaces)]
+        self._layout, self._thresholds, self._schema = layout, thresholds, schema
+        self._plan, self._rows, self._workers = plan, rows, workers
+        self._n_outputs = trees_per_round(len(rows.odds))
+        n_rows, n_bins = len(rows.labels), int(layout.columns["stop"][-1])
+        root_work = len(layout.entries) + 4 * n_rows
+        self._round_work = self._n_outputs * (3 * root_work + 2 * plan.max_leaves * n_bins)
+        self._rows_worth_a_thread = 1 + (_WORK_WORTH_A_THREAD + 4 * n_bins) * n_rows // root_work
+        self._threads_a_node = workers.n_threads if self._n_outputs == 1 else 1
+        busy = 1 + self._round_work // (2 * _WORK_WORTH_A_THREAD)
+        n_spaces = min(workers.n_threads, self._n_outputs, busy)
+        useful = min(plan.max_leaves, _DEPTH_FIRST_SLOTS) if plan.depth_first else plan.max_leaves
+        slot_bytes = n_spaces * n_bins * PAIR.itemsize
+        n_slots = max(2, int(min(useful, cache_bytes // slot_bytes)))
+        require_memory(n_slots * slot_bytes, "Boosting's cache of histograms", "Lower cache_size.")
+        self._spaces = [self._workspace(n_slots, n_bins) for _ in range(n_spaces)]
 
     def grow(self, n_rounds: int, should_stop: Callable[[], bool] | None) -> tuple[Trees, Floats]:
-        """Return the trees, and each column's total gain. `should_stop` is asked after each round."""
-        n_levels = int(self._schema.level_counts.max())
-        round_bytes = self._n_outputs * self._n_leaves * (2 * kernels.NODE.itemsize + n_levels)
+        """Return the trees and each column's total gain. `should_stop` is asked after a round."""
+        n_leaves, n_levels = self._plan.max_leaves, int(self._schema.level_counts.max())
+        round_bytes = self._n_outputs * n_leaves * (2 * NODE.itemsize + n_levels)
         require_memory(round_bytes, "A round of boosting", "Lower max_leaf_nodes.")
-        at_once = max(1, _WORK_A_CALL // (self._n_outputs * self._tree_work))
-        if should_stop or len(self._spaces) > 1 or self._shares_histograms:
-            at_once = 1
+        one_by_one = should_stop or len(self._spaces) > 1
+        at_once = 1 if one_by_one else 1 + _WORK_A_CALL // self._round_work
         parts, gains, stopped = [], np.zeros(len(self._schema)), False
-        for batch in blocks(n_rounds, 1 + _BYTES_A_BATCH // round_bytes):
-            shape = (batch.stop - batch.start, self._n_outputs)
-            nodes = np.zeros((*shape, 2 * self._n_leaves - 1), kernels.NODE)
-            level_sets = np.zeros((*shape, self._n_leaves, n_levels), np.bool_)
+        batch_size = 1 + _BYTES_A_BATCH // round_bytes
+        for first in range(0, n_rounds, batch_size):
+            shape = (min(batch_size, n_rounds - first), self._n_outputs)
+            nodes = np.zeros((*shape, 2 * n_leaves - 1), NODE)
+            level_sets = np.zeros((*shape, n_leaves, n_levels), np.bool_)
             for rounds in blocks(len(nodes), at_once):
-                first = batch.start + rounds.start
-                grow = partial(self._grow_part, nodes[rounds], level_sets[rounds], first)
+                kernels.rescale(self._rows.odds, self._rows.scales)
+                grow = partial(self._grow, nodes[rounds], level_sets[rounds], first + rounds.start)
                 self._workers.map(grow, range(len(self._spaces)))
-                kernels.normalise(self._rows.shares, self._rows.sums)
                 if stopped := bool(should_stop and should_stop()):
                     break
             parts.append(self._trees(nodes, level_sets, gains))
@@ -70,80 +88,45 @@ class Booster:
                 break
         return joined(parts, self._schema, parts[0].base), gains
 
-    @property
-    def _shares_histograms(self) -> bool:
-        """Whether threads, having no classes to divide, divide the rows of large nodes."""
-        is_large = self._root_work > 2 * _WORK_WORTH_THREADS
-        return is_large and self._n_outputs == 1 and self._workers.n_threads > 1
-
-    def _grow_part(self, nodes: np.ndarray, level_sets: Bools, round_: int, part: int) -> None:
-        space, outputs = self._spaces[part], np.arange(part, self._n_outputs, len(self._spaces))
-        if self._shares_histograms or self._tree_work > _WORK_A_CALL:
-            for output in outputs:
-                label = len(self._rows.shares) - self._n_outputs + output
-                self._grow_in_steps(space, nodes[0, output], level_sets[0, output], round_, label)
-            return
-        for few in blocks(len(outputs), _WORK_A_CALL // self._tree_work):
+    def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int, part: int) -> None:
+        """Grow one thread's share of the trees in `nodes`."""
+        space = self._spaces[part]
+        progress, trees = space.progress[0], nodes.reshape(-1, nodes.shape[2])
+        progress["first_round"], progress["tree"] = first_round, part
+        progress["stop_tree"], progress["stride"] = len(trees), len(self._spaces)
+        progress["wanted"] = NO_NODE
+        most_rows = 2 * self._rows_worth_a_thread if self._threads_a_node > 1 else len(space.pairs)
+        arguments = (self._layout, self._plan, self._rows, space, nodes, level_sets)
+        while not kernels.grow(*arguments, _WORK_A_CALL, most_rows):
             checkpoint()
-            kernels.grow_trees(
-                self._layout, self._plan, self._rows, space, nodes, level_sets, round_, outputs[few]
-            )
+            self._add_rows(space, trees[progress["tree"], progress["wanted"]])
 
-    def _grow_in_steps(
-        self, space: Workspace, tree: np.ndarray, level_sets: Bools, round_: int, label: int
-    ) -> None:
-        """Grow a large tree from Python, which can use threads and hear Ctrl-C."""
-        node = kernels.plant(self._plan, self._rows, space, tree, round_, label)
-        while node != kernels.DONE:
-            checkpoint()
-            self._add_rows(space, int(tree["start"][node]), int(tree["stop"][node]))
-            node = kernels.advance(self._layout, self._plan, space, tree, level_sets, node)
-        n_nodes = int(space.progress["n_nodes"][0])
-        kernels.harvest(self._plan, self._rows, space.order, tree, n_nodes, label)
+    def _add_rows(self, space: Workspace, node: np.void) -> None:
+        start, n_rows = int(node["start"]), int(node["stop"] - node["start"])
+        order, sums = space.order[node["depth"] % 2], space.pool[node["slot"]]
+        n_parts = max(1, min(self._threads_a_node, n_rows // self._rows_worth_a_thread))
 
-    def _add_rows(self, space: Workspace, start: int, stop: int) -> None:
-        add = partial(kernels.add_rows, self._layout, space.pairs, space.order)
-        work = self._root_work * (stop - start) // len(space.order)
-        n_parts = min(self._workers.n_threads, work // (_WORK_WORTH_THREADS // 2 + space.raw.size))
-        if n_parts < 2 or not self._shares_histograms:
-            add(start, stop, space.raw)
-            return
-        raws = [space.raw, *(np.zeros_like(space.raw) for _ in range(n_parts - 1))]
-        ends = [start + (stop - start) * part // n_parts for part in range(n_parts + 1)]
-        self._workers.map(lambda part: add(ends[part], ends[part + 1], raws[part]), range(n_parts))
-        for raw in raws[1:]:
-            raws[0] += raw
+        def add(part: int) -> Ints:
+            own = np.zeros_like(sums) if part else sums
+            ends = (start + n_rows * end // n_parts for end in (part, part + 1))
+            kernels.add_rows(self._layout, space.pairs, order, *ends, own)
+            return own.view(np.int64)
 
-    def _chances(self, max_thresholds: int | None) -> np.ndarray:
-        columns, owners = self._layout.columns, self._layout.owners
-        shares = np.where(columns["grouped"], 0.0, 1.0)
-        if max_thresholds is not None:
-            shares *= max_thresholds / np.maximum(np.bincount(owners) - 1, max_thresholds)
-        shares = np.append(shares[owners], np.ones(kernels.N_GROUPS))
-        return np.ceil(shares * kernels.CERTAIN).astype(np.uint16)
+        total, *others = self._workers.map(add, range(n_parts))
+        for other in others:
+            total += other
 
-    def _workspace(self, chances: np.ndarray, cache_bytes: float) -> Workspace:
-        n_rows, n_bins = len(self._rows.labels), int(self._layout.columns["stop"][-1])
-        n_slots = max(2, int(min(self._n_leaves, cache_bytes // (16 * len(chances)))))
-        require_memory(
-            16 * n_slots * len(chances), "Boosting's cache of histograms", "Lower cache_size."
-        )
-        random = np.random.default_rng(self._plan.seed)
+    def _workspace(self, n_slots: int, n_bins: int) -> Workspace:
+        n_rows = len(self._rows.labels)
         return Workspace(
-            pairs=np.empty((n_rows, 2), np.int64),
-            order=np.empty(n_rows, np.uint32),
-            spare=np.empty(n_rows, np.uint32),
-            raw=np.zeros((n_bins, 2), np.int64),
-            pool=np.empty((n_slots, 2, len(chances)), np.int64),
+            pairs=np.empty(n_rows, PAIR),
+            order=np.empty((2, n_rows), np.uint32),
+            pool=np.empty((n_slots, n_bins), PAIR),
             holders=np.empty(n_slots, np.int64),
-            open=np.empty(self._n_leaves, np.int64),
-            groups=np.empty(n_bins, np.uint8),
-            draws=random.integers(
-                kernels.CERTAIN, size=len(chances) + kernels.N_OFFSETS, dtype="u2"
-            ),
-            chances=chances.copy(),
-            base_chances=chances,
-            progress=np.zeros(1, kernels.PROGRESS),
+            open=np.empty(self._plan.max_leaves, np.int64),
+            marks=np.empty(n_bins, np.uint8),
+            offers=Offers(*np.empty((3, 2 * MISSING_BIN + N_GROUPS), np.int64)),
+            progress=np.zeros(1, PROGRESS),
         )
 
     def _trees(self, grown: np.ndarray, level_sets: Bools, gains: Floats) -> Trees:
@@ -155,18 +138,15 @@ class Booster:
 
         threshold = np.zeros(len(nodes))
         by_number = np.flatnonzero(is_inner & ~categorical)
-        tested, last_left = (
-            column[by_number],
-            self._layout.recipes[nodes["candidate"][by_number], 0],
-        )
-        bins = last_left - self._layout.columns["first"][tested]
+        tested = column[by_number]
+        bins = nodes["cut"][by_number] - self._layout.columns["first"][tested]
         threshold[by_number] = self._thresholds[tested, bins]
         by_level = np.flatnonzero(is_inner & categorical)
         threshold[by_level] = np.arange(len(by_level))
         sets = level_sets[*np.divmod(tree[by_level], self._n_outputs), link[by_level] // 2]
 
-        n_classes = len(self._rows.shares)
-        np.add.at(gains, column[is_inner], nodes["gain"][is_inner])
+        n_classes = len(self._rows.odds)
+        gains += np.bincount(column, nodes["gain"] * is_inner, len(gains))
         return scalar_trees(
             _starts(np.bincount(tree)),
             np.where(is_inner, column, LEAF),

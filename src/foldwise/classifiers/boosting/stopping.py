@@ -31,11 +31,11 @@ class EarlyStopping:
         self.training_weights = labels.weights.copy()
         self.training_weights[self._rows] = 0.0
 
-    def watching(self, shares: Floats) -> Callable[[], bool]:
-        """Return a test to run after each round, as (classes, rows) `shares` change in place."""
+    def watching(self, odds: Floats) -> Callable[[], bool]:
+        """Return a test to run after each round, as (classes, rows) `odds` change in place."""
 
         def should_stop() -> bool:
-            own = shares[self._held.codes, self._rows]
+            own = odds[self._held.codes, self._rows] / odds[:, self._rows].sum(axis=0)
             self.losses.append(float(-np.average(np.log(own), weights=self._held.weights)))
             earlier, recent = self.losses[: -self._patience], self.losses[-self._patience :]
             return bool(earlier) and min(recent) >= min(earlier) - self._tol
