@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.data.ranks import Ranks, ranked, threshold_between
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bytes, Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, thread_map
 
 MISSING_BIN = 255
@@ -72,7 +72,7 @@ def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
     return Bins(codes, counts, thresholds, bin_of, ranks)
 
 
-@kernel
+@borrowing_kernel
 def _share_out(totals: Floats, n_bins: int, bins: Bytes) -> None:
     """Fill `bins` with each rank's bin. A heavy value gets its own, and the rest share evenly."""
     whole = 0.0
@@ -96,7 +96,7 @@ def _share_out(totals: Floats, n_bins: int, bins: Bytes) -> None:
         bins[rank] = current
 
 
-@kernel
+@borrowing_kernel
 def _recode(ranks: np.ndarray, starts: Ints, bin_of: Bytes, codes: Bytes) -> None:
     for column in range(len(ranks)):
         bins = bin_of[starts[column] : starts[column + 1]]

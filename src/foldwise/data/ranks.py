@@ -7,7 +7,7 @@ from numba import uint64
 
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, thread_map
 
@@ -73,7 +73,7 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
     return Ranks(codes, counts, np.append(0, np.cumsum(counts)), values, has_missing)
 
 
-@kernel
+@borrowing_kernel
 def _number_values(
     cells: Floats,
     bits: np.ndarray,
@@ -106,7 +106,7 @@ def _number_values(
             n_seen[j] = count
 
 
-@kernel
+@borrowing_kernel
 def _rank_numbers(
     seen: Floats,
     n_seen: Ints,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from foldwise.classifiers.trees.form import Trees, joined
 from foldwise.classifiers.trees.growing import Grower, Grown
+from foldwise.classifiers.trees.kernels import draw_rows
 from foldwise.classifiers.trees.pruning import Cut, Pruner
 from foldwise.classifiers.trees.workspace import Limits
 from foldwise.data.table import Schema, Table
@@ -14,7 +16,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
 _ROWS_PER_BATCH = 2**15
-_BATCHES_PER_THREAD = 8
+_MOST_TREES_PER_BATCH = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +34,18 @@ class Bagging:
 
     def batches(self, first: int, stop: int) -> list[range]:
         """Trees `first:stop` in batches, which keep calls few where rows are few."""
-        spans = blocks(stop, self._batch_size)
-        return [range(max(span.start, first), span.stop) for span in spans if span.stop > first]
+        size = max(1, min(_ROWS_PER_BATCH // len(self.weights), _MOST_TREES_PER_BATCH))
+        return [range(first, stop)[span] for span in blocks(stop - first, size)]
 
     def counts(self, batch: range) -> Ints:
         """How often each tree of a batch draws each row."""
         assert self.n_draws is not None
-        n_rows, (number, skipped) = len(self.weights), divmod(batch.start, self._batch_size)
-        random, n_trees = np.random.default_rng([self.seed, number]), skipped + len(batch)
-        if self.n_draws > n_rows or self.weights.min() < self.weights.max():
-            chances = self.weights / self.weights.max()
-            return random.multinomial(self.n_draws, chances / chances.sum(), n_trees)[skipped:]
-        draws = random.integers(n_rows, size=(n_trees, self.n_draws))
-        draws += n_rows * np.arange(n_trees)[:, None]
-        return np.bincount(draws.ravel(), minlength=n_trees * n_rows).reshape(n_trees, -1)[skipped:]
+        if self._chances is not None:
+            randoms = map(np.random.default_rng, self._seeds(batch))
+            return np.array([random.multinomial(self.n_draws, self._chances) for random in randoms])
+        counts = np.zeros((len(batch), len(self.weights)), np.int64)
+        draw_rows(self._seeds(batch), self.n_draws, counts)
+        return counts
 
     def grow(self, limits: Limits, batch: range) -> Grown:
         if self.n_draws is None:
@@ -69,27 +69,28 @@ class Bagging:
             for tree, counts in zip(batch, self.counts(batch), strict=True):
                 checkpoint()
                 rows = np.flatnonzero(counts == 0)
-                so_far = totals[rows]
-                trees.add_votes(
-                    Table(table.schema, table.values[rows]), tree, tree + 1, so_far, n_threads
-                )
-                totals[rows] = so_far
+                trees.add_votes(table, tree, tree + 1, totals, n_threads, rows)
                 n_votes[rows] += 1
         return totals / np.where(n_votes > 0, n_votes, np.nan)
 
     def in_turn(
-        self, limits: Limits, n_trees: int, n_threads: int
+        self, limits: Limits, n_trees: int, workers: Workers
     ) -> Iterator[tuple[range, Grown]]:
-        """Yield batches in order, holding only a few at a time."""
-        batches = self.batches(0, n_trees)
-        with Workers(n_threads) as workers:
-            for wave in blocks(len(batches), 1 + (n_threads - 1) * _BATCHES_PER_THREAD):
-                grown = workers.map(lambda batch: self.grow(limits, batch), batches[wave])
-                yield from zip(batches[wave], grown, strict=True)
+        """Yield batches in order, while the workers grow the next."""
+        batches, early, turn = self.batches(0, n_trees), {}, 0
+        for position, grown in workers.completed(lambda batch: self.grow(limits, batch), batches):
+            early[position] = grown
+            while turn in early:
+                yield batches[turn], early.pop(turn)
+                turn += 1
 
-    @property
-    def _batch_size(self) -> int:
-        return max(1, min(_ROWS_PER_BATCH // len(self.weights), 50))
+    @cached_property
+    def _chances(self) -> Floats | None:
+        """Each row's chance, or None where drawing evenly, one at a time, serves."""
+        chances = self.weights / self.weights.max()
+        if chances.min() == 1 and (self.n_draws or 0) <= len(chances):
+            return None
+        return chances / chances.sum()
 
     def _seeds(self, batch: range) -> Ints:
         return (self.seed << 31) + np.arange(batch.start, batch.stop)

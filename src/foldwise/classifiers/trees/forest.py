@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.classifiers.base import Fitted, Setting
 from foldwise.classifiers.trees import structure
@@ -15,6 +16,7 @@ from foldwise.classifiers.trees.form import Trees, joined
 from foldwise.classifiers.trees.growing import Grower
 from foldwise.classifiers.trees.learner import TreeLearner
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
+from foldwise.classifiers.trees.workspace import Limits
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.ranks import ranked
@@ -155,6 +157,15 @@ class RandomForestClassifier(TreeLearner):
         """Return (rows, trees): the number of the leaf that each row reaches in each tree."""
         return self._fitted.form.leaves(self._rows(X), self._threads)
 
+    def decision_path(self, X: Any) -> tuple[Any, Ints]:
+        """Return a sparse (rows, nodes) matrix of the nodes passed, and where each tree's begin."""
+        form, schema = self._fitted.form, self._fitted.schema
+        paths = [
+            structure.paths_to(structure.extracted(form, number, schema), leaves)
+            for number, leaves in enumerate(self.apply(X).T)
+        ]
+        return sparse.hstack(paths).tocsr(), form.starts.copy()
+
     @property
     def estimators_(self) -> list[DecisionTreeClassifier]:
         return [self._member(number) for number in range(len(self._fitted.form))]
@@ -221,27 +232,47 @@ class RandomForestClassifier(TreeLearner):
     ) -> Iterator[Floats]:
         forests = [self._with({**setting, "oob_score": False}) for setting in settings]
         cuts, sizes = [f._cut(train) for f in forests], [f.n_estimators for f in forests]
-        if cuts[0].needs_pruning:  # Then a shallower tree is no truncation of a deeper one.
-            grown: dict[int, Trees] = {}
-            for forest, cut, size in zip(forests, cuts, sizes, strict=True):
-                if cut.max_depth not in grown:
-                    largest = forest._with({"n_estimators": max(sizes)})
-                    grown = {cut.max_depth: largest._learn(train, labels)[0]}
-                yield next(grown[cut.max_depth].staged_votes(test, [size], self._threads)) / size
-            return
         depths = np.unique([cut.max_depth for cut in cuts])
-        limits = self._limits(train, *cuts)._replace(shuffle=True, inner_votes=len(depths) > 1)
-        totals, scores = np.zeros((len(depths), len(test), labels.n_classes)), {}
-        for batch, part in self._bagging(train, labels).in_turn(limits, max(sizes), self._threads):
-            done = 0
-            for size in sorted({batch.stop, *(size for size in sizes if size - 1 in batch)}):
-                trees = slice(done, size - batch.start)
-                part.trees.add_votes_at_depths(test, trees, part.vote, depths, totals)
-                done = trees.stop
-                if size in sizes:
-                    scores[size] = totals / size
+        if cuts[0].needs_pruning:  # Then a shallower tree is no truncation of a deeper one.
+            votes = forests[0]._votes_of_each_depth(train, labels, test, sorted(set(sizes)), depths)
+        else:
+            limits = self._limits(train, *cuts)._replace(shuffle=True, inner_votes=len(depths) > 1)
+            votes = self._votes_at_depths(train, labels, test, set(sizes), depths, limits)
         for cut, size in zip(cuts, sizes, strict=True):
-            yield scores[size][depths.searchsorted(cut.max_depth)]
+            yield votes[size][depths.searchsorted(cut.max_depth)] / size
+
+    def _votes_at_depths(
+        self,
+        train: Table,
+        labels: Labels,
+        test: Table,
+        sizes: set[int],
+        depths: Ints,
+        limits: Limits,
+    ) -> dict[int, Floats]:
+        """For each size, the (depths, rows, classes) votes, from one forest that is not kept."""
+        totals, votes = np.zeros((len(depths), len(test), labels.n_classes)), {}
+        with Workers(self._threads) as workers:
+            for batch, part in self._bagging(train, labels).in_turn(limits, max(sizes), workers):
+                done = 0
+                for size in sorted({batch.stop, *(size for size in sizes if size - 1 in batch)}):
+                    trees = slice(done, size - batch.start)
+                    part.trees.add_votes_at_depths(test, trees, part.vote, depths, totals)
+                    done = trees.stop
+                    if size in sizes:
+                        votes[size] = totals.copy()
+        return votes
+
+    def _votes_of_each_depth(
+        self, train: Table, labels: Labels, test: Table, sizes: list[int], depths: Ints
+    ) -> dict[int, Floats]:
+        """As `_votes_at_depths`, from a forest for each depth."""
+        stages = []
+        for depth in depths:
+            forest = self._with({"n_estimators": sizes[-1], "max_depth": depth})
+            trees, _ = forest._learn(train, labels)
+            stages.append(list(trees.staged_votes(test, sizes, self._threads)))
+        return dict(zip(sizes, np.stack(stages, axis=1), strict=True))
 
     def _bagging(self, table: Table, labels: Labels) -> Bagging:
         wanted, n_draws = self.max_samples, len(table)
@@ -291,8 +322,8 @@ class RandomForestClassifier(TreeLearner):
         scored = ~np.isnan(shares).any(axis=1)
         if not scored.all():
             warnings.warn(
-                f"Every tree drew {counted(np.count_nonzero(~scored), 'row')}, which the out-of-bag "
-                "score leaves out. Raise n_estimators.",
+                f"Every tree drew {counted(np.count_nonzero(~scored), 'row')}, which the "
+                "out-of-bag score leaves out. Raise n_estimators.",
                 stacklevel=3,
             )
         truth, guess = labels.codes[scored], shares[scored].argmax(axis=1)

@@ -207,7 +207,9 @@ class Trees:
         def walk(span: slice) -> None:
             some = walkers[span]
             scratch = np.empty((3, min(block, len(some))), np.uint64)
-            walk_rows(cells, categorical, some, roots, routes, votes, depths, totals, leaves, scratch)
+            walk_rows(
+                cells, categorical, some, roots, routes, votes, depths, totals, leaves, scratch
+            )
 
         if len(roots):
             rows_per_task = max(256, min(_WALKS_PER_TASK // len(roots), 2**15))

@@ -1,16 +1,17 @@
 """Growing classification trees, for the decision tree, the forest and AdaBoost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.classifiers.trees.form import LEAF, Trees
-from foldwise.classifiers.trees.kernels import GINI, grow_trees
+from foldwise.classifiers.trees.form import Trees
+from foldwise.classifiers.trees.kernels import grow_trees
 from foldwise.classifiers.trees.workspace import (
     NODES,
     SETS,
     VOTES,
     Limits,
+    Work,
     new_nodes,
     new_work,
     training_columns,
@@ -19,7 +20,11 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
+from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import checkpoint
+
+_SHARED_BYTES_PER_CELL = 12  # A cell and its rank.
+_THREAD_BYTES_PER_ROW = 120  # Scratch space, weights, and a node for every few rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +47,15 @@ class Grower:
     def __init__(
         self, table: Table, labels: Labels, max_bins: int | None = None, n_threads: int = 1
     ) -> None:
+        n_rows, n_columns = len(table), len(table.schema)
+        require_memory(
+            n_rows * (_SHARED_BYTES_PER_CELL * n_columns + _THREAD_BYTES_PER_ROW * n_threads),
+            f"Growing trees on a {n_rows:,} x {n_columns:,} table",
+            "Use fewer rows or columns" + (", or lower n_jobs." if n_threads > 1 else "."),
+        )
         self._columns = training_columns(table, labels, max_bins, n_threads)
         self._n_classes = labels.n_classes
+        self._idle_work: list[Work] = []
 
     def grow(self, limits: Limits, weights: Floats, seeds: Ints) -> Grown:
         """Grow a tree for each seed, all with the same row weights."""
@@ -57,11 +69,12 @@ class Grower:
         n_leaves = counts.shape[1]
         if not limits.multiway:
             n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 32))
-        work = new_work(self._columns, self._n_classes)
+        work = self._take_work()
         out = new_nodes(len(seeds), 2 * n_leaves * len(seeds), self._n_classes)
         while not grow_trees(self._columns, limits, work, out, counts, seeds):
             checkpoint()
             out = with_room(out, work)
+        self._idle_work.append(work)
         nodes, sets, votes = slice(out.used[NODES]), out.used[SETS], out.used[VOTES]
         trees = Trees(
             out.starts,
@@ -79,18 +92,11 @@ class Grower:
         )
         return Grown(trees, out.vote[nodes], out.depth[nodes], out.n_rows[nodes])
 
-    def voting_tree(self, weights: Floats, max_depth: int) -> Trees:
-        """One Gini tree whose leaves give 1 to their heaviest class: a leaf's `link` is its class."""
-        limits = Limits(GINI, int(max_depth), len(self._columns.counts))
-        trees = self.grow(limits, weights, np.zeros(1, np.int64)).trees
-        winners = trees.node_values(0).argmax(axis=1)
-        return replace(
-            trees,
-            link=np.where(trees.column == LEAF, winners, trees.link).astype(np.int32),
-            vote_starts=np.arange(self._n_classes + 1),
-            vote_classes=np.arange(self._n_classes, dtype=np.int32),
-            vote_amounts=np.ones(self._n_classes),
-        )
+    def _take_work(self) -> Work:
+        try:
+            return self._idle_work.pop()
+        except IndexError:
+            return new_work(self._columns, self._n_classes)
 
 
 def _in_whole_units(weights: Floats) -> tuple[Ints, int]:
@@ -99,4 +105,5 @@ def _in_whole_units(weights: Floats) -> tuple[Ints, int]:
     exponent = int(largest + np.frexp(np.ldexp(weights, -largest).sum())[1]) - 52
     if -52 < exponent <= 0 and np.all(weights == np.rint(weights)):
         exponent = 0
-    return np.ceil(np.ldexp(weights, -exponent)).astype(np.int64), exponent
+    units = np.ceil(np.ldexp(weights, -exponent))
+    return np.maximum(units, weights > 0).astype(np.int64), exponent

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 from foldwise.classifiers.base import Classifier, ProbabilityMixin
 from foldwise.classifiers.trees.form import Trees
-from foldwise.classifiers.trees.kernels import ENTROPY, ERROR, GINI
 from foldwise.classifiers.trees.pruning import Cut
-from foldwise.classifiers.trees.workspace import Limits
+from foldwise.classifiers.trees.workspace import ENTROPY, ERROR, GINI, Limits
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 
@@ -43,6 +42,14 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     ccp_alpha: float
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    @property
+    def n_outputs_(self) -> int:
+        return self.classes_.ndim
 
     def _cut(self, table: Table) -> Cut:
         deepest = min(self.max_depth or _UNLIMITED, (self.max_leaf_nodes or _UNLIMITED) - 1)

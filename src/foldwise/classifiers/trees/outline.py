@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.classifiers.trees.form import LEAF, Trees
+from foldwise.classifiers.trees.walk import ALL_PRESENT
 from foldwise.data.table import Column, Schema
 from foldwise.runtime.arrays import Bools, Ints
-
-ALL_PRESENT = np.finfo(np.float64).max
-"""The threshold of a split that parts present values from missing ones."""
 
 _MOST_OTHER_LEVELS = 8
 

@@ -11,7 +11,7 @@ from foldwise.classifiers.trees.growing import Grown
 from foldwise.classifiers.trees.structure import branches, extracted, impurities, joints
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints32
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Pruner:
         )
 
 
-@kernel
+@borrowing_kernel
 def _prune(
     link: Ints32, is_joint: Bools, costs: Floats, alpha: float, is_leaf: Bools, reached: Bools
 ) -> None:

@@ -82,7 +82,7 @@ def branches(tree: Trees, is_joint: Bools, node: int) -> list[int]:
 
 
 def extracted(trees: Trees, tree: int, schema: Schema, kept: Ints | None = None) -> Trees:
-    """One of many trees, or only its ascending `kept` nodes, with just the sets and votes it uses."""
+    """One of many trees, or only its ascending `kept` nodes, with just its own sets and votes."""
     root = trees.starts[tree]
     kept = np.arange(trees.starts[tree + 1] - root) if kept is None else kept
     nodes = root + kept

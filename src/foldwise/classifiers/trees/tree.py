@@ -21,7 +21,7 @@ from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.messages import counted, suggestion
 from foldwise.runtime.rules import NONE, Rule, one_of, whole
-from foldwise.runtime.stored import require, stored
+from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.terminal_text import printable
 
 
@@ -45,8 +45,8 @@ class DecisionTreeClassifier(TreeLearner):
     ----------
     criterion : {"gini", "entropy", "log_loss", "error"}, default="gini"
         The impurity that splits reduce. "entropy" and "log_loss" both give information gain.
-    splitter : {"best"}, default="best"
-        Every node takes its best split.
+    splitter : {"best", "random"}, default="best"
+        Try every threshold of a numeric column, or one that is drawn evenly over its range.
     max_depth : int, default=None
         Most splits on a path.
     min_samples_split : int or float, default=2
@@ -58,7 +58,7 @@ class DecisionTreeClassifier(TreeLearner):
     max_features : int, float, {"sqrt", "log2"}, default=None
         Columns drawn at each node. None searches them all.
     random_state : int or RandomState, default=None
-        Seeds the draws of `max_features`. A tree that searches every column is not random.
+        Seeds the draws of `max_features` and `splitter`. Without those a tree is not random.
     max_leaf_nodes : int, default=None
         Most leaves. Splits are kept best first.
     min_impurity_decrease : float, default=0.0
@@ -76,6 +76,8 @@ class DecisionTreeClassifier(TreeLearner):
         The labels, sorted.
     feature_importances_ : ndarray
         Each column's share of the impurity that the splits remove.
+    max_features_ : int
+        The number of columns that `max_features` stands for.
     tree_ : Bunch
         The nodes as arrays, under scikit-learn's names.
 
@@ -89,7 +91,7 @@ class DecisionTreeClassifier(TreeLearner):
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **TreeLearner._rules,
-        "splitter": one_of("best"),
+        "splitter": one_of("best", "random"),
         "categorical_split": one_of("binary", "multiway"),
     }
     _swept = frozenset({"max_depth", "min_samples_split", "max_leaf_nodes", "ccp_alpha"})
@@ -175,12 +177,19 @@ class DecisionTreeClassifier(TreeLearner):
         return structure.importances(fitted.form, fitted.record.criterion, len(fitted.schema))
 
     @property
+    def max_features_(self) -> int:
+        return self._columns_per_node(self.n_features_in_)
+
+    @property
     def tree_(self) -> Bunch:
         tree, record = self._fitted.form, self._fitted.record
         is_leaf, shares = tree.column == LEAF, tree.node_values(0)
         threshold = np.where(self._fitted.schema.categorical[tree.column], np.nan, tree.threshold)
         return Bunch(
             node_count=len(is_leaf),
+            n_features=self.n_features_in_,
+            n_outputs=self.n_outputs_,
+            n_classes=np.array([self.n_classes_]),
             n_leaves=self.get_n_leaves(),
             max_depth=self.get_depth(),
             children_left=np.where(is_leaf, -1, tree.link),
@@ -246,13 +255,13 @@ class DecisionTreeClassifier(TreeLearner):
 
     def _grow(self, table: Table, labels: Labels, cuts: Sequence[Cut], inner_votes: bool) -> Grown:
         limits = self._limits(table, *cuts)
-        is_random = limits.max_features < len(table.schema)
         limits = limits._replace(
-            shuffle=is_random,
+            shuffle=limits.max_features < len(table.schema),
+            random_cuts=self.splitter == "random",
             multiway=self.categorical_split == "multiway",
             inner_votes=inner_votes,
         )
-        seeds = np.array([self._seed() if is_random else 0])
+        seeds = np.array([self._seed() if limits.shuffle or limits.random_cuts else 0])
         return Grower(table, labels).grow(limits, labels.weights, seeds)
 
     def _check_loaded(self) -> None:
@@ -264,3 +273,4 @@ class DecisionTreeClassifier(TreeLearner):
             and record.had_missing.shape == (len(self._fitted.schema),),
             "the tree's record does not match its nodes",
         )
+        require(all_within(record.depth, 0, len(record.depth)), "a node's depth is impossible")

@@ -6,10 +6,12 @@ import numpy as np
 from numba import uint64
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import inline_kernel, kernel
+from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
 LEAF = -1
 MASKED_LEVELS = 64
+ALL_PRESENT = np.finfo(np.float64).max
+"""The threshold of a split that parts present values from missing ones."""
 
 
 class Routes(NamedTuple):
@@ -73,7 +75,7 @@ def _descend(
     return np.int64(n_still)
 
 
-@kernel
+@borrowing_kernel
 def walk_rows(
     cells: Floats,
     categorical: Bools,
@@ -119,7 +121,7 @@ def walk_rows(
                         entry += uint64(1)
 
 
-@kernel
+@borrowing_kernel
 def fill_values(column: Ints32, weight: Floats, votes: Votes, values: Floats) -> None:
     """Fill one tree's zeroed (nodes, classes) `values`. `votes.of_node` is the tree's `link`."""
     for node in range(len(column) - 1, -1, -1):

@@ -1,5 +1,6 @@
 """The arrays that the tree-growing kernel reads, works in and writes."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from foldwise.runtime.memory import require_memory
 LANES = 8
 """Columns whose histograms fill in one pass. One more lane serves columns that are sorted."""
 
-TREES, NODES, VOTES, SETS, WAITING = range(5)
+GINI, ENTROPY, ERROR = range(3)
+TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
 
 _MOST_CELLS = 2**16
 _STACK_ROWS = 36  # Each waiting node has at most half the rows of the one below.
@@ -37,7 +39,7 @@ class Columns(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """`min_weight` and `min_gain` are shares of a tree's weight; `min_split` and `min_leaf` rows."""
+    """`min_weight` and `min_gain` are shares of a tree's weight. Other sizes are in rows."""
 
     criterion: int
     max_depth: int
@@ -47,6 +49,7 @@ class Limits(NamedTuple):
     min_weight: float = 0.0
     min_gain: float = 0.0
     shuffle: bool = False
+    random_cuts: bool = False
     multiway: bool = False
     inner_votes: bool = False
 
@@ -74,10 +77,11 @@ class Work(NamedTuple):
     spare: Ints
     chosen: Ints
     goes_left: Bools
+    x_log_x: Floats  # For small whole numbers, since logarithms would dominate entropy.
 
 
 class Nodes(NamedTuple):
-    """The arrays of a `Trees` form while they fill, and more about each node."""
+    """The arrays of a `Trees` form while they fill, and more about each node: see `Grown`."""
 
     used: Ints
     starts: Ints
@@ -151,7 +155,14 @@ def new_work(data: Columns, n_classes: int) -> Work:
         spare=np.empty(256 + n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),
         goes_left=np.empty(n_levels, np.bool_),
+        x_log_x=_x_log_x(),
     )
+
+
+@cache
+def _x_log_x() -> Floats:
+    numbers = np.arange(2.0**16)
+    return numbers * np.log2(np.maximum(numbers, 1))
 
 
 def new_nodes(n_trees: int, n_nodes: int, n_classes: int) -> Nodes:

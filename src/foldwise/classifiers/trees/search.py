@@ -1,0 +1,365 @@
+"""The compiled search for one node's best split.
+
+Weights are whole numbers here, so every sum is exact and equal splits tie exactly. A split's
+score is the sum of its branches' *purity*, which is minus weight times impurity, up to a term
+that all splits of a node share. Of equal splits, the one across the most ranks wins.
+
+A *key* holds what to sort by in its upper half, and a bin or one of the node's rows in its lower.
+Unsigned indices skip the test for wrapping.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from foldwise.classifiers.trees.walk import LEAF
+from foldwise.classifiers.trees.workspace import ENTROPY, GINI, LANES, Columns, Limits, Work
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.compiling import inline_kernel, inner_kernel
+
+_LOW_HALF = 2**32 - 1
+_FEW_KEYS = 64
+_MOST_ORDERINGS = 16
+_GATHER_BITS = np.uint64(0x0102040810204080)  # Times eight bytes of 0 or 1: their bits, on top.
+
+
+class Node(NamedTuple):
+    """A node's rows, its number of classes, its weight, and the least weight of a branch."""
+
+    rows: np.ndarray
+    k: int
+    weight: float
+    min_weight: float
+
+
+class Split(NamedTuple):
+    """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`."""
+
+    score: float
+    gap: int
+    column: int
+    low: int
+    high: int
+    left_weight: float
+    missing_left: bool
+
+
+@inner_kernel
+def mixed(seed: int, step: int) -> int:
+    """Output number `step` of the SplitMix64 generator."""
+    bits = uint64(seed) + uint64(step) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return int64(bits ^ (bits >> uint64(31)))
+
+
+@inline_kernel
+def drawn_below(stop: int, seed: int, step: int) -> int:
+    return int64((uint64(mixed(seed, step) & _LOW_HALF) * uint64(stop)) >> uint64(32))
+
+
+@inner_kernel
+def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
+    weight = squares = largest = logs = 0.0
+    for label in range(k):
+        total = totals[label]
+        weight += total
+        if criterion == ENTROPY:
+            is_listed = total < len(x_log_x)
+            logs += x_log_x[uint64(int64(total))] if is_listed else total * np.log2(total)
+        else:
+            squares += total * total
+            largest = total if total > largest else largest
+    if criterion == ENTROPY:
+        is_listed = weight < len(x_log_x)
+        return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * np.log2(weight))
+    # Most splits leave the error rate as it was, so Gini decides among them.
+    return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
+
+
+@inner_kernel
+def sort_keys(keys: Ints, spare: Ints) -> None:
+    """Sort distinct `keys` by their upper halves. `spare` has room for them and 256 counters."""
+    if len(keys) <= _FEW_KEYS:  # Counting the smaller keys has no branch to mispredict.
+        for i in range(len(keys)):
+            place = 0
+            for j in range(len(keys)):
+                place += keys[j] < keys[i]
+            spare[uint64(place)] = keys[i]
+        for i in range(len(keys)):
+            keys[i] = spare[i]
+        return
+    shift, bits = 32, -1
+    while shift < 64 and bits >> shift:
+        for digit in range(256):
+            spare[digit] = 0
+        bits = 0
+        for i in range(len(keys)):
+            spare[256 + i] = keys[i]
+            spare[(keys[i] >> shift) & 255] += 1
+            bits |= keys[i]
+        place = 0
+        for digit in range(256):
+            spare[digit], place = place, place + spare[digit]
+        for i in range(len(keys)):
+            key = spare[256 + i]
+            digit = (key >> shift) & 255
+            keys[uint64(spare[digit])] = key
+            spare[digit] += 1
+        shift += 8
+
+
+@inline_kernel
+def _fill_histograms(data: Columns, limits: Limits, work: Work, node: Node, n_lanes: int) -> None:
+    """Add up several columns in one pass, so that rows in the same bin do not wait in line."""
+    for i in range(len(node.rows)):
+        row, weight, label = node.rows[i], work.weights[i], work.labels[i]
+        for lane in range(n_lanes):
+            code = data.codes[work.offsets[lane] + row]
+            work.cells[lane, uint64(code * node.k + label)] += weight
+            work.marks[lane, code] = 1
+            if limits.min_leaf > 1:
+                work.bin_rows[lane, code] += 1
+
+
+@inline_kernel
+def _list_keys(data: Columns, work: Work, node: Node, column: int, lane: int) -> int:
+    """Put a lane's marked bins in `work.keys`, in order, or in the last lane the node's rows."""
+    keys, n_keys = work.keys, 0
+    if lane == LANES:
+        for i in range(len(node.rows)):
+            keys[i] = int64(data.codes[uint64(column * len(data.labels) + node.rows[i])]) << 32 | i
+        sort_keys(keys[: len(node.rows)], work.spare)
+        return len(node.rows)
+    for group in range((data.counts[column] >> 6) + 1):
+        bits = uint64(0)
+        for word in range(8):
+            place = uint64(8 * group + word)
+            bits |= (work.mark_words[lane, place] * _GATHER_BITS) >> uint64(56) << uint64(8 * word)
+            work.mark_words[lane, place] = 0
+        while bits:
+            code = 64 * group + int64(trailing_zeros(bits))
+            keys[uint64(n_keys)] = code << 32 | code
+            n_keys += 1
+            bits &= bits - uint64(1)
+    return n_keys
+
+
+@inline_kernel
+def _order_levels(keys: Ints, cells: Ints, k: int, label: int, spare: Ints) -> None:
+    """Sort a categorical column's bins by their share of one class."""
+    for i in range(len(keys)):
+        code, weight = keys[i] & _LOW_HALF, 0
+        for other in range(k):
+            weight += cells[code * k + other]
+        keys[i] = int64(cells[code * k + label] / weight * (2**31 - 1)) << 32 | code
+    sort_keys(keys, spare)
+
+
+@inline_kernel
+def _random_pivot(keys: Ints, values: Floats, seed: int) -> int:
+    """The last code left of a threshold that is drawn evenly between the keys' extremes."""
+    pivot, last = keys[0] >> 32, keys[len(keys) - 1] >> 32
+    share = (seed & _LOW_HALF) / 2**32
+    threshold = (1 - share) * values[pivot] + share * values[last]
+    for key in keys:
+        if key >> 32 == last or values[key >> 32] > threshold:
+            break
+        pivot = key >> 32
+    return pivot
+
+
+@inline_kernel
+def _scan(
+    limits: Limits,
+    work: Work,
+    node: Node,
+    lane: int,
+    keys: Ints,
+    keep: int,
+    pivot: int,
+    to_beat: Split,
+) -> tuple[float, int, int, float]:
+    """Move `keys` to the left one by one. Return the best score, gap, cut and left weight.
+
+    The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
+    is negative, only the cut just after it is allowed. Rows of one value are gathered into the
+    first bin of their lane. Cells are masked with `keep` once read.
+    """
+    cells, bin_rows, totals = work.cells[lane], work.bin_rows[lane], work.totals
+    left, right, k, criterion = work.left, work.right, node.k, limits.criterion
+    best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
+    first_left, second_left, rows_left = 0.0, 0.0, 0
+    for label in range(k):
+        left[label] = 0.0
+    for i in range(len(keys)):
+        item, is_last = keys[i] & _LOW_HALF, i + 1 == len(keys)
+        if lane == LANES:
+            cells[work.labels[item]] += work.weights[item]
+            rows_left += 1
+            if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
+                continue
+            item = 0
+        elif limits.min_leaf > 1:
+            rows_left += bin_rows[item]
+            bin_rows[item] &= keep
+        if k == 2 and criterion == GINI:  # Most nodes, even among many classes.
+            first_left += cells[2 * item]
+            second_left += cells[2 * item + 1]
+            cells[2 * item] &= keep
+            cells[2 * item + 1] &= keep
+            left_weight = first_left + second_left
+            left_squares = first_left * first_left + second_left * second_left
+            first_right, second_right = totals[0] - first_left, totals[1] - second_left
+            right_squares = first_right * first_right + second_right * second_right
+        else:
+            left_weight = left_squares = right_squares = 0.0
+            for label in range(k):
+                cell = uint64(item * k + label)
+                on_left = left[label] + cells[cell]
+                on_right = totals[label] - on_left
+                cells[cell] &= keep
+                left[label], right[label] = on_left, on_right
+                left_weight += on_left
+                left_squares += on_left * on_left
+                right_squares += on_right * on_right
+        if is_last:
+            break
+        right_weight = node.weight - left_weight
+        if criterion == GINI:
+            score = left_squares * right_weight + right_squares * left_weight
+            score /= left_weight * right_weight
+        else:
+            score = purity(left, k, criterion, work.x_log_x)
+            score += purity(right, k, criterion, work.x_log_x)
+        if score >= best_score:
+            low, high = keys[i] >> 32, keys[i + 1] >> 32
+            has_rows = min(rows_left, len(node.rows) - rows_left) >= limits.min_leaf
+            if (
+                (low <= high)
+                & ((score > best_score) | (high - low > best_gap))
+                & (min(left_weight, right_weight) >= node.min_weight)
+                & ((limits.min_leaf == 1) | has_rows)
+                & ((pivot < 0) | (low == pivot))
+            ):
+                best_score, best_gap, best_cut, best_weight = score, high - low, i + 1, left_weight
+    return best_score, best_gap, best_cut, best_weight
+
+
+@inline_kernel
+def _score_branches(
+    limits: Limits, work: Work, node: Node, lane: int, n_keys: int
+) -> tuple[float, float]:
+    """Return the score of a branch per bin, and the weight of the first half. Clears the bins."""
+    score = half_weight = 0.0
+    for i in range(n_keys):
+        code, weight = work.keys[i] & _LOW_HALF, 0.0
+        for label in range(node.k):
+            work.left[label] = work.cells[lane, code * node.k + label]
+            weight += work.left[label]
+            work.cells[lane, code * node.k + label] = 0
+        score += purity(work.left, node.k, limits.criterion, work.x_log_x)
+        half_weight += weight * (i < n_keys >> 1)
+        if weight < node.min_weight or 0 < work.bin_rows[lane, code] < limits.min_leaf:
+            score = -np.inf
+        work.bin_rows[lane, code] = 0
+    return score, half_weight
+
+
+@inline_kernel
+def _search_column(
+    data: Columns,
+    limits: Limits,
+    work: Work,
+    node: Node,
+    member: int,
+    n_keys: int,
+    seed: int,
+    best: Split,
+) -> Split:
+    """Return the better of `best` and the splits of a column whose keys are listed.
+
+    Levels are scanned in order of each class's share. Numbers are scanned with the missing last,
+    then first: a copy of the present keys after the missing ones gives that order.
+    """
+    keys, column, lane = work.keys, work.group[member, 0], work.group[member, 1]
+    by_level, n_present, n_orders, pivot = data.categorical[column], n_keys, 1, -1
+    if by_level:
+        if min(node.k, n_keys) > 2 and not limits.multiway:
+            n_orders = min(node.k, _MOST_ORDERINGS)
+    elif keys[0] >> 32 != data.counts[column]:
+        while keys[n_present - 1] >> 32 == data.counts[column]:
+            n_present -= 1
+        if n_present < n_keys:
+            n_orders = 2
+            for i in range(n_present):
+                keys[n_keys + i] = keys[i]
+        if limits.random_cuts:
+            values = data.lows[data.starts[column] :]
+            pivot = _random_pivot(keys[:n_present], values, mixed(seed, -1 - column))
+    for order in range(n_orders):
+        first = 0 if by_level else order * n_present
+        ordered = keys[first : first + n_keys]
+        if by_level and limits.multiway:
+            score, weight = _score_branches(limits, work, node, lane, n_keys)
+            gap, cut = 0, n_keys >> 1
+        else:
+            if by_level:
+                label = order * node.k // n_orders
+                _order_levels(ordered, work.cells[lane], node.k, label, work.spare)
+            keep = -1 if order + 1 < n_orders and lane < LANES else 0
+            score, gap, cut, weight = _scan(limits, work, node, lane, ordered, keep, pivot, best)
+        if cut and not by_level:
+            missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
+            low, high = ordered[cut - 1] >> 32, ordered[cut] >> 32
+            best = Split(score, gap, column, low, high, weight, missing_left)
+        elif cut and score > best.score:
+            for i in range(n_keys):
+                work.chosen[i] = ordered[i] & _LOW_HALF
+            best = Split(score, 1, column, cut, n_keys, weight, False)
+    return best
+
+
+@inner_kernel
+def best_split(
+    data: Columns, limits: Limits, work: Work, node: Node, constant: Bools, seed: int, forced: int
+) -> Split:
+    """Search drawn columns, or only the `forced` one. Marks the columns it finds `constant`.
+
+    Drawing goes on past `max_features` until some column varies.
+    """
+    order, n_columns, n_drawn, any_varied = work.order, len(work.order), 0, False
+    best = Split(-np.inf, 0, LEAF, 0, 0, 0.0, False)
+    wanted = limits.max_features if forced == LEAF else 1
+    while n_drawn < n_columns and (n_drawn < wanted or not any_varied):
+        n_group, n_lanes, stop = 0, 0, max(wanted, n_drawn + 1)
+        while n_drawn < stop and n_group < LANES:
+            pick = n_drawn if forced == LEAF else forced
+            if limits.shuffle and forced == LEAF:
+                pick += drawn_below(n_columns - n_drawn, seed, 1 + n_drawn)
+            column = order[pick]
+            order[pick], order[n_drawn] = order[n_drawn], column
+            n_drawn += 1
+            if not constant[column]:
+                n_codes = data.counts[column] + 1
+                # Sorting beats a histogram that is mostly empty, or too large for the cache.
+                fits = n_codes <= 64 * len(node.rows) and n_codes * node.k <= work.cells.shape[1]
+                lane = n_lanes if fits or data.categorical[column] else LANES
+                work.group[n_group, 0], work.group[n_group, 1] = column, lane
+                work.offsets[lane] = column * len(data.labels)
+                n_group += 1
+                n_lanes += lane < LANES
+        _fill_histograms(data, limits, work, node, n_lanes)
+        for member in range(n_group):
+            column = work.group[member, 0]
+            n_keys = _list_keys(data, work, node, column, work.group[member, 1])
+            constant[column] = work.keys[0] >> 32 == work.keys[n_keys - 1] >> 32
+            any_varied |= not constant[column]
+            best = _search_column(data, limits, work, node, member, n_keys, seed, best)
+    for place in range(n_drawn):  # Unshuffle, so that a node's draw depends on its seed alone.
+        if order[place] >= n_drawn:
+            order[order[place]] = order[place]
+        order[place] = place
+    return best

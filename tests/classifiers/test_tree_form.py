@@ -1,0 +1,119 @@
+"""What all tree models stand on: ranks, bins, and the form with its walk and its checks."""
+
+import hashlib
+import inspect
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from foldwise import RandomForestClassifier
+from foldwise.classifiers.trees import kernels, search
+from foldwise.classifiers.trees.form import LEAF
+from foldwise.data.bins import MISSING_BIN, binned
+from foldwise.data.ingest import as_table
+from foldwise.data.ranks import ranked
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "size": random.normal(size=400),
+            "few": random.choice([*"abcd"], 400),
+            "many": [f"k{code}" for code in random.integers(0, 150, 400)],
+        }
+    ).mask(random.random((400, 3)) < 0.1)
+    model = RandomForestClassifier(4, min_samples_leaf=2, random_state=0)
+    model.fit(X[:300], random.integers(0, 3, 300))
+    return model._fitted.form, model._rows(X)
+
+
+def plain_walk(trees, tree, row, categorical):
+    node = root = trees.starts[tree]
+    while (column := trees.column[node]) != LEAF:
+        if np.isnan(row[column]):
+            left = trees.missing_left[node]
+        elif categorical[column]:
+            left = row[column] in trees.levels_left(node)
+        else:
+            left = row[column] <= trees.threshold[node]
+        node = root + trees.link[node] + (not left)
+    return node - root
+
+
+def test_the_walk_agrees_with_a_plain_one(fitted):
+    trees, table = fitted
+    categorical = table.schema.categorical
+    leaves = np.array(
+        [[plain_walk(trees, t, row, categorical) for t in range(4)] for row in table.values]
+    )
+    np.testing.assert_array_equal(trees.leaves(table), leaves)
+    votes = np.cumsum([trees.node_values(t)[leaves[:, t]] for t in range(4)], axis=0)
+    np.testing.assert_allclose(trees.scores(table, 2), votes[-1] / 4)
+    np.testing.assert_allclose(list(trees.staged_votes(table, [1, 3], 1)), votes[[0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("field", "damage"),
+    [
+        ("starts", lambda starts: starts + 1),
+        ("column", lambda column: np.where(column == 0, 3, column)),
+        ("link", np.zeros_like),
+        ("link", lambda link: link + 10**6),
+        ("threshold", lambda threshold: threshold + 10**6),
+        ("threshold", lambda threshold: threshold * np.nan),
+        ("missing_left", lambda flags: flags[1:]),
+        ("set_levels", lambda levels: levels + 150),
+        ("set_levels", np.zeros_like),
+        ("vote_starts", lambda starts: starts[::-1]),
+        ("vote_classes", lambda classes: classes - 1),
+        ("base", lambda base: base[1:]),
+    ],
+)
+def test_a_damaged_form_is_refused(fitted, field, damage):
+    trees, table = fitted
+    trees.check(table.schema, 3)
+    with pytest.raises(ValueError):
+        replace(trees, **{field: damage(getattr(trees, field))}).check(table.schema, 3)
+
+
+@pytest.mark.parametrize("n_rows", [1, 50, 70_000])
+def test_ranks_agree_with_sorting(n_rows):
+    random = np.random.default_rng(0)
+    choices = ([0.0, -0.0, 1.7e308, -1.7e308, 5e-324, np.nan], [np.nan], [3.0], np.arange(3000) / 7)
+    X = np.column_stack([random.normal(size=n_rows), *(random.choice(c, n_rows) for c in choices)])
+    ranks = ranked(as_table(X), 2)
+    for j, cells in enumerate(X.T):
+        values, codes = np.unique(cells, return_inverse=True)
+        present = values[~np.isnan(values)]
+        np.testing.assert_array_equal(ranks.codes[j], codes)
+        np.testing.assert_array_equal(ranks.values[ranks.starts[j] : ranks.starts[j + 1]], present)
+        assert (ranks.counts[j], ranks.has_missing[j]) == (len(present), np.isnan(cells).any())
+
+
+def test_bins_are_even_and_follow_their_thresholds():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 3))
+    X[:2000, 1], X[:500, 2] = 0, np.nan
+    bins = binned(as_table(X), np.ones(4000), 16)
+    for cells, codes, thresholds in zip(X.T, bins.codes, bins.thresholds, strict=True):
+        expected = np.where(np.isnan(cells), MISSING_BIN, thresholds.searchsorted(cells))
+        np.testing.assert_array_equal(codes, expected)
+    assert np.bincount(bins.codes[0]).tolist() == [250] * 16
+    assert np.bincount(bins.codes[1]).max() == 2000  # The heavy value has a bin to itself.
+
+
+def test_bins_count_weights_as_repeated_rows():
+    random = np.random.default_rng(0)
+    X, times = random.normal(size=(300, 1)), random.integers(1, 5, 300)
+    weighted = binned(as_table(X), times.astype(float), 10)
+    repeated = binned(as_table(X.repeat(times, axis=0)), np.ones(times.sum()), 10)
+    np.testing.assert_array_equal(weighted.thresholds, repeated.thresholds)
+
+
+def test_an_edit_to_the_search_renews_the_compiled_loop_that_holds_it():
+    digest = hashlib.sha256("".join(inspect.getsource(search).split()).encode()).hexdigest()[:8]
+    assert digest == kernels.SEARCH_DIGEST, f"Set SEARCH_DIGEST to {digest!r}."
