@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
 Indices = NDArray[np.uint32]
@@ -129,7 +129,7 @@ def _refuse_huge(numbers: Any) -> None:
             )
 
 
-@kernel
+@borrowing_kernel
 def _add_sparse_margins(
     starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
 ) -> None:
@@ -141,7 +141,7 @@ def _add_sparse_margins(
             margins[output, row] += total
 
 
-@kernel
+@borrowing_kernel
 def _add_sparse_sums(
     starts: Ints, indices: Indices, values: Floats, amounts: Floats, sums: Floats
 ) -> None:
@@ -153,7 +153,7 @@ def _add_sparse_sums(
                     sums[output, indices[entry]] += amount * values[entry]
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _add_square_sums(
     constant: float,
     dense: Floats,
@@ -174,7 +174,7 @@ def _add_square_sums(
                     sums[output, indices[entry]] += amount * values[entry] * values[entry]
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _gather(
     constant: float,
     dense: Floats,

@@ -10,10 +10,13 @@ from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.data.encoding import Encoding
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
+from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import blocks, checkpoint
+
+VERBOSITY = rules.whole(0) | rules.FLAG
 
 _LARGEST_MARGIN = 1e300
 _PRODUCTS_PER_CALL = 10**8
@@ -101,7 +104,7 @@ def class_scores(design: Design, weights: Floats) -> Floats:
     return two_sided(margins[:, 0]) if len(weights) == 1 else margins
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _fill_margins(
     dense: Floats, starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
 _PRODUCTS_PER_CALL = 5 * 10**7
@@ -50,7 +50,7 @@ class DualDescent:
         return min(max_iter, -(-visits // n_rows)), converged
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _descend(
     constant: float,
     dense: Floats,

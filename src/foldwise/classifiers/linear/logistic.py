@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.classifiers.base import ProbabilityMixin
 from foldwise.classifiers.linear.design import Design
-from foldwise.classifiers.linear.form import positive_classes
+from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.losses import Binomial, Multinomial
 from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
 from foldwise.data.labels import Labels
@@ -40,7 +40,7 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         Most Newton steps. With an L1 penalty, each stands for 50 quasi-Newton steps.
     scale : bool, default=False
         Standardise numeric columns first.
-    dual, random_state, solver, verbose, n_jobs
+    dual, intercept_scaling, random_state, solver, verbose, warm_start, n_jobs
         Accepted as in scikit-learn, with no effect.
 
     Attributes
@@ -62,8 +62,13 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         "alpha": rules.NONE | rules.number(0, 1e100, "[)"),
         "l1_ratio": rules.NONE | rules.number(0, 1, "[]"),
         "tol": rules.NON_NEGATIVE,
-        "fit_intercept": rules.FLAG,
+        "intercept_scaling": rules.POSITIVE,
+        "solver": rules.one_of(
+            "auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+        ),
         "max_iter": rules.whole(1),
+        "verbose": VERBOSITY,
+        **dict.fromkeys(["dual", "fit_intercept", "warm_start"], rules.FLAG),
     }
 
     def __init__(
@@ -76,11 +81,13 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         dual: bool = False,
         tol: float = 1e-4,
         fit_intercept: bool = True,
+        intercept_scaling: float = 1,
         class_weight: Any = None,
         random_state: Any = None,
         solver: str = "auto",
         max_iter: int = 100,
         verbose: int = 0,
+        warm_start: bool = False,
         n_jobs: int | None = None,
         scale: bool = False,
     ) -> None:
@@ -91,11 +98,13 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         self.dual = dual
         self.tol = tol
         self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
         self.class_weight = class_weight
         self.random_state = random_state
         self.solver = solver
         self.max_iter = max_iter
         self.verbose = verbose
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.scale = scale
 

@@ -13,7 +13,7 @@ import numpy as np
 from foldwise.classifiers.linear.design import Design
 from foldwise.classifiers.linear.losses import Expansion, Loss
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
 _MOST_FACTOR_CELLS = 2**23
@@ -131,7 +131,7 @@ def _padded(diagonals: Floats) -> Floats:
     return np.where(diagonals > 1e-280, diagonals * (1 + 1e-11), 1.0)
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _solve_in_place(factors: Floats, vectors: Floats) -> None:
     """Replace each vector v by the x with L L' x = v, for its lower triangular factor L."""
     width = vectors.shape[1]

@@ -9,7 +9,7 @@ from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.classifiers.linear.form import positive_classes
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
@@ -120,7 +120,7 @@ class Passes:
         return Batch(self.count, ends[:n_passes], updates[:n_updates], trail[:n_updates])
 
 
-@kernel
+@borrowing_kernel
 def _shuffle(order: Ints, seed: int, number: int) -> None:
     """Fill `order` with the permutation of pass `number`."""
     state = np.uint64(seed) << np.uint64(32) | np.uint64(number)
@@ -132,7 +132,7 @@ def _shuffle(order: Ints, seed: int, number: int) -> None:
         order[place] = row
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _train(
     constant: float,
     dense: Floats,

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from foldwise.classifiers.base import Fitted, Setting
 from foldwise.classifiers.linear.design import Design, training_design
-from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
+from foldwise.classifiers.linear.form import VERBOSITY, Linear, LinearClassifier, class_scores
 from foldwise.classifiers.linear.passes import Batch, Passes, Schedule
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
@@ -104,6 +104,7 @@ class Perceptron(LinearClassifier):
     _swept = frozenset({"max_iter"})
     _rules: ClassVar = {
         "max_iter": rules.whole(1),
+        "verbose": VERBOSITY,
         "tol": rules.NONE | rules.NON_NEGATIVE,
         "eta0": rules.POSITIVE,
         "n_iter_no_change": rules.whole(1, 2**31),

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.classifiers.linear.design import Design
-from foldwise.classifiers.linear.form import positive_classes
+from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.hinge import DualDescent
 from foldwise.classifiers.linear.losses import SquaredHinge
 from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
@@ -73,6 +73,7 @@ class LinearSVC(PenalisedClassifier):
         "fit_intercept": rules.FLAG,
         "intercept_scaling": rules.number(0, 1e100),
         "max_iter": rules.whole(1),
+        "verbose": VERBOSITY,
     }
 
     def __init__(

@@ -54,7 +54,9 @@ class Electorate:
 
         def unsettled(depth: int, known: tuple[Floats, Ints] | None, asked: Ints) -> Ints:
             if known is None:
-                distances, found = self.index.nearest(queries.take(asked), depth)
+                is_run = asked[-1] - asked[0] == len(asked) - 1  # A slice needs no copy.
+                rows = slice(asked[0], asked[-1] + 1) if is_run else asked
+                distances, found = self.index.nearest(queries.take(rows), depth)
             else:
                 distances, found = known[0][asked], known[1][asked]
             counts = weights[found]

@@ -11,11 +11,11 @@ from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.neighbours.metric import (
     GOWER_POWER,
-    LARGEST_FEATURE,
     LEAST_POWER,
     Metric,
     Points,
     coded_encoding,
+    overflows,
     range_encoding,
 )
 from foldwise.classifiers.neighbours.voting import Rule
@@ -151,8 +151,11 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         metric = self._metric(table, labels.weights)
         features = metric.features(table)
         dense = features.dense.copy() if features.dense is table.cells else features.dense
-        if metric.name == "minkowski":
-            _refuse_huge(dense)
+        if metric.name == "minkowski" and overflows(dense):
+            raise ValueError(
+                f"Values as large as {np.abs(dense).max():.3g} overflow a distance. "
+                "Pass scale=True, or use larger units."
+            )
         known = dense, features.codes, labels.codes, labels.weights, labels.rows
         return Neighbours(metric, *known, *self._rule({})), None
 
@@ -242,14 +245,4 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         for some in blocks(len(asked), max(1, size)):
             yield from form.electorate.votes(
                 queries, weights, asked[some], self._threads, known=known
-            )
-
-
-def _refuse_huge(dense: Floats) -> None:
-    numbers = dense.ravel()
-    with np.errstate(over="ignore"):
-        if not numbers @ numbers < LARGEST_FEATURE**2:
-            raise ValueError(
-                f"Values as large as {np.abs(numbers).max():.3g} overflow a distance. "
-                "Pass scale=True, or use larger units."
             )

@@ -14,17 +14,18 @@ _PAIRS_PER_CALL = 10**8
 
 
 class KdTree:
-    """A node is (start, stop, left child or 0): a range of `order`. The right child comes next.
+    """A node is (start, stop, left child or 0, column cut): a range of `order`.
 
-    Its box is the least and the greatest value of each dense column.
+    The right child follows the left. A node's box is the least and the greatest value of each column.
     """
 
     def __init__(self, points: Points, power: float) -> None:
         self._points, self._power = points, power
         n_points, n_dense = points.dense.shape
         self._order = np.arange(n_points)
-        nodes = np.zeros((1 + 8 * n_points // _LEAF_POINTS, 3), np.int64)
-        self._nodes = nodes[: _split(points.dense, self._order, nodes)]
+        nodes = np.zeros((1 + 8 * n_points // _LEAF_POINTS, 4), np.int64)
+        self._pivots = np.empty(len(nodes))
+        self._nodes = nodes[: _split(points.dense, self._order, nodes, self._pivots)]
         checkpoint()
         self._ordered = points.dense.take(self._order, axis=0)
         self._boxes = np.empty((len(self._nodes), 2, n_dense))
@@ -35,18 +36,23 @@ class KdTree:
         n_nodes, n_points = len(self._nodes), len(self._order)
         tree = self._nodes, self._boxes, self._order, self._ordered
         scratch = np.empty(n_nodes, np.int64), np.empty(n_nodes), np.empty(n_points, np.int64)
-        n_read = 0
+        # Memory is the bottleneck, and queries in the order of their leaves find it in cache.
+        leaves = np.empty(len(lengths), np.int64)
+        _find_leaves(queries.dense, self._nodes, self._pivots, leaves)
+        by_leaf, n_read = leaves.argsort(), 0
         for block in blocks(len(lengths), 1 + _PAIRS_PER_CALL // n_points):
             checkpoint()
-            heaps = lengths[block], found[block]
+            asked = by_leaf[block]
+            heaps = lengths[asked], found[asked]
             n_read += offer_leaves(
-                queries.take(block), self._points, self._power, *tree, *scratch, *heaps
+                queries.take(asked), self._points, self._power, *tree, *scratch, *heaps
             )
+            lengths[asked], found[asked] = heaps
         return n_read
 
 
 @borrowing_kernel
-def _split(dense: Floats, order: Ints, nodes: Ints) -> int:
+def _split(dense: Floats, order: Ints, nodes: Ints, pivots: Floats) -> int:
     """Cut nodes at a sample's mean along its widest column, while there is room. Count them."""
     nodes[0, 1], n_nodes, node = len(order), 1, 0
     while node < n_nodes and n_nodes + 2 <= len(nodes):
@@ -69,14 +75,23 @@ def _split(dense: Floats, order: Ints, nodes: Ints) -> int:
                 order[place] = order[middle]
                 order[middle] = point
                 middle += dense[point, axis] < pivot
-            if middle == start or middle == stop:  # Any cut is valid, since boxes may overlap.
+            if not start < middle < stop:  # Any cut is valid, since boxes may overlap.
                 middle = (start + stop) // 2
-            nodes[node, 2] = n_nodes
+            nodes[node, 2], nodes[node, 3], pivots[node] = n_nodes, axis, pivot
             nodes[n_nodes, 0], nodes[n_nodes, 1] = start, middle
             nodes[n_nodes + 1, 0], nodes[n_nodes + 1, 1] = middle, stop
             n_nodes += 2
         node += 1
     return n_nodes
+
+
+@borrowing_kernel
+def _find_leaves(dense: Floats, nodes: Ints, pivots: Floats, starts: Ints) -> None:
+    for row in range(len(dense)):
+        node = 0
+        while nodes[node, 2]:
+            node = nodes[node, 2] + (dense[row, nodes[node, 3]] >= pivots[node])
+        starts[row] = nodes[node, 0]
 
 
 @borrowing_kernel

@@ -28,7 +28,9 @@ class Points(NamedTuple):
         return self.dense.size + self.codes.size + self.heights.size
 
     def take(self, rows: Ints | slice) -> "Points":
-        return Points(self.dense[rows], self.codes[rows], self.heights[rows])
+        if isinstance(rows, slice):
+            return Points(self.dense[rows], self.codes[rows], self.heights[rows])
+        return Points(self.dense.take(rows, 0), self.codes.take(rows, 0), self.heights.take(rows))
 
 
 @stored
@@ -55,7 +57,7 @@ class Metric:
         dense, heights = features.dense, np.ones(len(features.dense))
         if self.name == "cosine":
             dense, heights = _unit_vectors(features, asking)
-        elif asking:
+        elif asking and overflows(dense):
             dense = np.clip(dense, -LARGEST_FEATURE, LARGEST_FEATURE)
         return Points(np.ascontiguousarray(dense), np.ascontiguousarray(features.codes), heights)
 
@@ -65,6 +67,12 @@ class Metric:
             return lengths
         distances = 0.5 * lengths * lengths
         return np.where(distances < PARALLEL, 0.0, distances)
+
+
+def overflows(dense: Floats) -> bool:
+    numbers = dense.ravel()
+    with np.errstate(over="ignore"):
+        return not numbers @ numbers < LARGEST_FEATURE**2
 
 
 def coded_encoding(table: Table, weights: Floats, scale: bool) -> Encoding:

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.classifiers.neighbours import patch
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_kernel, inline_kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel, inline_kernel
 
 _UNDERFLOW = 1e-280
 _MOST_BISECTIONS = 24
@@ -48,7 +48,7 @@ def sort_heaps(lengths: Floats, found: Ints) -> None:
             _replace_root(lengths, found, query, last, length, point)
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _offer(
     queries: Points,
     query: int,
@@ -256,25 +256,22 @@ def offer_leaves(
             height -= 1
             if stack_gaps[height] > reach:
                 continue
-            node = stack[height]
-            start, stop, left = nodes[node, 0], nodes[node, 1], nodes[node, 2]
-            if left:
-                left_gap = right_gap = 0.0
-                for col in range(asked.shape[1]):
-                    value = asked[query, col]
-                    gap = max(boxes[left, 0, col] - value, value - boxes[left, 1, col], 0.0)
-                    left_gap = _widened(left_gap, gap, power)
-                    gap = max(boxes[left + 1, 0, col] - value, value - boxes[left + 1, 1, col], 0.0)
-                    right_gap = _widened(right_gap, gap, power)
-                stack[height], stack_gaps[height] = (
-                    left + (left_gap <= right_gap),
-                    max(left_gap, right_gap),
-                )
-                stack[height + 1] = left + (left_gap > right_gap)
-                stack_gaps[height + 1] = min(left_gap, right_gap)
-                height += 2
+            node, size = stack[height], 0.0
+            for col in range(asked.shape[1] if reach < np.inf else 0):
+                size = _widened(size, _outside(asked[query, col], boxes, node, col), power)
+            if size > reach:
                 continue
-            n_candidates = 0
+            while nodes[
+                node, 2
+            ]:  # One axis is enough to choose a side, and often to skip the other.
+                left, axis = nodes[node, 2], nodes[node, 3]
+                value = asked[query, axis]
+                goes_right = value - boxes[left, 1, axis] > boxes[left + 1, 0, axis] - value
+                node, other = left + goes_right, left + 1 - goes_right
+                stack[height] = other
+                stack_gaps[height] = _widened(0.0, _outside(value, boxes, other, axis), power)
+                height += 1
+            start, stop, n_candidates = nodes[node, 0], nodes[node, 1], np.int64(0)
             for place in range(np.uint64(start), np.uint64(stop)):
                 size = 0.0
                 for col in range(asked.shape[1]):
@@ -292,3 +289,9 @@ def offer_leaves(
 @inline_kernel
 def _widened(size: float, gap: float, power: float) -> float:
     return size + gap * gap if power == 2 else size + gap if power == 1 else max(size, gap)
+
+
+@inline_kernel
+def _outside(value: float, boxes: Floats, node: int, col: int) -> float:
+    gap = max(boxes[node, 0, col] - value, value - boxes[node, 1, col])
+    return 0.5 * (gap + abs(gap))

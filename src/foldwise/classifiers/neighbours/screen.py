@@ -13,13 +13,14 @@ from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.patch import HEIGHT, WIDTH
 from foldwise.classifiers.neighbours.ranking import offer_screened
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
-_MOST_TILE_POINTS = 4096
+_MOST_TILE_POINTS = 16384
 _MOST_TILE_CELLS = 2**19
 _PRODUCTS_PER_CALL = 4 * 10**9
-_LEAST_LANES = 128
+_LANE_MULTIPLE = 128
+_POINTS_PER_LANE = 32
 _SAMPLE_ROWS = 31
 _LARGEST = 1e15  # Squares must fit in float32. Clipping only shortens, so bounds stay bounds.
 _UNDERFLOW = 1e-30
@@ -56,7 +57,7 @@ class Screen:
         n_points = len(self._points.dense)
         n_tiles = -(-n_points // min(_MOST_TILE_POINTS, 1 + _MOST_TILE_CELLS // self._size))
         width = _rounded_up(n_points / n_tiles, WIDTH)
-        n_lanes = _rounded_up(4 * lengths.shape[1], _LEAST_LANES)
+        n_lanes = _rounded_up(max(6 * lengths.shape[1], width / _POINTS_PER_LANE), _LANE_MULTIPLE)
         bounds, candidates = _aligned(HEIGHT, width), np.empty(width + 1, np.int64)
         lanes = np.empty(n_lanes + 1, np.int64)
         for block in blocks(len(lengths), HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
@@ -98,7 +99,7 @@ def _aligned(*shape: int) -> Floats32:
     return space[-space.ctypes.data % _CACHE_LINE // space.itemsize :][:size].reshape(shape)
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _narrow(
     dense: Floats, centre: Floats, unit: float, power: float, coded: Floats, narrowed: Floats32
 ) -> None:

@@ -1,0 +1,104 @@
+"""What the linear classifiers share."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+
+from estimators import name_of
+from foldwise import LinearSVC, LogisticRegression, Perceptron
+from support import mixed_table
+
+CONVEX = [
+    LogisticRegression(tol=1e-12),
+    LinearSVC(tol=1e-12),
+    LinearSVC(loss="hinge", tol=1e-9, max_iter=10**5, random_state=0),
+]
+every_convex = pytest.mark.parametrize("estimator", CONVEX, ids=name_of)
+every_linear = pytest.mark.parametrize("estimator", [*CONVEX, Perceptron()], ids=name_of)
+
+
+@every_convex
+def test_a_weight_counts_as_repeated_rows(estimator):
+    X, y, counts = np.arange(4.0)[:, None], np.array(list("abab")), [3, 1, 1, 2]
+    weighted = clone(estimator).fit(X, y, counts)
+    repeated = clone(estimator).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(
+        weighted.decision_function(X), repeated.decision_function(X), atol=1e-6
+    )
+
+
+@every_linear
+def test_a_class_without_weight_is_never_predicted(estimator):
+    X = np.arange(6.0)[:, None]
+    model = clone(estimator).fit(X, list("aabbcc"), [0, 0, 1, 1, 1, 1])
+    assert model.decision_function(X).shape == (6, 3)
+    assert model.coef_.shape == (3, 1)
+    assert "a" not in model.predict(np.r_[X, [[-1e9]]])
+
+
+@every_linear
+@pytest.mark.parametrize("classes", [2, 3])
+def test_coefficients_are_in_the_columns_own_units(estimator, classes):
+    frame, y = mixed_table(classes=classes)
+    model = clone(estimator).set_params(scale=True).fit(frame, y)
+    row = pl.DataFrame({"size": [1.5], "colour": ["red"], "weight": [40.0]})
+    by_name = dict(zip(model.coef_names_, model.coef_.T, strict=True))
+    by_hand = model.intercept_ + 1.5 * by_name["size"] + 40 * by_name["weight"]
+    np.testing.assert_allclose(
+        model.decision_function(row).ravel(), by_hand + by_name["colour = red"]
+    )
+
+
+@every_convex
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("levels", [5, 30, 700])
+def test_categories_sparse_rows_and_dense_rows_agree(estimator, levels, classes):
+    random = np.random.default_rng(0)
+    codes = np.arange(800) % levels
+    y = (codes + (random.random(800) < 0.3)) % classes
+    numbers = random.normal(y % 2, 1)
+    frame = pl.DataFrame({"x": numbers, "kind": [f"{code:03}" for code in codes]})
+    dense = np.column_stack([numbers, np.eye(levels)[codes]])
+    model = clone(estimator).set_params(C=0.1)
+    expected = model.fit(dense, y).decision_function(dense)
+    for X in (frame, sparse.csr_array(dense)):
+        np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [LogisticRegression(), LinearSVC(scale=True), LinearSVC(loss="hinge"), Perceptron()],
+    ids=name_of,
+)
+def test_wide_rows_are_never_made_dense(estimator):
+    rows = np.arange(20_000)
+    words = sparse.csr_array((np.ones(len(rows)), (rows, rows % 10_000)), shape=(20_000, 30_000))
+    shops = pl.DataFrame({"shop": [f"s{row % 10_000}" for row in rows]})
+    for X in (words, shops):
+        clone(estimator).fit(X[:50], rows[:50] % 2).predict(X[:50])  # Compiling allocates too.
+        tracemalloc.start()
+        accuracy = clone(estimator).fit(X, rows % 2).score(X, rows % 2)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert accuracy == 1
+        assert peak < 50e6
+
+
+@every_linear
+def test_huge_values_are_refused_unless_scaled(estimator):
+    X, y = np.array([[1.0], [2], [8], [9]]) * 1e300, list("aabb")
+    with pytest.raises(ValueError, match="scale=True"):
+        clone(estimator).fit(X, y)
+    assert clone(estimator).set_params(scale=True).fit(X, y).predict(X).tolist() == y
+
+
+def test_damaged_weights_are_refused():
+    fitted = LinearSVC().fit(*mixed_table())._fitted
+    for weights in (fitted.form.weights[:, 1:], fitted.form.weights * np.nan):
+        with pytest.raises(ValueError, match="weights"):
+            replace(fitted.form, weights=weights).check(fitted.schema, 3)
