@@ -109,6 +109,21 @@ def test_missing_values_may_go_with_the_low_ones():
     assert list(Boosting(n_estimators=1, max_depth=1, learning_rate=0.5).fit(X, y).predict(X)) == y
 
 
+def test_threshold_lies_midway_across_values_that_a_node_lacks():
+    X = np.array([[0, 0], [0, 10], *([1, value] for value in range(11))])
+    model = Boosting(n_estimators=1, max_depth=2, learning_rate=1).fit(X, list("ab" + "c" * 11))
+    trees = model.fitted_.form
+    assert set(trees.threshold[trees.column == 1]) == {4.5}
+
+
+def test_more_bins_than_two_bytes_can_number():
+    X = np.random.default_rng(0).normal(size=(300, 270))
+    y = X[:, -1] > np.median(X[:, -1])
+    model = Boosting(n_estimators=2, max_depth=1).fit(X, y)
+    assert model.feature_importances_[-1] == 1
+    assert model.score(X, y) > 0.99
+
+
 def test_unseen_category_is_missing():
     model = Boosting().fit(column("red", "red", "blue"), list("aab"))
     green, missing = model.predict_proba(column("green", None))

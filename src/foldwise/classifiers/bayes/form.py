@@ -8,7 +8,7 @@ from scipy import sparse
 
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, vector_kernel
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint
 
@@ -178,7 +178,7 @@ def _add_counts(cells: Floats, log_rates: Floats, scores: Floats) -> None:
             scores[row, label] += total
 
 
-@kernel
+@borrowing_kernel
 def _add_levels(cells: Floats, starts: Ints, by_level: Floats, scores: Floats) -> None:
     """`by_level` is (levels, classes)."""
     for row in range(len(cells)):

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.stored import stored
 
 _SAFE_TO_SQUARE = 1e100
@@ -114,7 +114,7 @@ def _dense_moments(cells: Floats, labels: Labels) -> Moments:
     return Moments.of_sums(origins, weights, sums, squares)
 
 
-@kernel
+@borrowing_kernel
 def _add_distances(
     cells: Floats,
     codes: Ints,

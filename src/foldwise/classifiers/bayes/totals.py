@@ -11,7 +11,7 @@ from foldwise.classifiers.bayes.moments import Moments, class_moments, merged
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 
@@ -158,7 +158,7 @@ def _class_counts(table: Table, labels: Labels) -> Floats:
     return sparse.csc_array((labels.weights, labels.codes, np.arange(shape[1] + 1)), shape) @ cells
 
 
-@kernel
+@borrowing_kernel
 def _add_stored(
     data: Floats, columns: Any, row_starts: Any, codes: Ints, weights: Floats, counts: Floats
 ) -> None:
@@ -167,7 +167,7 @@ def _add_stored(
             counts[codes[row], columns[entry]] += weights[row] * data[entry]
 
 
-@kernel
+@borrowing_kernel
 def _count_levels(
     cells: Floats, starts: Ints, codes: Ints, weights: Floats, levels: Floats
 ) -> None:

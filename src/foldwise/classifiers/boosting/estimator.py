@@ -30,7 +30,9 @@ _FIXED_POINT = 2.0**62
 _LONGEST_STEP = 1.0  # In logits. A rare class's Newton step would be about 1 / its share.
 _LEAST_HESSIAN = 1e-3
 _LEVEL_SMOOTHING = 10.0
-_LEVEL_TOLL = 2 / math.pi  # What each level of pure noise adds to the gain of the best grouping.
+# A level of pure noise adds 2 / pi to the gain of the best grouping. Charging all of that would
+# starve columns that hold both signal and thousands of levels.
+_LEVEL_TOLL = 0.45
 _EVERY_CUT = 2**16
 _FEWEST_LEVEL_ROWS = 5
 _SHARE = rules.number(0, 1, "(]")
@@ -135,6 +137,7 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         "n_iter_no_change": rules.NONE | rules.whole(1),
         "tol": rules.NON_NEGATIVE,
         "cache_size": rules.POSITIVE,
+        "verbose": rules.whole(0) | rules.FLAG,
     }
 
     def __init__(
@@ -229,9 +232,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         with Workers(self._threads) as workers:
             cache_bytes = self.cache_size * 1e6
             booster = Booster(layout, thresholds, table.schema, plan, rows, cache_bytes, workers)
-            trees, gains = booster.grow(
-                self.n_estimators, stopping and stopping.watching(rows.odds)
-            )
+            should_stop = stopping.watching(rows.odds) if stopping else None
+            trees, gains = booster.grow(self.n_estimators, should_stop)
         losses = np.array(stopping.losses if stopping else [], dtype=np.float64)
         record = BoostingRecord(gains / (gains.sum() or 1.0), losses)
         return replace(trees, base=base - base.mean()), record
@@ -239,10 +241,9 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
     def _rows_and_plan(self, labels: Labels, n_columns: int, seed: int) -> tuple[Rows, Plan]:
         weights, n_rows = labels.weights, len(labels)
         counts = np.clip(np.rint(weights), weights > 0, 2**31 // n_rows + 1).astype(np.int64)
-        min_leaf = self.min_samples_leaf
-        min_leaf = np.clip(counts.sum() // 20, 1, 20) if isinstance(min_leaf, str) else min_leaf
-        min_leaf = int(min(min_leaf, counts.sum()))
-        min_split = int(min(max(self.min_samples_split, 2 * min_leaf), counts.sum() + 1))
+        total, asked = int(counts.sum()), self.min_samples_leaf
+        min_leaf = int(np.clip(total // 20, 1, 20) if isinstance(asked, str) else min(asked, total))
+        min_split = int(min(max(self.min_samples_split, 2 * min_leaf), total + 1))
         counts = np.minimum(counts, max(min_split, 64))  # More would change little, and cost bits.
 
         max_depth = int(min(self.max_depth or n_rows, n_rows))

@@ -279,7 +279,7 @@ def _offer_groups(
 @inner_kernel
 def _best_offer(
     plan: Plan, g: int, h: int, left_g: Ints, left_h: Ints, n_offers: int
-) -> tuple[int, float]:
+) -> tuple[int, Any]:
     """The first best offer and the worth of its two sides, which is 0 if none is allowed."""
     l2, limit, least = float32(plan.l2), float32(plan.max_value), float32(plan.min_hessian)
     best, mask = 0, (1 << plan.count_bits) - 1

@@ -70,7 +70,7 @@ def _lay_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tu
     by_levels = np.where(sizes > _MOST_BINS_TRIED_SINGLY, GROUPED, SINGLY)
     columns["kind"] = np.where(categorical & (sizes > 2), by_levels, IN_ORDER)
 
-    index = np.uint16 if sizes.sum() < 2**16 else np.uint32
+    index: Any = np.uint16 if sizes.sum() < 2**16 else np.uint32
     codes = bins.codes.astype(index)
     gapped = np.flatnonzero(bins.ranks.has_missing)
     codes[gapped] = np.minimum(codes[gapped], n_known[gapped, None].astype(index))

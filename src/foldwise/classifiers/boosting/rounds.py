@@ -108,8 +108,8 @@ class Booster:
 
         def add(part: int) -> Ints:
             own = np.zeros_like(sums) if part else sums
-            ends = (start + n_rows * end // n_parts for end in (part, part + 1))
-            kernels.add_rows(self._layout, space.pairs, order, *ends, own)
+            low, high = (start + n_rows * end // n_parts for end in (part, part + 1))
+            kernels.add_rows(self._layout, space.pairs, order, low, high, own)
             return own.view(np.int64)
 
         total, *others = self._workers.map(add, range(n_parts))
