@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn import model_selection, tree
+from sklearn import model_selection, neighbors, tree
 from sklearn.datasets import make_circles, make_classification
 
 import foldwise as fw
@@ -46,6 +46,14 @@ def test_small_training_sets_hold_the_rare_class_or_the_latest_rows():
     seen.clear()
     fw.learning_curve(Recorder(), rows, y, sizes=[0.5], cv=3, time=rows, reference=None)
     assert [(times.min(), times.max()) for times, _ in seen] == [(25, 49), (50, 99), (75, 149)]
+
+
+def test_sizes_too_small_to_fit_are_left_out():
+    with pytest.warns(fw.DataWarning, match="leaves out its smallest sizes"):
+        curve = fw.learning_curve(neighbors.KNeighborsClassifier(25), X, y, cv=2, reference=None)
+    assert curve.sizes.tolist() == [32, 56, 100]
+    with pytest.raises(ValueError, match="n_neighbors"):
+        fw.learning_curve(neighbors.KNeighborsClassifier(500), X, y, cv=2)
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "brier"])

@@ -1,6 +1,7 @@
 """GridSearchCV against scikit-learn's."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -120,6 +121,12 @@ def test_our_measures_and_text_labels_serve_as_scoring():
     for key in ("mean_test_f1", "mean_test_log_loss"):
         np.testing.assert_allclose(found.cv_results_[key], expected.cv_results_[key])
     assert pickle.loads(pickle.dumps(found)).score(X, words) == pytest.approx(expected.score(X, y))
+
+
+def test_a_live_connection_is_shared_by_clones_and_left_out_of_pickles():
+    search = fw.GridSearchCV(TREE, DEPTHS, scheduler=threading.Lock())
+    assert clone(search).scheduler is search.scheduler
+    assert pickle.loads(pickle.dumps(search)).scheduler is None
 
 
 def test_a_failed_setting_ranks_last_and_the_others_finish():

@@ -67,7 +67,10 @@ def score(
 
     costs = None
     if len(paths) == 2:
-        matrix, scores, findings, positive, costs = _of_model(*paths, reading, target, positive)
+        model, data = paths
+        matrix, scores, findings, positive, costs = _of_model(
+            model, data, reading, target, positive
+        )
     elif target is None or paths[0].endswith(".fw"):
         raise ValueError(
             "Give a model and a labelled file, as in `foldwise score model.fw test.csv`, or a file "

@@ -37,6 +37,6 @@ def no_information(measure: Measure, said: Predictions) -> float:
     crossed = replace(
         labelled.take(np.repeat(rows, n_classes)),
         truth=np.tile(np.arange(n_classes), len(rows)),
-        weights=np.outer(weights, sizes).ravel() * 1.0,
+        weights=np.outer(weights, sizes).ravel().astype(np.float64),
     )
     return measure(crossed)

@@ -61,7 +61,7 @@ class Tabular:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        style = ".2g" if 0 < abs(value) < 1e-4 else ".4f"
+        style = ".2g" if 0 < abs(float(value)) < 1e-4 else ".4f"
         return "-" if math.isnan(value) else format(value, style)
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"

@@ -140,7 +140,7 @@ def _held_out(trials: Trials, rows: Rows, n_jobs: int | None, scheduler: Any) ->
     parts = [outcome.verdicts[0] for outcome in run_trials(trials, n_jobs, scheduler)]
     n_trained, unmet = 0, np.zeros(labels.n_classes, dtype=bool)
     for split in trials.splits:
-        n_trained += np.count_nonzero(np.bincount(split.train))
+        n_trained += int(np.count_nonzero(np.bincount(split.train)))
         unmet |= np.bincount(labels.codes[split.train], minlength=labels.n_classes) == 0
     if unmet.any():
         warnings.warn(

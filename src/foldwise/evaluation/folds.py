@@ -27,8 +27,8 @@ def assign_folds(
     """
     random = np.random.default_rng(seed)
     if groups is not None:
-        groups = np.unique(groups, return_inverse=True)[1]
-        _require_two(groups.max() + 1, "Every row is in one group", "Group by something finer.")
+        distinct, groups = np.unique(groups, return_inverse=True)
+        _require_two(len(distinct), "Every row is in one group", "Group by something finer.")
     if times is not None:
         return _time_blocks(times, groups, n_folds)
     if groups is not None:

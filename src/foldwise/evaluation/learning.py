@@ -1,5 +1,6 @@
 """Learning curves: how a classifier does as it is given more rows."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -23,9 +24,10 @@ from foldwise.evaluation.fit_quality import (
 )
 from foldwise.evaluation.measures import Measure, measure_named
 from foldwise.evaluation.protocols import Rows, seed_of
-from foldwise.evaluation.trials import Trials, run_trials
+from foldwise.evaluation.trials import Outcome, Trials, run_trials
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import DataWarning
 
 _SMALLEST_SHARE = 1 / 16
 _SIZE = rules.whole(2) | rules.number(0, 1, "(]")
@@ -143,8 +145,8 @@ def learning_curve(
         parts = [outcome.verdicts[0] for outcome in run_trials(other, n_jobs, scheduler)]
         return held_out_estimate(measure, parts, rows.groups).value
 
-    outcomes = run_trials(replace(trials, splits=grown), n_jobs, scheduler)
-    by_size = [slice(at, at + len(orders)) for at in range(0, len(grown), len(orders))]
+    outcomes = run_trials(replace(trials, splits=grown, forgiving=True), n_jobs, scheduler)
+    by_size = _fitted_sizes(outcomes, len(orders))
     test, train = (
         [[outcome.verdicts[side] for outcome in outcomes[size]] for size in by_size]
         for side in (0, 1)
@@ -161,10 +163,21 @@ def learning_curve(
     )
 
 
+def _fitted_sizes(outcomes: list[Outcome], n_splits: int) -> list[slice]:
+    """Leave out the sizes that were too small for the estimator, as 10 rows are for k = 25."""
+    failed = [each for each in outcomes if each.error is not None]
+    start = (failed[-1].split // n_splits + 1) * n_splits if failed else 0
+    if failed and (error := failed[-1].error):
+        if start == len(outcomes):
+            raise error
+        message = f"The curve leaves out its smallest sizes, at which a fit failed: {error}"
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return [slice(at, at + n_splits) for at in range(start, len(outcomes), n_splits)]
+
+
 def _shares(sizes: Any, n_rows: int, rows: Rows) -> Floats:
     if isinstance(sizes, Integral):
         rules.whole(2, 100).check("sizes", sizes)
-        # Some learners cannot fit fewer rows than their settings ask for, such as 5 neighbours.
         fewest = max(_SMALLEST_SHARE * n_rows, 10, 2 * rows.labels.n_classes)
         return np.unique(np.geomspace(min(fewest, n_rows), n_rows, int(sizes)).round()) / n_rows
     if not np.ndim(sizes) or not len(sizes):

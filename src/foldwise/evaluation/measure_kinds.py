@@ -144,7 +144,7 @@ class LossMeasure(Measure):
         losses, weights = self.losses(predictions), predictions.weights
         if weights is None:
             return float(losses.mean())
-        return float(rates.ratio((losses * weights).sum(), weights.sum()))
+        return float((losses * weights).sum() / weights.sum()) if weights.any() else np.nan
 
     def influences(self, predictions: Predictions) -> Floats:
         weights = row_weights(predictions)

@@ -16,6 +16,7 @@ class NestsItself:
     """Marks an estimator whose `fit` takes `groups` and `time`, and honours them at every level."""
 
     estimator: Any
+    scheduler: Any
 
 
 def constrain(estimator: Any, rows: Rows, X: Any) -> dict[str, Any]:

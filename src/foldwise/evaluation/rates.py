@@ -54,11 +54,12 @@ RATES = {
 def totals_of(predictions: Predictions) -> Totals:
     truth, weights, n_classes = predictions.truth, predictions.weights, len(predictions.classes)
     right = truth == predictions.predicted
-    return Totals(
-        np.bincount(truth, right if weights is None else right * weights, n_classes) * 1.0,
-        np.bincount(truth, weights, n_classes) * 1.0,
-        np.bincount(predictions.predicted, weights, n_classes) * 1.0,
+    counts = (
+        np.bincount(truth, right if weights is None else right * weights, n_classes),
+        np.bincount(truth, weights, n_classes),
+        np.bincount(predictions.predicted, weights, n_classes),
     )
+    return Totals(*np.array(counts, dtype=np.float64))
 
 
 def matrix_totals(counts: np.ndarray) -> Totals:

@@ -13,7 +13,7 @@ from foldwise.evaluation.display import Tabular, json_number
 from foldwise.evaluation.intervals import Estimate, Uncertainty
 from foldwise.evaluation.measure_kinds import Measure, RankMeasure
 from foldwise.evaluation.measures import measure_named, standard_names
-from foldwise.evaluation.predictions import Predictions
+from foldwise.evaluation.predictions import Predictions, row_weights
 from foldwise.evaluation.rates import RATES
 from foldwise.evaluation.responses import as_predictions
 from foldwise.evaluation.tally import ScoreTally
@@ -174,11 +174,13 @@ def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
     if np.isnan(value):
         return intervals.undefined(measure, measure.undefined)
     present = np.flatnonzero(tally.counts)
-    sizes = Predictions(tally.classes, present, present, weights=tally.counts[present] * 1.0)
+    counts = tally.counts[present].astype(np.float64)
+    sizes = Predictions(tally.classes, present, present, weights=counts)
     unsure = Uncertainty(measure.variance_bound(rankings), _effective_rows(measure, sizes))
     return intervals.with_interval(measure, value, unsure)
 
 
 def _effective_rows(measure: Measure, cells: Predictions) -> float:
     evidence = measure.evidence(cells)
-    return float(evidence.sum() ** 2 / (evidence**2 / cells.weights).sum()) if evidence.any() else 1
+    squares = (evidence**2 / row_weights(cells)).sum()
+    return float(evidence.sum() ** 2 / squares) if squares else 1.0

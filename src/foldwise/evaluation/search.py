@@ -177,7 +177,7 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
             params = params | constrain(best, data.rows, data.X)
         best.fit(data.X, y, **params)
         self.best_estimator_, self.refit_time_ = best, perf_counter() - started
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
 
@@ -190,6 +190,12 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
         parameters = self.get_params(deep=False)
         scheduler = parameters.pop("scheduler")  # A live connection is shared, not copied.
         return type(self)(**clone(parameters, safe=False), scheduler=scheduler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if not isinstance(self.scheduler, str):  # A live connection cannot be pickled.
+            state["scheduler"] = None
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -60,6 +60,7 @@ class Trials:
     settings: Sequence[Setting] = ({},)
     training_rows: int = 0
     forgiving: bool = False
+    on_cluster: bool = False
     configuration: dict[str, Any] = field(default_factory=get_config)  # Threads do not inherit it.
 
     @cached_property
@@ -108,6 +109,8 @@ def run_trials(trials: Trials, n_jobs: int | None, scheduler: Any) -> list[Outco
         # The tasks of a last, partial round would leave threads idle, so they get those.
         for position in range(len(tasks) - (left := len(tasks) % threads), len(tasks)):
             tasks[position] = tasks[position]._replace(threads=threads // left)
+    else:
+        trials = replace(trials, on_cluster=True)
     with executor(trials, threads, scheduler) as pool:
         outcomes = [each for _, found in pool.run(_run_task, tasks) for each in found]
     return sorted(outcomes, key=lambda outcome: outcome[:2])
@@ -193,6 +196,8 @@ def _fitted(trials: Trials, number: int, setting: int, threads: int) -> Outcome:
     for part in (model, *model.get_params().values()):
         if isinstance(part, Classifier | NestsItself) and hasattr(part, "n_jobs"):
             part.n_jobs = threads
+        if isinstance(part, NestsItself) and trials.on_cluster:
+            part.scheduler = None  # Tasks that wait for tasks could hold every worker.
     X = data.features(split.train, split.train)
     arguments = data.arguments_for(split.train)
     if data.rows is not None:
