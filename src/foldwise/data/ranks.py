@@ -13,7 +13,6 @@ from foldwise.runtime.threads import blocks, thread_map
 
 _SLOT_BITS = 14
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-_TILE_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +64,16 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
         codes[block] = numbers
         return values[: counts[block].sum()]
 
-    width = min(64, max(2**17 // n_rows, min(8, 2**21 // n_rows), 1))
+    width = 64 if n_rows <= 2**10 else min(8, max(1, 2**21 // n_rows))  # Of a block of columns.
     threads = n_threads if cells.size > 2**17 else 1
-    values = np.concatenate(thread_map(rank, blocks(n_columns, width), threads))
+    spans = blocks(n_columns, width)
+    parts, starts = thread_map(rank, spans, threads), np.append(0, np.cumsum(counts))
+    values = np.empty(starts[-1])
+    for span in reversed(spans):  # Freeing each part as it is copied halves the peak.
+        values[starts[span.start] : starts[span.stop]] = parts.pop()
     if counts.max() < 2**16:
         codes = codes.astype(np.uint16, copy=False)
-    return Ranks(codes, counts, np.append(0, np.cumsum(counts)), values, has_missing)
+    return Ranks(codes, counts, starts, values, has_missing)
 
 
 @borrowing_kernel
@@ -89,21 +92,19 @@ def _number_values(
     has to leave little to sort. Missing is listed as infinity, which no table holds.
     """
     mask = uint64(slots.shape[1] - 1)
-    for tile in range(0, len(cells), _TILE_ROWS):
+    for row in range(len(cells)):
         for j in range(len(seen)):
-            count, column = n_seen[j], uint64(first + j)
-            for row in range(uint64(tile), uint64(min(tile + _TILE_ROWS, len(cells)))):
-                value, key = cells[row, column], bits[row, column]
-                if value != value:
-                    value = np.inf
-                slot = (((key ^ (key >> uint64(32))) * _SCRAMBLE) >> uint64(64 - _SLOT_BITS)) & mask
-                number = slots[j, slot]
-                if count == 0 or seen[j, number] != value:
-                    number = np.uint32(count)
-                    slots[j, slot], seen[j, number] = number, value
-                    count += 1
-                numbers[j, row] = number
-            n_seen[j] = count
+            value, key = cells[row, uint64(first + j)], bits[row, uint64(first + j)]
+            if value != value:
+                value = np.inf
+            slot = ((key ^ (key >> uint64(32))) * _SCRAMBLE) >> uint64(64 - _SLOT_BITS)
+            slot = (slot + uint64(16 * j)) & mask  # Or like columns would fight for cache lines.
+            number = slots[j, slot]
+            if row == 0 or seen[j, number] != value:
+                number = np.uint32(n_seen[j])
+                slots[j, slot], seen[j, number] = number, value
+                n_seen[j] += 1
+            numbers[j, row] = number
 
 
 @borrowing_kernel

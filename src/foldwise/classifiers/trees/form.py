@@ -19,8 +19,9 @@ from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
-_WALKS_PER_TASK = 2**19
-_CELLS_PER_BLOCK = 2**15  # A block of rows stays in the cache while every tree reads it.
+_WALKS_PER_TASK = 2**21
+_WALKS_PER_THREAD = 2**15
+_CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree reads it.
 _TO_THE_LEAVES = np.array([np.iinfo(np.int64).max])
 
 
@@ -202,7 +203,10 @@ class Trees:
         walkers = np.arange(len(table)) if rows is None else rows
         totals = np.empty((0, 0, 0)) if totals is None else totals
         leaves = np.empty((0, 0), np.int64) if leaves is None else leaves
-        block = max(256, _CELLS_PER_BLOCK // len(categorical))
+        if not len(roots) or not len(walkers):
+            return
+        # A large tree takes longer to fetch than the rows, so it is given more of them at once.
+        block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // len(categorical))
 
         def walk(span: slice) -> None:
             some = walkers[span]
@@ -211,9 +215,10 @@ class Trees:
                 cells, categorical, some, roots, routes, votes, depths, totals, leaves, scratch
             )
 
-        if len(roots):
-            rows_per_task = max(256, min(_WALKS_PER_TASK // len(roots), 2**15))
-            thread_map(walk, blocks(len(walkers), rows_per_task), n_threads)
+        n_walks = len(walkers) * len(roots)
+        n_threads = min(n_threads, 1 + n_walks // _WALKS_PER_THREAD)
+        n_tasks = n_threads * (1 + n_walks // (_WALKS_PER_TASK * n_threads))
+        thread_map(walk, blocks(len(walkers), 1 + len(walkers) // n_tasks), n_threads)
 
 
 def scalar_trees(

@@ -27,7 +27,7 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
-SEARCH_DIGEST = "0a139558"
+SEARCH_DIGEST = "c61a08c5"
 """Numba's cache sees edits to this file only, so a test makes this follow those to `search`."""
 
 _CELLS_PER_CALL = 2**24

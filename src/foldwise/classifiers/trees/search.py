@@ -12,15 +12,24 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from foldwise.classifiers.trees.walk import LEAF
-from foldwise.classifiers.trees.workspace import ENTROPY, GINI, LANES, Columns, Limits, Work
+from foldwise.classifiers.trees.workspace import (
+    ENTROPY,
+    GINI,
+    LANES,
+    RADIX_BITS,
+    Columns,
+    Limits,
+    Work,
+)
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.compiling import inline_kernel, inner_kernel
 
 _LOW_HALF = 2**32 - 1
 _FEW_KEYS = 64
+_CACHED_CELLS = 2**13
 _MOST_ORDERINGS = 16
 _GATHER_BITS = np.uint64(0x0102040810204080)  # Times eight bytes of 0 or 1: their bits, on top.
 
@@ -81,7 +90,7 @@ def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
 
 @inner_kernel
 def sort_keys(keys: Ints, spare: Ints) -> None:
-    """Sort distinct `keys` by their upper halves. `spare` has room for them and 256 counters."""
+    """Sort distinct `keys` by their upper halves. `spare` has room for them and the counters."""
     if len(keys) <= _FEW_KEYS:  # Counting the smaller keys has no branch to mispredict.
         for i in range(len(keys)):
             place = 0
@@ -91,24 +100,38 @@ def sort_keys(keys: Ints, spare: Ints) -> None:
         for i in range(len(keys)):
             keys[i] = spare[i]
         return
-    shift, bits = 32, -1
-    while shift < 64 and bits >> shift:
-        for digit in range(256):
+    bits = 1
+    for i in range(len(keys)):
+        bits |= keys[i] >> 32
+    n_bits, widest = 64 - leading_zeros(bits), RADIX_BITS if len(keys) > 512 else 8
+    n_passes = (n_bits + widest - 1) // widest
+    width = (n_bits + n_passes - 1) // n_passes
+    source, target, mask = keys, spare[2**RADIX_BITS :], (1 << width) - 1
+    for shift in range(32, 32 + n_bits, width):
+        for digit in range(mask + 1):
             spare[digit] = 0
-        bits = 0
         for i in range(len(keys)):
-            spare[256 + i] = keys[i]
-            spare[(keys[i] >> shift) & 255] += 1
-            bits |= keys[i]
+            spare[uint64(source[i] >> shift & mask)] += 1
         place = 0
-        for digit in range(256):
+        for digit in range(mask + 1):
             spare[digit], place = place, place + spare[digit]
         for i in range(len(keys)):
-            key = spare[256 + i]
-            digit = (key >> shift) & 255
-            keys[uint64(spare[digit])] = key
-            spare[digit] += 1
-        shift += 8
+            counter = uint64(source[i] >> shift & mask)
+            place = spare[counter]
+            target[uint64(place)], spare[counter] = source[i], place + 1
+        source, target = target, source
+    for i in range(len(keys) * (n_passes & 1)):
+        keys[i] = source[i]
+
+
+@inline_kernel
+def _suits_histogram(data: Columns, work: Work, node: Node, column: int) -> bool:
+    """Sorting beats a histogram that is mostly empty, and sooner if that outgrows the cache."""
+    n_codes = data.counts[column] + 1
+    is_cached = n_codes * node.k <= _CACHED_CELLS
+    most_codes = 64 * len(node.rows) if is_cached else len(node.rows) >> 1
+    has_room = n_codes * node.k <= work.cells.shape[1]
+    return data.categorical[column] | (has_room & (n_codes <= most_codes))
 
 
 @inline_kernel
@@ -185,19 +208,25 @@ def _scan(
     """Move `keys` to the left one by one. Return the best score, gap, cut and left weight.
 
     The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
-    is negative, only the cut just after it is allowed. Rows of one value are gathered into the
-    first bin of their lane. Cells are masked with `keep` once read.
+    is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
+    those of the last lane, whose keys are rows, are always zero.
     """
     cells, bin_rows, totals = work.cells[lane], work.bin_rows[lane], work.totals
     left, right, k, criterion = work.left, work.right, node.k, limits.criterion
     best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
+    is_pair = k == 2 and criterion == GINI  # Most nodes, even among many classes.
     first_left, second_left, rows_left = 0.0, 0.0, 0
     for label in range(k):
         left[label] = 0.0
     for i in range(len(keys)):
         item, is_last = keys[i] & _LOW_HALF, i + 1 == len(keys)
         if lane == LANES:
-            cells[work.labels[item]] += work.weights[item]
+            label, weight = work.labels[item], work.weights[item]
+            if is_pair:
+                first_left += weight * (1 - label)
+                second_left += weight * label
+            else:
+                left[label] += weight
             rows_left += 1
             if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
                 continue
@@ -205,7 +234,7 @@ def _scan(
         elif limits.min_leaf > 1:
             rows_left += bin_rows[item]
             bin_rows[item] &= keep
-        if k == 2 and criterion == GINI:  # Most nodes, even among many classes.
+        if is_pair:
             first_left += cells[2 * item]
             second_left += cells[2 * item + 1]
             cells[2 * item] &= keep
@@ -309,7 +338,7 @@ def _search_column(
             if by_level:
                 label = order * node.k // n_orders
                 _order_levels(ordered, work.cells[lane], node.k, label, work.spare)
-            keep = -1 if order + 1 < n_orders and lane < LANES else 0
+            keep = -1 if order + 1 < n_orders else 0
             score, gap, cut, weight = _scan(limits, work, node, lane, ordered, keep, pivot, best)
         if cut and not by_level:
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
@@ -343,10 +372,7 @@ def best_split(
             order[pick], order[n_drawn] = order[n_drawn], column
             n_drawn += 1
             if not constant[column]:
-                n_codes = data.counts[column] + 1
-                # Sorting beats a histogram that is mostly empty, or too large for the cache.
-                fits = n_codes <= 64 * len(node.rows) and n_codes * node.k <= work.cells.shape[1]
-                lane = n_lanes if fits or data.categorical[column] else LANES
+                lane = n_lanes if _suits_histogram(data, work, node, column) else LANES
                 work.group[n_group, 0], work.group[n_group, 1] = column, lane
                 work.offsets[lane] = column * len(data.labels)
                 n_group += 1

@@ -15,6 +15,7 @@ from foldwise.runtime.memory import require_memory
 LANES = 8
 """Columns whose histograms fill in one pass. One more lane serves columns that are sorted."""
 
+RADIX_BITS = 11
 GINI, ENTROPY, ERROR = range(3)
 TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
 
@@ -152,7 +153,7 @@ def new_work(data: Columns, n_classes: int) -> Work:
         marks=marks,
         mark_words=marks.view(np.uint64),
         keys=np.empty(2 * n_rows, np.int64),
-        spare=np.empty(256 + n_rows, np.int64),
+        spare=np.empty(2**RADIX_BITS + n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),
         goes_left=np.empty(n_levels, np.bool_),
         x_log_x=_x_log_x(),
