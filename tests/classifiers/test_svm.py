@@ -276,6 +276,11 @@ def test_a_sweep_equals_separate_fits(classes, cache_size):
     assert_sweep_equals_fits(model, *mixed_table(180 * classes, classes), settings, 2e-3)
 
 
+def test_a_sweep_warns_as_a_fit_does():
+    with pytest.warns(ConvergenceWarning, match="after 3 steps"):
+        fw.evaluate(fw.SVC(max_iter=3), *noisy(200), cv=2)
+
+
 def test_a_sweep_may_end_in_a_hard_margin():
     settings = [{"C": C} for C in (np.inf, 0.01, 1)]
     assert_sweep_equals_fits(fw.SVC(tol=1e-5), *numbers("sonar"), settings, 1e-3)

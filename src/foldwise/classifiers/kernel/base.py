@@ -87,7 +87,7 @@ class Training:
     def _largest_value(self, kernel: Kernel) -> float:
         """A bound on the size of the kernel's values, which is refused if it could overflow."""
         if isinstance(self.points, GivenPoints):
-            largest = max(self.points.gram.max(), -self.points.gram.min())
+            largest = float(max(self.points.gram.max(), -self.points.gram.min()))
         elif kernel.name == "poly":
             longest = self.points.squared_lengths.max(keepdims=True)
             largest = replace(kernel, coef0=abs(kernel.coef0)).values(longest)[0]
@@ -174,7 +174,7 @@ class KernelClassifier(Classifier[Expansion]):
     def _points(self, basis: Basis, table: Table, order: Ints) -> Any:
         if self._precomputed:
             require_complete_gram(table)
-            _require_square(basis.rows.max() < len(table.schema), table)
+            _require_square(int(basis.rows.max()) < len(table.schema), table)
             gram = table.values[np.ix_(order, basis.rows)]
         elif callable(self.kernel):
             require_memory(

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
-from foldwise.runtime.compiling import kernel, vector_kernel
+from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.stored import stored
 
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
-_SPARSE_SHARE = 0.35  # With fewer cells than this other than zero, skipping zeros beats BLAS.
+_SPARSE_SHARE = 0.3  # With fewer cells than this other than zero, skipping zeros beats BLAS.
 _COSTLY_WIDTH = 64
 _SAMPLED_ROWS = 64
 _TILE_COLUMNS = 1024
@@ -41,10 +41,10 @@ class Kernel:
         if self.name not in ("rbf", "poly", "sigmoid"):
             return products
         with np.errstate(over="ignore", invalid="ignore"):
-            inner = products * self.gamma
             if self.name == "rbf":
-                inner += inner
+                inner = products * (2 * self.gamma)
                 return np.exp(inner.clip(_LOWEST_EXPONENT, 0.0, out=inner), out=inner)
+            inner = products * self.gamma
             inner += self.coef0
             return _power(inner, self.degree) if self.name == "poly" else np.tanh(inner, out=inner)
 
@@ -99,7 +99,8 @@ class Points:
                 laid_out[:, -2] = -0.5 * _squared_lengths(centred, codes)
                 laid_out[:, -1] = 1.0
         sample = laid_out[:: 1 + len(dense) // _SAMPLED_ROWS]
-        return cls(laid_out, codes, radial, np.count_nonzero(sample) < _SPARSE_SHARE * sample.size)
+        mostly_zero = bool(np.count_nonzero(sample) < _SPARSE_SHARE * sample.size)
+        return cls(laid_out, codes, radial, mostly_zero)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -185,7 +186,7 @@ def _power(base: Floats, degree: int) -> Floats:
     return result
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _add_sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> None:
     """out += rows @ partner, passing over the zeros of `rows`. `nonzero` is scratch space."""
     zero = rows.dtype.type(0)
@@ -206,7 +207,7 @@ def _add_sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> Non
                     target[t] += a * p[t] + b * q[t] + c * r[t] + d * s[t]
 
 
-@kernel
+@borrowing_kernel
 def _exponentials(products: Any, factor: Any, out: Floats32) -> None:
     """Set out = exp(min(factor * products, 0)) to within 2e-7. Unlike `exp`, it vectorises."""
     f = np.float32

@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import Workers, blocks
 
 PADDING = 64
@@ -111,7 +111,7 @@ def _row_strips(n: int) -> list[slice]:
     return blocks(n, max(_TILE_ROWS, _TILE_ROWS * _TILE_COLUMNS // n))
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _add_rows(values: Floats32, factors: Floats, totals: Floats, start: int) -> None:
     """Add factors @ values to the columns of `totals` from `start` on. Most factors are zero."""
     n_rows, n_columns = values.shape

@@ -20,7 +20,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
-_ALLOWED_ERROR = 1e-4
+_ALLOWED_ERROR = 1e-4  # In a kernel value. It can only turn a near tie.
 _WHOLE_ROWS = 7000  # Their Gram matrix takes 200 MB.
 _BLOCK_ROWS = 256
 

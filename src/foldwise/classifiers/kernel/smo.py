@@ -13,19 +13,25 @@ Gram matrices are flat, and followed by PADDING finite numbers: loops overrun a 
 number of vectors, since a scalar remainder would cost as much as the rest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import contests
 from foldwise.classifiers.kernel.gram import PADDING, Buffers
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_kernel, inline_kernel, vector_kernel
+from foldwise.runtime.compiling import (
+    borrowing_kernel,
+    borrowing_vector_kernel,
+    inline_kernel,
+    inner_kernel,
+)
 
 _WORK_PER_CALL = 400_000_000  # Matrix entries visited: a few tenths of a second.
 FINEST_GAP = 1e-11
 _FLATTEST = 1e-12  # Stands in for a curvature of zero or less.
 _MOSTLY_SLACK = 0.3
+_ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
 
 
 class Limits(NamedTuple):
@@ -106,7 +112,7 @@ def solve_pairs(
     coefficients, residuals, intercepts, steps, gaps = duals
     state, members = scratch.state, scratch.members
     n_classes, last = len(starts) - 1, len(bounds) - 1
-    work, pair = np.int64(0), -1
+    work, pair = _ZERO, -1
     for first in range(n_classes):
         for second in range(first + 1, n_classes):
             pair += 1
@@ -201,7 +207,7 @@ def solve_pair(
             return np.nan, 0.0, steps, work
 
         # Shrink to the rows that could join a violating pair, if that repays copying their Gram.
-        m = np.int64(0)
+        m = _ZERO
         for t in range(n):
             active[m] = t
             rises = (a[t] < high[t]) & (residual[t] >= bottom)
@@ -215,7 +221,7 @@ def solve_pair(
             for t in range(n):
                 active[t] = t
         quota = min(quota, (limits.least_steps if refining else limits.most_steps) - steps)
-        start = np.int64(0)
+        start = _ZERO
         for t in range(m):
             row = active[t]
             own[0, t], own[1, t], own[2, t] = a[row], low[row], high[row]
@@ -242,9 +248,9 @@ def is_too_thin(total: float, squared_length: float, size: float, thinnest: floa
     return (total > 0) & (4 * squared_length <= thinnest * total * size)
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _take_steps(
-    gram: Floats32, n: int, i: int, aim: float, quota: int, state: Floats, singles: Floats32
+    gram: Floats32, n: int, i: Any, aim: float, quota: int, state: Floats, singles: Floats32
 ) -> int:
     """Take up to `quota` steps, the first of which raises row `i`; return how many were taken.
 
@@ -308,7 +314,7 @@ def _ranked(value: np.float32, position: int, keep: np.int32) -> np.int32:
     return np.int32((np.float32(value).view(np.int32) & keep) | position)
 
 
-@borrowing_kernel
+@inner_kernel
 def _gather(gram: Floats32, n: int, members: Ints, m: int, out: Floats32) -> None:
     """Copy the Gram matrix of the first `m` members."""
     for s in range(m):

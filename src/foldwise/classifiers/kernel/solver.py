@@ -31,7 +31,8 @@ class Solver:
 
     def __init__(self, paths: Sequence[Path], cache_bytes: float) -> None:
         self._paths, self._cache_bytes = paths, cache_bytes
-        affordable = math.sqrt(cache_bytes / _BYTES_PER_ENTRY)
+        shares = 1 if len(paths[0].counts) == 2 else 2  # So that two pairs can run at once.
+        affordable = math.sqrt(cache_bytes / shares / _BYTES_PER_ENTRY)
         self._most_rows = int(np.clip(affordable, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS))
         reused = sum(len(path.bounds) for path in paths) > 1
         self._whole_rows = min(self._most_rows, _MOST_HELD_ROWS if reused else _WHOLE_ROWS)
@@ -47,27 +48,30 @@ class Solver:
         first, second = class_pairs(len(counts))
         sizes = counts[first] + counts[second]
         largest_first = np.argsort(-sizes, kind="stable").tolist()
-        thread_map(self._solve_pair, largest_first, self._affordable(n_threads, sizes.max()))
+        at_once = self._affordable(n_threads, int(sizes.max()))
+        thread_map(
+            lambda pair: self._solve_pair(pair, n_threads // at_once), largest_first, at_once
+        )
 
     def _affordable(self, n_threads: int, n_rows: int) -> int:
         """How many threads may each hold a Gram matrix."""
-        held = _BYTES_PER_ENTRY * min(int(n_rows), self._most_rows) ** 2
+        held = _BYTES_PER_ENTRY * min(n_rows, self._most_rows) ** 2
         return int(np.clip(self._cache_bytes // held, 1, n_threads))
 
-    def _solve_pair(self, pair: int) -> None:
+    def _solve_pair(self, pair: int, n_threads: int) -> None:
         counts = self._paths[0].counts
         a, b = (side[pair] for side in class_pairs(len(counts)))
         ends, sizes = np.cumsum(counts), counts[[a, b]]
         rows = np.concatenate([np.arange(ends[c] - counts[c], ends[c]) for c in (a, b)])
         points = self._paths[0].gram.points[rows]
         parts = [path.among(rows, points, sizes) for path in self._paths]
-        self._solve_together(parts, 1)
+        self._solve_together(parts, n_threads)
         rivals = np.repeat([b - 1, a], sizes)
         for part, path in zip(parts, self._paths, strict=True):
             for ours, whole in zip(part.duals[:2], path.duals[:2], strict=True):
                 whole[:, rivals, rows] = ours[:, 0]
-            for ours, whole in zip(part.duals[2:], path.duals[2:], strict=True):
-                whole[:, pair] = ours[:, 0]
+            for found, per_pair in zip(part.duals[2:], path.duals[2:], strict=True):
+                per_pair[:, pair] = found[:, 0]
 
     def _solve_together(self, paths: Sequence[Path], n_threads: int) -> None:
         counts, points = paths[0].counts, paths[0].gram.points

@@ -103,7 +103,7 @@ class SVC(KernelClassifier):
     support_, support_vectors_, n_support_ : ndarray
         The support vectors' positions in X, their encoded features, and their count per class.
     dual_coef_, intercept_, coef_ : ndarray
-        Laid out as in scikit-learn. `coef_` needs the linear kernel.
+        Laid out as in scikit-learn. `coef_` needs the linear kernel, and weighs encoded features.
     slack_ : ndarray
         Each support vector's slack, laid out as `dual_coef_`. Other rows have none.
     margin_width_ : ndarray of shape (pairs,)
