@@ -6,6 +6,7 @@ several panels takes an array of axes, and returns the figure. Save either as SV
 """
 
 from foldwise.report.pictures.densities import bayes_densities
+from foldwise.report.pictures.fit import bias_variance, complexity_curve, learning_curve
 from foldwise.report.pictures.margins import perceptron_steps, quadratic_map, svm_margin
 from foldwise.report.pictures.neighbourhoods import neighbours
 from foldwise.report.pictures.quality import (
@@ -16,13 +17,15 @@ from foldwise.report.pictures.quality import (
     threshold_cost,
 )
 from foldwise.report.pictures.regions import decision_boundaries, decision_regions
-from foldwise.report.pictures.study import importance, learning_curve, ranking, tuning
+from foldwise.report.pictures.study import importance, ranking, tuning
 from foldwise.report.pictures.trees import boosting_rounds, tree, tree_splits
 
 __all__ = [
     "bayes_densities",
+    "bias_variance",
     "boosting_rounds",
     "calibration",
+    "complexity_curve",
     "contingency",
     "decision_boundaries",
     "decision_regions",

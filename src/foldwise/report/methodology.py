@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from foldwise.report.blocks import Block, Listing, Paragraph
 from foldwise.report.probes import Probes
+from foldwise.report.wording import in_a_row
 from foldwise.runtime.messages import counted
 from foldwise.study import summary
 from foldwise.study.methods import BASELINE, BLEND, METHODS
@@ -37,13 +38,15 @@ def _design(outcome: Outcome) -> Iterator[str]:
         f"{problem.labels.n_classes} classes, described by {counted(len(schema), 'column')} "
         f"({schema.categorical.sum():,} categorical)."
     )
-    yield f"A baseline that ignores the columns was compared with {', '.join(titles) or 'nothing'}{blend}."
+    rivals = in_a_row(titles) or "nothing"
+    yield f"A baseline that ignores the columns was compared with {rivals}{blend}."
     if problem.times is not None:
         folds = "Every fit was trained on earlier rows than it was tested on"
     else:
         folds = "Folds were stratified by class"
     grouped = ", and no group was divided between folds" if problem.groups is not None else ""
-    yield f"All were judged by {outcome.goal.measure.title} on the same rows, using {scheme.description}."
+    measure = outcome.goal.measure.title
+    yield f"All were judged by {measure} on the same rows, using {scheme.description}."
     yield f"{folds}{grouped}."
     n_settings = sum(len(tried) for name, tried in outcome.tuning.items() if name != BASELINE)
     yield (
@@ -64,20 +67,12 @@ def _inference(outcome: Outcome) -> Iterator[str]:
         test = "Nadeau and Bengio's corrected resampled t test"
     else:
         test = "a paired test on the test rows"
-    yield f"Each method was compared with the best by {test}, with Holm's adjustment, at the 5% level."
+    yield f"Each method was compared with the best by {test}, Holm-adjusted, at the 5% level."
     settings = summary.settings_text(outcome.winner)
     most = [part.pick.grid.most_final_rows for part in outcome.recipe.parts]
-    rows = (
-        "a sample of the rows"
-        if all(most)
-        else "all rows, or a sample where stated"
-        if any(most)
-        else "all rows"
-    )
-    yield (
-        f"The delivered model is {summary.described(outcome.winner)}"
-        f"{f', with {settings}' if settings else ''}, refitted on {rows}."
-    )
+    rows = "all rows, or a sample where stated" if any(most) else "all rows"
+    model = summary.described(outcome.winner) + f" ({settings})" * bool(settings)
+    yield f"The delivered model is {model}, refitted on {rows}."
 
 
 def _call(outcome: Outcome) -> str:

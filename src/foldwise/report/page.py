@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -64,7 +65,7 @@ def render(outcome: Outcome) -> str:
     environment.filters["kind"] = lambda block: type(block).__name__
     problem, estimate, probes = outcome.problem, outcome.estimate, Probes(outcome)
     facts = [
-        problem.source.name,
+        _file_name(problem.source.name),
         counted(len(problem.table), "row"),
         counted(len(problem.table.schema), "column"),
         counted(problem.labels.n_classes, "class", "classes"),
@@ -86,6 +87,10 @@ def render(outcome: Outcome) -> str:
             for name, heading, parts in _SECTIONS
         ],
     )
+
+
+def _file_name(quoted_path: str | None) -> str:
+    return PurePath((quoted_path or "").strip("'\"")).name
 
 
 def _score(outcome: Outcome) -> dict[str, str]:

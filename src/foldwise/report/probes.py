@@ -1,4 +1,4 @@
-"""Refits of a study's winner, probed on rows that neither they nor its tuning saw.
+"""Refits of a study's winner, probed on rows that neither they nor their tuning saw.
 
 The work is sized by the effort model and never by the clock, so a study always gives one report.
 """
@@ -11,13 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from foldwise.data.table import Table
+from foldwise.evaluation.learning import LearningCurve
 from foldwise.evaluation.predictions import Predictions
 from foldwise.model.predictor import Predictor
 from foldwise.report.association import columns_by_association
-from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.threads import blocks
+from foldwise.report.importance import Importance
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import blocks, checkpoint
 from foldwise.study.grid import sampled
-from foldwise.study.methods import METHODS
+from foldwise.study.methods import BASELINE, METHODS
 from foldwise.study.outcome import Outcome
 from foldwise.study.plan import refit_seconds
 from foldwise.study.refit import refitted
@@ -25,42 +27,33 @@ from foldwise.study.selection import Recipe
 from foldwise.study.shape import Shape
 
 # In the effort model's seconds.
-_LEAST_ALLOWANCE, _MOST_ALLOWANCE, _ALLOWANCE_PER_ROW = 0.8, 9.0, 2e-4
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE, _ALLOWANCE_PER_ROW = 0.6, 12.0, 8e-5
 _SHARE_OF_BUDGET = 0.05
-_PER_CELL = 1.5e-8
-# Shares of the allowance. The learning curve's smaller fits together cost about as much as its last.
-_FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.25, 0.3, 0.1, 0.1
+_PER_FIT, _PER_CELL = 4e-3, 1.5e-8
+# Shares of the allowance.
+_FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.55, 0.3, 0.1, 0.05
 
+_CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+_FLEXIBLE = ("svm", "forest", "boosting")
 _FEWEST_ROWS = 200
-_MOST_TEST_ROWS = 5000
+_ENOUGH_TEST_ROWS, _MOST_TEST_ROWS = 1000, 5000
 _FEWEST_COLUMNS, _MOST_COLUMNS = 12, 100
 _MOST_SHUFFLES = 5
 _CELLS_PER_BATCH = 2**21
-_CURVE_POINTS = 5
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True, eq=False)
-class Importance:
-    """How much worse the measure gets when each of `columns` is shuffled, worst first.
+class Fold:
+    """One of the study's outer folds, with the winning method as it was tuned without `test`."""
 
-    `half_widths` are those of approximate 95% intervals, from the held-out rows' influences.
-    """
-
-    columns: Ints
-    names: list[str]
-    harms: Floats
-    half_widths: Floats
-    measure: str
-    n_rows: int
-    n_shuffles: int
-
-    @property
-    def is_clear(self) -> Bools:
-        return self.harms > self.half_widths
+    recipe: Recipe
+    train: Ints
+    test: Ints
 
 
 class Probes:
+    """Each result raises ValueError to say why there is none."""
+
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
         self._problem, self._shape = outcome.problem, Shape.of(outcome.problem)
@@ -69,65 +62,87 @@ class Probes:
         self._fewest_rows = max(_FEWEST_ROWS, 20 * self._shape.classes)
 
     @cached_property
-    def train(self) -> Ints:
-        """The training rows, or as many as can be afforded."""
-        count = len(self.outcome.trial_train)
-        while count > self._fewest_rows and self._fit_seconds(count) > _FITTING * self._allowance:
+    def folds(self) -> list[Fold]:
+        """Enough folds to test on, if they can be afforded; or else one, with fewer rows."""
+        self.require_learner()
+        affordable, (first, *others) = _FITTING * self._allowance, self._outer_folds
+        count = len(first.train)
+        while count > self._fewest_rows and self._curve_seconds(first.recipe, count) > affordable:
             count = max(int(float(f"{0.8 * count:.2g}")), self._fewest_rows)
-        if self.outcome.budget and self._fit_seconds(count) > self._allowance:
+        spent = self._curve_seconds(first.recipe, count)
+        if self.outcome.budget and spent > 2 * self._allowance:
             raise ValueError("Refitting the winner would not fit in the time budget.")
-        return self._sample(self.outcome.trial_train, count)
+        folds = [replace(first, train=self._sample(first.train, count))]
+        for fold in others if count == len(first.train) else []:
+            spent += self._curve_seconds(fold.recipe, len(fold.train))
+            if spent > affordable or sum(len(each.test) for each in folds) >= _ENOUGH_TEST_ROWS:
+                break
+            folds.append(fold)
+        return folds
 
     @cached_property
     def importance(self) -> Importance:
-        table, labels, measure = (
-            self._problem.table,
-            self._problem.labels,
-            self.outcome.goal.measure,
-        )
-        affordable = self._affordable_rows(_SHUFFLING, self.outcome.trial_recipe, len(self.train))
+        table, labels, first = self._problem.table, self._problem.labels, self.folds[0]
+        affordable = self._affordable_rows(_SHUFFLING, first.recipe, len(first.train))
         columns = np.arange(self._shape.columns)
-        test = self._test_rows(
-            self.outcome.trial_test, affordable // min(len(columns), _MOST_COLUMNS)
-        )
-        n_columns = int(np.clip(affordable // len(test), _FEWEST_COLUMNS, _MOST_COLUMNS))
+        tests = self._tests(affordable // min(len(columns), _MOST_COLUMNS))
+        n_rows = sum(map(len, tests))
+        n_columns = int(np.clip(affordable // n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
         if n_columns < len(columns):
-            columns = columns_by_association(table.take(self.train), labels.take(self.train))
+            columns = columns_by_association(table.take(first.train), labels.take(first.train))
             columns = np.sort(columns[:n_columns])
-        n_shuffles = int(np.clip(affordable // (len(test) * len(columns)), 1, _MOST_SHUFFLES))
+        n_shuffles = int(np.clip(affordable // (n_rows * len(columns)), 1, _MOST_SHUFFLES))
 
-        intact = self._predictions(self._model, test)
-        if reason := measure.why_undefined(intact):
-            raise ValueError(
-                f"On the {len(test):,} held-out rows, {measure.title} is undefined: {reason}."
-            )
-        groups = self._problem.groups
-        units = np.arange(len(test)) if groups is None else groups[test]
-        score, influences = measure(intact), measure.influences(intact)
-        changes, errors = np.zeros((2, len(columns)))
-        random = np.random.default_rng(self.outcome.seed)
-        orders = np.concatenate([random.permutation(len(test)) for _ in range(n_shuffles)])
-        for place, shuffles in enumerate(self._shuffled(test, columns, orders)):
-            # Shuffling may leave a measure undefined, as precision is with no row called positive.
-            defined = [(v, each) for each in shuffles if not np.isnan(v := measure(each))]
-            if defined:
-                changes[place] = np.mean([value for value, _ in defined]) - score
-                moved = np.mean([measure.influences(each) for _, each in defined], axis=0)
-                errors[place] = np.linalg.norm(np.bincount(units, moved - influences))
-            else:
-                changes[place] = errors[place] = np.nan
-        harms = -changes if measure.higher_is_better else changes
-        order = np.argsort(-harms, kind="stable")
-        names = [table.schema.names[column] for column in columns[order]]
-        return Importance(
-            columns[order],
-            names,
-            harms[order],
-            _Z_95 * errors[order],
-            measure.title,
-            len(test),
-            n_shuffles,
+        pairs = list(zip(self._models, tests, strict=True))
+        by_fold = [self._shuffled(model, test, columns, n_shuffles) for model, test in pairs]
+        return Importance.of(
+            self.outcome.goal.measure,
+            Predictions.joined([self._predictions(model, test) for model, test in pairs]),
+            (
+                [Predictions.joined(parts) for parts in zip(*of_column, strict=True)]
+                for of_column in zip(*by_fold, strict=True)
+            ),
+            {int(column): table.schema.names[column] for column in columns},
+            self._problem.groups,
         )
+
+    @cached_property
+    def learning_curve(self) -> LearningCurve:
+        outcome, first = self.outcome, self.folds[0]
+        n_train = len(first.train)
+        affordable = self._affordable_rows(_CURVE_SCORING, first.recipe, n_train)
+        tests = self._tests(affordable // (2 * len(_CURVE_SHARES)))
+        fewest = min(max(10, 2 * self._shape.classes), n_train)
+        sizes = sorted({max(round(share * n_train), fewest) for share in _CURVE_SHARES})
+        seen: list[list[Predictions]] = [[] for _ in sizes]
+        unseen: list[list[Predictions]] = [[] for _ in sizes]
+        for fold, whole, test in zip(self.folds, self._models, tests, strict=True):
+            for place, size in enumerate(sizes):
+                rows = fold.train if size == n_train else self._sample(fold.train, size)
+                model = whole if size == n_train else self._refitted(fold.recipe, rows)
+                seen[place].append(self._predictions(model, self._own_rows(rows, len(test))))
+                unseen[place].append(self._predictions(model, test))
+        if self.ends_with_study:
+            rows = self._own_rows(np.arange(self._shape.rows), len(tests[0]))
+            sizes.append(len(self._outer_folds[0].train))
+            seen.append([self._predictions(self.delivered, rows)])
+            unseen.append([outcome.held_out[0]])
+        values = {row.name: row.estimate.value for row in outcome.ranking}  # Best first.
+        return LearningCurve.of(
+            outcome.goal.measure,
+            sizes,
+            seen,
+            unseen,
+            values[BASELINE],
+            flexible=next((value for name, value in values.items() if name in _FLEXIBLE), None),
+            groups=self._problem.groups,
+        )
+
+    @property
+    def ends_with_study(self) -> bool:
+        """Whether the refits stop short, so that the curve's last point is the study's own."""
+        is_sampled = any(part.pick.grid.most_final_rows for part in self.outcome.recipe.parts)
+        return len(self.folds[0].train) < len(self._outer_folds[0].train) and not is_sampled
 
     @cached_property
     def delivered(self) -> Predictor:
@@ -137,15 +152,31 @@ class Probes:
     def grid_steps(self) -> int:
         """How fine a square grid the delivered model can afford to answer."""
         affordable = self._affordable_rows(_REGIONS, self.outcome.recipe, self._shape.rows)
-        return int(np.clip(affordable**0.5, 32, 110))
+        return int(np.clip(affordable**0.5, 40, 110))
+
+    def require_learner(self) -> None:
+        if self.outcome.winner.name == BASELINE:
+            raise ValueError("The baseline won, and it ignores the columns.")
 
     @cached_property
-    def _model(self) -> Predictor:
-        return self._refitted(self.train)
+    def _outer_folds(self) -> list[Fold]:
+        """Those of the first repeat. Forward in time they differ in size, so the last serves."""
+        design = self.outcome.design
+        folds = [
+            Fold(recipe, design.fits[trial.outer.fit].split.train, design.rows(trial.outer))
+            for trial, recipe in zip(design.trials, self.outcome.trial_recipes, strict=True)
+            if trial.outer is not None
+        ]
+        return folds[: design.scheme.folds] if design.scheme.kind == "nested" else folds[-1:]
 
-    def _refitted(self, rows: Ints) -> Predictor:
+    @cached_property
+    def _models(self) -> list[Predictor]:
+        return [self._refitted(fold.recipe, fold.train) for fold in self.folds]
+
+    def _refitted(self, recipe: Recipe, rows: Ints) -> Predictor:
+        checkpoint()
         outcome = self.outcome
-        model = refitted(self._problem, outcome.trial_recipe, outcome.seed, outcome.n_threads, rows)
+        model = refitted(self._problem, recipe, outcome.seed, outcome.n_threads, rows)
         return self._on_our_threads(model)
 
     def _on_our_threads(self, model: Predictor) -> Predictor:
@@ -157,35 +188,45 @@ class Probes:
         return replace(model, members=tuple(members))
 
     def _predictions(self, model: Predictor, rows: Ints) -> Predictions:
-        return self._judged(model.apply(self._problem.table.take(rows))[1], rows)
+        return self._judged(model, model.apply(self._problem.table.take(rows))[1], rows)
 
-    def _judged(self, probabilities: Floats, rows: Ints) -> Predictions:
-        decision, truth = self.outcome.trial_recipe.decision, self._problem.labels.codes[rows]
-        return self.outcome.goal.predictions(decision, probabilities, truth, rows)
+    def _judged(self, model: Predictor, probabilities: Floats, rows: Ints) -> Predictions:
+        truth = self._problem.labels.codes[rows]
+        return self.outcome.goal.predictions(model.decision, probabilities, truth, rows)
 
-    def _shuffled(self, test: Ints, columns: Ints, orders: Ints) -> Iterator[list[Predictions]]:
-        """For each column, the predictions with its values put in each of the orders."""
-        table = self._problem.table
+    def _shuffled(
+        self, model: Predictor, test: Ints, columns: Ints, n_shuffles: int
+    ) -> Iterator[list[Predictions]]:
+        """For each column, the predictions after each shuffle of its values."""
+        table, random = self._problem.table, np.random.default_rng(self.outcome.seed)
         cells = table.take(test).values
-        n_shuffles = len(orders) // len(test)
+        orders = np.concatenate([random.permutation(len(test)) for _ in range(n_shuffles)])
         for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
+            checkpoint()
             copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
             for rows, column in zip(copies, columns[batch], strict=True):
                 rows[:, column] = cells[orders, column]
-            chances = self._model.apply(Table(table.schema, copies.reshape(-1, cells.shape[1])))[1]
+            chances = model.apply(Table(table.schema, copies.reshape(-1, cells.shape[1])))[1]
             for of_column in chances.reshape(len(copies), n_shuffles, len(test), -1):
-                yield [self._judged(each, test) for each in of_column]
+                yield [self._judged(model, each, test) for each in of_column]
 
     def _sample(self, rows: Ints, most: int) -> Ints:
         return sampled(rows, self._problem.labels, most, self.outcome.seed)
 
-    def _test_rows(self, rows: Ints, affordable: int) -> Ints:
-        return self._sample(rows, max(self._fewest_rows, min(affordable, _MOST_TEST_ROWS)))
+    def _own_rows(self, train: Ints, n_tested: int) -> Ints:
+        return self._sample(train, max(n_tested, _FEWEST_ROWS))
 
-    def _fit_seconds(self, n_rows: int) -> float:
-        picks = [part.pick for part in self.outcome.trial_recipe.parts]
-        shape = self._shape.with_rows(n_rows)
-        return sum(refit_seconds(pick.grid, pick.setting, shape) for pick in picks)
+    def _tests(self, affordable: int) -> list[Ints]:
+        """Each fold's test rows, cut to its share of those that can be afforded."""
+        total = max(self._fewest_rows, min(affordable, _MOST_TEST_ROWS))
+        return [self._sample(fold.test, total // len(self.folds)) for fold in self.folds]
+
+    def _curve_seconds(self, recipe: Recipe, n_rows: int) -> float:
+        return sum(
+            _PER_FIT + refit_seconds(pick.grid, pick.setting, self._shape.with_rows(share * n_rows))
+            for pick, _, _ in recipe.parts
+            for share in _CURVE_SHARES
+        )
 
     def _affordable_rows(self, share: float, recipe: Recipe, n_trained: int) -> int:
         """How many rows a share of the allowance can score."""

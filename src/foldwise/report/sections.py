@@ -7,21 +7,20 @@ from functools import partial
 import numpy as np
 
 from foldwise.evaluation import contingency as matrices
-from foldwise.evaluation.curves import cost_curve
 from foldwise.report.association import columns_by_association
 from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
-from foldwise.report.pictures import quality, study
+from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions
 from foldwise.report.pictures.style import PANEL, height_for
 from foldwise.report.probes import Probes
-from foldwise.report.wording import cell_words, decimal, one_line
+from foldwise.report.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.runtime.messages import counted, listed
 from foldwise.study import summary
-from foldwise.study.methods import BASELINE
 from foldwise.study.outcome import Outcome
 
-_MOST_CLASSES = 26
+_FEW_CLASSES, _MOST_CLASSES = 6, 26
+_SHORT_NAME = 12
 _MOST_TUNING_PLOTS = 3
 _MOST_WRONG_ROWS = 10
 _MOST_SHOWN_COLUMNS = 4
@@ -64,7 +63,7 @@ def contingency(probes: Probes) -> Iterator[Block]:
     if mistakes.any():
         true, called = np.unravel_index(mistakes.argmax(), mistakes.shape)
         sentence += (
-            f" The commonest mistake is to call {listed([matrix.classes[true]])} "
+            f" The commonest mistake is to take {listed([matrix.classes[true]])} for "
             f"{listed([matrix.classes[called]])} ({counted(mistakes.max(), 'row')})."
         )
     shown = np.sort(np.argsort(-(mistakes.sum(0) + mistakes.sum(1)), kind="stable")[:_MOST_CLASSES])
@@ -89,7 +88,8 @@ def contingency(probes: Probes) -> Iterator[Block]:
         ],
         numbers=range(1, 6),
         caption="Precision: how often this answer is right. Recall: how much of the class is "
-        "found. Specificity: how much of the rest is not mistaken for it. A dash has no rows to go by.",
+        "found. Specificity: how much of the rest is not mistaken for it.",
+        is_wide=len(names) > _FEW_CLASSES or max(map(len, names)) > _SHORT_NAME,
     )
 
 
@@ -122,18 +122,25 @@ def calibration(probes: Probes) -> Iterator[Block]:
 def threshold(probes: Probes) -> Iterator[Block]:
     goal = probes.outcome.goal
     if len(goal.classes) > 2:
-        raise ValueError(
-            f"A threshold decides between two classes, and there are {len(goal.classes)}."
-        )
-    costs, positive = goal.decision.costs, goal.classes[goal.decision.positive]
-    curve = cost_curve(probes.outcome.held_out[0], costs, positive)
-    basis = (
-        "No costs were given, so each mistake costs 1" if costs is None else "With the costs given"
-    )
+        return
+    basis = "No costs were given, so each mistake costs 1. " * (goal.decision.costs is None)
     yield Picture.of(
         "Threshold against cost",
-        f"{basis}. The lowest point was picked on these same rows, so it flatters a little.",
-        partial(quality.threshold_cost, curve),
+        f"{basis}The lowest point was picked on these same rows, so it flatters a little.",
+        partial(quality.threshold_cost, probes.outcome),
+    )
+
+
+def learning(probes: Probes) -> Iterator[Block]:
+    curve = probes.learning_curve
+    last = " The last point is the study's own." * probes.ends_with_study
+    yield Paragraph(str(curve.diagnosis), "finding")
+    yield Picture.of(
+        "Learning curve",
+        f"The winner, refitted on ever more rows{_refits(probes)}.{last} A wide gap between the "
+        "lines is overfitting, and two poor lines close together may be underfitting. The band is "
+        "a 95% interval.",
+        partial(fit.learning_curve, curve),
     )
 
 
@@ -142,57 +149,56 @@ def tuning(probes: Probes) -> Iterator[Block]:
     methods = study.tuned_methods(outcome)[:_MOST_TUNING_PLOTS]
     if not methods:
         raise ValueError("No method had several settings to try.")
+    caption = (
+        "A dot for each setting tried, and a line through the best at each value. These plain "
+        "cross-validated scores flatter the best setting, in orange."
+    )
     for name in methods:
-        yield Picture.of(
-            f"Tuning {name}",
-            "A dot for each setting tried, and a line through the best at each value. These plain "
-            "cross-validated scores flatter the best setting, in orange.",
-            partial(study.tuning, outcome, name),
-        )
+        draw = partial(study.tuning, outcome, name)
+        yield Picture.of(f"Tuning {name}", caption * (name == methods[0]), draw)
 
 
 def importance(probes: Probes) -> Iterator[Block]:
-    _require_learner(probes.outcome)
     found, n_columns = probes.importance, len(probes.outcome.problem.table.schema)
-    clear = [name for name, is_clear in zip(found.names, found.is_clear, strict=True) if is_clear]
-    yield Paragraph(
-        f"The columns it relies on most are {listed(clear[:5])}." if len(clear) > 1
-        else f"The one column it clearly relies on is {listed(clear)}." if clear
-        else "These rows single out no one column that it relies on.",
-        "finding",
-    )  # fmt: skip
+    clear = [listed([found.names[place]]) for place in np.flatnonzero(found.is_clear)[:5]]
+    finding = "These rows single out no one column that it relies on."
+    yield Paragraph(f"It relies most on {in_a_row(clear)}." if clear else finding, "finding")
+    times = "once" if found.n_shuffles == 1 else f"{found.n_shuffles} times"
     screened = ""
     if len(found.names) < n_columns:
-        screened = f" Of {n_columns:,} columns, the {len(found.names)} that differ most between classes were tried."
+        screened = (
+            f" Of {n_columns:,} columns, the {len(found.names)} that differ most between classes "
+            "were tried."
+        )
     yield Picture.of(
         "Permutation importance",
-        f"The winner was refitted on {len(probes.train):,} rows, and each column shuffled "
-        f"{counted(found.n_shuffles, 'time')} among {found.n_rows:,} others.{screened} Lines are "
-        "approximate 95% intervals. Columns that can stand in for each other may all look "
-        "unimportant, and none of this shows a cause.",
+        f"The winner was refitted on {len(probes.folds[0].train):,} rows{_refits(probes)}, and "
+        f"each column shuffled {times} among {found.n_rows:,} held-out "
+        f"rows.{screened} Lines are approximate 95% intervals. Columns that can stand in for each "
+        "other may all look unimportant, and none of this shows a cause.",
         partial(study.importance, found),
         height_for(min(len(found.names), study.MOST_IMPORTANCES)),
     )
 
 
 def regions(probes: Probes) -> Iterator[Block]:
-    _require_learner(probes.outcome)
+    probes.require_learner()
     table, labels = probes.outcome.problem.table, probes.outcome.problem.labels
     if len(table.schema) < 2:
         raise ValueError("A plane needs two columns, and the model uses one.")
     # Level names have more room on the upright axis.
     across, up = sorted(_leading_columns(probes)[:2], key=lambda i: table.schema.level_counts[i])
+    plane = Plane(table, labels, (across, up), spreads_counts=True)
     caption = "The delivered model's answer across two leading columns"
     if len(table.schema) > 2:
         caption += ", with the others held at their median or commonest value. Dots differ in those"
         caption += " too, so one in another class's region need not be a mistake"
     dots = f"{MOST_DOTS} rows drawn at random" if len(table) > MOST_DOTS else "the rows"
+    spread = ", spread out where they would coincide" * any(side.is_spread for side in plane.sides)
     yield Picture.of(
         "Decision regions",
-        f"{caption}. The dots are {dots}, by true class.",
-        partial(
-            draw_regions, probes.delivered, Plane(table, labels, (across, up)), probes.grid_steps
-        ),
+        f"{caption}. The dots are {dots}, by true class{spread}.",
+        partial(draw_regions, probes.delivered, plane, probes.grid_steps),
         (PANEL[0], 3.8),
     )
 
@@ -239,9 +245,9 @@ def _held_out_rows(outcome: Outcome) -> str:
     return "held-out rows" + f" (the first of {repeats} repeats)" * (repeats > 1)
 
 
-def _require_learner(outcome: Outcome) -> None:
-    if outcome.winner.name == BASELINE:
-        raise ValueError("The baseline won, and it ignores the columns.")
+def _refits(probes: Probes) -> str:
+    n_folds = len(probes.folds)
+    return f" in each of {n_folds} folds" * (n_folds > 1)
 
 
 def _leading_columns(probes: Probes) -> list[int]:

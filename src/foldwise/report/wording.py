@@ -1,6 +1,7 @@
 """Cells, numbers and users' names as short text."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,6 +27,10 @@ def cell_words(column: Column, value: float) -> str:
 
 def decimal(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.3f}"
+
+
+def in_a_row(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def capitalised(text: str) -> str:

@@ -97,7 +97,7 @@ class Question:
         ]
         more = len(differing) - _MOST_DIFFERENCES
         listing = ", ".join(differing[:_MOST_DIFFERENCES]) + f" and {more:,} more" * (more > 0)
-        return f"differs with {listing}" if differing else "the same values"
+        return f"has {listing}" if differing else "the same values"
 
 
 def largest_first(terms: Iterable[Term]) -> list[Term]:

@@ -55,7 +55,7 @@ class Account:
         if len(rest) > 1:
             rest = (Term(f"{len(rest):,} more", "", sum(term.contribution for term in rest)),)
         rows = [
-            [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 90)]
+            [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 120)]
             for term in (*shown, *rest)
         ]
         rows.append([_signed(self.score), "in all", ""])
@@ -110,13 +110,14 @@ class Explanation(Tabular):
         if len(accounts) > 1:
             total = sum(member.weight for member in self.members) or 1.0
             accounts = [
-                f"Member {number} of {len(accounts)}, {member.weight / total:.0%} of the blend. {text}"
-                for number, (member, text) in enumerate(zip(self.members, accounts, strict=True), 1)
+                f"Member {number} of {len(accounts)}, {member.weight / total:.0%} of the blend. "
+                f"{member!r}"
+                for number, member in enumerate(self.members, 1)
             ]
         return "\n\n".join([self._caption(), *accounts])
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
 
     def _caption(self) -> str:
         sentences = [f"The prediction is {listed([self.prediction])}."]

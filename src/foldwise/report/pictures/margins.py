@@ -1,11 +1,13 @@
 """Methods that seek a separating line: the SVM, the perceptron, and the quadratic map."""
 
 from collections.abc import Sequence
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import two_sided
@@ -95,8 +97,11 @@ def quadratic_map(X: Any, y: Any, *, ax: Any = None) -> Axes:
     a, b = (one_line(name, 18) for name in plane.table.schema.names)
     for axis, name in zip((ax.xaxis, ax.yaxis, ax.zaxis), ("a²", "√2 ab", "b²"), strict=True):
         axis.set_label_text(name, fontsize=9.5, color=style.INK)
-        axis.set_pane_color("white")
-    ax.tick_params(labelcolor=style.MUTED, labelsize=8)
+        axis.set_pane_color(style.RULE, 0.35)
+        axis.line.set_color(style.FAINT)
+    ax.grid(False)
+    ax.view_init(elev=20, azim=-75)
+    ax.tick_params(color=style.FAINT, labelcolor=style.MUTED, labelsize=8)
     ax.locator_params(nbins=4)
     ax.set_box_aspect(None, zoom=0.88)
     style.literal(ax.set_title(f"a = {a}, b = {b}", loc="left", fontsize=10, color=style.INK))
@@ -122,17 +127,18 @@ def _trace(ax: Axes, xs: Floats, ys: Floats, values: Floats, level: float, **loo
 
 
 def _draw_separator(ax: Any, lifted: Floats, svm: SVC) -> None:
-    """Draw where a linear margin is 0, solving for the feature that moves it most."""
-    low, high = lifted.min(axis=0), lifted.max(axis=0)
-    at_low, *at_ends = svm.decision_function(np.vstack([low, low + np.diag(high - low)]))
-    rises = np.array(at_ends) - at_low
-    solved = int(np.abs(rises).argmax())
-    if not rises[solved]:
-        return
-    shares = np.stack(np.meshgrid(*2 * [np.linspace(0, 1, 24)]), axis=-1)
-    shares = np.insert(
-        shares, solved, -(at_low + shares @ np.delete(rises, solved)) / rises[solved], -1
+    """Draw the polygon in which a linear SVM's boundary cuts the box around the rows."""
+    low, span = lifted.min(axis=0), np.ptp(lifted, axis=0)
+    corners = np.array(list(product((0.0, 1.0), repeat=3)))
+    margins = svm.decision_function(low + span * corners)
+    cuts = np.array(
+        [
+            start + (end - start) * here / (here - there)
+            for (start, here), (end, there) in combinations(zip(corners, margins, strict=True), 2)
+            if np.abs(end - start).sum() == 1 and (here > 0) != (there > 0)
+        ]
     )
-    surface = np.moveaxis(low + shares * (high - low), -1, 0)
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), zlim=ax.get_zlim())
-    ax.plot_surface(*surface, color=style.MUTED, alpha=0.25, shade=False, lw=0, axlim_clip=True)
+    if len(cuts) >= 3:
+        around = np.linalg.svd(cuts - cuts.mean(axis=0))[0]
+        outline = low + span * cuts[np.argsort(np.arctan2(around[:, 1], around[:, 0]))]
+        ax.add_collection3d(Poly3DCollection([outline], color=style.MUTED, alpha=0.22))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
@@ -20,6 +21,7 @@ from foldwise.runtime.messages import counted, suggestion
 
 MOST_DOTS = 400
 _MOST_LEVELS = 10
+_MOST_SPREAD_COUNTS = 20
 _MOST_KEYED_CLASSES = 6
 _ROWS_TO_TRIM = 500
 _FARTHEST = 1e150
@@ -27,15 +29,19 @@ _FARTHEST = 1e150
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """One column along an axis. Its commonest `levels`, if any, stand at 0, 1, 2 and so on."""
+    """One column along an axis. Its commonest `levels`, if any, stand at 0, 1, 2 and so on.
+
+    If `is_spread`, rows are scattered around their level or whole number.
+    """
 
     column: Column
     cells: Floats
     levels: Ints
     limits: tuple[float, float]
+    is_spread: bool = False
 
     @classmethod
-    def of(cls, column: Column, cells: Floats) -> "Side":
+    def of(cls, column: Column, cells: Floats, spreads_counts: bool = False) -> "Side":
         known = cells[~np.isnan(cells)]
         if not len(known):
             raise ValueError(f"Column {column.name!r} is empty in these rows. Choose another.")
@@ -43,11 +49,14 @@ class Side:
             counts = np.bincount(known.astype(np.int64))
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
             levels = np.sort(commonest[counts[commonest] > 0])
-            return cls(column, cells, levels, (-0.5, len(levels) - 0.5))
+            return cls(column, cells, levels, (-0.5, len(levels) - 0.5), is_spread=True)
         tail = 0.002 if len(known) > _ROWS_TO_TRIM else 0  # Or one outlier would squash the rest.
         low, high = np.quantile(known.clip(-_FARTHEST, _FARTHEST), [tail, 1 - tail])
+        no_levels = np.empty(0, np.int64)
+        if spreads_counts and high - low <= _MOST_SPREAD_COUNTS and not (known % 1).any():
+            return cls(column, cells, no_levels, (low - 0.5, high + 0.5), is_spread=True)
         margin = 0.07 * (high - low) or max(0.5, 0.01 * abs(high))
-        return cls(column, cells, np.empty(0, np.int64), (low - margin, high + margin))
+        return cls(column, cells, no_levels, (low - margin, high + margin))
 
     def steps(self, count: int) -> tuple[Floats, Floats]:
         """Places along the axis, and the cell that each stands for."""
@@ -58,13 +67,12 @@ class Side:
         return edges.ravel(), self.levels.repeat(2).astype(np.float64)
 
     def places(self, random: np.random.Generator) -> Floats:
-        """Where each row stands: NaN if nowhere, and spread out at random within a category."""
-        if not len(self.levels):
-            return self.cells
-        place = np.searchsorted(self.levels, self.cells) + random.uniform(
-            -0.36, 0.36, len(self.cells)
-        )
-        return np.where(np.isin(self.cells, self.levels), place, np.nan)
+        """Where each row stands: NaN if nowhere."""
+        places = self.cells
+        if len(self.levels):
+            is_shown = np.isin(places, self.levels)
+            places = np.where(is_shown, np.searchsorted(self.levels, places), np.nan)
+        return places + random.uniform(-0.36, 0.36, len(places)) if self.is_spread else places
 
     def mark(self, axis: Axis) -> None:
         if len(self.levels):
@@ -75,6 +83,8 @@ class Side:
         elif self.column.kind == "date":
             days = np.linspace(*self.limits, 7)[1::2].round()
             style.name_ticks(axis, days, [cell_words(self.column, day) for day in days])
+        elif self.is_spread:
+            axis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +94,7 @@ class Plane:
     table: Table
     labels: Labels
     columns: tuple[int, int]
+    spreads_counts: bool = False
 
     @classmethod
     def of_two_numbers(cls, X: Any, y: Any, like: Schema | None = None) -> "Plane":
@@ -98,9 +109,8 @@ class Plane:
 
     @cached_property
     def sides(self) -> list[Side]:
-        return [
-            Side.of(self.table.schema.columns[i], self.table.values[:, i]) for i in self.columns
-        ]
+        columns, cells = self.table.schema.columns, self.table.values
+        return [Side.of(columns[i], cells[:, i], self.spreads_counts) for i in self.columns]
 
     @cached_property
     def points(self) -> Floats:
@@ -150,6 +160,8 @@ class Plane:
             tint = style.colour(code_of[name]) if name in code_of else style.MUTED
             ax.contourf(xs, ys, lead, [0, 2e9], colors=[tint], alpha=0.17, zorder=0)
             if len(classes) > _MOST_KEYED_CLASSES:
+                # So many classes share tints, which a white border keeps apart.
+                ax.contour(xs, ys, lead, [0], colors="white", linewidths=1.6, zorder=1)
                 _name_region(ax, xs, ys, lead > 0, name)
 
     @cached_property
@@ -189,5 +201,5 @@ def _name_region(ax: Axes, xs: Floats, ys: Floats, inside: np.ndarray, name: obj
     nearest = np.square(cells - cells.mean(axis=0)).sum(axis=1)
     row, column = cells[nearest <= nearest.min() + 1e-9].T
     backing = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "none", "alpha": 0.85}
-    text = one_line(name, 16)
+    text = one_line(name, 20)
     style.write(ax, xs[column].mean(), ys[row].mean(), text, bbox=backing, zorder=4)

@@ -9,8 +9,9 @@ from matplotlib.collections import LineCollection
 
 from foldwise.evaluation import contingency as matrices
 from foldwise.evaluation import curves
+from foldwise.model.decision import Decision
 from foldwise.report.pictures import style
-from foldwise.report.pictures.sources import positive_of, predictions_of
+from foldwise.report.pictures.sources import outcome_if_study, positive_of, predictions_of
 from foldwise.report.wording import one_line
 from foldwise.runtime.arrays import Floats
 
@@ -18,6 +19,7 @@ _MOST_NAMED_CURVES = 6
 _WORST_NAMED = 3
 _MOST_CURVES = 40
 _MOST_POINTS = 300
+_STEADY_BIN = 10
 _MOST_NUMBERED_CLASSES = 30
 
 
@@ -86,8 +88,9 @@ def calibration(result: Any, *, positive: Any = None, ax: Axes | None = None) ->
         curve = curves.calibration_curve(predictions_of(result), positive_of(result, positive))
     ax = _unit_square(ax)
     ax.plot([0, 1], [0, 1], color=style.FAINT, linestyle="--", linewidth=1)
-    ax.plot(curve.predicted, curve.observed, color=style.BLUE, linewidth=1, alpha=0.5)
-    areas = 8 + 130 * curve.rows / curve.rows.max()
+    steady = curve.rows >= _STEADY_BIN
+    ax.plot(curve.predicted[steady], curve.observed[steady], color=style.BLUE, lw=1, alpha=0.5)
+    areas = 12 + 130 * curve.rows / curve.rows.max()
     ax.scatter(curve.predicted, curve.observed, areas, color=style.BLUE, lw=0, clip_on=False)
     style.write(ax, 0.02, 0.97, f"mean gap {curve.error:.3f}", ha="left")
     named = "the likeliest class" if curve.positive is None else one_line(curve.positive, 28)
@@ -100,12 +103,12 @@ def threshold_cost(
     """Draw the cost per row against the threshold, for two classes.
 
     `result` is a study, an evaluation or a `CostCurve`. Without `costs`, a study's own are used,
-    or else each mistake costs 1.
+    or else each mistake costs 1. A dashed line marks the threshold of a study's model.
     """
-    curve = result
+    curve, outcome = result, outcome_if_study(result)
     if not isinstance(result, curves.CostCurve):
-        if costs is None and hasattr(result, "_outcome"):
-            costs = result._outcome.goal.decision.costs
+        if costs is None and outcome:
+            costs = outcome.goal.decision.costs
         curve = curves.cost_curve(predictions_of(result), costs, positive_of(result, positive))
     inner = curve.thresholds[1:-1]
     is_share = bool(np.all((inner >= 0) & (inner <= 1)))
@@ -114,12 +117,28 @@ def threshold_cost(
     ax.plot(*_thinned(curve.thresholds.clip(low, high), curve.cost), color=style.BLUE)
     best = np.clip(curve.best_threshold, low, high)
     lowest = style.dots(ax, best, curve.best_cost, color=style.ORANGE, markersize=7, clip_on=False)
-    style.legend(ax, [(lowest, f"lowest: {curve.best_cost:.3f} at {best:.2f}")], "upper center")
-    ax.set_ylim(0, 1.18 * curve.cost.max() or 1)
+    key = [(lowest, f"lowest: {curve.best_cost:.3f} at {best:.2f}")]
+    if outcome and positive is None and 0 <= (used := _threshold(outcome.predictor.decision)) <= 1:
+        line = ax.axvline(used, ymax=0.8, color=style.MUTED, linestyle="--", linewidth=1)
+        key.append((line, f"the model's threshold: {used:.2f}"))
+    style.legend(ax, key, "upper center")
+    ax.set_ylim(0, 1.25 * curve.cost.max() or 1)
     ax.grid(axis="y", color=style.RULE)
     score = "probability" if is_share else "score"
     threshold = f"Answer {one_line(curve.positive, 20)} from this {score} up"
     return style.label(ax, threshold, "Cost per row")
+
+
+def _threshold(decision: Decision) -> float:
+    """The probability from which a rule for two classes answers the positive one, or NaN."""
+    if decision.threshold is not None:
+        return decision.threshold
+    if decision.costs is None:
+        return 0.5
+    yes, no = decision.positive, 1 - decision.positive
+    alarm = decision.costs[no, yes] - decision.costs[no, no]
+    miss = decision.costs[yes, no] - decision.costs[yes, yes]
+    return float(alarm / (alarm + miss)) if alarm + miss > 0 else np.nan
 
 
 def _per_class(result: Any, positive: Any, kind: type, trace: Callable[..., Any]) -> list[Any]:

@@ -16,7 +16,7 @@ from foldwise.model.predictor import Predictor
 from foldwise.report.association import columns_by_association
 from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Plane, column_pair
-from foldwise.report.pictures.sources import outcome_of
+from foldwise.report.pictures.sources import outcome_if_study
 from foldwise.runtime.arrays import Floats
 
 FINE_GRID = 160
@@ -42,9 +42,10 @@ def decision_regions(
         median or commonest value.
     ax : Axes, optional
     """
-    predictor = outcome_of(model).predictor if hasattr(model, "_outcome") else predictor_of(model)
-    if X is None and hasattr(model, "_outcome"):
-        table, labels = model._outcome.problem.table, model._outcome.problem.labels
+    outcome = outcome_if_study(model)
+    predictor = outcome.predictor if outcome else predictor_of(model)
+    if X is None and outcome:
+        table, labels = outcome.problem.table, outcome.problem.labels
     elif X is None:
         raise ValueError("A model does not keep its rows. Pass X and y to draw it on.")
     else:
@@ -54,7 +55,7 @@ def decision_regions(
         raise ValueError("A plane needs two columns, and the model uses one.")
     if columns is None:
         columns = sorted(columns_by_association(table, labels)[:2].tolist())
-    plane = Plane(table, labels, column_pair(columns, table.schema))
+    plane = Plane(table, labels, column_pair(columns, table.schema), spreads_counts=True)
     return draw_regions(predictor, plane, FINE_GRID, ax)
 
 
@@ -72,8 +73,10 @@ def decision_boundaries(
             f"{len(estimators)}. For a wider model, use decision_regions."
         )
     plane = Plane(table, as_labels(y, len(table)), (0, 1))
-    is_titled = isinstance(estimators, Mapping)
-    titled = estimators.items() if is_titled else [(type(e).__name__, e) for e in estimators]  # type: ignore[union-attr]
+    if isinstance(estimators, Mapping):
+        titled = list(estimators.items())
+    else:
+        titled = [(type(each).__name__, each) for each in estimators]
     predictors = [(title, predictor_of(clone(each).fit(X, y))) for title, each in titled]
     axes = style.panels(ax, len(predictors))
     for panel, (title, predictor) in zip(axes, predictors, strict=True):

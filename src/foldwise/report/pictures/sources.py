@@ -13,9 +13,14 @@ from foldwise.study.outcome import Outcome
 Kind = TypeVar("Kind")
 
 
+def outcome_if_study(result: Any) -> Outcome | None:
+    outcome = getattr(result, "_outcome", result)
+    return outcome if isinstance(outcome, Outcome) else None
+
+
 def outcome_of(study: Any) -> Outcome:
-    outcome = getattr(study, "_outcome", study)
-    if not isinstance(outcome, Outcome):
+    outcome = outcome_if_study(study)
+    if outcome is None:
         raise TypeError(
             f"This picture needs a study, not a {type(study).__name__}. Pass what "
             "foldwise.compare returned."
@@ -34,8 +39,8 @@ def predictions_of(result: Any) -> Predictions:
 
 def positive_of(result: Any, positive: Any) -> Any:
     """The class named here, or else the one that the study named."""
-    outcome = getattr(result, "_outcome", result)
-    if positive is None and isinstance(outcome, Outcome) and outcome.goal.names_positive:
+    outcome = outcome_if_study(result)
+    if positive is None and outcome and outcome.goal.names_positive:
         return outcome.goal.classes[outcome.goal.decision.positive]
     return positive
 

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from foldwise.classifiers.base import Setting
+from foldwise.report.importance import Importance
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_of
-from foldwise.report.probes import Importance, Probes
+from foldwise.report.probes import Probes
 from foldwise.report.wording import capitalised
 from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE, BLEND
@@ -18,6 +19,7 @@ from foldwise.study.outcome import Outcome
 
 MOST_IMPORTANCES = 15
 _FAR_BEHIND = 2.0
+_UNSET = object()
 
 
 def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
@@ -60,8 +62,9 @@ def tuning(
 ) -> Axes:
     """Draw the cross-validated score of every setting that a study tried for one method.
 
-    `method` is by default the best that was tuned, and `parameter` the one with the most values.
-    The line follows the best score at each value. Such scores flatter the best setting.
+    `method` is by default the best that was tuned, and `parameter` the one with the most values
+    of those that matter. The line follows the best score at each value. Such scores flatter the
+    best setting.
     """
     outcome = outcome_of(study)
     tuned = tuned_methods(outcome)
@@ -69,34 +72,44 @@ def tuning(
     if method not in tuned:
         remedy = suggestion(method, tuned) if tuned else "Compare one that has settings."
         raise ValueError(f"The study did not try several settings of {method}. {remedy}")
-    settings, scores = zip(*outcome.tuning[method], strict=True)
-    varied = _varied(settings)
-    parameter = parameter or max(varied, key=lambda name: len(varied[name]))
+    title, higher_is_better = tuning_measure(outcome)
+    sign = 1 if higher_is_better else -1
+    tried = [(setting, sign * score) for setting, score in _scored(outcome, method)]
+    varied = _varied([setting for setting, _ in tried])
+    chosen = max(tried, key=lambda each: each[1])[0]
+    profiles = {
+        name: [max(score for s, score in tried if s.get(name, _UNSET) == v) for v in values]
+        for name, values in varied.items()
+    }
+    parameter = parameter or max(
+        varied, key=lambda name: (name in chosen, np.ptp(profiles[name]) > 0, len(varied[name]))
+    )
     if parameter not in varied:
         raise ValueError(f"{method}'s {parameter} was not varied. {suggestion(parameter, varied)}")
-    values, is_ascending = varied[parameter], tuning_measure(outcome)[1]
-    tried = [(values.index(s.get(parameter)), x) for s, x in zip(settings, scores, strict=True)]
-    places, heights = np.array(tried).T
-    better = np.fmax if is_ascending else np.fmin
-    bests = np.array([better.reduce(heights[places == place]) for place in range(len(values))])
-    best = np.flatnonzero(bests == better.reduce(bests))
+    values, bests = varied[parameter], sign * np.array(profiles[parameter])
+    places, heights = np.transpose(
+        [(values.index(s[parameter]), sign * score) for s, score in tried if parameter in s]
+    )
+    best = values.index(chosen[parameter]) if parameter in chosen else np.argmax(sign * bests)
 
     ax = style.canvas(ax)
     style.dots(ax, places, heights, color=style.FAINT, markersize=3.5)
     ax.plot(bests, color=style.BLUE, marker="o", markersize=3.5)
     style.dots(ax, best, bests[best], color=style.ORANGE, markersize=7)
-    names = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
-    step = -(-sum(len(name) + 2 for name in names) // 44)
-    style.name_ticks(ax.xaxis, range(len(values))[::step], names[::step])
+    # Differences within the study's own uncertainty should look small.
+    (bottom, top), unsure = ax.get_ylim(), (outcome.estimate.high - outcome.estimate.low) / 2
+    if top - bottom < unsure:
+        ax.set_ylim((top - unsure, top) if higher_is_better else (bottom, bottom + unsure))
+    style.name_values(ax.xaxis, range(len(values)), values)
     ax.grid(axis="y", color=style.RULE)
-    return style.label(ax, f"{parameter} of {method}", capitalised(tuning_measure(outcome)[0]))
+    return style.label(ax, f"{parameter} of {method}", capitalised(title))
 
 
 def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     """Draw how much worse a study's winner gets when a column is shuffled on held-out rows.
 
-    This refits the winner once. The 15 columns that matter most are shown, with approximate 95%
-    intervals.
+    This refits the winner on a fold or a few. The 15 columns that matter most are shown, with
+    approximate 95% intervals.
     """
     found = study if isinstance(study, Importance) else Probes(outcome_of(study)).importance
     harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]
@@ -113,7 +126,7 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
 def tuned_methods(outcome: Outcome) -> list[str]:
     """Methods with more than one setting tried, best first."""
     names = [row.name for row in outcome.ranking if row.name not in (BASELINE, BLEND)]
-    return [name for name in names if _varied([setting for setting, _ in outcome.tuning[name]])]
+    return [name for name in names if _varied([s for s, _ in _scored(outcome, name)])]
 
 
 def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
@@ -124,10 +137,14 @@ def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
     return goal.measure.title, goal.measure.higher_is_better
 
 
+def _scored(outcome: Outcome, method: str) -> list[tuple[Setting, float]]:
+    return [(setting, score) for setting, score in outcome.tuning[method] if np.isfinite(score)]
+
+
 def _varied(settings: Sequence[Setting]) -> dict[str, list[Any]]:
     """The values of each parameter that has several: numbers in order, then any others."""
     names = dict.fromkeys(name for setting in settings for name in setting)
-    values = {name: {setting.get(name) for setting in settings} for name in names}
+    values = {name: {s[name] for s in settings if name in s} for name in names}
     return {
         name: sorted(found, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
         for name, found in values.items()

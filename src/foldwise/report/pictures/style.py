@@ -56,9 +56,8 @@ def canvas(ax: Axes | None, size: tuple[float, float] = PANEL) -> Axes:
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
-    from matplotlib import (
-        pyplot,
-    )  # So that notebooks and show() find it. The report never needs it.
+    """A figure that notebooks and `show` can find. The report is spared importing pyplot."""
+    from matplotlib import pyplot
 
     return pyplot.figure(figsize=size, layout="constrained")
 
@@ -116,6 +115,13 @@ def name_ticks(axis: Axis, places: Any, names: Sequence[object], **style: Any) -
         literal(text)
 
 
+def name_values(axis: Axis, places: Any, values: Sequence[object]) -> None:
+    """Name as many of the values as there is room for."""
+    names = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values]
+    step = -(-sum(len(name) + 2 for name in names) // 44)
+    name_ticks(axis, places[::step], names[::step])
+
+
 def name_rows(ax: Axes, names: Sequence[object]) -> None:
     """One row for each name, from the top down."""
     name_ticks(ax.yaxis, range(len(names)), names, color=INK)
@@ -129,12 +135,15 @@ def height_for(n_rows: int) -> tuple[float, float]:
     return PANEL[0], 0.75 + 0.25 * max(n_rows, 3)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], loc: Any = "best") -> None:
+def legend(
+    ax: Axes, entries: Sequence[tuple[Any, str]], loc: Any = "best", columns: int = 1
+) -> None:
     """Entries are (artist, text)."""
     box = ax.legend(
         [artist for artist, _ in entries],
         [one_line(text, 44) for _, text in entries],
         loc=loc,
+        ncols=columns,
         fontsize=8.5,
         edgecolor="none",
         labelcolor=INK,
@@ -165,7 +174,7 @@ def _family_with(letter: str) -> str | None:
     upright = (font for font in font_manager.fontManager.ttflist if font.style == "normal")
     for font in sorted(upright, key=lambda font: ("Sans" not in font.name, font.name)):
         if font.weight == 400 and not font.name.startswith("Last Resort"):
-            path = font_manager.findfont(font_manager.FontProperties([font.name]))
+            path = font_manager.findfont(font_manager.FontProperties(family=[font.name]))
             if font_manager.get_font(path).get_char_index(ord(letter)):
                 return font.name
     return None

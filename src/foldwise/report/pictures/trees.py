@@ -23,6 +23,7 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import counted
 
 _MOST_ENDS = 200
+_LETTER = 0.075  # Inches.
 _MOST_PANELS = 6
 _MOST_LISTED_SPLITS = 8
 _GAINS = {"gini": "Fall in Gini impurity", "error": "Fall in error rate"}
@@ -48,12 +49,14 @@ def tree(model: Any, *, max_depth: int | None = 3, ax: Axes | None = None) -> Ax
         heights[node] = (heights[children[node][0]] + heights[children[node][-1]]) / 2
 
     deepest = max(depths.values())
-    ax = style.canvas(ax, (1.7 + 3.1 * deepest, 0.3 + 0.56 * len(ends)))
-    for node, parent, depth, condition in branches:
+    tests = {branch.node: one_line(branch.condition, 40) for branch in branches}
+    box = _LETTER * (4 + max(12, *(len(one_line(name, 16)) for name in fitted.classes)))
+    stride = box + _LETTER * max(map(len, tests.values()), default=0)
+    ax = style.canvas(ax, (0.2 + box + stride * deepest, 0.3 + 0.56 * len(ends)))
+    for node, parent, depth, _ in branches:
         xs = [depth - 1, depth - 1, depth]
         ax.plot(xs, [heights[parent], heights[node], heights[node]], color=style.FAINT, lw=1.2)
-        test = one_line(condition, 36)
-        style.write(ax, depth - 0.96, heights[node] - 0.05, test, ha="left", va="bottom")
+        style.write(ax, depth - 0.5, heights[node] - 0.05, tests[node], va="bottom")
     shares = fitted.form.node_values(0)
     for node, depth in depths.items():
         code, purity = fitted.present[shares[node].argmax()], shares[node].max()
@@ -64,9 +67,10 @@ def tree(model: Any, *, max_depth: int | None = 3, ax: Axes | None = None) -> Ax
             one_line(fitted.classes[code], 16) + more,
             f"{purity:.0%} of {fitted.record.n_rows[node]:,}",
         ]
-        box = {"boxstyle": "round,pad=0.35", "fc": fill, "ec": edge, "lw": 0.8}
-        style.write(ax, depth, heights[node], lines, bbox=box)
-    ax.set(xlim=(-0.25, deepest + 0.25), ylim=(len(ends) - 0.45, -0.55))
+        frame = {"boxstyle": "round,pad=0.35", "fc": fill, "ec": edge, "lw": 0.8}
+        style.write(ax, depth, heights[node], lines, bbox=frame)
+    margin = 0.5 * box / stride
+    ax.set(xlim=(-margin, deepest + margin), ylim=(len(ends) - 0.45, -0.55))
     ax.set_axis_off()
     return ax
 

@@ -1,0 +1,49 @@
+"""`foldwise explain`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from foldwise.cli import options
+from foldwise.cli.reading import reads_files
+from foldwise.cli.terminal import print_json, say, warn
+from foldwise.runtime.messages import counted
+
+
+@reads_files
+def explain(
+    model: options.ModelPath,
+    data: options.Data,
+    row: Annotated[
+        int, Option(metavar="N", help="The row to explain, from 1, as `predict` would list it.")
+    ] = 1,
+    as_json: options.AsJson = False,
+    *,
+    reading: Any,
+) -> None:
+    """Say why one row gets its class, in the method's own terms."""
+    if row < 1:
+        raise ValueError(f"There is no row {row}. Rows are counted from 1, below any header.")
+
+    from foldwise.export.model_file import load
+    from foldwise.model.batch import FileBatches
+    from foldwise.model.model import predictor_of
+    from foldwise.report.explain import explained
+
+    predictor = predictor_of(load(model))
+    batches, n_passed = FileBatches(predictor, data, reading), 0
+    for batch in batches:
+        if row <= n_passed + len(batch.table):
+            break
+        n_passed += len(batch.table)
+    else:
+        raise ValueError(
+            f"There is no row {row:,}: {data} has {counted(n_passed, 'row')}. Lower --row."
+        )
+    place = row - 1 - n_passed
+    explanation = explained(predictor, batch.table.take(slice(place, place + 1)))
+    warn(batches.findings)
+    if as_json:
+        print_json({"row": row} | explanation.to_dict())
+    else:
+        say(f"Row {row:,}. {explanation!r}")
