@@ -9,6 +9,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.data.files import parquet, sources
+from foldwise.data.files.writers import write_batches
 from support import mixed_table, shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
@@ -159,6 +160,7 @@ def test_a_failure_midway_leaves_no_output(foldwise, rows, small_batches, out):
     [
         ("renamed.csv", "lacks column 'weight', which the model needs. Did you mean 'wieght'?"),
         ("data.csv --keep lable", "Did you mean 'label'"),
+        ("data.csv --keep id,size", "Repeat the flag"),
         ("data.csv --out data.csv", "overwrite"),
         ("data.csv --out o.json", "End it in"),
         ("data.csv --out .", "is a folder"),
@@ -170,6 +172,12 @@ def test_a_mistake_gets_one_message(foldwise, rows, arguments, message):
     ran = foldwise("predict", "model.fw", *arguments.split())
     assert (ran.status, ran.out, len(ran.err.splitlines())) == (1, "", 1)
     assert message in ran.err
+
+
+def test_too_many_rows_for_a_sheet_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="1,048,575 rows"):
+        write_batches([pl.DataFrame({"x": range(600_000)})] * 2, tmp_path / "o.xlsx")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_ten_times_the_rows_take_the_same_memory(foldwise, rows, monkeypatch):

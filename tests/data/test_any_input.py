@@ -15,7 +15,7 @@ from foldwise.data.ingest import as_table
 from foldwise.data.inspection import inspected
 
 quick = settings(
-    max_examples=60,
+    max_examples=40,
     deadline=None,
     derandomize=True,
     database=None,

@@ -96,8 +96,8 @@ def test_parquet_keeps_its_types(read):
 
 
 def test_parquet_columns_may_be_named_like_patterns(read):
-    content = parquet(**{"*": ["a", "b"], "^x.*$": [1, 2], "": [0.5, 1.5], "y": ["p", "q"]})
-    assert read(content, "y").features.rows() == [("a", 1, 0.5), ("b", 2, 1.5)]
+    content = parquet(**{"*": ["a", "b"], "^x$": ["u", "v"], "": [0.5, 1.5], "y": ["p", "q"]})
+    assert read(content, "y").features.rows() == [("a", "u", 0.5), ("b", "v", 1.5)]
 
 
 def test_a_missing_mark_applies_to_parquet_numbers(read):

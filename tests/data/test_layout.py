@@ -72,6 +72,8 @@ def test_other_ways_of_saving_give_the_same_table_and_no_warning(read, form):
     [
         ("Survey of 2024\n\n" + CLEAN, "title_rows", "line 1"),
         ("Exported by,Ann\nOn,2024-01-31\n" + CLEAN, "title_rows", "lines 1, 2"),
+        ("# Made by a tool, v2\n# In m\n" + text(" "), "title_rows", "lines 1, 2"),
+        ("# Made by a tool\n# " + text(" "), "title_rows", "line 1"),
         ("Measures,,Looks,\n" + CLEAN, "title_rows", "line 1"),
         (text(rows=[("cm", "pcs", "", ""), *ROWS]), "units_row", "line 2"),
         (CLEAN + "Total,280,,\n", "totals_row", "line 10"),
@@ -102,6 +104,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
         ("400,402,404,kind\n" + "0.1,0.2,0.3,a\n0.4,0.5,0.6,b\n" * 6, ["400", "402"]),
         ("outlook,play\n" + "sunny,no\nrain,yes\n" * 2, ["outlook", "play"]),
         ("sunny,no\nrain,yes\n" * 3, ["column_1", "column_2"]),
+        ("# of rooms,price\n1,5\n2,7\n", ["# of rooms", "price"]),
         ("a,a,,b\n1,2,3,4\n5,6,7,8\n", ["a", "a_2", "column_3", "b"]),
         ('"x" "y"\n"1" 5 7\n"2" 6 8\n"3" 7 9\n', ["column_1", "x", "y"]),
         ("first name\nAnn Lee\nBo\nCy Twombly Jr\nDi\n", ["first name"]),

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.0*)?")
-_ORNAMENTS = re.compile(r"(?<![\d\s_])[\s_]+|[\s_]+(?![\d\s_])|(?<=[^\W\d])(-(?=[^\W\d])|\.$)")
+_ORNAMENTS = re.compile(r"(?<![\d\s_])[\s_]+|(?<=\d)[\s_]++(?!\d)|(?<=[^\W\d])(-(?=[^\W\d])|\.$)")
 
 
 def respellings(found: Iterable[str], known: Iterable[str]) -> dict[str, str | None]:

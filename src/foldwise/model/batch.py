@@ -10,6 +10,7 @@ from foldwise.data.drift import Drift, respelt
 from foldwise.data.files import ReadOptions
 from foldwise.data.files.cells import Cells
 from foldwise.data.files.dataset import labels_of
+from foldwise.data.files.names import unused
 from foldwise.data.files.new_rows import NewRows
 from foldwise.data.files.options import Source
 from foldwise.data.spelling import respellings
@@ -90,14 +91,8 @@ def predictions(predictor: Predictor, batch: Batch) -> pl.DataFrame:
     spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
     columns = {"prediction": pl.Series(spelt).gather(codes)}
     for label, column in zip(classes, probabilities.T, strict=True):
-        columns[_unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
+        columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
     kept: dict[str, pl.Series] = {}
     for column in batch.kept:
-        kept[_unused(column.name, kept, columns)] = column
+        kept[unused(column.name, kept, columns)] = column
     return pl.DataFrame(kept | columns)
-
-
-def _unused(name: str, *taken: dict[str, pl.Series]) -> str:
-    while any(name in names for names in taken):
-        name += "_"
-    return name

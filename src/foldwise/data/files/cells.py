@@ -31,6 +31,12 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def renamed(self, names: list[str]) -> "Cells":
+        frame, new_name = self.frame.clone(), dict(zip(self.frame.columns, names, strict=True))
+        frame.columns = names
+        kinds = {new_name[name]: kind for name, kind in self.kinds.items()}
+        return replace(self, frame=frame, kinds=kinds)
+
     def filter(self, kept: pl.Series) -> "Cells":
         if kept.all():
             return self

@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
 from foldwise.data.files.cells import Job, long_cell, refuse_width
-from foldwise.data.files.layout import Grid
+from foldwise.data.files.layout import TITLES_SKIPPED, Grid
 from foldwise.data.files.options import SEPARATORS
 from foldwise.runtime.memory import require_memory
 
 _SAMPLE_LINES = 200
 _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"[^"]*(?:""[^"]*)*"')
+_COMMENTS = re.compile(r"(?:#+(?: .*)?\n){1,1000}+(?=\s*[^#\s])")  # Unlike a first cell "#12".
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\n')
 
 
@@ -37,7 +39,12 @@ def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
     separator = job.options.separator
     if hint := _EXCEL_HINT.match(start):
         separator, start, line = separator or hint[1], start[hint.end() :], line + 1
-    separator = separator or _separator_of(start, job)
+    comments = _COMMENTS.match(start) if job.options.skip_rows is None else None
+    separator = separator or _separator_of(start[comments.end() if comments else 0 :], job)
+    if comments:
+        start, n_skipped = _below_comments(comments[0], start[comments.end() :], separator)
+        job.note_lines("title_rows", None, TITLES_SKIPPED, pl.Series(range(line, line + n_skipped)))
+        line += n_skipped
     quote = job.options.quote or _quote_of(start, separator)
     marks = _Marks(separator, None if quote == "none" else quote)
     names = {mark: f"{name}s" for name, mark in SEPARATORS.items()}
@@ -50,6 +57,16 @@ def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
         else:
             line += len(grid.lines)
         yield grid
+
+
+def _below_comments(comments: str, rest: str, separator: str) -> tuple[str, int]:
+    """Drop the comments above a table, and count them. The last stays if it may hold the names."""
+    *above, last = comments[:-1].split("\n")
+    last, mark = (last.lstrip("# "), None) if separator == " " else (last, separator)
+    first_row = _QUOTED_FIELD.sub("q", rest.lstrip("\n").partition("\n")[0])
+    if len(last.split(mark)) == len(first_row.split(mark)):
+        return f"{last}\n{rest}", len(above)
+    return rest, len(above) + 1
 
 
 def _separator_of(text: str, job: Job) -> str:
@@ -69,10 +86,8 @@ def _separator_of(text: str, job: Job) -> str:
         width, count = max(widths.items(), key=lambda item: item[::-1])
         # Titles can outnumber the rows of a short file, but they do not end it.
         if width == 1 and separator != " " and separator in lines[-1]:
-            count = widths[lines[-1].count(separator) + 1] / 2
-        elif width == 1:
-            return 0.0
-        return count / len(lines)
+            return widths[lines[-1].count(separator) + 1] / 2 / len(lines)
+        return 0.0 if width == 1 else count / len(lines)
 
     best = max("\t;|,", key=agreement)  # A comma is last, as it may be a decimal mark.
     if agreement(" ") > max(agreement(best), 0.6) and (
@@ -159,7 +174,7 @@ def _irregular(
     return Grid(frame, pl.Series(lines), widths), line + len(texts)
 
 
-def _refuse_open_quote(texts: list[str], dialect: csv.Dialect, job: Job, line: int) -> None:
+def _refuse_open_quote(texts: list[str], dialect: Any, job: Job, line: int) -> None:
     """A quote left open would swallow the rows up to the next one, so a row of many lines must
     be well formed."""
     try:

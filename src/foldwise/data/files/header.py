@@ -74,7 +74,7 @@ def _row_of_names(rows: Sequence[Row], reach: int, job: Job) -> int | None:
         return sum(
             all(row[column] != cell for row in below)
             for column, cell in enumerate(rows[at])
-            if cell and folded(cell) in wanted
+            if cell and not is_figure(cell) and folded(cell) in wanted
         )
 
     widest = max(map(_filled, rows))

@@ -18,7 +18,6 @@ from foldwise.runtime.messages import counted, listed
 NA_LABELS = ("NA", "?")
 _NA_CATEGORIES = (*NA_LABELS, "N/A", "#N/A", "NULL", "NaN")
 _NA_NUMBERS = (*MISSING_MARKS, "--", "\u2013", "\u2014", "n.a.", "<na>", "nat", "\\n")
-_ZERO_PADDED = r"^0[0-9]+$"
 _DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])")
 _SAMPLE_ROWS = 2_000
 _MOST_STRAYS_KEPT = 200
@@ -34,15 +33,19 @@ class Typer:
     def __init__(self, cells: Cells, job: Job, settled: Mapping[str, Notation]) -> None:
         self.notations = dict(settled)
         self._cells, self._job, self._options = cells, job, job.options
+        self._proved: dict[str, tuple[str | None, str | None]] = {}
         self._trained = {found.column: found for found in job.like.notations} if job.like else {}
 
     def typed(self, name: str, kind: Kind | None) -> pl.Series:
         """The column as `kind`, or as the kind that most of its cells are."""
         column = self._cells.frame[name]
-        column = column if column.dtype == pl.String else _plain(column)
+        if column.dtype != pl.String:
+            column = _in_table_type(column)
+        elif kind == "numeric" or (kind is None and not self._is_said_to_be_dates(name)):
+            column = column if self._may_have_commas else self._plain.get(name, column)
         column = without_marks(column, self._options.missing)
-        if kind == "date" and column.dtype.is_numeric() and self._options.date_format:
-            column = column.cast(pl.String)
+        if kind == "date" and column.dtype.is_numeric():
+            column = column.cast(pl.String).str.strip_suffix(".0")
         if column.dtype != pl.String:
             column = _as_levels(column) if kind == "categorical" else column
         elif not (kind == "categorical" == self._cells.kinds.get(name)):
@@ -68,7 +71,10 @@ class Typer:
             text = text.to_frame("text").select(trimmed(pl.first())).to_series().alias(text.name)
             text = text.set(text.str.to_lowercase().is_in(_NA_NUMBERS).fill_null(False), None)
         values = None
-        if kind == "date" or (kind is None and self._may_be_dates(text)):
+        if kind == "date" or (
+            kind is None
+            and (self._is_said_to_be_dates(text.name) or dates.looks_like_dates(_sample(text)))
+        ):
             values = self._dates(text)
         if values is None or (kind is None and not _is_mostly(values, text)):
             if kind is None and _are_codes(text):
@@ -79,10 +85,8 @@ class Typer:
             return None
         return _narrowed(values.alias(text.name), text)
 
-    def _may_be_dates(self, text: pl.Series) -> bool:
-        has_pattern = "%" in (self._options.date_format or "")
-        is_named_so = _DATE_NAME.search(text.name) is not None
-        return has_pattern or is_named_so or dates.looks_like_dates(_sample(text))
+    def _is_said_to_be_dates(self, name: str) -> bool:
+        return "%" in (self._options.date_format or "") or _DATE_NAME.search(name) is not None
 
     def _may_be_figures(self, text: pl.Series) -> bool:
         sample = _sample(text)
@@ -95,9 +99,9 @@ class Typer:
         name = text.name
         trained = self._trained.get(name, Notation(name))
         if self.notations.get(name, Notation(name)).decimal is None:
-            unit, mark = self._evidence.get(name, (None, None))
+            unit, mark = self._evidence(text)
             unit = trained.unit if self._job.like else unit
-            file_mark = numbers.common_mark(mark for _, mark in self._evidence.values())
+            file_mark = min(self._file_marks) if len(self._file_marks) == 1 else None
             decimal = self._options.decimal or mark or file_mark or trained.decimal
             self.notations[name] = Notation(name, decimal, unit)
         notation = self.notations[name]
@@ -107,31 +111,45 @@ class Typer:
                 {"false": 0.0, "true": 1.0}, default=None
             )
             values = values.fill_null(truths)
-        if name in self._evidence and _is_mostly(values, text):
+        if _is_mostly(values, text):
             self._refuse_unclear_numbers(text, notation)
         return values
 
     @cached_property
-    def _evidence(self) -> dict[str, tuple[str | None, str | None]]:
-        """The unit and decimal mark that each column proves, unless all are plain numbers."""
-        texts = {text.name: text for text in self._cells.frame if text.dtype == pl.String}
-        samples = {name: _sample(text).unique() for name, text in texts.items()}
-        dressed = any(
-            sample.str.contains(r"^\W{0,2}\d[\d.]*[^\d.]|^[^\w.+-]+\d").any()
-            for sample in samples.values()
+    def _plain(self) -> dict[str, pl.Series]:
+        return numbers.plain_columns(self._cells.frame, _NA_CATEGORIES)
+
+    @cached_property
+    def _may_have_commas(self) -> bool:
+        """Whether a plain 1.234 may have a thousands point."""
+        known = (*self._trained.values(), *self.notations.values())
+        if self._options.decimal is not None:
+            return self._options.decimal == ","
+        return any(found.decimal == "," for found in known) or any(
+            _sample(text).str.contains(r"^\W{0,2}[\d.' ]*,\d+\D{0,7}$").any()
+            for text in self._cells.frame
+            if text.dtype == pl.String and text.name not in self._plain
         )
-        if not dressed and not any(found.decimal == "," for found in self._trained.values()):
-            return {}
-        evidence = {}
-        for name, sample in samples.items():
-            if sample.str.contains(r"\d").any():
-                unit = numbers.unit_of(sample)
-                evidence[name] = unit, numbers.decimal_mark_of(sample, unit)
-        return evidence
+
+    @cached_property
+    def _file_marks(self) -> set[str]:
+        """The decimal marks that the columns prove."""
+        if not self._may_have_commas:
+            return set()
+        texts = (text for text in self._cells.frame if text.dtype == pl.String)
+        return {mark for text in texts if (mark := self._evidence(text)[1])}
+
+    def _evidence(self, text: pl.Series) -> tuple[str | None, str | None]:
+        """The unit and decimal mark that a column proves."""
+        if text.name not in self._proved:
+            sample = _sample(text).unique()
+            unit = numbers.unit_of(sample)
+            self._proved[text.name] = unit, numbers.decimal_mark_of(sample, unit)
+        return self._proved[text.name]
 
     def _refuse_unclear_numbers(self, text: pl.Series, notation: Notation) -> None:
         name = text.name
-        file_has_commas = any(mark == "," for _, mark in self._evidence.values())
+        file_has_commas = "," in self._file_marks
         if _are_plain_numbers(text) and not file_has_commas:
             return
         if len(currencies := numbers.currencies_of(text)) > 1:
@@ -251,7 +269,7 @@ def _are_plain_numbers(text: pl.Series) -> bool:
 
 def _are_codes(text: pl.Series) -> bool:
     """Whether leading zeros belong to the values, so that 01 is not 1. One 05 among ages is 5."""
-    n_padded = text.str.contains(_ZERO_PADDED).sum()
+    n_padded = text.str.contains(numbers.ZERO_PADDED).sum()
     if not n_padded or text.str.contains(r"^\d*\.\d+$").any():
         return False
     return 20 * n_padded >= text.count() or (text.str.len_bytes() >= 4).all()
@@ -259,7 +277,8 @@ def _are_codes(text: pl.Series) -> bool:
 
 def _sample(text: pl.Series) -> pl.Series:
     filled = text.drop_nulls()
-    return filled.gather_every(len(filled) // _SAMPLE_ROWS + 1)
+    step = len(filled) // _SAMPLE_ROWS + 1
+    return filled if step == 1 else filled.gather_every(step)
 
 
 def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:
@@ -273,7 +292,7 @@ def _narrowed(values: pl.Series, text: pl.Series) -> pl.Series:
     )
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def _in_table_type(column: pl.Series) -> pl.Series:
     """A Parquet column in a type that a table can hold."""
     dtype = column.dtype
     if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):

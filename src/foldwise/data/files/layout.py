@@ -15,9 +15,13 @@ from foldwise.data.files.header import Row, figure_columns, find_start, is_figur
 from foldwise.data.files.names import distinct_names, numbered
 from foldwise.runtime.messages import listed
 
+TITLES_SKIPPED = "Skipped as titles above the table: <lines>. To start elsewhere, pass --skip-rows."
+
 _SAMPLE_ROWS = 100
 _MOST_FOOTER_ROWS = 10
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|average|mean)\b\W*(\(.*\))?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand|sub)[ -]?)?(totals?|sum|average|mean)\b\W{0,9}(\(.*\))?", re.IGNORECASE
+)
 _KEEP_IT = "If that is data, pass --all-rows."
 
 
@@ -77,8 +81,7 @@ def _settled(grid: Grid, job: Job) -> tuple[_Layout, Grid]:
     """Read the layout from the first grid, and return that grid's rows of data."""
     rows = grid.frame.head(_SAMPLE_ROWS).rows()
     start, has_header = find_start(rows, job)
-    message = "Skipped as titles above the table: <lines>. To start elsewhere, pass --skip-rows."
-    job.note_lines("title_rows", None, message, grid.lines[:start])
+    job.note_lines("title_rows", None, TITLES_SKIPPED, grid.lines[:start])
     data = grid[start + has_header :]
     usual = max(data.widths.mode(), default=grid.widths[start])
     empty = [count == len(data) for count in data.frame.null_count().row(0)]

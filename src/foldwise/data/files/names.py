@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from functools import lru_cache
 
-from foldwise.data.files.cells import Job
+from foldwise.data.files.cells import Cells, Job
 from foldwise.runtime.messages import shortened, suggestion
 
 _QUOTED = re.compile("""(["'\u2018\u201c])(.*)(?:\\1|[\u2019\u201d])""")
 _JOINERS = re.compile(r"[\s_.()\[\]]|-(?=\w)")
 
 
+@lru_cache(maxsize=2**14)
 def folded(name: str) -> str:
     """A name without its letter case, quotes and ways of joining words."""
     return _JOINERS.sub("", unicodedata.normalize("NFKC", _bare(name)).casefold())
@@ -20,6 +22,12 @@ def numbered(position: int) -> str:
     return f"column_{position + 1}"
 
 
+def unused(name: str, *taken: Container[str]) -> str:
+    while any(name in names for names in taken):
+        name += "_"
+    return name
+
+
 def distinct_names(job: Job, header: Sequence[str | None]) -> list[str]:
     names = [_bare(cell or "") or numbered(position) for position, cell in enumerate(header)]
     taken = set(names)
@@ -27,9 +35,7 @@ def distinct_names(job: Job, header: Sequence[str | None]) -> list[str]:
     for position, name in enumerate(list(names)):
         copies[name] = copies.get(name, 0) + 1
         if copies[name] > 1:
-            new = f"{name}_{copies[name]}"
-            while new in taken:
-                new += "_"
+            new = unused(f"{name}_{copies[name]}", taken)
             names[position] = new
             taken.add(new)
             job.note(
@@ -39,6 +45,17 @@ def distinct_names(job: Job, header: Sequence[str | None]) -> list[str]:
                 f"is called {shortened(new)!r}.",
             )
     return names
+
+
+def usable(cells: Cells, job: Job) -> Cells:
+    """Polars takes a name such as ^a$ for a pattern, even inside a single column's methods."""
+    names = cells.frame.columns
+    renaming = {name: unused(name, names) for name in names if name[:1] + name[-1:] == "^$"}
+    if not renaming:
+        return cells
+    for name, new in renaming.items():
+        job.note("renamed", new, f"Column {shortened(name)!r} is called {shortened(new)!r}.")
+    return cells.renamed([renaming.get(name, name) for name in names])
 
 
 def matching(name: str, names: Sequence[str]) -> str | None:
@@ -60,12 +77,12 @@ def find_column(wanted: str | int, names: Sequence[str], file: str) -> str:
         raise ValueError(
             f"{file} has no column {wanted}. Give a name, or a position from 1 to {len(names)}."
         )
-    raise ValueError(
-        f"{file} has no column {shortened(str(wanted))!r}. {suggestion(wanted, names)}"
-    )
+    are_several = all(matching(part, names) for part in str(wanted).split(","))
+    remedy = "Repeat the flag for each column." if are_several else suggestion(wanted, names)
+    raise ValueError(f"{file} has no column {shortened(str(wanted))!r}. {remedy}")
 
 
 def _bare(name: str) -> str:
-    name = re.sub(r"\s*\n\s*", " ", name.strip())
+    name = " ".join(filter(None, map(str.strip, name.split("\n"))))
     quoted = _QUOTED.fullmatch(name)
     return quoted[2].strip() if quoted else name

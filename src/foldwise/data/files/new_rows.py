@@ -16,7 +16,7 @@ from foldwise.data.files.sources import new_job, read_batches
 from foldwise.data.ingest import series_cells
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.messages import listed, suggestion
+from foldwise.runtime.messages import counted, listed, suggestion
 
 
 class NewRows:
@@ -47,11 +47,7 @@ class NewRows:
             if not names:
                 names = self._renamed(cells)
                 beside = [find_column(name, names, self.job.name) for name in self._beside]
-            renaming = dict(zip(cells.frame.columns, names, strict=True))
-            kinds = {renaming[name]: kind for name, kind in cells.kinds.items()}
-            frame = cells.frame.clone()
-            frame.columns = names
-            yield replace(cells, frame=frame, kinds=kinds), beside
+            yield cells.renamed(names), beside
 
     def table(self, cells: Cells) -> Table:
         """The model's columns in its kinds, with the batch's own levels."""
@@ -89,9 +85,11 @@ class NewRows:
         absent = [name for name in found if name not in renaming.values()]
         if absent:
             hint = suggestion(absent[0], spare) if spare else ""
-            remedy = f"{hint} Rename it." if hint.endswith("?") else "Add it, empty where unknown."
+            noun, them = ("column", "it") if len(absent) == 1 else ("columns", "them")
+            is_near = hint.endswith("?")
+            remedy = f"{hint} Rename {them}." if is_near else f"Add {them}, empty where unknown."
             raise ValueError(
-                f"{job.name} lacks column {listed(absent)}, which the model needs. {remedy}"
+                f"{job.name} lacks {noun} {listed(absent)}, which the model needs. {remedy}"
             )
         return [renaming.get(name, name) for name in names]
 
@@ -100,9 +98,9 @@ class NewRows:
         features = [name for name in like.columns if name != like.target]
         if width not in (len(like.columns), len(features)):
             raise ValueError(
-                f"{job.name} has no header and {width} columns, but the model was fitted on "
-                f"{len(features)} besides the target. Give those in the same order, or add a "
-                f"header that names {listed(self._schema.names)}."
+                f"{job.name} has no header and {counted(width, 'column')}, but the model was "
+                f"fitted on {len(features)} besides the target. Give those in the same order, "
+                f"or add a header that names {listed(self._schema.names)}."
             )
         if like.header and job.options.header is None:
             job.note(
@@ -115,8 +113,10 @@ class NewRows:
 
 def _coded(typed: pl.Series, trained: Column) -> tuple[Column, Floats]:
     if trained.kind == "categorical":
-        levels = sorted(set(typed.drop_nulls().unique()) - {""})
+        levels = sorted({*typed.unique().to_list()} - {None, ""})
         codes = typed.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64)
         return replace(trained, levels=tuple(levels)), codes.to_numpy()
+    if typed.dtype.is_numeric():
+        return trained, typed.cast(pl.Float64).to_numpy()
     cells = series_cells(nw.from_native(typed, series_only=True))
     return typed_column(trained.name, cells, trained.kind)

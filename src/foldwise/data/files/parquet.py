@@ -25,11 +25,17 @@ def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
         start, kinds = 1, dict[str, Kind]()
         for frame in scan.collect_batches(chunk_size=_BATCH_CELLS // max(width, 10)):
             if start == 1:
-                kinds = {column.name: "categorical" for column in frame if _is_categorical(column)}
+                kinds = {
+                    column.name: "categorical"
+                    for column in frame
+                    if _is_categorical(column.alias(""))
+                }
             lines = pl.int_range(start, start + len(frame), eager=True)
             refuse_long_cells(job, frame, lines)
             yield Cells(frame, lines, kinds=kinds)
             start += len(frame)
+        if start - 1 != scan.select(pl.len()).collect().item():
+            raise OSError("it holds another number of rows than it says")
 
 
 def _is_categorical(column: pl.Series) -> bool:

@@ -17,6 +17,7 @@ import polars as pl
 from foldwise.data.files import attributes, delimited, parquet, workbook
 from foldwise.data.files.cells import Cells, Job, damage_explained
 from foldwise.data.files.layout import laid_out
+from foldwise.data.files.names import usable
 from foldwise.data.files.options import Reading, ReadOptions, Source
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import suggestion
@@ -45,7 +46,7 @@ def read_batches(source: Source, job: Job) -> Iterator[Cells]:
     for cells in _batches(source, job):
         if len(cells):
             found = True
-            yield cells
+            yield usable(cells, job)
     if not found:
         raise ValueError(
             f"{job.name} is empty: it has no rows of data. Check the step that made it."

@@ -1,6 +1,7 @@
 """Writing batches of rows as one file, which appears whole or not at all."""
 
 import gzip
+import io
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -104,35 +105,39 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     with TemporaryDirectory(prefix="foldwise-") as folder:
         parts = []
         for position, frame in enumerate(frames):
+            frame.write_parquet(part := io.BytesIO(), compression="lz4", statistics=False)
             parts.append(Path(folder, f"{position}.parquet"))
-            with parts[-1].open("wb") as part:
-                frame.write_parquet(part, compression="lz4", statistics=False)
-        pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+            parts[-1].write_bytes(part.getbuffer())
+        try:
+            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:  # It reports a full disk so.
+            reason = str(error).partition("\n")[0]
+            raise OSError(f"Could not write the file ({reason}). Check the free space.") from None
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
+    held: list[pl.DataFrame] = []
+    for frame in map(_flat, frames):  # Writing is slow, so meet any limit before it starts.
+        _refuse_unfit_for_sheet(frame, sum(map(len, held)))
+        held.append(frame)
     with TemporaryDirectory(prefix="foldwise-") as folder:
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder})
+        packed = io.BytesIO()
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder})
         sheet, bold = book.add_worksheet("Predictions"), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
-        row = 0
+        for at, name in enumerate(held[0].columns):
+            sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
+            _write_cell(sheet, 0, at, name, bold)
+        for row, cells in enumerate(pl.concat(held).iter_rows(), 1):
+            for at, cell in enumerate(cells):
+                _write_cell(sheet, row, at, cell)
         try:
-            for frame in map(_flat, frames):
-                _refuse_unfit_for_sheet(frame, row)
-                for at, name in enumerate(frame.columns if row == 0 else ()):
-                    sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
-                    _write_cell(sheet, 0, at, name, bold)
-                for cells in frame.iter_rows():
-                    row += 1
-                    for at, cell in enumerate(cells):
-                        _write_cell(sheet, row, at, cell)
-        finally:
-            try:
-                book.close()
-            except xlsxwriter.exceptions.FileCreateError as error:
-                raise error.args[0] from None
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+    file.write(packed.getbuffer())
 
 
 def _write_cell(sheet: Any, row: int, at: int, cell: Any, style: Any = None) -> None:
@@ -149,7 +154,8 @@ def _write_cell(sheet: Any, row: int, at: int, cell: Any, style: Any = None) -> 
 
 
 def _refuse_unfit_for_sheet(frame: pl.DataFrame, n_written: int) -> None:
-    longest = max((c.str.len_chars().max() or 0 for c in frame if c.dtype == pl.String), default=0)
+    lengths = frame.select(pl.col(pl.String).str.len_chars().max().fill_null(0))
+    longest = max((length.item() for length in lengths), default=0)
     for size, limit, what in (
         (n_written + len(frame), _SHEET_ROWS - 1, "rows"),
         (frame.width, _SHEET_COLUMNS, "columns"),

@@ -49,7 +49,7 @@ def _shares_move(labels: Labels) -> bool:
     np.add.at(counts, (np.arange(n_rows) * _STRETCHES // n_rows, labels.codes), 1)
     expected = np.outer(counts.sum(axis=1), labels.counts[common]) / n_rows
     statistic = ((counts[:, common] - expected) ** 2 / expected).sum()
-    freedom = (_STRETCHES - 1) * max(common.sum() - 1, 1)
+    freedom = (_STRETCHES - 1) * max(int(common.sum()) - 1, 1)
     return bool(chdtrc(freedom, statistic) < _BY_CHANCE and statistic > 0.04 * n_rows)
 
 
