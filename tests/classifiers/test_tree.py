@@ -8,6 +8,10 @@ import pytest
 from sklearn import tree as sklearn_tree
 
 from foldwise import DecisionTreeClassifier
+from foldwise.classifiers.trees import workspace
+from foldwise.data.ingest import as_table
+from foldwise.data.ranks import ranked
+from foldwise.runtime.threads import stop_when
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
 CRITERIA = ["gini", "entropy", "error"]
@@ -190,6 +194,25 @@ def test_ten_thousand_levels(kind, leaves):
     model = DecisionTreeClassifier(categorical_split=kind).fit(X, y)
     assert model.score(X, y) == 1
     assert model.get_n_leaves() == leaves
+
+
+def test_a_large_node_is_searched_in_parts_that_can_be_stopped():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 200, (20_000, 40)).astype(float)
+    X[:, 5], X[:, 30] = np.arange(20_000) % 200, np.arange(20_000) % 200 // 50
+    table, checks = as_table(X), []
+    ranked(table)
+    with stop_when(lambda: checks.append(None)):
+        model = DecisionTreeClassifier(criterion="entropy", max_depth=1).fit(table, X[:, 5])
+    assert len(checks) >= 5
+    assert (model.tree_.feature[0], model.tree_.threshold[0]) == (5, 99.5)
+
+
+def test_reading_a_large_table_by_row_changes_nothing(monkeypatch):
+    X, y = mixed_table(2000)
+    expected = DecisionTreeClassifier().fit(X, y).rules()
+    monkeypatch.setattr(workspace, "_CACHED_BYTES", 0)
+    assert DecisionTreeClassifier().fit(X, y).rules() == expected
 
 
 def test_more_distinct_values_than_two_bytes_hold():

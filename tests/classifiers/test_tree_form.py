@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from foldwise import RandomForestClassifier
-from foldwise.classifiers.trees import kernels, search
+from foldwise.classifiers.trees import kernels, search, workspace
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.ingest import as_table
@@ -114,6 +114,7 @@ def test_bins_count_weights_as_repeated_rows():
     np.testing.assert_array_equal(weighted.thresholds, repeated.thresholds)
 
 
-def test_an_edit_to_the_search_renews_the_compiled_loop_that_holds_it():
-    digest = hashlib.sha256("".join(inspect.getsource(search).split()).encode()).hexdigest()[:8]
-    assert digest == kernels.SEARCH_DIGEST, f"Set SEARCH_DIGEST to {digest!r}."
+def test_an_edit_to_what_the_growing_loop_imports_renews_its_cache():
+    source = inspect.getsource(search) + inspect.getsource(workspace)
+    digest = hashlib.sha256("".join(source.split()).encode()).hexdigest()[:8]
+    assert digest == kernels.IMPORTS_DIGEST, f"Set IMPORTS_DIGEST to {digest!r}."

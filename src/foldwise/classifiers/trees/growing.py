@@ -7,10 +7,14 @@ import numpy as np
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.kernels import grow_trees
 from foldwise.classifiers.trees.workspace import (
+    NO_SPLIT,
     NODES,
     SETS,
+    TREES,
     VOTES,
+    WAITING,
     Limits,
+    Search,
     Work,
     new_nodes,
     new_work,
@@ -23,7 +27,7 @@ from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import checkpoint
 
-_SHARED_BYTES_PER_CELL = 12  # A cell and its rank.
+_SHARED_BYTES_PER_CELL = 12  # A cell, and its rank in two layouts.
 _THREAD_BYTES_PER_ROW = 120  # Scratch space, weights, and a node for every few rows.
 
 
@@ -71,9 +75,11 @@ class Grower:
             n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 32))
         work = self._take_work()
         out = new_nodes(len(seeds), 2 * n_leaves * len(seeds), self._n_classes)
-        while not grow_trees(self._columns, limits, work, out, counts, seeds):
+        search = Search(NO_SPLIT, 0, False)
+        while out.used[WAITING] or out.used[TREES] < len(seeds):
             checkpoint()
             out = with_room(out, work)
+            search = grow_trees(self._columns, limits, work, out, counts, seeds, search)
         self._idle_work.append(work)
         nodes, sets, votes = slice(out.used[NODES]), out.used[SETS], out.used[VOTES]
         trees = Trees(

@@ -4,16 +4,16 @@ import numpy as np
 from numba import int64, uint64
 
 from foldwise.classifiers.trees.search import (
-    Node,
-    Split,
-    best_split,
     drawn_below,
     mixed,
     purity,
+    search_node,
     sort_keys,
 )
 from foldwise.classifiers.trees.walk import ALL_PRESENT, LEAF
 from foldwise.classifiers.trees.workspace import (
+    EFFORT_PER_CALL,
+    NO_SPLIT,
     NODES,
     SETS,
     TREES,
@@ -21,16 +21,19 @@ from foldwise.classifiers.trees.workspace import (
     WAITING,
     Columns,
     Limits,
+    Node,
     Nodes,
+    Search,
+    Split,
     Work,
 )
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
-SEARCH_DIGEST = "c61a08c5"
-"""Numba's cache sees edits to this file only, so a test makes this follow those to `search`."""
+IMPORTS_DIGEST = "6eceacca"
+"""Numba's cache sees edits to this file only. A test ties this to `search` and `workspace`."""
 
-_CELLS_PER_CALL = 2**24
+_ROWS_PER_LINE = 16
 
 
 @borrowing_kernel
@@ -136,12 +139,12 @@ def _partition(data: Columns, work: Work, node: Node, split: Split, parted: np.n
 
     The right side fills from the end, so a class's rows still lie together.
     """
-    codes, by_level = data.codes[split.column * len(data.labels) :], data.categorical[split.column]
+    codes, by_level = node.codes[split.column * node.column_step :], data.categorical[split.column]
     also_left = data.counts[split.column] if split.missing_left else -1
     n_left, right_end = 0, len(node.rows) - 1
     for i in range(len(node.rows)):
         row = node.rows[i]
-        code = codes[row]
+        code = codes[uint64(row * node.row_step)]
         goes_left = work.goes_left[code] if by_level else (code <= split.low) | (code == also_left)
         parted[uint64(n_left)] = parted[uint64(right_end)] = row
         n_left += goes_left
@@ -188,9 +191,15 @@ def _branch(
 
 @borrowing_kernel
 def grow_trees(
-    data: Columns, limits: Limits, work: Work, out: Nodes, tree_weights: Ints, seeds: Ints
-) -> bool:
-    """Grow a tree for each seed and row of weights. Return False to be called again.
+    data: Columns,
+    limits: Limits,
+    work: Work,
+    out: Nodes,
+    tree_weights: Ints,
+    seeds: Ints,
+    search: Search,
+) -> Search:
+    """Grow a tree for each seed and row of weights. Pass the result back until all are grown.
 
     It pauses after a share of work, and when `out` may lack room for a node's set or vote. A
     node's seed comes from its path, so a shallower tree is a truncation of a deeper one.
@@ -198,11 +207,11 @@ def grow_trees(
     used, stack, effort = out.used, work.stack, 0
     while used[WAITING] or used[TREES] < len(seeds):
         if (
-            effort > _CELLS_PER_CALL
+            effort > EFFORT_PER_CALL
             or out.vote_starts[used[VOTES]] + len(work.totals) > len(out.vote_classes)
             or out.set_starts[used[SETS]] + len(work.chosen) > len(out.set_levels)
         ):
-            return False
+            return search
         if not used[WAITING]:
             _plant(data, work, out, tree_weights[used[TREES]], seeds[used[TREES]])
         used[WAITING] -= 1
@@ -212,12 +221,20 @@ def grow_trees(
         k, weight = _tally(data, work, rows, tree_weights[tree])
         out.weight[number], out.n_rows[number], out.depth[number] = weight, len(rows), depth
         whole = out.weight[out.starts[tree]]
-        node = Node(rows, k, weight, limits.min_weight * whole)
+        # The few rows of a small node are far apart, so they are best read row by row.
+        by_row = _ROWS_PER_LINE * len(rows) < len(data.labels) <= len(data.codes_by_row)
+        codes = data.codes_by_row if by_row else data.codes
+        row_step, column_step = (len(data.counts), 1) if by_row else (1, len(data.labels))
+        node = Node(rows, k, weight, limits.min_weight * whole, codes, row_step, column_step)
 
-        split = Split(0.0, 0, LEAF, 0, 0, 0.0, False)
+        split = NO_SPLIT
         if forced != LEAF or (k > 1 and depth < limits.max_depth and len(rows) >= limits.min_split):
             effort += len(rows) * limits.max_features * (k + 2)
-            split = best_split(data, limits, work, node, work.constant[top], seed, forced)
+            search = search_node(data, limits, work, node, work.constant[top], seed, forced, search)
+            if search.n_drawn:
+                used[WAITING] += 1
+                return search
+            split = search.best
         is_leaf = split.column == LEAF
         if limits.min_gain > 0 and forced == LEAF:
             gain = split.score - purity(work.totals, k, limits.criterion, work.x_log_x)
@@ -231,4 +248,4 @@ def grow_trees(
         if not is_leaf:
             _branch(data, limits, work, out, node, split)
     out.starts[len(seeds)] = used[NODES]
-    return True
+    return search

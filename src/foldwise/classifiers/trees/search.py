@@ -8,20 +8,23 @@ A *key* holds what to sort by in its upper half, and a bin or one of the node's 
 Unsigned indices skip the test for wrapping.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
+    EFFORT_PER_CALL,
     ENTROPY,
     GINI,
     LANES,
+    NO_SPLIT,
     RADIX_BITS,
     Columns,
     Limits,
+    Node,
+    Search,
+    Split,
     Work,
 )
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -32,27 +35,6 @@ _FEW_KEYS = 64
 _CACHED_CELLS = 2**13
 _MOST_ORDERINGS = 16
 _GATHER_BITS = np.uint64(0x0102040810204080)  # Times eight bytes of 0 or 1: their bits, on top.
-
-
-class Node(NamedTuple):
-    """A node's rows, its number of classes, its weight, and the least weight of a branch."""
-
-    rows: np.ndarray
-    k: int
-    weight: float
-    min_weight: float
-
-
-class Split(NamedTuple):
-    """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`."""
-
-    score: float
-    gap: int
-    column: int
-    low: int
-    high: int
-    left_weight: float
-    missing_left: bool
 
 
 @inner_kernel
@@ -135,12 +117,12 @@ def _suits_histogram(data: Columns, work: Work, node: Node, column: int) -> bool
 
 
 @inline_kernel
-def _fill_histograms(data: Columns, limits: Limits, work: Work, node: Node, n_lanes: int) -> None:
+def _fill_histograms(limits: Limits, work: Work, node: Node, n_lanes: int) -> None:
     """Add up several columns in one pass, so that rows in the same bin do not wait in line."""
     for i in range(len(node.rows)):
-        row, weight, label = node.rows[i], work.weights[i], work.labels[i]
+        row, weight, label = node.rows[i] * node.row_step, work.weights[i], work.labels[i]
         for lane in range(n_lanes):
-            code = data.codes[work.offsets[lane] + row]
+            code = node.codes[work.offsets[lane] + uint64(row)]
             work.cells[lane, uint64(code * node.k + label)] += weight
             work.marks[lane, code] = 1
             if limits.min_leaf > 1:
@@ -153,7 +135,8 @@ def _list_keys(data: Columns, work: Work, node: Node, column: int, lane: int) ->
     keys, n_keys = work.keys, 0
     if lane == LANES:
         for i in range(len(node.rows)):
-            keys[i] = int64(data.codes[uint64(column * len(data.labels) + node.rows[i])]) << 32 | i
+            cell = uint64(column * node.column_step + node.rows[i] * node.row_step)
+            keys[i] = int64(node.codes[cell]) << 32 | i
         sort_keys(keys[: len(node.rows)], work.spare)
         return len(node.rows)
     for group in range((data.counts[column] >> 6) + 1):
@@ -352,17 +335,31 @@ def _search_column(
 
 
 @inner_kernel
-def best_split(
-    data: Columns, limits: Limits, work: Work, node: Node, constant: Bools, seed: int, forced: int
-) -> Split:
+def search_node(
+    data: Columns,
+    limits: Limits,
+    work: Work,
+    node: Node,
+    constant: Bools,
+    seed: int,
+    forced: int,
+    paused: Search,
+) -> Search:
     """Search drawn columns, or only the `forced` one. Marks the columns it finds `constant`.
 
     Drawing goes on past `max_features` until some column varies.
     """
-    order, n_columns, n_drawn, any_varied = work.order, len(work.order), 0, False
-    best = Split(-np.inf, 0, LEAF, 0, 0, 0.0, False)
+    order, n_columns, n_drawn, any_varied = (
+        work.order,
+        len(work.order),
+        paused.n_drawn,
+        paused.any_varied,
+    )
+    best, effort = paused.best if n_drawn else NO_SPLIT, 0
     wanted = limits.max_features if forced == LEAF else 1
     while n_drawn < n_columns and (n_drawn < wanted or not any_varied):
+        if effort > EFFORT_PER_CALL:
+            return Search(best, n_drawn, any_varied)
         n_group, n_lanes, stop = 0, 0, max(wanted, n_drawn + 1)
         while n_drawn < stop and n_group < LANES:
             pick = n_drawn if forced == LEAF else forced
@@ -374,10 +371,11 @@ def best_split(
             if not constant[column]:
                 lane = n_lanes if _suits_histogram(data, work, node, column) else LANES
                 work.group[n_group, 0], work.group[n_group, 1] = column, lane
-                work.offsets[lane] = column * len(data.labels)
+                work.offsets[lane] = column * node.column_step
                 n_group += 1
                 n_lanes += lane < LANES
-        _fill_histograms(data, limits, work, node, n_lanes)
+        effort += n_group * len(node.rows) * (node.k + 2)
+        _fill_histograms(limits, work, node, n_lanes)
         for member in range(n_group):
             column = work.group[member, 0]
             n_keys = _list_keys(data, work, node, column, work.group[member, 1])
@@ -388,4 +386,4 @@ def best_split(
         if order[place] >= n_drawn:
             order[order[place]] = order[place]
         order[place] = place
-    return best
+    return Search(best, 0, False)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.trees.walk import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.labels import Labels
 from foldwise.data.ranks import ranked
@@ -15,11 +16,15 @@ from foldwise.runtime.memory import require_memory
 LANES = 8
 """Columns whose histograms fill in one pass. One more lane serves columns that are sorted."""
 
+EFFORT_PER_CALL = 2**24
+"""In rows x columns x classes. After this much the kernel returns, so that Ctrl-C is heard."""
+
 RADIX_BITS = 11
 GINI, ENTROPY, ERROR = range(3)
 TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
 
 _MOST_CELLS = 2**16
+_CACHED_BYTES = 2**20
 _STACK_ROWS = 36  # Each waiting node has at most half the rows of the one below.
 
 
@@ -27,9 +32,11 @@ class Columns(NamedTuple):
     """Training rows. `codes` are ranks or bins, column after column; missing is `counts[j]`.
 
     Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
+    `codes_by_row` is the same row after row, or empty for a table that fits the cache as it is.
     """
 
     codes: np.ndarray
+    codes_by_row: np.ndarray
     counts: Ints
     starts: Ints
     lows: Floats
@@ -81,6 +88,41 @@ class Work(NamedTuple):
     x_log_x: Floats  # For small whole numbers, since logarithms would dominate entropy.
 
 
+class Node(NamedTuple):
+    """The node being split. It has k classes, and each branch must weigh `min_weight` or more.
+
+    A row's code for a column is `codes[row * row_step + column * column_step]`.
+    """
+
+    rows: np.ndarray
+    k: int
+    weight: float
+    min_weight: float
+    codes: np.ndarray
+    row_step: int
+    column_step: int
+
+
+class Split(NamedTuple):
+    """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`."""
+
+    score: float
+    gap: int
+    column: int
+    low: int
+    high: int
+    left_weight: float
+    missing_left: bool
+
+
+class Search(NamedTuple):
+    """Where the search of a large node has paused, unless `n_drawn` is 0."""
+
+    best: Split
+    n_drawn: int
+    any_varied: bool
+
+
 class Nodes(NamedTuple):
     """The arrays of a `Trees` form while they fill, and more about each node: see `Grown`."""
 
@@ -101,26 +143,53 @@ class Nodes(NamedTuple):
     n_rows: Ints32
 
 
+NO_SPLIT = Split(-np.inf, 0, LEAF, 0, 0, 0.0, False)
+
+
 def training_columns(table: Table, labels: Labels, max_bins: int | None, n_threads: int) -> Columns:
     """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
     ranks, categorical = ranked(table, n_threads), table.schema.categorical
-    codes, counts, lows, highs = ranks.codes, ranks.counts, ranks.values, ranks.values
-    if max_bins is not None:
-        bins = binned(table, labels.weights, max_bins, n_threads)
-        codes, counts, lows, highs = codes.copy(), counts.copy(), lows.copy(), highs.copy()
-        for column in np.flatnonzero((counts > max_bins) & ~categorical):
-            start, count = ranks.starts[column], bins.counts[column]
-            edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
-            lows[start : start + count] = ranks.values[edges[:-1]]
-            highs[start : start + count] = ranks.values[edges[1:] - 1]
-            codes[column] = np.where(bins.codes[column] == MISSING_BIN, count, bins.codes[column])
-            counts[column] = count
+    if max_bins is None:
+        codes, counts, lows, highs = ranks.codes, ranks.counts, ranks.values, ranks.values
+        by_row = table.prepared("ranks by row", lambda: _by_row(codes))
+    else:
+        codes, counts, lows, highs = _coarse(table, labels.weights, max_bins, n_threads)
+        by_row = _by_row(codes)
     narrow = labels.codes.astype(np.min_scalar_type(labels.n_classes))  # Sorts by radix.
-    by_class = narrow.argsort(kind="stable").astype(np.uint32)
     return Columns(
-        codes.ravel(), counts, ranks.starts, lows, highs, categorical,
-        labels.codes.astype(np.uint32), by_class,
-    )  # fmt: skip
+        codes=codes.ravel(),
+        codes_by_row=by_row,
+        counts=counts,
+        starts=ranks.starts,
+        lows=lows,
+        highs=highs,
+        categorical=categorical,
+        labels=labels.codes.astype(np.uint32),
+        by_class=narrow.argsort(kind="stable").astype(np.uint32),
+    )
+
+
+def _by_row(codes: np.ndarray) -> np.ndarray:
+    return codes.T.ravel() if codes.nbytes > _CACHED_BYTES else np.empty(0, codes.dtype)
+
+
+def _coarse(
+    table: Table, weights: Floats, max_bins: int, n_threads: int
+) -> tuple[np.ndarray, Ints, Floats, Floats]:
+    """The codes, counts, lows and highs of `Columns`, with bins in place of too many ranks."""
+    bins = binned(table, weights, max_bins, n_threads)
+    ranks = bins.ranks
+    is_binned = (ranks.counts > max_bins) & ~table.schema.categorical
+    counts = np.where(is_binned, bins.counts, ranks.counts)
+    codes = ranks.codes.astype(np.uint16 if counts.max() < 2**16 else np.uint32)
+    lows, highs = ranks.values.copy(), ranks.values.copy()
+    for column in np.flatnonzero(is_binned):
+        start, count = ranks.starts[column], counts[column]
+        edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
+        lows[start : start + count] = ranks.values[edges[:-1]]
+        highs[start : start + count] = ranks.values[edges[1:] - 1]
+        codes[column] = np.where(bins.codes[column] == MISSING_BIN, count, bins.codes[column])
+    return codes, counts, lows, highs
 
 
 def new_work(data: Columns, n_classes: int) -> Work:
@@ -197,4 +266,6 @@ def with_room(out: Nodes, work: Work) -> Nodes:
     n_levels = out.set_starts[out.used[SETS]] + len(work.chosen)
     needs = {"vote_classes": n_entries, "vote_amounts": n_entries, "set_levels": n_levels}
     short = [name for name, need in needs.items() if need > len(getattr(out, name))]
+    if not short:
+        return out
     return out._replace(**{name: np.resize(getattr(out, name), 2 * needs[name]) for name in short})
