@@ -37,6 +37,12 @@ def test_noise_raises_no_warning(n_rows, n_columns):
         assert found(random.integers(3, size=(n_rows, n_columns)), y) == []
 
 
+def test_classes_of_equal_size_raise_no_false_leak():
+    for n_classes in range(2, 8):
+        y = np.arange(25 * n_classes) % n_classes
+        assert found(np.random.default_rng(0).normal(size=(len(y), 3)), y) == []
+
+
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "house_votes", "credit_g"])
 def test_a_strong_honest_column_is_no_leak(name):
     assert not {"leak", "identifier", "row_order"} & dict(found(*real_table(name))).keys()

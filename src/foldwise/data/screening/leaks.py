@@ -73,6 +73,7 @@ def _mistakes_by_vote(groups: Ints, codes: Ints) -> int:
     totals = np.bincount(codes)
     cells = np.bincount(groups * len(totals) + codes, minlength=(groups.max() + 1) * len(totals))
     counts = cells.reshape(-1, len(totals))
-    votes = counts + totals / (len(codes) + 1)
+    precedence = np.argsort(np.argsort(totals, kind="stable"))  # Strict, even among equal classes.
+    votes = counts * len(totals) + precedence
     runner_up, top = np.partition(votes, -2, axis=1)[:, -2:].T
-    return len(codes) - int(counts.max(axis=1)[top - 1 >= runner_up].sum())
+    return len(codes) - int(counts.max(axis=1)[top - len(totals) > runner_up].sum())

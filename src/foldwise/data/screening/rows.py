@@ -36,8 +36,9 @@ def ordered_labels(labels: Labels) -> list[Finding]:
     else:
         return []
     message = (
-        f"Labels follow row order: {found}. Folds are shuffled, so if that order is time or "
-        "batches, the score will flatter the model; name such a column with --time or --group."
+        f"Labels follow row order: {found}. That is harmless if the rows were merely sorted. If "
+        "their order is time or batches, shuffled folds will flatter the score: name such a column "
+        "with --time or --group."
     )
     return [Finding("row_order", None, message)]
 
