@@ -143,8 +143,10 @@ class Encoding:
             numbers = np.where(np.isnan(numbers), self.fill, numbers)
         if self._rescales:
             with np.errstate(over="ignore"):
-                numbers = numbers - self.centre
+                numbers = numbers * 0.5  # Halving is exact, and keeps the difference finite.
+                numbers -= self.centre * 0.5
                 numbers /= self.spread
+                numbers *= 2.0
             np.clip(numbers, -1e100, 1e100, out=numbers)  # So that squares stay finite.
         return numbers
 

@@ -32,9 +32,9 @@ _SECONDS_PER_INNER_CELL = 1.2e-7
 class Clock:
     """Seconds since the study began, compiling aside."""
 
-    def __init__(self, compiling: CompileClock) -> None:
+    def __init__(self, compiling: CompileClock, started: float) -> None:
         self._compiling = compiling
-        self._started = time.monotonic()
+        self._started = started
 
     @property
     def seconds(self) -> float:

@@ -49,10 +49,10 @@ def adaboost(shape: Shape, setting: Setting) -> Effort:
 
 
 def boosting(shape: Shape, setting: Setting) -> Effort:
-    trees, leaves = setting["n_estimators"] * shape.scorers, setting["max_leaf_nodes"]
-    tried = shape.columns * setting.get("max_features", 1.0)
-    passes = shape.rows * (30 + math.log2(leaves) * (3 + 0.5 * tried))
-    scans = leaves * tried * 4 * min(shape.rows / 4, 128)
+    trees = setting["n_estimators"] * shape.scorers
+    leaves = max(2, min(setting["max_leaf_nodes"], shape.rows / 8))
+    passes = shape.rows * (8 + 0.35 * shape.columns * math.sqrt(math.log2(leaves)))
+    scans = leaves * shape.columns * (14 + 1.2 * min(setting["max_bins"], shape.rows / 4))
     return Effort(_NS * trees * (passes + scans), 4 * _NS * trees * math.log2(leaves))
 
 

@@ -1,9 +1,10 @@
 """A study from start to finish: plan, sweep, choose, judge and refit."""
 
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from foldwise.evaluation.execution import executor
 from foldwise.evaluation.measures import measure_named
 from foldwise.evaluation.predictions import Predictions
 from foldwise.runtime import rules
-from foldwise.runtime.compiling import watch_compiling
+from foldwise.runtime.compiling import CompileClock, watch_compiling
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas, thread_count, thread_map
 from foldwise.study.budget import Clock, budget_scheme, spend
@@ -33,11 +34,12 @@ from foldwise.study.shape import Shape
 from foldwise.study.tasks import Context
 
 _MOST_FOLDS = 20
+_OUTPUTS_SHARE = 0.1  # Of a budget, kept for writing the report.
 
 
 @dataclass
 class Options:
-    """A `seed` of None draws one, which the results then record."""
+    """A `seed` of None draws one, which the results then record. A budget runs from `started`."""
 
     methods: Sequence[str] | None = None
     folds: int | None = None
@@ -45,6 +47,7 @@ class Options:
     seed: Any = 0
     n_jobs: int | None = None
     scheduler: Any = None
+    started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         (rules.NONE | rules.whole(2, _MOST_FOLDS)).check("folds", self.folds)
@@ -61,7 +64,8 @@ def run_study(
     names, shape = chosen_methods(options.methods), Shape.of(problem)
     n_threads = thread_count(options.n_jobs)
     require_room(shape, n_threads)
-    with working(progress) as clock:
+    with working(progress) as compiling:
+        clock = Clock(compiling, options.started)
         if options.budget is None:
             scheme = default_scheme(shape, options.folds)
         else:
@@ -81,7 +85,8 @@ def run_study(
                 grids, notes = opening_grids(shape, design.scheme, names, options.methods is None)
                 ledger.enter(grids, design.contests)
             else:
-                notes = spend(ledger, shape, names, options.budget, clock, n_threads, options.seed)
+                seconds = options.budget * (1 - _OUTPUTS_SHARE if journal_root else 1)
+                notes = spend(ledger, shape, names, seconds, clock, n_threads, options.seed)
         if ledger.n_reused:
             progress.say(f"Resumed: {ledger.n_reused:,} of {ledger.n_tasks:,} tasks were reused.")
         while True:
@@ -94,7 +99,7 @@ def run_study(
 
 
 @contextmanager
-def working(progress: Progress, *, quiet: bool = True) -> Iterator[Clock]:
+def working(progress: Progress, *, quiet: bool = True) -> Iterator[CompileClock]:
     """Announce compiling, and quieten the warnings of settings that are only being tried."""
 
     def announce() -> None:
@@ -104,7 +109,7 @@ def working(progress: Progress, *, quiet: bool = True) -> Iterator[Clock]:
         if quiet:
             warnings.simplefilter("ignore", UserWarning)
         try:
-            yield Clock(compiling)
+            yield compiling
         finally:
             progress.clear()
 

@@ -96,8 +96,8 @@ def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
     is_large = shape.rows / shape.scorers > _LARGE_ROWS
     leaves = float(np.clip(np.sqrt(shape.rows) / 6, 8, 128))
     style: dict[str, Any] = {
-        "max_features": 0.5 if is_large else 0.3,
-        "max_thresholds": None if is_large else 4,
+        "max_features": 0.7 if is_large else 0.3,
+        "max_thresholds": None if is_large else 2,
         "max_bins": 255 if is_large else 63,
         "min_samples_leaf": 10 if is_large else 2,
         "l2_regularization": 1.0 if is_large else 0.3,
@@ -107,9 +107,9 @@ def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
         leaves *= {1: 0.3, 2: 2.5}.get(turn) or 2 ** random.uniform(-1.5, 1.5)
     if turn > 2:
         style |= {
-            "max_features": _one_of(random, 0.1, 0.3, 0.6),
-            "max_thresholds": _one_of(random, *((16, None) if is_large else (1, 2, 4, 16))),
-            "l2_regularization": _one_of(random, 0.1, 1.0, 5.0),
+            "max_features": _one_of(random, *((0.4, 1.0) if is_large else (0.1, 0.3, 0.6))),
+            "max_thresholds": _one_of(random, *((2, 16, None) if is_large else (1, 2, 4))),
+            "l2_regularization": _one_of(random, 0.0, 0.3, 2.0),
         }
     style["max_leaf_nodes"] = max(3, round(leaves))
     paces = [(0.05, 900), (0.1, 400), (0.15, 200), (0.25, 100), (0.4, 50)][0 if turn else 1 :]
