@@ -176,6 +176,27 @@ def test_sweep_reaches_a_described_tree():
     assert model.estimator.max_depth is None
 
 
+@pytest.mark.parametrize("settings", [{"max_features": 1}, {"splitter": "random"}])
+def test_random_trees_follow_the_seed_and_differ_from_round_to_round(settings):
+    X, y = numbers("vehicle", 200)
+    model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=1, **settings), n_estimators=8)
+    fits = [clone(model).set_params(random_state=seed).fit(X, y) for seed in (0, 0, 1)]
+    first, again, other = (fit.estimator_errors_.tolist() for fit in fits)
+    assert first == again != other
+    assert np.count_nonzero(fits[0].feature_importances_) > 1
+
+
+@pytest.mark.parametrize("max_depth", [1, 3])
+def test_quick_ways_grow_the_trees_of_the_general_one(max_depth):
+    # A limit that never binds is enough to take the general way.
+    for X, y in (numbers("vehicle"), support.real_table("credit_g")):
+        weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+        quick = AdaBoostClassifier(max_depth=max_depth, n_estimators=8).fit(X, y, weights)
+        slow = clone(quick).set_params(min_weight_fraction_leaf=1e-300).fit(X, y, weights)
+        np.testing.assert_allclose(quick.predict_proba(X), slow.predict_proba(X))
+        np.testing.assert_allclose(quick.feature_importances_, slow.feature_importances_)
+
+
 def test_threads_change_nothing():
     random = np.random.default_rng(0)
     X = random.integers(0, 30, (8000, 100))
@@ -190,7 +211,7 @@ def test_threads_change_nothing():
         ({"estimator": LogisticRegression()}, "DecisionTreeClassifier"),
         ({"estimator": DecisionTreeClassifier(max_depth=3), "max_depth": 2}, "max_depth"),
         ({"estimator": DecisionTreeClassifier(max_depth=0)}, "max_depth"),
-        ({"estimator": tree.DecisionTreeClassifier(splitter="random")}, "splitter"),
+        ({"estimator": tree.DecisionTreeClassifier(monotonic_cst=[1])}, "monotonic_cst"),
         ({"learning_rate": 0}, "learning_rate"),
         ({"algorithm": "SAMME.R"}, "'SAMME'"),
     ],

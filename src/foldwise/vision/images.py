@@ -34,7 +34,7 @@ def as_grey(image: Any, name: str = "The image") -> Bytes:
     if pixels.ndim == 3:
         colour = pixels.shape[2] >= 3
         pixels = np.rint(pixels[..., :3] @ _LUMA) if colour else pixels[..., 0]
-    return np.require(pixels, np.uint8, "CW")
+    return np.require(pixels, np.uint8, ["C", "W"])
 
 
 def as_greys(images: Any, name: str) -> list[Bytes]:

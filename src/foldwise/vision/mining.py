@@ -39,12 +39,13 @@ class Miner:
     ) -> None:
         self._window, self._random = window, random
         pyramids = [Pyramid(background) for background in backgrounds]
-        views = [View(*place, 0) for place in self._tiles(pyramids, 1.0)]
+        views = [View(pyramid, tile, 0) for pyramid, tile in self._tiles(pyramids, 1.0)]
         if vary and views:
             places = self._tiles(pyramids, 1 / _MOST_ZOOM)
             count = min(_MOST_VARIATIONS * len(places), _MOST_VIEWS)
             picks = random.integers(len(places), size=count).tolist()
-            views += [View(*places[pick], number) for number, pick in enumerate(picks, 1)]
+            chosen = enumerate((places[pick] for pick in picks), 1)
+            views += [View(pyramid, tile, number) for number, (pyramid, tile) in chosen]
         self._views = deque(views[position] for position in random.permutation(len(views)))
 
     def mine(self, program: Program, wanted: int, workers: Workers) -> tuple[Bytes, Floats32]:

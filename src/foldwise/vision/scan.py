@@ -61,7 +61,7 @@ def _integrate(pixels: Bytes, sums: Ints32, squares: Ints32) -> None:
         total = total_squared = 0
         sums[(y + 1) * stride] = squares[(y + 1) * stride] = 0
         for x in range(width):
-            value = np.int64(pixels[y, x])
+            value: Any = np.int64(pixels[y, x])
             total += value
             total_squared += value * value
             above, here = np.uint64(y * stride + x + 1), np.uint64((y + 1) * stride + x + 1)

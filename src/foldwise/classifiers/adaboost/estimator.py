@@ -25,6 +25,7 @@ from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
+_TREE_DEFAULTS = {"max_depth": 1, "min_weight_fraction_leaf": 0.0}
 _TREE = rules.Rule(
     "a DecisionTreeClassifier of Foldwise or scikit-learn",
     lambda value: (
@@ -56,13 +57,16 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
         A factor for each tree's say in the vote.
     max_depth : int or None, default=1
         The depth of each tree, when there is no `estimator`.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the weight in a leaf, when there is no `estimator`. Under very uneven
+        weights it keeps a few light rows from claiming a leaf.
     algorithm : {"SAMME"}, default="SAMME"
     class_weight : dict or "balanced", optional
         A factor for the first weights of each class's rows.
     n_jobs : int, optional
         Threads; all usable cores by default.
     random_state : int or RandomState, optional
-        Matters only if `estimator` draws columns at random.
+        Matters only if `estimator` draws columns or cuts at random.
 
     Attributes
     ----------
@@ -87,6 +91,7 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
         "n_estimators": rules.whole(1, 10**8),
         "learning_rate": rules.number(0, 1e6, "(]"),
         "max_depth": rules.NONE | rules.whole(1),
+        "min_weight_fraction_leaf": rules.number(0, 0.5, "[]"),
         "algorithm": rules.one_of("SAMME"),
     }
     _output = "logit"
@@ -99,6 +104,7 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
         n_estimators: int = 50,
         learning_rate: float = 1.0,
         max_depth: int | None = 1,
+        min_weight_fraction_leaf: float = 0.0,
         algorithm: str = "SAMME",
         class_weight: Any = None,
         n_jobs: int | None = None,
@@ -108,6 +114,7 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.algorithm = algorithm
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -184,7 +191,7 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Trees, AdaBoostRecord]:
         tree = self._tree()
-        if tree.max_features is not None:
+        if tree.max_features is not None or tree.splitter != "best":
             tree.random_state = np.random.RandomState(self._seed())  # A new draw each round.
         with Workers(self._threads) as workers:
             learner = weak_learner(tree, table, labels, workers)
@@ -237,14 +244,15 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
 
     def _tree(self) -> DecisionTreeClassifier:
         """A new tree of ours, with the parameters of each round's."""
+        own = {name: getattr(self, name) for name in _TREE_DEFAULTS}
         if self.estimator is None:
-            return DecisionTreeClassifier(max_depth=self.max_depth)
+            return DecisionTreeClassifier(**own)
         given = self.estimator.get_params()
-        if self.max_depth not in (1, given["max_depth"]):
-            raise ValueError(
-                f"max_depth is {self.max_depth}, but estimator's is {given['max_depth']}. Set the "
-                "depth in one place only."
-            )
+        for name, value in own.items():
+            if value not in (_TREE_DEFAULTS[name], given[name]):
+                raise ValueError(
+                    f"{name} is {value}, but estimator's is {given[name]}. Set only one."
+                )
         settings = {name: value for name, value in given.items() if value is not None}
         tree = DecisionTreeClassifier()._with(settings)
         tree._check_parameters()

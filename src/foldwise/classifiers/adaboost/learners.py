@@ -8,12 +8,16 @@ import numpy as np
 
 from foldwise.classifiers.adaboost.stumps import TIE, Stump, StumpSearch
 from foldwise.classifiers.trees.form import LEAF, Trees, joined
+from foldwise.classifiers.trees.growing import Grower
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
 from foldwise.data.labels import Labels
 from foldwise.data.ranks import ranked, threshold_between
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints32
 from foldwise.runtime.threads import Workers
+
+_WEIGHT_UNIT = 2.0**-52  # Weights that add up to 1 are whole numbers of it, summed exactly.
+_NO_SEED = np.zeros(1, np.int64)
 
 
 class Learner(Protocol):
@@ -29,11 +33,13 @@ class Learner(Protocol):
 def weak_learner(
     tree: DecisionTreeClassifier, table: Table, labels: Labels, workers: Workers
 ) -> Learner:
-    """Grows what `tree` describes. Plain stumps on complete numbers have a quicker search."""
-    plain = DecisionTreeClassifier(max_depth=1, random_state=tree.random_state)
-    if vars(tree) == vars(plain) and not (table.has_missing or table.schema.categorical.any()):
-        return _Stumps(table, labels, workers)
-    return _AnyTrees(tree, table, labels)
+    """Grows what `tree` describes, by the quickest way that is open to it."""
+    plain = DecisionTreeClassifier(max_depth=tree.max_depth, random_state=tree.random_state)
+    if vars(tree) != vars(plain):
+        return _AnyTrees(tree, table, labels)
+    if tree.max_depth != 1 or table.has_missing or table.schema.categorical.any():
+        return _PlainTrees(tree, table, labels)
+    return _Stumps(table, labels, workers)
 
 
 def voting(trees: Trees, says: Floats) -> Trees:
@@ -66,10 +72,9 @@ class _AnyTrees:
         self._factors = unweighted.reweighted(tree.class_weight).weights
 
     def grow(self, weights: Floats) -> tuple[tuple[Trees, TreeRecord], Bools]:
-        labels = replace(self._labels, weights=weights * self._factors)
-        tree, record = self._tree._learn(self._table, labels)
+        tree, record = self._fitted(weights)
         votes = tree.link[tree.leaves(self._table)[:, 0]]
-        return (tree, record), _heaviest(tree)[votes] != labels.codes
+        return (tree, record), _heaviest(tree)[votes] != self._labels.codes
 
     def gathered(self, grown: Sequence[tuple[Trees, TreeRecord]]) -> tuple[Trees, TreeRecord]:
         trees, records = zip(*grown, strict=True)
@@ -78,8 +83,30 @@ class _AnyTrees:
         record = replace(records[0], depth=depth, n_rows=n_rows)
         return joined(trees, self._table.schema, trees[0].base), record
 
+    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord]:
+        labels = replace(self._labels, weights=weights * self._factors)
+        return self._tree._learn(self._table, labels)
+
+
+class _PlainTrees(_AnyTrees):
+    """Trees limited only in depth. Preparing the rows once outweighs growing a small one."""
+
+    def __init__(self, tree: DecisionTreeClassifier, table: Table, labels: Labels) -> None:
+        super().__init__(tree, table, labels)
+        self._grower, self._limits = Grower(table, labels), tree._limits(table, tree._cut(table))
+        self._had_missing = ranked(table).has_missing
+
+    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord]:
+        counts = np.maximum(np.ceil(weights / _WEIGHT_UNIT), 1).astype(np.int64)
+        grown = self._grower.grow_counted(self._limits, counts[None], _NO_SEED)
+        grown.trees.weight[:] *= _WEIGHT_UNIT
+        record = TreeRecord("gini", grown.depth.copy(), grown.n_rows.copy(), self._had_missing)
+        return grown.trees, record
+
 
 class _Stumps:
+    """Plain stumps on complete numbers, from columns that are sorted once."""
+
     def __init__(self, table: Table, labels: Labels, workers: Workers) -> None:
         self._ranks = ranks = ranked(table, workers.n_threads)
         self._search = StumpSearch(
@@ -99,9 +126,9 @@ class _Stumps:
         kept = np.column_stack([splits, splits, np.ones_like(splits)])  # With no cut, one leaf.
 
         def nodes(root: Any, left: Any, right: Any, dtype: type) -> np.ndarray:
-            return np.column_stack(np.broadcast_arrays(root, left, right, cut)[:3])[kept].astype(
-                dtype
-            )
+            filled: np.ndarray = np.empty(kept.shape, dtype)
+            filled[:, 0], filled[:, 1], filled[:, 2] = root, left, right
+            return filled[kept]
 
         leaves = totals[kept[:, 1:]]
         leaves /= leaves.sum(axis=1, keepdims=True)
@@ -113,7 +140,7 @@ class _Stumps:
             link=nodes(1, last_vote - 1, last_vote, np.int32),
             threshold=nodes(thresholds, 0, 0, np.float64),
             missing_left=nodes(sides[:, 0] > sides[:, 1], False, False, np.bool_),
-            weight=nodes(sides.sum(axis=1), *sides.T, np.float64),
+            weight=nodes(sides.sum(axis=1), sides[:, 0], sides[:, 1], np.float64),
             set_starts=np.zeros(1, np.int64),
             set_levels=np.zeros(0, np.int32),
             vote_starts=votes.searchsorted(np.arange(len(leaves) + 1)),

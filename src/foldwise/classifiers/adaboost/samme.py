@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats
-from foldwise.runtime.compiling import vector_kernel
+from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
 Tree = TypeVar("Tree")
@@ -50,7 +50,7 @@ def boost(
         _reweigh(wrong, weights, lighter, error + (1 - error) * lighter)
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _weight_of(wrong: Bools, weights: Floats) -> float:
     total = 0.0
     for row in range(len(weights)):
@@ -58,7 +58,7 @@ def _weight_of(wrong: Bools, weights: Floats) -> float:
     return total
 
 
-@vector_kernel
+@borrowing_vector_kernel
 def _reweigh(wrong: Bools, weights: Floats, lighter: float, total: float) -> None:
     for row in range(len(weights)):
         factor = 1.0 if wrong[row] else lighter

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import kernel
+from foldwise.runtime.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 
@@ -81,7 +81,7 @@ class StumpSearch:
         return Stump(column, cut, n_right, (left, right), totals), wrong
 
 
-@kernel
+@borrowing_kernel
 def _sort_chains(
     codes: np.ndarray,
     counts: Ints,
@@ -133,7 +133,7 @@ def _sort_chains(
             starts[2 * column + descending + 1] = n_runs
 
 
-@kernel
+@borrowing_kernel
 def _search_chains(
     weights: Floats,
     labels: Ints,
@@ -179,7 +179,7 @@ def _search_chains(
                 to_beat = gains[chain] * lead
 
 
-@kernel
+@borrowing_kernel
 def _apply_best(
     gains: Floats,
     cuts: Ints,

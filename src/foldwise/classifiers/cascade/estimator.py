@@ -100,7 +100,10 @@ class CascadeClassifier(MarginMixin, Classifier[Cascade]):
     ([0, 1], 1.0)
     """
 
-    _rules: ClassVar = GOAL_RULES | {"max_depth": rules.whole(1)}
+    _rules: ClassVar = GOAL_RULES | {
+        "max_depth": rules.whole(1),
+        "pos_label": rules.NONE | rules.Rule("a class label", np.isscalar),
+    }
     _output = "margin"
 
     def __init__(
@@ -194,7 +197,7 @@ class _TableTrainer(CascadeTrainer[Trees]):
 def _recoded(trees: Trees, seen: Schema, whole: Schema) -> Trees:
     """Trees grown on rows that lack some levels, with their sets in the whole table's codes."""
     levels = trees.set_levels.copy()
-    for node in np.flatnonzero((trees.column != LEAF) & seen.categorical[trees.column]):
+    for node in np.flatnonzero((trees.column != LEAF) & seen.categorical[trees.column]).tolist():
         own, every = (schema.columns[trees.column[node]].levels for schema in (seen, whole))
         code_of = {level: code for code, level in enumerate(every)}
         start, left = trees.set_starts[int(trees.threshold[node])], trees.levels_left(node)

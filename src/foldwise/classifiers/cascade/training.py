@@ -158,6 +158,6 @@ def _threshold(positives: Floats, weights: Floats, negatives: Floats, recall: fl
     """Midway between the lowest positive that must pass and the next negative below it."""
     order = np.argsort(positives)
     lost = np.cumsum(weights[order]) / weights.sum()
-    lowest = positives[order[min(np.searchsorted(lost, 1 - recall, "right"), len(order) - 1)]]
+    lowest = positives[order[np.searchsorted(lost[:-1], 1 - recall, "right")]]
     below = negatives[negatives < lowest - 1e-3]  # Far enough to outlast float32 rounding.
     return float(lowest + (below.max() if len(below) else lowest - 2)) / 2
