@@ -5,7 +5,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+import foldwise as fw
+from foldwise.cli import app
 from support import shared
 
 ROOT = Path(__file__).parents[1]
@@ -48,3 +51,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_references_name_everything_public():
+    python = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "report.md"))
+    names = [name for module in (fw, fw.metrics, fw.plots, fw.vision) for name in module.__all__]
+    assert [n for n in names if not re.search(rf"[`.]{n}\b", python)] == ["__version__"]
+
+    page, commands = (ROOT / "docs" / "command-line.md").read_text(), [get_command(app)]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        for option in (option for option in command.params if option.opts[0].startswith("--")):
+            assert any(flag in page for flag in option.opts + option.secondary_opts), option.opts

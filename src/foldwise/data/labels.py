@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from foldwise.data.cells import is_missing
+from foldwise.data.class_limits import FEW_CLASSES
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, listed, suggestion
 
@@ -175,7 +176,9 @@ def _refuse_unusable(classes: np.ndarray, codes: Ints) -> None:
     if any(np.isinf(label) for label in floats):
         raise ValueError("Input y contains infinity. Label those rows, or leave them out.")
     # A few fractional labels that each recur, such as half-star ratings, are classes.
-    if any(not label.is_integer() for label in floats) and len(labels) > min(20, len(codes) / 2):
+    if any(not label.is_integer() for label in floats) and len(labels) > min(
+        FEW_CLASSES, len(codes) / 2
+    ):
         raise ValueError(
             f"Unknown label type: continuous. The target has {len(labels):,} different numbers, "
             f"such as {listed(floats[:3])}. Group them into classes, or use a regression tool."

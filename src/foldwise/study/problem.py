@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.class_limits import most_classes
 from foldwise.data.drift import Profile
 from foldwise.data.files import Dataset, Reading
 from foldwise.data.ingest import as_table
@@ -16,8 +17,6 @@ from foldwise.evaluation.folds import group_codes, time_values
 from foldwise.model.predictor import Origin
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
-
-_MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def posed_from_file(
 
 
 def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:
-    most = min(_MOST_CLASSES, max(20, len(labels) // 3))
+    most = most_classes(len(labels))
     if labels.n_classes > most or labels.counts.max() < 2:
         raise ValueError(
             f"{f'Column {target!r}' if target else 'The target'} has {labels.n_classes:,} different "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.data.class_limits import CLASS_LIMIT, FEW_CLASSES, most_classes
 from foldwise.data.files.cells import Cells, Job, spelt_out, with_one_form, without_marks
 from foldwise.data.files.kinds import NA_LABELS, Typer
 from foldwise.data.files.names import find_column
@@ -15,9 +16,6 @@ from foldwise.data.files.numbers import as_numbers
 from foldwise.data.files.options import Notation, Reading, ReadOptions, Source
 from foldwise.data.files.sources import new_job, read_whole
 from foldwise.runtime.messages import DataWarning, Finding, listed
-
-MAX_CLASSES = 1_000
-_FEW_CLASSES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +200,7 @@ def _refuse_unfit_target(labels: pl.Series, job: Job) -> None:
         numbers = max((as_numbers(distinct, mark, None) for mark in ".,"), key=pl.Series.count)
     is_numeric = numbers.count() >= 0.9 * len(distinct)
     seldom_repeats = len(distinct) > len(labels) / 2
-    many = len(distinct) > _FEW_CLASSES
+    many = len(distinct) > FEW_CLASSES
     examples = listed(distinct[:3])
     found = f"{len(distinct):,} different values in {len(labels):,} rows, such as {examples}"
     if is_numeric and (
@@ -212,8 +210,8 @@ def _refuse_unfit_target(labels: pl.Series, job: Job) -> None:
             f"Column {name!r} is continuous, not a set of classes: it has {found}. Group them into "
             "classes, choose another target, or use a regression tool."
         )
-    if len(distinct) > MAX_CLASSES or (many and seldom_repeats):
+    if len(distinct) > most_classes(len(labels)):
         raise ValueError(
-            f"Column {name!r} has {found}. Classes must recur, and the limit is {MAX_CLASSES:,} "
+            f"Column {name!r} has {found}. Classes must recur, and the limit is {CLASS_LIMIT:,} "
             "classes. Group them into fewer, or choose another target."
         )
