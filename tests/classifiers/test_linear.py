@@ -102,3 +102,21 @@ def test_damaged_weights_are_refused():
     for weights in (fitted.form.weights[:, 1:], fitted.form.weights * np.nan):
         with pytest.raises(ValueError, match="weights"):
             replace(fitted.form, weights=weights).check(fitted.schema, 3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "estimator", [LogisticRegression(tol=1e-12), LinearSVC(tol=1e-12)], ids=name_of
+)
+def test_short_cuts_on_a_large_table_do_not_move_the_minimum(estimator, classes):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2500, 120)) + random.normal(size=(2500, 1))
+    y = (X[:, :classes] + random.normal(0, 0.1, (2500, classes))).argmax(axis=1)
+    model = clone(estimator).fit(X, y)
+    truths = (y[:, None] == np.arange(classes))[:, -len(model.coef_) :]
+    if isinstance(model, LinearSVC):
+        signs = 2 * truths - 1
+        slopes = -2 * signs * np.maximum(0, 1 - signs * (X @ model.coef_.T + model.intercept_))
+    else:
+        slopes = model.predict_proba(X)[:, -len(model.coef_) :] - truths
+    np.testing.assert_allclose(slopes.T @ X + model.coef_, 0, atol=1e-5)

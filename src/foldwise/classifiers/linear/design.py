@@ -40,7 +40,7 @@ class Design:
         if table.is_sparse:
             matrix = encoding.csr(table)
             dense, starts = np.empty((len(table), 0)), matrix.indptr.astype(np.int64)
-            indices, values = matrix.indices + 1, np.require(matrix.data, requirements="CW")
+            indices, values = matrix.indices + 1, np.require(matrix.data, requirements=["C", "W"])
         else:
             features = encoding.features(table)
             dense, starts = np.ascontiguousarray(features.dense), np.zeros(len(table) + 1, np.int64)
@@ -64,12 +64,31 @@ class Design:
         """How many numbers one pass over the rows reads."""
         return len(self) + self.dense.size + len(self.values)
 
+    @cached_property
+    def dense_norms(self) -> Floats:
+        """Each row's sum of squares, without the sparse part."""
+        return np.vecdot(self.dense, self.dense) + self.constant**2
+
+    @cached_property
+    def rough(self) -> "Design":
+        """With the dense part in float32: half the cost, for `margins` and `sums` only."""
+        return replace(self, dense=self.dense.astype(np.float32))
+
     def take(self, rows: slice) -> "Design":
         starts = self.starts[rows.start : rows.stop + 1]
         return replace(self, dense=self.dense[rows], starts=starts)
 
+    def gathered(self, rows: Ints) -> "Design":
+        """A copy of some rows."""
+        counts = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
+        sparse_part = starts, self.indices[entries], self.values[entries]
+        return Design(self.constant, self.dense.take(rows, axis=0), *sparse_part, self.width)
+
     def margins(self, weights: Floats) -> Floats:
-        margins = weights[:, 1 : 1 + self.dense.shape[1]] @ self.dense.T
+        of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
+        margins = (of_dense @ self.dense.T).astype(np.float64, copy=False)
         margins += self.constant * weights[:, :1]
         if len(self.values):
             _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
@@ -79,7 +98,9 @@ class Design:
         """Add up the rows, each times its amount: the transpose of `margins`."""
         sums = np.zeros((len(amounts), self.width))
         sums[:, 0] = self.constant * amounts.sum(axis=1)
-        sums[:, 1 : 1 + self.dense.shape[1]] = amounts @ self.dense
+        sums[:, 1 : 1 + self.dense.shape[1]] = (
+            amounts.astype(self.dense.dtype, copy=False) @ self.dense
+        )
         if len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums

@@ -96,7 +96,7 @@ def positive_classes(labels: Labels) -> Ints:
 
 def class_scores(design: Design, weights: Floats) -> Floats:
     margins = np.empty((len(design), len(weights)))
-    weights = np.require(weights, requirements="CW")
+    weights = np.require(weights, requirements=["C", "W"])
     step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))
     for rows in blocks(len(design), step):
         checkpoint()

@@ -24,7 +24,7 @@ class DualDescent:
         self._random = np.array([seed], dtype=np.uint64)
 
     def minimise(self, limits: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
-        """Return the work done, counted in whole passes, and whether all slopes are within `tol`."""
+        """Return the work done, in whole passes, and whether all slopes are within `tol`."""
         design, n_rows = self._design, len(self._design)
         np.minimum(self._duals, limits, out=self._duals)
         self.weights = design.sums((self._duals * self._signs)[None])[0]

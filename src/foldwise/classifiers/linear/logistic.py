@@ -135,7 +135,7 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
             design = replace(design, dense=design.dense - centre)
         kind = Binomial if labels.n_classes == 2 else Multinomial
         loss = kind(labels.codes, labels.weights, positive_classes(labels))
-        penalties = [strength * (np.arange(design.width) > 0) for strength in strengths]
+        penalties = [np.where(np.arange(design.width), strength, 0.0) for strength in strengths]
         l1_ratio = 1.0 if self.penalty == "l1" else self.l1_ratio or 0.0
         solutions = self._smooth_path(design, loss, penalties, l1_ratio)
         for solution in solutions:

@@ -3,7 +3,7 @@
 Steps come from preconditioned conjugate gradients. The preconditioner is the Hessian's diagonal
 until the iterations spent would have paid for factorising each output's Hessian; those factors
 then serve until they have paid for new ones. So narrow tables get exact Newton steps, wide ones
-never form a matrix, and no table costs much over twice what the better choice would.
+seldom form a matrix, and no table costs much over twice what the better choice would.
 """
 
 import math
@@ -19,6 +19,10 @@ from foldwise.runtime.threads import checkpoint
 _MOST_FACTOR_CELLS = 2**23
 _MOST_CG_STEPS = 250
 _MOST_HALVINGS = 50
+_LEAST_ROUGH_CELLS = 2**18
+_LEAST_ROUGH_COLUMNS = 100
+_LEAST_SAMPLE = 500
+_SAMPLE_PER_COLUMN = 8
 _SUFFICIENT_DECREASE = 0.01
 _TINY = 1e-300
 
@@ -33,6 +37,9 @@ class Newton:
         self._here = loss.at(self._margins)
         self._factors: Floats | None = None
         self._steps_since_factors = 0
+        # Coupled outputs' factors are only a preconditioner, so a sample of the rows will do.
+        self._samples = loss.coupled and not len(design.values)
+        self._sample_size = _LEAST_SAMPLE + _SAMPLE_PER_COLUMN * design.width
 
     def minimise(self, ridge: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
         """Return the steps taken, and whether the last promised under tol / 10 of the objective."""
@@ -70,11 +77,16 @@ class Newton:
         design, loss, here = self._design, self._loss, self._here
         price, diagonal = self._price_of_factors(here), None
         if self._steps_since_factors + 2 >= price:
-            self._factors, self._steps_since_factors = _factorised(design, here, ridge), 0
+            amounts = self._sampled(here.curvatures) if self._samples else here.curvatures
+            self._factors, self._steps_since_factors = _factorised(design, amounts, ridge), 0
             if not loss.coupled:
                 return self._preconditioned(descent, None)
-        elif self._factors is None:
+        if self._factors is None:
             diagonal = _padded(design.square_sums(here.curvatures) + ridge)
+        if self._may_be_rough(ridge):
+            design = design.rough
+        if not loss.coupled:
+            design, here = _curved_rows(design, here)
 
         step, residual = np.zeros_like(descent), descent.copy()
         direction = self._preconditioned(residual, diagonal)
@@ -97,6 +109,7 @@ class Newton:
 
     def _preconditioned(self, residual: Floats, diagonal: Floats | None) -> Floats:
         if diagonal is None:
+            assert self._factors is not None
             result = residual.copy()
             _solve_in_place(self._factors, result)
         else:
@@ -105,6 +118,24 @@ class Newton:
             result -= result.sum(axis=0) / len(result)
         return result
 
+    def _may_be_rough(self, ridge: Floats) -> bool:
+        """Whether float32 pays for the Hessian's products, and the penalty outweighs its rounding.
+
+        The gradient stays exact, so the minimum does not move.
+        """
+        design = self._design
+        if design.dense.size < _LEAST_ROUGH_CELLS or design.dense.shape[1] < _LEAST_ROUGH_COLUMNS:
+            return False
+        curvature = self._loss.weights @ design.dense_norms / design.width
+        return bool(1e-8 * curvature < ridge.max() < 1e12)
+
+    def _sampled(self, curvatures: Floats) -> Floats:
+        """Keep rows in proportion to their part in each Hessian, scaled to stand for all."""
+        parts = curvatures * self._design.dense_norms
+        chances = np.minimum(1.0, self._sample_size * parts / (parts.sum(axis=1)[:, None] + _TINY))
+        kept = np.diff(np.floor(chances.cumsum(axis=1)), prepend=0.0) > 0
+        return np.divide(curvatures, chances, out=np.zeros_like(chances), where=kept)
+
     def _price_of_factors(self, here: Expansion) -> float:
         """What factorising costs in conjugate-gradient steps, from rough nanoseconds for each."""
         design, (n_outputs, width) = self._design, self.weights.shape
@@ -112,15 +143,29 @@ class Newton:
             return math.inf
         n_dense, n_sparse = design.dense.shape[1], len(design.values) / len(design)
         row = 10 + n_dense * (1 + n_dense / 40) + n_sparse * (n_sparse + n_dense) / 2
-        factors = np.count_nonzero(here.curvatures) * row
+        n_curved = np.count_nonzero(here.curvatures)
+        factors = n_curved * row
+        if self._samples:
+            factors = min(factors, n_outputs * self._sample_size * row) + 8 * n_curved
         factors += n_outputs * (15_000 + width**2 * (5 + width / 100))
-        step = 40_000 + design.dense.size * (0.4 + n_outputs / 10)
-        step += n_outputs * (2 * len(design.values) + 2 * len(design) + width**2 / 2)
+        reading = design.dense.size * (0.4 + n_outputs / 10)
+        reading += 2 * n_outputs * (len(design.values) + len(design))
+        step = 40_000 + reading * min(1, n_curved / len(design)) + n_outputs * width**2 / 2
         return round(factors / step)
 
 
-def _factorised(design: Design, here: Expansion, ridge: Floats) -> Floats:
-    hessians = design.grams(here.curvatures)
+def _curved_rows(design: Design, here: Expansion) -> tuple[Design, Expansion]:
+    """Rows beyond a hinge add nothing to the Hessian, and near the minimum most are."""
+    rows = np.flatnonzero(here.curvatures.any(axis=0))
+    if 2 * len(rows) > len(design):
+        return design, here
+    return design.gathered(rows), Expansion(
+        here.value, here.slopes[:, rows], here.curvatures.take(rows, axis=1)
+    )
+
+
+def _factorised(design: Design, curvatures: Floats, ridge: Floats) -> Floats:
+    hessians = design.grams(curvatures)
     diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
     diagonals[:] = _padded(diagonals + ridge)
     return np.linalg.cholesky(hessians)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.classifiers.boosting.instructions import prefetch
 from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.classifiers.linear.form import positive_classes
 from foldwise.data.labels import Labels
@@ -18,6 +19,7 @@ _PRODUCTS_PER_VISIT = 40  # What reaching a row costs, beside reading it.
 _THREADED_PRODUCTS = 10**6
 _CELLS_PER_BATCH = 2**21
 _MOST_PASSES_PER_BATCH = 32
+_ROWS_AHEAD = 8
 _VISITS, _LEAST_LOSS, _PASSES_LEFT = range(3)
 
 
@@ -94,25 +96,20 @@ class Passes:
         updates, trail = np.empty((room, 3), np.int64), np.empty((room, design.width))
 
         def train(group: slice) -> tuple[int, int]:
-            return _train(
+            # Copies, or threads would fight over the cache lines where their groups meet.
+            shared = self.weights[group], self._lags[group], self._progress[group], ends[:, group]
+            weights, lags, progress, own_ends = own = [array.copy() for array in shared]
+            counts = _train(
                 design.constant,
                 *design.arrays,
-                labels.codes,
-                labels.weights,
-                self._positives,
-                group.start,
-                group.stop,
-                self.weights,
-                self._lags,
-                self._progress,
+                *(labels.codes, labels.weights, self._positives[group]),
+                *(weights, lags, progress, own_ends),
                 *(schedule.rate, schedule.seed, schedule.tol, schedule.patience, schedule.average),
-                self.count,
-                np.arange(len(design)),
-                np.empty((2, len(self.weights))),
-                ends,
-                updates,
-                trail,
+                *(self.count, np.arange(len(design)), np.empty((2, len(weights))), updates, trail),
             )
+            for array, changed in zip(shared, own, strict=True):
+                array[:] = changed
+            return counts
 
         n_passes, n_updates = max(workers.map(train, groups))
         if not np.isfinite(ends).all():
@@ -142,11 +139,10 @@ def _train(
     codes: Ints,
     row_weights: Floats,
     positives: Ints,
-    first_output: int,
-    stop_output: int,
     weights: Floats,
     lags: Floats,
     progress: Floats,
+    ends: Floats,
     rate: float,
     seed: int,
     tol: float,
@@ -155,29 +151,35 @@ def _train(
     first_pass: int,
     order: Ints,
     tallies: Floats,
-    ends: Floats,
     updates: Ints,
     trail: Floats,
 ) -> tuple[int, int]:
-    """Train a range of outputs, and fill their part of a Batch. Return its passes and updates."""
+    """Train some outputs, and fill their part of a Batch. Return its passes and updates."""
     n_rows, n_passes, n_updates = len(order), 0, 0
     for number in range(len(ends)):
         running = False
-        for output in range(first_output, stop_output):
+        for output in range(len(weights)):
             running |= progress[output, _PASSES_LEFT] > 0
             tallies[0, output] = tallies[1, output] = 0.0  # Mistakes, and their loss.
         n_passes += running
         if running and seed >= 0:
             _shuffle(order, seed, first_pass + number)
         for place in range(n_rows * running):
-            row = order[place]
-            for output in range(first_output, stop_output):
+            row, soon = np.uint64(order[place]), order[min(place + _ROWS_AHEAD, n_rows - 1)]
+            prefetch(dense, soon * dense.shape[1])  # Shuffled rows would miss the cache.
+            prefetch(dense, (soon + 1) * dense.shape[1] - 1)
+            prefetch(codes, soon)
+            prefetch(row_weights, soon)
+            first = stop = np.uint64(0)
+            if len(values):
+                first, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+            for output in range(len(weights)):
                 if progress[output, _PASSES_LEFT] == 0:
                     continue
                 margin = weights[output, 0]
                 for col in range(dense.shape[1]):
                     margin += weights[output, 1 + col] * dense[row, col]
-                for entry in range(starts[row], starts[row + 1]):
+                for entry in range(first, stop):
                     margin += weights[output, indices[entry]] * values[entry]
                 sign = 1.0 if codes[row] == positives[output] else -1.0
                 if sign * margin > 0:
@@ -189,7 +191,7 @@ def _train(
                     target[output, 0] += step * constant
                     for col in range(dense.shape[1]):
                         target[output, 1 + col] += step * dense[row, col]
-                    for entry in range(starts[row], starts[row + 1]):
+                    for entry in range(first, stop):
                         target[output, indices[entry]] += step * values[entry]
                     target, step = lags, step * (progress[output, _VISITS] + place)
                 if n_updates < len(updates):
@@ -198,7 +200,7 @@ def _train(
                     for col in range(weights.shape[1]):
                         trail[n_updates, col] = weights[output, col]
                     n_updates += 1
-        for output in range(first_output, stop_output):
+        for output in range(len(weights)):
             if progress[output, _PASSES_LEFT] > 0:
                 loss, least = tallies[1, output] / n_rows, progress[output, _LEAST_LOSS]
                 left = progress[output, _PASSES_LEFT] - 1 if loss > least - tol else patience

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Electorate:
         self._labels = labels
         self.index = Index(metric, points, k + 1)
 
-    def pooled(self, row_weights: Floats) -> Floats:
+    def pooled(self, row_weights: Floats | Ints) -> Floats:
         """Each voter's weight."""
         return np.bincount(self._voter_of_row, row_weights, len(self.index)).astype(np.float64)
 
@@ -52,28 +51,28 @@ class Electorate:
         require_voters(k, total - leave_out)
         shares = np.zeros((len(rules), len(queries.dense), self._n_classes))
 
-        def unsettled(depth: int, known: tuple[Floats, Ints] | None, asked: Ints) -> Ints:
-            if known is None:
-                is_run = asked[-1] - asked[0] == len(asked) - 1  # A slice needs no copy.
-                rows = slice(asked[0], asked[-1] + 1) if is_run else asked
-                distances, found = self.index.nearest(queries.take(rows), depth)
-            else:
-                distances, found = known[0][asked], known[1][asked]
-            counts = weights[found]
+        index, everyone = self.index, np.arange(len(queries.dense))
+
+        def settle(asked: Ints, distances: Floats, found: Ints) -> None:
+            counts, depth = weights[found], found.shape[1]
             if leave_out:
                 counts -= found == self._voter_of_row[asked, None]
-            listed = Listed(distances, counts, self._labels[found], depth == len(self.index))
-            return asked[count_votes(listed, rules, asked, shares)]
+            listed = Listed(distances, counts, self._labels[found], depth == len(index))
+            short = asked[count_votes(listed, rules, asked, shares)]
+            depth = min(DEEPER * depth, len(index))
+            for block in index.blocks(len(short), depth, n_threads=1):
+                settle(short[block], *index.nearest(queries.take(short[block]), depth))
 
         # One more than the vote needs shows whether a tie goes on; a second spares most repeats.
-        typical = min(1.0, total / len(weights))
-        depth = known[0].shape[1] if known else math.ceil(k / typical) + 2 + leave_out
-        pending = np.arange(len(queries.dense))
-        while len(pending):
-            depth = min(depth, len(self.index))
-            parts = [pending[block] for block in self.index.blocks(len(pending), depth, n_threads)]
-            pending = np.concatenate(thread_map(partial(unsettled, depth, known), parts, n_threads))
-            depth, known = DEEPER * depth, None
+        depth = min(math.ceil(k / min(1.0, total / len(index))) + 2 + leave_out, len(index))
+
+        def begin(block: slice) -> None:
+            if known is None:
+                settle(everyone[block], *index.nearest(queries.take(block), depth))
+            else:
+                settle(everyone[block], known[0][block], known[1][block])
+
+        thread_map(begin, index.blocks(len(everyone), depth, n_threads), n_threads)
         return shares
 
 

@@ -24,11 +24,12 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.threads import blocks, serial_blas
+from foldwise.runtime.threads import blocks, serial_blas, thread_map
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
 _MOST_SHARES_AT_ONCE = 2**25
 _MOST_SHARED_NEIGHBOURS = 2**24
+_CELLS_PER_COPY = 2**20
 
 
 class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
@@ -150,7 +151,11 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     def _learn(self, table: Table, labels: Labels) -> tuple[Neighbours, None]:
         metric = self._metric(table, labels.weights)
         features = metric.features(table)
-        dense = features.dense.copy() if features.dense is table.cells else features.dense
+        dense = (
+            _copied(features.dense, self._threads)
+            if features.dense is table.cells
+            else features.dense
+        )
         if metric.name == "minkowski" and overflows(dense):
             raise ValueError(
                 f"Values as large as {np.abs(dense).max():.3g} overflow a distance. "
@@ -165,6 +170,11 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         form, asked = self._swept_form(train, labels, settings)
         return self._votes(form, form.queries(test), form.pooled, asked)
 
+    def _gains_from_sharing(self, table: Table, splits: Sequence[tuple[Ints, Ints]]) -> bool:
+        """Folds that test each row once already search fewer pairs than all against all would."""
+        pairs = sum(len(train) * len(test) for train, test in splits)
+        return not self._learns_scale and pairs >= 1.5 * len(table) ** 2
+
     def _sweep_splits(
         self,
         table: Table,
@@ -176,11 +186,8 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         k = max(self._rule(setting).k for setting in settings)
         share = min(np.count_nonzero(np.bincount(train)) for train, _ in splits) / len(table)
         depth = int((k + 3 * np.sqrt(k * (1 - share)) + 3) / share)
-        # Folds that test each row once already search fewer pairs than all against all would.
-        pairs = sum(len(train) * len(test) for train, test in splits)
         if (
-            self._learns_scale
-            or pairs < 1.5 * len(table) ** 2
+            not self._gains_from_sharing(table, splits)
             or depth * len(table) > _MOST_SHARED_NEIGHBOURS
         ):
             return None
@@ -191,7 +198,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
 
         def results() -> Iterator[tuple[int, int, Floats]]:
             for number, (train, test) in enumerate(splits):
-                weights = electorate.pooled(np.bincount(train, minlength=len(table)) * 1.0)
+                weights = electorate.pooled(np.bincount(train, minlength=len(table)))
                 known = distances[test], found[test]
                 votes = self._votes(form, queries.take(test), weights, asked, known)
                 yield from ((number, position, each) for position, each in enumerate(votes))
@@ -223,7 +230,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         return Metric("minkowski", float(_POWERS.get(self.metric, self.p)), encoding)
 
     def _rule(self, setting: Setting) -> Rule:
-        weighting = setting.get("weights", self.weights) or "uniform"
+        weighting: Any = setting.get("weights", self.weights) or "uniform"
         return Rule(int(setting.get("n_neighbors", self.n_neighbors)), weighting)
 
     def _swept_form(
@@ -246,3 +253,11 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
             yield from form.electorate.votes(
                 queries, weights, asked[some], self._threads, known=known
             )
+
+
+def _copied(dense: Floats, n_threads: int) -> Floats:
+    """Touching new memory is most of a fit, and threads share that cost."""
+    copy = np.empty_like(dense)
+    parts = blocks(len(dense), 1 + _CELLS_PER_COPY // dense.shape[1])
+    thread_map(lambda rows: np.copyto(copy[rows], dense[rows]), parts, n_threads)
+    return copy

@@ -37,7 +37,7 @@ class Index:
         """Even shares for the threads; a query's neighbours do not depend on its block."""
         most = max(1, min(_MOST_BLOCK_QUERIES, _MOST_BLOCK_NEIGHBOURS // depth))
         n_blocks = n_threads * max(1, -(-n_queries // (most * n_threads)))
-        size = max(-(-n_queries // n_blocks), _LEAST_BLOCK_PAIRS // len(self), 1)
+        size = max(-(-n_queries // n_blocks), min(most, _LEAST_BLOCK_PAIRS // len(self)), 1)
         return blocks(n_queries, size)
 
     def nearest(self, queries: Points, depth: int, n_threads: int = 1) -> tuple[Floats, Ints]:

@@ -16,7 +16,7 @@ _PAIRS_PER_CALL = 10**8
 class KdTree:
     """A node is (start, stop, left child or 0, column cut): a range of `order`.
 
-    The right child follows the left. A node's box is the least and the greatest value of each column.
+    The right child follows the left. A node's box is each column's least and greatest value.
     """
 
     def __init__(self, points: Points, power: float) -> None:

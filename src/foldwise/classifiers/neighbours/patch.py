@@ -36,7 +36,7 @@ class _PatchModel(models.PrimitiveModel):
 
 def _cells(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """Pointers to `matrix[row + i, col]` for each line i, given (matrix, row, col) first."""
-    kind, row, col = signature.args[0], *arguments[1:3]
+    kind, row, col = signature.args[0], arguments[1], arguments[2]
     matrix = context.make_array(kind)(context, builder, arguments[0])
     places = [[builder.add(row, row.type(line)), col] for line in range(HEIGHT)]
     return [cgutils.get_item_pointer(context, builder, kind, matrix, place) for place in places]

@@ -55,7 +55,7 @@ def _offer(
     points: Points,
     power: float,
     candidates: Ints,
-    n_candidates: int,
+    n_candidates: int | np.int64,
     lengths: Floats,
     found: Ints,
 ) -> None:
@@ -181,7 +181,7 @@ def _fill_bounds(
     bounds: Floats32,
     minima: Floats32,
 ) -> None:
-    """For a patch's height of queries, from `first`: bounds to the points, and each lane's least."""
+    """For a patch's height of queries from `first`: bounds to the points, and lanes' minima."""
     size, lane = narrowed.shape[1], 0
     for column in range(0, stop - start, patch.WIDTH):
         top, total = (start + column) // patch.WIDTH * size, patch.zeros()
@@ -219,7 +219,7 @@ def _lowered(
         if count <= wanted and trial < level:
             low = trial
         else:
-            level, n_under = trial, count
+            level, n_under = trial, int(count)
         if n_under <= wanted + 2 + wanted // 8:
             break
         if level < np.inf:

@@ -132,8 +132,6 @@ def _tally(
                 shares[rule, row, label] = gathered
                 total += vote
                 top = max(top, gathered)
-            for label in range(np.uint64(shares.shape[2])):
-                gathered = shares[rule, row, label]
-                shares[rule, row, label] = (
-                    top if gathered >= top * (1 - TIE) else gathered
-                ) / total
+            for each in range(np.uint64(shares.shape[2])):
+                gathered = shares[rule, row, each]
+                shares[rule, row, each] = (top if gathered >= top * (1 - TIE) else gathered) / total

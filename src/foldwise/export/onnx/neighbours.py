@@ -117,7 +117,7 @@ def _shares(form: Neighbours, distances: Value) -> Value:
     graph, needed = distances.graph, form.k * (1 - TIE)
     weights = graph.constant(form.weights)
     # Even the lightest rows fill the places within this depth.
-    depth = min(len(form.weights), 1 + np.searchsorted(np.sort(form.weights).cumsum(), needed))
+    depth = 1 + np.count_nonzero(np.sort(form.weights).cumsum()[:-1] < needed)
     nearest, found = graph.ops("TopK", 2, distances, [int(depth)], largest=0)
     filled = weights.take(found, 0).apply("CumSum", 0) >= needed
     edge = graph.where(filled, nearest, nearest.reduced("Max")).reduced("Min")
