@@ -262,9 +262,16 @@ def test_weights_count_as_repeated_rows():
     times = np.random.default_rng(0).integers(0, 4, len(y))
     repeated = np.repeat(np.arange(len(y)), times)
     expected = DecisionTreeClassifier(max_depth=4).fit(X[repeated], y[repeated]).predict_proba(X)
-    for scale in (1, 2.0**-600, 2.0**600):
+    for scale in (1, 2.0**-1070, 2.0**1020):
         model = DecisionTreeClassifier(max_depth=4).fit(X, y, times * scale)
         np.testing.assert_allclose(model.predict_proba(X), expected)
+        assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_limits_beyond_any_table_limit_nothing():
+    X, y = mixed_table()
+    model = DecisionTreeClassifier(max_depth=10**30, max_leaf_nodes=10**30).fit(X, y)
+    assert model.rules() == DecisionTreeClassifier().fit(X, y).rules()
 
 
 def test_a_class_of_no_weight_keeps_its_column():

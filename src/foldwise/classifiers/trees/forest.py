@@ -322,7 +322,7 @@ class RandomForestClassifier(TreeLearner):
         scored = ~np.isnan(shares).any(axis=1)
         if not scored.all():
             warnings.warn(
-                f"Every tree drew {counted(np.count_nonzero(~scored), 'row')}, which the "
+                f"Every tree drew {counted(int(np.sum(~scored)), 'row')}, which the "
                 "out-of-bag score leaves out. Raise n_estimators.",
                 stacklevel=3,
             )

@@ -27,6 +27,7 @@ from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import checkpoint
 
+_LARGEST_EXPONENT = 970
 _SHARED_BYTES_PER_CELL = 12  # A cell, and its rank in two layouts.
 _THREAD_BYTES_PER_ROW = 120  # Scratch space, weights, and a node for every few rows.
 
@@ -65,7 +66,8 @@ class Grower:
         """Grow a tree for each seed, all with the same row weights."""
         units, exponent = _in_whole_units(weights)
         grown = self.grow_counted(limits, np.tile(units, (len(seeds), 1)), seeds)
-        np.ldexp(grown.trees.weight, exponent, out=grown.trees.weight)
+        # Where the total would overflow, the nodes' weights keep only their proportions.
+        np.ldexp(grown.trees.weight, min(exponent, _LARGEST_EXPONENT), out=grown.trees.weight)
         return grown
 
     def grow_counted(self, limits: Limits, counts: Ints, seeds: Ints) -> Grown:

@@ -30,7 +30,7 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
-IMPORTS_DIGEST = "6eceacca"
+IMPORTS_DIGEST = "f40f506d"
 """Numba's cache sees edits to this file only. A test ties this to `search` and `workspace`."""
 
 _ROWS_PER_LINE = 16
@@ -60,7 +60,7 @@ def _plant(data: Columns, work: Work, out: Nodes, weights: Ints, seed: int) -> N
     n_rows, used = 0, out.used
     for row in data.by_class:
         work.rows[0, uint64(n_rows)] = row
-        n_rows += weights[row] > 0
+        n_rows += int(weights[row] > 0)
     for column in range(len(data.counts)):
         work.constant[0, column] = False
     _push(work.stack[0], used[NODES], 0, n_rows, 0, 0, LEAF, mixed(seed, int64(1)))

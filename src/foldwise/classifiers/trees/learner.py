@@ -54,7 +54,9 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     def _cut(self, table: Table) -> Cut:
         deepest = min(self.max_depth or _UNLIMITED, (self.max_leaf_nodes or _UNLIMITED) - 1)
         min_split = max(2, _row_count(self.min_samples_split, len(table)))
-        return Cut(int(deepest), min_split, self.max_leaf_nodes, float(self.ccp_alpha))
+        return Cut(
+            int(min(deepest, _UNLIMITED)), min_split, self.max_leaf_nodes, float(self.ccp_alpha)
+        )
 
     def _limits(self, table: Table, *cuts: Cut) -> Limits:
         """Limits that grow a tree large enough for all of `cuts`."""

@@ -4,7 +4,7 @@ Weights are whole numbers here, so every sum is exact and equal splits tie exact
 score is the sum of its branches' *purity*, which is minus weight times impurity, up to a term
 that all splits of a node share. Of equal splits, the one across the most ranks wins.
 
-A *key* holds what to sort by in its upper half, and a bin or one of the node's rows in its lower.
+A *key* holds what to sort by in its upper half, and a bin, row or class in its lower.
 Unsigned indices skip the test for wrapping.
 """
 
@@ -131,13 +131,19 @@ def _fill_histograms(limits: Limits, work: Work, node: Node, n_lanes: int) -> No
 
 @inline_kernel
 def _list_keys(data: Columns, work: Work, node: Node, column: int, lane: int) -> int:
-    """Put a lane's marked bins in `work.keys`, in order, or in the last lane the node's rows."""
+    """Put a lane's marked bins in `work.keys`, in order, and return their number.
+
+    The last lane lists the node's rows instead: each one's class, and in `work.spare` its weight.
+    """
     keys, n_keys = work.keys, 0
     if lane == LANES:
         for i in range(len(node.rows)):
             cell = uint64(column * node.column_step + node.rows[i] * node.row_step)
             keys[i] = int64(node.codes[cell]) << 32 | i
         sort_keys(keys[: len(node.rows)], work.spare)
+        for i in range(len(node.rows)):  # Apart from the scan, these cache misses overlap.
+            place = keys[i] & _LOW_HALF
+            keys[i], work.spare[i] = keys[i] - place + work.labels[place], work.weights[place]
         return len(node.rows)
     for group in range((data.counts[column] >> 6) + 1):
         bits = uint64(0)
@@ -183,18 +189,19 @@ def _scan(
     work: Work,
     node: Node,
     lane: int,
-    keys: Ints,
+    span: slice,
     keep: int,
     pivot: int,
     to_beat: Split,
 ) -> tuple[float, int, int, float]:
-    """Move `keys` to the left one by one. Return the best score, gap, cut and left weight.
+    """Move a span of keys left one by one. Return the best score, gap, cut and left weight.
 
     The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
     is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
     those of the last lane, whose keys are rows, are always zero.
     """
     cells, bin_rows, totals = work.cells[lane], work.bin_rows[lane], work.totals
+    keys, weights = work.keys[span], work.spare[span]
     left, right, k, criterion = work.left, work.right, node.k, limits.criterion
     best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
     is_pair = k == 2 and criterion == GINI  # Most nodes, even among many classes.
@@ -204,12 +211,11 @@ def _scan(
     for i in range(len(keys)):
         item, is_last = keys[i] & _LOW_HALF, i + 1 == len(keys)
         if lane == LANES:
-            label, weight = work.labels[item], work.weights[item]
             if is_pair:
-                first_left += weight * (1 - label)
-                second_left += weight * label
+                first_left += weights[i] * (1 - item)
+                second_left += weights[i] * item
             else:
-                left[label] += weight
+                left[item] += weights[i]
             rows_left += 1
             if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
                 continue
@@ -307,13 +313,14 @@ def _search_column(
         if n_present < n_keys:
             n_orders = 2
             for i in range(n_present):
-                keys[n_keys + i] = keys[i]
+                keys[n_keys + i], work.spare[n_keys + i] = keys[i], work.spare[i]
         if limits.random_cuts:
             values = data.lows[data.starts[column] :]
             pivot = _random_pivot(keys[:n_present], values, mixed(seed, -1 - column))
     for order in range(n_orders):
         first = 0 if by_level else order * n_present
-        ordered = keys[first : first + n_keys]
+        span = slice(first, first + n_keys)
+        ordered = keys[span]
         if by_level and limits.multiway:
             score, weight = _score_branches(limits, work, node, lane, n_keys)
             gap, cut = 0, n_keys >> 1
@@ -322,7 +329,7 @@ def _search_column(
                 label = order * node.k // n_orders
                 _order_levels(ordered, work.cells[lane], node.k, label, work.spare)
             keep = -1 if order + 1 < n_orders else 0
-            score, gap, cut, weight = _scan(limits, work, node, lane, ordered, keep, pivot, best)
+            score, gap, cut, weight = _scan(limits, work, node, lane, span, keep, pivot, best)
         if cut and not by_level:
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
             low, high = ordered[cut - 1] >> 32, ordered[cut] >> 32

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
@@ -72,7 +72,7 @@ def _descend(
         child = uint64(link[node] + 1 - (left | ((value != value) & missing_left[node])))
         reached[row], moving[n_still] = child, row
         n_still += uint64(column[child] != LEAF)
-    return np.int64(n_still)
+    return int64(n_still)
 
 
 @borrowing_kernel

@@ -81,7 +81,7 @@ class Work(NamedTuple):
     bin_rows: Ints32
     marks: Bytes
     mark_words: np.ndarray  # The same memory as `marks`.
-    keys: Ints  # What to sort by in the upper half, and a bin or a row in the lower.
+    keys: Ints
     spare: Ints
     chosen: Ints
     goes_left: Bools
@@ -183,7 +183,7 @@ def _coarse(
     counts = np.where(is_binned, bins.counts, ranks.counts)
     codes = ranks.codes.astype(np.uint16 if counts.max() < 2**16 else np.uint32)
     lows, highs = ranks.values.copy(), ranks.values.copy()
-    for column in np.flatnonzero(is_binned):
+    for column in np.flatnonzero(is_binned).tolist():
         start, count = ranks.starts[column], counts[column]
         edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
         lows[start : start + count] = ranks.values[edges[:-1]]
@@ -222,7 +222,7 @@ def new_work(data: Columns, n_classes: int) -> Work:
         marks=marks,
         mark_words=marks.view(np.uint64),
         keys=np.empty(2 * n_rows, np.int64),
-        spare=np.empty(2**RADIX_BITS + n_rows, np.int64),
+        spare=np.empty(2**RADIX_BITS + 2 * n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),
         goes_left=np.empty(n_levels, np.bool_),
         x_log_x=_x_log_x(),
