@@ -24,11 +24,11 @@ def counting(shape: Shape, setting: Setting) -> Effort:
 
 def linear(shape: Shape, setting: Setting) -> Effort:
     per_row = _NS * (shape.features + 20) * (shape.scorers + 2)
-    return Effort(6 * per_row * shape.rows, per_row / 4)
+    return Effort(8 * per_row * shape.rows, per_row / 4)
 
 
 def perceptron(shape: Shape, setting: Setting) -> Effort:
-    per_row = 0.3 * _NS * (shape.features + 30) * (shape.scorers + 1)
+    per_row = 0.15 * _NS * (shape.features + 30) * (shape.scorers + 1)
     return Effort(setting["max_iter"] * per_row * shape.rows, per_row)
 
 
@@ -40,12 +40,12 @@ def forest(shape: Shape, setting: Setting) -> Effort:
     share = setting.get("max_features")
     tried = share * shape.columns if isinstance(share, float) else math.sqrt(shape.columns)
     trees = setting["n_estimators"]
-    return Effort(0.5 * trees * _growing(shape, tried, _depth(shape)), 40 * _NS * trees)
+    return Effort(0.85 * trees * _growing(shape, tried, _depth(shape)), 40 * _NS * trees)
 
 
 def adaboost(shape: Shape, setting: Setting) -> Effort:
     trees, depth = setting["n_estimators"], setting["max_depth"]
-    return Effort(0.5 * trees * _growing(shape, shape.columns, depth), 5 * _NS * trees * depth)
+    return Effort(trees * _growing(shape, shape.columns, depth), 5 * _NS * trees * depth)
 
 
 def boosting(shape: Shape, setting: Setting) -> Effort:
@@ -58,11 +58,11 @@ def boosting(shape: Shape, setting: Setting) -> Effort:
 
 def knn(shape: Shape, setting: Setting) -> Effort:
     per_feature = 0.1 if setting.get("metric") == "manhattan" else 0.03
-    return Effort(0.0, _NS * (shape.rows * (0.5 + per_feature * shape.features) + 8000))
+    return Effort(0.0, _NS * (0.7 * shape.rows * (0.5 + per_feature * shape.features) + 5000))
 
 
 def kernel_machine(shape: Shape, setting: Setting) -> Effort:
-    per_value = _NS * (1 + 0.03 * shape.features)
+    per_value = _NS * (0.8 + 0.02 * shape.features)
     return Effort(
         shape.rows * (shape.rows * per_value + 500 * _NS * shape.classes),
         0.5 * shape.rows * per_value,
