@@ -66,7 +66,8 @@ class Training:
             means.append(np.bincount(codes + 1, shares)[1:])
             spread += means[-1] @ (1 - means[-1])
         mean = np.concatenate(means)
-        total = spread + (len(mean) * mean.var() if len(mean) else 0.0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = spread + (len(mean) * mean.var() if len(mean) else 0.0)
         return float(1 / total) if total > 1 / _LARGEST_VALUE else 1.0
 
     def grams(self, kernels: Sequence[Kernel], allowed_error: float) -> list[Gram]:

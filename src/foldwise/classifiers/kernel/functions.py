@@ -18,6 +18,7 @@ from foldwise.runtime.stored import stored
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
 _SPARSE_SHARE = 0.3  # With fewer cells than this other than zero, skipping zeros beats BLAS.
 _COSTLY_WIDTH = 64
+_FEWEST_SPARSE_COLUMNS = 64
 _SAMPLED_ROWS = 64
 _TILE_COLUMNS = 1024
 
@@ -109,6 +110,10 @@ class Points:
         return Points(self.dense[rows], self.codes[rows], self.radial, self.mostly_zero)
 
     @property
+    def dtype(self) -> Any:
+        return self.dense.dtype
+
+    @property
     def costly(self) -> bool:
         """Whether a product takes longer to compute than to copy from its mirror image."""
         return self.dense.shape[1] >= _COSTLY_WIDTH * (4 if self.mostly_zero else 1)
@@ -126,14 +131,14 @@ class Points:
     def own_products(self) -> Floats:
         return np.zeros(len(self)) if self.radial else self.squared_lengths
 
-    def products(self, others: "Points") -> Any:
+    def products(self, others: "Points", out: Any = None) -> Any:
         """A (self, others) matrix. Reusing `others` is cheaper than reusing `self`."""
-        if self.mostly_zero and len(others) >= _SAMPLED_ROWS:
-            products = np.zeros((len(self), len(others)), dtype=self.dense.dtype)
+        products = np.empty((len(self), len(others)), self.dtype) if out is None else out
+        if self.mostly_zero and len(others) >= _FEWEST_SPARSE_COLUMNS:
             nonzero = np.zeros(self.dense.shape[1] + 4, dtype=np.uint64)
-            _add_sparse_products(self.dense, others._by_feature, nonzero, products)
+            _sparse_products(self.dense, others._by_feature, nonzero, products)
         else:
-            products = self.dense @ others._partner
+            np.matmul(self.dense, others._partner, out=products)
         for ours, theirs in zip(self.codes.T, others.codes.T, strict=True):
             products += ours[:, None] == np.where(theirs < 0, -2, theirs)
         return products
@@ -158,6 +163,7 @@ class GivenPoints:
     gram: Floats
     positions: Ints
     costly: ClassVar[bool] = False
+    dtype: ClassVar[Any] = np.float64
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -168,8 +174,8 @@ class GivenPoints:
     def own_products(self) -> Floats:
         return self.gram[self.positions, self.positions]
 
-    def products(self, others: "GivenPoints") -> Floats:
-        return self.gram[np.ix_(self.positions, others.positions)]
+    def products(self, others: "GivenPoints", out: Any = None) -> Floats:
+        return self.gram[self.positions].take(others.positions, axis=1, out=out)
 
 
 def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
@@ -187,12 +193,14 @@ def _power(base: Floats, degree: int) -> Floats:
 
 
 @borrowing_vector_kernel
-def _add_sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> None:
-    """out += rows @ partner, passing over the zeros of `rows`. `nonzero` is scratch space."""
+def _sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> None:
+    """Set out = rows @ partner, passing over the zeros of `rows`. `nonzero` is scratch space."""
     zero = rows.dtype.type(0)
     for start in range(0, out.shape[1], _TILE_COLUMNS):
         for row in range(len(rows)):
             x, target, count = rows[row], out[row, start : start + _TILE_COLUMNS], 0
+            for t in range(len(target)):
+                target[t] = zero
             for feature in range(len(x)):
                 nonzero[count] = feature
                 count += x[feature] != 0

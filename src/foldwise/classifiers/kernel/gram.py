@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.kernel.functions import Kernel, Points
+from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import Workers, blocks
@@ -15,8 +15,9 @@ from foldwise.runtime.threads import Workers, blocks
 PADDING = 64
 """Finite numbers after a flat Gram matrix, so that loops may overrun to a whole vector."""
 
-_TILE_ROWS = 128
+_TILE_ROWS = 256  # Smaller tiles fit the cache better, but threads then queue for the GIL.
 _TILE_COLUMNS = 1024
+_MIRRORED_ROWS = 128  # Transposing is quick only within the cache.
 
 
 class Buffers(threading.local):
@@ -44,7 +45,7 @@ class Gram:
     @property
     def is_single(self) -> bool:
         """Whether even the products are computed in single precision."""
-        return isinstance(self.points, Points) and self.points.dense.dtype == np.float32
+        return bool(self.points.dtype == np.float32)
 
     def diagonal(self) -> Floats:
         return self.kernel.values(self.points.own_products()) / self.unit
@@ -52,21 +53,21 @@ class Gram:
     def among(self, rows: Ints | slice) -> "Gram":
         return Gram(self.points[rows], self.kernel, self.unit)
 
-    def fill(self, flat: Floats32, workers: Workers, held: list[Any] | None = None) -> Floats32:
+    def fill(self, flat: Floats32, workers: Workers, held: Any = None) -> Floats32:
         """Write the whole matrix at the start of `flat`, and return that part as a square.
 
         `held` is the result of `held_products`, which serves every gamma.
         """
         n, points = len(self), self.points
-        square, strips = flat[: n * n].reshape(n, n), _row_strips(n)
+        square = flat[: n * n].reshape(n, n)
         if held is None and points.costly:
             held = held_products(points, workers)
 
-        def fill(number: int) -> None:
-            products = held[number] if held else points[strips[number]].products(points)
-            self.kernel.fill_single(square[strips[number]], products, self.unit)
+        def fill(strip: slice) -> None:
+            products = points[strip].products(points) if held is None else held[strip]
+            self.kernel.fill_single(square[strip], products, self.unit)
 
-        workers.map(fill, range(len(strips)))
+        workers.map(fill, _row_strips(n))
         return square
 
     def add_rows(self, rows: Ints, factors: Floats, totals: Floats, workers: Workers) -> None:
@@ -90,25 +91,26 @@ class Gram:
         return [(strip, self.points[strip]) for strip in blocks(len(self), _TILE_COLUMNS)]
 
 
-def held_products(points: Any, workers: Workers) -> list[Any]:
-    """The products of each strip of rows with all the rows."""
+def held_products(points: Any, workers: Workers) -> Any:
+    """The products of all the rows with one another."""
     n = len(points)
-    if not points.costly:
-        return workers.map(lambda strip: points[strip].products(points), _row_strips(n))
-    square = np.empty((n, n), dtype=points.dense.dtype)
+    square = np.empty((n, n), dtype=points.dtype)
 
     def fill_and_mirror(strip: slice) -> None:
         above = points[: strip.stop].products(points[strip])
         square[: strip.stop, strip] = above
-        for part in blocks(strip.start, _TILE_ROWS):  # Transposing is quick only within the cache.
+        for part in blocks(strip.start, _MIRRORED_ROWS):
             square[strip, part] = above[part].T
 
-    workers.map(fill_and_mirror, blocks(n, 2 * _TILE_ROWS)[::-1])
-    return [square[strip] for strip in _row_strips(n)]
+    if points.costly:
+        workers.map(fill_and_mirror, blocks(n, _TILE_ROWS)[::-1])
+    else:
+        workers.map(lambda strip: points[strip].products(points, square[strip]), _row_strips(n))
+    return square
 
 
 def _row_strips(n: int) -> list[slice]:
-    return blocks(n, max(_TILE_ROWS, _TILE_ROWS * _TILE_COLUMNS // n))
+    return blocks(n, max(_TILE_ROWS // 2, _TILE_ROWS * _TILE_COLUMNS // n))
 
 
 @borrowing_vector_kernel

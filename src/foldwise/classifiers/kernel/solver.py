@@ -19,7 +19,7 @@ from foldwise.runtime.threads import Workers, checkpoint, thread_map
 _BYTES_PER_ENTRY = 13  # A product, a kernel value and the solver's copy of a quarter.
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
-_WHOLE_ROWS = 3500
+_WHOLE_ROWS = 2500
 _SMALL_CLASS_ROWS = 100  # Below this, calls from Python for each pair would outweigh the solving.
 
 
@@ -35,7 +35,8 @@ class Solver:
         affordable = math.sqrt(cache_bytes / shares / _BYTES_PER_ENTRY)
         self._most_rows = int(np.clip(affordable, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS))
         reused = sum(len(path.bounds) for path in paths) > 1
-        self._whole_rows = min(self._most_rows, _MOST_HELD_ROWS if reused else _WHOLE_ROWS)
+        worthwhile = _WHOLE_ROWS * (2 if paths[0].gram.points.costly else 1)
+        self._whole_rows = self._most_rows if reused else min(self._most_rows, worthwhile)
         self._buffers = Buffers()
 
     def solve(self, n_threads: int) -> None:
@@ -90,7 +91,7 @@ class Solver:
                         self._affordable(n_threads, len(points)),
                     )
 
-    def _solve_whole(self, path: Path, workers: Workers, held: list[np.ndarray] | None) -> None:
+    def _solve_whole(self, path: Path, workers: Workers, held: np.ndarray | None) -> None:
         flat = self._buffers.get("gram", len(path.gram) ** 2)
         path.gram.fill(flat, workers, held)
         starts = np.concatenate([[0], np.cumsum(path.counts)])

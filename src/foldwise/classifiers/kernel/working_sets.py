@@ -17,8 +17,11 @@ class WorkingSets:
     """Each round solves the chosen rows, then carries their changes to the others' residuals."""
 
     def __init__(self, path: Path, most_rows: int, buffers: Buffers, workers: Workers) -> None:
-        self._path, self._buffers, self._workers = path, buffers, workers
+        self._path, self._workers = path, workers
         self._most_rows = min(most_rows, len(path.gram))
+        # Pages cost nothing until touched, and growing by steps would touch new ones each time.
+        self._flat = buffers.get("gram", self._most_rows**2)
+        self._scratch = smo.Scratch.of(self._most_rows, buffers)
         self._random = np.random.default_rng(0)
         self._state = np.zeros((4, len(path.gram)))  # As in `smo.Scratch`.
 
@@ -84,15 +87,14 @@ class WorkingSets:
 
     def _solve_part(self, chosen: Ints, limits: smo.Limits) -> tuple[Floats, int]:
         """Return the chosen rows' new coefficients, and the steps taken."""
-        n = len(chosen)
-        flat, scratch = self._buffers.get("gram", n * n), smo.Scratch.of(n, self._buffers)
+        n, flat, scratch = len(chosen), self._flat, self._scratch
         self._path.gram.among(chosen).fill(flat, self._workers)
-        scratch.state[:] = self._state[:, chosen]
+        scratch.state[:, :n] = self._state[:, chosen]
         gap, steps = np.nan, 0
         while np.isnan(gap):
             checkpoint()
             gap, _, steps, _ = smo.solve_pair(flat, n, limits, False, steps, 0, scratch)
-        return scratch.state[0], steps
+        return scratch.state[0, :n], steps
 
     def _too_thin(self) -> bool:
         a, residual = self._state[:2]
