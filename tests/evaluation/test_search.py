@@ -89,6 +89,10 @@ def test_frames_with_categories_and_gaps():
     assert list(search.feature_names_in_) == ["size", "colour", "weight"]
 
 
+def test_probabilities_that_round_to_one_tie_as_they_do_for_a_fitted_model():
+    assert_as_theirs(fw.NaiveBayes(), {}, np.tile(X, 60), scoring="roc_auc")
+
+
 def test_other_kinds_of_estimator():
     assert_as_theirs(svm.SVC(kernel="precomputed"), {"C": [0.01, 1]}, X @ X.T)
     assert_as_theirs(linear_model.Ridge(), {"alpha": [1, 100]}, labels=X[:, 0])

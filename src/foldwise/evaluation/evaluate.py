@@ -126,7 +126,8 @@ def _left_out_at_once(trials: Trials, rows: Rows, n_jobs: int | None) -> HeldOut
     scores = leave_one_out(estimator, trials.data.X, rows.labels)
     if scores is None:
         return None
-    said = responses.from_scores(scores, estimator._output, rows.labels, np.arange(len(rows)))
+    offered = responses.as_offered(estimator, scores)
+    said = responses.from_scores(*offered, rows.labels, np.arange(len(rows)))
     return HeldOut(said, np.arange(len(rows) + 1), 1 / (len(rows) - 1))
 
 

@@ -16,8 +16,9 @@ from foldwise.runtime.arrays import Ints
 _TAIL = 0.025
 _SHARED_TRAINING = 1.5
 """Variance is widened by this, since rows scored by overlapping fits are not independent."""
-_CONFIRMED = frozenset({"accuracy", "roc_auc"})
+_SOUND = frozenset({"accuracy", "matthews_corrcoef", "brier_score_loss"})
 """Measures whose intervals keep their coverage throughout benchmarks/simulation.py."""
+_SOUND_FOR_TWO_CLASSES = frozenset({"balanced_accuracy", "roc_auc", "log_loss"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +108,8 @@ def estimate(
         return undefined(measure, measure.why_undefined(repeats[0]) or measure.undefined)
     variance, cap, worst = uncertainty(measure, defined, groups)
     widened = Uncertainty(variance * _SHARED_TRAINING, cap / _SHARED_TRAINING, worst)
-    return with_interval(measure, float(np.nanmean(values) if value is None else value), widened)
+    value = float(np.nanmean(values) if value is None else value)
+    return with_interval(measure, value, widened, len(repeats[0].classes))
 
 
 def undefined(measure: Measure, reason: str | None) -> Estimate:
@@ -137,7 +139,7 @@ def uncertainty(
     return Uncertainty(float(variance), float(cap), float(worst))
 
 
-def with_interval(measure: Measure, value: float, unsure: Uncertainty) -> Estimate:
+def with_interval(measure: Measure, value: float, unsure: Uncertainty, n_classes: int) -> Estimate:
     floor, ceiling = measure.bounds
     if isinstance(measure, LossMeasure):
         # A mistake too rare to have been met would have been given a chance of about 1 in `cap`.
@@ -148,7 +150,8 @@ def with_interval(measure: Measure, value: float, unsure: Uncertainty) -> Estima
         ends = _binomial_interval((value - floor) / span, unsure.variance / span**2, unsure.cap)
         low, high = (floor + span * end for end in ends)
     low, high = min(float(low), value), max(min(float(high), ceiling), value)
-    return Estimate(value, low, high, measure.name not in _CONFIRMED, title=measure.title)
+    is_sound = measure.name in _SOUND or (n_classes <= 2 and measure.name in _SOUND_FOR_TWO_CLASSES)
+    return Estimate(value, low, high, not is_sound, title=measure.title)
 
 
 def _binomial_interval(share: float, variance: float, cap: float) -> tuple[float, float]:

@@ -24,6 +24,7 @@ class Measure:
     name: str
     title: str
     higher_is_better: bool = True
+    is_average: bool = False
     needs: Literal["labels", "scores", "probabilities"] = "labels"
     bounds: tuple[float, float] = (0.0, 1.0)
     undefined: str = "there are no rows"

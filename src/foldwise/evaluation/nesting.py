@@ -2,14 +2,7 @@
 
 from typing import Any
 
-from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import VotingClassifier
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import FeatureUnion, Pipeline
-
 from foldwise.evaluation.protocols import Rows, splits_from
-
-_PASS_ROWS_ON = (Pipeline, FeatureUnion, ColumnTransformer, VotingClassifier, OneVsRestClassifier)
 
 
 class NestsItself:
@@ -38,7 +31,16 @@ def constrain(estimator: Any, rows: Rows, X: Any) -> dict[str, Any]:
 
 
 def _require_same_rows(outer: Any, inner: Any) -> None:
-    if not isinstance(outer, _PASS_ROWS_ON):
+    from sklearn import compose, ensemble, multiclass, pipeline  # Slow, and seldom needed.
+
+    passing_rows_on = (
+        pipeline.Pipeline,
+        pipeline.FeatureUnion,
+        compose.ColumnTransformer,
+        ensemble.VotingClassifier,
+        multiclass.OneVsRestClassifier,
+    )
+    if not isinstance(outer, passing_rows_on):
         raise ValueError(
             f"{type(inner).__name__} draws folds from rows that {type(outer).__name__} picks, so "
             "they cannot be made to respect groups, time or repeated rows. Make "

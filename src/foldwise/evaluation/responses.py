@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
 from foldwise.data.labels import Labels, distinct_labels, label_values
 from foldwise.evaluation.predictions import Predictions
-from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.arrays import Bools, Floats, Ints, softmax
 from foldwise.runtime.messages import counted, listed
 
 _ROUNDING = 1e-6
@@ -20,6 +21,16 @@ def top_class(scores: Floats) -> np.ndarray:
     if scores.shape[1] == 2:  # Several times quicker than argmax over so short an axis.
         return (scores[:, 1] > scores[:, 0]).astype(np.int64)
     return scores.argmax(axis=1)
+
+
+def as_offered(estimator: Classifier[Any], scores: Floats) -> tuple[Floats, Output]:
+    """Logits become probabilities where a fitted `estimator` would give only those.
+
+    Probabilities that round to 1 tie, and so rank rows less well than their logits do.
+    """
+    if estimator._output == "logit" and not hasattr(estimator, "decision_function"):
+        return softmax(scores), "probability"
+    return scores, estimator._output
 
 
 def from_scores(scores: Floats, output: Output, labels: Labels, rows: Ints) -> Predictions:

@@ -1,7 +1,7 @@
 """Every measure of one fixed classifier on one set of test rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -158,14 +158,21 @@ def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
         return intervals.undefined(measure, reason)
     variance = float((measure.influences(cells) ** 2 / counts).sum())
     unsure = Uncertainty(variance, _effective_rows(measure, cells))
-    return intervals.with_interval(measure, measure(cells), unsure)
+    found = intervals.with_interval(measure, measure(cells), unsure, len(matrix.classes))
+    return replace(found, approximate=False) if _is_proportion(measure) else found
+
+
+def _is_proportion(measure: Measure) -> bool:
+    """Whether it is a share of some rows, whose interval for a fixed model is then exact."""
+    return measure.name in RATES and measure.name != "f1" and not measure.is_average
 
 
 def _of_losses(measure: Measure, tally: ScoreTally) -> Estimate:
     totals, n_rows = tally.losses[measure.name], int(tally.counts.sum())
     mean = float(totals.total / n_rows)
     variance = max(totals.squares / n_rows - mean**2, 0.0) / n_rows
-    return intervals.with_interval(measure, mean, Uncertainty(variance, n_rows, totals.worst))
+    unsure = Uncertainty(variance, n_rows, totals.worst)
+    return intervals.with_interval(measure, mean, unsure, len(tally.classes))
 
 
 def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
@@ -177,7 +184,7 @@ def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
     counts = tally.counts[present].astype(np.float64)
     sizes = Predictions(tally.classes, present, present, weights=counts)
     unsure = Uncertainty(measure.variance_bound(rankings), _effective_rows(measure, sizes))
-    return intervals.with_interval(measure, value, unsure)
+    return intervals.with_interval(measure, value, unsure, len(tally.classes))
 
 
 def _effective_rows(measure: Measure, cells: Predictions) -> float:

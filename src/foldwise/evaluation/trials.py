@@ -162,13 +162,12 @@ def _swept(trials: Trials, task: _Task) -> list[Outcome]:
     judged = [trials.judged_rows(split) for split in splits]
     asked = [Split(s.train, np.concatenate(rows)) for s, rows in zip(splits, judged, strict=True)]
     settings = [trials.settings[position] for position in task.settings]
-    output = estimator._with(settings[0])._output
     found, judging = [], 0.0
     for number, position, scores in sweep(
         estimator, trials.data.X, _labels(trials), asked, settings
     ):
         began = perf_counter()
-        verdicts = _judged(judge, scores, output, judged[number])
+        verdicts = _judged(judge, *responses.as_offered(estimator, scores), judged[number])
         found.append((task.splits[number], task.settings[position], verdicts))
         judging += perf_counter() - began
     times = (perf_counter() - started - judging) / len(found), judging / len(found)
