@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 
-from foldwise.classifiers.base import as_seed
 from foldwise.classifiers.cascade.stages import Stage
 from foldwise.classifiers.cascade.training import (
     GOAL_RULES,
@@ -145,7 +145,7 @@ class HaarDetector(BaseEstimator):
             Whole images without the object, from which hard negatives are mined.
         """
         self._check_parameters()
-        random = np.random.default_rng(as_seed(self.random_state))
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         objects, others = as_greys(positives, "positives"), as_greys(negatives, "negatives")
         scenes, progress = as_greys(backgrounds, "backgrounds"), Progress(self.verbose)
         examples = self._examples(objects, others, random)
