@@ -30,7 +30,7 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
-IMPORTS_DIGEST = "f40f506d"
+IMPORTS_DIGEST = "39711df0"
 """Numba's cache sees edits to this file only. A test ties this to `search` and `workspace`."""
 
 _ROWS_PER_LINE = 16

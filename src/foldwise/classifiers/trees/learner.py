@@ -49,7 +49,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
 
     @property
     def n_outputs_(self) -> int:
-        return self.classes_.ndim
+        return self.classes_.ndim  # Always 1, but only once fitted.
 
     def _cut(self, table: Table) -> Cut:
         deepest = min(self.max_depth or _UNLIMITED, (self.max_leaf_nodes or _UNLIMITED) - 1)

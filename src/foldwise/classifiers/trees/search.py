@@ -8,6 +8,8 @@ A *key* holds what to sort by in its upper half, and a bin, row or class in its 
 Unsigned indices skip the test for wrapping.
 """
 
+from math import log2
+
 import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
@@ -59,13 +61,13 @@ def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
         weight += total
         if criterion == ENTROPY:
             is_listed = total < len(x_log_x)
-            logs += x_log_x[uint64(int64(total))] if is_listed else total * np.log2(total)
+            logs += x_log_x[uint64(int64(total))] if is_listed else total * log2(total)
         else:
             squares += total * total
             largest = total if total > largest else largest
     if criterion == ENTROPY:
         is_listed = weight < len(x_log_x)
-        return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * np.log2(weight))
+        return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * log2(weight))
     # Most splits leave the error rate as it was, so Gini decides among them.
     return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
 
@@ -88,7 +90,7 @@ def sort_keys(keys: Ints, spare: Ints) -> None:
     n_bits, widest = 64 - leading_zeros(bits), RADIX_BITS if len(keys) > 512 else 8
     n_passes = (n_bits + widest - 1) // widest
     width = (n_bits + n_passes - 1) // n_passes
-    source, target, mask = keys, spare[2**RADIX_BITS :], (1 << width) - 1
+    source, target, mask = keys, spare[1 << RADIX_BITS :], (1 << width) - 1
     for shift in range(32, 32 + n_bits, width):
         for digit in range(mask + 1):
             spare[digit] = 0
