@@ -4,12 +4,13 @@ import sys
 import threading
 
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.compiling import kernel, watch_compiling
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.terminal_text import aligned
-from foldwise.runtime.threads import checkpoint, thread_map
+from foldwise.runtime.threads import checkpoint, serial_blas, thread_map
 
 
 def test_a_failure_in_one_worker_stops_the_others():
@@ -65,3 +66,17 @@ def test_a_table_keeps_text_as_text_and_lines_it_up():
         "\\x1b[2J   1",
         "是否     20",
     ]
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
+    def blas_threads():
+        return {lib["num_threads"] for lib in ThreadpoolController().select(user_api="blas").info()}
+
+    def held(_):
+        with serial_blas:
+            return blas_threads()
+
+    assert held(None) == {1}
+    usual = blas_threads()
+    assert thread_map(held, range(4), 2) == [{1}] * 4
+    assert blas_threads() == usual

@@ -92,6 +92,10 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         """
         return None
 
+    def _gains_from_sharing(self, table: Table, splits: Sequence[tuple[Ints, Ints]]) -> bool:
+        """Whether `_sweep_splits` is worth running all the splits as a single task."""
+        return False
+
     def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
         """Each row's scores from a fit on all the others, or None without an exact short cut.
 

@@ -51,7 +51,7 @@ def can_share_splits(
     """Whether the method can work across splits, and no preparation would tell them apart."""
     return (
         len(splits) > 1
-        and type(estimator)._sweep_splits is not Classifier._sweep_splits
+        and estimator._gains_from_sharing(table, [(split.train, split.test) for split in splits])
         and not table.schema.categorical.any()
         and not table.has_missing
         and _unweighted(estimator, labels)

@@ -1,5 +1,6 @@
 """The one wrapper of Numba's compiler, and a way to hear when it is at work."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -63,6 +64,7 @@ class CompileClock(event.Listener):
         self._depth = 0  # Numba compiles under one lock, so events only ever nest.
         self._started = 0.0
         self._finished_seconds = 0.0
+        self._was_collecting = False
 
     @property
     def seconds(self) -> float:
@@ -74,11 +76,15 @@ class CompileClock(event.Listener):
             self._announce()
         if not self._depth:
             self._started = time.monotonic()
+            self._was_collecting = gc.isenabled()
+            gc.disable()  # The collector would take a sixth of the time, and free little.
         self._depth += 1
 
     def on_end(self, _: Any) -> None:
         if self._depth == 1:
             self._finished_seconds = self.seconds
+            if self._was_collecting:
+                gc.enable()
         self._depth = max(self._depth - 1, 0)
 
 

@@ -10,6 +10,8 @@ from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
+from threadpoolctl import OpenBLASController, ThreadpoolController
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -127,20 +129,31 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit = _blas_libraries().limit(limits=1)
+                with _in_control_of_blas():
+                    self._limit = _blas_libraries().limit(limits=1)
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.restore_original_limits()
+                with _in_control_of_blas():
+                    self._limit.restore_original_limits()
+
+
+@contextmanager
+def _in_control_of_blas() -> Iterator[None]:
+    """threadpoolctl ignores all threads but one, and our first and last callers may differ."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    try:
+        yield
+    finally:
+        OpenBLASController.clear_controlling_thread()
 
 
 @cache
 def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be found too.
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 

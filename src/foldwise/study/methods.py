@@ -39,13 +39,14 @@ class Method:
 
 
 _SCALED = {"scale": True}
+_LINEAR = {"scale": True, "tol": 1e-2}
 
 # Simplest first: of candidates that tie, the earlier wins.
 METHODS = {
     BASELINE: Method("the commonest class", Baseline, spaces.baseline, effort.counting),
     "bayes": Method("naive Bayes", NaiveBayes, spaces.bayes, effort.counting, each_more=0.5),
     "logistic": Method(
-        "logistic regression", LogisticRegression, spaces.logistic, effort.linear, 2, 0.6, _SCALED
+        "logistic regression", LogisticRegression, spaces.logistic, effort.linear, 2, 0.6, _LINEAR
     ),
     "linear-svm": Method(
         "a linear support vector machine",
@@ -54,7 +55,7 @@ METHODS = {
         effort.linear,
         1,
         0.6,
-        _SCALED,
+        _LINEAR,
     ),
     "perceptron": Method(
         "an averaged perceptron",
