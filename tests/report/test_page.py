@@ -162,6 +162,8 @@ def test_a_browser_shows_it_with_no_errors_or_requests(name, request, browser, t
     assert tab.locator("script, img, iframe, object").count() == 0
     ids = tab.evaluate("[...document.querySelectorAll('[id]')].map(each => each.id)")
     assert len(ids) == len(set(ids))
+    clipped = "[...document.querySelectorAll('.scroll')].some(e => e.scrollWidth > e.clientWidth)"
+    assert name == "large_page" or not tab.evaluate(clipped)
     for width in (1200, 340):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width

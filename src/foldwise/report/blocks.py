@@ -50,6 +50,7 @@ class Matrix:
     classes: Sequence[str]
     cells: Sequence[Sequence[tuple[int, float]]]
     caption: str
+    is_wide: bool
 
 
 Block = Paragraph | Picture | Listing | Matrix

@@ -55,7 +55,7 @@ def _design(outcome: Outcome) -> Iterator[str]:
         "weights or tuned threshold, and the method itself were chosen without the rows on which "
         "they were then tested."
     )
-    yield from summary.caveats(outcome)
+    yield from (f"Note that {caveat.rstrip('.')}." for caveat in summary.caveats(outcome))
 
 
 def _inference(outcome: Outcome) -> Iterator[str]:

@@ -12,7 +12,7 @@ from foldwise.report import sections
 from foldwise.report.blocks import Block, Paragraph
 from foldwise.report.methodology import methodology
 from foldwise.report.probes import Probes
-from foldwise.report.wording import capitalised
+from foldwise.report.wording import capitalised, one_line
 from foldwise.runtime.messages import counted
 from foldwise.runtime.terminal_text import printable
 from foldwise.study import summary
@@ -71,7 +71,7 @@ def render(outcome: Outcome) -> str:
         counted(problem.labels.n_classes, "class", "classes"),
     ]
     return environment.get_template("page.html").render(
-        title=f"Predicting {problem.origin.target or 'the class'}",
+        title=f"Predicting {one_line(problem.origin.target or 'the class')}",
         facts=list(filter(None, facts)),
         score=None if math.isnan(estimate.value) else _score(outcome),
         verdict=summary.verdict(outcome),

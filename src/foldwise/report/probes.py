@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from foldwise.data.table import Table
+from foldwise.evaluation.diagnosis import diagnosed
 from foldwise.evaluation.learning import LearningCurve
 from foldwise.evaluation.predictions import Predictions
 from foldwise.model.predictor import Predictor
@@ -27,18 +28,18 @@ from foldwise.study.selection import Recipe
 from foldwise.study.shape import Shape
 
 # In the effort model's seconds.
-_LEAST_ALLOWANCE, _MOST_ALLOWANCE, _ALLOWANCE_PER_ROW = 0.6, 12.0, 8e-5
+_LEAST_ALLOWANCE, _ALLOWANCE_PER_ROOT_ROW = 0.5, 0.017
 _SHARE_OF_BUDGET = 0.05
 _PER_FIT, _PER_CELL = 4e-3, 1.5e-8
 # Shares of the allowance.
-_FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.55, 0.3, 0.1, 0.05
+_FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.5, 0.35, 0.1, 0.05
 
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _FLEXIBLE = ("svm", "forest", "boosting")
 _FEWEST_ROWS = 200
 _ENOUGH_TEST_ROWS, _MOST_TEST_ROWS = 1000, 5000
 _FEWEST_COLUMNS, _MOST_COLUMNS = 12, 100
-_MOST_SHUFFLES = 5
+_MOST_SHUFFLES = 3
 _CELLS_PER_BATCH = 2**21
 
 
@@ -57,7 +58,7 @@ class Probes:
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
         self._problem, self._shape = outcome.problem, Shape.of(outcome.problem)
-        by_size = np.clip(self._shape.rows * _ALLOWANCE_PER_ROW, _LEAST_ALLOWANCE, _MOST_ALLOWANCE)
+        by_size = max(_ALLOWANCE_PER_ROOT_ROW * self._shape.rows**0.5, _LEAST_ALLOWANCE)
         self._allowance = float(min(by_size, _SHARE_OF_BUDGET * (outcome.budget or np.inf)))
         self._fewest_rows = max(_FEWEST_ROWS, 20 * self._shape.classes)
 
@@ -91,7 +92,8 @@ class Probes:
         if n_columns < len(columns):
             columns = columns_by_association(table.take(first.train), labels.take(first.train))
             columns = np.sort(columns[:n_columns])
-        n_shuffles = int(np.clip(affordable // (n_rows * len(columns)), 1, _MOST_SHUFFLES))
+        per_column = min(affordable // len(columns), 2 * _MOST_TEST_ROWS)
+        n_shuffles = int(np.clip(per_column // n_rows, 1, _MOST_SHUFFLES))
 
         pairs = list(zip(self._models, tests, strict=True))
         by_fold = [self._shuffled(model, test, columns, n_shuffles) for model, test in pairs]
@@ -128,15 +130,15 @@ class Probes:
             seen.append([self._predictions(self.delivered, rows)])
             unseen.append([outcome.held_out[0]])
         values = {row.name: row.estimate.value for row in outcome.ranking}  # Best first.
-        return LearningCurve.of(
-            outcome.goal.measure,
-            sizes,
-            seen,
-            unseen,
-            values[BASELINE],
-            flexible=next((value for name, value in values.items() if name in _FLEXIBLE), None),
-            groups=self._problem.groups,
+        flexible = next((value for name, value in values.items() if name in _FLEXIBLE), None)
+        measure, baseline, score = outcome.goal.measure, values[BASELINE], outcome.winner.estimate
+        curve = LearningCurve.of(
+            measure, sizes, seen, unseen, baseline, groups=self._problem.groups
         )
+        # The curve gives the slope, but only the ranking's scores share their rows with each other.
+        with_fewer = score.value - np.diff(curve.test[-2:]).sum()
+        diagnosis = diagnosed(measure, curve.train[-1], score, with_fewer, baseline, flexible)
+        return replace(curve, diagnosis=diagnosis)
 
     @property
     def ends_with_study(self) -> bool:

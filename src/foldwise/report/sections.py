@@ -19,7 +19,7 @@ from foldwise.runtime.messages import counted, listed
 from foldwise.study import summary
 from foldwise.study.outcome import Outcome
 
-_FEW_CLASSES, _MOST_CLASSES = 6, 26
+_FEW_CLASSES, _MOST_CLASSES = 4, 26
 _SHORT_NAME = 12
 _MOST_TUNING_PLOTS = 3
 _MOST_WRONG_ROWS = 10
@@ -73,11 +73,13 @@ def contingency(probes: Probes) -> Iterator[Block]:
         )
     yield Paragraph(sentence)
     names = [one_line(name, 28) for name in matrix.classes[shown]]
+    is_wide = len(names) > _FEW_CLASSES or max(map(len, names)) > _SHORT_NAME
     depths = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).round(2)
     yield Matrix(
         names,
         [[(int(counts[i, j]), float(depths[i, j])) for j in shown] for i in shown],
         "Blue is right and orange wrong; darker is a larger share of the true class.",
+        is_wide,
     )
     measures = (each.precision, each.recall, each.specificity, each.f1)
     yield Listing(
@@ -89,7 +91,7 @@ def contingency(probes: Probes) -> Iterator[Block]:
         numbers=range(1, 6),
         caption="Precision: how often this answer is right. Recall: how much of the class is "
         "found. Specificity: how much of the rest is not mistaken for it.",
-        is_wide=len(names) > _FEW_CLASSES or max(map(len, names)) > _SHORT_NAME,
+        is_wide=is_wide,
     )
 
 
@@ -139,7 +141,7 @@ def learning(probes: Probes) -> Iterator[Block]:
         "Learning curve",
         f"The winner, refitted on ever more rows{_refits(probes)}.{last} A wide gap between the "
         "lines is overfitting, and two poor lines close together may be underfitting. The band is "
-        "a 95% interval.",
+        "a 95% interval. The diagnosis quotes the ranking's score, which may rest on more rows.",
         partial(fit.learning_curve, curve),
     )
 

@@ -1,7 +1,5 @@
 """Forms that answer from remembered training rows: support vectors and neighbours."""
 
-from itertools import zip_longest
-
 import numpy as np
 
 from foldwise.classifiers.kernel.form import Expansion, contests
@@ -61,11 +59,10 @@ def _row_terms(
 ) -> list[Term]:
     """A term for each training row. The first few also say how they differ from this one."""
     endings = [f"; {question.differences(cells)}" for cells in leading_cells]
+    endings += [""] * (len(rows) - len(endings))
     return [
         Term(f"training row {row + 1}", detail + ending, float(amount))
-        for row, detail, amount, ending in zip_longest(
-            rows, details, amounts, endings, fillvalue=""
-        )
+        for row, detail, amount, ending in zip(rows, details, amounts, endings, strict=True)
     ]
 
 

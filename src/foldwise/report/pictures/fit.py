@@ -70,10 +70,10 @@ def bias_variance(results: Mapping[Any, BiasVariance], *, ax: Axes | None = None
 
 
 def _draw_curves(ax: Axes | None, places: Any, curve: LearningCurve | ComplexityCurve) -> Axes:
-    ax, look = style.canvas(ax), {"marker": "o", "markersize": 4}
+    ax = style.canvas(ax)
     ax.fill_between(places, curve.low, curve.high, color=style.BLUE, alpha=0.14, linewidth=0)
-    (seen,) = ax.plot(places, curve.train, color=style.MUTED, ls="--", lw=1.2, mfc="white", **look)
-    (unseen,) = ax.plot(places, curve.test, color=style.BLUE, **look)
+    (seen,) = ax.plot(places, curve.train, "o--", color=style.MUTED, ms=4, lw=1.2, mfc="white")
+    (unseen,) = ax.plot(places, curve.test, "o-", color=style.BLUE, ms=4)
     ax.grid(axis="y", color=style.RULE)
     style.legend(ax, [(seen, "Training rows"), (unseen, "Unseen rows")])
     return ax

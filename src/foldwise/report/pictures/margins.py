@@ -65,7 +65,7 @@ def perceptron_steps(
     axes = style.panels(ax, len(steps))
     for panel, step in zip(axes, steps, strict=True):
         wrong = np.count_nonzero((margins(plane.points, step) > 0) != plane.labels.codes)
-        plane.frame(panel, f"Update {step:,}: {counted(wrong, 'row')} wrong")
+        plane.frame(panel, f"Update {step:,}: {counted(int(wrong), 'row')} wrong")
         plane.shade(panel, xs, ys, two_sided(margins(grid.values, step)), perceptron.classes_)
         _trace(panel, xs, ys, margins(grid.values, step), 0, linewidths=1.4)
         if step > 1:

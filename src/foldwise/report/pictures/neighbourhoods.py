@@ -36,7 +36,7 @@ def neighbours(
     if query.shape != (1, 2) or not np.isfinite(query).all():
         raise ValueError(f"point must be two numbers, one for each column, not {point!r}.")
     metrics = [metrics] if isinstance(metrics, str) else metrics
-    for metric in metrics or [None]:
+    for metric in metrics or [""]:
         _METRIC.check("Each of metrics", metric)
     models = [
         KNeighborsClassifier(n_neighbors, metric=metric).fit(plane.points, plane.labels)

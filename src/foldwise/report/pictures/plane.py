@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import MaxNLocator
 
 from foldwise.data.ingest import as_table
@@ -50,8 +50,9 @@ class Side:
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
             levels = np.sort(commonest[counts[commonest] > 0])
             return cls(column, cells, levels, (-0.5, len(levels) - 0.5), is_spread=True)
-        tail = 0.002 if len(known) > _ROWS_TO_TRIM else 0  # Or one outlier would squash the rest.
-        low, high = np.quantile(known.clip(-_FARTHEST, _FARTHEST), [tail, 1 - tail])
+        low, *bulk, high = np.quantile(known.clip(-_FARTHEST, _FARTHEST), [0, 0.01, 0.99, 1])
+        if len(known) > _ROWS_TO_TRIM and high - low > 2 * np.ptp(bulk) > 0:
+            low, high = bulk  # Or a few outliers would squash the rest.
         no_levels = np.empty(0, np.int64)
         if spreads_counts and high - low <= _MOST_SPREAD_COUNTS and not (known % 1).any():
             return cls(column, cells, no_levels, (low - 0.5, high + 0.5), is_spread=True)
@@ -77,7 +78,7 @@ class Side:
     def mark(self, axis: Axis) -> None:
         if len(self.levels):
             names = [self.column.levels[level] for level in self.levels]
-            if axis.axis_name == "x":  # Long names share the width, a few letters to each.
+            if isinstance(axis, XAxis):  # Long names share the width, a few letters to each.
                 names = [one_line(name, max(4, 46 // len(names))) for name in names]
             style.name_ticks(axis, range(len(names)), names)
         elif self.column.kind == "date":
@@ -141,9 +142,10 @@ class Plane:
         entries = []
         for code in np.unique(self.labels.codes[shown]):
             rows = shown[self.labels.codes[shown] == code]
-            look = {"color": style.colour(code), "marker": style.marker(code)}
-            ax.scatter(*self.points[rows].T, areas[rows], ec="white", lw=0.4, zorder=3, **look)
-            entries.append((style.swatch(**look), str(self.labels.classes[code])))
+            look: dict[str, Any] = {"color": style.colour(code), "marker": style.marker(code)}
+            x, y = self.points[rows].T
+            ax.scatter(x, y, areas[rows], ec="white", lw=0.4, zorder=3, **look)
+            entries.append((style.swatch(**look), one_line(self.labels.classes[code], 20)))
         if key and len(entries) <= _MOST_KEYED_CLASSES:
             style.legend(ax, entries)
 

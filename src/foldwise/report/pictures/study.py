@@ -43,7 +43,7 @@ def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
     for place, (row, (start, value, end)) in enumerate(zip(rows, ends, strict=True)):
         shade = style.ORANGE if place == 0 else style.MUTED if row.is_worse else style.BLUE
         if value < low:
-            style.write(ax, low - margin, place, f"← {value:.3f}", ha="left", color=shade)
+            style.write(ax, low - margin / 2, place, f"← {value:.3f}", ha="left", color=shade)
         elif value > high:
             style.write(ax, high + margin, place, f"{value:.3f} →", ha="right", color=shade)
         else:
@@ -99,7 +99,8 @@ def tuning(
     # Differences within the study's own uncertainty should look small.
     (bottom, top), unsure = ax.get_ylim(), (outcome.estimate.high - outcome.estimate.low) / 2
     if top - bottom < unsure:
-        ax.set_ylim((top - unsure, top) if higher_is_better else (bottom, bottom + unsure))
+        low = top - 0.95 * unsure if higher_is_better else bottom - 0.05 * unsure
+        ax.set_ylim(low, low + unsure)
     style.name_values(ax.xaxis, range(len(values)), values)
     ax.grid(axis="y", color=style.RULE)
     return style.label(ax, f"{parameter} of {method}", capitalised(title))

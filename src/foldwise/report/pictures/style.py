@@ -105,7 +105,7 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> Axes:
 
 def write(ax: Axes, x: float, y: float, lines: str | Sequence[str], **style: Any) -> Text:
     lines = [lines] if isinstance(lines, str) else lines
-    style = {"fontsize": 8.5, "color": INK, "ha": "center", "va": "center"} | style
+    style = {"fontsize": 8.5, "color": INK, "ha": "center", "va": "center", **style}
     return literal(ax.text(x, y, "\n".join(map(one_line, lines)), **style))
 
 
@@ -156,13 +156,13 @@ def legend(
 
 
 def dots(ax: Axes, x: Any, y: Any, **style: Any) -> Line2D:
-    style = {"linestyle": "none", "marker": "o", "markersize": 5} | style
+    style = {"linestyle": "none", "marker": "o", "markersize": 5, **style}
     return ax.plot(x, y, **style)[0]
 
 
 def swatch(**style: Any) -> Line2D:
     """A mark for a legend alone."""
-    return Line2D([], [], **{"linestyle": "none", "markersize": 5} | style)
+    return Line2D([], [], linestyle="none", markersize=5, **style)
 
 
 def rings(ax: Axes, x: Any, y: Any, **style: Any) -> Line2D:

@@ -130,12 +130,12 @@ def boosting_rounds(
     axes = style.panels(ax, len(rounds))
     for panel, number in zip(axes, rounds, strict=True):
         wrong = np.count_nonzero(classes[votes(plane.table, 0, number).argmax(axis=1)] != truth)
-        plane.frame(panel, f"Round {number:,}: {counted(wrong, 'row')} wrong")
+        plane.frame(panel, f"Round {number:,}: {counted(int(wrong), 'row')} wrong")
         plane.shade(panel, xs, ys, votes(grid, 0, number), classes)
         answers = votes(grid, number - 1, number).argmax(axis=1).reshape(len(ys), len(xs))
         for code in np.unique(answers)[1:]:
-            look = {"colors": style.INK, "linewidths": 1, "linestyles": "dashed"}
-            panel.contour(xs, ys, answers == code, [0.5], **look)
+            side = answers == code
+            panel.contour(xs, ys, side, [0.5], colors=style.INK, linewidths=1, linestyles="dashed")
         areas = np.maximum(24 * len(truth) * weights[number - 1], 4)
         plane.draw_rows(panel, areas, key=panel is axes[0])
     return style.figure_of(axes)
@@ -155,6 +155,6 @@ def _draw_candidates(ax: Axes, column: Column, found: Candidates, measure: str, 
         order = np.argsort(-gains, kind="stable")[:_MOST_LISTED_SPLITS]
         colours = [style.ORANGE if split == best else style.BLUE for split in order]
         ax.barh(range(len(order)), gains[order], 0.6, color=colours)
-        style.name_rows(ax, [found.conditions[split] for split in order])
+        style.name_rows(ax, [found.conditions[i].removeprefix(column.name).strip() for i in order])
         ax.set_xlim(0, top)
         style.label(ax, measure, title=title)
