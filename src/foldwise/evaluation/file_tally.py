@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from foldwise.data.class_limits import CLASS_LIMIT
 from foldwise.evaluation.contingency import Contingency
 from foldwise.evaluation.predictions import Predictions
 from foldwise.evaluation.responses import top_class
 from foldwise.evaluation.tally import ScoreTally
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
-
-_MOST_CLASSES = 2_000  # The matrix grows with their square.
 
 
 class LabelCounts:
@@ -30,9 +29,9 @@ class LabelCounts:
     def add(self, truth: pl.Series, predicted: pl.Series) -> None:
         counts = pl.DataFrame({"true": truth, "predicted": predicted}).group_by(pl.all()).len()
         self.pairs.update({(true, called): count for true, called, count in counts.iter_rows()})
-        if len(self.labels) > _MOST_CLASSES:
+        if len(self.labels) > CLASS_LIMIT:
             raise ValueError(
-                f"The labels take more than {_MOST_CLASSES:,} different values, "
+                f"The labels take more than {CLASS_LIMIT:,} different values, "
                 f"such as {listed(counts.row(0)[:2])}. Name columns that hold classes."
             )
 
