@@ -324,3 +324,8 @@ def test_leave_one_out_has_no_short_cut_where_preparation_would_leak():
     assert leave_one_out(KNeighborsClassifier(), as_table(frame), labels) is None
     assert leave_one_out(KNeighborsClassifier(scale=True), complete, labels) is None
     assert leave_one_out(KNeighborsClassifier(metric="gower"), complete, labels) is None
+
+
+def test_a_sweep_with_many_scores_counts_them_in_parts(monkeypatch):
+    monkeypatch.setattr("foldwise.classifiers.neighbours.estimator._SHARES_AT_ONCE", 400)
+    assert_sweep_equals_fits(KNeighborsClassifier(scale=True), *lattice(150, 3, 4), SETTINGS)

@@ -88,7 +88,7 @@ def _descend(
             for col in range(dense.shape[1]):
                 margin += weights[1 + col] * dense[row, col]
                 norm += dense[row, col] * dense[row, col]
-            for entry in range(starts[row], starts[row + 1]):
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 margin += weights[indices[entry]] * values[entry]
                 norm += values[entry] * values[entry]
             slope, dual = signs[row] * margin - 1, duals[row]
@@ -106,7 +106,7 @@ def _descend(
                 weights[0] += change * constant
                 for col in range(dense.shape[1]):
                     weights[1 + col] += change * dense[row, col]
-                for entry in range(starts[row], starts[row + 1]):
+                for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                     weights[indices[entry]] += change * values[entry]
         slack = worst
         if whole:

@@ -102,10 +102,23 @@ class Passes:
             counts = _train(
                 design.constant,
                 *design.arrays,
-                *(labels.codes, labels.weights, self._positives[group]),
-                *(weights, lags, progress, own_ends),
-                *(schedule.rate, schedule.seed, schedule.tol, schedule.patience, schedule.average),
-                *(self.count, np.arange(len(design)), np.empty((2, len(weights))), updates, trail),
+                labels.codes,
+                labels.weights,
+                self._positives[group],
+                weights,
+                lags,
+                progress,
+                own_ends,
+                schedule.rate,
+                schedule.seed,
+                schedule.tol,
+                schedule.patience,
+                schedule.average,
+                self.count,
+                np.arange(len(design)),
+                np.empty((2, len(weights))),
+                updates,
+                trail,
             )
             for array, changed in zip(shared, own, strict=True):
                 array[:] = changed

@@ -32,6 +32,10 @@ class Electorate:
         """Each voter's weight."""
         return np.bincount(self._voter_of_row, row_weights, len(self.index)).astype(np.float64)
 
+    def first_depth(self, k: int, weights: Floats) -> int:
+        """One more than the vote needs shows whether a tie goes on; another spares most repeats."""
+        return math.ceil(min(k / min(1.0, weights.mean()) + 2, len(self.index)))
+
     def votes(
         self,
         queries: Points,
@@ -47,8 +51,8 @@ class Electorate:
         `known` are the queries' nearest voters, if a search has been made already. With
         `leave_out` the queries are the training rows, and none votes for itself.
         """
-        k, total = max(rule.k for rule in rules), weights.sum()
-        require_voters(k, total - leave_out)
+        k = max(rule.k for rule in rules)
+        require_voters(k, weights.sum() - leave_out)
         shares = np.zeros((len(rules), len(queries.dense), self._n_classes))
 
         index, everyone = self.index, np.arange(len(queries.dense))
@@ -63,8 +67,7 @@ class Electorate:
             for block in index.blocks(len(short), depth, n_threads=1):
                 settle(short[block], *index.nearest(queries.take(short[block]), depth))
 
-        # One more than the vote needs shows whether a tie goes on; a second spares most repeats.
-        depth = min(math.ceil(k / min(1.0, total / len(index))) + 2 + leave_out, len(index))
+        depth = self.first_depth(k + leave_out, weights)
 
         def begin(block: slice) -> None:
             if known is None:

@@ -27,8 +27,8 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import blocks, serial_blas, thread_map
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
-_MOST_SHARES_AT_ONCE = 2**25
-_MOST_SHARED_NEIGHBOURS = 2**24
+_SHARES_AT_ONCE = 2**20
+_MOST_SHARED_NEIGHBOURS = 2**25
 _CELLS_PER_COPY = 2**20
 
 
@@ -247,12 +247,14 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         asked: list[Rule],
         known: tuple[Floats, Ints] | None = None,
     ) -> Iterator[Floats]:
-        """Scores for each rule, from one search for as many rules as memory allows."""
-        size = _MOST_SHARES_AT_ONCE // (1 + len(queries.dense) * (int(form.labels.max()) + 1))
-        for some in blocks(len(asked), max(1, size)):
-            yield from form.electorate.votes(
-                queries, weights, asked[some], self._threads, known=known
-            )
+        """Scores for each rule from one search, a few rules at a time to stay in cache."""
+        electorate, n_queries = form.electorate, len(queries.dense)
+        size = max(1, _SHARES_AT_ONCE // (1 + n_queries * (int(form.labels.max()) + 1)))
+        depth = electorate.first_depth(form.k, weights)
+        if known is None and size < len(asked) and depth * n_queries <= _MOST_SHARED_NEIGHBOURS:
+            known = electorate.index.nearest(queries, depth, self._threads)
+        for some in blocks(len(asked), size):
+            yield from electorate.votes(queries, weights, asked[some], self._threads, known=known)
 
 
 def _copied(dense: Floats, n_threads: int) -> Floats:
