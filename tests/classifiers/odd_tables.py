@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from estimators import EVERY, is_binary_only, name_of
 from sklearn.base import clone
 
 import foldwise as fw
+from estimators import EVERY, is_binary_only, name_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

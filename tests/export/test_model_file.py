@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from estimators import DEFAULTS, EVERY, is_binary_only, name_of
 from sklearn import tree
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import foldwise as fw
+from estimators import DEFAULTS, EVERY, is_binary_only, name_of
+from foldwise.export.model_file import FORMAT
 from support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -151,3 +152,8 @@ def test_files_of_every_released_format_still_give_their_answers(stored):
     else:
         scores = model.predict_proba(rows) if isinstance(model, fw.Model) else model._scores(rows)
     np.testing.assert_allclose(scores, expected["scores"][stored.stem], rtol=1e-6, atol=1e-9)
+
+
+def test_every_kind_of_model_has_a_stored_file():
+    kinds = {type(estimator).__name__ for estimator in DEFAULTS} | {"Model", "HaarDetector"}
+    assert {path.stem for path in FIXTURES.glob(f"format-{FORMAT}/*.fw")} == kinds

@@ -5,10 +5,10 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
-from estimators import EVERY, is_binary_only, name_of
 from sklearn.base import clone
 
 import foldwise as fw
+from estimators import EVERY, is_binary_only, name_of
 from foldwise.model.model import predictor_of
 from foldwise.study.methods import METHODS
 from support import mixed_table, real_table

@@ -73,7 +73,7 @@ class Evaluation(Tabular):
     """Held-out predictions, from which any measure can be estimated without fitting again.
 
     It prints as a table of the usual measures. A `metric` is a measure's name; `options` are
-    `positive`, `class_weights` and `costs`, as for `foldwise.metrics.measure_named`.
+    `positive`, `class_weights` and `costs`, as for `foldwise.metrics.score`.
     """
 
     _description: str

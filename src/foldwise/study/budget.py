@@ -16,7 +16,7 @@ from foldwise.runtime.threads import Stopped, stop_when
 from foldwise.study import plan
 from foldwise.study.design import Contest, Scheme
 from foldwise.study.grid import Grid
-from foldwise.study.ledger import Ledger
+from foldwise.study.ledger import Ledger, Pick
 from foldwise.study.methods import BASELINE, METHODS
 from foldwise.study.selection import INNER_CELLS
 from foldwise.study.shape import Shape
@@ -24,6 +24,8 @@ from foldwise.study.shape import Shape
 _OPENING_SHARE = 0.55
 _CHEAPEST_OPENING_SHARE = 0.25
 _LEADER_CLAIMS = (4.0, 2.0, 1.0)
+_HOPELESS_LAG = 0.2
+_TELLING_ROWS = 4000
 _MOST_TURNS = 200
 _SECONDS_PER_CHOICE = 1.5e-3
 _SECONDS_PER_INNER_CELL = 1.2e-7
@@ -89,13 +91,16 @@ class _Search:
         self._ledger.enter(plan.alternatives(BASELINE, self._shape), self._design.contests)
         first, *rest = [name for name in names if name != BASELINE] or [BASELINE]
         waiting = [first, *sorted(rest, key=lambda name: -METHODS[name].promise)]
-        notes = []
+        promises, notes = [METHODS[name].promise for name in waiting], []
         for position, name in enumerate(waiting if first != BASELINE else []):
-            share = METHODS[name].promise / sum(METHODS[n].promise for n in waiting[position:])
             room = max(self._left - (1 - _OPENING_SHARE) * self._budget, 0.3 * self._left)
-            grid = self._sized(plan.alternatives(name, self._shape), share * room)
+            # What earlier methods did not need goes to the leaders, not to the last in line.
+            allowance = promises[position] * min(
+                room / sum(promises[position:]), _OPENING_SHARE * self._budget / sum(promises)
+            )
+            grid = self._sized(plan.alternatives(name, self._shape), allowance)
             must_finish = len(self._ledger.picks(self._design.final)) == 1 and self._left <= 0
-            affordable = self._expected(grid) <= min(3 * share * room, self._left)
+            affordable = self._expected(grid) <= min(3 * allowance, self._left)
             if (affordable or name == first or must_finish) and self._run(
                 grid, self._design.contests, name == first or must_finish
             ):
@@ -134,7 +139,7 @@ class _Search:
         claims: dict[str, float] = {}
         backers: dict[str, list[Contest]] = {}
         for contest in self._design.contests:
-            picks = self._ledger.picks(contest)
+            picks = self._contenders(contest)
             searchable = [
                 name
                 for name in sorted(picks, key=lambda name: picks[name][0].loss)
@@ -145,6 +150,16 @@ class _Search:
                     claims[name] = claims.get(name, 0.0) + claim
                     backers.setdefault(name, []).append(contest)
         return claims, backers
+
+    def _contenders(self, contest: Contest) -> dict[str, list[Pick]]:
+        """The picks of the methods that get most of the leader's gain over the baseline."""
+        picks = self._ledger.picks(contest)
+        best = min(ranked[0].loss for ranked in picks.values())
+        reach = best + _HOPELESS_LAG * (picks[BASELINE][0].loss - best)
+        is_sure = self._shape.rows > _TELLING_ROWS  # On a small table, a lag may be only noise.
+        return {
+            name: each for name, each in picks.items() if not (is_sure and each[0].loss > reach)
+        }
 
     def _sized(self, options: list[Grid], allowance: float) -> Grid:
         """The most thorough alternative that takes `allowance` seconds, sampled if none does."""
@@ -191,7 +206,8 @@ class _Search:
     def _time_to_conclude(self) -> float:
         """Seconds to calibrate and blend in every contest, and to refit the likely members."""
         design, picks = self._design, self._ledger.picks(self._design.final)
-        ranked = sorted((p for each in picks.values() for p in each[:3]), key=lambda p: p.loss)
+        likely = self._contenders(design.final).values()
+        ranked = sorted((p for each in likely for p in each[:3]), key=lambda p: p.loss)
         refit = sum(
             plan.refit_seconds(p.grid, p.setting, self._shape)
             * self._slowness.get(p.grid.method, 1)

@@ -24,7 +24,7 @@ def counting(shape: Shape, setting: Setting) -> Effort:
 
 def linear(shape: Shape, setting: Setting) -> Effort:
     per_row = _NS * (shape.features + 20) * (shape.scorers + 2)
-    return Effort(8 * per_row * shape.rows, per_row / 4)
+    return Effort((5 + shape.features / 60) * per_row * shape.rows, per_row / 4)
 
 
 def perceptron(shape: Shape, setting: Setting) -> Effort:
@@ -45,7 +45,7 @@ def forest(shape: Shape, setting: Setting) -> Effort:
 
 def adaboost(shape: Shape, setting: Setting) -> Effort:
     trees, depth = setting["n_estimators"], setting["max_depth"]
-    return Effort(trees * _growing(shape, shape.columns, depth), 5 * _NS * trees * depth)
+    return Effort(0.7 * trees * _growing(shape, shape.columns, depth), 5 * _NS * trees * depth)
 
 
 def boosting(shape: Shape, setting: Setting) -> Effort:

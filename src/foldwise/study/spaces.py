@@ -16,6 +16,7 @@ Alternatives = list[list[Setting]]
 Random = np.random.Generator
 
 _LARGE_ROWS = 15_000
+_WIDE_FEATURES = 200  # With more, weak penalties overfit and are slow to converge.
 
 
 def baseline(shape: Shape, turn: int, random: Random) -> Alternatives:
@@ -27,12 +28,19 @@ def bayes(shape: Shape, turn: int, random: Random) -> Alternatives:
 
 
 def logistic(shape: Shape, turn: int, random: Random) -> Alternatives:
-    strengths = [0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0]
-    return [] if turn else [_grid(C=strengths), _grid(C=[0.1, 1.0, 10.0]), _grid(C=[1.0])]
+    if shape.features > _WIDE_FEATURES:
+        grids = [[0.001, 0.01, 0.1, 1.0], [0.01, 0.1], [0.03]]
+    else:
+        grids = [[0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0], [0.1, 1.0, 10.0], [1.0]]
+    return [] if turn else [_grid(C=values) for values in grids]
 
 
 def linear_svm(shape: Shape, turn: int, random: Random) -> Alternatives:
-    return [] if turn else [_grid(C=[0.001, 0.01, 0.1, 1.0, 10.0]), _grid(C=[0.01, 0.1, 1.0])]
+    if shape.features > _WIDE_FEATURES:
+        grids = [[0.0001, 0.001, 0.01, 0.1], [0.001, 0.01]]
+    else:
+        grids = [[0.001, 0.01, 0.1, 1.0, 10.0], [0.01, 0.1, 1.0]]
+    return [] if turn else [_grid(C=values) for values in grids]
 
 
 def perceptron(shape: Shape, turn: int, random: Random) -> Alternatives:
