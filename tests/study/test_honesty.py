@@ -33,7 +33,7 @@ GRIDS = {name: alternatives(name, Shape.of(PROBLEM))[-1] for name in METHODS}
 def choices(table, labels, goal):
     """For each candidate: all that was chosen for the trial, and its held-out probabilities."""
     with executor(tasks.Context(table, labels, DESIGN.fits, goal, 0)) as pool:
-        ledger = Ledger(DESIGN, pool, None, lambda _: None)
+        ledger = Ledger(DESIGN, Shape.of(PROBLEM), pool, None, lambda _: None)
         ledger.enter(list(GRIDS.values()), [TRIAL])
     found = recipes(ledger, TRIAL, labels, goal, blend=True)
     assert len(found) == len(METHODS) + 1

@@ -172,9 +172,8 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         """An unfitted copy with other parameters; far quicker than `clone`."""
         names = _parameter_names(type(self))
         for name in setting.keys() - names:
-            raise ValueError(
-                f"{type(self).__name__} has no parameter {name!r}. {suggestion(name, sorted(names))}"
-            )
+            hint = suggestion(name, sorted(names))
+            raise ValueError(f"{type(self).__name__} has no parameter {name!r}. {hint}")
         changed = copy.copy(self)
         vars(changed).pop("fitted_", None)
         vars(changed).update(setting)

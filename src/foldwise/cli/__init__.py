@@ -3,6 +3,8 @@
 Command modules import the library inside their functions, so that `--help` starts at once.
 """
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -46,6 +48,9 @@ def _root(
 
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1, never a traceback."""
+    # Imports make many objects that live to the end. Searching them for garbage takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

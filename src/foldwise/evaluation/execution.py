@@ -2,10 +2,12 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from queue import Empty, SimpleQueue
+from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 from foldwise.runtime.threads import Workers, checkpoint, serial_blas, thread_count
@@ -25,9 +27,16 @@ class Pool(Protocol):
     is_local: bool
 
     def run(
-        self, function: Callable[[Any, Task], Result], tasks: Sequence[Task]
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        brief: Collection[int] = (),
     ) -> Iterator[tuple[int, Result]]:
-        """Yield (position, `function(context, task)`) as tasks finish."""
+        """Yield (position, `function(context, task)`) as tasks finish.
+
+        Tasks at the `brief` positions are mostly Python. Threads run only one of those at a time,
+        because handing the interpreter's lock to and fro costs more than they gain.
+        """
         ...
 
 
@@ -49,10 +58,36 @@ class _Threads:
         self.slots = slots
 
     def run(
-        self, function: Callable[[Any, Task], Result], tasks: Sequence[Task]
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        brief: Collection[int] = (),
     ) -> Iterator[tuple[int, Result]]:
-        with Workers(self.slots) as workers:
-            yield from workers.completed(partial(_call, function, self._context), tasks)
+        briefs, lane = deque(sorted(brief)), Lock()
+        others = deque(sorted(set(range(len(tasks))).difference(brief)))
+
+        def run_first(queue: deque[int]) -> tuple[int, Result] | None:
+            try:
+                position = queue.popleft()
+            except IndexError:
+                return None
+            return position, _call(function, self._context, tasks[position])
+
+        def run_any(_: object) -> tuple[int, Result]:
+            done = None
+            while done is None:
+                if briefs and lane.acquire(blocking=not others):
+                    try:
+                        done = run_first(briefs)
+                    finally:
+                        lane.release()
+                else:
+                    done = run_first(others)
+            return done
+
+        with Workers(self.slots if others else 1) as workers:
+            for _, done in workers.completed(run_any, tasks):
+                yield done
 
 
 class _Cluster:
@@ -71,7 +106,10 @@ class _Cluster:
             )
 
     def run(
-        self, function: Callable[[Any, Task], Result], tasks: Sequence[Task]
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        brief: Collection[int] = (),
     ) -> Iterator[tuple[int, Result]]:
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError

@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 
 from foldwise.classifiers.base import as_seed
 from foldwise.data.labels import Labels
@@ -129,6 +128,8 @@ def k_fold(rows: Rows, n_folds: int, seed: int, repeats: int = 1) -> list[Split]
 
 def holdout(rows: Rows, share: float, seed: int, repeats: int = 1) -> list[Split]:
     """Stratified where the classes allow; with times, the latest rows are held out."""
+    from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
+
     rules.number(0, 1).check("test_size", share)
     if rows.times is not None:
         blocks = assign_folds(rows.labels, _TIME_STEPS, seed, rows.groups, rows.times)

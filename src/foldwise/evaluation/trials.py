@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.form import Output, with_absent_classes
@@ -117,7 +116,7 @@ def run_trials(trials: Trials, n_jobs: int | None, scheduler: Any) -> list[Outco
 
 
 def _ends_in_ours(estimator: Any) -> bool:
-    if isinstance(estimator, Pipeline):
+    if hasattr(estimator, "steps"):  # A pipeline.
         return _ends_in_ours(estimator.steps[-1][1])
     if isinstance(estimator, NestsItself):
         return _ends_in_ours(estimator.estimator)

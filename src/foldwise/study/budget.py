@@ -5,6 +5,7 @@ leaders from its inner folds, and only they search wider, so that dropping a met
 choice made without the outer fold, like any other.
 """
 
+import math
 import statistics
 import time
 from collections import Counter
@@ -156,10 +157,9 @@ class _Search:
         picks = self._ledger.picks(contest)
         best = min(ranked[0].loss for ranked in picks.values())
         reach = best + _HOPELESS_LAG * (picks[BASELINE][0].loss - best)
-        is_sure = self._shape.rows > _TELLING_ROWS  # On a small table, a lag may be only noise.
-        return {
-            name: each for name, each in picks.items() if not (is_sure and each[0].loss > reach)
-        }
+        if self._shape.rows < _TELLING_ROWS or not math.isfinite(reach):
+            return picks  # On a small table, a lag may be only noise.
+        return {name: ranked for name, ranked in picks.items() if ranked[0].loss <= reach}
 
     def _sized(self, options: list[Grid], allowance: float) -> Grid:
         """The most thorough alternative that takes `allowance` seconds, sampled if none does."""

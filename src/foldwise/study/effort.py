@@ -45,7 +45,8 @@ def forest(shape: Shape, setting: Setting) -> Effort:
 
 def adaboost(shape: Shape, setting: Setting) -> Effort:
     trees, depth = setting["n_estimators"], setting["max_depth"]
-    return Effort(0.7 * trees * _growing(shape, shape.columns, depth), 5 * _NS * trees * depth)
+    each = 0.7 * _growing(shape, shape.columns, depth) + 70_000 * _NS
+    return Effort(trees * each, 5 * _NS * trees * depth)
 
 
 def boosting(shape: Shape, setting: Setting) -> Effort:

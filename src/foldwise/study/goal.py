@@ -67,7 +67,8 @@ class Goal:
         fixed = None if threshold is None or is_auto else float(threshold)
         if fixed is not None and len(classes) > 2 and positive is None:
             raise ValueError(
-                f"A threshold is for one class, and there are {len(classes)}. Name the positive one."
+                f"A threshold is for one class, and there are {len(classes)}. "
+                "Name the positive one."
             )
         matrix = None if costs is None else cost_matrix(costs, classes)
         decision = Decision(positive_code(classes, positive), fixed, matrix)

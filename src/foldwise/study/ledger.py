@@ -13,6 +13,8 @@ from foldwise.study.design import Contest, Design, Slot
 from foldwise.study.grid import Grid
 from foldwise.study.journal import Journal
 from foldwise.study.methods import METHODS
+from foldwise.study.plan import is_brief
+from foldwise.study.shape import Shape
 from foldwise.study.tasks import Swept, Task, run_task
 
 _TIE_DIGITS = 10
@@ -34,12 +36,14 @@ class Ledger:
     def __init__(
         self,
         design: Design,
+        shape: Shape,
         pool: Pool,
         journal: Journal | None,
         on_progress: Callable[[float], None],
     ) -> None:
         self.design = design
         self.pool = pool
+        self._shape = shape
         self.failures: dict[str, str] = {}
         self.n_tasks = 0
         self.n_reused = 0
@@ -110,8 +114,8 @@ class Ledger:
             else:
                 self._record(task, saved)
                 self.n_reused += 1
-        failed = {}
-        for done, (position, result) in enumerate(self.pool.run(run_task, tasks), 1):
+        failed, brief = {}, self._brief(tasks)
+        for done, (position, result) in enumerate(self.pool.run(run_task, tasks, brief), 1):
             if isinstance(result, str):
                 failed[position] = result
             else:
@@ -121,6 +125,13 @@ class Ledger:
             on_progress(1 - (len(tasks) - done) / len(wanted))
         for position in sorted(failed):  # In task order, whichever finished first.
             self.failures.setdefault(tasks[position].grid.method, failed[position])
+
+    def _brief(self, tasks: Sequence[Task]) -> list[int]:
+        split = self.design.fits[-1].split
+        training = self._shape.with_rows(len(split.train))
+        grids = {task.grid for task in tasks}
+        brief = {grid for grid in grids if is_brief(grid, training, len(split.test))}
+        return [position for position, task in enumerate(tasks) if task.grid in brief]
 
     def _record(self, task: Task, swept: Swept) -> None:
         self.n_tasks += 1

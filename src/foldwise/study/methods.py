@@ -27,7 +27,10 @@ BLEND = "blend"
 
 @dataclass(frozen=True)
 class Method:
-    """`promise` is its claim on time. `each_more` is the cost of a further setting in its sweep."""
+    """`promise` is its claim on time. `each_more` is the cost of a further setting in its sweep.
+
+    A task of fewer seconds than `brief` spends more of them in Python than in kernels.
+    """
 
     title: str
     estimator: type[Classifier[Any]]
@@ -36,6 +39,7 @@ class Method:
     promise: float = 1.0
     each_more: float = 0.0
     fixed: Setting = field(default_factory=dict)
+    brief: float = 0.008
 
 
 _SCALED = {"scale": True}
@@ -85,7 +89,9 @@ METHODS = {
         each_more=0.8,
         fixed={"scale": True, "average": True, "max_iter": 10},
     ),
-    "adaboost": Method("AdaBoost", AdaBoostClassifier, spaces.adaboost, effort.adaboost, 1.5),
+    "adaboost": Method(
+        "AdaBoost", AdaBoostClassifier, spaces.adaboost, effort.adaboost, 1.5, brief=0.08
+    ),
     "forest": Method("a random forest", RandomForestClassifier, spaces.forest, effort.forest, 4),
     "boosting": Method(
         "gradient-boosted trees", GradientBoostingClassifier, spaces.boosting, effort.boosting, 8

@@ -21,7 +21,8 @@ _FEWEST_SAMPLED_ROWS = 1000
 _LEAST_TELLING_SHARE = 0.05
 
 # In the seconds of `effort`, for one core.
-_SMALL_STUDY = 8.0
+_REPEATS_ALLOWANCE = 2.5
+_SMALL_STUDY = 6.0
 _TUNING_ALLOWANCE = 100.0
 _REFIT_ALLOWANCE = 60.0
 _PER_TASK = 1e-3
@@ -38,7 +39,7 @@ def default_scheme(shape: Shape, folds: int | None) -> Scheme:
         return Scheme("forward", folds or _FOLDS)
     once = Scheme("nested", folds or _FOLDS)
     seconds = sum(tuning_seconds(alternatives(name, shape)[-1], shape, once) for name in METHODS)
-    return once._replace(repeats=int(np.clip(_SMALL_STUDY // seconds, 1, _MOST_REPEATS)))
+    return once._replace(repeats=int(np.clip(_REPEATS_ALLOWANCE // seconds, 1, _MOST_REPEATS)))
 
 
 def opening_grids(
@@ -48,7 +49,7 @@ def opening_grids(
     grids, notes = [], []
     total_promise = sum(method.promise for method in METHODS.values())
     # A small table gets the thorough grids only where they cost little.
-    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 100))
+    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 150))
     for name in (name for name in METHODS if name in names):
         share = METHODS[name].promise / total_promise
         options = alternatives(name, shape)
@@ -78,7 +79,7 @@ def alternatives(name: str, shape: Shape, turn: int = 0, seed: int = 0) -> list[
 
 
 def within(grid: Grid, shape: Shape, scheme: Scheme, allowance: float) -> Grid:
-    """Sample the training rows until tuning fits `allowance`, or the sample is as small as is sane."""
+    """Sample the training rows until tuning fits `allowance`, or no fewer would do."""
     most = round(shape.rows * max(scheme.training_shares))
     fewest = max(_FEWEST_SAMPLED_ROWS, 20 * shape.classes)
     while grid.method != BASELINE and tuning_seconds(grid, shape, scheme) > allowance:
@@ -125,6 +126,11 @@ def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
         costliest = max(each.fit + each.per_row * test_rows for each in efforts)
         total += costliest * (1 + method.each_more * (len(group) - 1))
     return total
+
+
+def is_brief(grid: Grid, training: Shape, test_rows: int) -> bool:
+    """Whether a task is mostly Python, so that a second one beside it would only slow both."""
+    return task_seconds(grid, training, test_rows) < METHODS[grid.method].brief
 
 
 def refit_seconds(grid: Grid, setting: Setting, shape: Shape) -> float:

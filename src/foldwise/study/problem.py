@@ -106,8 +106,9 @@ def posed_from_file(
 def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:
     most = most_classes(len(labels))
     if labels.n_classes > most or labels.counts.max() < 2:
+        subject = f"Column {target!r}" if target else "The target"
         raise ValueError(
-            f"{f'Column {target!r}' if target else 'The target'} has {labels.n_classes:,} different "
-            f"values in {len(labels):,} rows, so it looks continuous or like an identifier. Group "
-            f"them into classes of several rows ({most:,} at most), or choose another target."
+            f"{subject} has {labels.n_classes:,} different values in {len(labels):,} rows, so it "
+            "looks continuous or like an identifier. Group them into classes of several rows "
+            f"({most:,} at most), or choose another target."
         )

@@ -34,6 +34,7 @@ from foldwise.study.shape import Shape
 from foldwise.study.tasks import Context
 
 _MOST_FOLDS = 20
+_FEWEST_CELLS_FOR_THREADS = 30_000  # In choosing, refitting and reporting.
 _OUTPUTS_SHARE = 0.1  # Of a budget, kept for writing the report.
 
 
@@ -79,7 +80,7 @@ def run_study(
             progress.advance("Tuning", clock.seconds / options.budget if options.budget else share)
 
         with executor(context, n_threads, options.scheduler) as pool:
-            ledger = Ledger(design, pool, journal, on_progress)
+            ledger = Ledger(design, shape, pool, journal, on_progress)
             progress.say(f"Tuning on {shape.rows:,} rows: {design.scheme.description}.")
             if options.budget is None:
                 grids, notes = opening_grids(shape, design.scheme, names, options.methods is None)
@@ -126,6 +127,8 @@ def _concluded(
     if ledger.failures and ledger.picks(design.final).keys() <= {BASELINE}:
         reasons = "; ".join(f"{name}: {why}" for name, why in ledger.failures.items())
         raise ValueError(f"Every method failed, so there is no model. Try others. {reasons}")
+    if problem.table.cells.size < _FEWEST_CELLS_FOR_THREADS:
+        n_threads = 1
     blend = BLEND in chosen_methods(options.methods)
 
     def choose(contest: Contest) -> dict[str, Recipe]:

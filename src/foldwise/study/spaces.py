@@ -119,7 +119,7 @@ def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
             "max_thresholds": _one_of(random, *((2, 16, None) if is_large else (1, 2, 4))),
             "l2_regularization": _one_of(random, 0.0, 0.3, 2.0),
         }
-    style["max_leaf_nodes"] = max(3, round(leaves))
+    style = {"max_leaf_nodes": max(3, round(leaves))} | style
     paces = [(0.05, 900), (0.1, 400), (0.15, 200), (0.25, 100), (0.4, 50)][0 if turn else 1 :]
     return [
         [{"n_estimators": n, "learning_rate": rate, **style} for n in _prefixes(most)]

@@ -16,6 +16,7 @@ from foldwise.study.outcome import Outcome
 from foldwise.study.ranking import MethodResult
 
 RESULTS_FORMAT = 1
+_SETTINGS_IN_A_ROW = 3
 
 
 def verdict(outcome: Outcome) -> str:
@@ -52,10 +53,9 @@ def qualifications(outcome: Outcome) -> list[str]:
     if outcome.costs:
         cheapest = sorted(outcome.costs.always.items(), key=lambda item: item[1])[:3]
         always = [f"{cost:.3f} for always answering {listed([name])}" for name, cost in cheapest]
-        sentences.append(
-            f"Its decisions cost {outcome.costs.model.value:.3f} a row, against "
-            f"{_joined([f'{outcome.costs.most_probable:.3f} for the most probable class', *always])}."
-        )
+        others = _joined([f"{outcome.costs.most_probable:.3f} for the likeliest class", *always])
+        cost = outcome.costs.model.value
+        sentences.append(f"Its decisions cost {cost:.3f} a row, against {others}.")
     rule = outcome.predictor.decision
     if rule.threshold is not None:
         positive = listed([outcome.goal.classes[rule.positive]])
@@ -68,18 +68,19 @@ def caveats(outcome: Outcome) -> list[str]:
     return [*outcome.notes, *(f"{name} failed: {why}" for name, why in outcome.failures.items())]
 
 
-def settings_text(result: MethodResult) -> str:
+def settings_text(result: MethodResult, most: int | None = None) -> str:
     """The tuned settings, briefly."""
     if result.name == BLEND:
         shares: dict[str, float] = {}
         for member in result.params["members"]:
             shares[member["name"]] = shares.get(member["name"], 0.0) + member["weight"]
         return " + ".join(f"{w / sum(shares.values()):.0%} {name}" for name, w in shares.items())
-    return ", ".join(
+    tuned = [
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.params.items()
         if name not in METHODS[result.name].fixed
-    )
+    ]
+    return ", ".join(tuned if most is None or len(tuned) <= most else [*tuned[:most], "..."])
 
 
 def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
@@ -91,7 +92,7 @@ def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
             _number(row.estimate.value),
             f"{_number(row.estimate.low)} to {_number(row.estimate.high)}",
             "" if row is outcome.winner else _p_value(row.p_value),
-            settings_text(row),
+            settings_text(row, _SETTINGS_IN_A_ROW),
         ]
         for row in outcome.ranking
     ]

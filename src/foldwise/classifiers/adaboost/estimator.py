@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.classifiers.adaboost.learners import voting, weak_learner
@@ -138,6 +137,8 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy after each round."""
+        from sklearn.metrics import accuracy_score  # Slow, and no study needs it.
+
         for predicted in self.staged_predict(X):
             yield accuracy_score(y, predicted, sample_weight=sample_weight)
 

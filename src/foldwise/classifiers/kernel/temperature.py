@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from foldwise.classifiers.base import Classifier
@@ -17,6 +16,8 @@ _FOLDS = 5
 
 def fit_sharpness(estimator: Classifier[Any], table: Table, labels: Labels, seed: int) -> float:
     """The positive factor on cross-validated scores that gives the least log loss."""
+    from scipy.optimize import minimize_scalar
+
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     dealt = shuffled[np.argsort(labels.codes[shuffled], kind="stable")]
     dealt = dealt[labels.counts[labels.codes[dealt]] > 1]  # A class's only row stays in training.

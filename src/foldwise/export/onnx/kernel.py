@@ -1,5 +1,7 @@
 """The kernel expansion of an SVM or a kernel perceptron."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from foldwise.classifiers.kernel.form import Expansion, class_pairs, contests
@@ -26,7 +28,7 @@ def expansion_scores(form: Expansion, columns: Columns) -> Value:
             values.apply("Slice", [start], [stop], [1]) @ form.coefficients[:, start:stop].T
             if stop > start
             else columns.repeated(np.zeros(n_classes - 1))
-            for start, stop in zip(starts[:-1], starts[1:], strict=True)
+            for start, stop in pairwise(starts)
         ]
     )
     width = n_classes - 1
