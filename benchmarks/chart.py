@@ -13,7 +13,7 @@ from contenders import WORK
 from speed import speedups
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "speed.png"
-TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
+TICKS = (1, 2, 5, 10, 20, 50, 100)
 BLUE, GREY = "#1f63b0", "#5d6875"
 
 
@@ -36,7 +36,8 @@ def main():
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.set_xlabel("The fastest peer's time over Foldwise's, on two cores", color=GREY)
-    ax.legend([middle, each], ["Geometric mean", "One table"], loc="upper right", frameon=False)
+    names = ["Geometric mean", "One table"]
+    figure.legend([middle, each], names, loc="outside upper right", ncols=2, frameon=False)
     figure.savefig(PICTURE, dpi=110)
 
 

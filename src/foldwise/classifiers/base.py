@@ -1,7 +1,7 @@
 """What all our estimators share: checking input, fitting to a form, and predicting from it."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from inspect import signature
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -170,17 +170,17 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
 
     def _with(self, setting: Setting) -> Self:
         """An unfitted copy with other parameters; far quicker than `clone`."""
-        names = _parameter_names(type(self))
+        names = _parameter_names(self.__class__.__init__)
         for name in setting.keys() - names:
             hint = suggestion(name, sorted(names))
             raise ValueError(f"{type(self).__name__} has no parameter {name!r}. {hint}")
         changed = copy.copy(self)
-        vars(changed).pop("fitted_", None)
-        vars(changed).update(setting)
+        changed.__dict__.pop("fitted_", None)
+        changed.__dict__.update(setting)
         return changed
 
     def _check_parameters(self) -> None:
-        for name in _parameter_names(type(self)):
+        for name in _parameter_names(self.__class__.__init__):
             rule = self._rules.get(name) or _COMMON_RULES.get(name)
             if rule:
                 rule.check(f"{type(self).__name__}'s {name}", getattr(self, name))
@@ -232,5 +232,5 @@ def as_decision(scores: Floats) -> Floats:
 
 
 @cache
-def _parameter_names(estimator_type: type[BaseEstimator]) -> frozenset[str]:
-    return frozenset(signature(estimator_type).parameters)
+def _parameter_names(initialiser: Callable[..., None]) -> frozenset[str]:
+    return frozenset(signature(initialiser).parameters) - {"self"}

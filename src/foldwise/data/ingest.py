@@ -80,7 +80,7 @@ def _from_array(X: Any, like: Schema | None, owner: str) -> Table:
             return Table(schema, cells)
         X = X.toarray()
     if X.dtype.kind in "biuf" and not schema.categorical.any():
-        return Table(schema, np.require(X, np.float64, "CWE"))
+        return Table(schema, np.require(X, np.float64, ["C", "W", "E"]))
     kinds = [None if like is None else column.kind for column in schema.columns]
     return _assembled(schema.names, schema.named, list(X.T), kinds)
 

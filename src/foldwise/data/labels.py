@@ -202,4 +202,4 @@ def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def _unpickled(classes: np.ndarray, *arrays: np.ndarray) -> Labels:
     # Arrays can arrive read-only, for which every kernel would be compiled again.
-    return Labels(classes, *(np.require(array, requirements="CW") for array in arrays))
+    return Labels(classes, *(np.require(array, requirements=["C", "W"]) for array in arrays))

@@ -136,4 +136,6 @@ class Table:
 
 def _unpickled(schema: Schema, cells: Any) -> Table:
     # Arrays can arrive read-only, for which every kernel would be compiled again.
-    return Table(schema, cells if sparse.issparse(cells) else np.require(cells, requirements="CW"))
+    return Table(
+        schema, cells if sparse.issparse(cells) else np.require(cells, requirements=["C", "W"])
+    )

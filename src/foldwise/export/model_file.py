@@ -89,7 +89,9 @@ def load_model(path: PathLike) -> Predictor:
 def _content(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Any:
     def array_at(number: int) -> np.ndarray:
         entry = io.BytesIO(archive.read(f"arrays/{number}.npy"))  # Reading it whole checks the CRC.
-        return np.require(np.lib.format.read_array(entry, allow_pickle=False), requirements="CW")
+        return np.require(
+            np.lib.format.read_array(entry, allow_pickle=False), requirements=["C", "W"]
+        )
 
     require(manifest["format"] >= 1, "its format is unknown")
     content = decoded(manifest["content"], array_at)

@@ -48,7 +48,7 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
         return _encoded_estimator(value, arrays)
     if isinstance(value, np.random.RandomState):
         return None  # Its draws are already in the fitted arrays.
-    if STORED_TYPES.get(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and type(value) in STORED_TYPES.values():
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"record": type(value).__name__, "fields": _encoded_each(fields, arrays)}
     for tag, (kind, _) in _SPELT.items():

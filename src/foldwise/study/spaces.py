@@ -52,8 +52,8 @@ def tree(shape: Shape, turn: int, random: Random) -> Alternatives:
         return []
     pruning = [float(f"{rows / shape.rows:.2g}") for rows in (32, 16, 8, 4, 2, 1)] + [0.0]
     depths = _grid(max_depth=[1, 2, 3, 5]) + _grid(ccp_alpha=pruning)
-    both = [{"criterion": name, **setting} for setting in depths for name in ("gini", "entropy")]
-    return [both, depths]
+    criteria = ("gini", "entropy")
+    return [[{"criterion": name, **setting} for setting in depths for name in criteria], depths]
 
 
 def knn(shape: Shape, turn: int, random: Random) -> Alternatives:

@@ -40,5 +40,5 @@ def bayes_scores(form: Bayes, columns: Columns) -> Value:
         scores += graph.where(counts.apply("IsNaN"), 0.0, counts) @ form.log_rates.T
     for column in np.flatnonzero(columns.schema.level_counts):
         levels = slice(*form.level_starts[column : column + 2])
-        scores += columns.looked_up(column, form.log_likelihoods[:, levels].T)
+        scores += columns.looked_up(int(column), form.log_likelihoods[:, levels].T)
     return scores

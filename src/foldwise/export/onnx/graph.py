@@ -54,7 +54,7 @@ class Graph:
         ends = [
             [helper.make_tensor_value_info(v.name, TensorProto.DOUBLE, None)] for v in (row, result)
         ]
-        subgraph = helper.make_graph(inner.nodes, "row", *ends)
+        subgraph = helper.make_graph(inner.nodes, "row", ends[0], ends[1])
         return self.op("Scan", rows, body=subgraph, num_scan_inputs=1)
 
 
