@@ -55,7 +55,7 @@ def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
             bins[:] = max_bins - 1
             bins[np.argsort(-totals, kind="stable")[: max_bins - 1]] = np.arange(max_bins - 1)
         else:
-            _share_out(totals, max_bins, bins)
+            _share_out(totals.astype(np.float64), max_bins, bins)
             counts[column] = bins[-1] + 1
 
     thresholds = np.full((n_columns, MISSING_BIN), np.finfo(np.float64).max)

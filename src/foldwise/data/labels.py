@@ -88,6 +88,11 @@ def label_values(y: Any) -> np.ndarray:
     """`y` as a flat array, with each label as it was given."""
     if y is None:
         raise ValueError("Classification requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise ValueError(
+            f"y takes a label for each row, not a column's name. Pass X[{y!r}] as y, and leave "
+            "that column out of X."
+        )
     if nw.dependencies.is_into_series(y):
         y = nw.from_native(y, series_only=True).to_numpy()
     elif isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:

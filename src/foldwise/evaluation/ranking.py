@@ -32,7 +32,7 @@ def ranked(scores: Floats, positives: np.ndarray, negatives: np.ndarray) -> tupl
     starts[1:] = falling[1:] != falling[:-1]
     places = np.empty(len(order), dtype=np.int64)
     places[order] = np.cumsum(starts) - 1
-    amounts = (np.bincount(places, amount) * 1.0 for amount in (positives, negatives))
+    amounts = (np.bincount(places, amount).astype(np.float64) for amount in (positives, negatives))
     return Ranking(falling[starts], *amounts), places
 
 

@@ -80,7 +80,7 @@ def _slide(
     alive = np.empty(across, np.uint32)
     offsets = np.empty(program.rows.shape, np.int64)
     for stump in range(len(offsets)):
-        for corner in range(offsets.shape[1]):
+        for corner in range(len(offsets[stump])):
             offsets[stump, corner] = program.rows[stump, corner] * stride
             offsets[stump, corner] += program.columns[stump, corner]
     least, per_pixel = np.float32(program.least_spread**2), 1 / area**2

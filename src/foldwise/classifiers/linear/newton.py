@@ -168,7 +168,7 @@ def _factorised(design: Design, curvatures: Floats, ridge: Floats) -> Floats:
     hessians = design.grams(curvatures)
     diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
     diagonals[:] = _padded(diagonals + ridge)
-    return np.linalg.cholesky(hessians)
+    return np.linalg.cholesky(hessians).astype(np.float64, copy=False)
 
 
 def _padded(diagonals: Floats) -> Floats:

@@ -32,7 +32,7 @@ def of_linear(form: Linear, question: Question) -> Answer:
             remarks[column] = f", at {slope + 0.0:+.4g} a {unit}{origin}"
     start = Term("start", "the intercept", float(weights[0]))
     return question.answer(
-        "by each column's weight", [start, *question.by_column(amounts, remarks)]
+        "by each column's weight", [start, *question.by_column(amounts.astype(np.float64), remarks)]
     )
 
 
@@ -50,7 +50,8 @@ def of_bayes(form: Bayes, question: Question) -> Answer:
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
     start = Term("start", "the classes' prior odds", float(question.net(form.log_priors)))
     return question.answer(
-        "in log odds, by each column's evidence", [start, *question.by_column(amounts, remarks)]
+        "in log odds, by each column's evidence",
+        [start, *question.by_column(amounts.astype(np.float64), remarks)],
     )
 
 
