@@ -21,7 +21,7 @@ def as_table(X: Any, like: Schema | None = None, owner: str = "this model") -> T
         return X if like is None else _selected_like(X, like, owner)
     if isinstance(X, str) or hasattr(X, "__fspath__"):
         raise TypeError(f"X must be a table, not a path. Pass foldwise.read_table({str(X)!r}).")
-    if isinstance(X, dict):
+    if type(X) is dict:
         raise TypeError("X must be a table, not a dict. Wrap it, as in polars.DataFrame(X).")
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         table = _from_frame(X, like, owner)

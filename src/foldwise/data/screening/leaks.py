@@ -30,7 +30,9 @@ def telling_columns(
     if baseline < _FEWEST_MISTAKES:
         return []
     findings = []
-    for at, values in zip(used, table.values[np.ix_(rows, np.array(used))].T, strict=True):
+    for at, values in zip(
+        used, table.values[np.ix_(rows, np.array(used, np.int64))].T, strict=True
+    ):
         column = table.schema.columns[at]
         mistakes = _mistakes_alone(values, codes, column.kind == "categorical")
         removed = 1 - mistakes / baseline
