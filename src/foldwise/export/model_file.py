@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.export.records import decoded, encoded
-from foldwise.model.model import Model, predictor_of
+from foldwise.model.model import Model
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.memory import require_memory
@@ -79,11 +79,6 @@ def load(path: PathLike) -> Any:
         f"{name!r} has format {manifest['format']}, from a newer Foldwise; this version "
         f"({VERSION}) reads formats up to {FORMAT}. Upgrade Foldwise to open it."
     )
-
-
-def load_model(path: PathLike) -> Predictor:
-    """Load something that classifies rows."""
-    return predictor_of(load(path))
 
 
 def _content(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Any:

@@ -51,7 +51,7 @@ def one_of(*options: str) -> Rule:
 
 
 def _is(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, kind) and not isinstance(value, bool))
 
 
 NONE = Rule("None", lambda value: value is None)
