@@ -75,7 +75,11 @@ def compare(
         threshold=options.parse_threshold(threshold),
     )
     chosen = Options(methods, folds, budget, seed, jobs, scheduler)
-    study = conduct(problem, goal, chosen, Progress(shown=True), out)
+    try:
+        study = conduct(problem, goal, chosen, Progress(shown=True), out)
+    except KeyboardInterrupt:
+        note("Stopped. Run the same command again to resume.")
+        raise
     if as_json:
         print_json(study.to_dict())
     else:
