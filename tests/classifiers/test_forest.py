@@ -182,3 +182,18 @@ def test_a_sweep_gives_what_separate_fits_give(fixed):
     sizes = (3, 7) if "max_leaf_nodes" in fixed else (53, 3, 50)
     settings = [{"n_estimators": n, "max_depth": d} for n in sizes for d in (None, 1, 4)]
     assert_sweep_equals_fits(forest(**fixed), *mixed_table(200), settings, tolerance=0)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("n_values", [2, 16, 17, 18, 33, 300, 10**6])
+def test_the_direct_search_grows_the_trees_of_the_general_one(n_values, n_classes):
+    random = np.random.default_rng(n_values)
+    X = random.integers(n_values, size=(1500, 6)).astype(float)
+    X[:, 1] *= random.random(len(X)) < 0.1
+    X[random.random(len(X)) < 0.02, 2] = np.nan
+    y = (X[:, 0] / n_values * n_classes + random.normal(size=len(X))).astype(int) % n_classes
+    direct = forest(3).fit(X, y).fitted_.form
+    # A least weight that binds nowhere still rules the direct search out.
+    general = forest(3, min_weight_fraction_leaf=1e-12).fit(X, y).fitted_.form
+    for name in ("column", "link", "threshold", "missing_left", "weight"):
+        np.testing.assert_array_equal(getattr(direct, name), getattr(general, name))

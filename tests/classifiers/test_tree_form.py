@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from foldwise import RandomForestClassifier
-from foldwise.classifiers.trees import kernels, search, workspace
+from foldwise.classifiers.trees import direct, hints, kernels, search, vectors, workspace
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.ingest import as_table
@@ -115,6 +115,6 @@ def test_bins_count_weights_as_repeated_rows():
 
 
 def test_an_edit_to_what_the_growing_loop_imports_renews_its_cache():
-    source = inspect.getsource(search) + inspect.getsource(workspace)
+    source = "".join(map(inspect.getsource, (direct, hints, search, vectors, workspace)))
     digest = hashlib.sha256("".join(source.split()).encode()).hexdigest()[:8]
     assert digest == kernels.IMPORTS_DIGEST, f"Set IMPORTS_DIGEST to {digest!r}."

@@ -205,6 +205,7 @@ class Trees:
         leaves = np.empty((0, 0), np.int64) if leaves is None else leaves
         if not len(roots) or not len(walkers):
             return
+        is_plain = not (len(routes.set_masks) or table.has_missing)
         # A large tree takes longer to fetch than the rows, so it is given more of them at once.
         block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // len(categorical))
 
@@ -212,7 +213,17 @@ class Trees:
             some = walkers[span]
             scratch = np.empty((3, min(block, len(some))), np.uint64)
             walk_rows(
-                cells, categorical, some, roots, routes, votes, depths, totals, leaves, scratch
+                cells,
+                categorical,
+                is_plain,
+                some,
+                roots,
+                routes,
+                votes,
+                depths,
+                totals,
+                leaves,
+                scratch,
             )
 
         n_walks = len(walkers) * len(roots)

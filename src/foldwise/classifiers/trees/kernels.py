@@ -3,6 +3,7 @@
 import numpy as np
 from numba import int64, uint64
 
+from foldwise.classifiers.trees.hints import keep_compact, reference_to
 from foldwise.classifiers.trees.search import (
     drawn_below,
     mixed,
@@ -30,10 +31,11 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
 
-IMPORTS_DIGEST = "39711df0"
-"""Numba's cache sees edits to this file only. A test ties this to `search` and `workspace`."""
+IMPORTS_DIGEST = "728f0a92"
+"""Numba's cache sees edits to this file only. A test ties this to the files that it calls."""
 
 _ROWS_PER_LINE = 16
+_STRIDE = np.uint64(8)
 
 
 @borrowing_kernel
@@ -73,18 +75,22 @@ def _plant(data: Columns, work: Work, out: Nodes, weights: Ints, seed: int) -> N
 @inline_kernel
 def _tally(data: Columns, work: Work, rows: np.ndarray, weights: Ints) -> tuple[int, float]:
     """Number the classes of `rows`, which lie in runs by class. Return their count and weight."""
-    k, previous, running = -1, -1, 0
-    for i in range(len(rows)):
-        label, weight = data.labels[rows[i]], weights[rows[i]]
-        k += label != previous
-        running += weight
-        previous = label
-        work.weights[i], work.labels[i] = weight, k
-        work.classes[uint64(k)], work.spare[uint64(k + 1)] = label, running
-    work.spare[0] = 0
-    for label in range(k + 1):
-        work.totals[label] = work.spare[label + 1] - work.spare[label]
-    return k + 1, float(running)
+    k, whole, i, n_rows = 0, 0, uint64(0), uint64(len(rows))
+    while i < n_rows:
+        label, total = data.labels[rows[i]], 0
+        while i + _STRIDE <= n_rows and data.labels[rows[i + _STRIDE - uint64(1)]] == label:
+            for _ in range(_STRIDE):
+                work.weights[i] = weight = weights[rows[i]]
+                total += weight
+                i += uint64(1)
+        while i < n_rows and data.labels[rows[i]] == label:
+            work.weights[i] = weight = weights[rows[i]]
+            total += weight
+            i += uint64(1)
+        work.classes[k], work.totals[k], work.ends[k] = label, total, i
+        whole += total
+        k += 1
+    return k, float(whole)
 
 
 @inline_kernel
@@ -139,17 +145,19 @@ def _partition(data: Columns, work: Work, node: Node, split: Split, parted: np.n
 
     The right side fills from the end, so a class's rows still lie together.
     """
-    codes, by_level = node.codes[split.column * node.column_step :], data.categorical[split.column]
-    also_left = data.counts[split.column] if split.missing_left else -1
-    n_left, right_end = 0, len(node.rows) - 1
-    for i in range(len(node.rows)):
-        row = node.rows[i]
-        code = codes[uint64(row * node.row_step)]
-        goes_left = work.goes_left[code] if by_level else (code <= split.low) | (code == also_left)
-        parted[uint64(n_left)] = parted[uint64(right_end)] = row
-        n_left += goes_left
-        right_end += goes_left - 1
-    return n_left
+    rows, codes = node.rows, node.codes[split.column * node.column_step :]
+    n_right, last = 0, len(rows) - 1
+    if data.categorical[split.column]:
+        for i in range(len(rows)):
+            parted[uint64(i - n_right)] = parted[uint64(last - n_right)] = row = rows[i]
+            n_right += not work.goes_left[codes[uint64(row * node.row_step)]]
+    else:  # The codes on the right are one range, which ends before or after the missing code.
+        first = split.low + 1
+        length = uint64(data.counts[split.column] + 1 - split.missing_left - first)
+        for i in range(len(rows)):
+            parted[uint64(i - n_right)] = parted[uint64(last - n_right)] = row = rows[i]
+            n_right += uint64(codes[uint64(row * node.row_step)] - first) < length
+    return len(rows) - n_right
 
 
 @inline_kernel
@@ -191,19 +199,21 @@ def _branch(
 
 @borrowing_kernel
 def grow_trees(
-    data: Columns,
+    columns: Columns,
     limits: Limits,
-    work: Work,
-    out: Nodes,
+    scratch: Work,
+    nodes: Nodes,
     tree_weights: Ints,
     seeds: Ints,
     search: Search,
 ) -> Search:
     """Grow a tree for each seed and row of weights. Pass the result back until all are grown.
 
-    It pauses after a share of work, and when `out` may lack room for a node's set or vote. A
+    It pauses after a share of work, and when `nodes` may lack room for a node's set or vote. A
     node's seed comes from its path, so a shallower tree is a truncation of a deeper one.
     """
+    keep_compact()
+    data, work, out = reference_to(columns), reference_to(scratch), reference_to(nodes)
     used, stack, effort = out.used, work.stack, 0
     while used[WAITING] or used[TREES] < len(seeds):
         if (
@@ -230,7 +240,8 @@ def grow_trees(
         split = NO_SPLIT
         if forced != LEAF or (k > 1 and depth < limits.max_depth and len(rows) >= limits.min_split):
             effort += len(rows) * limits.max_features * (k + 2)
-            search = search_node(data, limits, work, node, work.constant[top], seed, forced, search)
+            constant = work.constant[top]
+            search = search_node(columns, limits, scratch, node, constant, seed, forced, search)
             if search.n_drawn:
                 used[WAITING] += 1
                 return search

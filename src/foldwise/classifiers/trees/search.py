@@ -14,12 +14,13 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from foldwise.classifiers.trees.direct import gather, is_usual, search_directly
+from foldwise.classifiers.trees.hints import keep_compact, reference_to
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,
     ENTROPY,
     GINI,
-    LANES,
     NO_SPLIT,
     RADIX_BITS,
     Columns,
@@ -114,45 +115,40 @@ def _suits_histogram(data: Columns, work: Work, node: Node, column: int) -> bool
     n_codes = data.counts[column] + 1
     is_cached = n_codes * node.k <= _CACHED_CELLS
     most_codes = 64 * len(node.rows) if is_cached else len(node.rows) >> 1
-    has_room = n_codes * node.k <= work.cells.shape[1]
+    has_room = n_codes * node.k <= len(work.cells)
     return data.categorical[column] | (has_room & (n_codes <= most_codes))
 
 
 @inline_kernel
-def _fill_histograms(limits: Limits, work: Work, node: Node, n_lanes: int) -> None:
-    """Add up several columns in one pass, so that rows in the same bin do not wait in line."""
-    for i in range(len(node.rows)):
-        row, weight, label = node.rows[i] * node.row_step, work.weights[i], work.labels[i]
-        for lane in range(n_lanes):
-            code = node.codes[work.offsets[lane] + uint64(row)]
-            work.cells[lane, uint64(code * node.k + label)] += weight
-            work.marks[lane, code] = 1
-            if limits.min_leaf > 1:
-                work.bin_rows[lane, code] += 1
+def _list_rows(work: Work, n_rows: int) -> int:
+    """Put the rows' classes in `work.keys`, in order of code, and their weights in `work.spare`."""
+    keys = work.keys
+    for i in range(n_rows):
+        keys[i] = int64(work.codes[i]) << 32 | i
+    sort_keys(keys[:n_rows], work.spare)
+    for i in range(n_rows):  # Apart from the scan, these cache misses overlap.
+        place = keys[i] & _LOW_HALF
+        keys[i], work.spare[i] = keys[i] - place + work.labels[place], work.weights[place]
+    return n_rows
 
 
 @inline_kernel
-def _list_keys(data: Columns, work: Work, node: Node, column: int, lane: int) -> int:
-    """Put a lane's marked bins in `work.keys`, in order, and return their number.
-
-    The last lane lists the node's rows instead: each one's class, and in `work.spare` its weight.
-    """
+def _list_bins(limits: Limits, work: Work, node: Node, lowest: int, highest: int) -> int:
+    """Fill the histogram. Put the bins in use in `work.keys`, in order, and return their number."""
     keys, n_keys = work.keys, 0
-    if lane == LANES:
+    for i in range(len(node.rows)):
+        code = work.codes[i]
+        work.cells[uint64(code * node.k + work.labels[i])] += work.weights[i]
+        work.marks[uint64(code)] = 1
+    if limits.min_leaf > 1:
         for i in range(len(node.rows)):
-            cell = uint64(column * node.column_step + node.rows[i] * node.row_step)
-            keys[i] = int64(node.codes[cell]) << 32 | i
-        sort_keys(keys[: len(node.rows)], work.spare)
-        for i in range(len(node.rows)):  # Apart from the scan, these cache misses overlap.
-            place = keys[i] & _LOW_HALF
-            keys[i], work.spare[i] = keys[i] - place + work.labels[place], work.weights[place]
-        return len(node.rows)
-    for group in range((data.counts[column] >> 6) + 1):
+            work.bin_rows[uint64(work.codes[i])] += 1
+    for group in range(lowest >> 6, (highest >> 6) + 1):
         bits = uint64(0)
         for word in range(8):
             place = uint64(8 * group + word)
-            bits |= (work.mark_words[lane, place] * _GATHER_BITS) >> uint64(56) << uint64(8 * word)
-            work.mark_words[lane, place] = 0
+            bits |= (work.mark_words[place] * _GATHER_BITS) >> uint64(56) << uint64(8 * word)
+            work.mark_words[place] = 0
         while bits:
             code = 64 * group + int64(trailing_zeros(bits))
             keys[uint64(n_keys)] = code << 32 | code
@@ -190,7 +186,7 @@ def _scan(
     limits: Limits,
     work: Work,
     node: Node,
-    lane: int,
+    by_row: bool,
     span: slice,
     keep: int,
     pivot: int,
@@ -200,9 +196,9 @@ def _scan(
 
     The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
     is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
-    those of the last lane, whose keys are rows, are always zero.
+    they are all zero if the keys are rows.
     """
-    cells, bin_rows, totals = work.cells[lane], work.bin_rows[lane], work.totals
+    cells, bin_rows, totals = work.cells, work.bin_rows, work.totals
     keys, weights = work.keys[span], work.spare[span]
     left, right, k, criterion = work.left, work.right, node.k, limits.criterion
     best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
@@ -212,7 +208,7 @@ def _scan(
         left[label] = 0.0
     for i in range(len(keys)):
         item, is_last = keys[i] & _LOW_HALF, i + 1 == len(keys)
-        if lane == LANES:
+        if by_row:
             if is_pair:
                 first_left += weights[i] * (1 - item)
                 second_left += weights[i] * item
@@ -226,10 +222,11 @@ def _scan(
             rows_left += bin_rows[item]
             bin_rows[item] &= keep
         if is_pair:
-            first_left += cells[2 * item]
-            second_left += cells[2 * item + 1]
-            cells[2 * item] &= keep
-            cells[2 * item + 1] &= keep
+            first, second = uint64(2 * item), uint64(2 * item + 1)
+            first_left += cells[first]
+            second_left += cells[second]
+            cells[first] &= keep
+            cells[second] &= keep
             left_weight = first_left + second_left
             left_squares = first_left * first_left + second_left * second_left
             first_right, second_right = totals[0] - first_left, totals[1] - second_left
@@ -269,22 +266,20 @@ def _scan(
 
 
 @inline_kernel
-def _score_branches(
-    limits: Limits, work: Work, node: Node, lane: int, n_keys: int
-) -> tuple[float, float]:
+def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tuple[float, float]:
     """Return the score of a branch per bin, and the weight of the first half. Clears the bins."""
     score = half_weight = 0.0
     for i in range(n_keys):
         code, weight = work.keys[i] & _LOW_HALF, 0.0
         for label in range(node.k):
-            work.left[label] = work.cells[lane, code * node.k + label]
+            work.left[label] = work.cells[code * node.k + label]
             weight += work.left[label]
-            work.cells[lane, code * node.k + label] = 0
+            work.cells[code * node.k + label] = 0
         score += purity(work.left, node.k, limits.criterion, work.x_log_x)
         half_weight += weight * (i < n_keys >> 1)
-        if weight < node.min_weight or 0 < work.bin_rows[lane, code] < limits.min_leaf:
+        if weight < node.min_weight or 0 < work.bin_rows[code] < limits.min_leaf:
             score = -np.inf
-        work.bin_rows[lane, code] = 0
+        work.bin_rows[code] = 0
     return score, half_weight
 
 
@@ -294,7 +289,8 @@ def _search_column(
     limits: Limits,
     work: Work,
     node: Node,
-    member: int,
+    column: int,
+    by_row: bool,
     n_keys: int,
     seed: int,
     best: Split,
@@ -304,7 +300,7 @@ def _search_column(
     Levels are scanned in order of each class's share. Numbers are scanned with the missing last,
     then first: a copy of the present keys after the missing ones gives that order.
     """
-    keys, column, lane = work.keys, work.group[member, 0], work.group[member, 1]
+    keys = work.keys
     by_level, n_present, n_orders, pivot = data.categorical[column], n_keys, 1, -1
     if by_level:
         if min(node.k, n_keys) > 2 and not limits.multiway:
@@ -324,14 +320,14 @@ def _search_column(
         span = slice(first, first + n_keys)
         ordered = keys[span]
         if by_level and limits.multiway:
-            score, weight = _score_branches(limits, work, node, lane, n_keys)
+            score, weight = _score_branches(limits, work, node, n_keys)
             gap, cut = 0, n_keys >> 1
         else:
             if by_level:
                 label = order * node.k // n_orders
-                _order_levels(ordered, work.cells[lane], node.k, label, work.spare)
+                _order_levels(ordered, work.cells, node.k, label, work.spare)
             keep = -1 if order + 1 < n_orders else 0
-            score, gap, cut, weight = _scan(limits, work, node, lane, span, keep, pivot, best)
+            score, gap, cut, weight = _scan(limits, work, node, by_row, span, keep, pivot, best)
         if cut and not by_level:
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
             low, high = ordered[cut - 1] >> 32, ordered[cut] >> 32
@@ -345,10 +341,10 @@ def _search_column(
 
 @inner_kernel
 def search_node(
-    data: Columns,
-    limits: Limits,
-    work: Work,
-    node: Node,
+    columns: Columns,
+    rules: Limits,
+    scratch: Work,
+    searched: Node,
     constant: Bools,
     seed: int,
     forced: int,
@@ -358,39 +354,43 @@ def search_node(
 
     Drawing goes on past `max_features` until some column varies.
     """
-    order, n_columns, n_drawn, any_varied = (
-        work.order,
-        len(work.order),
-        paused.n_drawn,
-        paused.any_varied,
-    )
+    keep_compact()
+    data, limits = reference_to(columns), reference_to(rules)
+    work, node = reference_to(scratch), reference_to(searched)
+    order, n_columns = work.order, len(work.order)
+    n_drawn, any_varied = paused.n_drawn, paused.any_varied
     best, effort = paused.best if n_drawn else NO_SPLIT, 0
     wanted = limits.max_features if forced == LEAF else 1
+    may_be_direct, is_labelled = is_usual(limits, node), False
     while n_drawn < n_columns and (n_drawn < wanted or not any_varied):
         if effort > EFFORT_PER_CALL:
             return Search(best, n_drawn, any_varied)
-        n_group, n_lanes, stop = 0, 0, max(wanted, n_drawn + 1)
-        while n_drawn < stop and n_group < LANES:
-            pick = n_drawn if forced == LEAF else forced
-            if limits.shuffle and forced == LEAF:
-                pick += drawn_below(n_columns - n_drawn, seed, 1 + n_drawn)
-            column = order[pick]
-            order[pick], order[n_drawn] = order[n_drawn], column
-            n_drawn += 1
-            if not constant[column]:
-                lane = n_lanes if _suits_histogram(data, work, node, column) else LANES
-                work.group[n_group, 0], work.group[n_group, 1] = column, lane
-                work.offsets[lane] = column * node.column_step
-                n_group += 1
-                n_lanes += lane < LANES
-        effort += n_group * len(node.rows) * (node.k + 2)
-        _fill_histograms(limits, work, node, n_lanes)
-        for member in range(n_group):
-            column = work.group[member, 0]
-            n_keys = _list_keys(data, work, node, column, work.group[member, 1])
-            constant[column] = work.keys[0] >> 32 == work.keys[n_keys - 1] >> 32
-            any_varied |= not constant[column]
-            best = _search_column(data, limits, work, node, member, n_keys, seed, best)
+        pick = n_drawn if forced == LEAF else forced
+        if limits.shuffle and forced == LEAF:
+            pick += drawn_below(n_columns - n_drawn, seed, 1 + n_drawn)
+        column = order[pick]
+        order[pick], order[n_drawn] = order[n_drawn], column
+        n_drawn += 1
+        if constant[column]:
+            continue
+        effort += len(node.rows) * (node.k + 2)
+        lowest, highest = gather(work, node, column)
+        if lowest == highest:
+            constant[column] = True
+            continue
+        any_varied, is_done = True, False
+        if may_be_direct & (highest < data.counts[column]) & (not data.categorical[column]):
+            is_done, best = search_directly(work, node, column, lowest, highest, best)
+        if not is_done:
+            for label in range(0 if is_labelled else node.k):  # Only the general search needs it.
+                for i in range(work.ends[label - 1] if label else 0, work.ends[label]):
+                    work.labels[uint64(i)] = label
+            is_labelled, by_row = True, not _suits_histogram(data, work, node, column)
+            if by_row:
+                n_keys = _list_rows(work, len(node.rows))
+            else:
+                n_keys = _list_bins(limits, work, node, lowest, highest)
+            best = _search_column(data, limits, work, node, column, by_row, n_keys, seed, best)
     for place in range(n_drawn):  # Unshuffle, so that a node's draw depends on its seed alone.
         if order[place] >= n_drawn:
             order[order[place]] = order[place]

@@ -48,13 +48,28 @@ def _in_set(routes: Routes, number: int, level: int) -> bool:
 
 @inline_kernel
 def _descend(
-    cells: Floats, categorical: Bools, routes: Routes, root: int, scratch: np.ndarray, n_moving: int
+    cells: Floats,
+    categorical: Bools,
+    is_plain: bool,
+    routes: Routes,
+    root: int,
+    scratch: np.ndarray,
+    n_moving: int,
 ) -> int:
     """Move each of the `moving` rows down one level. Keep, and count, those not yet at a leaf."""
     offsets, moving, reached = scratch[0], scratch[1], scratch[2]
     column, link = routes.column[root:], routes.link[root:]
     threshold, missing_left = routes.threshold[root:], routes.missing_left[root:]
     has_sets, n_still = len(routes.set_masks) > 0, uint64(0)
+    if is_plain:
+        for i in range(n_moving):
+            row = moving[i]
+            node = reached[row]
+            value = cells[offsets[row] + uint64(column[node])]
+            child = uint64(link[node] + 1 - (value <= threshold[node]))
+            reached[row], moving[n_still] = child, row
+            n_still += uint64(column[child] >= 0)
+        return int64(n_still)
     for i in range(n_moving):
         row = moving[i]
         node = reached[row]
@@ -79,6 +94,7 @@ def _descend(
 def walk_rows(
     cells: Floats,
     categorical: Bools,
+    is_plain: bool,
     rows: Ints,
     roots: Ints,
     routes: Routes,
@@ -93,7 +109,7 @@ def walk_rows(
     `cells` is the flattened table. If `leaves` (rows, trees) is not empty, it receives the nodes
     instead. `scratch` is (3, block size). A block of rows descends one level at a time, so that
     no step waits for the one before it and no branch depends on the way a row goes. Unsigned
-    indices skip the test for wrapping.
+    indices skip the test for wrapping. `is_plain` promises no sets and no missing cells.
     """
     offsets, moving, reached = scratch[0], scratch[1], scratch[2]
     for first in range(0, len(rows), len(offsets)):
@@ -107,7 +123,9 @@ def walk_rows(
             n_moving = len(block) * (routes.column[root] != LEAF)
             for stage in range(len(depths)):
                 while n_moving and depth < depths[stage]:
-                    n_moving = _descend(cells, categorical, routes, root, scratch, n_moving)
+                    n_moving = _descend(
+                        cells, categorical, is_plain, routes, root, scratch, n_moving
+                    )
                     depth += 1
                 for i in range(len(block)):
                     row = uint64(block[i])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.trees.vectors import WIDTH
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.labels import Labels
@@ -13,12 +14,10 @@ from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
 from foldwise.runtime.memory import require_memory
 
-LANES = 8
-"""Columns whose histograms fill in one pass. One more lane serves columns that are sorted."""
-
 EFFORT_PER_CALL = 2**24
 """In rows x columns x classes. After this much the kernel returns, so that Ctrl-C is heard."""
 
+COPIES = 4  # Of the direct search's histogram.
 RADIX_BITS = 11
 GINI, ENTROPY, ERROR = range(3)
 TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
@@ -68,16 +67,19 @@ class Work(NamedTuple):
     stack: Ints
     constant: Bools  # Per waiting node, the columns known to have one value there.
     rows: np.ndarray
-    weights: Ints  # Of the current node's rows, as is `labels`.
+    weights: Ints  # Of the current node's rows, as are `labels` and one column's `codes`.
     labels: np.ndarray
+    codes: Ints32
+    cuts: Ints32  # Like `codes`, it has room to read a whole vector past the rows.
+    carried: Ints32  # Each class's weight in the bins read so far.
     classes: Ints
+    ends: Ints  # Of each class's run of rows.
     totals: Floats
     left: Floats
     right: Floats
     order: Ints  # The columns, drawn ones first.
-    group: Ints  # (column, lane) of those being searched.
-    offsets: np.ndarray  # Where each lane's column starts in the codes.
-    cells: Ints  # Per lane, the weight of each (bin, class). Zero between searches, as are:
+    cells: Ints  # The weight of each (bin, class). Zero between searches, as are:
+    bins: Ints32  # The same by (class, bin), for the direct search.
     bin_rows: Ints32
     marks: Bytes
     mark_words: np.ndarray  # The same memory as `marks`.
@@ -196,29 +198,31 @@ def new_work(data: Columns, n_classes: int) -> Work:
     n_rows, n_columns = len(data.labels), len(data.counts)
     n_levels = int(data.counts.max(where=data.categorical, initial=0)) + 1
     n_codes = int(data.counts.max()) + 1
-    # An odd size keeps the lanes from competing for the same lines of the cache.
-    n_cells = max(min(n_codes * n_classes, _MOST_CELLS), n_levels * n_classes) | 72
+    n_cells = max(min(n_codes * n_classes, _MOST_CELLS), n_levels * n_classes)
     require_memory(
-        8 * LANES * n_cells,
+        8 * n_cells,
         f"Splitting {n_levels:,} categories among {n_classes:,} classes",
         "Drop the column with the most categories, or merge classes.",
     )
-    marks = np.zeros((LANES, 64 * (min(n_codes, n_cells) // 64 + 1)), np.uint8)
+    marks = np.zeros(64 * (min(n_codes, n_cells) // 64 + 1), np.uint8)
     return Work(
         stack=np.empty((_STACK_ROWS, 7), np.int64),
         constant=np.empty((_STACK_ROWS, n_columns), np.bool_),
         rows=np.empty((2, n_rows + 1), np.uint32),
         weights=np.empty(n_rows, np.int64),
         labels=np.empty(n_rows, np.uint32),
+        codes=np.empty(n_rows + WIDTH, np.int32),
+        cuts=np.empty(n_rows + WIDTH, np.int32),
+        carried=np.empty(n_classes, np.int32),
         classes=np.empty(n_classes, np.int64),
+        ends=np.empty(n_classes, np.int64),
         totals=np.empty(n_classes),
         left=np.empty(n_classes),
         right=np.empty(n_classes),
         order=np.arange(n_columns),
-        group=np.empty((LANES, 2), np.int64),
-        offsets=np.empty(LANES + 1, np.uint64),
-        cells=np.zeros((LANES + 1, n_cells), np.int64),
-        bin_rows=np.zeros((LANES + 1, marks.shape[1]), np.int32),
+        cells=np.zeros(n_cells, np.int64),
+        bins=np.zeros(COPIES * min((n_codes + WIDTH) * n_classes, _MOST_CELLS), np.int32),
+        bin_rows=np.zeros(len(marks), np.int32),
         marks=marks,
         mark_words=marks.view(np.uint64),
         keys=np.empty(2 * n_rows, np.int64),
