@@ -15,7 +15,9 @@ from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 
-_ROWS_PER_BATCH = 2**15
+_ROWS_PER_BATCH = 2**17
+_TREES_PER_BATCH = 5  # Few enough to keep the threads even, unless the trees are tiny.
+_LEAST_ROWS_PER_BATCH = 2**15
 _MOST_TREES_PER_BATCH = 50
 
 
@@ -34,7 +36,9 @@ class Bagging:
 
     def batches(self, first: int, stop: int) -> list[range]:
         """Trees `first:stop` in batches, which keep calls few where rows are few."""
-        size = max(1, min(_ROWS_PER_BATCH // len(self.weights), _MOST_TREES_PER_BATCH))
+        n_rows = len(self.weights)
+        size = max(1, min(_ROWS_PER_BATCH // n_rows, _TREES_PER_BATCH))
+        size = max(size, min(_LEAST_ROWS_PER_BATCH // n_rows, _MOST_TREES_PER_BATCH))
         return [range(first, stop)[span] for span in blocks(stop - first, size)]
 
     def counts(self, batch: range) -> Ints:
