@@ -16,9 +16,9 @@ from foldwise.runtime.arrays import Ints
 _TAIL = 0.025
 _SHARED_TRAINING = 1.5
 """Variance is widened by this, since rows scored by overlapping fits are not independent."""
-_SOUND = frozenset({"accuracy", "matthews_corrcoef", "brier_score_loss"})
+_SOUND = frozenset({"accuracy", "matthews_corrcoef"})
 """Measures whose intervals keep their coverage throughout benchmarks/simulation.py."""
-_SOUND_FOR_TWO_CLASSES = frozenset({"balanced_accuracy", "roc_auc", "log_loss"})
+_SOUND_FOR_TWO_CLASSES = frozenset({"balanced_accuracy", "roc_auc", "log_loss", "brier_score_loss"})
 
 
 @dataclass(frozen=True, repr=False)
