@@ -13,10 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import datasets
-import foldwise
 import harness
 
 ONNX_ROWS = 1000
@@ -43,6 +41,10 @@ def compare(data, out, *flags, **environment):
 
 def onnx_agreement(table, out):
     """The share of labels that match ours, and the largest gap between probabilities."""
+    import onnxruntime
+
+    import foldwise
+
     model, (X, _) = foldwise.load(out / "model.fw"), datasets.frame(table)
     X = X.sample(min(len(X), ONNX_ROWS), random_state=0)
     foldwise.export_onnx(model, out / "model.onnx")
@@ -54,7 +56,8 @@ def onnx_agreement(table, out):
         for given in session.get_inputs()
     }
     labels, probabilities = session.run(None, feed)
-    return np.mean(labels == model.predict(X)), np.abs(probabilities - model.predict_proba(X)).max()
+    gap = np.abs(probabilities - model.predict_proba(X)).max()
+    return {"agreement": f"{np.mean(labels == model.predict(X)):.1%}, {gap:.0e}"}
 
 
 def measure(table):
@@ -63,7 +66,8 @@ def measure(table):
         out = Path(folder)
         seconds, writing, megabytes = compare(path, out, "--target", "target")
         results = json.loads((out / "results.json").read_text())
-        matching, gap = onnx_agreement(table, out)
+        # Not in this process, whose peak memory the later commands would inherit.
+        exported = harness.in_own_process(__file__, table, folder, timeout=600)
     return [
         table,
         f"{results['data']['rows']:,}",
@@ -72,7 +76,7 @@ def measure(table):
         f"{megabytes:,.0f}",
         results["winner"],
         f"{results['estimate']['value']:.3f}",
-        f"{matching:.1%}, {gap:.0e}",
+        exported.get("failed") or exported["agreement"],
     ]
 
 
@@ -93,4 +97,9 @@ def main(tables):
 
 
 if __name__ == "__main__":
-    first_run() if sys.argv[1:] == ["--first-run"] else main(sys.argv[1:])
+    if sys.argv[1:2] == ["--one"]:
+        print(json.dumps(onnx_agreement(sys.argv[2], Path(sys.argv[3]))))
+    elif sys.argv[1:] == ["--first-run"]:
+        first_run()
+    else:
+        main(sys.argv[1:])

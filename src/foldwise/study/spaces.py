@@ -16,6 +16,7 @@ Alternatives = list[list[Setting]]
 Random = np.random.Generator
 
 _LARGE_ROWS = 15_000
+_MOST_LEAVES = 40_000  # In a forest's tree, roughly, or the model would take gigabytes.
 _WIDE_FEATURES = 200  # With more, weak penalties overfit and are slow to converge.
 
 
@@ -95,8 +96,10 @@ def forest(shape: Shape, turn: int, random: Random) -> Alternatives:
     ]
     if turn >= len(variations):
         return []
-    sizes = (500, 200, 100) if turn else (200, 100)
-    return [_grid(n_estimators=[n], max_depth=[4, 8, 14, None], **variations[turn]) for n in sizes]
+    sizes, style = (500, 200, 100) if turn else (200, 100), variations[turn]
+    if (leaf := shape.rows // _MOST_LEAVES) > 1:
+        style |= {"min_samples_leaf": [leaf]}
+    return [_grid(n_estimators=[n], max_depth=[4, 8, 14, None], **style) for n in sizes]
 
 
 def boosting(shape: Shape, turn: int, random: Random) -> Alternatives:
