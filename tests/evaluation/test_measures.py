@@ -146,9 +146,9 @@ def test_only_exact_or_confirmed_intervals_go_unmarked():
         measures = metrics.score(y, called, probabilities=chances).to_dict()["measures"]
         return {name for name, each in measures.items() if not each["approximate"]}
 
-    assert unmarked(*random_case(1)) == {"accuracy", "matthews_corrcoef", "brier_score_loss"}
+    assert unmarked(*random_case(1)) == {"accuracy", "matthews_corrcoef"}
     y, called, chances = random_case(0)
-    assert {"recall", "roc_auc", "f1"} - unmarked(y, called, chances) == {"f1"}
+    assert {"recall", "roc_auc", "brier_score_loss", "f1"} - unmarked(y, called, chances) == {"f1"}
     found = metrics.score(y, called).estimate("recall")
     exact = stats.binomtest(int((y & called).sum()), int(y.sum())).proportion_ci()
     assert (found.low, found.high) == pytest.approx(exact, abs=1e-6)
