@@ -29,6 +29,7 @@ METHODS = {
     "kernel-perceptron": ("KernelPerceptron", {"max_iter": 5}, 3_000),
 }
 PREDICTED_ROWS = 1000
+ROWS_PAST_16_BITS = 70_000  # Trees compile again for columns with this many distinct values.
 
 
 def measure(method, n_rows, n_columns):
@@ -37,6 +38,8 @@ def measure(method, n_rows, n_columns):
     X = random.standard_normal((n_rows, n_columns))
     y = X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * random.standard_normal(n_rows) > 0
     model = getattr(foldwise, name)(**settings)
+    if n_rows > ROWS_PAST_16_BITS:
+        model.fit(X[:ROWS_PAST_16_BITS, :3], y[:ROWS_PAST_16_BITS])
     model.fit(X[:3000], y[:3000]).predict(X[:PREDICTED_ROWS])
 
     harness.reset_peak_memory()

@@ -2,6 +2,7 @@
 
 python benchmarks/study.py [TABLE ...]    Whole commands: start-up and report included.
 python benchmarks/study.py --first-run    The cost of compiling, with an empty cache.
+python benchmarks/study.py --yardstick    One scikit-learn SVC fit on adult, for scale.
 """
 
 import json
@@ -87,6 +88,15 @@ def first_run():
     print(f"example:iris took {cold:.1f} s at first and {warm:.1f} s after.")
 
 
+def yardstick():
+    from sklearn.svm import SVC
+
+    X, _, y, _ = datasets.numeric("adult")
+    started = time.perf_counter()
+    SVC(C=10).fit(X, y)
+    print(f"SVC(C=10) took {time.perf_counter() - started:.0f} s on {len(y):,} rows of adult.")
+
+
 def main(tables):
     every = sorted(path.stem for path in (datasets.SHARED / "tables").glob("*.parquet"))
     for table in tables or every:
@@ -101,5 +111,7 @@ if __name__ == "__main__":
         print(json.dumps(onnx_agreement(sys.argv[2], Path(sys.argv[3]))))
     elif sys.argv[1:] == ["--first-run"]:
         first_run()
+    elif sys.argv[1:] == ["--yardstick"]:
+        yardstick()
     else:
         main(sys.argv[1:])
