@@ -73,3 +73,9 @@ def test_any_table_gives_finite_scores_that_survive_a_file(estimator, tmp_path):
 def test_one_row_is_refused_as_one_class(estimator):
     with pytest.raises(ValueError, match="one class"):
         clone(estimator).fit([[1.0]], ["a"])
+
+
+@pytest.mark.parametrize("estimator", EVERY, ids=name_of)
+def test_weights_that_leave_one_class_are_named_as_the_cause(estimator):
+    with pytest.raises(ValueError, match="one class has a weight above zero"):
+        clone(estimator).fit([[1.0], [2.0], [3.0]], list("aab"), sample_weight=[1, 1, 0])

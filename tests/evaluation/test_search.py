@@ -173,10 +173,7 @@ def test_nesting_takes_the_flattery_out_of_the_best_score():
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [fw.GridSearchCV(fw.NaiveBayes(), {"alpha": [0.5, 1]}, cv=2, error_score="raise")],
-    expected_failed_checks=lambda _: {
-        "check_classifiers_one_label_sample_weights": "NaiveBayes refuses a single class"
-    },
+    [fw.GridSearchCV(fw.NaiveBayes(), {"alpha": [0.5, 1]}, cv=2, error_score="raise")]
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from foldwise.classifiers.form import Form, Output, with_absent_classes
 from foldwise.data.ingest import as_table
-from foldwise.data.labels import Labels, as_labels, require_two_classes
+from foldwise.data.labels import Labels, as_labels, require_two_weighted_classes
 from foldwise.data.table import Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
@@ -109,7 +109,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         table = as_table(X)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
-        require_two_classes(labels)
+        require_two_weighted_classes(given, labels)
         with serial_blas:
             form, record = self._learn(table, labels)
         self.fitted_ = Fitted(table.schema, given.classes, present, form, record)

@@ -132,6 +132,16 @@ def require_two_classes(labels: Labels, target: str | None = None) -> None:
         )
 
 
+def require_two_weighted_classes(given: Labels, kept: Labels) -> None:
+    """`kept` is what remains of `given` without its rows of weight zero, or its absent classes."""
+    if kept.n_classes < 2:
+        require_two_classes(given)
+        raise ValueError(
+            "At most one class has a weight above zero, so there is nothing to tell apart. Give a "
+            "second class some weight in sample_weight or class_weight."
+        )
+
+
 def class_code(label: Any, classes: np.ndarray, option: str) -> int:
     """Find a class by its value, or else by its spelling, as a command line gives it."""
     for key in (lambda value: value, str):

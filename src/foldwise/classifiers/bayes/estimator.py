@@ -16,7 +16,7 @@ from foldwise.data.labels import (
     as_labels,
     distinct_labels,
     label_values,
-    require_two_classes,
+    require_two_weighted_classes,
 )
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime import rules
@@ -107,7 +107,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         table = as_table(X)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
-        require_two_classes(labels)
+        require_two_weighted_classes(given, labels)
         return self._keep(table.schema, given.classes, present, self._totals(table, labels))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
