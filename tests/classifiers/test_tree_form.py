@@ -1,7 +1,5 @@
 """What all tree models stand on: ranks, bins, and the form with its walk and its checks."""
 
-import hashlib
-import inspect
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +7,6 @@ import pandas as pd
 import pytest
 
 from foldwise import RandomForestClassifier
-from foldwise.classifiers.trees import direct, hints, kernels, search, vectors, workspace
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.ingest import as_table
@@ -112,9 +109,3 @@ def test_bins_count_weights_as_repeated_rows():
     weighted = binned(as_table(X), times.astype(float), 10)
     repeated = binned(as_table(X.repeat(times, axis=0)), np.ones(times.sum()), 10)
     np.testing.assert_array_equal(weighted.thresholds, repeated.thresholds)
-
-
-def test_an_edit_to_what_the_growing_loop_imports_renews_its_cache():
-    source = "".join(map(inspect.getsource, (direct, hints, search, vectors, workspace)))
-    digest = hashlib.sha256("".join(source.split()).encode()).hexdigest()[:8]
-    assert digest == kernels.IMPORTS_DIGEST, f"Set IMPORTS_DIGEST to {digest!r}."

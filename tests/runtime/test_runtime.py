@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 from foldwise.runtime.atomic import replacing
-from foldwise.runtime.compiling import kernel, watch_compiling
+from foldwise.runtime.jit.compiling import kernel, watch_compiling
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.terminal_text import aligned
 from foldwise.runtime.threads import checkpoint, serial_blas, thread_map
@@ -40,9 +40,9 @@ def test_one_usable_cpu_means_one_thread():
 def test_a_kernel_with_nowhere_to_cache_still_runs_and_is_announced_once():
     announced = []
     doubled = kernel(eval("lambda x: 2 * x"))  # It has no source file to cache beside.
-    with watch_compiling(lambda: announced.append(True)) as clock:
+    with watch_compiling(announced.append) as clock:
         assert (doubled(2), doubled(1.5)) == (4, 3.0)
-    assert announced == [True]
+    assert len(announced) == 1
     assert clock.seconds > 0
 
 

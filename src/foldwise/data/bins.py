@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.data.ranks import Ranks, ranked, threshold_between
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bytes, Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, thread_map
 
 MISSING_BIN = 255

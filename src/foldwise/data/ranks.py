@@ -7,7 +7,7 @@ from numba import uint64
 
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, thread_map
 

@@ -8,7 +8,7 @@ coordinate descent, which keeps the weights non-negative.
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 
 _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-6

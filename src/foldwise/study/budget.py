@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from foldwise.runtime.compiling import CompileClock
+from foldwise.runtime.jit.compiling import CompileClock
 from foldwise.runtime.threads import Stopped, stop_when
 from foldwise.study import plan
 from foldwise.study.design import Contest, Scheme

@@ -15,7 +15,7 @@ from foldwise.evaluation.execution import executor
 from foldwise.evaluation.measures import measure_named
 from foldwise.evaluation.predictions import Predictions
 from foldwise.runtime import rules
-from foldwise.runtime.compiling import CompileClock, watch_compiling
+from foldwise.runtime.jit.compiling import CompileClock, watch_compiling
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas, thread_count, thread_map
 from foldwise.study.budget import Clock, budget_scheme, spend
@@ -102,11 +102,7 @@ def run_study(
 @contextmanager
 def working(progress: Progress, *, quiet: bool = True) -> Iterator[CompileClock]:
     """Announce compiling, and quieten the warnings of settings that are only being tried."""
-
-    def announce() -> None:
-        progress.say_once("Compiling the methods for this machine. This happens once per install.")
-
-    with watch_compiling(announce) as compiling, serial_blas, warnings.catch_warnings():
+    with watch_compiling(progress.say_once) as compiling, serial_blas, warnings.catch_warnings():
         if quiet:
             warnings.simplefilter("ignore", UserWarning)
         try:

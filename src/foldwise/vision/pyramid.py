@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bytes, Floats
-from foldwise.runtime.compiling import inline_kernel, kernel
+from foldwise.runtime.jit.compiling import inline_kernel, kernel
 
 Shape = tuple[int, int]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bytes, Floats32, Ints, Ints32
-from foldwise.runtime.compiling import inline_kernel, kernel
+from foldwise.runtime.jit.compiling import inline_kernel, kernel
 
 # While more than one window in this many is alive, it is quicker to test the whole row in vector
 # registers than to pick out the living.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 

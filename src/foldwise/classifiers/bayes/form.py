@@ -8,7 +8,7 @@ from scipy import sparse
 
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel, vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, vector_kernel
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.stored import stored
 
 _SAFE_TO_SQUARE = 1e100

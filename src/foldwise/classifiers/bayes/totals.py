@@ -11,7 +11,7 @@ from foldwise.classifiers.bayes.moments import Moments, class_moments, merged
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 

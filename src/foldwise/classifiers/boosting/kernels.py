@@ -13,8 +13,8 @@ from numba import float32, int64, uint64
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN, SINGLY, Layout
 from foldwise.classifiers.boosting.state import N_GROUPS, NO_NODE, Offers, Plan, Rows, Workspace
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel, inner_kernel
-from foldwise.runtime.instructions import add_pair, prefetch
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.instructions import add_pair, prefetch
 
 _LONGEST_ODDS = 1e150
 _ROUNDING = 1e-6

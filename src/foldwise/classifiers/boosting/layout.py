@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.data.bins import binned
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 
 # How a column is split: at a bin, one level from the rest, or into two groups of levels.

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
-from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.stored import stored
 
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.

@@ -9,7 +9,7 @@ import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import Workers, blocks
 
 PADDING = 64

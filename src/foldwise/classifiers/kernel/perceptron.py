@@ -15,7 +15,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers, blocks, checkpoint

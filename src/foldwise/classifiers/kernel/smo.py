@@ -20,7 +20,7 @@ import numpy as np
 from foldwise.classifiers.kernel.form import contests
 from foldwise.classifiers.kernel.gram import PADDING, Buffers
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import (
+from foldwise.runtime.jit.compiling import (
     borrowing_kernel,
     borrowing_vector_kernel,
     inline_kernel,

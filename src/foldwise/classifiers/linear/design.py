@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
 Indices = NDArray[np.uint32]

@@ -12,7 +12,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import blocks, checkpoint
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
 _PRODUCTS_PER_CALL = 5 * 10**7

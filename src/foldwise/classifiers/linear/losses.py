@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 
 _LEAST_EXPONENT = -200.0  # Smaller powers would make subnormal products, which are slow.
 

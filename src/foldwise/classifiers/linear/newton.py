@@ -13,7 +13,7 @@ import numpy as np
 from foldwise.classifiers.linear.design import Design
 from foldwise.classifiers.linear.losses import Expansion, Loss
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
 _MOST_FACTOR_CELLS = 2**23

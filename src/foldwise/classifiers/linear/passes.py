@@ -9,8 +9,8 @@ from foldwise.classifiers.linear.design import Design, Indices
 from foldwise.classifiers.linear.form import positive_classes
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel
-from foldwise.runtime.instructions import prefetch
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.instructions import prefetch
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks, checkpoint
 

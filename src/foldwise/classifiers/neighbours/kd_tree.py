@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.ranking import offer_leaves
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
 _LEAF_POINTS = 32

@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.classifiers.neighbours import patch
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_kernel, borrowing_vector_kernel, inline_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inline_kernel
 
 _UNDERFLOW = 1e-280
 _MOST_BISECTIONS = 24

@@ -13,7 +13,7 @@ from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.patch import HEIGHT, WIDTH
 from foldwise.classifiers.neighbours.ranking import offer_screened
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
 _MOST_TILE_POINTS = 16384

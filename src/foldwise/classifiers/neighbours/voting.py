@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 
 Weighting = Literal["uniform", "distance"] | Callable[..., Any]
 

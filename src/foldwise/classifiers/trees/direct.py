@@ -24,7 +24,7 @@ from foldwise.classifiers.trees.vectors import (
     where,
 )
 from foldwise.classifiers.trees.workspace import COPIES, GINI, Limits, Node, Split, Work
-from foldwise.runtime.compiling import inline_kernel
+from foldwise.runtime.jit.compiling import inline_kernel
 
 _FEW_ROWS = 256
 # Rough counts of instructions.

@@ -29,10 +29,7 @@ from foldwise.classifiers.trees.workspace import (
     Work,
 )
 from foldwise.runtime.arrays import Ints
-from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
-
-IMPORTS_DIGEST = "728f0a92"
-"""Numba's cache sees edits to this file only. A test ties this to the files that it calls."""
+from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel
 
 _ROWS_PER_LINE = 16
 _STRIDE = np.uint64(8)

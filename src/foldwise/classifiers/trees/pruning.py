@@ -11,7 +11,7 @@ from foldwise.classifiers.trees.growing import Grown
 from foldwise.classifiers.trees.structure import branches, extracted, impurities, joints
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints32
-from foldwise.runtime.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 
 
 @dataclass(frozen=True)

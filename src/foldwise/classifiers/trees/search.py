@@ -31,7 +31,7 @@ from foldwise.classifiers.trees.workspace import (
     Work,
 )
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.compiling import inline_kernel, inner_kernel
+from foldwise.runtime.jit.compiling import inline_kernel, inner_kernel
 
 _LOW_HALF = 2**32 - 1
 _FEW_KEYS = 64

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint64
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.compiling import borrowing_kernel, inline_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel
 
 LEAF = -1
 MASKED_LEVELS = 64

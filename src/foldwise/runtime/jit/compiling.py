@@ -8,23 +8,46 @@ from typing import Any, TypeVar
 
 from numba import njit
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+
+from foldwise.runtime.jit.cache import KernelCache, can_save
+from foldwise.runtime.jit.interrupts import hearing_interrupts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ONCE = "Compiling the methods for this machine. This happens once per install."
+_EVERY_RUN = (
+    "Compiling the methods for this machine. The result cannot be saved, so this happens on every "
+    "run: set NUMBA_CACHE_DIR to a writable folder with free space."
+)
 
 
 def _compiled(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return njit(**options)(function)
+    dispatcher = njit(**options)(function)
+    if dispatcher is function:  # NUMBA_DISABLE_JIT is set.
+        return function
+    # The digest of the source says nothing of other packages, or of a closure's values.
+    if str(function.__module__).startswith("foldwise.") and not function.__closure__:
+        dispatcher._cache = KernelCache(function, options)
+    dispatcher.compile = _compiling()(dispatcher.compile)
+    return dispatcher
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    with global_compiler_lock, hearing_interrupts():
+        was_collecting = gc.isenabled()
+        gc.disable()  # The collector would take a sixth of the time, and free little.
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call, cache on disk and release the GIL.
-
-    The cache misses edits to a callee in another file, so compiled callees share a file.
-    """
+    """Compile on first call, cache on disk and release the GIL."""
     return _compiled(function)
 
 
@@ -59,12 +82,11 @@ def inline_kernel(function: Function) -> Function:
 class CompileClock(event.Listener):
     """Seconds spent compiling. Loading from the disk cache does not count."""
 
-    def __init__(self, announce: Callable[[], None]) -> None:
+    def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
         self._depth = 0  # Numba compiles under one lock, so events only ever nest.
         self._started = 0.0
         self._finished_seconds = 0.0
-        self._was_collecting = False
 
     @property
     def seconds(self) -> float:
@@ -73,24 +95,20 @@ class CompileClock(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if not self._started:
-            self._announce()
+            self._announce(_ONCE if can_save() else _EVERY_RUN)
         if not self._depth:
             self._started = time.monotonic()
-            self._was_collecting = gc.isenabled()
-            gc.disable()  # The collector would take a sixth of the time, and free little.
         self._depth += 1
 
     def on_end(self, _: Any) -> None:
         if self._depth == 1:
             self._finished_seconds = self.seconds
-            if self._was_collecting:
-                gc.enable()
         self._depth = max(self._depth - 1, 0)
 
 
 @contextmanager
-def watch_compiling(announce: Callable[[], None]) -> Iterator[CompileClock]:
-    """Call `announce` once, if and when anything inside the block starts to compile."""
+def watch_compiling(announce: Callable[[str], None]) -> Iterator[CompileClock]:
+    """Give `announce` one message, if and when anything inside the block starts to compile."""
     clock = CompileClock(announce)
     with event.install_listener("numba:compile", clock):
         yield clock
