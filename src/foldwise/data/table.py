@@ -17,12 +17,39 @@ Prepared = TypeVar("Prepared")
 
 
 @stored
+class Notation:
+    """How a column's numbers or dates were written in training.
+
+    decimal : the decimal mark, if the column had fractions or thousands marks.
+    unit : what followed the numbers; "h:m" for times in hours, "days" for durations.
+    date_format : "dmy", "mdy", "serial" for a spreadsheet's day numbers, or a pattern.
+    strays : the words that were read as missing.
+    grouped : whether the other mark set off thousands.
+    shares : whether 5% is 0.05 in this column, and not 5. None in the first release's models.
+    """
+
+    column: str
+    decimal: str | None = None
+    unit: str | None = None
+    date_format: str | None = None
+    strays: tuple[str, ...] = ()
+    currency: str | None = None
+    grouped: bool = False
+    shares: bool | None = None
+
+
+@stored
 class Column:
-    """`levels` are a categorical column's values, sorted; a cell holds a position among them."""
+    """A column's name and kind, and what is needed to read more of its cells.
+
+    levels : a categorical column's values, sorted; a cell holds a position among them.
+    is_row_index : whether it holds the row labels that pandas or R saved beside the data.
+    """
 
     name: str
     kind: Kind = "numeric"
     levels: tuple[str, ...] = ()
+    is_row_index: bool = False
 
 
 @stored

@@ -27,6 +27,8 @@ class Cells:
     header: bool = True
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # Those that the format declares.
     target: str | None = None
+    typed: bool = False  # Whether the format has number types, so that text was a choice.
+    index: Sequence[str] = ()  # The columns that the format declares to be row labels.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -48,7 +50,8 @@ class Job:
     """One reading of one file: what is known beforehand, and what is noticed on the way.
 
     `wanted` are column names that the caller expects, which give a header away. `like` is how the
-    training file was read, if these are new rows for a model.
+    training file was read, if these are new rows for a model. `usual_decimal` is the mark that the
+    format suggests: a comma beside semicolons, and a point beside commas or in a workbook.
     """
 
     name: str
@@ -57,6 +60,7 @@ class Job:
     like: Reading | None = None
     unit: str = "line"
     read_as: str = "a table"
+    usual_decimal: str | None = None
     _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
 
     def place(self, line: int) -> str:
