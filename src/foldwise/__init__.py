@@ -38,7 +38,7 @@ _HOMES = {
     "compare": "api",
     "complexity_curve": "evaluation.complexity",
     "evaluate": "evaluation.evaluate",
-    "explain": "report.explain",
+    "explain": "explanation.one_row",
     "export_onnx": "export.onnx",
     "fit": "api",
     "learning_curve": "evaluation.learning",

@@ -25,10 +25,10 @@ def explain(
     if row < 1:
         raise ValueError(f"There is no row {row}. Rows are counted from 1, below any header.")
 
+    from foldwise.explanation.one_row import explain_row
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches
     from foldwise.model.model import predictor_of
-    from foldwise.report.explain import explained
 
     predictor = predictor_of(load(model))
     batches, n_passed = FileBatches(predictor, data, reading), 0
@@ -41,7 +41,7 @@ def explain(
             f"There is no row {row:,}: {data} has {counted(n_passed, 'row')}. Lower --row."
         )
     place = row - 1 - n_passed
-    explanation = explained(predictor, batch.table.take(slice(place, place + 1)))
+    explanation = explain_row(predictor, batch.table.take(slice(place, place + 1)))
     warn(batches.findings)
     if as_json:
         print_json({"row": row} | explanation.to_dict())

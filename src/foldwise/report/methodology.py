@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from foldwise.explanation.wording import in_a_row
 from foldwise.report.blocks import Block, Listing, Paragraph
 from foldwise.report.probes import Probes
-from foldwise.report.wording import in_a_row
 from foldwise.runtime.messages import counted
 from foldwise.study import summary
 from foldwise.study.methods import BASELINE, BLEND, METHODS

@@ -8,11 +8,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from foldwise.explanation.wording import capitalised, one_line
 from foldwise.report import sections
 from foldwise.report.blocks import Block, Paragraph
 from foldwise.report.methodology import methodology
 from foldwise.report.probes import Probes
-from foldwise.report.wording import capitalised, one_line
 from foldwise.runtime.messages import counted
 from foldwise.runtime.terminal_text import printable
 from foldwise.study import summary

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from foldwise.evaluation import contingency as matrices
+from foldwise.explanation.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.report.association import columns_by_association
 from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
 from foldwise.report.pictures import fit, quality, study
@@ -14,7 +15,6 @@ from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions
 from foldwise.report.pictures.style import PANEL, height_for
 from foldwise.report.probes import Probes
-from foldwise.report.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.runtime.messages import counted, listed
 from foldwise.study import summary
 from foldwise.study.outcome import Outcome

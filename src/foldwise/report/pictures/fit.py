@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from foldwise.evaluation.bias_variance import BiasVariance
 from foldwise.evaluation.complexity import ComplexityCurve
 from foldwise.evaluation.learning import LearningCurve
+from foldwise.explanation.wording import capitalised
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_of
 from foldwise.report.probes import Probes
-from foldwise.report.wording import capitalised
 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:

@@ -14,11 +14,11 @@ from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.kernel.polynomial import PolynomialMap
 from foldwise.classifiers.kernel.svm import SVC
 from foldwise.classifiers.linear.perceptron import Perceptron
+from foldwise.explanation.wording import one_line
 from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Plane
 from foldwise.report.pictures.regions import FINE_GRID
 from foldwise.report.pictures.sources import chosen_stages, required
-from foldwise.report.wording import one_line
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import counted
 

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from foldwise.classifiers.neighbours.estimator import KNeighborsClassifier
+from foldwise.explanation.wording import one_line
 from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Plane
-from foldwise.report.wording import one_line
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.table import Column, Schema, Table
+from foldwise.explanation.wording import cell_words, one_line
 from foldwise.report.pictures import style
-from foldwise.report.wording import cell_words, one_line
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, suggestion

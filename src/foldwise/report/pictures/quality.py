@@ -9,10 +9,10 @@ from matplotlib.collections import LineCollection
 
 from foldwise.evaluation import contingency as matrices
 from foldwise.evaluation import curves
+from foldwise.explanation.wording import one_line
 from foldwise.model.decision import Decision
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_if_study, positive_of, predictions_of
-from foldwise.report.wording import one_line
 from foldwise.runtime.arrays import Floats
 
 _MOST_NAMED_CURVES = 6

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from foldwise.classifiers.base import Setting
+from foldwise.explanation.wording import capitalised
 from foldwise.report.importance import Importance
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_of
 from foldwise.report.probes import Probes
-from foldwise.report.wording import capitalised
 from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.outcome import Outcome

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from foldwise.report.wording import one_line
+from foldwise.explanation.wording import one_line
 
 INK, MUTED, FAINT, RULE = "#1c2530", "#5d6875", "#aeb7c2", "#e6eaee"
 BLUE, ORANGE = "#1f63b0", "#d9730d"

@@ -13,11 +13,11 @@ from foldwise.classifiers.trees.candidates import Candidates
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.data.table import Column, Table
+from foldwise.explanation.wording import one_line
 from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Plane, Side, column_position
 from foldwise.report.pictures.regions import FINE_GRID
 from foldwise.report.pictures.sources import chosen_stages, required
-from foldwise.report.wording import one_line
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import counted

@@ -6,52 +6,50 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes, log_density
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
-from foldwise.report.explain.question import Answer, Question
-from foldwise.report.explain.result import Term
-from foldwise.report.wording import cell_words
+from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.result import Term
+from foldwise.explanation.wording import cell_words
 
 
-def of_shares(form: ClassShares, question: Question) -> Answer:
-    share = Term(
-        "start", "the class's share of the training rows", float(question.net(form.shares))
-    )
-    return question.answer("ignoring every column", [share])
+def of_shares(form: ClassShares, query: Query) -> Breakdown:
+    share = Term("start", "the class's share of the training rows", float(query.net(form.shares)))
+    return query.breakdown("ignoring every column", [share])
 
 
-def of_linear(form: Linear, question: Question) -> Answer:
-    encoding, columns = form.encoding, question.row.schema.columns
-    weights = question.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
-    features = encoding.csr(question.row).toarray()[0]
+def of_linear(form: Linear, query: Query) -> Breakdown:
+    encoding, columns = form.encoding, query.row.schema.columns
+    weights = query.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
+    features = encoding.csr(query.row).toarray()[0]
     amounts = np.bincount(encoding.sources, weights[1:] * features, len(columns))
     remarks = {}
     for place, column in enumerate(encoding.numeric.tolist()):
-        if not np.isnan(question.cells[column]):
+        if not np.isnan(query.cells[column]):
             centre, slope = encoding.centre[place], weights[1 + place] / encoding.spread[place]
             origin = f" from the mean, {cell_words(columns[column], centre)}" if centre else ""
             unit = "day" if columns[column].kind == "date" else "unit"
             remarks[column] = f", at {slope + 0.0:+.4g} a {unit}{origin}"
     start = Term("start", "the intercept", float(weights[0]))
-    return question.answer(
-        "by each column's weight", [start, *question.by_column(amounts.astype(np.float64), remarks)]
+    return query.breakdown(
+        "by each column's weight", [start, *query.by_column(amounts.astype(np.float64), remarks)]
     )
 
 
-def of_bayes(form: Bayes, question: Question) -> Answer:
-    cells = question.cells
+def of_bayes(form: Bayes, query: Query) -> Breakdown:
+    cells = query.cells
     evidence = np.zeros((len(form.log_priors), len(cells)))
     evidence[:, form.gaussian] = log_density(cells[form.gaussian], form.means, form.deviations)
     counts = np.nan_to_num(cells[form.counted]).clip(-LARGEST_TERM, LARGEST_TERM)
     evidence[:, form.counted] = counts * form.log_rates
-    known = np.flatnonzero(question.row.schema.categorical & ~np.isnan(cells))
+    known = np.flatnonzero(query.row.schema.categorical & ~np.isnan(cells))
     evidence[:, known] = form.log_likelihoods[
         :, form.level_starts[known] + cells[known].astype(int)
     ]
-    amounts = question.net(evidence)
+    amounts = query.net(evidence)
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
-    start = Term("start", "the classes' prior odds", float(question.net(form.log_priors)))
-    return question.answer(
+    start = Term("start", "the classes' prior odds", float(query.net(form.log_priors)))
+    return query.breakdown(
         "in log odds, by each column's evidence",
-        [start, *question.by_column(amounts.astype(np.float64), remarks)],
+        [start, *query.by_column(amounts.astype(np.float64), remarks)],
     )
 
 

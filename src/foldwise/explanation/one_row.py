@@ -13,22 +13,22 @@ from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.table import Table
+from foldwise.explanation import column_sums, training_rows, tree_paths
+from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.result import Explanation, MemberExplanation
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Member, Predictor
-from foldwise.report.explain import columns, examples, paths
-from foldwise.report.explain.question import Answer, Question
-from foldwise.report.explain.result import Account, Explanation
 from foldwise.runtime import rules
 from foldwise.runtime.messages import listed
 
-_EXPLAINERS: dict[type, Callable[[Any, Question], Answer]] = {
-    Bayes: columns.of_bayes,
-    Cascade: paths.of_cascade,
-    ClassShares: columns.of_shares,
-    Expansion: examples.of_expansion,
-    Linear: columns.of_linear,
-    Neighbours: examples.of_neighbours,
-    Trees: paths.of_trees,
+_EXPLAINERS: dict[type, Callable[[Any, Query], Breakdown]] = {
+    Bayes: column_sums.of_bayes,
+    Cascade: tree_paths.of_cascade,
+    ClassShares: column_sums.of_shares,
+    Expansion: training_rows.of_expansion,
+    Linear: column_sums.of_linear,
+    Neighbours: training_rows.of_neighbours,
+    Trees: tree_paths.of_trees,
 }
 
 
@@ -60,10 +60,10 @@ def explain(model: Any, X: Any, row: int = 0) -> Explanation:
     predictor = predictor_of(model)
     table = predictor.rows(X)
     rules.whole(0, len(table) - 1).check("row", row)
-    return explained(predictor, table.take(slice(row, row + 1)))
+    return explain_row(predictor, table.take(slice(row, row + 1)))
 
 
-def explained(predictor: Predictor, row: Table) -> Explanation:
+def explain_row(predictor: Predictor, row: Table) -> Explanation:
     """Explain a table of one row, from `predictor.rows`."""
     classes, first = predictor.classes.tolist(), predictor.members[0]
     if first.calibration is None and first.estimator._output == "margin":
@@ -75,17 +75,17 @@ def explained(predictor: Predictor, row: Table) -> Explanation:
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(_account(member, row, code) for member in predictor.members),
+        tuple(_member_explanation(member, row, code) for member in predictor.members),
     )
 
 
-def _account(member: Member, row: Table, code: int) -> Account:
+def _member_explanation(member: Member, row: Table, code: int) -> MemberExplanation:
     fitted = member.estimator._fitted
-    question = Question(member.estimator, row, fitted.present.tolist().index(code))
+    query = Query(member.estimator, row, fitted.present.tolist().index(code))
     with np.errstate(over="ignore", invalid="ignore"):
-        basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, question)
-    against = None if rival is None else question.classes.tolist()[rival]
-    return Account(member.method, member.weight, against, score, basis, tuple(terms))
+        basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, query)
+    against = None if rival is None else query.classes.tolist()[rival]
+    return MemberExplanation(member.method, member.weight, against, score, basis, tuple(terms))
 
 
 def _rule(predictor: Predictor) -> str | None:

@@ -9,16 +9,19 @@ import numpy as np
 
 from foldwise.classifiers.base import Classifier
 from foldwise.data.table import Table
-from foldwise.report.explain.result import Term
-from foldwise.report.wording import cell_words
+from foldwise.explanation.result import Term
+from foldwise.explanation.wording import cell_words
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import serial_blas
 
 _MOST_DIFFERENCES = 8
 
 
-class Answer(NamedTuple):
-    """`rival` is a position among the form's classes, or None for a probability."""
+class Breakdown(NamedTuple):
+    """A raw score and the terms that add up to it.
+
+    `rival` is a position among the form's classes, or None for a probability.
+    """
 
     basis: str
     terms: list[Term]
@@ -27,7 +30,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Query:
     """Why does `estimator` score the class `chosen` as it does, for the one row in `given`?
 
     Classes are counted among those that the form knows.
@@ -68,8 +71,8 @@ class Question:
         """From an amount for each class, on the first axis, to what it adds to the score."""
         return by_class[self.chosen] - (0 if self.rival is None else by_class[self.rival])
 
-    def answer(self, basis: str, terms: list[Term]) -> Answer:
-        return Answer(basis, terms, float(self.net(self.scores)), self.rival)
+    def breakdown(self, basis: str, terms: list[Term]) -> Breakdown:
+        return Breakdown(basis, terms, float(self.net(self.scores)), self.rival)
 
     def value(self, column: int) -> str:
         cell = self.given.values[0, column]

@@ -5,32 +5,32 @@ import numpy as np
 from foldwise.classifiers.cascade.estimator import Cascade
 from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
-from foldwise.report.explain.question import Answer, Question
-from foldwise.report.explain.result import Term
+from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.result import Term
 from foldwise.runtime.messages import counted
 
 
-def of_trees(form: Trees, question: Question) -> Answer:
-    if isinstance(question.estimator, DecisionTreeClassifier):
-        return _of_one_tree(question.estimator, question)
-    start, amounts = question.net(form.base), np.zeros(len(question.cells))
-    for tree, leaf in enumerate(form.leaves(question.row)[0]):
+def of_trees(form: Trees, query: Query) -> Breakdown:
+    if isinstance(query.estimator, DecisionTreeClassifier):
+        return _of_one_tree(query.estimator, query)
+    start, amounts = query.net(form.base), np.zeros(len(query.cells))
+    for tree, leaf in enumerate(form.leaves(query.row)[0]):
         nodes = slice(form.starts[tree], form.starts[tree + 1])
         path = _path_to(leaf, form.column[nodes], form.link[nodes])
-        values = question.net(form.node_values(tree)[path].T) / form.divisor
+        values = query.net(form.node_values(tree)[path].T) / form.divisor
         start += values[0]
         np.add.at(amounts, form.column[nodes][path[:-1]], np.diff(values))
-    terms = [Term("start", "before any test", float(start)), *question.by_column(amounts)]
-    return question.answer(f"by the tests on each column in {counted(len(form), 'tree')}", terms)
+    terms = [Term("start", "before any test", float(start)), *query.by_column(amounts)]
+    return query.breakdown(f"by the tests on each column in {counted(len(form), 'tree')}", terms)
 
 
-def of_cascade(form: Cascade, question: Question) -> Answer:
+def of_cascade(form: Cascade, query: Query) -> Breakdown:
     """Passing a stage is worth 1, and the last one reached gives its lead, squashed into +-1."""
-    sign = 1.0 if question.chosen == form.positive else -1.0
+    sign = 1.0 if query.chosen == form.positive else -1.0
     terms = [Term("start", "no stage passed", sign * (1 - len(form.stages)))]
     totals, first = np.zeros((1, 2)), 0
     for number, stage in enumerate(form.stages, 1):
-        form.trees.add_votes(question.row, first, first + stage.size, totals)
+        form.trees.add_votes(query.row, first, first + stage.size, totals)
         votes, first = float(totals[0, 1] - totals[0, 0]), first + stage.size
         lead = votes - stage.threshold
         is_last = lead <= 0 or number == len(form.stages)
@@ -42,22 +42,22 @@ def of_cascade(form: Cascade, question: Question) -> Answer:
         terms.append(Term(f"stage {number}", detail, sign * amount))
         if is_last:
             break
-    return question.answer("stage by stage", terms)
+    return query.breakdown("stage by stage", terms)
 
 
-def _of_one_tree(tree: DecisionTreeClassifier, question: Question) -> Answer:
+def _of_one_tree(tree: DecisionTreeClassifier, query: Query) -> Breakdown:
     form, n_rows = tree._fitted.form, tree._fitted.record.n_rows
-    values = question.net(form.node_values(0).T)
-    path = set(_path_to(form.leaves(question.row)[0, 0], form.column, form.link))
+    values = query.net(form.node_values(0).T)
+    path = set(_path_to(form.leaves(query.row)[0, 0], form.column, form.link))
     terms = [Term("start", f"the class's share of {counted(n_rows[0], 'row')}", float(values[0]))]
     for node, parent, _, condition in tree._outline():
         if node in path:
             detail = (
-                f"here {question.value(form.column[parent])}; "
+                f"here {query.value(form.column[parent])}; "
                 f"the class has {values[node]:.0%} of {counted(n_rows[node], 'such row')}"
             )
             terms.append(Term(condition, detail, float(values[node] - values[parent])))
-    return question.answer("along the path of tests", terms)
+    return query.breakdown("along the path of tests", terms)
 
 
 def _path_to(leaf: int, column: np.ndarray, link: np.ndarray) -> list[int]:

@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 from foldwise.evaluation.display import Tabular, json_number
-from foldwise.report.wording import one_line
+from foldwise.explanation.wording import one_line
 from foldwise.runtime.messages import listed
 from foldwise.runtime.terminal_text import aligned
 
@@ -23,7 +23,7 @@ class Term:
 
 
 @dataclass(frozen=True, repr=False)
-class Account:
+class MemberExplanation:
     """One method's raw score for the predicted class, and the terms that add up to it.
 
     Attributes
@@ -75,14 +75,14 @@ class Explanation(Tabular):
         The model's probability for each class, where it has any.
     rule : str or None
         How probabilities become an answer, if not by taking the largest.
-    members : tuple of Account
+    members : tuple of MemberExplanation
         One, or one for each member of a blend.
     """
 
     prediction: Any
     probabilities: dict[Any, float] | None
     rule: str | None
-    members: tuple[Account, ...]
+    members: tuple[MemberExplanation, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values fit for JSON. Labels are text."""

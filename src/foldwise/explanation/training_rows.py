@@ -5,8 +5,8 @@ import numpy as np
 from foldwise.classifiers.kernel.form import Expansion, contests
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.data.encoding import Encoding, Features
-from foldwise.report.explain.question import Answer, Question
-from foldwise.report.explain.result import Term
+from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.result import Term
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, listed
 
@@ -14,51 +14,51 @@ _MOST_DESCRIBED = 50
 _ROUNDING = 1e-9
 
 
-def of_neighbours(form: Neighbours, question: Question) -> Answer:
-    voters = form.voters(question.row)
+def of_neighbours(form: Neighbours, query: Query) -> Breakdown:
+    voters = form.voters(query.row)
     details = [
         f"{listed([name])}, {share:.0%} of the vote, distance {distance:.3g}"
         for name, share, distance in zip(
-            question.classes[voters.labels], voters.shares, voters.distances, strict=True
+            query.classes[voters.labels], voters.shares, voters.distances, strict=True
         )
     ]
     described = np.searchsorted(form.rows, voters.rows[:_MOST_DESCRIBED])
     theirs = _decoded(form.metric.encoding, Features(form.dense[described], form.codes[described]))
-    amounts = voters.shares * (voters.labels == question.chosen)
-    terms = _row_terms(question, voters.rows, details, amounts, theirs)
-    return question.answer(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
+    amounts = voters.shares * (voters.labels == query.chosen)
+    terms = _row_terms(query, voters.rows, details, amounts, theirs)
+    return query.breakdown(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
 
 
-def of_expansion(form: Expansion, question: Question) -> Answer:
-    basis, rival = form.basis, question.rival
+def of_expansion(form: Expansion, query: Query) -> Breakdown:
+    basis, rival = form.basis, query.rival
     assert rival is not None
-    features = basis.encoding.features(question.row)
+    features = basis.encoding.features(query.row)
     similarities = form.kernel.values(basis.products(form.kernel, features))[:, 0]
-    outputs = form.outputs(question.row, 1)[0]
-    mix = _mix(form, outputs, question.chosen) - _mix(form, outputs, rival)
+    outputs = form.outputs(query.row, 1)[0]
+    mix = _mix(form, outputs, query.chosen) - _mix(form, outputs, rival)
     amounts = _mixed_coefficients(form, mix) * similarities
 
     terms = [Term("start", "the intercept", float(mix @ form.intercepts))]
     if form.rule == "votes":
         pairs, signs = contests(len(basis.counts))
         wins = np.count_nonzero(outputs[pairs] * signs > 0, axis=1)
-        detail = f"{wins[question.chosen]} won, against {wins[rival]}; the rest only breaks ties"
-        terms.insert(0, Term("pairwise contests", detail, float(question.net(wins))))
+        detail = f"{wins[query.chosen]} won, against {wins[rival]}; the rest only breaks ties"
+        terms.insert(0, Term("pairwise contests", detail, float(query.net(wins))))
     vectors = np.argsort(-np.abs(amounts), kind="stable")[: np.count_nonzero(amounts)]
-    classes = question.classes.repeat(basis.counts)
+    classes = query.classes.repeat(basis.counts)
     details = [f"{listed([classes[v]])}, kernel value {similarities[v]:.3g}" for v in vectors]
     described, theirs = vectors[:_MOST_DESCRIBED], np.empty(0)
     if form.kernel.name != "precomputed":
         theirs = _decoded(basis.encoding, Features(basis.dense[described], basis.codes[described]))
-    terms += _row_terms(question, basis.rows[vectors], details, amounts[vectors], theirs)
-    return question.answer(f"from {counted(len(vectors), 'support vector')}", terms)
+    terms += _row_terms(query, basis.rows[vectors], details, amounts[vectors], theirs)
+    return query.breakdown(f"from {counted(len(vectors), 'support vector')}", terms)
 
 
 def _row_terms(
-    question: Question, rows: Ints, details: list[str], amounts: Floats, leading_cells: Floats
+    query: Query, rows: Ints, details: list[str], amounts: Floats, leading_cells: Floats
 ) -> list[Term]:
     """A term for each training row. The first few also say how they differ from this one."""
-    endings = [f"; {question.differences(cells)}" for cells in leading_cells]
+    endings = [f"; {query.differences(cells)}" for cells in leading_cells]
     endings += [""] * (len(rows) - len(endings))
     return [
         Term(f"training row {row + 1}", detail + ending, float(amount))
