@@ -67,8 +67,9 @@ def test_one_split_is_compared_by_its_rows():
     ours, theirs = placements(first.predictions), placements(second.predictions)
     sides = [a - b for a, b in zip(ours, theirs, strict=True)]
     delong = sides[0].mean() / np.sqrt(sum(side.var(ddof=1) / len(side) for side in sides))
-    assert metrics.paired_test(first, second, "roc_auc").statistic == pytest.approx(
-        delong, rel=0.01
+    found = metrics.paired_test(first, second, "roc_auc")
+    assert (found.statistic, found.p_value) == pytest.approx(
+        (delong, 2 * stats.norm.sf(abs(delong)))
     )
 
 

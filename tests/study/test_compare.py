@@ -132,7 +132,7 @@ def test_thresholds_and_class_weights():
     assert study("f1", threshold="auto").estimate.value > study("f1").estimate.value + 0.02
     weighted = study(class_weights={"bad": 3})
     assert weighted.to_dict()["metric"] == "weighted_accuracy"
-    assert weighted.methods[-1].estimate.value == pytest.approx(700 / 1600)
+    assert weighted.methods[-1].estimate.value == pytest.approx(900 / 1600)
 
 
 def test_a_model_takes_the_original_columns_after_some_are_set_aside():

@@ -11,7 +11,6 @@ from foldwise.classifiers.sweep import leave_one_out
 from foldwise.data.splits import Split
 from foldwise.evaluation import protocols, responses
 from foldwise.evaluation.dataset import labelled_dataset
-from foldwise.evaluation.predictions import Predictions
 from foldwise.evaluation.protocols import Rows, seed_of
 from foldwise.evaluation.result import BOOTSTRAPS, Evaluation, HeldOut
 from foldwise.evaluation.trials import KeepPredictions, Trials, run_trials
@@ -150,5 +149,4 @@ def _held_out(trials: Trials, rows: Rows, n_jobs: int | None, scheduler: Any) ->
             DataWarning,
             stacklevel=3,
         )
-    edges = np.cumsum([0, *map(len, parts)])
-    return HeldOut(Predictions.joined(parts), edges, edges[-1] / n_trained)
+    return HeldOut.of(parts, sum(map(len, parts)) / n_trained)

@@ -59,5 +59,4 @@ def points_of(
 def held_out_estimate(
     measure: Measure, parts: Sequence[Predictions], groups: Ints | None
 ) -> Estimate:
-    edges = np.cumsum([0, *map(len, parts)])
-    return intervals.estimate(measure, HeldOut(Predictions.joined(parts), edges).repeats, groups)
+    return intervals.estimate(measure, HeldOut.of(parts).repeats, groups)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.baseline import Baseline
 from foldwise.classifiers.trees.forest import RandomForestClassifier
 from foldwise.data.ingest import as_table
 from foldwise.data.splits import Split
@@ -23,6 +22,7 @@ from foldwise.evaluation.fit_quality import (
     points_of,
 )
 from foldwise.evaluation.measures import Measure, measure_named
+from foldwise.evaluation.no_skill import NoSkill
 from foldwise.evaluation.protocols import Rows, seed_of
 from foldwise.evaluation.trials import Outcome, Trials, run_trials
 from foldwise.runtime import rules
@@ -45,7 +45,7 @@ class LearningCurve(Tabular):
     train, test, low, high : arrays of float
         `low` and `high` end the 95% interval of `test`.
     baseline : float
-        The measure when the columns are ignored.
+        The best that can be done on the measure without the columns.
     diagnosis : Diagnosis
     """
 
@@ -152,12 +152,19 @@ def learning_curve(
         for side in (0, 1)
     )
     rival = _reference_trials(reference, trials, X, seed)
+    labels = rows.labels
+    guesses = [
+        NoSkill.fit(measure, labels.classes, labels.take(split.train).class_totals).predictions(
+            labels.codes[split.test], split.test
+        )
+        for split in trials.splits
+    ]
     return LearningCurve.of(
         measure,
         [round(np.mean([len(split.train) for split in grown[size]])) for size in by_size],
         train,
         test,
-        held_out(_with(trials, Baseline(), as_table(np.zeros((len(rows), 1))))),
+        held_out_estimate(measure, guesses, rows.groups).value,
         flexible=None if rival is None else held_out(rival),
         groups=rows.groups,
     )

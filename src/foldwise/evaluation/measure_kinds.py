@@ -12,7 +12,7 @@ import numpy as np
 
 from foldwise.evaluation import rates
 from foldwise.evaluation.predictions import Predictions, row_weights
-from foldwise.evaluation.ranking import Area, Ranking, class_ranking
+from foldwise.evaluation.ranking import Area, Ranking, class_area
 from foldwise.evaluation.rates import Totals
 from foldwise.runtime.arrays import Floats
 
@@ -31,6 +31,11 @@ class Measure:
 
     def __call__(self, predictions: Predictions) -> float:
         return self._value(predictions) if self.applies_to(predictions) else np.nan
+
+    @property
+    def sign(self) -> int:
+        """What to multiply it by so that lower is better."""
+        return -1 if self.higher_is_better else 1
 
     def applies_to(self, predictions: Predictions) -> bool:
         if self.needs == "labels" or predictions.probabilities is not None:
@@ -101,21 +106,26 @@ class RankMeasure(Measure):
         return float(deviation / total) ** 2
 
     def _value(self, predictions: Predictions) -> float:
-        return self.of_rankings([class_ranking(predictions, code)[0] for code in self.codes])
+        return self._value_and_influences(predictions)[0]
 
     def influences(self, predictions: Predictions) -> Floats:
-        summed = np.zeros(len(predictions))
-        values, weights = np.zeros((2, len(predictions.classes)))
+        return self._value_and_influences(predictions)[1]
+
+    def _value_and_influences(self, predictions: Predictions) -> tuple[float, Floats]:
+        summed, weights = np.zeros(len(predictions)), row_weights(predictions)
+        sizes = np.bincount(predictions.truth, weights, len(predictions.classes))
+        values, shares = np.zeros((2, len(sizes)))
         for code in self.codes:
-            ranking, places = class_ranking(predictions, code)
-            value, of_positive, of_negative = self.area(ranking)
+            value, influences = class_area(self.area, predictions, code)
             if not np.isnan(value):
-                own = np.where(predictions.truth == code, of_positive[places], of_negative[places])
-                values[code], weights[code] = value, self._weight(ranking)
-                summed += weights[code] * own
+                values[code], shares[code] = value, sizes[code] if self.by_size else 1.0
+                summed += shares[code] * influences
+        if not shares.any():
+            return np.nan, summed
+        value = float((values * shares).sum() / shares.sum())
         if self.by_size:  # A row also adds to its own class's part in the average.
-            summed += (values - np.average(values, weights=weights))[predictions.truth]
-        return summed / weights.sum() * row_weights(predictions)
+            summed += (values - value)[predictions.truth]
+        return value, summed / shares.sum() * weights
 
     def evidence(self, predictions: Predictions) -> Floats:
         """An area is no surer than a proportion over the smaller side of each ranking."""

@@ -1,7 +1,7 @@
 """What a model said about some rows, beside the truth. Every measure is a function of this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from foldwise.data.labels import Labels, class_code
 from foldwise.runtime.arrays import Floats, Ints
 
-_PER_ROW = ("truth", "predicted", "scores", "probabilities", "rows", "weights")
+_PER_ROW = ("truth", "predicted", "scores", "probabilities", "rows", "weights", "folds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Predictions:
         Positions in the table.
     weights : array of shape (n_rows,), optional
         How much each row counts.
+    folds : array of shape (n_rows,), optional
+        Each row's fold. ROC AUC and average precision then rank rows within folds only.
     """
 
     classes: np.ndarray
@@ -38,6 +40,7 @@ class Predictions:
     probabilities: Floats | None = None
     rows: Ints | None = None
     weights: Floats | None = None
+    folds: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -57,6 +60,21 @@ class Predictions:
             for arrays in fields
         ]
         return Predictions(parts[0].classes, *stacked)
+
+
+def with_folds(predictions: Predictions, sizes: Sequence[int] | Ints) -> Predictions:
+    """Mark successive folds of these sizes, unless they are stratified.
+
+    A fold rich in a class is scored by a model that saw few of it, so ranking rows across such
+    folds would compare models, not rows. Stratified folds are pooled, which is steadier.
+    """
+    folds, n_classes = np.repeat(np.arange(len(sizes)), sizes), len(predictions.classes)
+    if max(sizes) > 1:
+        cells = np.bincount(folds * n_classes + predictions.truth, None, len(sizes) * n_classes)
+        counts = cells.reshape(-1, n_classes)
+        if np.abs(counts - np.outer(sizes, counts.sum(axis=0)) / len(folds)).max() >= 2:
+            return replace(predictions, folds=folds)
+    return predictions
 
 
 def row_weights(predictions: Predictions) -> Floats:

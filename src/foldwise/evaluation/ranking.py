@@ -1,11 +1,12 @@
 """Rows ranked by a score: the counts behind ROC and precision-recall curves, and their areas."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.evaluation.predictions import Predictions, class_scores
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.evaluation.predictions import Predictions, class_scores, row_weights
+from foldwise.runtime.arrays import Bools, Floats, Ints
 
 
 class Ranking(NamedTuple):
@@ -41,6 +42,40 @@ def class_ranking(predictions: Predictions, code: int) -> tuple[Ranking, Ints]:
     positive = predictions.truth == code
     weights = 1.0 if predictions.weights is None else predictions.weights
     return ranked(class_scores(predictions, code), positive * weights, ~positive * weights)
+
+
+def class_area(
+    area: Callable[[Ranking], Area], predictions: Predictions, code: int
+) -> tuple[float, Floats]:
+    """The area for class `code`, and the influence of each unit of a row's weight.
+
+    Where the predictions name their folds, it is the mean of the folds' areas.
+    """
+    scores, positive = class_scores(predictions, code), predictions.truth == code
+    weights, influences = row_weights(predictions), np.zeros(len(predictions))
+    folds = _comparable_folds(positive, predictions.folds)
+    values, sizes = np.zeros(len(folds)), np.array([weights[rows].sum() for rows in folds])
+    for fold, rows in enumerate(folds):
+        side, amounts = positive[rows], weights[rows]
+        ranking, places = ranked(scores[rows], side * amounts, ~side * amounts)
+        values[fold], of_positive, of_negative = area(ranking)
+        influences[rows] = np.where(side, of_positive[places], of_negative[places])
+    if len(folds) == 1:
+        return float(values[0]), influences
+    mean = float(np.average(values, weights=sizes))
+    for rows, value, size in zip(folds, values, sizes, strict=True):
+        influences[rows] = (size * influences[rows] + value - mean) / sizes.sum()
+    return mean, influences
+
+
+def _comparable_folds(positive: Bools, folds: Ints | None) -> list[Any]:
+    """The rows of each fold that has both sides; all rows as one, if that loses most of them."""
+    if folds is not None:
+        counts = np.bincount(2 * folds + positive, minlength=2 * folds.max() + 2).reshape(-1, 2)
+        mixed, smaller = counts.all(axis=1), counts[:, counts.sum(axis=0).argmin()]
+        if mixed.any() and 2 * smaller[mixed].sum() >= smaller.sum():
+            return [np.flatnonzero(folds == fold) for fold in np.flatnonzero(mixed)]
+    return [slice(None)]
 
 
 def roc_area(ranking: Ranking) -> Area:

@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
 from foldwise.data.labels import Labels, distinct_labels, label_values
-from foldwise.evaluation.predictions import Predictions
+from foldwise.evaluation.predictions import Predictions, positive_code
 from foldwise.runtime.arrays import Bools, Floats, Ints, softmax
 from foldwise.runtime.messages import counted, listed
 
@@ -70,6 +70,7 @@ def as_predictions(
     probabilities: Any = None,
     scores: Any = None,
     classes: Any = None,
+    positive: Any = None,
 ) -> Predictions:
     """Check labels and scores from any source, for the measures and curves.
 
@@ -79,9 +80,11 @@ def as_predictions(
     y_predicted : array-like of shape (n_rows,), optional
         By default, the class with the highest probability or score.
     probabilities, scores : array-like of shape (n_rows, n_classes) or (n_rows,), optional
-        One column is that of the second of two classes; a score above 0 favours it.
+        One column is that of the `positive` of two classes; a score above 0 favours it.
     classes : array-like, optional
         The classes, in the order of the columns. By default, the labels met, sorted.
+    positive : label, optional
+        By default, the second class.
     """
     if y_predicted is None and probabilities is None and scores is None:
         raise ValueError("There is nothing to score. Give y_predicted, probabilities or scores.")
@@ -99,10 +102,13 @@ def as_predictions(
     classes = label_values(classes)
     codes = [_codes(values, classes) for values in given]
     shape = (len(given[0]), len(classes))
+    sides = slice(None, None, 1 if positive_code(classes, positive) else -1)
     if scores is not None:
-        scores = _columns(scores, "scores", shape)
+        order = sides if np.ndim(scores) == 1 else slice(None)
+        scores = _columns(scores, "scores", shape)[:, order]
     if probabilities is not None:
-        probabilities = probability_columns(probabilities, "probabilities", shape)
+        order = sides if np.ndim(probabilities) == 1 else slice(None)
+        probabilities = probability_columns(probabilities, "probabilities", shape)[:, order]
     if y_predicted is None:
         codes.append(top_class(scores if probabilities is None else probabilities))
     return Predictions(classes, codes[0], codes[1], scores, probabilities)

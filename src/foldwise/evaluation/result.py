@@ -1,5 +1,6 @@
 """What `evaluate` returns, and the comparison of two of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +14,7 @@ from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.intervals import Estimate
 from foldwise.evaluation.measure_kinds import LossMeasure
 from foldwise.evaluation.measures import Measure, measure_named, standard_names
-from foldwise.evaluation.predictions import Predictions, row_positions
+from foldwise.evaluation.predictions import Predictions, row_positions, row_weights, with_folds
 from foldwise.evaluation.significance import TestResult
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
@@ -33,9 +34,19 @@ class HeldOut:
     edges: Ints
     test_to_train: float = np.nan
 
+    @classmethod
+    def of(cls, parts: Sequence[Predictions], test_to_train: float = np.nan) -> "HeldOut":
+        return cls(Predictions.joined(parts), np.cumsum([0, *map(len, parts)]), test_to_train)
+
     @property
     def is_row_by_row(self) -> bool:
         return len(self.edges) == len(self.said) + 1
+
+    @cached_property
+    def pooled(self) -> Predictions:
+        """Every prediction, with weights that make each row count once."""
+        said, times = with_folds(self.said, np.diff(self.edges)), self.times_tested
+        return said if times.max() == 1 else replace(said, weights=row_weights(said) / times)
 
     @cached_property
     def times_tested(self) -> Ints:
@@ -47,15 +58,16 @@ class HeldOut:
     def repeats(self) -> list[Predictions]:
         """Successive splits, pooled until a row comes round again."""
         if self.times_tested.max() == 1:
-            return [self.said]
+            return [self.pooled]
         rows, starts = row_positions(self.said), [0]
         seen = np.zeros(rows.max() + 1, dtype=bool)
-        for start, stop in pairwise(self.edges):
+        for split, (start, stop) in enumerate(pairwise(self.edges)):
             if seen[rows[start:stop]].any():
-                starts.append(start)
+                starts.append(split)
                 seen[:] = False
             seen[rows[start:stop]] = True
-        return [self.said.take(slice(*span)) for span in pairwise([*starts, len(rows)])]
+        spans = [self.edges[a : b + 1] for a, b in pairwise([*starts, len(self.edges) - 1])]
+        return [with_folds(self.said.take(slice(e[0], e[-1])), np.diff(e)) for e in spans]
 
     def per_split(self, measure: Measure) -> Floats:
         said = self.said
@@ -85,8 +97,7 @@ class Evaluation(Tabular):
     @cached_property
     def predictions(self) -> Predictions:
         """Every test prediction, for curves. A row tested three times has weight 1/3 in each."""
-        said, times = self._held_out.said, self._held_out.times_tested
-        return said if times.max() == 1 else replace(said, weights=1 / times)
+        return self._held_out.pooled
 
     def estimate(self, metric: str = "accuracy", **options: Any) -> Estimate:
         """Return the measure with its 95% interval and its spread between splits."""
@@ -157,7 +168,7 @@ def paired_test(
     metric : str, default="accuracy"
     test : {"corrected-t", "t", "z", "rows", "mcnemar"}, optional
         The first three use the difference on each split, the last two that on each row. The
-        default is "corrected-t", or "rows" where splits are too few or too small for it.
+        default is "corrected-t", or "rows" where splits are too few, too small or too alike for it.
     **options
         `positive`, `class_weights` and `costs`, as for `Evaluation.estimate`.
     """
@@ -171,15 +182,6 @@ def paired_test(
                 f"{measure.title} needs {measure.needs}, which one of the classifiers does not "
                 "give. Compare them by another measure."
             )
-    differences = ours.per_split(measure) - theirs.per_split(measure)
-    if test is None:
-        is_mean = measure.name == "accuracy" or isinstance(measure, LossMeasure)
-        enough = np.count_nonzero(~np.isnan(differences)) > 1
-        test = "corrected-t" if enough and (is_mean or not ours.is_row_by_row) else "rows"
-    if test == "corrected-t":
-        return significance.corrected_t(differences, ours.test_to_train)
-    if test in ("t", "z"):
-        return (significance.paired_t if test == "t" else significance.paired_z)(differences)
     if test == "mcnemar" and (
         measure.name != "accuracy" or first._groups is not None or len(ours.repeats) > 1
     ):
@@ -187,9 +189,24 @@ def paired_test(
             "McNemar's test is for accuracy, on ungrouped rows that are each tested once. "
             "Use test='rows', or the default."
         )
-    return significance.paired_rows_test(
-        measure, first.predictions, second.predictions, first._groups
-    )
+    return held_out_test(measure, ours, theirs, first._groups, test)
+
+
+def held_out_test(
+    measure: Measure, first: HeldOut, second: HeldOut, groups: Ints | None, test: str | None = None
+) -> TestResult:
+    """The paired test named, or by default the one that suits the splits."""
+    differences = first.per_split(measure) - second.per_split(measure)
+    if test is None:
+        is_mean = measure.name == "accuracy" or isinstance(measure, LossMeasure)
+        varies = significance.varies(differences) or not np.nansum(differences)
+        enough = varies and np.count_nonzero(~np.isnan(differences)) > 1
+        test = "corrected-t" if enough and (is_mean or not first.is_row_by_row) else "rows"
+    if test == "corrected-t":
+        return significance.corrected_t(differences, first.test_to_train)
+    if test in ("t", "z"):
+        return (significance.paired_t if test == "t" else significance.paired_z)(differences)
+    return significance.paired_rows_test(measure, first.pooled, second.pooled, groups)
 
 
 def _require_same_splits(ours: HeldOut, theirs: HeldOut) -> None:

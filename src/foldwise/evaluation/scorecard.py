@@ -124,7 +124,7 @@ def score(
         As for `as_predictions`.
     positive : label, optional
         The class that precision, recall and the like refer to. By default it is the last of two
-        classes; with more, those measures are macro averages.
+        classes; with more, those measures are macro averages. A single column is about it.
     class_weights : dict, optional
         Adds "weighted_accuracy", in which each class counts this much. Others weigh 1.
     costs : dict or matrix, optional
@@ -137,7 +137,12 @@ def score(
         `card["f1"]` is a measure's value, and `card.estimate("f1")` has its interval too.
     """
     said = as_predictions(
-        y_true, y_predicted, probabilities=probabilities, scores=scores, classes=classes
+        y_true,
+        y_predicted,
+        probabilities=probabilities,
+        scores=scores,
+        classes=classes,
+        positive=positive,
     )
     tally = None
     if probabilities is not None or scores is not None:
@@ -183,7 +188,11 @@ def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
     present = np.flatnonzero(tally.counts)
     counts = tally.counts[present].astype(np.float64)
     sizes = Predictions(tally.classes, present, present, weights=counts)
-    unsure = Uncertainty(measure.variance_bound(rankings), _effective_rows(measure, sizes))
+    cap = _effective_rows(measure, sizes)
+    if measure.name == "roc_auc" and not measure.is_average:
+        # DeLong's variance can be trusted once it rests on more than a few misranked rows.
+        cap *= max(1.0, min(value, 1 - value) * cap / 2)
+    unsure = Uncertainty(measure.variance_bound(rankings), cap)
     return intervals.with_interval(measure, value, unsure, len(tally.classes))
 
 

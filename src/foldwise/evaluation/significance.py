@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtr, stdtr
 
 from foldwise.evaluation.display import Tabular
-from foldwise.evaluation.measure_kinds import Measure
+from foldwise.evaluation.measure_kinds import Measure, RankMeasure
 from foldwise.evaluation.predictions import Predictions, row_positions
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
@@ -111,8 +111,22 @@ def paired_rows_test(
     if math.isnan(difference) or n_units < 2:
         return _untestable(name, difference)
     influences = np.bincount(units, measure.influences(first) - measure.influences(second))
+    if not varies(influences):
+        evidence = np.bincount(units, measure.evidence(first))
+        return _signs_tested(name, difference, evidence.sum() ** 2 / (evidence**2).sum())
+    if measure.name == "roc_auc" and not measure.is_average and groups is None:
+        sides = np.bincount(units, first.truth == cast(RankMeasure, measure).codes[0]) > 0
+        sizes = np.bincount(sides)[sides.astype(np.int64)]
+        variance = (influences**2 * sizes / np.maximum(sizes - 1, 1)).sum()
+        return _tested("DeLong", difference, variance, ndtr)
     variance = (influences**2).sum() * n_units / (n_units - 1)
     return _tested(name, difference, variance, partial(stdtr, n_units - 1))
+
+
+def varies(values: Floats) -> bool:
+    """Whether the values that are not NaN differ by more than rounding."""
+    values = values[~np.isnan(values)]
+    return len(values) > 1 and bool(np.ptp(values) > _ROUNDING)
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -134,6 +148,8 @@ def _mean_test(
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return _untestable(name, float(values[0]) if len(values) else math.nan)
+    if not varies(values):
+        return _signs_tested(name, float(values.mean()), len(values))
     variance = (1 / len(values) + overlap) * values.var(ddof=1)
     below = ndtr if normal else partial(stdtr, len(values) - 1)
     return _tested(name, float(values.mean()), variance, below)
@@ -144,10 +160,17 @@ def _untestable(name: str, difference: float) -> TestResult:
     return TestResult(*unknown, difference, name)
 
 
+def _signs_tested(name: str, difference: float, n_pairs: float) -> TestResult:
+    """Equal differences give no variance to go by, only the chance that all share a sign."""
+    if abs(difference) < _ROUNDING:
+        return TestResult(0.0, 1.0, difference, name)
+    return TestResult(difference * math.inf, 2.0 ** (1 - n_pairs), difference, name)
+
+
 def _tested(
     name: str, difference: float, variance: float, below: Callable[[float], float]
 ) -> TestResult:
     if abs(difference) < _ROUNDING:
         return TestResult(0.0, 1.0, difference, name)
-    statistic = difference / math.sqrt(variance) if variance else difference * math.inf
+    statistic = difference / math.sqrt(variance)
     return TestResult(statistic, 2 * float(below(-abs(statistic))), difference, name)

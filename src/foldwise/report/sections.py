@@ -153,7 +153,8 @@ def tuning(probes: Probes) -> Iterator[Block]:
         raise ValueError("No method had several settings to try.")
     caption = (
         "A dot for each setting tried, and a line through the best at each value. These plain "
-        "cross-validated scores flatter the best setting, in orange."
+        "cross-validated scores flatter the best setting, in orange. All are moved by what "
+        "calibration gains for it, to be on the ranking's scale."
     )
     for name in methods:
         draw = partial(study.tuning, outcome, name)

@@ -50,7 +50,7 @@ def budget_scheme(shape: Shape, names: Sequence[str], folds: int | None, seconds
     options = [richest._replace(repeats=repeats) for repeats in range(richest.repeats, 0, -1)]
     if folds is None and richest.kind != "holdout":
         options += [richest._replace(folds=3, repeats=1), Scheme("holdout", 1)]
-        options = options[: -1 if shape.rows < 2000 else None]  # A seventh is too few to test on.
+        options = options[: -1 if shape.rows < plan.FEWEST_HOLDOUT_ROWS else None]
     leading = sorted(METHODS.keys() & set(names), key=lambda n: (-METHODS[n].promise, n))[:3]
     for scheme in options:
         grids = [plan.alternatives(name, shape)[0] for name in leading]

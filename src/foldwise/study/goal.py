@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.evaluation.costs import cost_matrix
 from foldwise.evaluation.measures import Measure, measure_named
+from foldwise.evaluation.no_skill import NoSkill
 from foldwise.evaluation.predictions import Predictions, positive_code
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
@@ -84,14 +85,23 @@ class Goal:
 
     def loss(self, predictions: Predictions) -> float:
         """The measure, signed so that lower is better; NaN where it is undefined."""
-        value = self.measure(predictions)
-        return -value if self.measure.higher_is_better else value
+        return self.measure.sign * self.measure(predictions)
 
     def predictions(
         self, decision: Decision, probabilities: Floats, truth: Ints, rows: Ints | None = None
     ) -> Predictions:
         codes = decision.codes(probabilities)
         return Predictions(self.classes, truth, codes, None, probabilities, rows)
+
+    def constant_decision(self, baseline: NoSkill, probabilities: Floats) -> Decision:
+        """The plainest rule that turns the baseline's probabilities into its answer."""
+        if self.measure.needs != "labels" or baseline.constant is None:
+            return self.decision
+        plain = Decision(self.decision.positive)
+        for rule in (self.decision, plain, replace(plain, threshold=0.0)):
+            if (rule.codes(probabilities) == baseline.constant).all():
+                return rule
+        return replace(plain, costs=np.tile(1 - baseline.answers, (len(self.classes), 1)))
 
     def decision_for(self, probabilities: Floats, truth: Ints) -> Decision:
         """The rule to use, tuned on these held-out probabilities if that was asked for."""

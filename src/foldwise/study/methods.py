@@ -47,7 +47,7 @@ _LINEAR = {"scale": True, "tol": 1e-2}
 
 # Simplest first: of candidates that tie, the earlier wins.
 METHODS = {
-    BASELINE: Method("the commonest class", Baseline, spaces.baseline, effort.counting),
+    BASELINE: Method("the baseline", Baseline, spaces.baseline, effort.counting),
     "bayes": Method("naive Bayes", NaiveBayes, spaces.bayes, effort.counting, each_more=0.5),
     "logistic": Method(
         "logistic regression", LogisticRegression, spaces.logistic, effort.linear, 2, 0.6, _LINEAR

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from foldwise.classifiers.base import Setting
 from foldwise.evaluation.intervals import Estimate
+from foldwise.evaluation.no_skill import NoSkill
 from foldwise.evaluation.predictions import Predictions
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding
 from foldwise.study.design import Design
 from foldwise.study.goal import Goal
+from foldwise.study.methods import BASELINE
 from foldwise.study.problem import Problem
 from foldwise.study.ranking import MethodResult
 from foldwise.study.selection import Recipe
@@ -38,12 +40,12 @@ class Outcome:
     """Of the whole procedure, in which each outer fold chooses its own method."""
     held_out: list[Predictions]
     """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
-    baseline_p_value: float
-    beats_baseline: bool
+    no_skill: NoSkill
     costs: Costs | None
     tuning: dict[str, list[tuple[Setting, float]]]
     """Each method's settings with their plain cross-validated metric, which flatters the best.
 
+    All are moved by what calibration gains for the chosen one, to be on the ranking's scale.
     Where the threshold is tuned for two classes, this is ROC AUC.
     """
 
@@ -63,3 +65,7 @@ class Outcome:
     @property
     def winner(self) -> MethodResult:
         return self.ranking[0]
+
+    @property
+    def baseline(self) -> MethodResult:
+        return next(row for row in self.ranking if row.name == BASELINE)

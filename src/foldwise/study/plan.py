@@ -13,6 +13,7 @@ from foldwise.study.grid import Grid
 from foldwise.study.methods import BASELINE, METHODS
 from foldwise.study.shape import Shape
 
+FEWEST_HOLDOUT_ROWS = 2000  # With fewer, a seventh is too few to test on.
 _FOLDS = 5
 _MOST_REPEATS = 3
 _MOST_NESTED_ROWS = 100_000
@@ -32,8 +33,9 @@ _PER_SCORE = 2e-8
 
 def default_scheme(shape: Shape, folds: int | None) -> Scheme:
     """Repeats depend on the table alone, so that a method scores the same beside any others."""
-    is_huge = shape.rows > _MOST_NESTED_ROWS or shape.rows * shape.columns > _MOST_NESTED_CELLS
-    if folds is None and is_huge:
+    cells = shape.rows * shape.columns * shape.density
+    is_huge = shape.rows > _MOST_NESTED_ROWS or cells > _MOST_NESTED_CELLS
+    if folds is None and is_huge and shape.rows >= FEWEST_HOLDOUT_ROWS:
         return Scheme("holdout", 1)
     if shape.is_timed:
         return Scheme("forward", folds or _FOLDS)

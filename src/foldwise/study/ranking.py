@@ -1,18 +1,19 @@
 """From each candidate's held-out predictions to estimates, tests and a ranking."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from foldwise.evaluation.intervals import Estimate, estimate
-from foldwise.evaluation.measures import Measure, measure_named
+from foldwise.evaluation.measures import Measure
 from foldwise.evaluation.predictions import Predictions
-from foldwise.evaluation.significance import corrected_t, holm, paired_rows_test
+from foldwise.evaluation.result import HeldOut, held_out_test
+from foldwise.evaluation.significance import holm
 from foldwise.runtime.arrays import Ints
 from foldwise.study.design import Design
+from foldwise.study.methods import BASELINE
 from foldwise.study.selection import simplest_best
 
 LEVEL = 0.05
@@ -31,6 +32,7 @@ class MethodResult:
         The metric on unseen rows, tuning included.
     p_value : float
         Against the winner, adjusted by Holm's method. NaN where there is too little to test.
+        For the baseline it is the test of the whole procedure, which the verdict quotes.
     """
 
     name: str
@@ -52,51 +54,43 @@ class Judge:
     measure: Measure
     groups: Ints | None
 
-    def by_repeat(self, trials: Sequence[Predictions]) -> list[Predictions]:
-        folds = self.design.scheme.folds
-        return [Predictions.joined(trials[i : i + folds]) for i in range(0, len(trials), folds)]
-
-    def estimate(self, trials: Sequence[Predictions]) -> Estimate:
-        return estimate(self.measure, self.by_repeat(trials), self.groups)
-
-    def p_value(self, first: Sequence[Predictions], second: Sequence[Predictions]) -> float:
-        differences = np.array(
-            [self.measure(a) - self.measure(b) for a, b in zip(first, second, strict=True)]
-        )
-        if np.count_nonzero(~np.isnan(differences)) < 2:
-            pooled = self.by_repeat(first)[0], self.by_repeat(second)[0]
-            return paired_rows_test(self.measure, *pooled, self.groups).p_value
+    def held_out(self, trials: Sequence[Predictions]) -> HeldOut:
         splits = [self.design.fits[t.outer.fit].split for t in self.design.trials if t.outer]
         test_to_train = sum(len(s.test) for s in splits) / sum(len(s.train) for s in splits)
-        return corrected_t(differences, test_to_train).p_value
+        return HeldOut.of(trials, test_to_train)
+
+    def estimate(self, held_out: HeldOut) -> Estimate:
+        return estimate(self.measure, held_out.repeats, self.groups)
 
     def ranking(
-        self, trials: Mapping[str, Sequence[Predictions]], params: Mapping[str, dict[str, Any]]
+        self,
+        held_out: Mapping[str, HeldOut],
+        params: Mapping[str, dict[str, Any]],
+        contenders: Collection[str],
+        baseline_p_value: float,
     ) -> list[MethodResult]:
-        """Rank the candidates in `params`, which come simplest first."""
-        estimates = {name: self.estimate(trials[name]) for name in params}
-        sign = -1 if self.measure.higher_is_better else 1
-        losses = {name: sign * each.value for name, each in estimates.items()}
+        """Rank the candidates in `params`, which come simplest first; `contenders` may win."""
+        estimates = {name: self.estimate(held_out[name]) for name in params}
+        losses = {n: self.measure.sign * estimates[n].value for n in params if n in contenders}
         order = []
         while losses:
             order.append(simplest_best(losses))
             del losses[order[-1]]
-        raw = [self.p_value(trials[order[0]], trials[name]) for name in order[1:]]
-        p_values = [1.0, *(holm(raw).tolist() if raw else [])]
-        return [
-            MethodResult(name, params[name], estimates[name], p_value)
-            for name, p_value in zip(order, p_values, strict=True)
-        ]
+        order += [name for name in params if name not in contenders]
+        rivals = [name for name in order[1:] if name != BASELINE]
+        best = held_out[order[0]]
+        raw = [held_out_test(self.measure, best, held_out[n], self.groups).p_value for n in rivals]
+        p_values = dict(zip(rivals, holm(raw).tolist(), strict=True))
+        p_values |= {BASELINE: baseline_p_value, order[0]: 1.0}
+        return [MethodResult(name, params[name], estimates[name], p_values[name]) for name in order]
 
-    def beats(
-        self, trials: Sequence[Predictions], baseline: Sequence[Predictions]
-    ) -> tuple[bool, float]:
-        """Whether `trials` are measurably better than the baseline's, and the p-value."""
-        judge = self
-        if all(math.isnan(self.measure(trial)) for trial in baseline):
-            # One constant answer has no MCC or precision, but skill shows in any fair measure.
-            judge = replace(self, measure=measure_named("balanced_accuracy", baseline[0].classes))
-        gain = judge.estimate(trials).value - judge.estimate(baseline).value
-        p_value = judge.p_value(trials, baseline)
-        is_better = gain > 0 if judge.measure.higher_is_better else gain < 0
-        return bool(is_better and p_value < LEVEL), p_value
+    def baseline_p_value(self, procedure: HeldOut, baseline: HeldOut) -> float:
+        """How likely such a gain over the baseline is by chance; 1 where there is no gain."""
+        gain = self.measure.sign * (self.estimate(baseline).value - self.estimate(procedure).value)
+        said = baseline.said
+        if self.measure.name.startswith("average_precision"):
+            # In a small fold, a random order has a higher average precision than a tie has.
+            scores = np.random.default_rng(0).random((len(said), len(said.classes)))
+            baseline = replace(baseline, said=replace(said, scores=scores))
+        test = held_out_test(self.measure, procedure, baseline, self.groups)
+        return test.p_value if gain > 0 > self.measure.sign * test.difference else 1.0

@@ -13,7 +13,8 @@ import numpy as np
 from foldwise.classifiers.base import as_seed
 from foldwise.evaluation.execution import executor
 from foldwise.evaluation.measures import measure_named
-from foldwise.evaluation.predictions import Predictions
+from foldwise.evaluation.predictions import row_positions
+from foldwise.evaluation.result import HeldOut
 from foldwise.runtime import rules
 from foldwise.runtime.jit.compiling import CompileClock, watch_compiling
 from foldwise.runtime.progress import Progress
@@ -29,7 +30,7 @@ from foldwise.study.plan import default_scheme, opening_grids, require_room
 from foldwise.study.problem import Problem
 from foldwise.study.ranking import Judge
 from foldwise.study.refit import RefitError, refitted
-from foldwise.study.selection import Recipe, recipes, simplest_best, trial_predictions
+from foldwise.study.selection import Recipe, no_skill, recipes, simplest_best, trial_predictions
 from foldwise.study.shape import Shape
 from foldwise.study.tasks import Context
 
@@ -138,16 +139,27 @@ def _concluded(
         ]
         for name in final
     }
-    chosen = [simplest_best({name: r.loss for name, r in found.items()}) for found in of_trials]
-    procedure = [trials[name][trial] for trial, name in enumerate(chosen)]
+    baseline = no_skill(design, design.final, labels, goal)
+    # A guess at random is no model to deliver, and an answer that is always perfect is no use.
+    is_fit_to_win = len(final) == 1 or not (baseline.is_perfect or baseline.constant is None)
+    contenders = [name for name in final if name != BASELINE or is_fit_to_win]
+    chosen = [simplest_best({name: found[name].loss for name in contenders}) for found in of_trials]
 
     judge = Judge(design, goal.measure, problem.groups)
+    procedure = judge.held_out([trials[name][trial] for trial, name in enumerate(chosen)])
+    trials[BASELINE] = [
+        no_skill(design, contest, labels, goal).predictions(each.truth, row_positions(each))
+        for contest, each in zip(design.trials, trials[BASELINE], strict=True)
+    ]
+    held_out = {name: judge.held_out(parts) for name, parts in trials.items()}
+    tuning = _tuning(ledger, goal, final)
     if BLEND in final and len(final[BLEND].parts) == 1:
         notes = [*notes, f"blend is left out: its weights chose {_methods(final[BLEND])} alone."]
         del final[BLEND]
-    ranking = judge.ranking(trials, {name: _params(recipe) for name, recipe in final.items()})
-    estimate, winner = judge.estimate(procedure), ranking[0].name
-    beats_baseline, p_value = judge.beats(procedure, trials[BASELINE])
+    params = {name: _params(recipe) for name, recipe in final.items()}
+    p_value = judge.baseline_p_value(procedure, held_out[BASELINE])
+    ranking = judge.ranking(held_out, params, contenders, p_value)
+    winner = ranking[0].name
 
     progress.say(f"Fitting {winner} for the final model.")
     return Outcome(
@@ -158,12 +170,11 @@ def _concluded(
         budget=options.budget,
         n_threads=n_threads,
         ranking=ranking,
-        estimate=estimate,
-        held_out=judge.by_repeat(procedure),
-        baseline_p_value=p_value,
-        beats_baseline=beats_baseline and winner != BASELINE,
+        estimate=judge.estimate(procedure),
+        held_out=procedure.repeats,
+        no_skill=baseline,
         costs=_costs(goal, judge, procedure),
-        tuning=_tuning(ledger, goal),
+        tuning=tuning,
         predictor=refitted(problem, final[winner], options.seed, n_threads),
         recipe=final[winner],
         trial_recipes=[found[winner] for found in of_trials],
@@ -191,32 +202,34 @@ def _params(recipe: Recipe) -> dict[str, Any]:
     return members[0]["params"] if len(members) == 1 else {"members": members}
 
 
-def _costs(goal: Goal, judge: Judge, trials: list[Predictions]) -> Costs | None:
+def _costs(goal: Goal, judge: Judge, held_out: HeldOut) -> Costs | None:
     matrix = goal.decision.costs
     if matrix is None:
         return None
     measure = measure_named("cost", goal.classes, costs=matrix)
-    pooled = Predictions.joined(trials)
+    pooled = held_out.said
     assert pooled.probabilities is not None
     always = np.bincount(pooled.truth, minlength=len(matrix)) @ matrix / len(pooled)
     return Costs(
-        replace(judge, measure=measure).estimate(trials),
+        replace(judge, measure=measure).estimate(held_out),
         measure(replace(pooled, predicted=pooled.probabilities.argmax(axis=1))),
         dict(zip(map(str, goal.classes), always.tolist(), strict=True)),
     )
 
 
-def _tuning(ledger: Ledger, goal: Goal) -> dict[str, list[tuple[Any, float]]]:
-    final = ledger.design.final
+def _tuning(
+    ledger: Ledger, goal: Goal, final: dict[str, Recipe]
+) -> dict[str, list[tuple[Any, float]]]:
+    contest, tuning = ledger.design.final, {}
     by_auc = goal.tunes_decision and len(goal.classes) == 2
-    sign = -1 if goal.measure.higher_is_better or by_auc else 1
-    return {
-        name: [
-            (setting, sign * float(loss))
+    for name, picks in ledger.picks(contest).items():
+        # Settings are compared before calibration, which can be worth points to a method.
+        shift = 0.0 if by_auc else np.nan_to_num(final[name].loss - picks[0].loss, neginf=0.0)
+        tuning[name] = [
+            (setting, (-1 if by_auc else goal.measure.sign) * float(loss + shift))
             for pick in picks
             for setting, loss in zip(
-                pick.grid.settings, ledger.losses(pick.grid, final), strict=True
+                pick.grid.settings, ledger.losses(pick.grid, contest), strict=True
             )
         ]
-        for name, picks in ledger.picks(final).items()
-    }
+    return tuning

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.data.labels import Labels
+from foldwise.evaluation.no_skill import NoSkill
 from foldwise.evaluation.predictions import Predictions
 from foldwise.model.blend import blend_weights
 from foldwise.model.calibration import PROBABILITY_FLOOR, Calibration
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Floats32, softmax
 from foldwise.runtime.threads import checkpoint
-from foldwise.study.design import Contest
+from foldwise.study.design import Contest, Design
 from foldwise.study.goal import Goal
 from foldwise.study.ledger import Ledger, Pick
 from foldwise.study.methods import BASELINE, BLEND
@@ -66,6 +67,12 @@ def recipes(
     return found
 
 
+def no_skill(design: Design, contest: Contest, labels: Labels, goal: Goal) -> NoSkill:
+    """The baseline for the study's measure, from the classes of the inner rows."""
+    rows = np.unique(np.concatenate([design.rows(slot) for slot in contest.inner]))
+    return NoSkill.fit(goal.measure, labels.classes, labels.take(rows).class_totals)
+
+
 def simplest_best(losses: dict[str, float]) -> str:
     """The first name with the least loss; differences of rounding alone are ties."""
     return min(losses, key=lambda name: round(float(np.nan_to_num(losses[name], nan=1e30)), 10))
@@ -93,6 +100,7 @@ class _Inner:
         self._truth = labels.codes[rows]
         self._weights = 1.0 / np.bincount(rows)[rows]  # Repeats score a row more than once.
         self._logits: dict[Pick, Floats] = {}
+        self.no_skill = no_skill(ledger.design, contest, labels, goal)
 
     def calibrated(self, pick: Pick) -> Part:
         checkpoint()
@@ -119,6 +127,9 @@ class _Inner:
             parts = (parts[0]._replace(weight=1.0),)
         logits = [part.weight * self._logits[part.pick] for part in parts]
         probabilities = softmax(sum(logits[1:], logits[0]))
-        decision = self._goal.decision_for(probabilities, self._truth)
+        if parts[0].pick.grid.method == BASELINE:
+            decision = self._goal.constant_decision(self.no_skill, probabilities)
+        else:
+            decision = self._goal.decision_for(probabilities, self._truth)
         predictions = self._goal.predictions(decision, probabilities, self._truth)
         return Recipe(parts, decision, self._goal.loss(replace(predictions, weights=self._weights)))

@@ -10,20 +10,25 @@ _WIDEST_ONE_HOT = 64
 
 
 class Shape(NamedTuple):
-    """`features` counts the columns once the categories are one-hot."""
+    """`features` counts the columns once the categories are one-hot; `density` is the share
+    of cells that are not zero.
+    """
 
     rows: int
     columns: int
     features: int
     classes: int
     is_timed: bool = False
+    density: float = 1.0
 
     @classmethod
     def of(cls, problem: Problem) -> "Shape":
         levels = problem.table.schema.level_counts
         features = int(np.where(levels > _WIDEST_ONE_HOT, 8, np.maximum(levels, 1)).sum())
         timed = problem.times is not None
-        return cls(len(problem.table), len(levels), features, problem.labels.n_classes, timed)
+        table, n_classes = problem.table, problem.labels.n_classes
+        density = np.count_nonzero(table.values) / table.values.size
+        return cls(len(table), len(levels), features, n_classes, timed, density)
 
     @property
     def scorers(self) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -17,14 +18,18 @@ from foldwise.study.ranking import MethodResult
 
 RESULTS_FORMAT = 1
 _SETTINGS_IN_A_ROW = 3
+_COPIES = ("duplicate_rows", "copies_in_class")
+_FEW_GROUPS = 30
 
 
 def verdict(outcome: Outcome) -> str:
     """The one sentence on the winner."""
-    name, estimate = outcome.winner.name, outcome.estimate
-    if name == BASELINE:
-        return f"No method did better than ignoring the features; expect {estimate} on new rows."
-    return f"The winner is {described(outcome.winner)}; expect {estimate} on new rows."
+    expected = f"expect {outcome.estimate} on new rows"
+    if outcome.winner.name == BASELINE:
+        return f"No method did better than ignoring the features; {expected}."
+    if any(finding.kind in _COPIES for finding in outcome.findings):
+        expected += ", but only if they repeat the training rows as these rows repeat each other"
+    return f"The winner is {described(outcome.winner)}; {expected}."
 
 
 def described(result: MethodResult) -> str:
@@ -42,13 +47,12 @@ def qualifications(outcome: Outcome) -> list[str]:
         sentences.append(f"This much data cannot tell it from {_joined(close, 'or')}.")
     elif rivals:
         sentences.append("Every other method is measurably worse.")
-    if outcome.winner.name != BASELINE:
-        baseline = next(row for row in outcome.ranking if row.name == BASELINE).estimate.value
-        relation = "beats" if outcome.beats_baseline else "cannot be shown to beat"
-        scores = "" if math.isnan(baseline) else f" and scores {_number(baseline)}"
+    sentences += _against_baseline(outcome)
+    groups = outcome.problem.groups
+    if groups is not None and (n_groups := int(groups.max()) + 1) < _FEW_GROUPS:
         sentences.append(
-            f"It {relation} the baseline, which ignores the features{scores} "
-            f"(p {_p_value(outcome.baseline_p_value, '= ')})."
+            f"The interval is wide because there are only {n_groups} groups: more groups would "
+            "narrow it, and more rows would not."
         )
     if outcome.costs:
         cheapest = sorted(outcome.costs.always.items(), key=lambda item: item[1])[:3]
@@ -57,15 +61,42 @@ def qualifications(outcome: Outcome) -> list[str]:
         cost = outcome.costs.model.value
         sentences.append(f"Its decisions cost {cost:.3f} a row, against {others}.")
     rule = outcome.predictor.decision
+    positive = listed([outcome.goal.classes[rule.positive]])
     if rule.threshold is not None:
-        positive = listed([outcome.goal.classes[rule.positive]])
         sentences.append(f"It answers {positive} from a probability of {rule.threshold:.3g} up.")
+    elif len(outcome.goal.classes) == 2 and positive not in outcome.goal.measure.title:
+        sentences.append(f"The positive class is {positive}.")
     return sentences
 
 
+def _against_baseline(outcome: Outcome) -> Iterator[str]:
+    row, rule, measure = outcome.baseline, outcome.no_skill, outcome.goal.measure
+    how, is_plain = "", outcome.goal.decision.is_plain and not outcome.goal.tunes_decision
+    if rule.constant is None:
+        how = " by guessing at random"
+    elif measure.needs == "labels":
+        how = f" by always answering {listed([rule.classes[rule.constant]])}"
+    scores = f"scores {_number(row.estimate.value)}{how}"
+    if row is not outcome.winner:
+        relation = "beats" if row.is_worse else "cannot be shown to beat"
+        yield (
+            f"It {relation} the baseline, which ignores the features and {scores} "
+            f"(p {_p_value(row.p_value, '= ')})."
+        )
+    elif how:
+        yield f"The baseline {scores}."
+    if rule.is_perfect:
+        yield f"Nothing can: {measure.title} alone shows no skill. Rank by f1, or give costs."
+    elif row is outcome.winner and rule.constant != rule.shares.argmax() and is_plain:
+        yield "With the threshold 'auto', a method may do better."
+
+
 def caveats(outcome: Outcome) -> list[str]:
-    """Methods that were sampled, left out or failed."""
-    return [*outcome.notes, *(f"{name} failed: {why}" for name, why in outcome.failures.items())]
+    """Methods that were sampled, left out or failed, and a protocol that was cut down."""
+    notes = [*outcome.notes, *(f"{name} failed: {why}" for name, why in outcome.failures.items())]
+    if outcome.design.scheme.kind == "holdout":
+        notes.append("one split takes the place of folds, to save time. Set folds to have them.")
+    return notes
 
 
 def settings_text(result: MethodResult, most: int | None = None) -> str:
@@ -126,7 +157,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 }
                 for row in outcome.ranking
             ],
-            "baseline": {"beaten": outcome.beats_baseline, "p_value": outcome.baseline_p_value},
+            "baseline": {"beaten": outcome.baseline.is_worse, "p_value": outcome.baseline.p_value},
             "decision": {
                 "positive": classes[rule.positive],
                 "threshold": rule.threshold,
