@@ -3,17 +3,16 @@
 import json
 import os
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.intervals import Estimate
 from foldwise.export.model_file import save
 from foldwise.model.model import Model
+from foldwise.report import folder
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import DataWarning, Finding
 from foldwise.runtime.progress import Progress
@@ -26,9 +25,6 @@ from foldwise.study.problem import Problem, posed
 from foldwise.study.ranking import MethodResult
 from foldwise.study.run import Options, run_study, working
 from foldwise.study.single import fit_one
-
-OUTPUTS = ("report.html", "model.fw", "results.json")
-_JOURNAL = ".tasks"
 
 
 class Study(Tabular):
@@ -65,7 +61,7 @@ class Study(Tabular):
         from foldwise.report.page import render  # Matplotlib is slow to import.
 
         with working(Progress(shown=False)):
-            page = render(self._outcome)
+            page = render(self._outcome) + folder.REPORT_SIGNATURE
         with replacing(path) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
         return Path(path)
@@ -154,7 +150,8 @@ def compare(
         Run the tasks on this Dask cluster.
     out : path, optional
         Write report.html, model.fw and results.json here. Finished tasks are recorded there too,
-        so that the same call resumes a study that was cut short.
+        so that the same call resumes a study that was cut short. Files of those names that
+        Foldwise did not write are never replaced: the study is refused.
     progress : bool, default=True
         Show progress on standard error.
     """
@@ -203,33 +200,17 @@ def conduct(
     problem: Problem, goal: Goal, options: Options, progress: Progress, out: Path | None
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
-    with nullcontext() if out is None else _claimed(out):
-        study = Study(run_study(problem, goal, options, progress, out and out / _JOURNAL))
+    with nullcontext() if out is None else folder.claimed(out):
+        study = Study(run_study(problem, goal, options, progress, out and out / folder.JOURNAL))
         if out is not None:
             progress.say("Writing the report.")
             with ExitStack() as stack:  # No earlier output is replaced until all three are whole.
-                page, model, results = (stack.enter_context(replacing(out / n)) for n in OUTPUTS)
+                page, model, results = (
+                    stack.enter_context(replacing(out / name)) for name in folder.OUTPUTS
+                )
                 save(study.model, model)
                 results.write_text(json.dumps(study.to_dict(), indent=2) + "\n")
                 study.report(page)
-            discard_if_large(out / _JOURNAL)
+                folder.refuse_foreign_outputs(out)  # One may have appeared during the study.
+            discard_if_large(out / folder.JOURNAL)
     return study
-
-
-@contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
-    """Hold an output folder against other studies. The system frees it if this process dies."""
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"{str(folder)!r} is a file. Name a folder for the outputs.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise BlockingIOError(
-            f"Another study is writing to {str(folder)!r}. Wait for it, or choose another folder."
-        ) from None
-    with held:
-        for name in OUTPUTS:
-            for draft in folder.glob(f".*{name}.*.partial"):  # Left by a killed run.
-                draft.unlink()
-        yield

@@ -110,6 +110,37 @@ def test_metadata_routing_is_honoured():
         )
 
 
+@pytest.mark.parametrize("scoring", ["log_loss", "f1", "jaccard", ["mcc", "accuracy"]])
+@pytest.mark.parametrize("constraint", [None, "groups", "time"])
+def test_routed_weights_go_with_our_scoring_names_groups_and_time(scoring, constraint):
+    fitting = {"sample_weight": 1.0 + np.arange(90) % 7}
+    fitting |= {constraint: np.arange(90) // 5} if constraint else {}
+    labels = np.array(["No", "Yes"])[y] if scoring == "f1" else y
+    options = {"scoring": scoring, "cv": 3, "refit": "mcc"}
+    plain = fw.GridSearchCV(TREE, DEPTHS, **options).fit(X, labels, **fitting)
+    with config_context(enable_metadata_routing=True):
+        weighted = clone(TREE).set_fit_request(sample_weight=True)
+        routed = fw.GridSearchCV(weighted, DEPTHS, **options).fit(X, labels, **fitting)
+        score = routed.score(X, labels, sample_weight=fitting["sample_weight"])
+    assert np.isfinite(score) and routed.best_params_ == plain.best_params_
+    for key in (key for key in plain.cv_results_ if key.startswith("split")):
+        np.testing.assert_allclose(routed.cv_results_[key], plain.cv_results_[key])
+
+
+def test_metadata_is_routed_through_a_search():
+    params = {"sample_weight": 1.0 + y, "groups": np.arange(90) // 5}
+    with config_context(enable_metadata_routing=True):
+        weighted = clone(TREE).set_fit_request(sample_weight=True)
+        search = fw.GridSearchCV(weighted, DEPTHS, scoring="mcc", cv=2)
+        folds = model_selection.GroupKFold(2)
+        found = model_selection.cross_validate(
+            search, X, y, cv=folds, params=params, return_estimator=True
+        )
+    train = next(folds.split(X, y, params["groups"]))[0]
+    search.fit(X[train], y[train], **{name: each[train] for name, each in params.items()})
+    assert found["estimator"][0].best_score_ == pytest.approx(search.best_score_)
+
+
 def test_settings_share_work(monkeypatch):
     fits, fit = [], type(TREE).fit
     monkeypatch.setattr(type(TREE), "fit", lambda *given: fits.append(1) or fit(*given))

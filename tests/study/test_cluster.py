@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from distributed import Client, LocalCluster
 from sklearn.datasets import load_wine
 
 import foldwise as fw
+from foldwise.evaluation import execution
 from foldwise.runtime.progress import Progress
 from support import mixed_table
 
@@ -52,3 +54,43 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{unanswering.getsockname()[1]}"
         with pytest.raises(ConnectionError, match=f"No Dask scheduler answers at '{address}'"):
             fw.compare(*mixed_table(), scheduler=address)
+
+
+@pytest.fixture
+def cluster():
+    """One worker, which nobody restarts."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as cluster:
+        yield cluster
+
+
+def test_a_study_stops_and_resumes_when_every_worker_leaves(cluster, monkeypatch, tmp_path):
+    monkeypatch.setattr(execution, "_WAIT_FOR_RETURN_SECONDS", 0.5, raising=False)
+    monkeypatch.setattr(execution, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr("foldwise.report.page.render", lambda outcome: "")
+    options = {"methods": ["bayes", "tree"], "folds": 3, "out": tmp_path}
+    with monkeypatch.context() as patched, pytest.raises(ConnectionError, match="had no worker"):
+        patched.setattr(Progress, "advance", lambda *_: cluster.scale(0))
+        fw.compare(*mixed_table(), **options, scheduler=cluster.scheduler_address)
+    assert fw.compare(*mixed_table(), **options).to_dict()["reused_tasks"] > 0
+
+
+@pytest.mark.parametrize(("stamp", "when"), [("VERSION", "before"), ("SOURCE_DIGEST", "during")])
+def test_one_worker_at_another_version_is_refused(client, monkeypatch, stamp, when):
+    client.wait_for_workers(2)
+    # Dask may give one of two workers no task, and then its version does no harm.
+    odd, module = [*client.nthreads()][: 1 if when == "before" else 2], execution.__name__
+
+    def restamp(value):
+        client.run(lambda: setattr(import_module(module), stamp, value), workers=odd)
+
+    if when == "before":
+        restamp("other")
+    else:  # As if it had joined after the study's first look at the workers.
+        monkeypatch.setattr(Progress, "say", lambda *_: restamp("other"))
+    try:
+        for _ in range(4 if when == "before" else 1):
+            with pytest.raises(ValueError, match=r"worker runs Foldwise .*other"):
+                fw.compare(*mixed_table(), ["bayes"], folds=3, scheduler=client)
+    finally:
+        restamp(getattr(execution, stamp, None))

@@ -59,7 +59,8 @@ def compare(
     """Tune every method, rank them honestly, and save the winner with a report."""
     problem = read_problem(data, target, reading, group, time, drop, use)
 
-    from foldwise.api import OUTPUTS, conduct
+    from foldwise.api import conduct
+    from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
     from foldwise.study.goal import DEFAULT_METRIC, Goal
     from foldwise.study.run import Options

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import foldwise
-from foldwise.cli.terminal import print_json, say
+from foldwise.cli.options import refuse_overwriting
+from foldwise.cli.terminal import print_json, say_written
 from foldwise.runtime.atomic import replacing
 
 app = typer.Typer(help="Train an object detector, and run it on pictures.", no_args_is_help=True)
@@ -37,6 +38,8 @@ def train(
     jobs: Annotated[int | None, typer.Option(help="Threads; all cores by default.")] = None,
 ) -> None:
     """Train a detector from folders of images."""
+    from foldwise.vision.images import image_files
+
     detector = foldwise.vision.HaarDetector(
         window_size=window_size,
         max_stages=max_stages,
@@ -47,10 +50,12 @@ def train(
         random_state=seed,
         verbose=True,
     )
-    with replacing(out) as draft:
-        draft.touch()  # A place that cannot be written is better found before training.
+    for folder in filter(None, (positives, negatives, backgrounds)):
+        for image in image_files(folder):
+            refuse_overwriting(image, out)
+    with replacing(out) as draft:  # A place that cannot be written is better found before training.
         foldwise.save(detector.fit(positives, negatives, backgrounds), draft)
-    say(f"Wrote {out}")
+    say_written(out, f"Wrote {out}")
 
 
 @app.command()
@@ -80,6 +85,7 @@ def find(
         min_neighbors=min_neighbors,
     )
     if out:
+        refuse_overwriting(model, out)
         save_annotated(image, boxes, out)
     named = [dict(zip(("x", "y", "width", "height"), box, strict=True)) for box in boxes.tolist()]
     print_json({"image": str(image), "boxes": named})

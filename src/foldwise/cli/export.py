@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.terminal import say
+from foldwise.cli.terminal import say_written
 
 
 def export(
@@ -24,4 +24,4 @@ def export(
     out = out or model.with_suffix(".onnx")
     options.refuse_overwriting(model, out)
     export_onnx(loaded, out)
-    say(f"Wrote {out}.")
+    say_written(out, f"Wrote {out}.")

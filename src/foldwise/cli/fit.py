@@ -8,7 +8,7 @@ from typer import Option
 from foldwise.cli import options
 from foldwise.cli.problem import read_problem
 from foldwise.cli.reading import reads_files
-from foldwise.cli.terminal import say
+from foldwise.cli.terminal import say_written
 from foldwise.runtime.messages import counted
 
 
@@ -58,4 +58,4 @@ def fit(
     size = (
         f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
     )
-    say(f"Fitted {method} on {size}, and wrote {out}.")
+    say_written(out, f"Fitted {method} on {size}, and wrote {out}.")

@@ -1,6 +1,10 @@
 """Flags that several commands share, and the small grammars of their values."""
 
 import ast
+import os
+import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,9 +72,21 @@ Threshold = Annotated[
 ]
 
 
-def refuse_overwriting(source: str | Path, out: Path) -> None:
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise ValueError(f"--out {str(out)!r} would overwrite the input. Choose another name.")
+def refuse_overwriting(source: str | Path, out: Path | None) -> None:
+    """A `source` of - is standard input, and an `out` of None is standard output."""
+    read = _file_behind(sys.stdin if source == "-" else Path(source))
+    if read is not None and read == _file_behind(out or sys.stdout):
+        subject = f"--out {str(out)!r}" if out else "Standard output"
+        raise ValueError(f"{subject} would overwrite the input. Choose another name.")
+
+
+def _file_behind(place: Any) -> tuple[int, int] | None:
+    """The identity of the regular file behind a path or stream. A terminal is safe to share."""
+    with suppress(OSError, ValueError, AttributeError, RuntimeError):  # Absent, closed, or no file.
+        status = place.expanduser().stat() if isinstance(place, Path) else os.fstat(place.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
 
 
 def parse_weights(texts: list[str] | None, classes: Any) -> dict[str, float] | None:

@@ -32,9 +32,8 @@ def predict(
 ) -> None:
     """Give each row of a file its class and probabilities, in the same order."""
     out = None if out == Path("-") else out
-    if out is not None:
-        options.refuse_overwriting(data, out)
-        options.refuse_overwriting(model, out)
+    options.refuse_overwriting(data, out)
+    options.refuse_overwriting(model, out)
 
     from foldwise.data.files.writers import write_batches
     from foldwise.export.model_file import load

@@ -3,8 +3,10 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
+from foldwise.runtime.atomic import is_stream
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.terminal_text import aligned, printable
 
@@ -15,6 +17,11 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_written(out: Path, text: str) -> None:
+    """Confirm a file, but not on standard output if the file itself may have gone there."""
+    (note if is_stream(out) else say)(text)
 
 
 def warn(findings: Iterable[Finding]) -> None:

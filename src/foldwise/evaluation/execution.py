@@ -6,10 +6,13 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from queue import Empty, SimpleQueue
 from threading import Lock
+from time import monotonic
 from typing import Any, Protocol, TypeVar
 
+from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.runtime.threads import Workers, checkpoint, serial_blas, thread_count
 from foldwise.runtime.version import VERSION
 
@@ -18,7 +21,13 @@ Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 5
 _WAIT_FOR_WORKERS_SECONDS = 30
+_WAIT_FOR_RETURN_SECONDS = 15  # Enough for Dask to restart a worker that died.
+_ROLL_CALL_SECONDS = 1
 _POLL_SECONDS = 0.05
+_LOST = (
+    "The Dask cluster lost its scheduler, or a task killed one worker after another. "
+    "Check the cluster's logs and memory limits, then run again."
+)
 
 
 class Pool(Protocol):
@@ -97,12 +106,16 @@ class _Cluster:
         import cloudpickle
 
         self._client = client
+        self._checked: set[str] = set()
+        self._guard = _version_guard()
+        self._roll_call()
         self.slots = max(1, sum(client.nthreads().values()))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # A task rather than scattered data: Dask can rebuild it if its holders all die.
+            unpack = pickle.dumps(pickle.loads)
             self._context = client.submit(
-                _unpacked, cloudpickle.dumps(context), VERSION, pure=False
+                self._guard, unpack, cloudpickle.dumps(context), pure=False
             )
 
     def run(
@@ -111,6 +124,7 @@ class _Cluster:
         tasks: Sequence[Task],
         brief: Collection[int] = (),
     ) -> Iterator[tuple[int, Result]]:
+        import cloudpickle
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError
 
@@ -118,24 +132,47 @@ class _Cluster:
         pending = {}
         try:
             for position, task in enumerate(tasks):
-                # Bound in a partial, so that Dask does not search the task for keys of its own.
-                call = partial(_call, function, task=task)
-                pending[position] = self._client.submit(call, self._context, pure=False)
+                call = cloudpickle.dumps(partial(_call, function, task=task))
+                pending[position] = self._client.submit(
+                    self._guard, call, self._context, pure=False
+                )
                 pending[position].add_done_callback(lambda _, done=position: finished.put(done))
             while pending:
                 checkpoint()
                 try:
                     position = finished.get(timeout=_POLL_SECONDS)
                 except Empty:
+                    if monotonic() > self._next_roll_call:
+                        self._roll_call()
                     continue
-                yield position, pending.pop(position).result()
+                yield position, self._result(pending.pop(position))
         except (KilledWorker, FutureCancelledError) as error:
-            raise ConnectionError(
-                "The Dask cluster lost its scheduler, or a task killed one worker after another. "
-                "Check the cluster's logs and memory limits, then run again."
-            ) from error
+            raise ConnectionError(_LOST) from error
         finally:
             pending.clear()  # Dask drops the tasks that nobody holds a future for.
+
+    def _result(self, future: Any) -> Any:
+        """A finished task's worker may leave before it hands over the result."""
+        patience = _CONNECT_SECONDS
+        while True:
+            try:
+                return future.result(timeout=patience)
+            except TimeoutError:
+                if future.status == "error":  # The task's own.
+                    raise
+                self._roll_call()
+                patience *= 2  # A large result may just be slow to arrive.
+
+    def _roll_call(self) -> None:
+        """Raise if no worker is left, or if a newcomer runs another version."""
+        _with_a_worker(self._client, _WAIT_FOR_RETURN_SECONDS)
+        if new := self._client.nthreads().keys() - self._checked:
+            answers = self._client.run(self._guard, workers=list(new), on_error="return")
+            for answer in answers.values():
+                if isinstance(answer, ValueError):  # Any other error is a worker that just left.
+                    raise answer
+            self._checked |= new
+        self._next_roll_call = monotonic() + _ROLL_CALL_SECONDS
 
 
 def _call(function: Callable[[Any, Task], Result], context: Any, task: Task) -> Result:
@@ -143,13 +180,28 @@ def _call(function: Callable[[Any, Task], Result], context: Any, task: Task) -> 
         return function(context, task)
 
 
-def _unpacked(context: bytes, version: str) -> Any:
-    if version != VERSION:
-        raise ValueError(
-            f"A Dask worker runs Foldwise {VERSION}, and the client {version}. "
-            "Install the same version on every machine."
-        )
-    return pickle.loads(context)
+def _version_guard() -> Callable[..., Any]:
+    """Return a function that checks its worker's version, then makes a pickled call.
+
+    Being local, it travels as code rather than by name, so it runs on any version or on none.
+    """
+    module, ours = __name__, (VERSION, SOURCE_DIGEST)
+
+    def guard(call: bytes | None = None, argument: Any = None) -> Any:
+        try:
+            found = vars(import_module(module))
+        except ImportError:
+            found = {}
+        theirs = found.get("VERSION", "unknown"), found.get("SOURCE_DIGEST", "unknown")
+        if theirs != ours:
+            raise ValueError(
+                f"A Dask worker runs Foldwise {theirs[0]} (source {theirs[1]}), and the client "
+                f"{ours[0]} (source {ours[1]}). Install the same version on every machine, and "
+                "restart the workers."
+            )
+        return call and pickle.loads(call)(argument)
+
+    return guard
 
 
 @contextmanager
@@ -161,7 +213,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             'Running on a cluster needs Dask. In the Foldwise folder, run: pip install ".[dask]"'
         ) from None
     if isinstance(scheduler, Client):
-        yield _with_a_worker(scheduler)
+        yield _with_a_worker(scheduler, _WAIT_FOR_WORKERS_SECONDS)
         return
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -171,15 +223,18 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             "tcp://host:8786), or start one with `dask scheduler`."
         ) from error
     with client:
-        yield _with_a_worker(client)
+        yield _with_a_worker(client, _WAIT_FOR_WORKERS_SECONDS)
 
 
-def _with_a_worker(client: Any) -> Any:
+def _with_a_worker(client: Any, seconds: float) -> Any:
     try:
-        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+        client.wait_for_workers(1, timeout=seconds)
     except TimeoutError:
         raise ConnectionError(
-            f"The Dask scheduler had no worker for {_WAIT_FOR_WORKERS_SECONDS} seconds. "
-            f"Start one with `dask worker {client.scheduler.address}`."
+            f"The Dask scheduler had no worker for {seconds:g} seconds. Start one with "
+            f"`dask worker {client.scheduler.address}`, then run again: a study with an output "
+            "folder resumes."
         ) from None
+    except OSError as error:
+        raise ConnectionError(_LOST) from error
     return client

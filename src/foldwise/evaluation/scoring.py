@@ -7,8 +7,10 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import as_decision
@@ -46,6 +48,11 @@ class MeasureScorer:
         said = responses.from_model(estimator, X, classes, labels.codes, labels_only=labels_only)
         return scorer._of(replace(said, weights=labels.weights))
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=self.name)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
     def _of(self, predictions: Predictions) -> float:
         measure = self._measure
         if not measure.applies_to(predictions):
@@ -65,6 +72,26 @@ def scorers_for(scoring: Any, estimator: Any, classes: np.ndarray | None) -> dic
     if not (scoring and isinstance(scoring, Mapping)):
         raise ValueError(f"scoring must be a name, a scorer, or a list or dict, not {scoring!r}.")
     return {name: _scorer(each, estimator, classes) for name, each in scoring.items()}
+
+
+def routed_scoring(scoring: Any, estimator: Any, classes: np.ndarray | None) -> Any:
+    """`scoring` as scikit-learn's own search takes it, under metadata routing.
+
+    A name cannot request metadata, so it gets `sample_weight`, as it does without routing.
+    """
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, Mapping):
+        return {name: routed_scoring(each, estimator, classes) for name, each in scoring.items()}
+    if not isinstance(scoring, str):
+        return scoring
+    if classes is None and scoring not in _their_names():  # Asked only for its request, before fit.
+        return MeasureScorer(scoring, np.empty(0))
+    scorer = _scorer(scoring, estimator, classes)
+    if isinstance(scorer, MeasureScorer):
+        return scorer
+    with config_context(enable_metadata_routing=True):
+        return scorer.set_score_request(sample_weight=True)
 
 
 def needs_no_model(scorer: Any) -> bool:

@@ -11,6 +11,7 @@ from sklearn import get_config, model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.data.ingest import as_table
@@ -18,7 +19,7 @@ from foldwise.data.splits import Split
 from foldwise.evaluation import dataset, protocols
 from foldwise.evaluation.dataset import Dataset
 from foldwise.evaluation.nesting import NestsItself, constrain
-from foldwise.evaluation.scoring import Scoring, needs_no_model, scorers_for
+from foldwise.evaluation.scoring import Scoring, needs_no_model, routed_scoring, scorers_for
 from foldwise.evaluation.trials import Outcome, Trials, configured, run_trials
 from foldwise.runtime import rules
 from foldwise.runtime.messages import counted, listed
@@ -182,9 +183,38 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
             self.feature_names_in_ = best.feature_names_in_
 
     def _fit_routed(self, X: Any, y: Any, groups: Any, time: Any, params: dict[str, Any]) -> Self:
-        if time is not None or self.scheduler is not None:
-            raise ValueError("Metadata routing works without time and scheduler. Leave one out.")
-        return super().fit(X, y, **params, **({} if groups is None else {"groups": groups}))
+        """scikit-learn's search does the routing, with our scorers and our splits."""
+        if self.scheduler is not None:
+            raise ValueError("Metadata routing works without a scheduler. Leave one of them out.")
+        data, judge = self._prepared(X, y, groups, time, {})
+        search = self._theirs(None if judge.labels is None else judge.labels.classes)
+        own = {"groups": groups, "time": time}
+        own = {name: value for name, value in own.items() if value is not None}
+        if own:
+            search.cv = [(split.train, split.test) for split in self._splits(data, groups)]
+        requested = search.get_metadata_routing().consumes("fit", own)
+        has_folds = any(name.split("__")[-1] == "cv" for name in self.estimator.get_params())
+        if has_folds and "time" in own.keys() - requested:
+            raise ValueError(
+                f"Under metadata routing, time cannot reach the folds that {self.estimator!r} "
+                "draws itself. Turn routing off."
+            )
+        search.fit(X, y, **params, **{name: own[name] for name in requested})
+        vars(self).update({name: v for name, v in vars(search).items() if name.endswith("_")})
+        return self
+
+    def _theirs(self, classes: np.ndarray | None) -> model_selection.GridSearchCV:
+        parameters = self.get_params(deep=False)
+        del parameters["scheduler"]
+        parameters["scoring"] = routed_scoring(self.scoring, self.estimator, classes)
+        return model_selection.GridSearchCV(**parameters)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return scikit-learn's routing, in which the search itself takes `groups` and `time`."""
+        own = MetadataRequest(owner=type(self).__name__)
+        for name in ("groups", "time"):
+            own.fit.add_request(param=name, alias=True)
+        return self._theirs(None).get_metadata_routing().add_self_request(own)
 
     def __sklearn_clone__(self) -> Self:
         parameters = self.get_params(deep=False)

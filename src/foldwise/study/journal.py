@@ -1,19 +1,21 @@
 """Finished tasks on disk, so that a study that was cut short can resume."""
 
 import hashlib
-import shutil
+import re
 import zipfile
 from collections.abc import Iterable
-from functools import cache
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from foldwise.runtime.version import VERSION
+from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.study.tasks import Context, Swept, Task
 
 _LARGEST_KEPT_BYTES = 50_000_000
+_RECORD = re.compile(r"[0-9a-f]{24}/[0-9a-f]{24}\.npz")
+_FIRST_ENTRY, _NAME_OFFSET = b"losses.npy", 30  # Where a zip file names its first entry.
 
 
 class Journal:
@@ -22,9 +24,7 @@ class Journal:
     def __init__(self, root: Path, context: Context, options: Iterable[object]) -> None:
         self._folder = root / _fingerprint(context, options)
         self._folder.mkdir(parents=True, exist_ok=True)
-        for stale in root.iterdir():
-            if stale != self._folder:
-                shutil.rmtree(stale, ignore_errors=True)
+        _delete([path for path in _records(root) if path.parent != self._folder])
 
     def read(self, task: Task) -> Swept | None:
         try:
@@ -35,6 +35,7 @@ class Journal:
             return None  # Absent, or cut short by a crash or a full disk: its checksums tell.
 
     def write(self, task: Task, swept: Swept) -> None:
+        self._folder.mkdir(exist_ok=True)  # Through a link, other studies may share the root.
         np.savez(
             self._path(task),
             losses=swept.losses,
@@ -48,8 +49,31 @@ class Journal:
 
 def discard_if_large(root: Path) -> None:
     """Once the outputs are safe, a journal only speeds a rerun, which is not worth much disk."""
-    if sum(path.stat().st_size for path in root.rglob("*.npz")) > _LARGEST_KEPT_BYTES:
-        shutil.rmtree(root, ignore_errors=True)
+    records = _records(root)
+    if sum(path.stat().st_size for path in records) > _LARGEST_KEPT_BYTES:
+        _delete(records)
+        with suppress(OSError):
+            root.rmdir()
+
+
+def _records(root: Path) -> list[Path]:
+    """The files that a journal wrote, by name and by content. The user's own may lie beside."""
+    found = []
+    for path in root.glob("*/*.npz"):
+        is_linked = path.is_symlink() or path.parent.is_symlink()
+        if _RECORD.fullmatch(path.relative_to(root).as_posix()) and not is_linked:
+            with suppress(OSError), path.open("rb") as file:
+                file.seek(_NAME_OFFSET)
+                if file.read(len(_FIRST_ENTRY)) == _FIRST_ENTRY:
+                    found.append(path)
+    return found
+
+
+def _delete(records: list[Path]) -> None:
+    for path in records:
+        with suppress(OSError):
+            path.unlink()
+            path.parent.rmdir()  # Which succeeds only once it is empty.
 
 
 def _fingerprint(context: Context, options: Iterable[object]) -> str:
@@ -64,10 +88,5 @@ def _fingerprint(context: Context, options: Iterable[object]) -> str:
     return digest.hexdigest()[:24]
 
 
-@cache
 def _code_version() -> str:
-    """The source counts too, since an install from git can change without a new version."""
-    digest = hashlib.sha256(repr((VERSION, version("numba"), np.__version__)).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return repr((SOURCE_DIGEST, version("numba"), np.__version__))

@@ -2,10 +2,13 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from foldwise.model.model import predictor_of
-from foldwise.runtime.atomic import replacing
+from foldwise.runtime.atomic import is_stream, replacing
+
+_ENDINGS = (".onnx", ".pb", ".bin", ".tmp", "")  # Those that promise no other format.
 
 
 def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
@@ -15,6 +18,11 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     string with "" for missing; dates are days since 1970. The outputs are `prediction`, and
     `probabilities` in the order of `classes_`.
     """
+    path = Path(path)
+    if path.suffix.lower() not in _ENDINGS and not is_stream(path):
+        raise ValueError(
+            f"Cannot write {path.name!r}: ONNX is the only format of export. End the name in .onnx."
+        )
     if find_spec("onnx") is None:
         raise ImportError(
             'Exporting needs ONNX. In the Foldwise folder, run: pip install ".[onnx]"'
