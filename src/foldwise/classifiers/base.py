@@ -32,7 +32,7 @@ _COMMON_RULES = {
 }
 
 
-@stored
+@stored("Fitted")
 class Fitted(Generic[FormType]):
     """An estimator's whole fitted state, which is what its model file holds.
 

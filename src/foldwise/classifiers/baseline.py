@@ -9,7 +9,7 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.stored import require, stored
 
 
-@stored
+@stored("ClassShares")
 class ClassShares:
     """Every row's scores are `shares`, each class's part of the training weight."""
 

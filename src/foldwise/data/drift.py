@@ -20,7 +20,7 @@ _SPREAD_ROWS = 2_000
 _VALUES_SHOWN = 5
 
 
-@stored
+@stored("Profile")
 class Profile:
     """Each training column's range, the width of its middle 80%, and its share of gaps."""
 

@@ -26,7 +26,7 @@ class Features:
     codes: Ints32
 
 
-@stored
+@stored("Encoding")
 class Encoding:
     """How columns become features, learnt from training rows alone.
 

@@ -8,7 +8,7 @@ from foldwise.runtime.arrays import Ints
 from foldwise.runtime.stored import require, stored
 
 
-@stored
+@stored("RowNumbers")
 class RowNumbers:
     """The line, or sheet row, of each row of a table, as runs of consecutive numbers.
 

@@ -16,7 +16,7 @@ Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
 
-@stored
+@stored("Notation")
 class Notation:
     """How a column's numbers or dates were written in training.
 
@@ -38,7 +38,7 @@ class Notation:
     shares: bool | None = None
 
 
-@stored
+@stored("Column")
 class Column:
     """A column's name and kind, and what is needed to read more of its cells.
 
@@ -52,7 +52,7 @@ class Column:
     is_row_index: bool = False
 
 
-@stored
+@stored("Schema")
 class Schema:
     """The columns of a table. Unless `named`, their names are made up and only order counts."""
 

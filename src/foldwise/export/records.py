@@ -1,6 +1,5 @@
 """Stored records and estimators as JSON plus plain arrays, and back. Nothing is pickled."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
@@ -15,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from foldwise.classifiers.base import Classifier, Fitted
 from foldwise.classifiers.baseline import Baseline
-from foldwise.runtime.stored import STORED_TYPES, all_within, require
+from foldwise.runtime.stored import BY_NAME, BY_TYPE, WireFormat, all_within, require
 
 # Values that JSON lacks, kept as text. datetime comes first because it is also a date.
 _SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -48,9 +47,9 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
         return _encoded_estimator(value, arrays)
     if isinstance(value, np.random.RandomState):
         return None  # Its draws are already in the fitted arrays.
-    if dataclasses.is_dataclass(value) and type(value) in STORED_TYPES.values():
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"record": type(value).__name__, "fields": _encoded_each(fields, arrays)}
+    if wire := BY_TYPE.get(type(value)):
+        fields = {key: getattr(value, attribute) for attribute, key in wire.fields.items()}
+        return {"record": wire.name, "fields": _encoded_each(fields, arrays)}
     for tag, (kind, _) in _SPELT.items():
         if isinstance(value, kind):
             return {tag: str(value)}
@@ -79,7 +78,7 @@ def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
         case {"dict": list(items)}:
             return dict(decoded(items, array_at))
         case {"record": str(name), "fields": dict(fields)}:
-            return _checked_record(STORED_TYPES[name], each(fields))
+            return _checked_record(BY_NAME[name], each(fields))
         case {"estimator": str(name), "parameters": dict(parameters), "fitted": fitted}:
             estimator = _estimator_type(name)(**each(parameters))
             if fitted is not None:
@@ -96,7 +95,9 @@ def _encoded_each(values: Mapping[str, Any], arrays: list[np.ndarray]) -> dict[s
 
 
 def _encoded_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
-    name, parameters = type(estimator).__name__, estimator.get_params(deep=False)
+    # Every other estimator's name is public, and so fixed.
+    name = "Baseline" if type(estimator) is Baseline else type(estimator).__name__
+    parameters = estimator.get_params(deep=False)
     ours = _estimator_type(name)
     if ours is not type(estimator):
         # Another library's unfitted tree only describes the trees that a booster grows.
@@ -138,11 +139,14 @@ def _restore(estimator: Any, fitted: Any) -> None:
     estimator._check_loaded()
 
 
-def _checked_record(record_type: type, fields: dict[str, Any]) -> Any:
-    hints = _hints(record_type)
-    for name, value in fields.items():
-        require(_conforms(value, hints[name]), f"{record_type.__name__}.{name} has the wrong type")
-    return record_type(**fields)
+def _checked_record(wire: WireFormat, fields: dict[str, Any]) -> Any:
+    hints = _hints(wire.record_type)
+    attributes = {key: attribute for attribute, key in wire.fields.items()}
+    fields = wire.migrate(fields) if wire.migrate else fields
+    for key, value in fields.items():
+        require(key in attributes, f"{wire.name}.{key} is unknown, perhaps from a newer Foldwise")
+        require(_conforms(value, hints[attributes[key]]), f"{wire.name}.{key} has the wrong type")
+    return wire.record_type(**{attributes[key]: value for key, value in fields.items()})
 
 
 _hints = cache(get_type_hints)

@@ -26,7 +26,7 @@ def score_gaps(scores: Floats, output: Output) -> Floats:
     return np.minimum(best[:, None] - scores, WIDEST_GAP)
 
 
-@stored
+@stored("Calibration")
 class Calibration:
     """logit = bias - slopes[0] * min(g, LINEAR_REACH) - slopes[1] * log(1 + CURVATURE * g).
 

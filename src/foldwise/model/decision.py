@@ -6,7 +6,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require, stored
 
 
-@stored
+@stored("Decision")
 class Decision:
     """The most probable class, unless a rule is set.
 

@@ -16,7 +16,7 @@ from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.stored import all_within, require, stored
 
 
-@stored
+@stored("Member")
 class Member:
     """One fitted method. With no `calibration`, its scores are taken as they are."""
 
@@ -32,7 +32,7 @@ class Member:
         return np.log(np.maximum(scores, 1e-300)) if output == "probability" else scores
 
 
-@stored
+@stored("Origin")
 class Origin:
     """Where the training rows came from.
 
@@ -46,7 +46,7 @@ class Origin:
     profile: Profile | None = None
 
 
-@stored
+@stored("Predictor")
 class Predictor:
     """Probabilities are the softmax of the members' weighted logits; `decision` picks a class."""
 

@@ -1,25 +1,61 @@
 """Marks the records that a model file may hold."""
 
-from dataclasses import dataclass
-from typing import Any, TypeVar, dataclass_transform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 
 Record = TypeVar("Record")
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
-STORED_TYPES: dict[str, type] = {}
+
+class WireFormat(NamedTuple):
+    """How one class is written in a model file. `fields` maps attributes to wire names."""
+
+    record_type: type
+    name: str
+    fields: dict[str, str]
+    migrate: Migration | None
+
+
+BY_NAME: dict[str, WireFormat] = {}
+BY_TYPE: dict[type, WireFormat] = {}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def stored(cls: type[Record]) -> type[Record]:
-    """Make `cls` a frozen dataclass that the model file can hold.
+def stored(
+    name: str, *, wire_names: Mapping[str, str] | None = None, migrate: Migration | None = None
+) -> Callable[[type[Record]], type[Record]]:
+    """Make a class a frozen dataclass that model files hold under `name`, which never changes.
 
-    Its name and field names are part of the file format: a new field needs a default. Fields
-    are arrays, scalars, Literals, other stored records, and tuples or unions of these. Loading
-    checks each value against its annotation, an array's dtype included.
+    Fields are arrays, scalars, Literals, other stored records, and tuples or unions of these.
+    Loading checks each value against its annotation, an array's dtype included. A new field
+    needs a default.
+
+    wire_names : the name in files of each field that the source has since renamed.
+    migrate : turns the fields read from a file, by wire name, into today's. It is given files of
+        every age, and what it returns is checked.
     """
-    STORED_TYPES[cls.__name__] = cls
-    return dataclass(frozen=True, eq=False)(cls)
+
+    def register(cls: type[Record]) -> type[Record]:
+        record: Any = dataclass(frozen=True, eq=False)(cls)
+        names = {field.name: field.name for field in fields(record)} | dict(wire_names or {})
+        if len(set(names.values())) != len(names) or len(names) != len(fields(record)):
+            raise TypeError(f"wire_names must give fields of {cls.__name__} distinct names.")
+        # A module that is reloaded, as notebooks do, defines the same class again.
+        if name in BY_NAME and (other := _path(BY_NAME[name].record_type)) != _path(cls):
+            raise TypeError(f"{_path(cls)} cannot take the wire name {name!r}: {other} has it.")
+        BY_NAME[name] = BY_TYPE[cls] = WireFormat(cls, name, names, migrate)
+        return record
+
+    if isinstance(name, type):
+        return stored(name.__name__)(name)
+    return register
+
+
+def _path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def require(condition: Any, what: str) -> None:

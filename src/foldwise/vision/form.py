@@ -14,7 +14,7 @@ SMALLEST_WINDOW = 4
 LARGEST_WINDOW = 64  # Beyond it, sums of pixels would outgrow float32.
 
 
-@stored
+@stored("HaarCascade")
 class HaarCascade:
     """Stump i reads `features[i]` in a window of `height` x `width` pixels.
 

@@ -33,7 +33,7 @@ _TREE = rules.Rule(
 )
 
 
-@stored
+@stored("AdaBoostRecord")
 class AdaBoostRecord:
     """Each round's say and error, and its tree as it was grown, with class shares at the leaves."""
 

@@ -21,7 +21,7 @@ _TERMS_A_CALL = 200_000_000
 _FAR_FROM_ZERO = 100.0
 
 
-@stored
+@stored("Bayes")
 class Bayes:
     """A class's score is its `log_priors` entry plus each column's evidence for it.
 

@@ -14,7 +14,7 @@ from foldwise.runtime.stored import stored
 _SAFE_TO_SQUARE = 1e100
 
 
-@stored
+@stored("Moments")
 class Moments:
     """Total weight, mean and standard deviation of known values: three arrays of one shape.
 

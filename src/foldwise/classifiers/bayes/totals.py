@@ -38,7 +38,7 @@ class Smoothing:
         return np.where(known, own.means, overall.means), deviations
 
 
-@stored
+@stored("BayesTotals")
 class BayesTotals:
     """Weighted totals, with a row for each class.
 

@@ -38,7 +38,7 @@ _FEWEST_LEVEL_ROWS = 5
 _SHARE = rules.number(0, 1, "(]")
 
 
-@stored
+@stored("BoostingRecord")
 class BoostingRecord:
     """Each column's share of the gain, and the held-out loss after each round, if measured."""
 

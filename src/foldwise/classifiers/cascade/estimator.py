@@ -33,7 +33,7 @@ from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
 
-@stored
+@stored("Cascade")
 class Cascade:
     """The stages take the trees in order. A tree votes for (0) or against (1) rejecting a row.
 

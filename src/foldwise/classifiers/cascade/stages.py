@@ -8,7 +8,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require, stored
 
 
-@stored
+@stored("Stage")
 class Stage:
     """One stage of a cascade. Its rates are among the examples that reached it.
 

@@ -23,7 +23,7 @@ Rule = Literal["direct", "votes", "margin"]
 _LARGEST_OUTPUT = 1e300
 
 
-@stored
+@stored("Basis")
 class Basis:
     """Training rows as features, sorted by class; `counts` gives the number in each class.
 
@@ -136,7 +136,7 @@ class Basis:
         return _densified(self.written_out())
 
 
-@stored
+@stored("Expansion")
 class Expansion:
     """Scores from k[v], a row's kernel value with each vector v of `basis`.
 

@@ -23,7 +23,7 @@ _SAMPLED_ROWS = 64
 _TILE_COLUMNS = 1024
 
 
-@stored
+@stored("Kernel")
 class Kernel:
     """A similarity K(x, x') between two rows of features.
 

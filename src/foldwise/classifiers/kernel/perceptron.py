@@ -25,7 +25,7 @@ _WHOLE_ROWS = 7000  # Their Gram matrix takes 200 MB.
 _BLOCK_ROWS = 256
 
 
-@stored
+@stored("KernelPerceptronRecord")
 class KernelPerceptronRecord:
     n_iter: int
 

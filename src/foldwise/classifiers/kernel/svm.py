@@ -30,7 +30,7 @@ _REFINED_ROWS = 100  # Problems this small are solved to rounding error, in micr
 _REFINING_STEPS = 2000
 
 
-@stored
+@stored("SvmRecord")
 class SvmRecord:
     """`steps` and `widths` are per pair of classes, and `slacks` is laid out as the coefficients.
 

@@ -22,7 +22,7 @@ _LARGEST_MARGIN = 1e300
 _PRODUCTS_PER_CALL = 10**8
 
 
-@stored
+@stored("Linear")
 class Linear:
     """margins = weights[:, 0] + features @ weights[:, 1:].T, with features from `encoding`.
 

@@ -18,7 +18,7 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.stored import stored
 
 
-@stored
+@stored("SolverRecord")
 class SolverRecord:
     n_iter: int
 

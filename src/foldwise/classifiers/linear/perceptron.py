@@ -27,7 +27,7 @@ _MOST_FEATURES_TO_JUDGE_EVERY_UPDATE = 1000
 _JUDGED_MARGINS = 2**16
 
 
-@stored
+@stored("PerceptronHistory")
 class PerceptronHistory:
     """Every update, in order: in pass `epoch` (from 0), row `row` of X was a mistake for row
     `output` of `coef_`, whose weights then became `coef` and `intercept`."""
@@ -39,7 +39,7 @@ class PerceptronHistory:
     intercept: Floats
 
 
-@stored
+@stored("PerceptronRecord")
 class PerceptronRecord:
     """`last` is where training would go on from, and `visits` the rows that each output has met."""
 

@@ -34,7 +34,7 @@ class Voters(NamedTuple):
     shares: Floats
 
 
-@stored
+@stored("Neighbours")
 class Neighbours:
     """`dense` and `codes` are the training rows as `metric.features` gives them.
 

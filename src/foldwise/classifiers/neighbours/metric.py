@@ -33,7 +33,7 @@ class Points(NamedTuple):
         return Points(self.dense.take(rows, 0), self.codes.take(rows, 0), self.heights.take(rows))
 
 
-@stored
+@stored("Metric")
 class Metric:
     """`p` is the power of the norm: 2 for cosine, and `GOWER_POWER` for Gower's distance.
 

@@ -31,7 +31,7 @@ from foldwise.runtime.threads import Workers
 _MOST_DRAWS = 2**31 - 1
 
 
-@stored
+@stored("ForestRecord")
 class ForestRecord:
     """`had_missing` is per column. `oob_shares` is (rows, classes), if it was asked for."""
 

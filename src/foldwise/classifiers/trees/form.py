@@ -25,7 +25,7 @@ _CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree 
 _TO_THE_LEAVES = np.array([np.iinfo(np.int64).max])
 
 
-@stored
+@stored("Trees")
 class Trees:
     """A row's scores are `base + (the sum of its leaves' votes) / divisor`.
 

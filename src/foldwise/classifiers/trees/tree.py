@@ -25,7 +25,7 @@ from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.terminal_text import printable
 
 
-@stored
+@stored("TreeRecord")
 class TreeRecord:
     """`depth` and `n_rows` are per node; `had_missing` is per column.
 

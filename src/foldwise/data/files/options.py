@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
-from foldwise.data.table import Kind
+from foldwise.data.table import Kind, Notation
 from foldwise.runtime.rules import FLAG, NONE, Rule, one_of, whole
 from foldwise.runtime.stored import stored
 
@@ -70,18 +70,7 @@ class ReadOptions:
             ) from None
 
 
-@stored
-class Notation:
-    """How a column's numbers or dates are written. `strays` are words that were read as missing."""
-
-    column: str
-    decimal: str | None = None
-    unit: str | None = None
-    date_format: str | None = None
-    strays: tuple[str, ...] = ()
-
-
-@stored
+@stored("Reading")
 class Reading:
     """What a later file needs in order to be read as the training file was."""
 
