@@ -1,6 +1,5 @@
 """The public face of what a study delivers."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from foldwise.classifiers.base import Classifier
 from foldwise.data.labels import label_values
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import DataWarning, counted
+from foldwise.runtime.messages import DataWarning, counted, warn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +65,7 @@ class Model:
         table = predictor.rows(X)
         if predictor.origin.profile is not None:
             for finding in predictor.origin.profile.findings(table, predictor.schema):
-                warnings.warn(finding.message, DataWarning, stacklevel=3)
+                warn(finding.message, DataWarning, stacklevel=3)
         return predictor.apply(table)
 
 

@@ -1,8 +1,13 @@
 """Pieces of messages to users."""
 
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+
+_is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 
 
 class DataWarning(UserWarning):
@@ -16,6 +21,25 @@ class Finding:
     kind: str
     column: str | None
     message: str
+
+
+def warn(message: str, category: type[Warning] = UserWarning, stacklevel: int = 1) -> None:
+    """`warnings.warn`, unless the caller is inside `quiet_warnings`."""
+    if not _is_quiet.get():
+        warnings.warn(message, category, stacklevel=stacklevel + 1)
+
+
+@contextmanager
+def quiet_warnings() -> Iterator[None]:
+    """Drop what `warn` is given, here and in `Workers` started from here.
+
+    `warnings.catch_warnings` would change the whole process, for good if two threads overlap.
+    """
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 def shortened(text: str, limit: int = 60) -> str:

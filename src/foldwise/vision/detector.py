@@ -1,7 +1,6 @@
 """The detector that users train and run."""
 
 import math
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from foldwise.classifiers.cascade.training import (
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bytes, Floats, Ints
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.messages import DataWarning, counted
+from foldwise.runtime.messages import DataWarning, counted, warn
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.stored import require
 from foldwise.runtime.threads import Workers, blocks, thread_count, thread_map
@@ -173,7 +172,7 @@ class HaarDetector(BaseEstimator):
             )
         self.fitted_ = trainer.cascade(stop_reason)
         if len(trainer.stages) < self.max_stages:
-            warnings.warn(stop_reason, DataWarning, stacklevel=2)
+            warn(stop_reason, DataWarning, stacklevel=2)
         else:
             progress.say(stop_reason)
         return self

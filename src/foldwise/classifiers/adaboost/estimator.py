@@ -1,6 +1,5 @@
 """AdaBoost for tables."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -20,7 +19,7 @@ from foldwise.data.labels import Labels, as_labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, softmax
-from foldwise.runtime.messages import DataWarning
+from foldwise.runtime.messages import DataWarning, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
@@ -199,7 +198,7 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
             boosting = boost(learner.grow, labels.weights, labels.n_classes, self.learning_rate)
             rounds = list(islice(boosting, self.n_estimators))
         if not rounds[0].say:
-            warnings.warn(
+            warn(
                 "The first tree does no better than chance, so every class gets its prior. Raise "
                 "max_depth, or add columns that tell the classes apart.",
                 DataWarning,

@@ -1,6 +1,5 @@
 """The cascade for tables."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -28,7 +27,7 @@ from foldwise.data.labels import Labels, class_code
 from foldwise.data.table import Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.messages import DataWarning, listed
+from foldwise.runtime.messages import DataWarning, listed, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
@@ -157,7 +156,7 @@ class CascadeClassifier(MarginMixin, Classifier[Cascade]):
             trainer = _TableTrainer(examples, Goals.of(self), table, tree, workers)
             stop_reason = trainer.train()
         if trainer.stages[0].false_alarm_rate == 1:
-            warnings.warn(f"Every row passes. {stop_reason}", DataWarning, stacklevel=3)
+            warn(f"Every row passes. {stop_reason}", DataWarning, stacklevel=3)
         trees = joined([each.tree for each in trainer.rounds], table.schema, np.zeros(2))
         return Cascade(trees, trainer.stages, positive, stop_reason), None
 

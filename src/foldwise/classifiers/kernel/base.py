@@ -1,7 +1,6 @@
 """What the kernel methods share: their kernel's parameters, and training rows ready for it."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.messages import DataWarning
+from foldwise.runtime.messages import DataWarning, warn
 
 KERNEL_RULES = {
     "kernel": rules.one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | rules.CALLABLE,
@@ -233,7 +232,7 @@ def _check_gram(gram: Floats) -> None:
     try:
         np.linalg.cholesky(part + 1e-6 * len(part) * np.eye(len(part)))
     except np.linalg.LinAlgError:
-        warnings.warn(
+        warn(
             "The kernel's Gram matrix is not positive semi-definite, so it is no valid kernel and "
             "the fit may be poor. Check that it measures similarity rather than distance.",
             DataWarning,

@@ -1,6 +1,5 @@
 """The support vector classifier."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -23,6 +22,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Floats32, Ints, softmax
+from foldwise.runtime.messages import warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import serial_blas
 
@@ -299,7 +299,7 @@ class SVC(KernelClassifier):
         for path in paths:
             path.refuse_inseparable(labels.classes)
         if failure := next((path.failure for path in paths if path.failure), None):
-            warnings.warn(
+            warn(
                 f"The SVM solver {failure} and did not converge. Try scaling the columns "
                 "(scale=True), a smaller C, or a larger max_iter.",
                 ConvergenceWarning,

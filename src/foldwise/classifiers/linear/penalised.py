@@ -1,6 +1,5 @@
 """What LinearSVC and LogisticRegression share: a path of solutions along C."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from foldwise.classifiers.linear.newton import Newton
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import warn
 from foldwise.runtime.stored import stored
 
 
@@ -50,7 +50,7 @@ class PenalisedClassifier(LinearClassifier):
         encoding, design = training_design(table, labels.weights, self.scale)
         [solution] = self._path(design, labels, [self._strength])
         if not solution.converged:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations. "
                 f"{'Lower C' if self.scale else 'Pass scale=True, lower C'} or raise max_iter.",
                 ConvergenceWarning,

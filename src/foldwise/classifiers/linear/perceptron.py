@@ -1,6 +1,5 @@
 """The perceptron: plain, pocket and averaged."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -18,7 +17,7 @@ from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import listed, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import blocks, checkpoint, serial_blas
 
@@ -194,7 +193,7 @@ class Perceptron(LinearClassifier):
                 size = 3 * len(traced) * batch.trail.nbytes
                 require_memory(size, "This history", "Lower max_iter, or pass history=False.")
         if self.tol is not None and not passes.stopped:
-            warnings.warn(
+            warn(
                 f"Perceptron was still improving after max_iter={self.max_iter} passes. "
                 "Raise max_iter, or pass tol=None to ask for just that many.",
                 ConvergenceWarning,

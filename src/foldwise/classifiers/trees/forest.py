@@ -1,6 +1,5 @@
 """The random forest."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -24,7 +23,7 @@ from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.messages import counted
+from foldwise.runtime.messages import counted, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
@@ -321,7 +320,7 @@ class RandomForestClassifier(TreeLearner):
         shares[~trained] = self._scores(table.take(np.flatnonzero(~trained)))
         scored = ~np.isnan(shares).any(axis=1)
         if not scored.all():
-            warnings.warn(
+            warn(
                 f"Every tree drew {counted(int(np.sum(~scored)), 'row')}, which the "
                 "out-of-bag score leaves out. Raise n_estimators.",
                 stacklevel=3,
