@@ -18,8 +18,8 @@ import datasets
 import foldwise as fw
 import harness
 from foldwise.data.ingest import as_table
-from foldwise.evaluation import intervals
-from foldwise.evaluation.measures import measure_named
+from foldwise.evaluation.inference import intervals
+from foldwise.evaluation.metrics.measures import measure_named
 
 ROWS, OTHER_ROWS = 200, 4_000
 MEASURES = (

@@ -14,7 +14,7 @@ import time
 import datasets
 import foldwise
 import harness
-from foldwise.study import ledger
+from foldwise.study.tuning import score_store as ledger
 
 CORES = 2
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.evaluation.display import Tabular
-from foldwise.evaluation.intervals import Estimate
+from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.export.model_file import save
 from foldwise.model.model import Model
 from foldwise.report import folder
@@ -17,14 +17,14 @@ from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import DataWarning, Finding
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.terminal_text import printable
-from foldwise.study import summary
-from foldwise.study.goal import DEFAULT_METRIC, Goal
-from foldwise.study.journal import discard_if_large
-from foldwise.study.outcome import Outcome
-from foldwise.study.problem import Problem, posed
-from foldwise.study.ranking import MethodResult
+from foldwise.study.objective import DEFAULT_METRIC, Objective
+from foldwise.study.problem import Problem, build_problem
+from foldwise.study.results import summary
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.ranking import MethodResult
 from foldwise.study.run import Options, run_study, working
 from foldwise.study.single import fit_one
+from foldwise.study.tuning.journal import discard_if_large
 
 
 class Study(Tabular):
@@ -156,8 +156,8 @@ def compare(
         Show progress on standard error.
     """
     options = Options(methods, folds, budget, random_state, n_jobs, scheduler)
-    problem = posed(X, y, groups=groups, time=time, use=use)
-    goal = Goal.of(
+    problem = build_problem(X, y, groups=groups, time=time, use=use)
+    objective = Objective.of(
         problem.labels.classes,
         metric,
         costs=costs,
@@ -165,7 +165,9 @@ def compare(
         positive=positive,
         threshold=threshold,
     )
-    return conduct(problem, goal, options, Progress(progress), None if out is None else Path(out))
+    return run_and_write(
+        problem, objective, options, Progress(progress), None if out is None else Path(out)
+    )
 
 
 def fit(
@@ -189,19 +191,25 @@ def fit(
     are those of `compare`.
     """
     options = Options(seed=random_state, n_jobs=n_jobs)
-    problem = posed(X, y, groups=groups, time=time, use=use)
-    goal = Goal.of(problem.labels.classes, costs=costs, positive=positive, threshold=threshold)
+    problem = build_problem(X, y, groups=groups, time=time, use=use)
+    objective = Objective.of(
+        problem.labels.classes, costs=costs, positive=positive, threshold=threshold
+    )
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
-    return Model(fit_one(problem, goal, method, settings or {}, options, Progress(shown=False)))
+    return Model(
+        fit_one(problem, objective, method, settings or {}, options, Progress(shown=False))
+    )
 
 
-def conduct(
-    problem: Problem, goal: Goal, options: Options, progress: Progress, out: Path | None
+def run_and_write(
+    problem: Problem, objective: Objective, options: Options, progress: Progress, out: Path | None
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
     with nullcontext() if out is None else folder.claimed(out):
-        study = Study(run_study(problem, goal, options, progress, out and out / folder.JOURNAL))
+        study = Study(
+            run_study(problem, objective, options, progress, out and out / folder.JOURNAL)
+        )
         if out is not None:
             progress.say("Writing the report.")
             with ExitStack() as stack:  # No earlier output is replaced until all three are whole.

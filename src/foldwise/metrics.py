@@ -4,8 +4,16 @@
 `as_predictions` or from an evaluation's `predictions`. `NAMES` lists the measures.
 """
 
-from foldwise.evaluation.contingency import Contingency, PerClass, contingency
-from foldwise.evaluation.curves import (
+from foldwise.evaluation.inference.significance import (
+    TestResult,
+    corrected_t,
+    holm,
+    mcnemar,
+    paired_t,
+    paired_z,
+)
+from foldwise.evaluation.metrics.contingency import Contingency, PerClass, contingency
+from foldwise.evaluation.metrics.curves import (
     CalibrationCurve,
     CostCurve,
     PrecisionRecallCurve,
@@ -15,19 +23,11 @@ from foldwise.evaluation.curves import (
     precision_recall_curve,
     roc_curve,
 )
-from foldwise.evaluation.measures import NAMES
-from foldwise.evaluation.predictions import Predictions
-from foldwise.evaluation.responses import as_predictions
-from foldwise.evaluation.result import paired_test
-from foldwise.evaluation.scorecard import Scorecard, score
-from foldwise.evaluation.significance import (
-    TestResult,
-    corrected_t,
-    holm,
-    mcnemar,
-    paired_t,
-    paired_z,
-)
+from foldwise.evaluation.metrics.measures import NAMES
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.responses import as_predictions
+from foldwise.evaluation.metrics.scorecard import Scorecard, score
+from foldwise.evaluation.resampling.result import paired_test
 
 __all__ = [
     "NAMES",

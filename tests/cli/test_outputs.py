@@ -11,7 +11,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.report import page
-from foldwise.study import journal
+from foldwise.study.tuning import journal
 from support import mixed_table
 
 COMPARE = ("compare", "d.csv", "--target", "y", "--methods", "bayes", "--folds", "2", "--out", ".")

@@ -10,8 +10,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import foldwise as fw
-from foldwise.evaluation.bootstrap import no_information, point_632, point_632_plus
-from foldwise.evaluation.measures import measure_named
+from foldwise.evaluation.inference.bootstrap import no_information, point_632, point_632_plus
+from foldwise.evaluation.metrics.measures import measure_named
 from support import mixed_table
 
 X, y = make_classification(120, 6, flip_y=0.15, random_state=0)

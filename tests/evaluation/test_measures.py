@@ -10,8 +10,9 @@ from sklearn import calibration
 from sklearn import metrics as theirs
 
 from foldwise import metrics
-from foldwise.evaluation import intervals, tally
-from foldwise.evaluation.measures import measure_named
+from foldwise.evaluation.inference import intervals
+from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.streaming import tally
 
 
 def random_case(seed, n_rows=None):

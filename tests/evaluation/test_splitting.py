@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
 from foldwise.data.labels import as_labels
-from foldwise.evaluation.folds import assign_folds
+from foldwise.evaluation.resampling.folds import assign_folds
 
 RANDOM = np.random.default_rng(0)
 GROUPS, TIMES = RANDOM.permutation(np.arange(60) % 6), RANDOM.integers(0, 30, 60)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 import foldwise as fw
 from estimators import EVERY, is_binary_only, name_of
 from foldwise.model.model import predictor_of
-from foldwise.study.methods import METHODS
+from foldwise.study.methods.registry import METHODS
 from support import mixed_table, real_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

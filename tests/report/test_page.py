@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 import foldwise as fw
-from foldwise.report import probes
+from foldwise.report import diagnostics as diagnostics
 from foldwise.report.page import render
 from support import mixed_table
 
@@ -143,7 +143,7 @@ def test_other_designs_and_measures_lose_no_part(options):
 
 
 def test_a_part_that_fails_does_not_lose_the_study(costed_study, monkeypatch):
-    monkeypatch.setattr(probes, "refitted", lambda *_: 1 / 0)
+    monkeypatch.setattr(diagnostics, "refitted", lambda *_: 1 / 0)
     page = render(costed_study._outcome)
     assert "No learning curve. ZeroDivisionError: division by zero" in absences(page)
     assert "ROC curve" in pictures(page)

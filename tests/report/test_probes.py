@@ -7,8 +7,8 @@ import pytest
 from sklearn.inspection import permutation_importance
 
 import foldwise as fw
-from foldwise.report import probes
-from foldwise.report.probes import Probes
+from foldwise.report import diagnostics as diagnostics
+from foldwise.report.diagnostics import Diagnostics
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -20,7 +20,7 @@ def study_of(method, labels_of, rows=400, **options):
 
 def test_importance_agrees_with_scikit_learns():
     study = study_of("logistic", lambda X: 2 * X[:, 2] + X[:, 0] > 0)
-    found, problem = Probes(study._outcome).importance, study._outcome.problem
+    found, problem = Diagnostics(study._outcome).importance, study._outcome.problem
     X, y = problem.table.values, problem.labels.codes
     expected = permutation_importance(fw.LogisticRegression().fit(X, y), X, y, random_state=0)
     assert found.names == ["x2", "x0", "x1"]
@@ -29,7 +29,7 @@ def test_importance_agrees_with_scikit_learns():
 
 
 def test_a_rise_in_cost_is_a_harm(costed_study):
-    found = Probes(costed_study._outcome).importance
+    found = Diagnostics(costed_study._outcome).importance
     clear = set(np.array(found.names)[found.is_clear])
     assert "size" in clear
     assert "noise" not in clear
@@ -38,50 +38,52 @@ def test_a_rise_in_cost_is_a_harm(costed_study):
 def test_a_memorised_column_is_not_important():
     labels = np.random.default_rng(1).normal(size=400)
     outcome = study_of("knn", lambda X: X[:, 0] + labels > 0)._outcome
-    assert Probes(outcome).importance.is_clear.tolist() == [True, False, False]
+    assert Diagnostics(outcome).importance.is_clear.tolist() == [True, False, False]
 
 
 def test_no_refit_sees_the_rows_that_test_it(monkeypatch):
-    groups, trained, refitted = np.arange(400) // 5, [], probes.refitted
-    found = Probes(study_of("bayes", lambda X: X[:, 0] > 0, groups=groups)._outcome)
+    groups, trained, refitted = np.arange(400) // 5, [], diagnostics.refitted
+    found = Diagnostics(study_of("bayes", lambda X: X[:, 0] > 0, groups=groups)._outcome)
 
-    def watched(problem, recipe, seed, n_threads, rows):
-        trained.append((recipe, rows))
-        return refitted(problem, recipe, seed, n_threads, rows)
+    def watched(problem, candidate, seed, n_threads, rows):
+        trained.append((candidate, rows))
+        return refitted(problem, candidate, seed, n_threads, rows)
 
-    monkeypatch.setattr(probes, "refitted", watched)
+    monkeypatch.setattr(diagnostics, "refitted", watched)
     n_sizes = len(found.learning_curve.sizes)
     assert len(trained) == n_sizes * len(found.folds) > 0
-    for recipe, rows in trained:
-        (fold,) = [fold for fold in found.folds if fold.recipe is recipe]
+    for candidate, rows in trained:
+        (fold,) = [fold for fold in found.folds if fold.candidate is candidate]
         assert not set(groups[rows]) & set(groups[fold.test])
 
 
 def test_a_model_that_memorises_noise_is_called_overfitting():
     labels = np.random.default_rng(1).normal(0, 0.7, 400)
     outcome = study_of("tree", lambda X: X[:, 0] + labels > 0)._outcome
-    assert Probes(outcome).learning_curve.diagnosis.verdict != "overfitting"
+    assert Diagnostics(outcome).learning_curve.diagnosis.verdict != "overfitting"
 
-    def unpruned(recipe):
-        (part,) = recipe.parts
-        grid = replace(part.pick.grid, settings=[{}] * len(part.pick.grid.settings))
-        return replace(recipe, parts=(part._replace(pick=part.pick._replace(grid=grid)),))
+    def unpruned(candidate):
+        (part,) = candidate.parts
+        grid = replace(part.best_setting.grid, settings=[{}] * len(part.best_setting.grid.settings))
+        return replace(
+            candidate, parts=(part._replace(best_setting=part.best_setting._replace(grid=grid)),)
+        )
 
-    grown = replace(outcome, trial_recipes=list(map(unpruned, outcome.trial_recipes)))
-    diagnosis = Probes(grown).learning_curve.diagnosis
+    grown = replace(outcome, outer_candidates=list(map(unpruned, outcome.outer_candidates)))
+    diagnosis = Diagnostics(grown).learning_curve.diagnosis
     assert (diagnosis.verdict, diagnosis.more_rows_help) == ("overfitting", True)
 
 
 def test_a_line_through_a_curved_class_is_called_underfitting():
     outcome = study_of("logistic", lambda X: X[:, 0] + X[:, 1] ** 2 > 1)._outcome
-    assert Probes(outcome).learning_curve.diagnosis.verdict == "underfitting"
+    assert Diagnostics(outcome).learning_curve.diagnosis.verdict == "underfitting"
 
 
 def test_a_curve_too_costly_to_finish_ends_with_the_study(monkeypatch):
     outcome = study_of("bayes", lambda X: X[:, 0] > 0, rows=900)._outcome
-    monkeypatch.setattr(probes, "_FITTING", 0.0)
-    curve = Probes(outcome).learning_curve
+    monkeypatch.setattr(diagnostics, "_FITTING", 0.0)
+    curve = Diagnostics(outcome).learning_curve
     assert curve.sizes.tolist() == [25, 50, 100, 200, 600]
-    assert curve.test[-1] == pytest.approx(outcome.goal.measure(outcome.held_out[0]))
+    assert curve.test[-1] == pytest.approx(outcome.objective.measure(outcome.held_out[0]))
     with pytest.raises(ValueError, match="time budget"):
-        _ = Probes(replace(outcome, budget=0.01)).learning_curve
+        _ = Diagnostics(replace(outcome, budget=0.01)).learning_curve

@@ -64,8 +64,8 @@ def test_a_metric_that_a_constant_perfects_still_delivers_a_learner_and_says_so(
 
 
 def test_the_best_guess_for_weighted_f1_matches_an_optimiser():
-    from foldwise.evaluation.measures import measure_named
-    from foldwise.evaluation.no_skill import NoSkill
+    from foldwise.evaluation.metrics.measures import measure_named
+    from foldwise.evaluation.metrics.no_skill import NoSkill
 
     shares, classes = np.array([0.6, 0.3, 0.1]), np.arange(3)
 
@@ -134,9 +134,9 @@ def test_the_tuning_plot_is_on_the_rankings_scale():
 
 
 def test_zeros_do_not_count_toward_a_tables_size():
-    from foldwise.study.plan import default_scheme
-    from foldwise.study.problem import posed
-    from foldwise.study.shape import Shape
+    from foldwise.study.planning.plan import default_scheme
+    from foldwise.study.planning.shape import Shape
+    from foldwise.study.problem import build_problem
 
     X = sparse.random(2500, 4200, density=0.004, format="csr", random_state=0)
-    assert default_scheme(Shape.of(posed(X, np.arange(2500) % 2)), None).kind == "nested"
+    assert default_scheme(Shape.of(build_problem(X, np.arange(2500) % 2)), None).kind == "nested"

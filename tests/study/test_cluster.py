@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from sklearn.datasets import load_wine
 
 import foldwise as fw
-from foldwise.evaluation import execution
+from foldwise.evaluation.resampling import execution
 from foldwise.runtime.progress import Progress
 from support import mixed_table
 

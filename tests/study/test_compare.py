@@ -7,8 +7,8 @@ import pytest
 from sklearn.datasets import load_iris, make_classification
 
 import foldwise as fw
-from foldwise.study import budget
-from foldwise.study.methods import METHODS
+from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.planning import budget
 from support import mixed_table, real_table, shared
 
 QUICK = ["bayes", "logistic", "tree"]
@@ -22,7 +22,7 @@ def iris():
 def test_the_default_study_ranks_every_method(iris):
     results = json.loads(json.dumps(iris.to_dict(), allow_nan=False))
     ranked = [method["estimate"]["value"] for method in results["methods"]]
-    assert {method["name"] for method in results["methods"]} >= METHODS.keys()
+    assert {method["name"] for method in results["methods"]} >= LEARNERS.keys()
     assert np.all(np.diff(ranked) < 1e-9)
     assert results["winner"] == results["methods"][0]["name"]
     assert results["methods"][-1]["name"] == "baseline"
@@ -57,7 +57,7 @@ def test_the_thread_count_changes_nothing(tmp_path):
     assert fw.compare(X, y, QUICK, random_state=1).estimate != fw.compare(X, y, QUICK).estimate
 
 
-@pytest.mark.parametrize("method", list(METHODS)[1:])
+@pytest.mark.parametrize("method", list(LEARNERS)[1:])
 def test_every_method_is_calibrated_on_new_rows(method):
     X, y = make_classification(7000, 6, flip_y=0.15, weights=[0.7], random_state=0)
     chances = fw.fit(X[:1200], y[:1200], method).predict_proba(X[1200:])[:, 1]
@@ -152,7 +152,7 @@ def test_a_method_that_fails_is_reported_while_the_others_finish(monkeypatch, on
                 raise RuntimeError("out of luck")
             return super()._training_set(table, labels)
 
-    monkeypatch.setitem(METHODS, "bayes", replace(METHODS["bayes"], estimator=Broken))
+    monkeypatch.setitem(LEARNERS, "bayes", replace(LEARNERS["bayes"], estimator=Broken()))
     X, y = np.repeat([0.0, 9], 75)[:, None], np.repeat([0, 1], 75)
     study = fw.compare(X, y, QUICK)
     assert study.to_dict()["failures"] == [{"name": "bayes", "error": "RuntimeError: out of luck"}]
@@ -164,13 +164,13 @@ def test_a_method_that_fails_is_reported_while_the_others_finish(monkeypatch, on
 @pytest.mark.parametrize(("seconds", "least", "most"), [(1e-6, 2, 2), (40, 5, 14)])
 def test_a_budget_ends_the_search_and_still_gives_a_model(monkeypatch, seconds, least, most):
     # A clock on which each grid takes three seconds, whatever this machine is doing.
-    entered, enter = [], budget.Ledger.enter
+    entered, enter = [], budget.ScoreStore.enter
 
-    def counted(ledger, grids, contests):
-        enter(ledger, grids, contests)
-        entered.append(contests)
+    def counted(store, grids, all_folds):
+        enter(store, grids, all_folds)
+        entered.append(all_folds)
 
-    monkeypatch.setattr(budget.Ledger, "enter", counted)
+    monkeypatch.setattr(budget.ScoreStore, "enter", counted)
     monkeypatch.setattr(budget.Clock, "seconds", property(lambda _: 3.0 * len(entered)))
     X, y = mixed_table()
     study = fw.compare(X, y, ["bayes", "svm", "boosting", "blend"], budget=seconds, folds=3)

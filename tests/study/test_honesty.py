@@ -8,38 +8,43 @@ import pytest
 
 import foldwise as fw
 from foldwise.data.ingest import as_table
-from foldwise.evaluation.execution import executor
-from foldwise.study import tasks
-from foldwise.study.design import Scheme, drawn
-from foldwise.study.goal import Goal
-from foldwise.study.ledger import Ledger
-from foldwise.study.methods import METHODS
-from foldwise.study.plan import alternatives
-from foldwise.study.problem import posed
-from foldwise.study.selection import recipes, trial_predictions
-from foldwise.study.shape import Shape
+from foldwise.evaluation.resampling.design import Scheme, draw_design
+from foldwise.evaluation.resampling.execution import executor
+from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.objective import Objective
+from foldwise.study.planning.plan import alternatives
+from foldwise.study.planning.shape import Shape
+from foldwise.study.problem import build_problem
+from foldwise.study.tuning import tasks
+from foldwise.study.tuning.score_store import ScoreStore
+from foldwise.study.tuning.selection import candidates, outer_predictions
 from support import assert_sweep_equals_fits, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 X, y = mixed_table(90, classes=2)
-PROBLEM = posed(X, y)
-DESIGN = drawn(PROBLEM, Scheme("nested", 3), 0)
-TRIAL = DESIGN.trials[0]
-HELD_OUT = DESIGN.rows(TRIAL.outer)
-GRIDS = {name: alternatives(name, Shape.of(PROBLEM))[-1] for name in METHODS}
+PROBLEM = build_problem(X, y)
+DESIGN = draw_design(PROBLEM, Scheme("nested", 3), 0)
+OUTER = DESIGN.outer_folds[0]
+HELD_OUT = DESIGN.rows(OUTER.test)
+GRIDS = {name: alternatives(LEARNERS[name], Shape.of(PROBLEM))[-1] for name in LEARNERS}
 
 
-def choices(table, labels, goal):
-    """For each candidate: all that was chosen for the trial, and its held-out probabilities."""
-    with executor(tasks.Context(table, labels, DESIGN.fits, goal, 0)) as pool:
-        ledger = Ledger(DESIGN, Shape.of(PROBLEM), pool, None, lambda _: None)
-        ledger.enter(list(GRIDS.values()), [TRIAL])
-    found = recipes(ledger, TRIAL, labels, goal, blend=True)
-    assert len(found) == len(METHODS) + 1
+def choices(table, labels, objective):
+    """For each candidate: all that was chosen for the outer fold, and its probabilities there."""
+    with executor(
+        tasks.Context(replace(PROBLEM, table=table, labels=labels), DESIGN.fits, objective, 0)
+    ) as pool:
+        store = ScoreStore(LEARNERS, DESIGN, Shape.of(PROBLEM), pool, None, lambda _: None)
+        store.enter(list(GRIDS.values()), [OUTER])
+    found = candidates(store, OUTER, labels, objective, blend=True)
+    assert len(found) == len(LEARNERS) + 1
     return {
-        name: (repr(recipe), trial_predictions(ledger, TRIAL, recipe, labels, goal).probabilities)
-        for name, recipe in found.items()
+        name: (
+            repr(candidate),
+            outer_predictions(store, OUTER, candidate, labels, objective).probabilities,
+        )
+        for name, candidate in found.items()
     }
 
 
@@ -47,7 +52,7 @@ def choices(table, labels, goal):
     "options", [{}, {"metric": "log_loss"}, {"metric": "f1", "threshold": "auto"}]
 )
 def test_held_out_labels_and_features_change_nothing_for_their_fold(options):
-    goal = Goal.of(PROBLEM.labels.classes, **options)
+    objective = Objective.of(PROBLEM.labels.classes, **options)
     codes = PROBLEM.labels.codes.copy()
     codes[HELD_OUT] = 1 - codes[HELD_OUT]
     is_changed = pl.int_range(len(X)).is_in(HELD_OUT[5:].tolist())
@@ -56,15 +61,15 @@ def test_held_out_labels_and_features_change_nothing_for_their_fold(options):
         colour=pl.when(is_changed).then(pl.lit("amber")).otherwise("colour"),
         weight=pl.when(is_changed).then(pl.col("weight") * 1000).otherwise("weight"),
     )
-    before = choices(PROBLEM.table, PROBLEM.labels, goal)
-    after = choices(as_table(changed), replace(PROBLEM.labels, codes=codes), goal)
+    before = choices(PROBLEM.table, PROBLEM.labels, objective)
+    after = choices(as_table(changed), replace(PROBLEM.labels, codes=codes), objective)
     for name in before:
         assert after[name][0] == before[name][0], name
         np.testing.assert_allclose(after[name][1][:5], before[name][1][:5], atol=1e-6, err_msg=name)
     assert not np.allclose(after["logistic"][1][5:], before["logistic"][1][5:])
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", LEARNERS)
 def test_each_methods_grid_equals_separate_fits(name):
     has_solver = name in ("svm", "linear-svm", "logistic", "kernel-perceptron")
     grid = GRIDS[name]

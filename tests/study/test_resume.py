@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import foldwise as fw
 from foldwise.report import page
-from foldwise.study import journal
+from foldwise.study.tuning import journal
 from support import mixed_table
 
 X, y = mixed_table()

@@ -9,6 +9,7 @@ from foldwise.cli import options
 from foldwise.cli.problem import read_problem
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, print_json, say
+from foldwise.study.methods import BLEND, NAMES
 
 
 @reads_files
@@ -22,8 +23,7 @@ def compare(
         str | None,
         Option(
             metavar="A,B",
-            help="Any of bayes, logistic, linear-svm, perceptron, tree, knn, svm, "
-            "kernel-perceptron, adaboost, forest, boosting, blend.",
+            help=f"Any of {', '.join([*NAMES[1:], BLEND])}.",
             show_default="all",
         ),
     ] = None,
@@ -59,15 +59,15 @@ def compare(
     """Tune every method, rank them honestly, and save the winner with a report."""
     problem = read_problem(data, target, reading, group, time, drop, use)
 
-    from foldwise.api import conduct
+    from foldwise.api import run_and_write
     from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
-    from foldwise.study.goal import DEFAULT_METRIC, Goal
+    from foldwise.study.objective import DEFAULT_METRIC, Objective
+    from foldwise.study.results.summary import as_text
     from foldwise.study.run import Options
-    from foldwise.study.summary import as_text
 
     classes = problem.labels.classes
-    goal = Goal.of(
+    objective = Objective.of(
         classes,
         metric or DEFAULT_METRIC,
         costs=options.parse_costs(cost, classes),
@@ -77,7 +77,7 @@ def compare(
     )
     chosen = Options(methods, folds, budget, seed, jobs, scheduler)
     try:
-        study = conduct(problem, goal, chosen, Progress(shown=True), out)
+        study = run_and_write(problem, objective, chosen, Progress(shown=True), out)
     except KeyboardInterrupt:
         note("Stopped. Run the same command again to resume.")
         raise

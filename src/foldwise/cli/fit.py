@@ -41,12 +41,12 @@ def fit(
     from foldwise.export.model_file import save
     from foldwise.model.model import Model
     from foldwise.runtime.progress import Progress
-    from foldwise.study.goal import Goal
+    from foldwise.study.objective import Objective
     from foldwise.study.run import Options
     from foldwise.study.single import fit_one
 
     classes = problem.labels.classes
-    goal = Goal.of(
+    objective = Objective.of(
         classes,
         costs=options.parse_costs(cost, classes),
         positive=positive,
@@ -54,7 +54,7 @@ def fit(
     )
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
-    save(Model(fit_one(problem, goal, method, parameters, chosen, Progress(shown=True))), out)
+    save(Model(fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))), out)
     size = (
         f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
     )

@@ -25,9 +25,9 @@ def read_problem(
 
     dataset = read_dataset(data, target, reading)
 
-    from foldwise.study.problem import posed_from_file  # Slow, so a bad file is refused first.
+    from foldwise.study.problem import problem_from_file  # Slow, so a bad file is refused first.
 
-    problem = posed_from_file(dataset, group, time, drop or [], use or [], _repeating_command())
+    problem = problem_from_file(dataset, group, time, drop or [], use or [], _repeating_command())
     warn(problem.findings)
     return problem
 

@@ -62,8 +62,8 @@ def score(
             "either them or the model."
         )
 
-    from foldwise.evaluation.prediction_file import Wanted, tallied
-    from foldwise.evaluation.scorecard import Scorecard
+    from foldwise.evaluation.metrics.scorecard import Scorecard
+    from foldwise.evaluation.streaming.prediction_file import Wanted, tallied
 
     costs = None
     if len(paths) == 2:
@@ -100,8 +100,8 @@ def _of_model(
     """Also return the positive class and the costs, which for two classes are the model's own."""
     import numpy as np
 
-    from foldwise.evaluation.file_tally import ModelTally
-    from foldwise.evaluation.predictions import positive_code
+    from foldwise.evaluation.metrics.predictions import positive_code
+    from foldwise.evaluation.streaming.file_tally import ModelTally
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches
     from foldwise.model.model import predictor_of

@@ -1,7 +1,10 @@
-"""A split is row indices; its two tables are cut once and shared by the methods that follow."""
+"""Splits and stratified samples as row indices. A split's tables are cut once and shared."""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
 
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Ints
@@ -12,10 +15,31 @@ _REMEMBERED_CELLS = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Training rows may repeat, as in a bootstrap sample."""
+    """The positions of training and test rows. Training rows may repeat, as in a bootstrap."""
 
     train: Ints
     test: Ints
+
+
+def shuffled_by_class(rows: Ints, codes: Ints, seed: Any) -> tuple[Ints, Ints]:
+    """Return `rows` class by class, shuffled within each, and each one's place in its class."""
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    counts = np.bincount(codes[rows])
+    places = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return shuffled[np.argsort(codes[shuffled], kind="stable")], places
+
+
+def stratified_order(rows: Ints, codes: Ints, seed: Any) -> Ints:
+    """A random order whose every start has the classes in proportion, and the first has all."""
+    by_class, places = shuffled_by_class(rows, codes, seed)
+    return by_class[np.argsort(places / np.bincount(codes[rows])[codes[by_class]], kind="stable")]
+
+
+def stratified_sample(rows: Ints, codes: Ints, most: int | None, seed: int) -> Ints:
+    """At most `most` of `rows`, in class proportion and with every class kept."""
+    if most is None or len(rows) <= most:
+        return rows
+    return np.sort(stratified_order(rows, codes, seed)[:most])
 
 
 def split_tables(table: Table, split: Split) -> tuple[Table, Table]:

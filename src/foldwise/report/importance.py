@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.evaluation.measures import Measure
-from foldwise.evaluation.predictions import Predictions, row_positions
+from foldwise.evaluation.metrics.measures import Measure
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.runtime.arrays import Bools, Floats, Ints
 
 _Z_95 = 1.96

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from foldwise.explanation.wording import in_a_row
 from foldwise.report.blocks import Block, Listing, Paragraph
-from foldwise.report.probes import Probes
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.messages import counted
-from foldwise.study import summary
-from foldwise.study.methods import BASELINE, BLEND, METHODS
-from foldwise.study.outcome import Outcome
+from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.results import summary
+from foldwise.study.results.outcome import Outcome
 
 
-def methodology(probes: Probes) -> Iterator[Block]:
-    outcome = probes.outcome
+def methodology(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = diagnostics.outcome
     yield Paragraph(" ".join([*_design(outcome), *_inference(outcome)]))
     tuned = [[row.name, summary.settings_text(row)] for row in outcome.ranking]
     yield Listing(["Method", "Settings chosen"], [row for row in tuned if row[1]], is_wide=True)
@@ -31,7 +32,7 @@ def methodology(probes: Probes) -> Iterator[Block]:
 def _design(outcome: Outcome) -> Iterator[str]:
     problem, scheme = outcome.problem, outcome.design.scheme
     schema, names = problem.table.schema, [row.name for row in outcome.ranking]
-    titles = [METHODS[name].title for name in METHODS if name in names and name != BASELINE]
+    titles = [LEARNERS[name].title for name in LEARNERS if name in names and name != BASELINE]
     blend = ", and a weighted blend of them" if BLEND in names else ""
     yield (
         f"The data were {counted(len(problem.table), 'labelled row')} in "
@@ -45,7 +46,7 @@ def _design(outcome: Outcome) -> Iterator[str]:
     else:
         folds = "Folds were stratified by class"
     grouped = ", and no group was divided between folds" if problem.groups is not None else ""
-    measure = outcome.goal.measure.title
+    measure = outcome.objective.measure.title
     yield f"All were judged by {measure} on the same rows, using {scheme.description}."
     yield f"{folds}{grouped}."
     n_settings = sum(len(tried) for name, tried in outcome.tuning.items() if name != BASELINE)
@@ -63,13 +64,13 @@ def _inference(outcome: Outcome) -> Iterator[str]:
         f"This whole procedure gave {outcome.estimate}. The interval rests on each row's influence "
         "on the measure, with the variance widened by half because the fits share training rows."
     )
-    if len(outcome.design.trials) > 1:
+    if len(outcome.design.outer_folds) > 1:
         test = "Nadeau and Bengio's corrected resampled t test"
     else:
         test = "a paired test on the test rows"
     yield f"Each method was compared with the best by {test}, Holm-adjusted, at the 5% level."
     settings = summary.settings_text(outcome.winner)
-    most = [part.pick.grid.most_final_rows for part in outcome.recipe.parts]
+    most = [part.best_setting.grid.most_final_rows for part in outcome.candidate.parts]
     rows = "all rows, or a sample where stated" if any(most) else "all rows"
     model = summary.described(outcome.winner) + f" ({settings})" * bool(settings)
     yield f"The delivered model is {model}, refitted on {rows}."
@@ -77,19 +78,19 @@ def _inference(outcome: Outcome) -> Iterator[str]:
 
 def _call(outcome: Outcome) -> str:
     """The call of `compare` that gives this study, given the same rows."""
-    goal, problem, rule = outcome.goal, outcome.problem, outcome.goal.decision
+    objective, problem, rule = outcome.objective, outcome.problem, outcome.objective.decision
     mentioned = {*outcome.tuning, *outcome.failures, *(row.name for row in outcome.ranking)}
     mentioned |= {note.split()[0] for note in outcome.notes}  # A note begins with its method.
-    asked = [name for name in (*METHODS, BLEND) if name in mentioned - {BASELINE}]
+    asked = [name for name in (*LEARNERS, BLEND) if name in mentioned - {BASELINE}]
     scheme = outcome.design.scheme
     values = {
-        "methods": None if len(asked) == len(METHODS) else asked,
-        "metric": goal.measure.name,
+        "methods": None if len(asked) == len(LEARNERS) else asked,
+        "metric": objective.measure.name,
         "costs": None if rule.costs is None else rule.costs.tolist(),
-        "class_weights": goal.class_weights,
+        "class_weights": objective.class_weights,
         "folds": None if scheme.kind == "holdout" else scheme.folds,
-        "positive": goal.classes.tolist()[rule.positive] if goal.names_positive else None,
-        "threshold": "auto" if goal.tunes_decision else rule.threshold,
+        "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
+        "threshold": "auto" if objective.tunes_decision else rule.threshold,
         "budget": outcome.budget,
         "random_state": outcome.seed,
     }

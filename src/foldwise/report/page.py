@@ -11,14 +11,14 @@ from markupsafe import Markup
 from foldwise.explanation.wording import capitalised, one_line
 from foldwise.report import sections
 from foldwise.report.blocks import Block, Paragraph
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.methodology import methodology
-from foldwise.report.probes import Probes
 from foldwise.runtime.messages import counted
 from foldwise.runtime.terminal_text import printable
-from foldwise.study import summary
-from foldwise.study.outcome import Outcome
+from foldwise.study.results import summary
+from foldwise.study.results.outcome import Outcome
 
-Part = Callable[[Probes], Iterator[Block]]
+Part = Callable[[Diagnostics], Iterator[Block]]
 
 # A section's short name, its heading, and its parts by what to call one that is missing.
 _SECTIONS: list[tuple[str, str, dict[str, Part]]] = [
@@ -63,7 +63,7 @@ def render(outcome: Outcome) -> str:
         finalize=_shown,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    problem, estimate, probes = outcome.problem, outcome.estimate, Probes(outcome)
+    problem, estimate, diagnostics = outcome.problem, outcome.estimate, Diagnostics(outcome)
     facts = [
         _file_name(problem.source.name),
         counted(len(problem.table), "row"),
@@ -82,7 +82,7 @@ def render(outcome: Outcome) -> str:
             (
                 name,
                 heading,
-                [block for part in parts.items() for block in _attempted(*part, probes)],
+                [block for part in parts.items() for block in _attempted(*part, diagnostics)],
             )
             for name, heading, parts in _SECTIONS
         ],
@@ -94,7 +94,7 @@ def _file_name(quoted_path: str | None) -> str:
 
 
 def _score(outcome: Outcome) -> dict[str, str]:
-    estimate, measure = outcome.estimate, outcome.goal.measure
+    estimate, measure = outcome.estimate, outcome.objective.measure
     is_share = measure.name.endswith("accuracy")
     extra_digit = estimate.high - estimate.low < 0.01
     style = f".{1 + extra_digit}%" if is_share else f".{3 + extra_digit}f"
@@ -107,9 +107,9 @@ def _score(outcome: Outcome) -> dict[str, str]:
     }
 
 
-def _attempted(name: str, part: Part, probes: Probes) -> Iterator[Block]:
+def _attempted(name: str, part: Part, diagnostics: Diagnostics) -> Iterator[Block]:
     try:
-        yield from part(probes)
+        yield from part(diagnostics)
     except Exception as error:  # No picture is worth losing a finished study for.
         cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         yield Paragraph(f"No {name}. {cause}", "absent")

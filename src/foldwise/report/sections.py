@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.evaluation import contingency as matrices
+from foldwise.evaluation.metrics import contingency as matrices
 from foldwise.explanation.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.report.association import columns_by_association
 from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions
 from foldwise.report.pictures.style import PANEL, height_for
-from foldwise.report.probes import Probes
 from foldwise.runtime.messages import counted, listed
-from foldwise.study import summary
-from foldwise.study.outcome import Outcome
+from foldwise.study.results import summary
+from foldwise.study.results.outcome import Outcome
 
 _FEW_CLASSES, _MOST_CLASSES = 4, 26
 _SHORT_NAME = 12
@@ -26,8 +26,8 @@ _MOST_WRONG_ROWS = 10
 _MOST_SHOWN_COLUMNS = 4
 
 
-def ranking(probes: Probes) -> Iterator[Block]:
-    outcome = probes.outcome
+def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = diagnostics.outcome
     yield Paragraph(
         f"Every method was tuned, then tested on rows it had not seen, by "
         f"{outcome.design.scheme.description}. The best row of a ranking flatters itself, so the "
@@ -42,8 +42,8 @@ def ranking(probes: Probes) -> Iterator[Block]:
     )
 
 
-def ranking_table(probes: Probes) -> Iterator[Block]:
-    header, rows = summary.ranking_rows(probes.outcome)
+def ranking_table(diagnostics: Diagnostics) -> Iterator[Block]:
+    header, rows = summary.ranking_rows(diagnostics.outcome)
     yield Listing(
         ["Method", "Score", header[2], "p"],
         [row[:4] for row in rows],
@@ -52,8 +52,8 @@ def ranking_table(probes: Probes) -> Iterator[Block]:
     )
 
 
-def contingency(probes: Probes) -> Iterator[Block]:
-    outcome = probes.outcome
+def contingency(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = diagnostics.outcome
     matrix = matrices.contingency(outcome.held_out[0])
     counts, each = matrix.counts, matrix.per_class()
     mistakes = counts - np.diag(counts.diagonal())
@@ -95,8 +95,8 @@ def contingency(probes: Probes) -> Iterator[Block]:
     )
 
 
-def roc_and_precision(probes: Probes) -> Iterator[Block]:
-    outcome = probes.outcome
+def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = diagnostics.outcome
     yield Paragraph(f"These curves come from the same {_held_out_rows(outcome)}.")
     yield Picture.of(
         "ROC curve",
@@ -112,42 +112,42 @@ def roc_and_precision(probes: Probes) -> Iterator[Block]:
     )
 
 
-def calibration(probes: Probes) -> Iterator[Block]:
+def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Picture.of(
         "Calibration",
         "On the dashed line, a probability of 0.8 comes true 8 times in 10. Larger dots stand for "
         "more rows; small ones stray by chance.",
-        partial(quality.calibration, probes.outcome),
+        partial(quality.calibration, diagnostics.outcome),
     )
 
 
-def threshold(probes: Probes) -> Iterator[Block]:
-    goal = probes.outcome.goal
-    if len(goal.classes) > 2:
+def threshold(diagnostics: Diagnostics) -> Iterator[Block]:
+    objective = diagnostics.outcome.objective
+    if len(objective.classes) > 2:
         return
-    basis = "No costs were given, so each mistake costs 1. " * (goal.decision.costs is None)
+    basis = "No costs were given, so each mistake costs 1. " * (objective.decision.costs is None)
     yield Picture.of(
         "Threshold against cost",
         f"{basis}The lowest point was picked on these same rows, so it flatters a little.",
-        partial(quality.threshold_cost, probes.outcome),
+        partial(quality.threshold_cost, diagnostics.outcome),
     )
 
 
-def learning(probes: Probes) -> Iterator[Block]:
-    curve = probes.learning_curve
-    last = " The last point is the study's own." * probes.ends_with_study
+def learning(diagnostics: Diagnostics) -> Iterator[Block]:
+    curve = diagnostics.learning_curve
+    last = " The last point is the study's own." * diagnostics.ends_with_study
     yield Paragraph(str(curve.diagnosis), "finding")
     yield Picture.of(
         "Learning curve",
-        f"The winner, refitted on ever more rows{_refits(probes)}.{last} A wide gap between the "
-        "lines is overfitting, and two poor lines close together may be underfitting. The band is "
-        "a 95% interval. The diagnosis quotes the ranking's score, which may rest on more rows.",
+        f"The winner, refitted on ever more rows{_refits(diagnostics)}.{last} A wide gap between "
+        "the lines is overfitting, and two poor lines close together may be underfitting. The band "
+        "is a 95% interval. The diagnosis quotes the ranking's score, which may rest on more rows.",
         partial(fit.learning_curve, curve),
     )
 
 
-def tuning(probes: Probes) -> Iterator[Block]:
-    outcome = probes.outcome
+def tuning(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = diagnostics.outcome
     methods = study.tuned_methods(outcome)[:_MOST_TUNING_PLOTS]
     if not methods:
         raise ValueError("No method had several settings to try.")
@@ -161,8 +161,8 @@ def tuning(probes: Probes) -> Iterator[Block]:
         yield Picture.of(f"Tuning {name}", caption * (name == methods[0]), draw)
 
 
-def importance(probes: Probes) -> Iterator[Block]:
-    found, n_columns = probes.importance, len(probes.outcome.problem.table.schema)
+def importance(diagnostics: Diagnostics) -> Iterator[Block]:
+    found, n_columns = diagnostics.importance, len(diagnostics.outcome.problem.table.schema)
     clear = [listed([found.names[place]]) for place in np.flatnonzero(found.is_clear)[:5]]
     finding = "These rows single out no one column that it relies on."
     yield Paragraph(f"It relies most on {in_a_row(clear)}." if clear else finding, "finding")
@@ -175,8 +175,8 @@ def importance(probes: Probes) -> Iterator[Block]:
         )
     yield Picture.of(
         "Permutation importance",
-        f"The winner was refitted on {len(probes.folds[0].train):,} rows{_refits(probes)}, and "
-        f"each column shuffled {times} among {found.n_rows:,} held-out "
+        f"The winner was refitted on {len(diagnostics.folds[0].train):,} rows"
+        f"{_refits(diagnostics)}, and each column shuffled {times} among {found.n_rows:,} held-out "
         f"rows.{screened} Lines are approximate 95% intervals. Columns that can stand in for each "
         "other may all look unimportant, and none of this shows a cause.",
         partial(study.importance, found),
@@ -184,13 +184,15 @@ def importance(probes: Probes) -> Iterator[Block]:
     )
 
 
-def regions(probes: Probes) -> Iterator[Block]:
-    probes.require_learner()
-    table, labels = probes.outcome.problem.table, probes.outcome.problem.labels
+def regions(diagnostics: Diagnostics) -> Iterator[Block]:
+    diagnostics.require_learner()
+    table, labels = diagnostics.outcome.problem.table, diagnostics.outcome.problem.labels
     if len(table.schema) < 2:
         raise ValueError("A plane needs two columns, and the model uses one.")
     # Level names have more room on the upright axis.
-    across, up = sorted(_leading_columns(probes)[:2], key=lambda i: table.schema.level_counts[i])
+    across, up = sorted(
+        _leading_columns(diagnostics)[:2], key=lambda i: table.schema.level_counts[i]
+    )
     plane = Plane(table, labels, (across, up), spreads_counts=True)
     caption = "The delivered model's answer across two leading columns"
     if len(table.schema) > 2:
@@ -201,13 +203,13 @@ def regions(probes: Probes) -> Iterator[Block]:
     yield Picture.of(
         "Decision regions",
         f"{caption}. The dots are {dots}, by true class{spread}.",
-        partial(draw_regions, probes.delivered, plane, probes.grid_steps),
+        partial(draw_regions, diagnostics.delivered, plane, diagnostics.grid_steps),
         (PANEL[0], 3.8),
     )
 
 
-def confident_mistakes(probes: Probes) -> Iterator[Block]:
-    said, table = probes.outcome.held_out[0], probes.outcome.problem.table
+def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
+    said, table = diagnostics.outcome.held_out[0], diagnostics.outcome.problem.table
     assert said.probabilities is not None and said.rows is not None
     wrong = np.flatnonzero(said.truth != said.predicted)
     if not len(wrong):
@@ -215,7 +217,9 @@ def confident_mistakes(probes: Probes) -> Iterator[Block]:
         return
     sureness = said.probabilities[wrong, said.predicted[wrong]]
     order = np.argsort(-sureness, kind="stable")[:_MOST_WRONG_ROWS]
-    columns = [(i, table.schema.columns[i]) for i in _leading_columns(probes)[:_MOST_SHOWN_COLUMNS]]
+    columns = [
+        (i, table.schema.columns[i]) for i in _leading_columns(diagnostics)[:_MOST_SHOWN_COLUMNS]
+    ]
     yield Paragraph(
         "Each of these was misjudged by a model that had not seen it. Check them first: such rows "
         "often have a wrong label, or show what the columns fail to record."
@@ -248,16 +252,16 @@ def _held_out_rows(outcome: Outcome) -> str:
     return "held-out rows" + f" (the first of {repeats} repeats)" * (repeats > 1)
 
 
-def _refits(probes: Probes) -> str:
-    n_folds = len(probes.folds)
+def _refits(diagnostics: Diagnostics) -> str:
+    n_folds = len(diagnostics.folds)
     return f" in each of {n_folds} folds" * (n_folds > 1)
 
 
-def _leading_columns(probes: Probes) -> list[int]:
+def _leading_columns(diagnostics: Diagnostics) -> list[int]:
     """Those that the winner clearly relies on, then those that differ most between classes."""
-    problem, clear = probes.outcome.problem, []
+    problem, clear = diagnostics.outcome.problem, []
     with suppress(ValueError):
-        clear = probes.importance.columns[probes.importance.is_clear].tolist()
+        clear = diagnostics.importance.columns[diagnostics.importance.is_clear].tolist()
     if len(clear) < _MOST_SHOWN_COLUMNS:
         clear += columns_by_association(problem.table, problem.labels).tolist()
     return list(dict.fromkeys(clear))

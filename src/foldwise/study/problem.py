@@ -1,7 +1,7 @@
 """A user's rows and options, checked and typed once."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels, require_two_classes
 from foldwise.data.screening import screen
 from foldwise.data.table import Table
-from foldwise.evaluation.folds import group_codes, time_values
+from foldwise.evaluation.resampling.folds import group_codes, time_values
+from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.predictor import Origin
-from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
 
 
@@ -31,19 +31,20 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """`table` holds only the columns in use."""
+class Problem(RowMetadata):
+    """A classification task: labelled rows, and what is known of them.
 
+    `table` holds only the columns in use.
+    """
+
+    _: KW_ONLY
     table: Table
-    labels: Labels
-    groups: Ints | None
-    times: Floats | None
     origin: Origin
     source: Source
     findings: tuple[Finding, ...]
 
 
-def posed(
+def build_problem(
     X: Any,
     y: Any,
     *,
@@ -75,10 +76,12 @@ def posed(
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
     origin = Origin(width, used, target, source.reading, Profile.of(table))
     findings = (*source.findings, *screening.findings)
-    return Problem(table, labels, codes, times, origin, source, findings)
+    return Problem(
+        labels, codes, times, table=table, origin=origin, source=source, findings=findings
+    )
 
 
-def posed_from_file(
+def problem_from_file(
     dataset: Dataset,
     group: str | None,
     time: str | None,
@@ -93,7 +96,7 @@ def posed_from_file(
     kept = [name for name in features.columns if name not in left_out]
     if not kept:
         raise ValueError("Every column but the target is left out. Keep one to learn from.")
-    return posed(
+    return build_problem(
         features[kept],
         dataset.labels,
         groups=None if group is None else features[group],

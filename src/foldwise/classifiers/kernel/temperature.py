@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.sweep import sweep
 from foldwise.data.labels import Labels
-from foldwise.data.splits import Split
+from foldwise.data.splits import Split, shuffled_by_class
 from foldwise.data.table import Table
 
 _FOLDS = 5
@@ -18,8 +18,7 @@ def fit_sharpness(estimator: Classifier[Any], table: Table, labels: Labels, seed
     """The positive factor on cross-validated scores that gives the least log loss."""
     from scipy.optimize import minimize_scalar
 
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    dealt = shuffled[np.argsort(labels.codes[shuffled], kind="stable")]
+    dealt, _ = shuffled_by_class(np.arange(len(labels)), labels.codes, seed)
     dealt = dealt[labels.counts[labels.codes[dealt]] > 1]  # A class's only row stays in training.
     held_out = [dealt[fold::_FOLDS] for fold in range(min(_FOLDS, len(dealt)))]
     if not held_out:

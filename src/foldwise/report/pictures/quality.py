@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from foldwise.evaluation import contingency as matrices
-from foldwise.evaluation import curves
+from foldwise.evaluation.metrics import contingency as matrices
+from foldwise.evaluation.metrics import curves
 from foldwise.explanation.wording import one_line
 from foldwise.model.decision import Decision
 from foldwise.report.pictures import style
@@ -108,7 +108,7 @@ def threshold_cost(
     curve, outcome = result, outcome_if_study(result)
     if not isinstance(result, curves.CostCurve):
         if costs is None and outcome:
-            costs = outcome.goal.decision.costs
+            costs = outcome.objective.decision.costs
         curve = curves.cost_curve(predictions_of(result), costs, positive_of(result, positive))
     inner = curve.thresholds[1:-1]
     is_share = bool(np.all((inner >= 0) & (inner <= 1)))

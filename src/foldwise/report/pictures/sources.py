@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from foldwise.evaluation.predictions import Predictions
-from foldwise.evaluation.result import Evaluation
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.resampling.result import Evaluation
 from foldwise.runtime import rules
-from foldwise.study.outcome import Outcome
+from foldwise.study.results.outcome import Outcome
 
 Kind = TypeVar("Kind")
 
@@ -40,8 +40,8 @@ def predictions_of(result: Any) -> Predictions:
 def positive_of(result: Any, positive: Any) -> Any:
     """The class named here, or else the one that the study named."""
     outcome = outcome_if_study(result)
-    if positive is None and outcome and outcome.goal.names_positive:
-        return outcome.goal.classes[outcome.goal.decision.positive]
+    if positive is None and outcome and outcome.objective.names_positive:
+        return outcome.objective.classes[outcome.objective.decision.positive]
     return positive
 
 

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 
 from foldwise.classifiers.base import Setting
 from foldwise.explanation.wording import capitalised
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.importance import Importance
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_of
-from foldwise.report.probes import Probes
 from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE, BLEND
-from foldwise.study.outcome import Outcome
+from foldwise.study.results.outcome import Outcome
 
 MOST_IMPORTANCES = 15
 _FAR_BEHIND = 2.0
@@ -29,7 +29,7 @@ def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
     baseline so far behind that it would squash the rest is an arrow at the edge.
     """
     outcome = outcome_of(study)
-    rows, measure = outcome.ranking, outcome.goal.measure
+    rows, measure = outcome.ranking, outcome.objective.measure
     ends = np.array([(row.estimate.low, row.estimate.value, row.estimate.high) for row in rows])
     if np.isnan(ends).all():
         raise ValueError(f"No method has a score: {outcome.winner.estimate}.")
@@ -112,7 +112,7 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     This refits the winner on a fold or a few. The 15 columns that matter most are shown, with
     approximate 95% intervals.
     """
-    found = study if isinstance(study, Importance) else Probes(outcome_of(study)).importance
+    found = study if isinstance(study, Importance) else Diagnostics(outcome_of(study)).importance
     harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]
     places = np.arange(len(harms))
     ax = style.canvas(ax, style.height_for(len(harms)))
@@ -132,10 +132,10 @@ def tuned_methods(outcome: Outcome) -> list[str]:
 
 def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
     """What settings were scored by, and whether higher is better."""
-    goal = outcome.goal
-    if goal.tunes_decision and len(goal.classes) == 2:
+    objective = outcome.objective
+    if objective.tunes_decision and len(objective.classes) == 2:
         return "ROC AUC", True
-    return goal.measure.title, goal.measure.higher_is_better
+    return objective.measure.title, objective.measure.higher_is_better
 
 
 def _scored(outcome: Outcome, method: str) -> list[tuple[Setting, float]]:

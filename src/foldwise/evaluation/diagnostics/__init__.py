@@ -1,0 +1,1 @@
+"""Learning curves, complexity curves, and bias and variance."""

@@ -1,0 +1,97 @@
+"""The held-out predictions of several splits, and the paired test that suits them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from foldwise.evaluation.inference import significance
+from foldwise.evaluation.inference.significance import TestResult
+from foldwise.evaluation.metrics.measure_kinds import LossMeasure
+from foldwise.evaluation.metrics.measures import Measure
+from foldwise.evaluation.metrics.predictions import (
+    Predictions,
+    row_positions,
+    row_weights,
+    with_folds,
+)
+from foldwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Every split's test predictions, end to end. Split i spans `edges[i]` to `edges[i + 1]`."""
+
+    predictions: Predictions
+    edges: Ints
+    test_to_train: float = np.nan
+
+    @classmethod
+    def of(cls, parts: Sequence[Predictions], test_to_train: float = np.nan) -> "HeldOut":
+        return cls(Predictions.joined(parts), np.cumsum([0, *map(len, parts)]), test_to_train)
+
+    @property
+    def is_row_by_row(self) -> bool:
+        return len(self.edges) == len(self.predictions) + 1
+
+    @cached_property
+    def pooled(self) -> Predictions:
+        """Every prediction, with weights that make each row count once."""
+        predictions, times = with_folds(self.predictions, np.diff(self.edges)), self.times_tested
+        return (
+            predictions
+            if times.max() == 1
+            else replace(predictions, weights=row_weights(predictions) / times)
+        )
+
+    @cached_property
+    def times_tested(self) -> Ints:
+        """For each prediction, how many there are of its row."""
+        rows = row_positions(self.predictions)
+        return np.bincount(rows)[rows]
+
+    @cached_property
+    def repeats(self) -> list[Predictions]:
+        """Successive splits, pooled until a row comes round again."""
+        if self.times_tested.max() == 1:
+            return [self.pooled]
+        rows, starts = row_positions(self.predictions), [0]
+        seen = np.zeros(rows.max() + 1, dtype=bool)
+        for split, (start, stop) in enumerate(pairwise(self.edges)):
+            if seen[rows[start:stop]].any():
+                starts.append(split)
+                seen[:] = False
+            seen[rows[start:stop]] = True
+        spans = [self.edges[a : b + 1] for a, b in pairwise([*starts, len(self.edges) - 1])]
+        return [with_folds(self.predictions.take(slice(e[0], e[-1])), np.diff(e)) for e in spans]
+
+    def per_split(self, measure: Measure) -> Floats:
+        predictions = self.predictions
+        if not self.is_row_by_row:
+            return np.array(
+                [measure(predictions.take(slice(*span))) for span in pairwise(self.edges)]
+            )
+        if isinstance(measure, LossMeasure) and measure.applies_to(predictions):
+            return measure.losses(predictions)
+        cells = predictions.truth * len(predictions.classes) + predictions.predicted
+        _, examples, kinds = np.unique(cells, return_index=True, return_inverse=True)
+        return np.array([measure(predictions.take([row])) for row in examples])[kinds]
+
+
+def held_out_test(
+    measure: Measure, first: HeldOut, second: HeldOut, groups: Ints | None, test: str | None = None
+) -> TestResult:
+    """The paired test named, or by default the one that suits the splits."""
+    differences = first.per_split(measure) - second.per_split(measure)
+    if test is None:
+        is_mean = measure.name == "accuracy" or isinstance(measure, LossMeasure)
+        varies = significance.varies(differences) or not np.nansum(differences)
+        enough = varies and np.count_nonzero(~np.isnan(differences)) > 1
+        test = "corrected-t" if enough and (is_mean or not first.is_row_by_row) else "rows"
+    if test == "corrected-t":
+        return significance.corrected_t(differences, first.test_to_train)
+    if test in ("t", "z"):
+        return (significance.paired_t if test == "t" else significance.paired_z)(differences)
+    return significance.paired_rows_test(measure, first.pooled, second.pooled, groups)

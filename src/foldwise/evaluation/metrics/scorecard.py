@@ -1,0 +1,202 @@
+"""Every measure of one fixed classifier on one set of test rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.display import Tabular, json_number
+from foldwise.evaluation.inference import intervals
+from foldwise.evaluation.inference.intervals import Estimate, Uncertainty
+from foldwise.evaluation.metrics.contingency import Contingency, contingency
+from foldwise.evaluation.metrics.measure_kinds import Measure, RankMeasure
+from foldwise.evaluation.metrics.measures import measure_named, standard_names
+from foldwise.evaluation.metrics.predictions import Predictions, row_weights
+from foldwise.evaluation.metrics.rates import RATES
+from foldwise.evaluation.metrics.responses import as_predictions
+from foldwise.evaluation.streaming.tally import ScoreTally
+from foldwise.runtime.messages import counted
+
+_ROUNDED = (
+    "To bound memory, very close scores were tied. That can move the last digits of ROC AUC and "
+    "average precision, and nothing else."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scorecard(Tabular):
+    """The measures of one set of predictions, each with a 95% interval.
+
+    The intervals allow for the luck of these test rows, taken as independent. They are about this
+    one fitted classifier, not about the method that made it.
+    """
+
+    _matrix: Contingency
+    _scores: ScoreTally | None
+    _options: Mapping[str, Any]
+
+    def estimate(self, metric: str = "accuracy") -> Estimate:
+        """Return any measure, by name, with its interval."""
+        measure = measure_named(metric, self._matrix.classes, **self._options)
+        if measure.needs == "labels":
+            return _of_counts(measure, self._matrix)
+        tally = self._scores
+        if tally is None or (measure.needs == "probabilities" and not tally.losses):
+            return intervals.undefined(measure, f"it needs {measure.needs}, and there are none")
+        positive = self._options.get("positive")
+        if positive is not None and str(positive) not in map(str, tally.classes):
+            return intervals.undefined(measure, "the positive class has no scores")
+        measure = measure_named(metric, tally.classes, positive=positive)
+        if isinstance(measure, RankMeasure):
+            return _of_rankings(measure, tally)
+        return _of_losses(measure, tally)
+
+    def __getitem__(self, metric: str) -> float:
+        return self.estimate(metric).value
+
+    def contingency(self) -> Contingency:
+        """Return the contingency matrix; it has `per_class()`."""
+        return self._matrix
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values fit for JSON, with None for NaN."""
+        matrix, each = self._matrix, self._matrix.per_class()
+        return {
+            "rows": int(matrix.counts.sum()),
+            "classes": [str(label) for label in matrix.classes],
+            "measures": {
+                name: {"title": found.title} | found.to_dict()
+                for name, found in self._summary.items()
+            },
+            "per_class": {
+                str(label): {"rows": int(each.rows[code])}
+                | {name: json_number(getattr(each, name)[code]) for name in RATES}
+                for code, label in enumerate(matrix.classes)
+            },
+            "contingency": {
+                "rows": "true",
+                "columns": "predicted",
+                "counts": matrix.counts.tolist(),
+            },
+        }
+
+    @cached_property
+    def _summary(self) -> dict[str, Estimate]:
+        given = ["labels"]
+        if self._scores is not None:
+            given += ["scores", "probabilities"] if self._scores.losses else ["scores"]
+        options, classes = self._options, self._matrix.classes
+        return {
+            name: self.estimate(name)
+            for name in standard_names(options.get("class_weights"), options.get("costs"))
+            if measure_named(name, classes, **options).needs in given
+        }
+
+    def _caption(self) -> str:
+        return f"Measures on {counted(int(self._matrix.counts.sum()), 'row')}; 95% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        return intervals.estimate_columns(list(self._summary.values()))
+
+    def _notes(self) -> list[str]:
+        notes = intervals.estimate_notes(list(self._summary.values()))
+        return [*notes, _ROUNDED] if self._scores and self._scores.is_rounded else notes
+
+
+def score(
+    y_true: Any,
+    y_predicted: Any = None,
+    *,
+    probabilities: Any = None,
+    scores: Any = None,
+    classes: Any = None,
+    positive: Any = None,
+    class_weights: Any = None,
+    costs: Any = None,
+) -> Scorecard:
+    """Measure predictions from any source against the true labels.
+
+    Parameters
+    ----------
+    y_true, y_predicted, probabilities, scores, classes
+        As for `as_predictions`.
+    positive : label, optional
+        The class that precision, recall and the like refer to. By default it is the last of two
+        classes; with more, those measures are macro averages. A single column is about it.
+    class_weights : dict, optional
+        Adds "weighted_accuracy", in which each class counts this much. Others weigh 1.
+    costs : dict or matrix, optional
+        Adds "cost": `{class: cost of missing it}`, `{(true, predicted): cost}`, or a matrix with
+        true classes as rows.
+
+    Returns
+    -------
+    Scorecard
+        `card["f1"]` is a measure's value, and `card.estimate("f1")` has its interval too.
+    """
+    predictions = as_predictions(
+        y_true,
+        y_predicted,
+        probabilities=probabilities,
+        scores=scores,
+        classes=classes,
+        positive=positive,
+    )
+    tally = None
+    if probabilities is not None or scores is not None:
+        tally = ScoreTally(predictions.classes)
+        tally.add(predictions)
+    options = {"positive": positive, "class_weights": class_weights, "costs": costs}
+    card = Scorecard(contingency(predictions), tally, options)
+    card._summary  # noqa: B018  A wrong option is refused now, not when the card is printed.
+    return card
+
+
+def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
+    """Each cell of the matrix stands for as many like rows as it counts."""
+    truth, predicted = np.nonzero(matrix.counts)
+    counts = matrix.counts[truth, predicted] * 1.0
+    cells = Predictions(matrix.classes, truth, predicted, weights=counts)
+    if reason := measure.why_undefined(cells):
+        return intervals.undefined(measure, reason)
+    variance = float((measure.influences(cells) ** 2 / counts).sum())
+    error = Uncertainty(variance, _effective_rows(measure, cells))
+    found = intervals.with_interval(measure, measure(cells), error, len(matrix.classes))
+    return replace(found, approximate=False) if _is_proportion(measure) else found
+
+
+def _is_proportion(measure: Measure) -> bool:
+    """Whether it is a share of some rows, whose interval for a fixed model is then exact."""
+    return measure.name in RATES and measure.name != "f1" and not measure.is_average
+
+
+def _of_losses(measure: Measure, tally: ScoreTally) -> Estimate:
+    totals, n_rows = tally.losses[measure.name], int(tally.counts.sum())
+    mean = float(totals.total / n_rows)
+    variance = max(totals.squares / n_rows - mean**2, 0.0) / n_rows
+    error = Uncertainty(variance, n_rows, totals.worst)
+    return intervals.with_interval(measure, mean, error, len(tally.classes))
+
+
+def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
+    rankings = [tally.ranking(code) for code in measure.codes]
+    value = measure.of_rankings(rankings)
+    if np.isnan(value):
+        return intervals.undefined(measure, measure.undefined)
+    present = np.flatnonzero(tally.counts)
+    counts = tally.counts[present].astype(np.float64)
+    sizes = Predictions(tally.classes, present, present, weights=counts)
+    cap = _effective_rows(measure, sizes)
+    if measure.name == "roc_auc" and not measure.is_average:
+        # DeLong's variance can be trusted once it rests on more than a few misranked rows.
+        cap *= max(1.0, min(value, 1 - value) * cap / 2)
+    error = Uncertainty(measure.variance_bound(rankings), cap)
+    return intervals.with_interval(measure, value, error, len(tally.classes))
+
+
+def _effective_rows(measure: Measure, cells: Predictions) -> float:
+    evidence = measure.evidence(cells)
+    squares = (evidence**2 / row_weights(cells)).sum()
+    return float(evidence.sum() ** 2 / squares) if squares else 1.0

@@ -1,0 +1,1 @@
+"""Splits, and the engine that scores estimators on them."""

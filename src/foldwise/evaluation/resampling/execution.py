@@ -1,0 +1,246 @@
+"""Where tasks run: on this machine's threads, or on a Dask cluster. The task code is the same."""
+
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from queue import Empty, SimpleQueue
+from threading import Lock
+from time import monotonic
+from typing import Any, Protocol, TypeVar
+
+from foldwise.runtime.jit.cache import SOURCE_DIGEST
+from foldwise.runtime.threads import Workers, checkpoint, serial_blas, thread_count
+from foldwise.runtime.version import VERSION
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 5
+_WAIT_FOR_WORKERS_SECONDS = 30
+_WAIT_FOR_RETURN_SECONDS = 15  # Enough for Dask to restart a worker that died.
+_ROLL_CALL_SECONDS = 1
+_POLL_SECONDS = 0.05
+_LOST = (
+    "The Dask cluster lost its scheduler, or a task killed one worker after another. "
+    "Check the cluster's logs and memory limits, then run again."
+)
+
+
+class Pool(Protocol):
+    """Somewhere to run tasks that share a context."""
+
+    slots: int
+    """How many tasks run at once."""
+    is_local: bool
+
+    def run(
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        one_at_a_time: Collection[int] = (),
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield (position, `function(context, task)`) as tasks finish.
+
+        Threads run only one of the tasks at the `one_at_a_time` positions at once. They are mostly
+        Python, and handing the interpreter's lock to and fro would cost more than they gain.
+        """
+        ...
+
+
+@contextmanager
+def executor(context: Any, n_jobs: int | None = None, scheduler: Any = None) -> Iterator[Pool]:
+    """`context` is what all tasks share. `scheduler` is None, a Dask address or a Client."""
+    if scheduler is None:
+        yield _Threads(context, thread_count(n_jobs))
+        return
+    with _connected(scheduler) as client:
+        yield _Cluster(context, client)
+
+
+class _Threads:
+    """A pool of this machine's threads."""
+
+    is_local = True
+
+    def __init__(self, context: Any, slots: int) -> None:
+        self._context = context
+        self.slots = slots
+
+    def run(
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        one_at_a_time: Collection[int] = (),
+    ) -> Iterator[tuple[int, Result]]:
+        serial, lane = deque(sorted(one_at_a_time)), Lock()
+        others = deque(sorted(set(range(len(tasks))).difference(one_at_a_time)))
+
+        def run_first(queue: deque[int]) -> tuple[int, Result] | None:
+            try:
+                position = queue.popleft()
+            except IndexError:
+                return None
+            return position, _call(function, self._context, tasks[position])
+
+        def run_any(_: object) -> tuple[int, Result]:
+            done = None
+            while done is None:
+                if serial and lane.acquire(blocking=not others):
+                    try:
+                        done = run_first(serial)
+                    finally:
+                        lane.release()
+                else:
+                    done = run_first(others)
+            return done
+
+        with Workers(self.slots if others else 1) as workers:
+            for _, done in workers.completed(run_any, tasks):
+                yield done
+
+
+class _Cluster:
+    """A pool of a Dask cluster's workers."""
+
+    is_local = False
+
+    def __init__(self, context: Any, client: Any) -> None:
+        import cloudpickle
+
+        self._client = client
+        self._checked: set[str] = set()
+        self._guard = _version_guard()
+        self._roll_call()
+        self.slots = max(1, sum(client.nthreads().values()))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # A task rather than scattered data: Dask can rebuild it if its holders all die.
+            unpack = pickle.dumps(pickle.loads)
+            self._context = client.submit(
+                self._guard, unpack, cloudpickle.dumps(context), pure=False
+            )
+
+    def run(
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        one_at_a_time: Collection[int] = (),
+    ) -> Iterator[tuple[int, Result]]:
+        import cloudpickle
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        finished: SimpleQueue[int] = SimpleQueue()
+        pending = {}
+        try:
+            for position, task in enumerate(tasks):
+                call = cloudpickle.dumps(partial(_call, function, task=task))
+                pending[position] = self._client.submit(
+                    self._guard, call, self._context, pure=False
+                )
+                pending[position].add_done_callback(lambda _, done=position: finished.put(done))
+            while pending:
+                checkpoint()
+                try:
+                    position = finished.get(timeout=_POLL_SECONDS)
+                except Empty:
+                    if monotonic() > self._next_roll_call:
+                        self._roll_call()
+                    continue
+                yield position, self._result(pending.pop(position))
+        except (KilledWorker, FutureCancelledError) as error:
+            raise ConnectionError(_LOST) from error
+        finally:
+            pending.clear()  # Dask drops the tasks that nobody holds a future for.
+
+    def _result(self, future: Any) -> Any:
+        """A finished task's worker may leave before it hands over the result."""
+        patience = _CONNECT_SECONDS
+        while True:
+            try:
+                return future.result(timeout=patience)
+            except TimeoutError:
+                if future.status == "error":  # The task's own.
+                    raise
+                self._roll_call()
+                patience *= 2  # A large result may just be slow to arrive.
+
+    def _roll_call(self) -> None:
+        """Raise if no worker is left, or if a newcomer runs another version."""
+        _with_a_worker(self._client, _WAIT_FOR_RETURN_SECONDS)
+        if new := self._client.nthreads().keys() - self._checked:
+            answers = self._client.run(self._guard, workers=list(new), on_error="return")
+            for answer in answers.values():
+                if isinstance(answer, ValueError):  # Any other error is a worker that just left.
+                    raise answer
+            self._checked |= new
+        self._next_roll_call = monotonic() + _ROLL_CALL_SECONDS
+
+
+def _call(function: Callable[[Any, Task], Result], context: Any, task: Task) -> Result:
+    with serial_blas:
+        return function(context, task)
+
+
+def _version_guard() -> Callable[..., Any]:
+    """Return a function that checks its worker's version, then makes a pickled call.
+
+    Being local, it travels as code rather than by name, so it runs on any version or on none.
+    """
+    module, ours = __name__, (VERSION, SOURCE_DIGEST)
+
+    def guard(call: bytes | None = None, argument: Any = None) -> Any:
+        try:
+            found = vars(import_module(module))
+        except ImportError:
+            found = {}
+        theirs = found.get("VERSION", "unknown"), found.get("SOURCE_DIGEST", "unknown")
+        if theirs != ours:
+            raise ValueError(
+                f"A Dask worker runs Foldwise {theirs[0]} (source {theirs[1]}), and the client "
+                f"{ours[0]} (source {ours[1]}). Install the same version on every machine, and "
+                "restart the workers."
+            )
+        return call and pickle.loads(call)(argument)
+
+    return guard
+
+
+@contextmanager
+def _connected(scheduler: Any) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError(
+            'Running on a cluster needs Dask. In the Foldwise folder, run: pip install ".[dask]"'
+        ) from None
+    if isinstance(scheduler, Client):
+        yield _with_a_worker(scheduler, _WAIT_FOR_WORKERS_SECONDS)
+        return
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {str(scheduler)!r}. Check the address (it looks like "
+            "tcp://host:8786), or start one with `dask scheduler`."
+        ) from error
+    with client:
+        yield _with_a_worker(client, _WAIT_FOR_WORKERS_SECONDS)
+
+
+def _with_a_worker(client: Any, seconds: float) -> Any:
+    try:
+        client.wait_for_workers(1, timeout=seconds)
+    except TimeoutError:
+        raise ConnectionError(
+            f"The Dask scheduler had no worker for {seconds:g} seconds. Start one with "
+            f"`dask worker {client.scheduler.address}`, then run again: a study with an output "
+            "folder resumes."
+        ) from None
+    except OSError as error:
+        raise ConnectionError(_LOST) from error
+    return client

@@ -1,0 +1,141 @@
+"""Dealing rows into folds: by class, by whole groups, or in time order."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from foldwise.data.cells import is_missing, typed_column
+from foldwise.data.ingest import series_cells
+from foldwise.data.labels import Labels
+from foldwise.data.splits import Split, shuffled_by_class
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import counted
+
+
+def assign_folds(
+    labels: Labels,
+    n_folds: int,
+    seed: int,
+    groups: Ints | None = None,
+    times: Floats | None = None,
+) -> Ints:
+    """Return each row's fold, from 0. No fold is empty, so there may be fewer than asked.
+
+    A group is never parted. With `times`, folds are blocks in time order and equal times are never
+    parted. With both, groups are ordered by their first time, so a long-lived group can reach past
+    the start of a later fold: `split_of` takes those rows out of a training set.
+    """
+    random = np.random.default_rng(seed)
+    if groups is not None:
+        distinct, groups = np.unique(groups, return_inverse=True)
+        _require_two(len(distinct), "Every row is in one group", "Group by something finer.")
+    if times is not None:
+        return _time_blocks(times, groups, n_folds)
+    if groups is not None:
+        return _group_folds(labels, groups, n_folds, random)
+    _require_two(len(labels), "There is only one row", "Add more rows.")
+    by_class, _ = shuffled_by_class(np.arange(len(labels)), labels.codes, random)
+    folds = np.empty(len(labels), dtype=np.int64)
+    folds[by_class] = np.arange(len(labels)) % n_folds
+    return folds
+
+
+def split_of(train: Ints, test: Ints, times: Floats | None) -> Split:
+    """With `times`, only the training rows that precede every test row are kept."""
+    return Split(train if times is None else train[times[train] < times[test].min()], test)
+
+
+def group_codes(groups: Any, n_rows: int) -> Ints | None:
+    """Number the user's groups from 0, in order of first appearance. None stays None."""
+    if groups is None:
+        return None
+    cells = _one_per_row(groups, n_rows, "groups")
+    if cells.dtype.kind == "O":
+        objects = cells.tolist()
+        code_of = {group: code for code, group in enumerate(dict.fromkeys(objects))}
+        codes = np.fromiter(map(code_of.__getitem__, objects), np.int64, n_rows)
+        _refuse_missing(np.array([is_missing(group) for group in code_of])[codes], "group")
+        return codes
+    _refuse_missing(cells != cells, "group")
+    _, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes]
+
+
+def time_values(time: Any, n_rows: int) -> Floats | None:
+    """Read numbers, dates or ISO text as numbers in time order. None stays None."""
+    if time is None:
+        return None
+    cells = _one_per_row(time, n_rows, "time")
+    column, values = typed_column("time", cells, None)
+    if column.kind == "categorical":
+        _, values = typed_column("time", cells, "date")
+    _refuse_missing(~np.isfinite(values), "time")
+    return values
+
+
+def _group_folds(labels: Labels, groups: Ints, n_folds: int, random: np.random.Generator) -> Ints:
+    """Large groups first, each to the fold that has least of the class that marks it most."""
+    sizes = np.bincount(groups)
+    pairs, rows = np.unique(groups * labels.n_classes + labels.codes, return_counts=True)
+    owners, codes = np.divmod(pairs, labels.n_classes)
+    by_share = np.lexsort((rows / labels.counts[codes], owners))
+    marks = codes[by_share[np.cumsum(np.bincount(owners)) - 1]]
+    order = np.argsort(-sizes * random.uniform(1, 2, len(sizes)))  # Jittered, so repeats differ.
+
+    totals = [0] * n_folds
+    loads = [[0] * n_folds for _ in range(labels.n_classes)]
+    folds = np.empty(len(sizes), dtype=np.int64)
+    for group, size, mark in zip(
+        *(a.tolist() for a in (order, sizes[order], marks[order])), strict=True
+    ):
+        fold = min(zip(loads[mark], totals, range(n_folds), strict=True))[2]
+        loads[mark][fold] += size
+        totals[fold] += size
+        folds[group] = fold
+    return folds[groups]
+
+
+def _time_blocks(times: Floats, groups: Ints | None, n_folds: int) -> Ints:
+    cause, remedy = "Every row has the same time", "Give a finer time, or leave it out."
+    if groups is not None:
+        starts = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(starts, groups, times)
+        times = starts[groups]
+        cause, remedy = "Every group starts at the same time", "Use the groups or the time alone."
+    _, moments, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    _require_two(len(sizes), cause, remedy)
+    done = np.concatenate([[0], np.cumsum(sizes)])
+    cuts = [0]
+    for left in range(min(n_folds, len(sizes)), 1, -1):
+        aim = done[cuts[-1]] + (len(times) - done[cuts[-1]]) / left
+        nearest = int(np.abs(done - aim).argmin())
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - left + 1))
+    return np.searchsorted(cuts[1:], moments, side="right")
+
+
+def _require_two(count: int, cause: str, remedy: str) -> None:
+    if count < 2:
+        raise ValueError(f"{cause}, so no rows can be held out. {remedy}")
+
+
+def _one_per_row(values: Any, n_rows: int, option: str) -> np.ndarray:
+    if isinstance(values, str):
+        raise ValueError(f"{option} takes a value for each row, not a name. Pass X[{values!r}].")
+    if nw.dependencies.is_into_series(values):
+        values = series_cells(nw.from_native(values, series_only=True))
+    cells = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if cells.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{option} has shape {cells.shape}, and X has {counted(n_rows, 'row')}. "
+            "Give one value for each row."
+        )
+    return cells.ravel()
+
+
+def _refuse_missing(missing: np.ndarray, noun: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"The {noun} is missing in {counted(int(missing.sum()), 'row')}, first in row "
+            f"{missing.argmax() + 1:,}. Fill it in, or leave those rows out."
+        )

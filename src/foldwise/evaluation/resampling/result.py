@@ -1,0 +1,151 @@
+"""What `evaluate` returns, and the comparison of two of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.display import Tabular
+from foldwise.evaluation.inference import bootstrap, intervals
+from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.inference.significance import TestResult
+from foldwise.evaluation.metrics.contingency import Contingency, contingency
+from foldwise.evaluation.metrics.measures import Measure, measure_named, standard_names
+from foldwise.evaluation.metrics.predictions import (
+    Predictions,
+    row_positions,
+)
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+
+BOOTSTRAPS = ("bootstrap", "loo-bootstrap", ".632", ".632+")
+_OPTIMISTIC = (
+    "The plain bootstrap tests on rows it trained on, so these figures are optimistic. "
+    "Prefer '.632+' or folds."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Tabular):
+    """Held-out predictions, from which any measure can be estimated without fitting again.
+
+    It prints as a table of the usual measures. A `metric` is a measure's name; `options` are
+    `positive`, `class_weights` and `costs`, as for `foldwise.metrics.score`.
+    """
+
+    _description: str
+    _protocol: str
+    _held_out: HeldOut
+    _groups: Ints | None
+    _apparent: Predictions | None
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """Every test prediction, for curves. A row tested three times has weight 1/3 in each."""
+        return self._held_out.pooled
+
+    def estimate(self, metric: str = "accuracy", **options: Any) -> Estimate:
+        """Return the measure with its 95% interval and its spread between splits."""
+        return self._estimate(self._measure(metric, options))
+
+    def per_split(self, metric: str = "accuracy", **options: Any) -> Floats:
+        """Return the measure on each split's test rows, with NaN where it is undefined."""
+        return self._held_out.per_split(self._measure(metric, options))
+
+    def contingency(self) -> Contingency:
+        """Return the contingency matrix of `predictions`; it has `per_class()`."""
+        return contingency(self.predictions)
+
+    def _measure(self, metric: str, options: dict[str, Any]) -> Measure:
+        return measure_named(metric, self._held_out.predictions.classes, **options)
+
+    def _estimate(self, measure: Measure) -> Estimate:
+        value = self._out_of_bag(measure) if self._protocol in BOOTSTRAPS[1:] else None
+        found = intervals.estimate(measure, self._held_out.repeats, self._groups, value=value)
+        values = self._held_out.per_split(measure)
+        values = values[~np.isnan(values)]
+        return replace(
+            found,
+            spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan,
+            approximate=found.approximate or self._protocol in BOOTSTRAPS,
+        )
+
+    def _out_of_bag(self, measure: Measure) -> float:
+        left_out = measure(self.predictions)
+        if self._apparent is None:
+            return left_out
+        training = measure(self._apparent)
+        if self._protocol == ".632":
+            return bootstrap.point_632(training, left_out)
+        sign = -1 if measure.higher_is_better else 1
+        uninformed = bootstrap.no_information(measure, self._apparent)
+        return sign * bootstrap.point_632_plus(sign * training, sign * left_out, sign * uninformed)
+
+    @cached_property
+    def _summary(self) -> list[Estimate]:
+        predictions = self._held_out.predictions
+        measures = [measure_named(name, predictions.classes) for name in standard_names()]
+        return [self._estimate(measure) for measure in measures if measure.applies_to(predictions)]
+
+    def _caption(self) -> str:
+        return f"{self._description}; 95% intervals"
+
+    def _columns(self) -> dict[str, Any]:
+        return intervals.estimate_columns(self._summary)
+
+    def _notes(self) -> list[str]:
+        notes = intervals.estimate_notes(self._summary)
+        return [*notes, _OPTIMISTIC] if self._protocol == "bootstrap" else notes
+
+
+def paired_test(
+    first: Evaluation,
+    second: Evaluation,
+    metric: str = "accuracy",
+    test: str | None = None,
+    **options: Any,
+) -> TestResult:
+    """Test whether two classifiers, evaluated on the same splits, differ.
+
+    Parameters
+    ----------
+    first, second : Evaluation
+    metric : str, default="accuracy"
+    test : {"corrected-t", "t", "z", "rows", "mcnemar"}, optional
+        The first three use the difference on each split, the last two that on each row. The
+        default is "corrected-t", or "rows" where splits are too few, too small or too alike for it.
+    **options
+        `positive`, `class_weights` and `costs`, as for `Evaluation.estimate`.
+    """
+    (rules.NONE | rules.one_of("corrected-t", "t", "z", "rows", "mcnemar")).check("test", test)
+    ours, theirs = first._held_out, second._held_out
+    _require_same_splits(ours, theirs)
+    measure = first._measure(metric, options)
+    for predictions in (ours.predictions, theirs.predictions):
+        if not measure.applies_to(predictions):
+            raise ValueError(
+                f"{measure.title} needs {measure.needs}, which one of the classifiers does not "
+                "give. Compare them by another measure."
+            )
+    if test == "mcnemar" and (
+        measure.name != "accuracy" or first._groups is not None or len(ours.repeats) > 1
+    ):
+        raise ValueError(
+            "McNemar's test is for accuracy, on ungrouped rows that are each tested once. "
+            "Use test='rows', or the default."
+        )
+    return held_out_test(measure, ours, theirs, first._groups, test)
+
+
+def _require_same_splits(ours: HeldOut, theirs: HeldOut) -> None:
+    marks = [
+        (each.edges, row_positions(each.predictions), each.predictions.truth)
+        for each in (ours, theirs)
+    ]
+    if not all(map(np.array_equal, *marks)):
+        raise ValueError(
+            "The two evaluations tested different rows, so they cannot be paired. Evaluate both "
+            "with the same rows, cv, groups, time and random_state."
+        )

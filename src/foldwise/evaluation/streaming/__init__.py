@@ -1,0 +1,1 @@
+"""Measures of more rows than fit in memory."""

@@ -1,0 +1,254 @@
+"""Refits of a study's winner, tested on rows that neither they nor their tuning saw.
+
+The work is sized by the cost models and never by the clock, so a study always gives one report.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from foldwise.data.splits import stratified_sample
+from foldwise.data.table import Table
+from foldwise.evaluation.diagnostics.diagnosis import diagnosed
+from foldwise.evaluation.diagnostics.learning import LearningCurve
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.model.predictor import Predictor
+from foldwise.report.association import columns_by_association
+from foldwise.report.importance import Importance
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import blocks, checkpoint
+from foldwise.study.methods import BASELINE
+from foldwise.study.planning.plan import refit_seconds
+from foldwise.study.planning.shape import Shape
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.tuning.refit import refitted
+from foldwise.study.tuning.selection import Candidate
+
+# In the cost models' seconds.
+_LEAST_ALLOWANCE, _ALLOWANCE_PER_ROOT_ROW = 0.5, 0.017
+_SHARE_OF_BUDGET = 0.05
+_PER_FIT, _PER_CELL = 4e-3, 1.5e-8
+# Shares of the allowance.
+_FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.5, 0.35, 0.1, 0.05
+
+_CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+_FLEXIBLE = ("svm", "forest", "boosting")
+_FEWEST_ROWS = 200
+_ENOUGH_TEST_ROWS, _MOST_TEST_ROWS = 1000, 5000
+_FEWEST_COLUMNS, _MOST_COLUMNS = 12, 100
+_MOST_SHUFFLES = 3
+_CELLS_PER_BATCH = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One of the study's outer folds, with the winning method as it was tuned without `test`."""
+
+    candidate: Candidate
+    train: Ints
+    test: Ints
+
+
+class Diagnostics:
+    """Refits of the winner for importances and curves. Each raises ValueError if it cannot."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self._problem, self._shape = outcome.problem, Shape.of(outcome.problem)
+        by_size = max(_ALLOWANCE_PER_ROOT_ROW * self._shape.rows**0.5, _LEAST_ALLOWANCE)
+        self._allowance = float(min(by_size, _SHARE_OF_BUDGET * (outcome.budget or np.inf)))
+        self._fewest_rows = max(_FEWEST_ROWS, 20 * self._shape.classes)
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Enough folds to test on, if they can be afforded; or else one, with fewer rows."""
+        self.require_learner()
+        affordable, (first, *others) = _FITTING * self._allowance, self._outer_folds
+        count = len(first.train)
+        while (
+            count > self._fewest_rows and self._curve_seconds(first.candidate, count) > affordable
+        ):
+            count = max(int(float(f"{0.8 * count:.2g}")), self._fewest_rows)
+        spent = self._curve_seconds(first.candidate, count)
+        if self.outcome.budget and spent > 2 * self._allowance:
+            raise ValueError("Refitting the winner would not fit in the time budget.")
+        folds = [replace(first, train=self._sample(first.train, count))]
+        for fold in others if count == len(first.train) else []:
+            spent += self._curve_seconds(fold.candidate, len(fold.train))
+            if spent > affordable or sum(len(each.test) for each in folds) >= _ENOUGH_TEST_ROWS:
+                break
+            folds.append(fold)
+        return folds
+
+    @cached_property
+    def importance(self) -> Importance:
+        table, labels, first = self._problem.table, self._problem.labels, self.folds[0]
+        affordable = self._affordable_rows(_SHUFFLING, first.candidate, len(first.train))
+        columns = np.arange(self._shape.columns)
+        tests = self._tests(affordable // min(len(columns), _MOST_COLUMNS))
+        n_rows = sum(map(len, tests))
+        n_columns = int(np.clip(affordable // n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
+        if n_columns < len(columns):
+            columns = columns_by_association(table.take(first.train), labels.take(first.train))
+            columns = np.sort(columns[:n_columns])
+        per_column = min(affordable // len(columns), 2 * _MOST_TEST_ROWS)
+        n_shuffles = int(np.clip(per_column // n_rows, 1, _MOST_SHUFFLES))
+
+        pairs = list(zip(self._models, tests, strict=True))
+        by_fold = [self._shuffled(model, test, columns, n_shuffles) for model, test in pairs]
+        return Importance.of(
+            self.outcome.objective.measure,
+            Predictions.joined([self._predictions(model, test) for model, test in pairs]),
+            (
+                [Predictions.joined(parts) for parts in zip(*of_column, strict=True)]
+                for of_column in zip(*by_fold, strict=True)
+            ),
+            {int(column): table.schema.names[column] for column in columns},
+            self._problem.groups,
+        )
+
+    @cached_property
+    def learning_curve(self) -> LearningCurve:
+        outcome, first = self.outcome, self.folds[0]
+        n_train = len(first.train)
+        affordable = self._affordable_rows(_CURVE_SCORING, first.candidate, n_train)
+        tests = self._tests(affordable // (2 * len(_CURVE_SHARES)))
+        fewest = min(max(10, 2 * self._shape.classes), n_train)
+        sizes = sorted({max(round(share * n_train), fewest) for share in _CURVE_SHARES})
+        seen: list[list[Predictions]] = [[] for _ in sizes]
+        unseen: list[list[Predictions]] = [[] for _ in sizes]
+        for fold, whole, test in zip(self.folds, self._models, tests, strict=True):
+            for place, size in enumerate(sizes):
+                rows = fold.train if size == n_train else self._sample(fold.train, size)
+                model = whole if size == n_train else self._refitted(fold.candidate, rows)
+                seen[place].append(self._predictions(model, self._own_rows(rows, len(test))))
+                unseen[place].append(self._predictions(model, test))
+        if self.ends_with_study:
+            rows = self._own_rows(np.arange(self._shape.rows), len(tests[0]))
+            sizes.append(len(self._outer_folds[0].train))
+            seen.append([self._predictions(self.delivered, rows)])
+            unseen.append([outcome.held_out[0]])
+        values = {row.name: row.estimate.value for row in outcome.ranking}  # Best first.
+        flexible = next((value for name, value in values.items() if name in _FLEXIBLE), None)
+        measure, baseline, score = (
+            outcome.objective.measure,
+            values[BASELINE],
+            outcome.winner.estimate,
+        )
+        curve = LearningCurve.of(
+            measure, sizes, seen, unseen, baseline, groups=self._problem.groups
+        )
+        # The curve gives the slope, but only the ranking's scores share their rows with each other.
+        with_fewer = score.value - np.diff(curve.test[-2:]).sum()
+        diagnosis = diagnosed(measure, curve.train[-1], score, with_fewer, baseline, flexible)
+        return replace(curve, diagnosis=diagnosis)
+
+    @property
+    def ends_with_study(self) -> bool:
+        """Whether the refits stop short, so that the curve's last point is the study's own."""
+        is_sampled = any(
+            part.best_setting.grid.most_final_rows for part in self.outcome.candidate.parts
+        )
+        return len(self.folds[0].train) < len(self._outer_folds[0].train) and not is_sampled
+
+    @cached_property
+    def delivered(self) -> Predictor:
+        return self._on_our_threads(self.outcome.predictor)
+
+    @property
+    def grid_steps(self) -> int:
+        """How fine a square grid the delivered model can afford to answer."""
+        affordable = self._affordable_rows(_REGIONS, self.outcome.candidate, self._shape.rows)
+        return int(np.clip(affordable**0.5, 40, 110))
+
+    def require_learner(self) -> None:
+        if self.outcome.winner.name == BASELINE:
+            raise ValueError("The baseline won, and it ignores the columns.")
+
+    @cached_property
+    def _outer_folds(self) -> list[Fold]:
+        """Those of the first repeat. Forward in time they differ in size, so the last serves."""
+        design = self.outcome.design
+        folds = [
+            Fold(candidate, design.fits[outer.test.fit].split.train, design.rows(outer.test))
+            for outer, candidate in zip(
+                design.outer_folds, self.outcome.outer_candidates, strict=True
+            )
+            if outer.test is not None
+        ]
+        return folds[: design.scheme.folds] if design.scheme.kind == "nested" else folds[-1:]
+
+    @cached_property
+    def _models(self) -> list[Predictor]:
+        return [self._refitted(fold.candidate, fold.train) for fold in self.folds]
+
+    def _refitted(self, candidate: Candidate, rows: Ints) -> Predictor:
+        checkpoint()
+        outcome = self.outcome
+        model = refitted(self._problem, candidate, outcome.seed, outcome.n_threads, rows)
+        return self._on_our_threads(model)
+
+    def _on_our_threads(self, model: Predictor) -> Predictor:
+        members = [
+            replace(member, estimator=copy.copy(member.estimator)) for member in model.members
+        ]
+        for member in members:
+            member.estimator.n_jobs = self.outcome.n_threads
+        return replace(model, members=tuple(members))
+
+    def _predictions(self, model: Predictor, rows: Ints) -> Predictions:
+        return self._judged(model, model.apply(self._problem.table.take(rows))[1], rows)
+
+    def _judged(self, model: Predictor, probabilities: Floats, rows: Ints) -> Predictions:
+        truth = self._problem.labels.codes[rows]
+        return self.outcome.objective.predictions(model.decision, probabilities, truth, rows)
+
+    def _shuffled(
+        self, model: Predictor, test: Ints, columns: Ints, n_shuffles: int
+    ) -> Iterator[list[Predictions]]:
+        """For each column, the predictions after each shuffle of its values."""
+        table, random = self._problem.table, np.random.default_rng(self.outcome.seed)
+        cells = table.take(test).values
+        orders = np.concatenate([random.permutation(len(test)) for _ in range(n_shuffles)])
+        for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
+            checkpoint()
+            copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
+            for rows, column in zip(copies, columns[batch], strict=True):
+                rows[:, column] = cells[orders, column]
+            chances = model.apply(Table(table.schema, copies.reshape(-1, cells.shape[1])))[1]
+            for of_column in chances.reshape(len(copies), n_shuffles, len(test), -1):
+                yield [self._judged(model, each, test) for each in of_column]
+
+    def _sample(self, rows: Ints, most: int) -> Ints:
+        return stratified_sample(rows, self._problem.labels.codes, most, self.outcome.seed)
+
+    def _own_rows(self, train: Ints, n_tested: int) -> Ints:
+        return self._sample(train, max(n_tested, _FEWEST_ROWS))
+
+    def _tests(self, affordable: int) -> list[Ints]:
+        """Each fold's test rows, cut to its share of those that can be afforded."""
+        total = max(self._fewest_rows, min(affordable, _MOST_TEST_ROWS))
+        return [self._sample(fold.test, total // len(self.folds)) for fold in self.folds]
+
+    def _curve_seconds(self, candidate: Candidate, n_rows: int) -> float:
+        return sum(
+            _PER_FIT
+            + refit_seconds(
+                best_setting.grid, best_setting.setting, self._shape.with_rows(share * n_rows)
+            )
+            for best_setting, _, _ in candidate.parts
+            for share in _CURVE_SHARES
+        )
+
+    def _affordable_rows(self, share: float, candidate: Candidate, n_trained: int) -> int:
+        """How many rows a share of the allowance can score."""
+        shape = self._shape.with_rows(n_trained)
+        per_row = sum(
+            part.best_setting.grid.learner.cost_model(shape, part.best_setting.setting).per_row
+            + _PER_CELL * (shape.columns + 4 * shape.classes)
+            for part in candidate.parts
+        )
+        return int(share * self._allowance / per_row)

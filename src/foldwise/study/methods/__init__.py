@@ -1,0 +1,20 @@
+"""The methods that a study compares. A new one is a file here and a line in `NAMES`."""
+
+BASELINE = "baseline"
+BLEND = "blend"
+
+# Simplest first: of candidates that tie, the earlier wins.
+NAMES = (
+    BASELINE,
+    "bayes",
+    "logistic",
+    "linear-svm",
+    "perceptron",
+    "tree",
+    "knn",
+    "svm",
+    "kernel-perceptron",
+    "adaboost",
+    "forest",
+    "boosting",
+)

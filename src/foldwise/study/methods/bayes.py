@@ -1,0 +1,19 @@
+"""Naive Bayes in a study."""
+
+from foldwise.classifiers.base import Setting
+from foldwise.classifiers.bayes.estimator import NaiveBayes
+from foldwise.study.methods.learner import NS, Cost, Grids, Learner, grid
+from foldwise.study.planning.shape import Shape
+
+
+def grids(shape: Shape) -> Grids:
+    return [grid(alpha=[1.0, 0.1], var_smoothing=[0.1, 1e-3, 1e-9])]
+
+
+def cost_model(shape: Shape, setting: Setting, *, count: float = 5, score: float = 2) -> Cost:
+    return Cost(count * NS * shape.rows * shape.columns, score * NS * shape.columns * shape.classes)
+
+
+LEARNER = Learner(
+    "bayes", "naive Bayes", NaiveBayes(), grids, cost_model, cost_per_setting=0.5, is_essential=True
+)

@@ -1,0 +1,127 @@
+"""What counts as better, and how probabilities become answers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.metrics.costs import cost_matrix
+from foldwise.evaluation.metrics.measures import Measure, measure_named
+from foldwise.evaluation.metrics.no_skill import NoSkill
+from foldwise.evaluation.metrics.predictions import Predictions, positive_code
+from foldwise.model.decision import Decision
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+
+_THRESHOLD = rules.NONE | rules.number(0, 1, "[]") | rules.one_of("auto")
+_THRESHOLDS_TRIED = 49
+
+
+class _Unchosen(str):
+    """Equal to its text, but known to be a default."""
+
+
+DEFAULT_METRIC: str = _Unchosen("accuracy")
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The measure to optimise and the decision rule.
+
+    With `tunes_decision`, `decision` is only the starting point.
+    """
+
+    classes: np.ndarray
+    measure: Measure
+    decision: Decision
+    tunes_decision: bool
+    names_positive: bool
+    class_weights: Any
+
+    @classmethod
+    def of(
+        cls,
+        classes: np.ndarray,
+        metric: str = DEFAULT_METRIC,
+        *,
+        costs: Any = None,
+        class_weights: Any = None,
+        positive: Any = None,
+        threshold: Any = None,
+    ) -> "Objective":
+        _THRESHOLD.check("threshold", threshold)
+        if metric is DEFAULT_METRIC and costs is not None:
+            metric = "cost"
+        elif class_weights is not None and metric == "accuracy":
+            metric = "weighted_accuracy"
+        measure = measure_named(
+            metric, classes, positive=positive, class_weights=class_weights, costs=costs
+        )
+        if class_weights is not None and not measure.name.endswith("_accuracy"):
+            raise ValueError(
+                f"Class weights only count in weighted accuracy, and the metric is {measure.name}. "
+                "Leave one of them out."
+            )
+        is_auto = threshold == "auto"
+        if is_auto and measure.needs != "labels":
+            raise ValueError(
+                f"A threshold does not change {measure.name}, so it cannot be tuned for it. "
+                "Give a number, or a metric such as f1 or balanced_accuracy."
+            )
+        fixed = None if threshold is None or is_auto else float(threshold)
+        if fixed is not None and len(classes) > 2 and positive is None:
+            raise ValueError(
+                f"A threshold is for one class, and there are {len(classes)}. "
+                "Name the positive one."
+            )
+        matrix = None if costs is None else cost_matrix(costs, classes)
+        decision = Decision(positive_code(classes, positive), fixed, matrix)
+        return cls(classes, measure, decision, is_auto, positive is not None, class_weights)
+
+    @property
+    def description(self) -> str:
+        """Tells any two goals apart."""
+        rule = self.decision
+        costs = None if rule.costs is None else rule.costs.tolist()
+        measure = (self.measure.name, self.measure.title, self.class_weights)
+        return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
+
+    def loss(self, predictions: Predictions) -> float:
+        """The measure, signed so that lower is better; NaN where it is undefined."""
+        return self.measure.sign * self.measure(predictions)
+
+    def predictions(
+        self, decision: Decision, probabilities: Floats, truth: Ints, rows: Ints | None = None
+    ) -> Predictions:
+        codes = decision.codes(probabilities)
+        return Predictions(self.classes, truth, codes, None, probabilities, rows)
+
+    def constant_decision(self, baseline: NoSkill, probabilities: Floats) -> Decision:
+        """The plainest rule that turns the baseline's probabilities into its answer."""
+        if self.measure.needs != "labels" or baseline.constant is None:
+            return self.decision
+        plain = Decision(self.decision.positive)
+        for rule in (self.decision, plain, replace(plain, threshold=0.0)):
+            if (rule.codes(probabilities) == baseline.constant).all():
+                return rule
+        return replace(plain, costs=np.tile(1 - baseline.answers, (len(self.classes), 1)))
+
+    def decision_for(self, probabilities: Floats, truth: Ints) -> Decision:
+        """The rule to use, tuned on these held-out probabilities if that was asked for."""
+        if not self.tunes_decision:
+            return self.decision
+        if len(self.classes) == 2 or self.names_positive:
+            shares = probabilities[:, self.decision.positive]
+            cuts = np.quantile(shares, np.linspace(0, 1, _THRESHOLDS_TRIED + 2)[:-1])
+            cuts = np.unique([*cuts, *np.linspace(0.05, 0.95, 19)])
+            cuts = cuts[np.argsort(np.abs(cuts - 0.5), kind="stable")]  # A tie goes to the middle.
+            options = [replace(self.decision, threshold=float(cut)) for cut in cuts]
+        else:  # No one class to favour, so lean toward the rare ones by degrees.
+            counts = np.bincount(truth, minlength=len(self.classes)) + 1.0
+            mistakes = 1 - np.eye(len(counts))
+            options = [self.decision] + [
+                replace(self.decision, costs=mistakes * (counts.max() / counts[:, None]) ** power)
+                for power in (0.25, 0.5, 0.75, 1.0)
+            ]
+        losses = [self.loss(self.predictions(option, probabilities, truth)) for option in options]
+        return options[int(np.argmin(np.nan_to_num(losses, nan=np.inf)))]

@@ -1,0 +1,225 @@
+"""Spending a time budget where it pays.
+
+Every method gets an opening grid, sized to its priority. After that each outer fold names its own
+leaders from its inner folds, and only they search wider, so that dropping a method early is a
+choice made without the test rows, like any other.
+"""
+
+import math
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from foldwise.evaluation.resampling.design import OuterFold, Scheme
+from foldwise.runtime.jit.compiling import CompileClock
+from foldwise.runtime.threads import Stopped, stop_when
+from foldwise.study.methods import BASELINE
+from foldwise.study.methods.learner import Learner
+from foldwise.study.planning import plan
+from foldwise.study.planning.grid import Grid
+from foldwise.study.planning.shape import Shape
+from foldwise.study.tuning.score_store import BestSetting, ScoreStore
+from foldwise.study.tuning.selection import INNER_CELLS
+
+_OPENING_SHARE = 0.55
+_CHEAPEST_OPENING_SHARE = 0.25
+_LEADER_CLAIMS = (4.0, 2.0, 1.0)
+_HOPELESS_LAG = 0.2
+_TELLING_ROWS = 4000
+_MOST_ROUNDS = 200
+_SECONDS_PER_CHOICE = 1.5e-3
+_SECONDS_PER_INNER_CELL = 1.2e-7
+
+
+class Clock:
+    """Seconds since the study began, compiling aside."""
+
+    def __init__(self, compiling: CompileClock, started: float) -> None:
+        self._compiling = compiling
+        self._started = started
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started - self._compiling.seconds
+
+
+def budget_scheme(
+    shape: Shape, learners: Iterable[Learner], folds: int | None, seconds: float
+) -> Scheme:
+    """The most thorough scheme that leaves most of `seconds`, of one core, for searching."""
+    richest = plan.default_scheme(shape, folds)
+    options = [richest._replace(repeats=repeats) for repeats in range(richest.repeats, 0, -1)]
+    if folds is None and richest.kind != "holdout":
+        options += [richest._replace(folds=3, repeats=1), Scheme("holdout", 1)]
+        options = options[: -1 if shape.rows < plan.FEWEST_HOLDOUT_ROWS else None]
+    leading = sorted(learners, key=lambda learner: (-learner.priority, learner.name))[:3]
+    for scheme in options:
+        grids = [plan.alternatives(learner, shape)[0] for learner in leading]
+        needed = sum(plan.tuning_seconds(grid, shape, scheme) for grid in grids)
+        if needed <= _CHEAPEST_OPENING_SHARE * seconds:
+            return scheme
+    return options[-1]
+
+
+class BudgetedSearch:
+    """Tunes until only the time for choosing and refitting is left."""
+
+    def __init__(
+        self,
+        store: ScoreStore,
+        shape: Shape,
+        budget: float,
+        clock: Clock,
+        n_threads: int,
+        seed: int,
+    ) -> None:
+        self._store, self._design, self._shape = store, store.design, shape
+        self._budget, self._clock, self._n_threads, self._seed = budget, clock, n_threads, seed
+        self._slowness: dict[str, float] = {}  # Measured seconds over those that `plan` expected.
+        self._spent = dict.fromkeys(store.learners, 0.0)
+        self._rounds: Counter[str] = Counter()
+        self._learners, self._reserve = store.learners, 0.0
+
+    def open(self) -> list[str]:
+        """Give each method its first grid, and return notes on the plan.
+
+        The cheapest goes first, so that there is always a model; then they go by priority.
+        """
+        self._store.enter(
+            plan.alternatives(self._learners[BASELINE], self._shape), self._design.all_folds
+        )
+        first, *rest = [name for name in self._learners if name != BASELINE] or [BASELINE]
+        waiting = [first, *sorted(rest, key=lambda name: -self._learners[name].priority)]
+        priorities, notes = [self._learners[name].priority for name in waiting], []
+        for position, name in enumerate(waiting if first != BASELINE else []):
+            room = max(self._left - (1 - _OPENING_SHARE) * self._budget, 0.3 * self._left)
+            # What earlier methods did not need goes to the leaders, not to the last in line.
+            allowance = priorities[position] * min(
+                room / sum(priorities[position:]), _OPENING_SHARE * self._budget / sum(priorities)
+            )
+            grid = self._sized(plan.alternatives(self._learners[name], self._shape), allowance)
+            must_finish = (
+                len(self._store.best_settings(self._design.final)) == 1 and self._left <= 0
+            )
+            affordable = self._expected(grid) <= min(3 * allowance, self._left)
+            if (affordable or name == first or must_finish) and self._run(
+                grid, self._design.all_folds, name == first or must_finish
+            ):
+                notes += plan.sampling_notes(grid)
+            elif name not in self._store.failures:
+                notes.append(f"{name} is left out, as too slow for the budget.")
+        return notes
+
+    def widen(self) -> None:
+        exhausted: set[str] = set()
+        for _ in range(_MOST_ROUNDS):
+            claims, backers = self._leaders(exhausted)
+            if not claims:
+                return
+            name = min(claims, key=lambda name: (self._spent[name] / claims[name], name))
+            self._rounds[name] += 1
+            options = plan.alternatives(
+                self._learners[name], self._shape, self._rounds[name], self._seed
+            )
+            allowance = min(0.8 * self._left, 0.25 * self._budget)
+            grid = self._sized(options, allowance) if options else None
+            # A second grid on a smaller sample than the first would only lose to it.
+            opened = self._store.best_settings(self._design.final)[name][0].grid.most_rows
+            if (
+                grid is None
+                or (grid.most_rows or self._shape.rows) < (opened or self._shape.rows)
+                or self._expected(grid) > allowance
+                or not self._run(grid, backers[name])
+            ):
+                exhausted.add(name)
+
+    @property
+    def _left(self) -> float:
+        return self._budget - self._reserve - self._clock.seconds
+
+    def _leaders(self, exhausted: set[str]) -> tuple[dict[str, float], dict[str, list[OuterFold]]]:
+        """Each method's claim on time, and the outer folds in which it leads."""
+        claims: dict[str, float] = {}
+        backers: dict[str, list[OuterFold]] = {}
+        for outer in self._design.all_folds:
+            best_settings = self._contenders(outer)
+            searchable = [
+                name
+                for name in sorted(best_settings, key=lambda name: best_settings[name][0].loss)
+                if self._learners[name].later_grids
+            ]
+            for name, claim in zip(searchable, _LEADER_CLAIMS, strict=False):
+                if name not in exhausted:
+                    claims[name] = claims.get(name, 0.0) + claim
+                    backers.setdefault(name, []).append(outer)
+        return claims, backers
+
+    def _contenders(self, outer: OuterFold) -> dict[str, list[BestSetting]]:
+        """The best settings of the methods that get most of the leader's gain over the baseline."""
+        best_settings = self._store.best_settings(outer)
+        best = min(ranked[0].loss for ranked in best_settings.values())
+        reach = best + _HOPELESS_LAG * (best_settings[BASELINE][0].loss - best)
+        if self._shape.rows < _TELLING_ROWS or not math.isfinite(reach):
+            return best_settings  # On a small table, a lag may be only noise.
+        return {name: ranked for name, ranked in best_settings.items() if ranked[0].loss <= reach}
+
+    def _sized(self, options: list[Grid], allowance: float) -> Grid:
+        """The most thorough alternative that takes `allowance` seconds, sampled if none does."""
+        grid = next((grid for grid in options if self._expected(grid) <= allowance), options[-1])
+        in_plan_units = allowance * self._speed(grid.method)
+        grid = plan.within(grid, self._shape, self._design.scheme, in_plan_units)
+        return plan.with_final_rows(
+            grid, self._shape, 0.1 * self._budget * self._speed(grid.method)
+        )
+
+    def _speed(self, name: str) -> float:
+        """How many of `plan`'s seconds pass in one of the clock's."""
+        others = statistics.median([1.0, 1.0, *self._slowness.values()])
+        slots = self._store.pool.slots
+        busy = min(slots, len(self._design.fits) + 0.5 * self._store.pool.is_local)
+        return busy / self._slowness.get(name, others)
+
+    def _expected(self, grid: Grid) -> float:
+        return plan.tuning_seconds(grid, self._shape, self._design.scheme) / self._speed(
+            grid.method
+        )
+
+    def _run(self, grid: Grid, outer_folds: Sequence[OuterFold], must_finish: bool = False) -> bool:
+        """Enter `grid`, unless that overruns badly; an unfinished grid takes no part."""
+        started, expected = self._clock.seconds, self._expected(grid)
+        deadline = started + min(self._left, max(4 * expected, 0.1 * self._budget))
+        finished = False
+        with (
+            suppress(Stopped),
+            stop_when(lambda: not must_finish and self._clock.seconds > deadline),
+        ):
+            self._store.enter([grid], outer_folds)
+            finished = grid.method not in self._store.failures
+        took = self._clock.seconds - started
+        self._spent[grid.method] += took
+        if took > 0.005 * self._budget:
+            known = self._slowness.get(
+                grid.method, statistics.median([1.0, 1.0, *self._slowness.values()])
+            )
+            self._slowness[grid.method] = known * max(took / expected, 0.2)
+        self._reserve = self._time_to_conclude()
+        return finished
+
+    def _time_to_conclude(self) -> float:
+        """Seconds to calibrate and blend in every outer fold, and to refit the likely members."""
+        design, best_settings = self._design, self._store.best_settings(self._design.final)
+        likely = self._contenders(design.final).values()
+        ranked = sorted((p for each in likely for p in each[:3]), key=lambda p: p.loss)
+        refit = sum(
+            plan.refit_seconds(p.grid, p.setting, self._shape)
+            * self._slowness.get(p.grid.method, 1)
+            for p in ranked[:6]
+        )
+        cells = sum(
+            min(INNER_CELLS, self._shape.classes * sum(len(design.rows(s)) for s in outer.inner))
+            for outer in design.all_folds
+        )
+        choosing = len(design.all_folds) * _SECONDS_PER_CHOICE + cells * _SECONDS_PER_INNER_CELL
+        return (refit + (len(best_settings) + 6) * choosing) / min(self._n_threads, 2)

@@ -1,0 +1,160 @@
+"""How thorough a study can afford to be, judged from the table's shape and never the clock."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.classifiers.base import Setting
+from foldwise.classifiers.sweep import sharing_groups
+from foldwise.evaluation.resampling.design import Scheme
+from foldwise.runtime.memory import require_memory
+from foldwise.study.methods import BASELINE
+from foldwise.study.methods.learner import Learner
+from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.planning.grid import Grid
+from foldwise.study.planning.shape import Shape
+
+FEWEST_HOLDOUT_ROWS = 2000  # With fewer, a seventh is too few to test on.
+_FOLDS = 5
+_MOST_REPEATS = 3
+_MOST_NESTED_ROWS = 100_000
+_MOST_NESTED_CELLS = 10_000_000
+_FEWEST_SAMPLED_ROWS = 1000
+_LEAST_TELLING_SHARE = 0.05
+
+# In the seconds of the cost models, for one core.
+_REPEATS_ALLOWANCE = 2.5
+_SMALL_STUDY = 6.0
+_TUNING_ALLOWANCE = 100.0
+_REFIT_ALLOWANCE = 60.0
+_PER_TASK = 1e-3
+_PER_SETTING = 1e-4
+_PER_SCORE = 2e-8
+
+
+def default_scheme(shape: Shape, folds: int | None) -> Scheme:
+    """Repeats depend on the table alone, so that a method scores the same beside any others."""
+    cells = shape.rows * shape.columns * shape.density
+    is_huge = shape.rows > _MOST_NESTED_ROWS or cells > _MOST_NESTED_CELLS
+    if folds is None and is_huge and shape.rows >= FEWEST_HOLDOUT_ROWS:
+        return Scheme("holdout", 1)
+    if shape.is_timed:
+        return Scheme("forward", folds or _FOLDS)
+    once = Scheme("nested", folds or _FOLDS)
+    seconds = sum(
+        tuning_seconds(alternatives(each, shape)[-1], shape, once) for each in LEARNERS.values()
+    )
+    return once._replace(repeats=int(np.clip(_REPEATS_ALLOWANCE // seconds, 1, _MOST_REPEATS)))
+
+
+def opening_grids(
+    shape: Shape, scheme: Scheme, learners: Iterable[Learner], may_leave_out: bool
+) -> tuple[list[Grid], list[str]]:
+    """Return a grid for each method that takes part, costliest first, and notes on the plan."""
+    grids, notes = [], []
+    total_priority = sum(method.priority for method in LEARNERS.values())
+    # A small table gets the thorough grids only where they cost little.
+    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 150))
+    for learner in learners:
+        share, options = learner.priority / total_priority, alternatives(learner, shape)
+        grid = next(
+            (g for g in options if tuning_seconds(g, shape, scheme) <= share * comfort), options[-1]
+        )
+        allowance = share * _TUNING_ALLOWANCE * (1 if may_leave_out else 4)
+        grid = with_final_rows(within(grid, shape, scheme, allowance), shape, _REFIT_ALLOWANCE)
+        too_few = (grid.most_rows or shape.rows) < _LEAST_TELLING_SHARE * shape.rows
+        if may_leave_out and (too_few or grid.most_final_rows) and not learner.is_essential:
+            notes.append(
+                f"{learner.name} is left out, as too slow for {shape.rows:,} rows of this shape. "
+                "Name it among the methods to tune it on a sample."
+            )
+        else:
+            grids.append(grid)
+            notes += sampling_notes(grid)
+    return sorted(grids, key=lambda grid: -tuning_seconds(grid, shape, scheme)), notes
+
+
+def alternatives(
+    learner: Learner, shape: Shape, search_round: int = 0, seed: int = 0
+) -> list[Grid]:
+    """A round's grids, from the most thorough to the cheapest; none once it is exhausted."""
+    grids = [] if search_round else learner.grids(shape)
+    if search_round and learner.later_grids:
+        grids = learner.later_grids(
+            shape, search_round, np.random.default_rng([seed, search_round])
+        )
+    return [Grid(learner, settings) for settings in grids]
+
+
+def within(grid: Grid, shape: Shape, scheme: Scheme, allowance: float) -> Grid:
+    """Sample the training rows until tuning fits `allowance`, or no fewer would do."""
+    most = round(shape.rows * max(scheme.training_shares))
+    fewest = max(_FEWEST_SAMPLED_ROWS, 20 * shape.classes)
+    while grid.method != BASELINE and tuning_seconds(grid, shape, scheme) > allowance:
+        most = _rounded(0.8 * most)
+        if most < fewest:
+            break
+        grid = replace(grid, most_rows=most)
+    return grid
+
+
+def with_final_rows(grid: Grid, shape: Shape, allowance: float) -> Grid:
+    """Sample the final fit's rows too if it would exceed `allowance`, but never below tuning's."""
+    rows, fewest = shape.rows, grid.most_rows or shape.rows
+    while rows > fewest and refit_seconds(grid, grid.settings[-1], shape) > allowance:
+        rows = max(_rounded(0.8 * rows), fewest)
+        grid = replace(grid, most_final_rows=rows)
+    return grid
+
+
+def sampling_notes(grid: Grid) -> list[str]:
+    if grid.most_rows is None:
+        return []
+    final = f", and its final fit uses {grid.most_final_rows:,}" if grid.most_final_rows else ""
+    return [f"{grid.method} is tuned and scored on samples of {grid.most_rows:,} rows{final}."]
+
+
+def tuning_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
+    shares = scheme.training_shares
+    test_rows = shape.rows * scheme.test_share / len(shares)
+    return sum(
+        shares.count(share) * task_seconds(grid, shape.with_rows(share * shape.rows), test_rows)
+        for share in sorted(set(shares))
+    )
+
+
+def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
+    method = grid.learner
+    training = training.with_rows(min(training.rows, grid.most_rows or training.rows))
+    total = _PER_TASK + len(grid.settings) * (
+        _PER_SETTING + _PER_SCORE * test_rows * training.classes
+    )
+    for group in sharing_groups(grid.estimator(0, 1), grid.settings):
+        costs = [method.cost_model(training, grid.settings[position]) for position in group]
+        costliest = max(each.fit + each.per_row * test_rows for each in costs)
+        total += costliest * (1 + method.cost_per_setting * (len(group) - 1))
+    return total
+
+
+def is_mostly_python(grid: Grid, training: Shape, test_rows: int) -> bool:
+    """Whether a task is mostly Python, so that a second one beside it would only slow both."""
+    return task_seconds(grid, training, test_rows) < grid.learner.python_overhead
+
+
+def refit_seconds(grid: Grid, setting: Setting, shape: Shape) -> float:
+    rows = min(shape.rows, grid.most_final_rows or shape.rows)
+    return grid.learner.cost_model(shape.with_rows(rows), setting).fit
+
+
+def require_room(shape: Shape, n_threads: int) -> None:
+    per_thread = 2 * shape.columns + 2 * shape.features + 8 * shape.classes
+    require_memory(
+        8.0 * shape.rows * (shape.columns + 12 * shape.classes + n_threads * per_thread),
+        f"A study of {shape.rows:,} rows and {shape.columns:,} columns on {n_threads} threads",
+        "Use a sample of the rows, fewer columns or fewer threads.",
+    )
+
+
+def _rounded(rows: float) -> int:
+    return int(float(f"{rows:.2g}"))

@@ -1,0 +1,73 @@
+"""Everything that a finished study knows. The summary and the report are made from this."""
+
+from dataclasses import dataclass
+
+from foldwise.classifiers.base import Setting
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.no_skill import NoSkill
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.resampling.design import ResamplingDesign
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.messages import Finding
+from foldwise.study.methods import BASELINE
+from foldwise.study.objective import Objective
+from foldwise.study.problem import Problem
+from foldwise.study.results.ranking import MethodResult
+from foldwise.study.tuning.selection import Candidate
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The cost per row of the model's decisions, and of always giving each class."""
+
+    model: Estimate
+    most_probable: float
+    always: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A finished study: its input, its ranking and its model."""
+
+    problem: Problem
+    objective: Objective
+    design: ResamplingDesign
+    seed: int
+    budget: float | None
+    n_threads: int
+
+    ranking: list[MethodResult]
+    """Best first."""
+    estimate: Estimate
+    """Of the whole procedure, in which each outer fold chooses its own method."""
+    held_out: list[Predictions]
+    """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
+    no_skill: NoSkill
+    costs: Costs | None
+    tuning: dict[str, list[tuple[Setting, float]]]
+    """Each method's settings with their plain cross-validated metric, which flatters the best.
+
+    All are moved by what calibration gains for the chosen one, to be on the ranking's scale.
+    Where the threshold is tuned for two classes, this is ROC AUC.
+    """
+
+    predictor: Predictor
+    candidate: Candidate
+    """What `predictor` was made from."""
+    outer_candidates: list[Candidate]
+    """The winning method as tuned for each of the outer folds, without its outer rows."""
+
+    findings: list[Finding]
+    notes: list[str]
+    """Where a method was tuned on a sample or left out."""
+    failures: dict[str, str]
+    n_tasks: int
+    reused_tasks: int
+
+    @property
+    def winner(self) -> MethodResult:
+        return self.ranking[0]
+
+    @property
+    def baseline(self) -> MethodResult:
+        return next(row for row in self.ranking if row.name == BASELINE)

@@ -1,0 +1,96 @@
+"""From each candidate's held-out predictions to estimates, tests and a ranking."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
+from foldwise.evaluation.inference.intervals import Estimate, estimate
+from foldwise.evaluation.inference.significance import holm
+from foldwise.evaluation.metrics.measures import Measure
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.resampling.design import ResamplingDesign
+from foldwise.runtime.arrays import Ints
+from foldwise.study.methods import BASELINE
+from foldwise.study.tuning.selection import simplest_best
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    """One row of a study's ranking.
+
+    Attributes
+    ----------
+    name : str
+    params : dict
+        The settings that tuning on all rows chose; for a blend, its members and their weights.
+    estimate : Estimate
+        The metric on unseen rows, tuning included.
+    p_value : float
+        Against the winner, adjusted by Holm's method. NaN where there is too little to test.
+        For the baseline it is the test of the whole procedure, which the verdict quotes.
+    """
+
+    name: str
+    params: dict[str, Any]
+    estimate: Estimate
+    p_value: float
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether the test can tell this method from the winner."""
+        return self.p_value < LEVEL
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """Estimates and tests candidates, each given as its predictions for the outer folds."""
+
+    design: ResamplingDesign
+    measure: Measure
+    groups: Ints | None
+
+    def held_out(self, parts: Sequence[Predictions]) -> HeldOut:
+        splits = [self.design.fits[t.test.fit].split for t in self.design.outer_folds if t.test]
+        test_to_train = sum(len(s.test) for s in splits) / sum(len(s.train) for s in splits)
+        return HeldOut.of(parts, test_to_train)
+
+    def estimate(self, held_out: HeldOut) -> Estimate:
+        return estimate(self.measure, held_out.repeats, self.groups)
+
+    def ranking(
+        self,
+        held_out: Mapping[str, HeldOut],
+        params: Mapping[str, dict[str, Any]],
+        contenders: Collection[str],
+        baseline_p_value: float,
+    ) -> list[MethodResult]:
+        """Rank the candidates in `params`, which come simplest first; `contenders` may win."""
+        estimates = {name: self.estimate(held_out[name]) for name in params}
+        losses = {n: self.measure.sign * estimates[n].value for n in params if n in contenders}
+        order = []
+        while losses:
+            order.append(simplest_best(losses))
+            del losses[order[-1]]
+        order += [name for name in params if name not in contenders]
+        rivals = [name for name in order[1:] if name != BASELINE]
+        best = held_out[order[0]]
+        raw = [held_out_test(self.measure, best, held_out[n], self.groups).p_value for n in rivals]
+        p_values = dict(zip(rivals, holm(raw).tolist(), strict=True))
+        p_values |= {BASELINE: baseline_p_value, order[0]: 1.0}
+        return [MethodResult(name, params[name], estimates[name], p_values[name]) for name in order]
+
+    def baseline_p_value(self, procedure: HeldOut, baseline: HeldOut) -> float:
+        """How likely such a gain over the baseline is by chance; 1 where there is no gain."""
+        gain = self.measure.sign * (self.estimate(baseline).value - self.estimate(procedure).value)
+        predictions = baseline.predictions
+        if self.measure.name.startswith("average_precision"):
+            # In a small fold, a random order has a higher average precision than a tie has.
+            scores = np.random.default_rng(0).random((len(predictions), len(predictions.classes)))
+            baseline = replace(baseline, predictions=replace(predictions, scores=scores))
+        test = held_out_test(self.measure, procedure, baseline, self.groups)
+        return test.p_value if gain > 0 > self.measure.sign * test.difference else 1.0

@@ -1,0 +1,1 @@
+"""The search over settings, and the choices made from its scores."""
