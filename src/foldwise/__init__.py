@@ -25,6 +25,7 @@ _HOMES = {
     "SVC": "classifiers.kernel.svm",
     "BiasVariance": "evaluation.diagnostics.bias_variance",
     "ComplexityCurve": "evaluation.diagnostics.complexity",
+    "Contributions": "explanation.contributions",
     "DataWarning": "runtime.messages",
     "Diagnosis": "evaluation.diagnostics.diagnosis",
     "Estimate": "evaluation.inference.intervals",
@@ -37,6 +38,7 @@ _HOMES = {
     "check_data": "data.screening",
     "compare": "api",
     "complexity_curve": "evaluation.diagnostics.complexity",
+    "contributions": "explanation.contributions",
     "evaluate": "evaluation.resampling.evaluate",
     "explain": "explanation.one_row",
     "export_onnx": "export.onnx",
@@ -44,6 +46,7 @@ _HOMES = {
     "learning_curve": "evaluation.diagnostics.learning",
     "load": "export.model_file",
     "read_table": "data.files",
+    "reasons": "explanation.reasons",
     "save": "export.model_file",
 }
 _SUBMODULES = ("metrics", "plots", "vision")

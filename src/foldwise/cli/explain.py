@@ -21,7 +21,7 @@ def explain(
     *,
     reading: Any,
 ) -> None:
-    """Say why one row gets its class, in the method's own terms."""
+    """Say why one row gets its class: by each column, and in the method's own terms."""
     if row < 1:
         raise ValueError(f"There is no row {row}. Rows are counted from 1, below any header.")
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from foldwise.classifiers.baseline import ClassShares
-from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes, log_density
+from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
 from foldwise.explanation.query import Breakdown, Query
 from foldwise.explanation.result import Term
+from foldwise.explanation.shapley.additive import BayesShapley
 from foldwise.explanation.wording import cell_words
 
 
@@ -35,16 +36,8 @@ def of_linear(form: Linear, query: Query) -> Breakdown:
 
 
 def of_bayes(form: Bayes, query: Query) -> Breakdown:
-    cells = query.cells
-    evidence = np.zeros((len(form.log_priors), len(cells)))
-    evidence[:, form.gaussian] = log_density(cells[form.gaussian], form.means, form.deviations)
-    counts = np.nan_to_num(cells[form.counted]).clip(-LARGEST_TERM, LARGEST_TERM)
-    evidence[:, form.counted] = counts * form.log_rates
-    known = np.flatnonzero(query.row.schema.categorical & ~np.isnan(cells))
-    evidence[:, known] = form.log_likelihoods[
-        :, form.level_starts[known] + cells[known].astype(int)
-    ]
-    amounts = query.net(evidence)
+    bayes = BayesShapley(form, query.row.schema, np.arange(len(query.cells)))
+    amounts = query.net(bayes.values(query.row, 1)[0].T)
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
     start = Term("start", "the classes' prior odds", float(query.net(form.log_priors)))
     return query.breakdown(

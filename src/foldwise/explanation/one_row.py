@@ -14,8 +14,10 @@ from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.table import Table
 from foldwise.explanation import column_sums, training_rows, tree_paths
-from foldwise.explanation.query import Breakdown, Query
-from foldwise.explanation.result import Explanation, MemberExplanation
+from foldwise.explanation.contributions import Explainer, lead
+from foldwise.explanation.query import Breakdown, Query, largest_first
+from foldwise.explanation.result import Explanation, MemberExplanation, Term
+from foldwise.explanation.wording import cell_words
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime import rules
@@ -46,7 +48,8 @@ def explain(model: Any, X: Any, row: int = 0) -> Explanation:
     Returns
     -------
     Explanation
-        For each member of the model, terms that add up to its raw score: the tests on a tree's
+        What each column contributes to the answer, as in `contributions`. Then, for
+        each member of the model, terms that add up to its raw score: the tests on a tree's
         path, the neighbours, the support vectors, or what each column adds. Training rows are
         numbered from 1.
 
@@ -76,7 +79,18 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
         tuple(_member_explanation(member, row, code) for member in predictor.members),
+        _contributions(predictor, row, code),
     )
+
+
+def _contributions(predictor: Predictor, row: Table, code: int) -> tuple[Term, ...]:
+    found = Explainer(predictor).contributions(row)
+    start, *leads = lead(np.vstack([found.base, found.values[0]])[None], np.array([code]))[0]
+    terms = (
+        Term(column.name, cell_words(column, cell, in_full=True), float(amount))
+        for column, cell, amount in zip(row.schema.columns, row.values[0], leads, strict=True)
+    )
+    return (Term("start", "before any column is known", float(start)), *largest_first(terms))
 
 
 def _member_explanation(member: Member, row: Table, code: int) -> MemberExplanation:

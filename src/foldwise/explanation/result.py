@@ -51,22 +51,16 @@ class MemberExplanation:
     terms: tuple[Term, ...]
 
     def __repr__(self) -> str:
-        shown, rest = self.terms[:_SHOWN_TERMS], self.terms[_SHOWN_TERMS:]
-        if len(rest) > 1:
-            rest = (Term(f"{len(rest):,} more", "", sum(term.contribution for term in rest)),)
-        rows = [
-            [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 120)]
-            for term in (*shown, *rest)
-        ]
-        rows.append([_signed(self.score), "in all", ""])
         subject = "probability" if self.rival is None else f"lead over {listed([self.rival])}"
-        table = aligned(["adds", "source", "detail"], rows)
+        table = _table(self.terms, self.score)
         return f"{self.method}'s raw {subject}, {self.basis}:\n{table}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Tabular):
-    """Why one row got its class. Printing shows the main terms, and `to_frame` all of them.
+    """Why one row got its class. Printing shows the main terms, and `to_dict` all of them.
+
+    `to_frame` lists the members' terms.
 
     Attributes
     ----------
@@ -77,12 +71,16 @@ class Explanation(Tabular):
         How probabilities become an answer, if not by taking the largest.
     members : tuple of MemberExplanation
         One, or one for each member of a blend.
+    contributions : tuple of Term
+        The starting point, then each column's part in the whole model's log odds of the
+        prediction against the mean of the other classes, largest first.
     """
 
     prediction: Any
     probabilities: dict[Any, float] | None
     rule: str | None
     members: tuple[MemberExplanation, ...]
+    contributions: tuple[Term, ...]
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values fit for JSON. Labels are text."""
@@ -91,30 +89,30 @@ class Explanation(Tabular):
             "prediction": str(self.prediction),
             "probabilities": chances and {str(name): p for name, p in chances.items()},
             "rule": self.rule,
+            "contributions": _plain(self.contributions),
             "members": [
                 vars(member)
                 | {
                     "rival": None if member.rival is None else str(member.rival),
                     "score": json_number(member.score),
-                    "terms": [
-                        asdict(term) | {"contribution": json_number(term.contribution)}
-                        for term in member.terms
-                    ],
+                    "terms": _plain(member.terms),
                 }
                 for member in self.members
             ],
         }
 
     def __repr__(self) -> str:
-        accounts = [repr(member) for member in self.members]
-        if len(accounts) > 1:
+        members = [repr(member) for member in self.members]
+        if len(members) > 1:
             total = sum(member.weight for member in self.members) or 1.0
-            accounts = [
-                f"Member {number} of {len(accounts)}, {member.weight / total:.0%} of the blend. "
+            members = [
+                f"Member {number} of {len(members)}, {member.weight / total:.0%} of the blend. "
                 f"{member!r}"
                 for number, member in enumerate(self.members, 1)
             ]
-        return "\n\n".join([self._caption(), *accounts])
+        table = _table(self.contributions, sum(term.contribution for term in self.contributions))
+        overall = f"What each column adds to the log odds of {listed([self.prediction])}:\n{table}"
+        return "\n\n".join([self._caption(), overall, *members])
 
     def _repr_html_(self) -> str:
         return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
@@ -136,6 +134,21 @@ class Explanation(Tabular):
         ]
         names = ("member", "method", "source", "detail", "contribution")
         return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+
+def _table(terms: tuple[Term, ...], total: float) -> str:
+    shown, rest = terms[:_SHOWN_TERMS], terms[_SHOWN_TERMS:]
+    if len(rest) > 1:
+        rest = (Term(f"{len(rest):,} more", "", sum(term.contribution for term in rest)),)
+    rows = [
+        [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 120)]
+        for term in (*shown, *rest)
+    ]
+    return aligned(["adds", "source", "detail"], [*rows, [_signed(total), "in all", ""]])
+
+
+def _plain(terms: tuple[Term, ...]) -> list[dict[str, Any]]:
+    return [asdict(term) | {"contribution": json_number(term.contribution)} for term in terms]
 
 
 def _signed(value: float) -> str:

@@ -23,7 +23,7 @@ def of_neighbours(form: Neighbours, query: Query) -> Breakdown:
         )
     ]
     described = np.searchsorted(form.rows, voters.rows[:_MOST_DESCRIBED])
-    theirs = _decoded(form.metric.encoding, Features(form.dense[described], form.codes[described]))
+    theirs = decoded(form.metric.encoding, Features(form.dense[described], form.codes[described]))
     amounts = voters.shares * (voters.labels == query.chosen)
     terms = _row_terms(query, voters.rows, details, amounts, theirs)
     return query.breakdown(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
@@ -49,7 +49,7 @@ def of_expansion(form: Expansion, query: Query) -> Breakdown:
     details = [f"{listed([classes[v]])}, kernel value {similarities[v]:.3g}" for v in vectors]
     described, theirs = vectors[:_MOST_DESCRIBED], np.empty(0)
     if form.kernel.name != "precomputed":
-        theirs = _decoded(basis.encoding, Features(basis.dense[described], basis.codes[described]))
+        theirs = decoded(basis.encoding, Features(basis.dense[described], basis.codes[described]))
     terms += _row_terms(query, basis.rows[vectors], details, amounts[vectors], theirs)
     return query.breakdown(f"from {counted(len(vectors), 'support vector')}", terms)
 
@@ -88,7 +88,7 @@ def _mixed_coefficients(form: Expansion, mix: Floats) -> Floats:
     return (mix[contests(len(counts))[0]].repeat(counts, axis=0).T * form.coefficients).sum(axis=0)
 
 
-def _decoded(encoding: Encoding, features: Features) -> Floats:
+def decoded(encoding: Encoding, features: Features) -> Floats:
     """Rows in their columns' own units again."""
     cells = np.empty((len(features.dense), len(encoding.level_counts)))
     widths = [len(encoding.numeric), len(encoding.flagged), *encoding.level_counts[encoding.narrow]]

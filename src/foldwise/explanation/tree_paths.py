@@ -1,4 +1,4 @@
-"""Forms made of trees. A test is credited with how far it moves the node's expected value."""
+"""Forms made of trees. One tree is read along its path, and many by their Shapley values."""
 
 import numpy as np
 
@@ -7,20 +7,16 @@ from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.explanation.query import Breakdown, Query
 from foldwise.explanation.result import Term
+from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.runtime.messages import counted
 
 
 def of_trees(form: Trees, query: Query) -> Breakdown:
     if isinstance(query.estimator, DecisionTreeClassifier):
         return _of_one_tree(query.estimator, query)
-    start, amounts = query.net(form.base), np.zeros(len(query.cells))
-    for tree, leaf in enumerate(form.leaves(query.row)[0]):
-        nodes = slice(form.starts[tree], form.starts[tree + 1])
-        path = _path_to(leaf, form.column[nodes], form.link[nodes])
-        values = query.net(form.node_values(tree)[path].T) / form.divisor
-        start += values[0]
-        np.add.at(amounts, form.column[nodes][path[:-1]], np.diff(values))
-    terms = [Term("start", "before any test", float(start)), *query.by_column(amounts)]
+    shapley = TreeShapley(form, query.row.schema, np.arange(len(query.cells)))
+    start = Term("start", "before any test", float(query.net(shapley.base)))
+    terms = [start, *query.by_column(query.net(shapley.values(query.row, 1)[0].T))]
     return query.breakdown(f"by the tests on each column in {counted(len(form), 'tree')}", terms)
 
 

@@ -10,6 +10,7 @@ from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
 from foldwise.data.ingest import as_table
 from foldwise.data.table import Schema, Table
+from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints, softmax
@@ -36,7 +37,8 @@ class Member:
 class Origin:
     """Where the training rows came from.
 
-    Of their `width` feature columns, the model uses those at `positions`.
+    Of their `width` feature columns, the model uses those at `positions`. `background` is
+    their `column_quantiles`.
     """
 
     width: int
@@ -44,6 +46,7 @@ class Origin:
     target: str | None = None
     reading: Reading | None = None
     profile: Profile | None = None
+    background: Floats | None = None
 
 
 @stored("Predictor")
@@ -105,3 +108,5 @@ class Predictor:
         )
         if self.origin.profile is not None:
             self.origin.profile.check(self.schema)
+        if self.origin.background is not None:
+            check_background(self.origin.background, self.schema)

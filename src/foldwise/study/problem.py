@@ -15,6 +15,7 @@ from foldwise.data.screening import screen
 from foldwise.data.table import Table
 from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.protocols import RowMetadata
+from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
 from foldwise.runtime.messages import Finding, listed, suggestion
 
@@ -74,7 +75,8 @@ def build_problem(
             "identifiers or free text. Add a column that describes the rows, or name one in `use`."
         )
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
-    origin = Origin(width, used, target, source.reading, Profile.of(table))
+    background = column_quantiles(table.values)
+    origin = Origin(width, used, target, source.reading, Profile.of(table), background)
     findings = (*source.findings, *screening.findings)
     return Problem(
         labels, codes, times, table=table, origin=origin, source=source, findings=findings

@@ -105,6 +105,10 @@ class Design:
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
 
+    def means(self, weights: Floats) -> Floats:
+        """The weighted mean of each feature but the constant."""
+        return self.sums(weights[None] / weights.sum())[0, 1:]
+
     def square_sums(self, amounts: Floats) -> Floats:
         """The diagonals of `grams`."""
         sums = np.zeros((len(amounts), self.width))

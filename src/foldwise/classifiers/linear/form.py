@@ -28,11 +28,13 @@ class Linear:
 
     `weights` is (classes, 1 + features), the intercept first, and the margins are the scores.
     For two classes it has one row, whose margin m gives the scores (-m / 2, m / 2).
-    A feature contributes its value times its weight.
+    A feature contributes its value times its weight. `means` are the features' over the training
+    rows, for explanations; scores do not depend on them.
     """
 
     encoding: Encoding
     weights: Floats
+    means: Floats | None = None
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         return class_scores(Design.of(table, self.encoding), self.weights)
@@ -43,6 +45,11 @@ class Linear:
             self.weights.shape == (output_count(n_classes), 1 + self.encoding.n_features)
             and np.isfinite(self.weights).all(),
             "the weights do not match the features and classes",
+        )
+        require(
+            self.means is None
+            or (self.means.shape == (self.encoding.n_features,) and np.isfinite(self.means).all()),
+            "the means do not match the features",
         )
 
     def in_original_units(self, weights: Floats) -> Floats:

@@ -56,7 +56,8 @@ class PenalisedClassifier(LinearClassifier):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return Linear(encoding, solution.weights), SolverRecord(int(solution.n_iter))
+        form = Linear(encoding, solution.weights, design.means(labels.weights))
+        return form, SolverRecord(int(solution.n_iter))
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]

@@ -199,6 +199,7 @@ class Perceptron(LinearClassifier):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        form = replace(form, means=design.means(labels.weights))
         return form, self._record(form, passes, traced, labels)
 
     def _sweep_fold(

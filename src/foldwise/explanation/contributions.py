@@ -1,0 +1,128 @@
+"""How much each of the user's columns adds to each answer of a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.classifiers.base import as_seed
+from foldwise.data.table import Table
+from foldwise.explanation.shapley.members import MemberShapley
+from foldwise.model.model import predictor_of
+from foldwise.model.predictor import Predictor
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.messages import counted
+from foldwise.runtime.threads import blocks, thread_count
+
+_VALUES_PER_BLOCK = 2**20
+_FARTHEST_CENTRE = 1e4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contributions:
+    """Each column's part in each row's answer, in log odds.
+
+    `softmax(base + values.sum(axis=1))` equals the model's `predict_proba`.
+
+    Attributes
+    ----------
+    columns : list of str
+        The columns that the model uses.
+    classes : ndarray
+        The labels, in the order of the last axis.
+    base : ndarray of shape (classes,)
+        The logits before any column is known.
+    values : ndarray of shape (rows, columns, classes)
+        What each column adds. Only differences between classes matter: with two classes,
+        `values[..., 1] - values[..., 0]` is the change in the log odds of the second.
+    """
+
+    columns: list[str]
+    classes: np.ndarray
+    base: Floats
+    values: Floats
+
+    def __repr__(self) -> str:
+        n_rows, n_columns, n_classes = self.values.shape
+        sizes = f"{counted(n_rows, 'row')}, {counted(n_columns, 'column')}, {n_classes} classes"
+        return f"<Contributions: {sizes}>"
+
+
+def contributions(
+    model: Any, X: Any, *, random_state: Any = 0, n_jobs: int | None = None
+) -> Contributions:
+    """Split each row's answer among the columns, by Shapley values.
+
+    They are exact for trees, linear models and naive Bayes, and sampled for other methods. A
+    row's values depend neither on the other rows nor on the threads.
+
+    Parameters
+    ----------
+    model : Model or fitted Foldwise estimator
+    X : array or dataframe
+        Rows, as for `predict`.
+    random_state : int, default=0
+        Seeds the sampling.
+    n_jobs : int, default=None
+        Threads for trees. None means every core.
+
+    Returns
+    -------
+    Contributions
+
+    Examples
+    --------
+    >>> from foldwise import NaiveBayes
+    >>> bayes = NaiveBayes().fit([[0, 7], [2, 7], [4, 7], [6, 7]], ["a", "a", "b", "b"])
+    >>> contributions(bayes, [[4, 7]]).values.round(2).tolist()
+    [[[-2.0, 2.0], [0.0, 0.0]]]
+    """
+    predictor = predictor_of(model)
+    return Explainer(predictor, random_state, n_jobs).contributions(predictor.rows(X))
+
+
+class Explainer:
+    """Contributions to one predictor's answers. It prepares once, for any number of batches."""
+
+    def __init__(self, predictor: Predictor, random_state: Any = 0, n_jobs: int | None = None):
+        rules.SEED.check("random_state", random_state)
+        self.predictor, self._n_threads, seed = (
+            predictor,
+            thread_count(n_jobs),
+            as_seed(random_state),
+        )
+        self._members = [MemberShapley(member, predictor, seed) for member in predictor.members]
+
+    def contributions(self, table: Table) -> Contributions:
+        """`table` is from `Predictor.rows`."""
+        schema, classes = self.predictor.schema, self.predictor.classes
+        require_memory(
+            8 * len(table) * len(schema) * len(classes),
+            f"An array of contributions for {counted(len(table), 'row')}",
+            "Pass fewer rows at a time.",
+        )
+        base, values = np.zeros(len(classes)), np.empty((len(table), len(schema), len(classes)))
+        for rows in self.blocks(len(table)):
+            block = table.take(rows).recoded(schema)
+            parts = [member.split(block, self._n_threads) for member in self._members]
+            base, values[rows] = (_centred(sum(each)) for each in zip(*parts, strict=True))
+        return Contributions(list(schema.names), classes, base, values)
+
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Runs of rows whose contributions take a few megabytes."""
+        per_row = len(self.predictor.schema) * len(self.predictor.classes)
+        return blocks(n_rows, 1 + _VALUES_PER_BLOCK // per_row)
+
+
+def lead(values: Floats, codes: Ints) -> Floats:
+    """From (rows, columns, classes): what each row's class gains on the mean of the others."""
+    own = values[np.arange(len(values)), :, codes]
+    return (own[:, :, None] - values).sum(axis=2) / (values.shape[2] - 1)
+
+
+def _centred(logits: Floats) -> Floats:
+    """About the classes' mean, unless one is so low that this would round the others away."""
+    centre = np.maximum(logits.mean(axis=-1), logits.max(axis=-1) - _FARTHEST_CENTRE)
+    return logits - centre[..., None]

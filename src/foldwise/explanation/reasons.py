@@ -1,0 +1,72 @@
+"""Each row's strongest reasons for its decision, in plain words."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.table import Column, Table
+from foldwise.explanation.contributions import Explainer, lead
+from foldwise.explanation.wording import cell_words
+from foldwise.model.model import predictor_of
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Ints
+
+_LEAST_LEAD = 1e-9  # In log odds. Anything smaller is rounding.
+
+
+def reasons(
+    model: Any, X: Any, n: int = 3, *, random_state: Any = 0, n_jobs: int | None = None
+) -> list[list[str]]:
+    """Give each row's strongest reasons for the class that `predict` gives it.
+
+    A reason is a column whose contribution favours that class, with the row's value.
+
+    Parameters
+    ----------
+    model : Model or fitted Foldwise estimator
+    X : array or dataframe
+        Rows, as for `predict`.
+    n : int, default=3
+        Most reasons for a row. It has fewer if fewer columns favour its class.
+    random_state, n_jobs
+        As for `contributions`.
+
+    Returns
+    -------
+    list of list of str
+        For each row, strongest first.
+
+    Examples
+    --------
+    >>> from foldwise import NaiveBayes
+    >>> bayes = NaiveBayes().fit([[0, 7], [2, 7], [4, 7], [6, 7]], ["a", "a", "b", "b"])
+    >>> reasons(bayes, [[4.5, 7]])
+    [['x0 is 4.5']]
+    """
+    rules.whole(0).check("n", n)
+    predictor = predictor_of(model)
+    table = predictor.rows(X)
+    explainer = Explainer(predictor, random_state, n_jobs)
+    return reasons_for(explainer, table, predictor.apply(table)[0], n)
+
+
+def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list[list[str]]:
+    """At most `n` reasons for each row of a table from `Predictor.rows` to get its class code."""
+    if not n:
+        return [[] for _ in codes]
+    found, columns = [], table.schema.columns
+    for rows in explainer.blocks(len(table)):
+        block = table.take(rows)
+        leads = lead(explainer.contributions(block).values, codes[rows])
+        strongest = np.argsort(-leads, axis=1, kind="stable")[:, :n]
+        counts = (leads > _LEAST_LEAD).sum(axis=1)
+        cells = np.take_along_axis(block.values, strongest, axis=1)
+        for places, values, count in zip(strongest.tolist(), cells.tolist(), counts, strict=True):
+            found.append(
+                [_statement(columns[p], v) for p, v in zip(places[:count], values, strict=False)]
+            )
+    return found
+
+
+def _statement(column: Column, value: float) -> str:
+    return f"{column.name} is {cell_words(column, value, in_full=True)}"

@@ -1,0 +1,105 @@
+"""One member's Shapley values, by whichever algorithm suits its form."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from foldwise.classifiers.baseline import ClassShares
+from foldwise.classifiers.bayes.form import Bayes
+from foldwise.classifiers.form import with_absent_classes
+from foldwise.classifiers.kernel.form import Expansion
+from foldwise.classifiers.linear.form import Linear
+from foldwise.classifiers.neighbours.form import Neighbours
+from foldwise.classifiers.trees.form import Trees
+from foldwise.data.encoding import Features
+from foldwise.data.table import Schema, Table
+from foldwise.explanation.shapley.additive import BaselineShapley, BayesShapley, LinearShapley
+from foldwise.explanation.shapley.link import as_logits
+from foldwise.explanation.shapley.sampling import SampledShapley
+from foldwise.explanation.shapley.trees import TreeShapley
+from foldwise.explanation.training_rows import decoded
+from foldwise.model.background import column_quantiles
+from foldwise.model.predictor import Member, Predictor
+from foldwise.runtime.arrays import Floats, Ints
+
+
+class Algorithm(Protocol):
+    """Splits raw scores into `base` (classes) and `values` (rows, columns, classes)."""
+
+    base: Floats
+
+    def values(self, table: Table, n_threads: int) -> Floats: ...
+
+
+_EXACT: dict[type, Callable[[Any, Schema, Ints], Algorithm]] = {
+    Bayes: BayesShapley,
+    ClassShares: BaselineShapley,
+    Linear: LinearShapley,
+    Trees: TreeShapley,
+}
+
+
+class MemberShapley:
+    """Splits a member's weighted logits among the columns of `predictor`."""
+
+    def __init__(self, member: Member, predictor: Predictor, seed: int) -> None:
+        self._member, estimator = member, member.estimator
+        self._output = estimator._output
+        self._algorithm: Algorithm
+        if type(estimator._fitted.form) in _EXACT:
+            self._algorithm = _Exact(member)
+            return
+        score = estimator._scores
+        if member.calibration is None and getattr(estimator, "probability", False):
+            score, self._output = estimator.predict_proba, "probability"  # An SVC's own.
+        self._algorithm = SampledShapley(score, _background(member, predictor), seed)
+
+    def split(self, table: Table, n_threads: int) -> tuple[Floats, Floats]:
+        """Return the base and the values, for rows coded by the predictor's schema."""
+        member, values = self._member, self._algorithm.values(table, n_threads)
+        base, values = as_logits(self._algorithm.base, values, self._output, member.calibration)
+        return member.weight * base, member.weight * values
+
+
+class _Exact:
+    """A form's own algorithm, widened to the classes that the form never saw."""
+
+    def __init__(self, member: Member) -> None:
+        self._estimator, fitted = member.estimator, member.estimator._fitted
+        players = np.arange(len(fitted.schema))
+        self._algorithm = _EXACT[type(fitted.form)](fitted.form, fitted.schema, players)
+        self.base = self._widened(self._algorithm.base[None])[0]
+
+    def values(self, table: Table, n_threads: int) -> Floats:
+        fitted = self._estimator._fitted
+        values = self._algorithm.values(table.recoded(fitted.schema), n_threads)
+        if len(fitted.present) == len(fitted.classes):
+            return np.ascontiguousarray(values)
+        # An absent class trails the lowest score, so columns move it as far as they move any.
+        moves = self._widened(self._algorithm.base + values.sum(axis=1)) - self.base
+        sizes = np.abs(values).sum(axis=2, keepdims=True)
+        widened = moves[:, None] * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
+        widened[:, :, fitted.present] = values
+        return widened
+
+    def _widened(self, scores: Floats) -> Floats:
+        fitted, output = self._estimator._fitted, self._estimator._output
+        return with_absent_classes(scores, fitted.present, len(fitted.classes), output)
+
+
+def _background(member: Member, predictor: Predictor) -> Table:
+    """The model's own; else one from the training rows in the form; else rows of gaps."""
+    schema, fitted = predictor.schema, member.estimator._fitted
+    if predictor.origin.background is not None:
+        return Table(schema, predictor.origin.background)
+    match form := fitted.form:
+        case Neighbours():
+            cells = decoded(form.metric.encoding, Features(form.dense, form.codes))
+        case Expansion() if form.kernel.name != "precomputed" and len(form.basis):
+            cells = decoded(form.basis.encoding, Features(form.basis.dense, form.basis.codes))
+        case Expansion():
+            cells = np.where(schema.categorical, np.nan, 0.0)[None]
+        case _:
+            cells = np.full((1, len(schema)), np.nan)
+    return Table(fitted.schema, column_quantiles(cells)).recoded(schema)
