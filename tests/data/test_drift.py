@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foldwise.data.drift import Drift, Profile, respelt
+from foldwise import DataWarning
+from foldwise.data.drift import Drift, Profile
 from foldwise.data.ingest import as_table
 from foldwise.data.spelling import respellings
 
@@ -35,7 +36,6 @@ def test_rows_like_the_training_rows_raise_nothing():
         (pl.col("months") * None, "more_missing", "120 of 120 rows"),
         (pl.col("day").dt.offset_by("1y"), "out_of_range", "2025-01-28, against 2024-01-01"),
         (pl.col("plan").replace("One year", "Weekly"), "unseen_category", "'Weekly' in 60 of"),
-        (pl.col("plan").replace("One year", "one_year"), "changed_spelling", "had 'One year'"),
     ],
 )
 def test_a_change_is_named_by_column_and_value(change, kind, words):
@@ -55,7 +55,8 @@ def test_batches_add_up_to_the_whole():
 
 def test_respelt_levels_merge_with_the_trained_ones():
     shouted = pl.concat([ROWS[:60], ROWS[60:].with_columns(pl.col("plan").str.to_uppercase())])
-    table = respelt(as_table(shouted), TRAINED.schema).recoded(TRAINED.schema)
+    with pytest.warns(DataWarning, match="'ONE YEAR' in row 61, where training had .*'One year'"):
+        table = as_table(shouted, TRAINED.schema)
     np.testing.assert_array_equal(table.values, TRAINED.values)
 
 

@@ -104,7 +104,9 @@ def test_a_lone_column_that_counts_up_is_used():
 
 
 def test_numbers_held_as_text_get_their_own_remedy():
-    (finding,) = fw.check_data(X.with_columns(c=pl.Series(NOISE).cast(pl.String)), Y)
+    (finding,) = fw.check_data(
+        X.with_columns(c=pl.Series(NOISE).cast(pl.String).cast(pl.Categorical)), Y
+    )
     assert "convert it" in finding.message
 
 

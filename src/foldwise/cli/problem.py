@@ -23,7 +23,8 @@ def read_problem(
 ) -> "Problem":
     from foldwise.data.files import read_dataset
 
-    dataset = read_dataset(data, target, reading)
+    needed = [*(use or ()), *([] if time is None else [time])]
+    dataset = read_dataset(data, target, reading, drop=drop or (), group=group, needed=needed)
 
     from foldwise.study.problem import problem_from_file  # Slow, so a bad file is refused first.
 

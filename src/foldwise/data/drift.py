@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from foldwise.data.findings import capped
-from foldwise.data.spelling import respellings
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, counted, listed
@@ -54,19 +52,15 @@ class Profile:
 
 
 class Drift:
-    """Gathers differences over any number of batches, in constant memory.
+    """Gathers differences over any number of batches, in constant memory."""
 
-    `respelling` says that the caller passes each batch through `respelt` before predicting.
-    """
-
-    def __init__(self, schema: Schema, profile: Profile | None, respelling: bool = False) -> None:
-        self._schema, self._profile, self._respelling = schema, profile, respelling
+    def __init__(self, schema: Schema, profile: Profile | None) -> None:
+        self._schema, self._profile = schema, profile
         self._n_rows = 0
         self._low, self._high = np.full((2, len(schema)), np.nan)
         self._n_far, self._n_missing = np.zeros((2, len(schema)), dtype=np.int64)
-        # Both by column and kind of finding.
-        self._new_levels: dict[tuple[int, str], dict[str, str | None]] = defaultdict(dict)
-        self._n_new: Counter[tuple[int, str]] = Counter()
+        self._new_levels: dict[int, dict[str, None]] = defaultdict(dict)  # By column.
+        self._n_new: Counter[int] = Counter()
 
     def add(self, table: Table) -> None:
         self._n_rows += len(table)
@@ -88,31 +82,24 @@ class Drift:
 
     def _add_levels(self, table: Table, position: int) -> None:
         column, trained = table.schema.columns[position], self._schema.columns[position]
-        meant = _meanings(column, trained)
-        if not meant:
+        if column.levels == trained.levels:
             return
         codes = table.values[:, position]
         counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
         for level, count in zip(column.levels, counts.tolist(), strict=True):
-            if count and level in meant:
-                key = position, "unseen_category" if meant[level] is None else "changed_spelling"
-                self._n_new[key] += count
-                if len(self._new_levels[key]) <= _VALUES_SHOWN:
-                    self._new_levels[key][level] = meant[level]
+            if count and level not in trained.level_codes:
+                self._n_new[position] += count
+                if len(self._new_levels[position]) <= _VALUES_SHOWN:
+                    self._new_levels[position][level] = None
 
-    def _of_levels(self, key: tuple[int, str]) -> Finding:
-        name, kind, levels = self._schema.names[key[0]], key[1], self._new_levels[key]
-        shown, more = list(levels)[:_VALUES_SHOWN], " and others" * (len(levels) > _VALUES_SHOWN)
-        found = f"Column {name!r} holds {listed(shown)}{more} in {self._rows(self._n_new[key])}"
-        if kind == "unseen_category":
-            return Finding(kind, name, f"{found}. Values unseen in training count as missing.")
-        outcome = (
-            "They are read as the same."
-            if self._respelling
-            else "They count as missing until they are spelt the same."
+    def _of_levels(self, position: int) -> Finding:
+        name, levels = self._schema.names[position], list(self._new_levels[position])
+        more = " and others" * (len(levels) > _VALUES_SHOWN)
+        message = (
+            f"Column {name!r} holds {listed(levels[:_VALUES_SHOWN])}{more} in "
+            f"{self._rows(self._n_new[position])}. Values unseen in training count as missing."
         )
-        trained = listed(levels[level] for level in shown)
-        return Finding(kind, name, f"{found}, where training had {trained}. {outcome}")
+        return Finding("unseen_category", name, message)
 
     def _of_numbers(self, profile: Profile) -> Iterator[Finding]:
         far = (self._n_far > 0) & ~self._schema.categorical
@@ -144,22 +131,6 @@ class Drift:
 
     def _rows(self, count: int) -> str:
         return f"{count:,} of {counted(self._n_rows, 'row')}"
-
-
-def respelt(table: Table, schema: Schema) -> Table:
-    """Rename each level that plainly means one of `schema`'s, so that `recoded` merges them."""
-    columns = list(table.schema.columns)
-    for position in np.flatnonzero(schema.categorical):
-        column = columns[position]
-        meant = _meanings(column, schema.columns[position])
-        levels = tuple(meant.get(level) or level for level in column.levels)
-        columns[position] = replace(column, levels=levels)
-    return Table(Schema(tuple(columns), table.schema.named), table.cells)
-
-
-def _meanings(column: Column, trained: Column) -> dict[str, str | None]:
-    new = [] if column.levels == trained.levels else list({*column.levels} - {*trained.levels})
-    return respellings(new, trained.levels) if new else {}
 
 
 def _span(column: Column, *ends: float) -> str:

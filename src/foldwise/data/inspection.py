@@ -8,7 +8,6 @@ import polars as pl
 from foldwise.data.files import ReadOptions
 from foldwise.data.files.dataset import read_dataset
 from foldwise.data.files.options import Source
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels, require_two_classes
 from foldwise.data.screening import screen
 from foldwise.data.screening.columns import Role
@@ -47,7 +46,7 @@ class Inspection:
 
 def inspected(source: Source, target: str | None, options: ReadOptions) -> Inspection:
     dataset = read_dataset(source, target, options, need_target=False)
-    table, labels, classes = as_table(dataset.features), None, {}
+    table, labels, classes = dataset.table(dataset.features.columns), None, {}
     if dataset.target is not None:
         labels = as_labels(dataset.labels, len(table))
         require_two_classes(labels, dataset.target)

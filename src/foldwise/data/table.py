@@ -44,12 +44,22 @@ class Column:
 
     levels : a categorical column's values, sorted; a cell holds a position among them.
     is_row_index : whether it holds the row labels that pandas or R saved beside the data.
+    notation : how its numbers or dates were written, if they came as text or with a unit.
+    has_time_of_day : whether any of its dates falls after midnight.
+    is_numbered : whether a frame labelled it by its position, so that it is found if it moves.
     """
 
     name: str
     kind: Kind = "numeric"
     levels: tuple[str, ...] = ()
     is_row_index: bool = False
+    notation: Notation | None = None
+    has_time_of_day: bool = False
+    is_numbered: bool = False
+
+    @cached_property
+    def level_codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
 
 
 @stored("Schema")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.data.drift import Drift, respelt
+from foldwise.data.drift import Drift
 from foldwise.data.files import ReadOptions
 from foldwise.data.files.cells import Cells
 from foldwise.data.files.dataset import labels_of
@@ -49,8 +49,10 @@ class FileBatches:
     ) -> None:
         beside = [*(keep or ()), *([] if target is None else [target])]
         self._predictor, self._keep, self._is_labelled = predictor, keep, target is not None
-        self._rows = NewRows(source, options, predictor.schema, predictor.origin.reading, beside)
-        self._drift = Drift(predictor.schema, predictor.origin.profile, respelling=True)
+        self._rows = NewRows(
+            source, options, predictor.input_schema, predictor.origin.reading, beside
+        )
+        self._drift = Drift(predictor.schema, predictor.origin.profile)
 
     @property
     def findings(self) -> list[Finding]:
@@ -66,7 +68,6 @@ class FileBatches:
                 continue
             table = self._rows.table(cells)
             self._drift.add(table)
-            table = respelt(table, self._predictor.schema)
             kept = cells.frame
             if self._keep is not None:
                 kept = pl.DataFrame(

@@ -1,5 +1,7 @@
 """Members, calibration and decision rule: all that turns raw rows into answers."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,13 +10,16 @@ import numpy as np
 from foldwise.classifiers.base import Classifier
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
-from foldwise.data.ingest import as_table
-from foldwise.data.table import Schema, Table
+from foldwise.data.ingest import are_records, as_table, numbered_names
+from foldwise.data.table import Notation, Schema, Table
 from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints, softmax
+from foldwise.runtime.messages import Finding
 from foldwise.runtime.stored import all_within, require, stored
+
+_LARGEST_SHARE = 2
 
 
 @stored("Member")
@@ -70,15 +75,39 @@ class Predictor:
     def classes(self) -> np.ndarray:
         return self.members[0].estimator.classes_
 
-    def rows(self, X: Any) -> Table:
-        """Type the used columns of `X`. They keep their own levels, unseen ones included."""
-        by_name = self.schema.named and nw.dependencies.is_into_dataframe(X)
+    @cached_property
+    def input_schema(self) -> Schema:
+        """The schema that new cells are read by: `schema`, with what `origin` adds to it."""
+        reading, profile = self.origin.reading, self.origin.profile
+        # The first release kept notations in the reading, and took any other mark for thousands.
+        kept = {n.column: replace(n, grouped=True) for n in (reading.notations if reading else ())}
+        columns = []
+        for at, column in enumerate(self.schema.columns):
+            notation = column.notation or kept.get(column.name)
+            # Small fractions may be what a sheet showed as percentages.
+            is_small = profile and max(-profile.low[at], profile.high[at]) <= _LARGEST_SHARE
+            if column.kind == "numeric" and is_small and not (notation and notation.unit):
+                notation = replace(notation or Notation(column.name), shares=True)
+            is_same = notation is column.notation
+            columns.append(column if is_same else replace(column, notation=notation))
+        return Schema(tuple(columns), self.schema.named)
+
+    def rows(self, X: Any, findings: list[Finding] | None = None) -> Table:
+        """Type the used columns of an array, a frame, a dict for one row, or a list of dicts.
+
+        They keep their unseen levels. What is noticed joins `findings`, or else is warned of.
+        """
+        by_name = are_records(X) or (
+            nw.dependencies.is_into_dataframe(X)
+            and (self.schema.named or numbered_names([*map(str, X.columns)], self.schema))
+        )
         if not by_name and len(self.schema) < self.origin.width and not isinstance(X, Table):
             cells = X.tocsr() if hasattr(X, "tocsr") else X
             cells = cells if hasattr(cells, "dtype") else np.array(cells, dtype=object)
             if cells.ndim == 2 and cells.shape[1] == self.origin.width:
                 X = cells[:, self.origin.positions]
-        return as_table(X, self.schema)
+        missing = self.origin.reading.missing if self.origin.reading else ()
+        return as_table(X, self.input_schema, missing=missing, findings=findings)
 
     def apply(self, table: Table) -> tuple[Ints, Floats]:
         """Return class codes and probabilities for a table from `rows`."""

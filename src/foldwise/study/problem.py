@@ -99,7 +99,7 @@ def problem_from_file(
     if not kept:
         raise ValueError("Every column but the target is left out. Keep one to learn from.")
     return build_problem(
-        features[kept],
+        dataset.table(kept),
         dataset.labels,
         groups=None if group is None else features[group],
         time=None if time is None else features[time],

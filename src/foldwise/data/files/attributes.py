@@ -32,7 +32,7 @@ def format_of(start: str) -> str:
 
 
 def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
-    job.read_as = "ARFF"
+    job.read_as, job.exact_numbers = "ARFF", True
     lines = _lines(blocks, rf"""^((?:{_QUOTED}|[^%'"])*)%.*$""", job)
     data_marks = (lines["text"].str.to_lowercase() == "@data").arg_true()
     if not len(data_marks):

@@ -37,7 +37,8 @@ class Cells:
         frame, new_name = self.frame.clone(), dict(zip(self.frame.columns, names, strict=True))
         frame.columns = names
         kinds = {new_name[name]: kind for name, kind in self.kinds.items()}
-        return replace(self, frame=frame, kinds=kinds)
+        index = [new_name[name] for name in self.index if name in new_name]
+        return replace(self, frame=frame, kinds=kinds, index=index)
 
     def filter(self, kept: pl.Series) -> "Cells":
         if kept.all():
@@ -61,6 +62,7 @@ class Job:
     unit: str = "line"
     read_as: str = "a table"
     usual_decimal: str | None = None
+    exact_numbers: bool = False  # Whether text such as 1.250 was a number in the file.
     _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
 
     def place(self, line: int) -> str:
@@ -74,6 +76,11 @@ class Job:
 
     def note(self, kind: str, column: str | None, message: str) -> None:
         self._noted.setdefault(Finding(kind, column, message), ([], 0))
+
+    def note_once(self, kind: str, column: str, message: str) -> None:
+        """Later batches would say the same of other lines."""
+        if not any((found.kind, found.column) == (kind, column) for found in self._noted):
+            self.note(kind, column, message)
 
     def note_lines(self, kind: str, column: str | None, message: str, lines: pl.Series) -> None:
         """Gather `lines` over all batches into one finding, where `message` says <lines>."""

@@ -1,8 +1,7 @@
 """A whole file as typed features and labels."""
 
-import warnings
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,24 @@ import polars as pl
 
 from foldwise.data.class_limits import CLASS_LIMIT, FEW_CLASSES, most_classes
 from foldwise.data.files.cells import Cells, Job, spelt_out, with_one_form, without_marks
-from foldwise.data.files.kinds import NA_LABELS, Typer
-from foldwise.data.files.names import find_column
+from foldwise.data.files.kinds import Typer
+from foldwise.data.files.names import find_column, numbered
 from foldwise.data.files.numbers import as_numbers
-from foldwise.data.files.options import Notation, Reading, ReadOptions, Source
+from foldwise.data.files.options import Reading, ReadOptions, Source
 from foldwise.data.files.sources import new_job, read_whole
-from foldwise.runtime.messages import DataWarning, Finding, listed
+from foldwise.data.ingest import as_table
+from foldwise.data.notation.context import NA_LABELS
+from foldwise.data.table import Kind, Notation, Schema, Table
+from foldwise.runtime.messages import DataWarning, Finding, listed, quiet_warnings, warn
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The labelled rows of a file. `n_rows` counts the unlabelled ones too."""
+    """The labelled rows of a file. `n_rows` counts the unlabelled ones too.
+
+    notations : how the features' numbers and dates are written.
+    index : the features that hold saved row labels.
+    """
 
     features: pl.DataFrame
     labels: np.ndarray
@@ -31,6 +37,22 @@ class Dataset:
     lines: np.ndarray
     name: str
     read_as: str
+    notations: Mapping[str, Notation]
+    index: Collection[str]
+
+    def table(self, names: Sequence[str]) -> Table:
+        """These features, in a schema that reads new cells as the file's were."""
+        features = (self.features[name] for name in names)
+        table = as_table(pl.DataFrame({c.name: _kept_as_text(c) for c in features}))
+        columns = tuple(
+            replace(
+                column,
+                notation=self.notations.get(column.name, column.notation),
+                is_row_index=column.is_row_index or column.name in self.index,
+            )
+            for column in table.schema.columns
+        )
+        return Table(Schema(columns, named=True), table.cells)
 
     def column(self, name_or_position: str | int) -> str:
         """The feature that a user means by a name, or by its position in the file."""
@@ -89,10 +111,19 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
     job = new_job(path, ReadOptions(**options), [target])
     cells, name = _read(path, target, job)
     frame, _ = typed_features(cells, name, job)
+    for declared, kind in _declared_kinds(cells, job).items():
+        if kind == "categorical" and declared != name:
+            with (
+                quiet_warnings()
+            ):  # A fit on this frame must not take the text for dates after all.
+                if not as_table(frame[declared].to_frame()).schema.categorical[0]:
+                    frame.replace_column(
+                        frame.columns.index(declared), _kept_as_text(frame[declared])
+                    )
     if name is not None:
         frame.insert_column(cells.frame.columns.index(name), labels_of(cells, name, job))
     for finding in job.findings:
-        warnings.warn(finding.message, DataWarning, stacklevel=2)
+        warn(finding.message, DataWarning, stacklevel=2)
     return frame
 
 
@@ -102,7 +133,11 @@ def read_dataset(
     options: ReadOptions | None = None,
     *,
     need_target: bool = True,
+    drop: Sequence[str] = (),
+    group: str | None = None,
+    needed: Sequence[str] = (),
 ) -> Dataset:
+    """Unless also `needed`, columns to `drop` are never parsed, and the `group` stays as spelt."""
     options = options or ReadOptions()
     job = new_job(source, options, [target])
     cells, name = _read(source, target, job)
@@ -121,18 +156,23 @@ def read_dataset(
             f"Name the column of {job.name} that holds the labels with --target. "
             f"Choose from {listed(columns, 20)}."
         )
-    features, notations = typed_features(cells, name, job)
+    parsed = {find_column(column, columns, job.name) for column in needed}
+    grouping = {find_column(group, columns, job.name)} - parsed if group is not None else set()
+    dropped = {find_column(column, columns, job.name) for column in drop} - parsed - grouping
+    features, notations = typed_features(cells, name, job, dropped, grouping)
     missing = tuple(options.missing)
     return Dataset(
         features=features,
         labels=labels.to_numpy(),
         target=name,
         findings=job.findings,
-        reading=Reading(tuple(columns), name, cells.header, missing, options.keep_na, notations),
+        reading=Reading(tuple(columns), name, cells.header, missing, options.keep_na),
         n_rows=n_rows,
         lines=cells.lines.to_numpy(),
         name=job.name,
         read_as=job.read_as,
+        notations=notations,
+        index=_row_index(cells, features),
     )
 
 
@@ -161,17 +201,38 @@ def labels_of(cells: Cells, target: str, job: Job, classes: Collection[str] = ()
 
 
 def typed_features(
-    cells: Cells, target: str | None, job: Job
-) -> tuple[pl.DataFrame, tuple[Notation, ...]]:
+    cells: Cells,
+    target: str | None,
+    job: Job,
+    dropped: Collection[str] = (),
+    as_spelt: Collection[str] = (),
+) -> tuple[pl.DataFrame, dict[str, Notation]]:
+    names = [name for name in cells.frame.columns if name != target and name not in dropped]
+    kinds: dict[str, Kind] = dict.fromkeys(as_spelt, "categorical")
+    kinds |= _declared_kinds(cells, job)
+    typer = Typer(cells, job, {name for name in names if kinds.get(name) in (None, "numeric")}, {})
+    columns = {name: typer.typed(name, kinds.get(name)) for name in names}
+    return pl.DataFrame(columns), typer.notations
+
+
+def _declared_kinds(cells: Cells, job: Job) -> dict[str, Kind]:
     names = cells.frame.columns
     given = {find_column(name, names, job.name): kind for name, kind in job.options.kinds.items()}
-    kinds = {**cells.kinds, **given}
-    typer = Typer(cells, job, {})
-    columns = {name: typer.typed(name, kinds.get(name)) for name in names if name != target}
-    telling = (
-        n for n in typer.notations.values() if n.decimal or n.unit or n.date_format or n.strays
-    )
-    return pl.DataFrame(columns), tuple(telling)
+    return {**cells.kinds, **given}
+
+
+def _kept_as_text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.Categorical) if column.dtype == pl.String else column
+
+
+def _row_index(cells: Cells, features: pl.DataFrame) -> set[str]:
+    """Saved row labels: those that the format declares, or a first column that has no name."""
+    index, names = set(cells.index), cells.frame.columns
+    if cells.header and names[0] == numbered(0) and names[1:2] != [numbered(1)]:
+        first = features.get_column(names[0], default=pl.Series(dtype=pl.Float64))
+        if not first.dtype.is_float() and 2 * first.n_unique() > len(first):
+            index.add(names[0])
+    return index
 
 
 def _read(source: Source, target: str | int | None, job: Job) -> tuple[Cells, str | None]:
@@ -197,7 +258,7 @@ def _refuse_unfit_target(labels: pl.Series, job: Job) -> None:
     if labels.dtype.is_numeric():
         numbers = distinct.cast(pl.Float64)
     elif labels.dtype == pl.String:
-        numbers = max((as_numbers(distinct, mark, None) for mark in ".,"), key=pl.Series.count)
+        numbers = max((as_numbers(distinct, mark) for mark in ".,"), key=pl.Series.count)
     is_numeric = numbers.count() >= 0.9 * len(distinct)
     seldom_repeats = len(distinct) > len(labels) / 2
     many = len(distinct) > FEW_CLASSES

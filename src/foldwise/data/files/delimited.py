@@ -48,6 +48,7 @@ def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
     quote = job.options.quote or _quote_of(start, separator)
     marks = _Marks(separator, None if quote == "none" else quote)
     names = {mark: f"{name}s" for name, mark in SEPARATORS.items()}
+    job.usual_decimal = {";": ",", ",": "."}.get(separator)
     job.read_as = f"text separated by {names.get(separator, repr(separator))}"
 
     for block in chain([start] if start else [], blocks):

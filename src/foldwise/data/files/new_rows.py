@@ -3,19 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import polars as pl
 
-from foldwise.data.cells import typed_column
 from foldwise.data.files.cells import Cells
 from foldwise.data.files.kinds import Typer
-from foldwise.data.files.names import find_column, matching
-from foldwise.data.files.options import Notation, Reading, ReadOptions, Source
+from foldwise.data.files.names import find_column
+from foldwise.data.files.options import Reading, ReadOptions, Source
 from foldwise.data.files.sources import new_job, read_batches
-from foldwise.data.ingest import series_cells
-from foldwise.data.table import Column, Schema, Table
-from foldwise.runtime.arrays import Floats
+from foldwise.data.ingest import numbered_names
+from foldwise.data.spelling import matching
+from foldwise.data.table import Schema, Table
 from foldwise.runtime.messages import counted, listed, suggestion
 
 
@@ -38,7 +35,7 @@ class NewRows:
         )
         self.job = new_job(source, options, [*like.columns, *beside], like)
         self._source, self._schema, self._like, self._beside = source, schema, like, beside
-        self._notations: dict[str, Notation] = {}
+        self._settled: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[tuple[Cells, list[str]]]:
         """Yield batches whose columns have the model's names, with the names of those beside."""
@@ -51,22 +48,19 @@ class NewRows:
 
     def table(self, cells: Cells) -> Table:
         """The model's columns in its kinds, with the batch's own levels."""
-        typer = Typer(cells, self.job, self._notations)
+        numeric = {column.name for column in self._schema.columns if column.kind == "numeric"}
+        typer = Typer(cells, self.job, numeric, self._settled)
         columns, values = [], np.empty((len(cells), len(self._schema)))
         for position, trained in enumerate(self._schema.columns):
-            text = cells.frame[trained.name]
-            typed = typer.typed(trained.name, trained.kind)
-            if trained.kind == "categorical" and text.dtype == pl.String and typed.has_nulls():
-                typed = typed.zip_with(~text.is_in(trained.levels).fill_null(False), text)
-            column, values[:, position] = _coded(typed, trained)
+            column, values[:, position] = typer.like(trained)
             columns.append(column)
-        self._notations = typer.notations
         return Table(Schema(tuple(columns), self._schema.named), values)
 
     def _renamed(self, cells: Cells) -> list[str]:
         names, needed, job = cells.frame.columns, self._schema.names, self.job
         if not cells.header and self._schema.named:
             return self._by_position(len(names))
+        names = numbered_names(names, self._schema) or names
         if not self._schema.named and not set(needed) <= set(names):
             beside = {find_column(name, names, job.name) for name in self._beside}
             features = [name for name in names if len(names) == len(needed) or name not in beside]
@@ -109,14 +103,3 @@ class NewRows:
                 f"{job.name} has no header, so its columns are taken in the training file's order.",
             )
         return features if width == len(features) else list(like.columns)
-
-
-def _coded(typed: pl.Series, trained: Column) -> tuple[Column, Floats]:
-    if trained.kind == "categorical":
-        levels = sorted({*typed.unique().to_list()} - {None, ""})
-        codes = typed.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64)
-        return replace(trained, levels=tuple(levels)), codes.to_numpy()
-    if typed.dtype.is_numeric():
-        return trained, typed.cast(pl.Float64).to_numpy()
-    cells = series_cells(nw.from_native(typed, series_only=True))
-    return typed_column(trained.name, cells, trained.kind)

@@ -7,12 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from foldwise.data.files.cells import Cells, Job, damage_explained, refuse_long_cells, refuse_width
-from foldwise.data.files.dates import looks_like_dates
+from foldwise.data.files.pandas_types import PandasTypes
 from foldwise.data.table import Kind
 
 _BATCH_CELLS = 1_000_000
-_SAMPLE_ROWS = 2_000
-_MOST_CODES = 20
 
 
 def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
@@ -22,28 +20,16 @@ def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
         scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
         width = len(scan.collect_schema())
         refuse_width(job, width)
-        start, kinds = 1, dict[str, Kind]()
+        saved = PandasTypes.of(pl.read_parquet_metadata(file))
+        start, types = 1, scan.collect_schema().items()
+        kinds: dict[str, Kind] = {
+            name: "categorical" for name, dtype in types if dtype in (pl.Categorical, pl.Enum)
+        }
         for frame in scan.collect_batches(chunk_size=_BATCH_CELLS // max(width, 10)):
-            if start == 1:
-                kinds = {
-                    column.name: "categorical"
-                    for column in frame
-                    if _is_categorical(column.alias(""))
-                }
+            frame = pl.DataFrame({column.name: saved.restored(column) for column in frame})
             lines = pl.int_range(start, start + len(frame), eager=True)
             refuse_long_cells(job, frame, lines)
-            yield Cells(frame, lines, kinds=kinds)
+            yield Cells(frame, lines, kinds=kinds, typed=True, index=saved.index)
             start += len(frame)
         if start - 1 != scan.select(pl.len()).collect().item():
             raise OSError("it holds another number of rows than it says")
-
-
-def _is_categorical(column: pl.Series) -> bool:
-    """Text stays text, unless it is plainly dates or measurements that were never converted."""
-    if column.dtype != pl.String:
-        return column.dtype in (pl.Categorical, pl.Enum)
-    distinct = column.drop_nulls().head(_SAMPLE_ROWS).unique()
-    if len(distinct) <= _MOST_CODES:
-        return True
-    are_fractions = 2 * distinct.str.contains(r"^-?\d*\.\d+$").sum() > len(distinct)
-    return not (are_fractions or looks_like_dates(distinct))

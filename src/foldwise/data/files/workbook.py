@@ -28,7 +28,7 @@ _BYTES_A_CELL = 100
 
 
 def workbook_batches(data: bytes, job: Job) -> Iterator[Cells]:
-    job.unit = "row"
+    job.unit, job.usual_decimal, job.exact_numbers = "row", ".", True
     if data.startswith(b"PK"):
         _refuse_huge(data, job)
     with damage_explained(job, "xlsx", *_DAMAGE):

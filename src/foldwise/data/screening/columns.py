@@ -34,6 +34,8 @@ def roles_of(table: Table) -> list[Role]:
             roles.append("empty")
         elif low[at] == high[at] and not n_missing[at]:  # With gaps, it says yes or no.
             roles.append("constant")
+        elif column.is_row_index:
+            roles.append("identifier")
         elif column.kind == "categorical":
             roles.append(_role_of_text(column, values[:, at]))
         elif column.kind == "numeric" and table.schema.named and 10 * n_missing[at] < len(table):

@@ -189,7 +189,7 @@ def _column(cells: Cells, name: str, job: Job) -> Floats:
         values = column.cast(pl.Float64)
     else:
         text = column.cast(pl.String, strict=False)
-        values = as_numbers(text.str.replace(",", ".", literal=True), ".", None)
+        values = as_numbers(text.str.replace(",", ".", literal=True), ".")
     unusable = ~values.is_finite().fill_null(False)
     if unusable.any():
         raise ValueError(

@@ -1,0 +1,162 @@
+"""Choosing a column's decimal mark, and whether its days or its months come first.
+
+The user's option decides, then the training rows. New rows override those only with proof from the
+same column that none of them contradicts, and a finding says so.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.notation import dates
+from foldwise.data.notation.context import Context, DistinctCells, UnclearValue
+from foldwise.data.notation.numbers import Figures, figures
+from foldwise.data.table import Notation
+from foldwise.runtime.arrays import Floats
+
+_SAID = {
+    ".": "a decimal point",
+    ",": "a decimal comma",
+    "dmy": "the day first (dmy)",
+    "mdy": "the month first (mdy)",
+}
+_PAIR = re.compile(r"([1-9]|1[0-2]),([1-9]|1[0-2])")
+
+
+class _Evidence:
+    """Which cells fit only one of two conventions, and which mean something else by each."""
+
+    def __init__(self, column: DistinctCells, readings: dict[str, Floats]) -> None:
+        (one, first), (other, second) = readings.items()
+        fits_one, fits_other = ~np.isnan(first), ~np.isnan(second)
+        self.column = column
+        self.proofs = {one: fits_one & ~fits_other, other: fits_other & ~fits_one}
+        self.unclear = fits_one & fits_other & (first != second)
+        n_one, n_other = map(column.rows, self.proofs.values())
+        self.leading = None if n_one == n_other == 0 else one if n_one >= n_other else other
+        self.is_contested, self.is_tied = min(n_one, n_other) > 0, n_one == n_other
+        n_proofs, n_unclear = max(n_one, n_other), column.rows(self.unclear)
+        # So few rows may be slips, and should not change the meaning of so many.
+        self.is_thin = n_unclear > (2 if n_proofs < 3 else 20) * n_proofs
+
+    def chosen(self, expected: str | None, is_new: bool, context: Context) -> str | None:
+        """The convention that the column shows, or else the `expected` one."""
+        found, column = self.leading, self.column
+        if found in (None, expected) or (expected and (self.is_contested or self.is_thin)):
+            return expected
+        if self.is_tied and self.unclear.any():
+            return None
+        if expected or (self.unclear.any() and (is_new or self.is_thin)):
+            against = f", where training had {_SAID[expected]}" if expected else ""
+            flag = "--date-format" if found in dates.ORDERS else "--decimal"
+            context.note(
+                "changed_notation" if expected else "guessed_notation",
+                column.name,
+                f"Column {column.name!r} is read with {_SAID[found]}{against}, because it holds "
+                f"{column.first(self.proofs[found], context)}. If that is a slip, correct it"
+                + context.remedy(f" or pass {flag}.", "."),
+            )
+        return found
+
+
+def date_order(
+    column: DistinctCells, readings: Sequence[Floats], trained: Notation | None, context: Context
+) -> str | None:
+    """Return "dmy" or "mdy", or None if no cell needs either."""
+    if given := dates.order_of(context.date_format) or context.settled.get(column.name):
+        return given
+    evidence = _Evidence(column, dict(zip(dates.ORDERS, readings, strict=True)))
+    if evidence.leading is None and not evidence.unclear.any():
+        return None
+    expected = dates.order_of(trained.date_format) if trained else None
+    order = evidence.chosen(expected, trained is not None, context)
+    if order is None:
+        raise UnclearValue(
+            f"Column {column.name!r} holds {column.first(evidence.unclear, context)}, where the "
+            "day or the month may come first. "
+            + context.remedy(
+                "Pass --date-format dmy or --date-format mdy.", "Write dates like 2024-01-31."
+            )
+        )
+    context.settled[column.name] = order
+    return order
+
+
+def decimal_mark(
+    column: DistinctCells, found: Figures, trained: Notation | None, context: Context
+) -> str | None:
+    """Return "." or ",", or None if no cell needs either."""
+    if given := context.decimal or context.settled.get(column.name):
+        return given
+    evidence = _Evidence(column, {".": found.by_point, ",": found.by_comma})
+    unclear = [column.cells[at] for at in np.flatnonzero(evidence.unclear)]
+    if evidence.leading is None and not unclear:
+        return None
+    written = "," if any("," in cell for cell in unclear) else "."
+    expected = trained.decimal if trained else None
+    if trained and unclear and expected != written and not trained.grouped:
+        # Training had no thousands marks, so it does not say what this mark means.
+        expected = expected if evidence.is_contested else None
+    is_plain = written == "." and context.usual_decimal != "," and evidence.leading == ","
+    if expected is None and is_plain and evidence.is_thin:
+        expected = "."
+    mark = evidence.chosen(expected, trained is not None, context)
+    if mark is None:
+        mark = _suggested(evidence, written, trained, context)
+    elif evidence.leading is None and mark != written == context.usual_decimal == ".":
+        _note_guess(evidence, mark, context)
+    context.settled[column.name] = mark
+    return mark
+
+
+def _suggested(
+    evidence: _Evidence, written: str, trained: Notation | None, context: Context
+) -> str:
+    """The mark for a column such as 1.250, 2.125, which proves none."""
+    column, usual, before = evidence.column, context.usual_decimal, trained and trained.decimal
+    proved = {_mark_proved_by(sample, context) for sample in context.neighbours()} - {None}
+    beside = proved.pop() if len(proved) == 1 else None
+    if written == ".":
+        has_commas = "," in (beside, before)
+        mark = "," if has_commas and usual != "." and (usual or before) else "."
+        if has_commas and not mark == before == usual:
+            _note_guess(evidence, mark, context)
+        return mark
+    guess = beside or (trained and ("," if usual == "," else before))
+    if not guess:
+        raise UnclearValue(
+            f"Column {column.name!r} holds {column.first(evidence.unclear, context)}, where the "
+            "mark may set off thousands or decimals. "
+            + context.remedy(
+                "Name the decimal mark: --decimal . or --decimal ,", "Write plain numbers."
+            )
+        )
+    if trained:
+        _note_guess(evidence, guess, context)
+    return guess
+
+
+def _note_guess(evidence: _Evidence, mark: str, context: Context) -> None:
+    column = evidence.column
+    context.note(
+        "guessed_notation",
+        column.name,
+        f"Column {column.name!r} holds {column.first(evidence.unclear, context)}, where the mark "
+        f"may set off thousands or decimals. It is read as in a table with {_SAID[mark]}; if that "
+        "is wrong, " + context.remedy("pass --decimal.", "write plain numbers."),
+    )
+
+
+def _mark_proved_by(sample: Sequence[Any], context: Context) -> str | None:
+    """The mark that a column of nothing but numbers proves."""
+    found = figures(sample, context.exact_numbers)
+    points, commas = ~np.isnan(found.by_point), ~np.isnan(found.by_comma)
+    if points.all() == commas.all():
+        return None
+    if points.all():
+        return "."
+    pairs = [_PAIR.fullmatch(sample[at]) for at in np.flatnonzero(~points)]
+    are_choices = all(pair and int(pair[1]) != int(pair[2]) for pair in pairs)  # Boxes 1 and 2.
+    return None if are_choices and not any("0" in str(cell)[:1] for cell in sample) else ","

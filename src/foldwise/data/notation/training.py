@@ -1,0 +1,227 @@
+"""Finding whether a training column holds numbers or dates, and how they are written."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.notation import dates, marks
+from foldwise.data.notation.context import Context, DistinctCells, UnclearValue
+from foldwise.data.notation.numbers import DAYS, HOURS, PERCENT, Figures, figure, figures
+from foldwise.data.table import Column, Kind, Notation
+from foldwise.runtime.arrays import Bools, Floats
+from foldwise.runtime.messages import counted, listed
+
+MOST_STRAYS_KEPT = 200
+
+_DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])")
+_DIGIT = re.compile(r"\d")
+_FRACTION = re.compile(r"-?\d*\.\d+")
+_WHOLE = re.compile(r"[-+]?\d+")
+_DIGITS = re.compile(f"{_WHOLE.pattern}|{_FRACTION.pattern}")
+_FEWEST_WITH_UNIT = 10
+_MOST_CODES = 20
+
+
+def is_said_to_be_dates(name: str, context: Context) -> bool:
+    return "%" in (context.date_format or "") or _DATE_NAME.search(name) is not None
+
+
+def may_be_figures(name: str, sample: Sequence[Any], context: Context) -> bool:
+    """A quick look at a column's filled cells, which spares plain text a full reading."""
+    is_figure = {
+        cell: not isinstance(cell, str)
+        or (
+            _DIGIT.search(cell) is not None
+            and (
+                is_said_to_be_dates(name, context)
+                or any(value == value for value in (*figure(cell)[:2], *dates.moment(cell)))
+            )
+        )
+        for cell in set(sample)
+    }
+    return 3 * sum(map(is_figure.__getitem__, sample)) >= len(sample)
+
+
+def learnt(
+    column: DistinctCells, kind: Kind | None, context: Context
+) -> tuple[Column, Floats] | None:
+    """Read a column as `kind`, or as what most of its cells are. None means categories."""
+    if kind is None and _are_codes(column, context):
+        return None
+    try:
+        found = _as_dates(column, kind, context) if kind != "numeric" else None
+        values, notation = found or _as_numbers(column, kind, context)
+    except UnclearValue as error:
+        if kind is not None or not context.has_types:
+            raise ValueError(str(error)) from None
+        context.note("mixed_values", column.name, f"{error} Until then it is read as text.")
+        return None
+    as_kind: Kind = "date" if found else "numeric"
+    strays = np.isnan(values) & column.filled
+    if strays.any():
+        if not _accepts_strays(column, values, strays, as_kind, kind is not None, context):
+            return None
+        words = (str(column.cells[at]).strip() for at in np.flatnonzero(strays)[:MOST_STRAYS_KEPT])
+        notation = replace(notation, strays=tuple(words))
+    has_time = as_kind == "date" and bool((values % 1 > 0).any())
+    typed = Column(column.name, as_kind, notation=notation, has_time_of_day=has_time)
+    return typed, column.spread(values)
+
+
+def _as_dates(
+    column: DistinctCells, kind: Kind | None, context: Context
+) -> tuple[Floats, Notation] | None:
+    name, is_said = column.name, kind == "date" or is_said_to_be_dates(column.name, context)
+    if not (is_said or dates.looks_like_dates(column.sample())):
+        return None
+    if is_said and context.date_format is None and column.filled.any():
+        days = dates.from_serials(figures(column.cells).by_point)
+        if not np.isnan(days[column.filled]).any():
+            context.note("serial_dates", name, serials_message(name, context))
+            return days, Notation(name, date_format=dates.SERIAL)
+    readings = dates.readings(column.cells, context.date_format)
+    if kind is None and not _is_most(~np.isnan(np.fmax(*readings)), column):
+        return None
+    order = marks.date_order(column, readings, None, context)
+    return readings[order == "mdy"], Notation(name, date_format=context.date_format or order)
+
+
+def serials_message(name: str, context: Context) -> str:
+    return (
+        f"Column {name!r} holds numbers such as 45322, which are read as a spreadsheet's dates. "
+        "If they are not, " + context.remedy("name its --kind or --date-format.", "convert them.")
+    )
+
+
+def _as_numbers(
+    column: DistinctCells, kind: Kind | None, context: Context
+) -> tuple[Floats, Notation]:
+    name, found = column.name, figures(column.cells, context.exact_numbers)
+    unit = _unit_of(column, found, kind)
+    if kind is None and not _is_most(~np.isnan(np.fmax(found.by_point, found.by_comma)), column):
+        return found.by_point, Notation(name)
+    if len(found.currencies) > 1:
+        raise UnclearValue(currencies_message(name, found))
+    mark = marks.decimal_mark(column, found, None, context)
+    values = found.by_comma if mark == "," else found.by_point
+    other = "." if mark == "," else ","
+    read = (column.cells[at] for at in np.flatnonzero(~np.isnan(values)).tolist())
+    grouped = any(isinstance(cell, str) and other in cell for cell in read)
+    currency = next(iter(found.currencies), None)
+    shares = unit == PERCENT
+    return values, Notation(name, mark, unit, currency=currency, grouped=grouped, shares=shares)
+
+
+def currencies_message(name: str, found: Figures) -> str:
+    currencies = listed(sorted(found.currencies))
+    return f"Column {name!r} mixes the currencies {currencies}. Convert it to one."
+
+
+def _unit_of(column: DistinctCells, found: Figures, kind: Kind | None) -> str | None:
+    """The one unit that follows most of a column's numbers. Cells with another are discarded."""
+    texts = (column.cells[at] for at in found.units.get(DAYS, ()))
+    are_spans = any(not isinstance(text, str) or not text.endswith(("y", "s")) for text in texts)
+    found.convert(DAYS if are_spans else None)
+    unit = max(found.units, key=lambda unit: len(found.units[unit]), default=None)
+    if unit is not None:
+        n_with = len(found.units[unit])
+        is_usual = 2 * n_with > column.filled.sum()
+        if unit == HOURS or are_spans:
+            is_sure = is_usual
+        elif (
+            unit == PERCENT
+        ):  # A sheet holds 0.05 where 5% was typed, and text where it was pasted.
+            is_sure = is_usual or bool(np.nanmax(np.abs(found.by_point), initial=0) <= 1)
+        else:  # A few values such as "1 year" and "2 year" are categories.
+            is_sure = len(found.units) == 1 and is_usual
+            is_sure &= kind is not None or unit == DAYS or n_with >= _FEWEST_WITH_UNIT
+        unit = unit if is_sure else None
+    for other in found.units.keys() - {unit}:
+        found.discard(found.units[other])
+    return unit
+
+
+def _accepts_strays(
+    column: DistinctCells,
+    values: Floats,
+    strays: Bools,
+    kind: Kind,
+    is_named: bool,
+    context: Context,
+) -> bool:
+    """Whether the column is still read as `values`, its other cells being missing."""
+    name, read, holds = column.name, ~np.isnan(values), "dates" if kind == "date" else "numbers"
+    first = column.first(strays, context)
+    if is_named and not context.is_file:
+        example = "like 2024-01-31" if kind == "date" else "as a plain number"
+        raise ValueError(
+            f"Column {name!r} must hold {holds}, but holds {first}. Write it {example}."
+        )
+    if is_named and not read.any():
+        raise ValueError(
+            f"Column {name!r} holds no {holds}: it begins with {first}. Name another kind, or say "
+            f"how they are written with {'--date-format' if kind == 'date' else '--decimal'}."
+        )
+    found = f"{counted(column.rows(strays), 'other value')}, first {first}"
+    if is_named or _are_slips(column, values, strays):
+        flag = f"--kind {shlex.quote(f'{name}=categorical')}"
+        context.note(
+            "stray_values",
+            name,
+            f"Column {name!r} holds {holds} and {found}. Such values are read as missing. "
+            + context.remedy(
+                f"Correct them, name them with --missing, or pass {flag}.",
+                "Correct them, or give the column a categorical type.",
+            ),
+        )
+        return True
+    if _is_most(read, column) and context.is_file:
+        context.note(
+            "mixed_values",
+            name,
+            f"Column {name!r} holds mostly {holds} but also {found}, so it is read as text. "
+            f"To keep only the {holds}, pass --kind {shlex.quote(f'{name}={kind}')}.",
+        )
+    return False
+
+
+def _are_slips(column: DistinctCells, values: Floats, strays: Bools) -> bool:
+    """Whether the other cells among numbers are slips, unlike "3+" among 0, 1 and 2."""
+    n_strays = column.rows(strays)
+    share = n_strays / column.rows(column.filled)
+    if n_strays == 1:
+        return share <= 0.25
+    if len(np.unique(values[~np.isnan(values)])) <= 10:
+        return share <= 0.01
+    return bool(share <= 0.05 or (strays.sum() <= 3 and share < 0.5))
+
+
+def _is_most(chosen: Bools, column: DistinctCells) -> bool:
+    return 2 * column.rows(chosen) > column.rows(column.filled)
+
+
+def _are_codes(column: DistinctCells, context: Context) -> bool:
+    """Whether digits name things: by their leading zeros, or by being kept as text."""
+    cells = column.cells
+    if not all(isinstance(cell, str) for cell in cells):
+        return False
+    if context.has_types:
+        if not column.filled.any() or all(map(_WHOLE.fullmatch, cells)):
+            return True
+        filled = (cells[at] for at in np.flatnonzero(column.filled))
+        if len(cells) <= _MOST_CODES and all(map(_DIGITS.fullmatch, filled)):
+            return True
+    padded = np.array([cell[:1] == "0" and len(cell) > 1 and cell.isdigit() for cell in cells])
+    if (
+        not padded.any()
+        or any(map(_FRACTION.fullmatch, cells))
+        or "%" in (context.date_format or "")
+    ):
+        return False
+    # One 05 among ages is 5.
+    are_long = all(len(cells[at]) >= 4 for at in np.flatnonzero(column.filled))
+    return 20 * column.rows(padded) >= column.rows(column.filled) or are_long
