@@ -107,7 +107,7 @@ class Explainer:
         for rows in self.blocks(len(table)):
             block = table.take(rows).recoded(schema)
             parts = [member.split(block, self._n_threads) for member in self._members]
-            base, values[rows] = (_centred(sum(each)) for each in zip(*parts, strict=True))
+            base, values[rows] = (_centred(sum(each[1:], each[0])) for each in zip(*parts, strict=True))
         return Contributions(list(schema.names), classes, base, values)
 
     def blocks(self, n_rows: int) -> list[slice]:

@@ -8,7 +8,7 @@ from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import blocks, checkpoint
 
-_STEPS_PER_ROW = 2048
+_STEPS_PER_ROW = 4096
 _FEWEST_STARTS = 4
 _CELLS_PER_CALL = 2**21
 

@@ -16,7 +16,7 @@ of Linear TreeSHAP (Yu and others, 2022). Rows lie along the last axis, so each 
 
 from typing import NamedTuple
 
-import numpy as np
+from numba import int64
 
 from foldwise.classifiers.trees.walk import LEAF, Votes
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
@@ -194,7 +194,7 @@ def add_tree(
             if splits.column[node] == LEAF:
                 vote = votes.of_node[node]
                 for entry in range(votes.starts[vote], votes.starts[vote + 1]):
-                    output, amount = np.int64(votes.classes[entry]), votes.amounts[entry]
+                    output, amount = int64(votes.classes[entry]), votes.amounts[entry]
                     below = path.products[depth]
                     _ascend(path, depth, previous, output, below, amount, rule, credit[output])
             else:
