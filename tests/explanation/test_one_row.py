@@ -184,3 +184,15 @@ def test_mistakes_are_named():
         fw.explain(fw.NaiveBayes().fit(X, y), X, 2)
     with pytest.raises(ValueError, match="needs a Foldwise classifier"):
         fw.explain(ForeignTree().fit(X, y), X)
+
+
+def test_contributions_add_up_to_the_models_log_odds():
+    X, y = mixed_table(classes=2)
+    model = fw.fit(X, y, "knn")
+    explanation = fw.explain(model, X, 3)
+    chance = explanation.probabilities[explanation.prediction]
+    start, *terms = explanation.to_dict()["contributions"]
+    assert sorted(term["source"] for term in terms) == sorted(X.columns)
+    log_odds = sum(term["contribution"] for term in (start, *terms))
+    assert log_odds == pytest.approx(np.log(chance / (1 - chance)))
+    assert f"{log_odds:+.4f}  in all" in repr(explanation)

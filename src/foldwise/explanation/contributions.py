@@ -17,6 +17,7 @@ from foldwise.runtime.messages import counted
 from foldwise.runtime.threads import blocks, thread_count
 
 _VALUES_PER_BLOCK = 2**20
+_ROWS_PER_BLOCK = 4096  # Derived columns can far outnumber the user's.
 _FARTHEST_CENTRE = 1e4
 
 
@@ -107,13 +108,15 @@ class Explainer:
         for rows in self.blocks(len(table)):
             block = table.take(rows).recoded(schema)
             parts = [member.split(block, self._n_threads) for member in self._members]
-            base, values[rows] = (_centred(sum(each[1:], each[0])) for each in zip(*parts, strict=True))
+            base, values[rows] = (
+                _centred(sum(each[1:], each[0])) for each in zip(*parts, strict=True)
+            )
         return Contributions(list(schema.names), classes, base, values)
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Runs of rows whose contributions take a few megabytes."""
         per_row = len(self.predictor.schema) * len(self.predictor.classes)
-        return blocks(n_rows, 1 + _VALUES_PER_BLOCK // per_row)
+        return blocks(n_rows, min(_ROWS_PER_BLOCK, 1 + _VALUES_PER_BLOCK // per_row))
 
 
 def lead(values: Floats, codes: Ints) -> Floats:

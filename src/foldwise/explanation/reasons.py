@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.table import Column, Table
+from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer, lead
-from foldwise.explanation.wording import cell_words
+from foldwise.explanation.wording import cell_words, one_line
 from foldwise.model.model import predictor_of
+from foldwise.model.predictor import Predictor
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Ints
 
 _LEAST_LEAD = 1e-9  # In log odds. Anything smaller is rounding.
+_LONGEST = 200
 
 
 def reasons(
@@ -54,19 +56,29 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
     """At most `n` reasons for each row of a table from `Predictor.rows` to get its class code."""
     if not n:
         return [[] for _ in codes]
-    found, columns = [], table.schema.columns
+    found: list[list[str]] = []
     for rows in explainer.blocks(len(table)):
         block = table.take(rows)
         leads = lead(explainer.contributions(block).values, codes[rows])
         strongest = np.argsort(-leads, axis=1, kind="stable")[:, :n]
-        counts = (leads > _LEAST_LEAD).sum(axis=1)
-        cells = np.take_along_axis(block.values, strongest, axis=1)
-        for places, values, count in zip(strongest.tolist(), cells.tolist(), counts, strict=True):
-            found.append(
-                [_statement(columns[p], v) for p, v in zip(places[:count], values, strict=False)]
-            )
+        is_reason = np.take_along_axis(leads, strongest, axis=1) > _LEAST_LEAD
+        statements = np.empty(strongest.shape, dtype=object)
+        for column in np.unique(strongest[is_reason]):
+            owners, ranks = np.nonzero(is_reason & (strongest == column))
+            statements[owners, ranks] = _statements(explainer.predictor, block.take(owners), column)
+        found += [list(filter(None, row)) for row in statements.tolist()]
     return found
 
 
-def _statement(column: Column, value: float) -> str:
-    return f"{column.name} is {cell_words(column, value, in_full=True)}"
+def _statements(predictor: Predictor, table: Table, position: int) -> list[str]:
+    column, trained = table.schema.columns[position], predictor.schema.columns[position]
+    # A spreadsheet would take a cell that starts with a sign for a formula.
+    name = one_line(column.name if column.name[:1].isalnum() else f"Column {column.name}", _LONGEST)
+    cells, places = np.unique(table.select([position]).values, return_inverse=True)
+    words = [cell_words(column, cell, in_full=True) for cell in cells.tolist()]
+    unseen = {*column.levels} - {*trained.levels}
+    said = [
+        f"{name} is {one_line(w, _LONGEST)}" + " (not seen in training)" * (w in unseen)
+        for w in words
+    ]
+    return [said[place] for place in places.ravel().tolist()]
