@@ -47,6 +47,8 @@ class Column:
     notation : how its numbers or dates were written, if they came as text or with a unit.
     has_time_of_day : whether any of its dates falls after midnight.
     is_numbered : whether a frame labelled it by its position, so that it is found if it moves.
+    is_text : whether a categorical column is read as words. Such a column always keeps the levels
+        of the rows at hand, and a model holds none of them.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Column:
     @cached_property
     def level_codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
+    is_text: bool = False
 
 
 @stored("Schema")
@@ -84,6 +87,17 @@ class Schema:
     def level_counts(self) -> Ints:
         """Levels per column: 0 for numbers, and for a categorical column that is all missing."""
         return np.array([len(column.levels) for column in self.columns], dtype=np.int64)
+
+    @cached_property
+    def is_text(self) -> Bools:
+        return np.array([column.is_text for column in self.columns], dtype=bool)
+
+    def without_texts(self) -> "Schema":
+        """The schema that a model keeps: its text columns have no levels."""
+        if not self.is_text.any():
+            return self
+        columns = (replace(c, levels=()) if c.is_text else c for c in self.columns)
+        return replace(self, columns=tuple(columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +150,7 @@ class Table:
     def for_training(self) -> "Table":
         """Keep only the levels that occur, so that other rows leave no trace in a model."""
         columns = list(self.schema.columns)
-        for position in np.flatnonzero(self.schema.categorical):
+        for position in np.flatnonzero(self.schema.categorical & ~self.schema.is_text):
             codes, levels = self.cells[:, position], columns[position].levels
             seen = np.flatnonzero(np.bincount(codes[~np.isnan(codes)].astype(np.int64)))
             if len(seen) < len(levels):
@@ -150,6 +164,9 @@ class Table:
         """Express the same columns in `schema`'s levels. A level that it lacks becomes missing."""
         if schema is self.schema:
             return self
+        if schema.is_text.any():
+            pairs = zip(self.schema.columns, schema.columns, strict=True)
+            schema = replace(schema, columns=tuple(a if b.is_text else b for a, b in pairs))
         cells = self.cells
         for position in np.flatnonzero(schema.categorical):
             ours, theirs = self.schema.columns[position].levels, schema.columns[position].levels

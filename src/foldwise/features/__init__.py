@@ -1,0 +1,1 @@
+"""Columns derived from training rows, which stand in front of any estimator."""

@@ -1,0 +1,106 @@
+"""Which columns to derive, and the learning of them from training rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from foldwise.data.encoding import Encoding
+from foldwise.data.table import Table
+from foldwise.features.arithmetic import Arithmetic
+from foldwise.features.categories import MOST_CLASSES, LevelStatistics
+from foldwise.features.dates import CalendarParts
+from foldwise.features.screening import MOST_PAIRS, MOST_RATIOS, PairScreen, QuickLearner
+from foldwise.features.sparse_terms import SparseTerms
+from foldwise.features.text_score import TextScore
+from foldwise.features.training import TrainingRows
+from foldwise.features.transformer import Step, Transformer
+from foldwise.features.vocabulary import Vocabulary
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import checkpoint
+
+MANY_LEVELS = 16
+_MOST_GAPPED_DATES = 6
+_OTHERS_SCALE = 0.15
+
+
+class FeatureRecipe(NamedTuple):
+    """What to derive. Texts and dates are always put to use.
+
+    sparse : give the texts' terms in a sparse table, in place of their scores.
+    statistics : target statistics and counts of the categories with many levels, which they
+        replace, and of the pairs of categories that matter most.
+    ratios : the differences and ratios of numeric columns that matter most.
+    withheld : columns that feed no derived column.
+    """
+
+    sparse: bool = False
+    statistics: bool = False
+    ratios: bool = False
+    withheld: tuple[int, ...] = ()
+
+
+def fit_features(
+    recipe: FeatureRecipe, rows: TrainingRows, learner: QuickLearner
+) -> tuple[Transformer, Table]:
+    """Return the transformer, and the table to train on. Every row must have positive weight.
+
+    In that table no value was computed from its own row's label, as it would be by `transform`.
+    """
+    rows = replace(rows, table=rows.table.for_training())
+    table, schema = rows.table, rows.table.schema
+    texts = [at for at, column in enumerate(schema.columns) if column.is_text]
+    kept = np.setdiff1d(np.arange(len(schema)), texts)
+    free = np.setdiff1d(kept, recipe.withheld)
+    kinds = np.array([schema.columns[at].kind for at in free], dtype=str)
+    screen = cache(lambda: PairScreen(rows, learner))
+
+    learnt: list[tuple[Step, Floats]] = []
+    if not recipe.sparse:
+        learnt += [TextScore.learn(rows, at) for at in texts]
+    learnt += [(step, step.values(table)) for step in _of_dates(table, free[kinds == "date"])]
+    if recipe.statistics:
+        categories = free[kinds == "categorical"]
+        wide = categories[schema.level_counts[categories] >= MANY_LEVELS]
+        learnt += _statistics(rows, categories, wide, screen)
+        kept = np.setdiff1d(kept, wide)
+    if recipe.ratios:
+        numbers = free[kinds == "numeric"]
+        if 2 * math.comb(len(numbers), 2) > MOST_RATIOS:
+            ratios = screen().ratios(numbers)
+        else:
+            ratios = Arithmetic.among(numbers, ratios=True)
+        learnt.append((ratios, ratios.values(table)))
+
+    learnt = [(step, values) for step, values in learnt if values.size]
+    derived = [values for _, values in learnt]
+    transformer = Transformer(schema.without_texts(), kept, tuple(step for step, _ in learnt))
+    if recipe.sparse and texts:
+        encoding = Encoding.learn(transformer.assembled(table, derived), rows.weights, scale=True)
+        vocabularies = tuple(Vocabulary.learn(table, at) for at in texts)
+        transformer = replace(transformer, terms=SparseTerms(encoding, _OTHERS_SCALE, vocabularies))
+    return transformer, transformer.assembled(table, derived)
+
+
+def _of_dates(table: Table, dates: Ints) -> list[Step]:
+    gaps = Arithmetic.among(dates[:_MOST_GAPPED_DATES][::-1], ratios=False)
+    return [*(CalendarParts.learn(table, at) for at in dates.tolist()), gaps]
+
+
+def _statistics(
+    rows: TrainingRows, categories: Ints, wide: Ints, screen: Callable[[], PairScreen]
+) -> list[tuple[Step, Floats]]:
+    most = max(MOST_PAIRS // len(rows.scored_classes(MOST_CLASSES)), 1)
+    if math.comb(len(categories), 2) > most:
+        pairs = screen().category_pairs(categories, most)
+    else:
+        pairs = list(combinations(categories.tolist(), 2))
+    learnt: list[tuple[Step, Floats]] = []
+    for source in [*((at,) for at in wide.tolist()), *pairs]:
+        checkpoint()
+        learnt.append(LevelStatistics.learn(rows, source))
+    return learnt
