@@ -58,11 +58,11 @@ class Column:
     notation: Notation | None = None
     has_time_of_day: bool = False
     is_numbered: bool = False
+    is_text: bool = False
 
     @cached_property
     def level_codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
-    is_text: bool = False
 
 
 @stored("Schema")

@@ -58,10 +58,12 @@ def fit_features(
     free = np.setdiff1d(kept, recipe.withheld)
     kinds = np.array([schema.columns[at].kind for at in free], dtype=str)
     screen = cache(lambda: PairScreen(rows, learner))
+    vocabularies = tuple(Vocabulary.learn(table, at) for at in texts)
+    is_sparse = recipe.sparse and any(map(len, vocabularies))
 
     learnt: list[tuple[Step, Floats]] = []
-    if not recipe.sparse:
-        learnt += [TextScore.learn(rows, at) for at in texts]
+    if not is_sparse:
+        learnt += [TextScore.learn(rows, vocabulary) for vocabulary in vocabularies]
     learnt += [(step, step.values(table)) for step in _of_dates(table, free[kinds == "date"])]
     if recipe.statistics:
         categories = free[kinds == "categorical"]
@@ -79,9 +81,8 @@ def fit_features(
     learnt = [(step, values) for step, values in learnt if values.size]
     derived = [values for _, values in learnt]
     transformer = Transformer(schema.without_texts(), kept, tuple(step for step, _ in learnt))
-    if recipe.sparse and texts:
+    if is_sparse:
         encoding = Encoding.learn(transformer.assembled(table, derived), rows.weights, scale=True)
-        vocabularies = tuple(Vocabulary.learn(table, at) for at in texts)
         transformer = replace(transformer, terms=SparseTerms(encoding, _OTHERS_SCALE, vocabularies))
     return transformer, transformer.assembled(table, derived)
 

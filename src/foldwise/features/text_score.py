@@ -35,9 +35,8 @@ class TextScore:
     weights: Floats32
 
     @classmethod
-    def learn(cls, rows: TrainingRows, column: int) -> tuple["TextScore", Floats]:
+    def learn(cls, rows: TrainingRows, vocabulary: Vocabulary) -> tuple["TextScore", Floats]:
         """Also return the training rows' scores, each from a fit that did not see its label."""
-        vocabulary = Vocabulary.learn(rows.table, column)
         matrix, classes = vocabulary.matrix(rows.table), rows.scored_classes(MOST_SCORES)
         scores = np.zeros((len(rows), len(classes)))
         for split in rows.splits:

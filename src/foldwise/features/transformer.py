@@ -83,7 +83,8 @@ class Transformer:
         parts = np.split(of_outputs, np.cumsum(sizes)[:-1], axis=1)[1:]
         return list(zip(self.terms.vocabularies, parts, strict=True))
 
-    def check(self, n_classes: int) -> None:
+    def check(self, outputs: Schema, n_classes: int) -> None:
+        """`outputs` are the columns that the estimator was fitted on."""
         require(
             self.kept.ndim == 1 and all_within(self.kept, 0, len(self.schema)),
             "its kept columns are out of range",
@@ -92,3 +93,7 @@ class Transformer:
             step.check(self.schema, n_classes)
         if self.terms is not None:
             self.terms.check(self.dense_schema, self.schema)
+        require(
+            np.array_equal(self.output_schema.categorical, outputs.categorical),
+            "its derived columns do not match its estimator",
+        )

@@ -84,7 +84,7 @@ class Vocabulary:
     def check(self, schema: Schema) -> None:
         require(
             0 <= self.column < len(schema)
-            and schema.categorical[self.column]
+            and (schema.categorical & schema.is_text)[self.column]
             and self.idf.shape == (len(self.words) + len(self.grams),)
             and ((self.idf > 0) & (self.idf < 100)).all(),
             "a vocabulary does not match its column",

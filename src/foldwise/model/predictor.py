@@ -12,6 +12,7 @@ from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
 from foldwise.data.ingest import are_records, as_table, numbered_names
 from foldwise.data.table import Notation, Schema, Table
+from foldwise.features.transformer import Transformer
 from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.decision import Decision
@@ -24,15 +25,23 @@ _LARGEST_SHARE = 2
 
 @stored("Member")
 class Member:
-    """One fitted method. With no `calibration`, its scores are taken as they are."""
+    """One fitted method, with the `transformer` of its derived columns if it has any.
+
+    With no `calibration`, its scores are taken as they are.
+    """
 
     method: str
     estimator: Classifier
     calibration: Calibration | None = None
     weight: float = 1.0
+    transformer: Transformer | None = None
+
+    def inputs(self, table: Table) -> Table:
+        """The columns that the estimator reads, from the user's."""
+        return table if self.transformer is None else self.transformer.transform(table)
 
     def logits(self, table: Table) -> Floats:
-        scores, output = self.estimator._scores(table), self.estimator._output
+        scores, output = self.estimator._scores(self.inputs(table)), self.estimator._output
         if self.calibration is not None:
             return self.calibration.logits(score_gaps(scores, output))
         return np.log(np.maximum(scores, 1e-300)) if output == "probability" else scores
@@ -120,10 +129,14 @@ class Predictor:
         require(self.members, "it has no members")
         for member in self.members:
             schema = member.estimator._fitted.schema
+            if member.transformer is not None:
+                member.transformer.check(schema, len(self.classes))
+                schema = member.transformer.schema
             require(
                 np.array_equal(member.estimator.classes_, self.classes)
                 and schema.names == self.schema.names
                 and np.array_equal(schema.categorical, self.schema.categorical)
+                and np.array_equal(schema.is_text, self.schema.is_text)
                 and 0 <= member.weight < 1e30,
                 "its members disagree",
             )
