@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +24,12 @@ _ROWS_AHEAD = 8
 _VISITS, _LEAST_LOSS, _PASSES_LEFT = range(3)
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """`seed` is -1 for the rows' own order. A class stops after a pass with no mistake, or after
-    `patience` passes in a row that lower its least mean loss by under `tol`."""
+class Schedule(NamedTuple):
+    """How the passes run and when they end.
+
+    `seed` is -1 for the rows' own order. A class stops after a pass with no mistake, or after
+    `patience` passes in a row that lower its least mean loss by under `tol`.
+    """
 
     rate: float
     seed: int
@@ -45,6 +48,15 @@ class Batch:
     ends: Floats
     updates: Ints
     trail: Floats
+
+
+class _State(NamedTuple):
+    """What training changes, for some outputs: parts of `Passes`' arrays, and of `Batch.ends`."""
+
+    weights: Floats
+    lags: Floats
+    progress: Floats
+    ends: Floats
 
 
 class Passes:
@@ -98,27 +110,11 @@ class Passes:
         def train(group: slice) -> tuple[int, int]:
             # Copies, or threads would fight over the cache lines where their groups meet.
             shared = self.weights[group], self._lags[group], self._progress[group], ends[:, group]
-            weights, lags, progress, own_ends = own = [array.copy() for array in shared]
+            own = _State(*(array.copy() for array in shared))
+            targets = labels.codes, labels.weights, self._positives[group]
+            scratch = np.arange(len(design)), np.empty((2, len(own.weights))), updates, trail
             counts = _train(
-                design.constant,
-                *design.arrays,
-                labels.codes,
-                labels.weights,
-                self._positives[group],
-                weights,
-                lags,
-                progress,
-                own_ends,
-                schedule.rate,
-                schedule.seed,
-                schedule.tol,
-                schedule.patience,
-                schedule.average,
-                self.count,
-                np.arange(len(design)),
-                np.empty((2, len(weights))),
-                updates,
-                trail,
+                design.constant, design.arrays, targets, schedule, self.count, own, scratch
             )
             for array, changed in zip(shared, own, strict=True):
                 array[:] = changed
@@ -145,29 +141,19 @@ def _shuffle(order: Ints, seed: int, number: int) -> None:
 @borrowing_vector_kernel
 def _train(
     constant: float,
-    dense: Floats,
-    starts: Ints,
-    indices: Indices,
-    values: Floats,
-    codes: Ints,
-    row_weights: Floats,
-    positives: Ints,
-    weights: Floats,
-    lags: Floats,
-    progress: Floats,
-    ends: Floats,
-    rate: float,
-    seed: int,
-    tol: float,
-    patience: int,
-    average: bool,
+    rows: tuple[Floats, Ints, Indices, Floats],
+    targets: tuple[Ints, Floats, Ints],
+    schedule: Schedule,
     first_pass: int,
-    order: Ints,
-    tallies: Floats,
-    updates: Ints,
-    trail: Floats,
+    state: _State,
+    scratch: tuple[Ints, Floats, Ints, Floats],
 ) -> tuple[int, int]:
     """Train some outputs, and fill their part of a Batch. Return its passes and updates."""
+    dense, starts, indices, values = rows
+    codes, row_weights, positives = targets
+    rate, seed, tol, patience, average, _ = schedule
+    weights, lags, progress, ends = state
+    order, tallies, updates, trail = scratch
     n_rows, n_passes, n_updates = len(order), 0, 0
     for number in range(len(ends)):
         running = False

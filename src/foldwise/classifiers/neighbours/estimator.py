@@ -192,13 +192,13 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         ):
             return None
         form, asked = self._swept_form(table, labels, settings)
-        electorate, queries = form.electorate, form.queries()
-        depth = min(depth, len(electorate.index))
-        distances, found = electorate.index.nearest(queries, depth, self._threads)
+        deduplicated, queries = form.deduplicated, form.queries()
+        depth = min(depth, len(deduplicated.index))
+        distances, found = deduplicated.index.nearest(queries, depth, self._threads)
 
         def results() -> Iterator[tuple[int, int, Floats]]:
             for number, (train, test) in enumerate(splits):
-                weights = electorate.pooled(np.bincount(train, minlength=len(table)))
+                weights = deduplicated.pooled(np.bincount(train, minlength=len(table)))
                 known = distances[test], found[test]
                 votes = self._votes(form, queries.take(test), weights, asked, known)
                 yield from ((number, position, each) for position, each in enumerate(votes))
@@ -215,7 +215,9 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         for column in codes.T:  # Without its only row, a level is unseen.
             column[np.bincount(column + 1)[column + 1] == 1] = -1
         queries = form.metric.points(Features(form.dense, codes), asking=True)
-        return form.electorate.votes(queries, form.pooled, asked, self._threads, leave_out=True)[0]
+        return form.deduplicated.votes(queries, form.pooled, asked, self._threads, leave_out=True)[
+            0
+        ]
 
     @property
     def _learns_scale(self) -> bool:
@@ -248,13 +250,13 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         known: tuple[Floats, Ints] | None = None,
     ) -> Iterator[Floats]:
         """Scores for each rule from one search, a few rules at a time to stay in cache."""
-        electorate, n_queries = form.electorate, len(queries.dense)
+        deduplicated, n_queries = form.deduplicated, len(queries.dense)
         size = max(1, _SHARES_AT_ONCE // (1 + n_queries * (int(form.labels.max()) + 1)))
-        depth = electorate.first_depth(form.k, weights)
+        depth = deduplicated.first_depth(form.k, weights)
         if known is None and size < len(asked) and depth * n_queries <= _MOST_SHARED_NEIGHBOURS:
-            known = electorate.index.nearest(queries, depth, self._threads)
+            known = deduplicated.index.nearest(queries, depth, self._threads)
         for some in blocks(len(asked), size):
-            yield from electorate.votes(queries, weights, asked[some], self._threads, known=known)
+            yield from deduplicated.votes(queries, weights, asked[some], self._threads, known=known)
 
 
 def _copied(dense: Floats, n_threads: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.neighbours.electorate import DEEPER, Electorate, require_voters
+from foldwise.classifiers.neighbours.deduplicated import DEEPER, DeduplicatedIndex, require_voters
 from foldwise.classifiers.neighbours.index import Index
 from foldwise.classifiers.neighbours.metric import (
     GOWER_POWER,
@@ -56,7 +56,7 @@ class Neighbours:
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         rules = [Rule(self.k, self.weighting)]
-        return self.electorate.votes(self.queries(table), self.pooled, rules, n_threads)[0]
+        return self.deduplicated.votes(self.queries(table), self.pooled, rules, n_threads)[0]
 
     def voters(self, table: Table) -> Voters:
         """Who votes on the first row of `table`. With ties there may be more than `k`."""
@@ -85,17 +85,17 @@ class Neighbours:
         return self.metric.points(self._features, asking=False)
 
     @cached_property
-    def electorate(self) -> Electorate:
-        return Electorate(self.metric, self.points, self.labels, self.k)
+    def deduplicated(self) -> DeduplicatedIndex:
+        return DeduplicatedIndex(self.metric, self.points, self.labels, self.k)
 
     @cached_property
     def pooled(self) -> Floats:
-        return self.electorate.pooled(self.weights)
+        return self.deduplicated.pooled(self.weights)
 
     @cached_property
     def index(self) -> Index:
-        """Over every row, where the electorate's may have merged some."""
-        merged = self.electorate.index
+        """Over every row, where the deduplicated index may have merged some."""
+        merged = self.deduplicated.index
         return merged if len(merged) == len(self.rows) else Index(self.metric, self.points, self.k)
 
     def check(self, schema: Schema, n_classes: int) -> None:

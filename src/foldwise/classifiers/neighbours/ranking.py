@@ -6,9 +6,9 @@ root is the farthest. Of equal lengths, the later point counts as farther.
 
 import numpy as np
 
-from foldwise.classifiers.neighbours import patch
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Floats32, Ints
+from foldwise.runtime.jit import simd
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inline_kernel
 
 _UNDERFLOW = 1e-280
@@ -138,7 +138,7 @@ def offer_screened(
     """
     width, n_lanes = np.uint64(stop - start), np.uint64(minima.shape[1])
     for query in range(len(lengths)):
-        line = np.uint64(query % patch.HEIGHT)
+        line = np.uint64(query % simd.TILE_HEIGHT)
         if line == 0:
             _fill_bounds(
                 narrowed, query, panels, start, stop, points.codes.shape[1], power, bounds, minima
@@ -181,29 +181,29 @@ def _fill_bounds(
     bounds: Floats32,
     minima: Floats32,
 ) -> None:
-    """For a patch's height of queries from `first`: bounds to the points, and lanes' minima."""
+    """For a tile's height of queries from `first`: bounds to the points, and lanes' minima."""
     size, lane = narrowed.shape[1], 0
-    for column in range(0, stop - start, patch.WIDTH):
-        top, total = (start + column) // patch.WIDTH * size, patch.zeros()
+    for column in range(0, stop - start, simd.TILE_WIDTH):
+        top, total = (start + column) // simd.TILE_WIDTH * size, simd.zero_tile()
         for col in range(n_codes):
-            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
-            total = patch.plus(total, patch.equal(ours, theirs))
+            ours, theirs = simd.down(narrowed, first, col), simd.across(panels, top + col, 0)
+            total = total + simd.as_floats(ours == theirs)
         if n_codes:
-            total = patch.times(total, patch.down(narrowed, first, n_codes))
-            total = patch.times(total, patch.across(panels, top + n_codes, 0))
+            total = total * simd.down(narrowed, first, n_codes)
+            total = total * simd.across(panels, top + n_codes, 0)
         for col in range(n_codes + 1, size - 1 if power == 2 else 0):
-            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
-            total = patch.plus(total, patch.times(ours, theirs))
+            total = total + simd.down(narrowed, first, col) * simd.across(panels, top + col, 0)
         for col in range(n_codes + 1, size - 1 if power == 1 else 0):
-            ours, theirs = patch.down(narrowed, first, col), patch.across(panels, top + col, 0)
-            total = patch.plus(total, patch.least(ours, theirs))
-        total = patch.minus(patch.down(narrowed, first, size - 1), patch.plus(total, total))
-        total = patch.plus(total, patch.across(panels, top + size - 1, 0))
-        patch.store(bounds, 0, column, total)
+            ours, theirs = simd.down(narrowed, first, col), simd.across(panels, top + col, 0)
+            total = total + simd.where(ours < theirs, ours, theirs)
+        total = simd.down(narrowed, first, size - 1) - (total + total)
+        total = total + simd.across(panels, top + size - 1, 0)
+        simd.store_tile(bounds, 0, column, total)
         if column > lane:
-            total = patch.least(total, patch.load(minima, 0, lane))
-        patch.store(minima, 0, lane, total)
-        lane = lane + patch.WIDTH if lane + patch.WIDTH < minima.shape[1] else 0
+            least = simd.load_tile(minima, 0, lane)
+            total = simd.where(total < least, total, least)
+        simd.store_tile(minima, 0, lane, total)
+        lane = lane + simd.TILE_WIDTH if lane + simd.TILE_WIDTH < minima.shape[1] else 0
 
 
 @inline_kernel

@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from foldwise.classifiers.neighbours.metric import Points
-from foldwise.classifiers.neighbours.patch import HEIGHT, WIDTH
 from foldwise.classifiers.neighbours.ranking import offer_screened
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
+from foldwise.runtime.jit.simd import TILE_HEIGHT, TILE_WIDTH
 from foldwise.runtime.threads import blocks, checkpoint
 
-_MOST_TILE_POINTS = 16384
-_MOST_TILE_CELLS = 2**19
+_MOST_SLAB_POINTS = 16384
+_MOST_SLAB_CELLS = 2**19
 _PRODUCTS_PER_CALL = 4 * 10**9
 _LANE_MULTIPLE = 128
 _POINTS_PER_LANE = 32
@@ -32,7 +32,7 @@ class Screen:
     """Bounds on (unit * length) ** power, for powers 1 and 2.
 
     A narrowed point is its codes, its height, its dense part, and its own term of the sum.
-    A panel holds a patch's width of them as columns, so that it is read in order.
+    A panel holds a SIMD tile's width of them as columns, so that it is read in order.
     """
 
     def __init__(self, points: Points, power: float) -> None:
@@ -44,31 +44,33 @@ class Screen:
         reach = np.abs(sample - self._centre).max(initial=min(n_codes, 1))
         self._unit = 1 / max(float(reach), 1e-300) if reach else 1.0
         self._size = n_codes + points.dense.shape[1] + 2
-        panels = _aligned(-(-n_points // WIDTH), self._size, WIDTH)
-        for some in blocks(len(panels), 1 + _MOST_TILE_CELLS // (4 * self._size * WIDTH)):
+        panels = _aligned(-(-n_points // TILE_WIDTH), self._size, TILE_WIDTH)
+        for some in blocks(len(panels), 1 + _MOST_SLAB_CELLS // (4 * self._size * TILE_WIDTH)):
             checkpoint()
-            rows = slice(some.start * WIDTH, some.stop * WIDTH)
-            narrowed = self._narrowed(points.take(rows), WIDTH, missing=-1)
-            panels[some] = narrowed.reshape(-1, WIDTH, self._size).transpose(0, 2, 1)
-        self._panels = panels.reshape(-1, WIDTH)
+            rows = slice(some.start * TILE_WIDTH, some.stop * TILE_WIDTH)
+            narrowed = self._narrowed(points.take(rows), TILE_WIDTH, missing=-1)
+            panels[some] = narrowed.reshape(-1, TILE_WIDTH, self._size).transpose(0, 2, 1)
+        self._panels = panels.reshape(-1, TILE_WIDTH)
 
     def search(self, queries: Points, lengths: Floats, found: Ints) -> None:
-        """Fill each query's heap, from one tile of points after another."""
+        """Fill each query's heap, from one slab of points after another."""
         n_points = len(self._points.dense)
-        n_tiles = -(-n_points // min(_MOST_TILE_POINTS, 1 + _MOST_TILE_CELLS // self._size))
-        width = _rounded_up(n_points / n_tiles, WIDTH)
+        n_slabs = -(-n_points // min(_MOST_SLAB_POINTS, 1 + _MOST_SLAB_CELLS // self._size))
+        width = _rounded_up(n_points / n_slabs, TILE_WIDTH)
         n_lanes = _rounded_up(max(6 * lengths.shape[1], width / _POINTS_PER_LANE), _LANE_MULTIPLE)
-        bounds, candidates = _aligned(HEIGHT, width), np.empty(width + 1, np.int64)
+        bounds, candidates = _aligned(TILE_HEIGHT, width), np.empty(width + 1, np.int64)
         lanes = np.empty(n_lanes + 1, np.int64)
-        for block in blocks(len(lengths), HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
+        for block in blocks(len(lengths), TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
             asked = queries.take(block)
-            narrowed = self._narrowed(asked, HEIGHT, missing=-2)
-            for tile in blocks(n_points, width):
+            narrowed = self._narrowed(asked, TILE_HEIGHT, missing=-2)
+            for slab in blocks(n_points, width):
                 checkpoint()
-                minima = _aligned(HEIGHT, min(n_lanes, _rounded_up(tile.stop - tile.start, WIDTH)))
+                minima = _aligned(
+                    TILE_HEIGHT, min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH))
+                )
                 offer_screened(
                     *(asked, self._points, self._power, self._unit),
-                    *(narrowed, self._panels, tile.start, tile.stop),
+                    *(narrowed, self._panels, slab.start, slab.stop),
                     *(bounds, minima, lanes, candidates),
                     *(lengths[block], found[block]),
                 )

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 
-from foldwise.classifiers.trees.vectors import (
-    WIDTH,
+from foldwise.classifiers.trees.workspace import COPIES, GINI, Limits, Node, Split, Work
+from foldwise.runtime.jit.compiling import inline_kernel
+from foldwise.runtime.jit.simd import (
+    LANES,
     as_floats,
     largest,
     last,
-    loaded,
+    load,
     places,
     running_largest,
     running_sum,
@@ -23,8 +25,6 @@ from foldwise.classifiers.trees.vectors import (
     store,
     where,
 )
-from foldwise.classifiers.trees.workspace import COPIES, GINI, Limits, Node, Split, Work
-from foldwise.runtime.jit.compiling import inline_kernel
 
 _FEW_ROWS = 256
 # Rough counts of instructions.
@@ -52,8 +52,8 @@ def gather(work: Work, node: Node, column: int) -> tuple[int, int]:
         i = uint64(n_rows - 1 - place)
         work.codes[i] = codes[uint64(node.rows[i] * node.row_step)]
     lowest = highest = filler = spread(work.codes[0])
-    for first in range(0, n_rows, WIDTH):
-        some = where(places() < spread(n_rows - first), loaded(work.codes, first), filler)
+    for first in range(0, n_rows, LANES):
+        some = where(places() < spread(n_rows - first), load(work.codes, first), filler)
         lowest, highest = where(some < lowest, some, lowest), where(highest < some, some, highest)
     return -int64(largest(spread(0) - lowest)), int64(largest(highest))
 
@@ -67,32 +67,32 @@ def search_directly(
     It tries every code, through a histogram; or compares each row with the codes that rows hold.
     """
     n_rows, n_cuts, n_listed = len(node.rows), highest - lowest, highest - lowest
-    n_vectors, per_vector = n_cuts // WIDTH + 1, _SCORING_COST * (node.k + 2)
-    is_binned = n_cuts > WIDTH
+    n_vectors, per_vector = n_cuts // LANES + 1, _SCORING_COST * (node.k + 2)
+    is_binned = n_cuts > LANES
     is_listed = is_binned & (n_rows <= _FEW_ROWS) & (n_cuts > n_rows)
-    cost, n_cells = n_vectors * per_vector, n_vectors * WIDTH * node.k
+    cost, n_cells = n_vectors * per_vector, n_vectors * LANES * node.k
     if is_listed:
         n_listed = 0
         for i in range(n_rows):
             work.cuts[uint64(n_listed)] = work.codes[i]
             n_listed += work.codes[i] > lowest
-        is_listed = (n_listed // WIDTH + 1) * (_COMPARING_COST * n_rows + per_vector) < cost
+        is_listed = (n_listed // LANES + 1) * (_COMPARING_COST * n_rows + per_vector) < cost
     if is_listed:
         is_binned, n_cuts = False, n_listed
     elif is_binned:
         if cost > _SORTING_COST * n_rows or COPIES * n_cells > len(work.bins):
             return False, best
-        _fill_bins(work, node, lowest, n_vectors * WIDTH)
+        _fill_bins(work, node, lowest, n_vectors * LANES)
 
     lows = spread(0)
-    for first in range(0, n_cuts + is_binned, WIDTH):
-        cuts = loaded(work.cuts, first) if is_listed else places() + spread(lowest + 1 + first)
+    for first in range(0, n_cuts + is_binned, LANES):
+        cuts = load(work.cuts, first) if is_listed else places() + spread(lowest + 1 + first)
         weights = left_squares = right_squares = spread(0.0)
         lows, in_bins, i = spread(last(lows) * is_binned), spread(0), uint64(0)
         for label in range(node.k):
             if is_binned:
-                place = label * n_vectors * WIDTH + first
-                of_class = loaded(work.bins, place)
+                place = label * n_vectors * LANES + first
+                of_class = load(work.bins, place)
                 store(work.bins, place, spread(0))
                 in_bins = in_bins + of_class
                 of_class = running_sum(of_class) + spread(work.carried[label])
@@ -135,10 +135,10 @@ def _fill_bins(work: Work, node: Node, lowest: int, n_bins: int) -> None:
             bins[uint64(offset + work.codes[uint64(i)])] += work.weights[uint64(i)]
             i += 1
         work.carried[label] = 0
-    for first in range(0, n_cells * has_copies, WIDTH):
+    for first in range(0, n_cells * has_copies, LANES):
         total = spread(0)
         for copy in range(COPIES):
-            total = total + loaded(bins, copy * n_cells + first)
+            total = total + load(bins, copy * n_cells + first)
             store(bins, copy * n_cells + first, spread(0))
         store(bins, first, total)
 

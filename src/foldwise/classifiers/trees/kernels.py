@@ -3,7 +3,6 @@
 import numpy as np
 from numba import int64, uint64
 
-from foldwise.classifiers.trees.hints import keep_compact, reference_to
 from foldwise.classifiers.trees.search import (
     drawn_below,
     mixed,
@@ -30,6 +29,7 @@ from foldwise.classifiers.trees.workspace import (
 )
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel
+from foldwise.runtime.jit.hints import keep_compact, reference_to
 
 _ROWS_PER_LINE = 16
 _STRIDE = np.uint64(8)

@@ -12,10 +12,8 @@ from math import log2
 
 import numpy as np
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from foldwise.classifiers.trees.direct import gather, is_usual, search_directly
-from foldwise.classifiers.trees.hints import keep_compact, reference_to
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,
@@ -32,6 +30,8 @@ from foldwise.classifiers.trees.workspace import (
 )
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.jit.compiling import inline_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact, reference_to
+from foldwise.runtime.jit.instructions import leading_zeros, trailing_zeros
 
 _LOW_HALF = 2**32 - 1
 _FEW_KEYS = 64

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.vectors import WIDTH
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.labels import Labels
 from foldwise.data.ranks import ranked
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
+from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.memory import require_memory
 
 EFFORT_PER_CALL = 2**24
@@ -211,8 +211,8 @@ def new_work(data: Columns, n_classes: int) -> Work:
         rows=np.empty((2, n_rows + 1), np.uint32),
         weights=np.empty(n_rows, np.int64),
         labels=np.empty(n_rows, np.uint32),
-        codes=np.empty(n_rows + WIDTH, np.int32),
-        cuts=np.empty(n_rows + WIDTH, np.int32),
+        codes=np.empty(n_rows + LANES, np.int32),
+        cuts=np.empty(n_rows + LANES, np.int32),
         carried=np.empty(n_classes, np.int32),
         classes=np.empty(n_classes, np.int64),
         ends=np.empty(n_classes, np.int64),
@@ -221,7 +221,7 @@ def new_work(data: Columns, n_classes: int) -> Work:
         right=np.empty(n_classes),
         order=np.arange(n_columns),
         cells=np.zeros(n_cells, np.int64),
-        bins=np.zeros(COPIES * min((n_codes + WIDTH) * n_classes, _MOST_CELLS), np.int32),
+        bins=np.zeros(COPIES * min((n_codes + LANES) * n_classes, _MOST_CELLS), np.int32),
         bin_rows=np.zeros(len(marks), np.int32),
         marks=marks,
         mark_words=marks.view(np.uint64),

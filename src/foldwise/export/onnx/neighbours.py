@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldwise.classifiers.neighbours.electorate import require_voters
+from foldwise.classifiers.neighbours.deduplicated import require_voters
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.neighbours.metric import LARGEST_FEATURE, PARALLEL
 from foldwise.classifiers.neighbours.voting import TIE

@@ -1,11 +1,14 @@
-"""Two machine instructions that Numba does not emit by itself. Only kernels can call them."""
+"""Machine instructions that Numba does not emit by itself. Only kernels can call them."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
+
+__all__ = ["add_pair", "leading_zeros", "prefetch", "trailing_zeros"]
 
 _INT32 = ir.IntType(32)
 

@@ -9,6 +9,8 @@ from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, mod
 
 
 class _Reference(types.Type):
+    """Numba's type of a pointer to a named tuple."""
+
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"foldwise.Reference({target})")
@@ -20,12 +22,16 @@ class _Reference(types.Type):
 
 @register_model(_Reference)
 class _ReferenceModel(models.PrimitiveModel):
+    """How LLVM holds a reference."""
+
     def __init__(self, manager: Any, kind: _Reference) -> None:
         super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
 
 
 @infer_getattr
 class _Fields(AttributeTemplate):
+    """The types of a reference's fields."""
+
     key = _Reference
 
     def generic_resolve(self, kind: _Reference, name: str) -> Any:

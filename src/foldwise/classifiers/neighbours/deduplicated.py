@@ -16,8 +16,11 @@ DEEPER = 4
 _CROWDED = 8  # Copies of the average row, from which merging them saves time.
 
 
-class Electorate:
-    """Where rows repeat often, copies of one class become one voter, or ties would be huge."""
+class DeduplicatedIndex:
+    """An index of the training rows that counts their votes.
+
+    Where rows repeat often, copies of one class become one voter, or ties would be huge.
+    """
 
     def __init__(self, metric: Metric, points: Points, labels: Ints, k: int) -> None:
         self._n_classes = int(labels.max()) + 1

@@ -1,0 +1,234 @@
+"""Numbers that a kernel holds in vector registers and treats as one, on any processor.
+
+The compiler vectorises only a loop's innermost level. That is too short in a tree's small node,
+and cannot hold the two-dimensional sums that give a matrix product its speed. A *vector* is LANES
+of int32, float32 or float64. A *tile* is TILE_HEIGHT lines of TILE_WIDTH float32. Two of one kind
+support `+ - *`, `<` and `==`, and floats also `/`. Arrays are C-ordered; no bounds are checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+TILE_HEIGHT, TILE_WIDTH = (12, 32) if "+avx512f" in _FEATURES else (6, 16)
+"""A tile fills three quarters of the registers, which leaves room for its operands."""
+
+_INT32 = ir.IntType(32)
+_ELEMENTS = {"i1": ir.IntType(1), "i32": _INT32, "f32": ir.FloatType(), "f64": ir.DoubleType()}
+
+
+class _Lines(types.Type):
+    """Numba's type of a vector, which has one line, or of a tile."""
+
+    def __init__(self, element: str, width: int = LANES, height: int = 1) -> None:
+        self.element, self.width, self.height = element, width, height
+        super().__init__(f"foldwise.Lines({element}, {width}, {height})")
+
+    @property
+    def line(self) -> Any:
+        return ir.VectorType(_ELEMENTS[self.element], self.width)
+
+
+@register_model(_Lines)
+class _LinesModel(models.PrimitiveModel):
+    """How LLVM holds them."""
+
+    def __init__(self, manager: Any, kind: _Lines) -> None:
+        held = kind.line if kind.height == 1 else ir.ArrayType(kind.line, kind.height)
+        super().__init__(manager, kind, held)
+
+
+_INTS, _DOUBLES, _TILE = _Lines("i32"), _Lines("f64"), _Lines("f32", TILE_WIDTH, TILE_HEIGHT)
+_VECTOR_OF = {types.int32: _INTS, types.float32: _Lines("f32"), types.float64: _DOUBLES}
+
+
+def _by_line(emit: Callable[..., Any]) -> Any:
+    """A code generator that calls `emit(builder, *lines)` for each line of its arguments."""
+
+    def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if signature.args[0].height == 1:
+            return emit(builder, *arguments)
+        tiles = zip(*(cgutils.unpack_tuple(builder, tile) for tile in arguments), strict=True)
+        return cgutils.pack_array(builder, [emit(builder, *lines) for lines in tiles])
+
+    return generate
+
+
+def _define(operation: Any, for_ints: str, for_floats: str, comparison: str = "") -> None:
+    """Define an operator by the names of the builder's methods for it."""
+
+    def typer(first: Any, second: Any) -> Any:
+        if isinstance(first, _Lines) and first == second:
+            return _Lines("i1", first.width, first.height) if comparison else first
+        return None
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        method = getattr(builder, for_ints if a.type.element == _INT32 else for_floats)
+        if comparison:
+            return method(comparison, a, b)
+        may_fuse = a.type.element == _ELEMENTS["f32"]  # In float64, equal splits must tie exactly.
+        return method(a, b, flags=("contract",) * may_fuse)
+
+    type_callable(operation)(lambda _: typer)
+    lower_builtin(operation, _Lines, _Lines)(_by_line(emit))
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
+_define(operator.lt, "icmp_signed", "fcmp_ordered", "<")
+_define(operator.eq, "icmp_signed", "fcmp_ordered", "==")
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    return chosen(mask, chosen, other), _by_line(ir.IRBuilder.select)
+
+
+@intrinsic
+def as_floats(_: Any, whole: Any) -> Any:
+    """Whole numbers as float64, or the result of a comparison as float32 ones and zeros."""
+    is_mask = whole.element == "i1"
+    kind = _Lines("f32", whole.width, whole.height) if is_mask else _DOUBLES
+    convert = ir.IRBuilder.uitofp if is_mask else ir.IRBuilder.sitofp
+    return kind(whole), _by_line(lambda builder, line: convert(builder, line, kind.line))
+
+
+def _repeated(builder: Any, kind: _Lines, number: Any) -> Any:
+    first = builder.insert_element(kind.line(ir.Undefined), number, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, kind.width)(None))
+
+
+def _line_at(builder: Any, kind: _Lines, cell: Any) -> Any:
+    return builder.load(builder.bitcast(cell, kind.line.as_pointer()), align=4)
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """A vector with `number` in every lane."""
+    element = number if number in _VECTOR_OF else types.int32
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        value = context.cast(builder, arguments[0], number, element)
+        return _repeated(builder, _VECTOR_OF[element], value)
+
+    return _VECTOR_OF[element](number), generate
+
+
+def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(data, arguments[1:2])
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """`array.flat[start : start + LANES]`."""
+    kind = _VECTOR_OF[array.dtype]
+    return kind(array, types.intp), lambda *call: _line_at(call[1], kind, _cell(*call))
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Write what `load` would read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cell = _cell(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(cell, vector.line.as_pointer()), align=4)
+
+    return types.void(array, types.intp, _VECTOR_OF[array.dtype]), generate
+
+
+@intrinsic
+def places(_: Any) -> Any:
+    """0, 1, 2 and so on."""
+    return _INTS(), lambda *_: _INTS.line(list(range(LANES)))
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The largest number of an int32 or float64 vector that holds no NaN."""
+    name, result = ("fmax", types.float64) if vector == _DOUBLES else ("smax", types.int32)
+
+    def emit(builder: Any, line: Any) -> Any:
+        kind = ir.FunctionType(line.type.element, [line.type])
+        full_name = f"llvm.vector.reduce.{name}.v{LANES}{vector.element}"
+        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
+        return builder.call(function, [line], fastmath=("nnan",) if vector == _DOUBLES else ())
+
+    return result(vector), _by_line(emit)
+
+
+@intrinsic
+def last(_: Any, ints: Any) -> Any:
+    return types.int32(ints), _by_line(lambda b, line: b.extract_element(line, _INT32(LANES - 1)))
+
+
+def _running(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Combine each lane of whole numbers with all before it, over distances that double."""
+
+    def emit(builder: Any, ints: Any) -> Any:
+        for power in range(LANES.bit_length() - 1):
+            sources = _INTS.line([LANES + lane - 2**power for lane in range(LANES)])
+            ints = combine(builder, ints, builder.shuffle_vector(_INTS.line(None), ints, sources))
+        return ints
+
+    return intrinsic(lambda _, ints: (_INTS(_INTS), _by_line(emit)))
+
+
+running_sum = _running(ir.IRBuilder.add)
+running_largest = _running(
+    lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), b, a)
+)
+"""For numbers that are not negative."""
+
+
+def _tile_cells(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Pointers to `matrix[row + i, col]` for each line i, given (matrix, row, col) first."""
+    kind, row, col = signature.args[0], arguments[1], arguments[2]
+    matrix = context.make_array(kind)(context, builder, arguments[0])
+    indices = [[builder.add(row, row.type(line)), col] for line in range(TILE_HEIGHT)]
+    return [cgutils.get_item_pointer(context, builder, kind, matrix, index) for index in indices]
+
+
+def _tile_reader(lines: Callable[[Any, list[Any]], list[Any]]) -> Any:
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return cgutils.pack_array(builder, lines(builder, _tile_cells(context, builder, *call)))
+
+    return intrinsic(lambda _, matrix, row, col: (_TILE(matrix, types.intp, types.intp), generate))
+
+
+load_tile = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cell) for cell in cells])
+"""load_tile(matrix, row, col) is matrix[row : row + TILE_HEIGHT, col : col + TILE_WIDTH]."""
+
+down = _tile_reader(lambda b, cells: [_repeated(b, _TILE, b.load(cell)) for cell in cells])
+"""down(matrix, row, col) is matrix[row : row + TILE_HEIGHT, col], repeated across."""
+
+across = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cells[0])] * TILE_HEIGHT)
+"""across(matrix, row, col) is matrix[row, col : col + TILE_WIDTH], repeated down."""
+
+
+@intrinsic
+def zero_tile(_: Any) -> Any:
+    return _TILE(), lambda *_: ir.ArrayType(_TILE.line, TILE_HEIGHT)(None)
+
+
+@intrinsic
+def store_tile(_: Any, matrix: Any, row: Any, col: Any, tile: Any) -> Any:
+    """Write what `load_tile` would read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for line, cell in enumerate(_tile_cells(context, builder, signature, arguments)):
+            target = builder.bitcast(cell, _TILE.line.as_pointer())
+            builder.store(builder.extract_value(arguments[3], line), target, align=4)
+
+    return types.void(matrix, types.intp, types.intp, tile), generate
