@@ -244,3 +244,29 @@ def test_fit_can_be_stopped():
     asked = iter(range(10))
     with pytest.raises(Stopped), stop_when(lambda: next(asked) > 3):
         Boosting(n_estimators=10**9).fit(*support.mixed_table())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_train_score_is_the_log_loss_after_each_round(classes, weighted):
+    X, y = support.mixed_table(900, classes)
+    weights = 1.0 + weighted * (np.arange(900) % 7 // 3)
+    model = Boosting(n_estimators=8, subsample=0.7).fit(X, y, weights)
+    expected = [log_loss(y, p, sample_weight=weights) for p in model.staged_predict_proba(X)]
+    np.testing.assert_allclose(model.train_score_, expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("patience", [None, 50])
+def test_a_warm_start_ends_where_one_fit_would(classes, patience):
+    X, y = support.mixed_table(300, classes)
+    settings = {"subsample": 0.8, "n_iter_no_change": patience, "random_state": 1}
+    whole = Boosting(n_estimators=12, **settings).fit(X, y)
+    warm = Boosting(warm_start=True, **settings)
+    for rounds in (5, 5, 12):
+        warm.set_params(n_estimators=rounds).fit(X, y).set_params(random_state=None)
+    np.testing.assert_allclose(warm.predict_proba(X), whole.predict_proba(X), atol=1e-9)
+    for name in ("train_score_", "validation_score_", "feature_importances_"):
+        np.testing.assert_allclose(getattr(warm, name), getattr(whole, name), atol=1e-6)
+    with pytest.raises(ValueError, match="fewer than the 12"):
+        warm.set_params(n_estimators=3).fit(X, y)

@@ -117,7 +117,7 @@ def test_a_warm_start_adds_the_trees_of_a_larger_forest():
     X, y = mixed_table()
     model = forest(7, warm_start=True).fit(X, y).set_params(n_estimators=70).fit(X, y)
     np.testing.assert_array_equal(model.predict_proba(X), forest(70).fit(X, y).predict_proba(X))
-    with pytest.raises(ValueError, match="fewer than the 70 trees"):
+    with pytest.raises(ValueError, match="fewer than the 70 that"):
         model.set_params(n_estimators=5).fit(X, y)
     with pytest.raises(ValueError, match="columns, categories and classes"):
         model.set_params(n_estimators=80).fit(X.drop("size"), y)

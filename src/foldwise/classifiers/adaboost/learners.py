@@ -35,7 +35,7 @@ def weak_learner(
 ) -> Learner:
     """Grows what `tree` describes, by the quickest way that is open to it."""
     plain = DecisionTreeClassifier(max_depth=tree.max_depth, random_state=tree.random_state)
-    if vars(tree) != vars(plain):
+    if tree.monotonic_cst is not None or vars(tree) != vars(plain):
         return _AnyTrees(tree, table, labels)
     if tree.max_depth != 1 or table.has_missing or table.schema.categorical.any():
         return _PlainTrees(tree, table, labels)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,17 +16,18 @@ from foldwise.classifiers.base import (
 )
 from foldwise.classifiers.boosting.layout import laid_out
 from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
-from foldwise.classifiers.boosting.state import Plan, Rows
+from foldwise.classifiers.boosting.state import FIXED_POINT, Plan, Rows
 from foldwise.classifiers.boosting.stopping import EarlyStopping
-from foldwise.classifiers.trees.form import Trees
+from foldwise.classifiers.trees.form import Trees, joined
+from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
+from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, softmax
+from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
-_FIXED_POINT = 2.0**62
 _LONGEST_STEP = 1.0  # In logits. A rare class's Newton step would be about 1 / its share.
 _LEAST_HESSIAN = 1e-3
 _LEVEL_SMOOTHING = 10.0
@@ -40,10 +41,17 @@ _SHARE = rules.number(0, 1, "(]")
 
 @stored("BoostingRecord")
 class BoostingRecord:
-    """Each column's share of the gain, and the held-out loss after each round, if measured."""
+    """What boosting measured, and the `seed` that a warm start goes on with.
+
+    `importances` are shares of the `total_gain`. The held-out losses, if any, begin before the
+    first round, and the training losses after it.
+    """
 
     importances: Floats
     validation_losses: Floats
+    train_losses: Floats = field(default_factory=lambda: np.empty(0))
+    total_gain: float = 0.0
+    seed: int | None = None
 
 
 class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
@@ -88,6 +96,11 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         Rounds to wait for a fall; 10 if None. Setting it turns early stopping on.
     tol : float, default=1e-4
         Least fall that counts.
+    monotonic_cst : array-like or dict, default=None
+        For each column, or by name: 1 if the second of two classes may only grow likelier as the
+        column rises, -1 if only less likely, 0 for no constraint.
+    warm_start : bool, default=False
+        Keep the rounds of the last fit, and add new ones up to `n_estimators`.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows.
     cache_size : float, default=1000
@@ -107,6 +120,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         Trees in each round.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the total gain.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The training rows' mean log loss after each round.
     validation_score_ : ndarray
         With early stopping, minus the held-out log loss at the start and after each round.
 
@@ -136,6 +151,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         "validation_fraction": rules.number(0, 1),
         "n_iter_no_change": rules.NONE | rules.whole(1),
         "tol": rules.NON_NEGATIVE,
+        "monotonic_cst": MONOTONIC_CST,
+        "warm_start": rules.FLAG,
         "cache_size": rules.POSITIVE,
         "verbose": rules.whole(0) | rules.FLAG,
     }
@@ -159,6 +176,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         validation_fraction: float = 0.1,
         n_iter_no_change: int | None = None,
         tol: float = 1e-4,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
         class_weight: Any = None,
         cache_size: float = 1000,
         random_state: Any = None,
@@ -181,6 +200,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
+        self.monotonic_cst = monotonic_cst
+        self.warm_start = warm_start
         self.class_weight = class_weight
         self.cache_size = cache_size
         self.random_state = random_state
@@ -217,28 +238,51 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         return self._fitted.record.importances
 
     @property
+    def train_score_(self) -> Floats:
+        return self._fitted.record.train_losses
+
+    @property
     def validation_score_(self) -> Floats:
         return -self._fitted.record.validation_losses
 
-    def _learn(self, table: Table, labels: Labels) -> tuple[Trees, BoostingRecord]:
-        seed, stopping, weights = self._seed(), None, labels.weights
+    def _learn(
+        self, table: Table, labels: Labels, scored: bool = True
+    ) -> tuple[Trees, BoostingRecord]:
+        n_outputs, schema = trees_per_round(labels.n_classes), table.schema
+        directions = column_directions(self.monotonic_cst, schema, labels.n_classes)
+        earlier = kept_fit(self, table, labels, n_outputs)
+        past = earlier.record if earlier else BoostingRecord(np.zeros(len(schema)), np.empty(0))
+        seed = self._seed() if past.seed is None else past.seed  # The same rows stay held out.
+        stopping, weights = None, labels.weights
         if self.early_stopping or self.n_iter_no_change is not None:
             patience = self.n_iter_no_change or 10
             stopping = EarlyStopping(labels, self.validation_fraction, patience, self.tol, seed)
+            stopping.losses += past.validation_losses[:-1].tolist()
             weights = stopping.training_weights
-        rows, plan = self._rows_and_plan(replace(labels, weights=weights), len(table.schema), seed)
-        base = np.log(rows.odds[:, 0])
+        rows, plan = self._rows_and_plan(replace(labels, weights=weights), directions, seed)
+        rows = rows._replace(losses=np.empty((self.n_estimators + 1) * scored))
+        kept, first, base = [], 0, np.log(rows.odds[:, 0])
+        base -= base.mean()
+        if earlier:
+            kept, first, base = [earlier.form], len(earlier.form) // n_outputs, earlier.form.base
+            rows.odds[:] = np.maximum(softmax(earlier.form.scores(table, self._threads)).T, 1e-150)
         layout, thresholds = laid_out(table, labels.weights, int(self.max_bins), self._threads)
+        layout, cache_bytes = layout.constrained(directions), self.cache_size * 1e6
         with Workers(self._threads) as workers:
-            cache_bytes = self.cache_size * 1e6
-            booster = Booster(layout, thresholds, table.schema, plan, rows, cache_bytes, workers)
+            booster = Booster(layout, thresholds, schema, plan, rows, cache_bytes, workers)
             should_stop = stopping.watching(rows.odds) if stopping else None
-            trees, gains = booster.grow(self.n_estimators, should_stop)
-        losses = np.array(stopping.losses if stopping else [], dtype=np.float64)
-        record = BoostingRecord(gains / (gains.sum() or 1.0), losses)
-        return replace(trees, base=base - base.mean()), record
+            grown, gains = booster.grow(range(first, self.n_estimators), should_stop)
+        trees = joined(kept + grown, schema, base)
+        gains += past.importances * past.total_gain
+        return trees, BoostingRecord(
+            gains / (gains.sum() or 1.0),
+            np.array(stopping.losses if stopping else [], dtype=np.float64),
+            np.append(past.train_losses, rows.losses[first + 1 : len(trees) // n_outputs + 1]),
+            float(gains.sum()),
+            seed,
+        )
 
-    def _rows_and_plan(self, labels: Labels, n_columns: int, seed: int) -> tuple[Rows, Plan]:
+    def _rows_and_plan(self, labels: Labels, directions: Ints, seed: int) -> tuple[Rows, Plan]:
         weights, n_rows = labels.weights, len(labels)
         counts = np.clip(np.rint(weights), weights > 0, 2**31 // n_rows + 1).astype(np.int64)
         total, asked = int(counts.sum()), self.min_samples_leaf
@@ -252,13 +296,13 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
 
         priors = np.maximum(labels.class_totals / weights.sum(), 1e-100)
         odds = np.repeat(priors[:, None], n_rows, axis=1)
-        units = weights / weights.sum() * _FIXED_POINT
-        rows = Rows(labels.codes, weights, units, counts, odds, np.empty(n_rows))
-        unit = min(1.0, weights.max()) / weights.sum() * _FIXED_POINT  # That of an ordinary row.
+        units = weights / weights.sum() * FIXED_POINT
+        rows = Rows(labels.codes, weights, units, counts, odds, np.empty(n_rows), np.empty(0))
+        unit = min(1.0, weights.max()) / weights.sum() * FIXED_POINT  # That of an ordinary row.
         return rows, Plan(
             learning_rate=float(self.learning_rate),
             max_value=float(min(_LONGEST_STEP / self.learning_rate, 1e4)),
-            l2=float(min(self.l2_regularization / weights.sum(), 1e12) * _FIXED_POINT),
+            l2=float(min(self.l2_regularization / weights.sum(), 1e12) * FIXED_POINT),
             min_hessian=float(_LEAST_HESSIAN * unit),
             level_smoothing=float(_LEVEL_SMOOTHING * unit),
             level_toll=float(_LEVEL_TOLL * unit),
@@ -269,9 +313,10 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             min_level=min(min_leaf, _FEWEST_LEVEL_ROWS),
             max_depth=max_depth,
             max_leaves=max_leaves,
-            n_tried_columns=_column_count(self.max_features, n_columns),
+            n_tried_columns=_column_count(self.max_features, len(directions)),
             n_tried_cuts=int(min(self.max_thresholds or _EVERY_CUT, _EVERY_CUT)),
             depth_first=max_leaves == room,  # Then the order of splits cannot matter.
+            is_monotone=bool(directions.any()),
             seed=seed,
         )
 
@@ -279,7 +324,7 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         rounds = [setting.get("n_estimators", self.n_estimators) for setting in settings]
-        trees, _ = self._with({"n_estimators": max(rounds)})._learn(train, labels)
+        trees, _ = self._with({"n_estimators": max(rounds)})._learn(train, labels, scored=False)
         sizes = np.array(rounds) * trees_per_round(labels.n_classes)
         for run in np.split(sizes, np.flatnonzero(np.diff(sizes) < 0) + 1):
             for votes in trees.staged_votes(test, run, self._threads):

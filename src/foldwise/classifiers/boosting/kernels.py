@@ -8,16 +8,29 @@ on its order. Unsigned indices skip the test for wrapping.
 from typing import Any
 
 import numpy as np
-from numba import float32, int64, uint64
+from numba import int64, uint64
 
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN, SINGLY, Layout
-from foldwise.classifiers.boosting.state import N_GROUPS, NO_NODE, Offers, Plan, Rows, Workspace
-from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
+from foldwise.classifiers.boosting.search import (
+    bound_children,
+    bounded_step,
+    mixed,
+    offer_groups,
+    search_node,
+)
+from foldwise.classifiers.boosting.state import (
+    FIXED_POINT,
+    NO_NODE,
+    Plan,
+    Rows,
+    Workspace,
+)
+from foldwise.runtime.arrays import Bools, Bytes, Floats
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.instructions import add_pair, prefetch
 
 _LONGEST_ODDS = 1e150
-_ROUNDING = 1e-6
+_LEAST_PRODUCT = 1e-150
 _AHEAD = np.uint64(16)
 
 
@@ -47,7 +60,7 @@ def grow(
         built, wanted = progress.wanted, NO_NODE
         if built == NO_NODE:
             progress.n_nodes, progress.n_open = 1, 0
-            progress.seed = (_mixed(plan.seed, progress.first_round + step) << 31) + label
+            progress.seed = (mixed(plan.seed, progress.first_round + step) << 31) + label
             spread = _plant(plan, rows, space.pairs, space.order[0], tree[0], label, progress.seed)
             progress.level_toll = plan.level_toll * spread
             if _may_split(plan, tree[0]):
@@ -60,9 +73,11 @@ def grow(
             for number in range(min(built, other), max(built, other) + is_new):
                 node = tree[number]
                 if _may_split(plan, node):
-                    seed, toll = _mixed(progress.seed, number), progress.level_toll
+                    seed, toll = mixed(progress.seed, number), progress.level_toll
                     sums = pool[node.slot]
-                    _search(layout.columns, plan, sums, space.offers, space.marks, node, seed, toll)
+                    search_node(
+                        layout.columns, plan, sums, space.offers, space.marks, node, seed, toll
+                    )
                     open_[progress.n_open] = number
                     progress.n_open += node.gain > 0
 
@@ -82,9 +97,10 @@ def grow(
             node.link, left, right = link, tree[link], tree[link + 1]
             column, levels = layout.columns[node.column], level_sets[step, output, link // 2]
             if column.kind == GROUPED:
-                _offer_groups(plan, column, node, pool[node.slot], space.offers, space.marks)
+                offer_groups(plan, column, node, pool[node.slot], space.offers, space.marks)
             _mark_left(plan.count_bits, column, node, pool[node.slot], space.marks, levels)
             _split(layout.codes[node.column], space.marks, space.order, node, left, right)
+            bound_children(plan, node, left, right)
             if progress.n_nodes < len(tree) and _may_split(plan, left) | _may_split(plan, right):
                 wanted = link + (right.stop - right.start < left.stop - left.start)
 
@@ -93,7 +109,7 @@ def grow(
             _harvest(plan, rows.odds[label], rows.weights, space.order, tree, progress.n_nodes)
             progress.tree += progress.stride
             if progress.tree < progress.stop_tree and progress.tree % n_outputs == 0:
-                rescale(rows.odds, rows.scales)
+                start_round(rows, progress.first_round + progress.tree // n_outputs)
             continue
 
         # Slots are taken in turn, but never the parent's, which the sibling is about to inherit.
@@ -112,12 +128,20 @@ def grow(
 
 
 @borrowing_kernel
-def rescale(odds: Floats, scales: Floats) -> None:
-    """Start a round: set the `scales` that turn `odds` into probabilities."""
+def start_round(rows: Rows, number: int) -> None:
+    """Set the `scales` that turn `odds` into probabilities, and record the loss so far."""
+    odds, scales = rows.odds, rows.scales
     for label in range(len(odds)):
         for row in range(len(scales)):
             total = odds[label, row] + (scales[row] if label else 0.0)
             scales[row] = 1 / total if label == len(odds) - 1 else total
+    if len(rows.losses):  # Rows of one weight multiply their probabilities, and share a logarithm.
+        loss, product, unit = 0.0, 1.0, 0.0
+        for row in range(len(scales)):
+            if (rows.units[row] != unit) | (product < _LEAST_PRODUCT):
+                loss, product, unit = loss - unit * np.log(product), 1.0, rows.units[row]
+            product *= max(odds[uint64(rows.labels[row]), row] * scales[row], _LEAST_PRODUCT)
+        rows.losses[number] = (loss - unit * np.log(product)) / FIXED_POINT
 
 
 @borrowing_kernel
@@ -159,11 +183,12 @@ def _plant(
     if plan.subsample < 1:
         n_sampled = 0
         for row in range(n_rows):
-            sampled = _mixed(~seed, row) < plan.subsample * 2**31
+            sampled = mixed(~seed, row) < plan.subsample * 2**31
             order[uint64(n_sampled)] = order[uint64(n_rows - 1 - row + n_sampled)] = row
             n_sampled += sampled
             g, h = g - pairs[row].g * (not sampled), h - pairs[row].h * (not sampled)
     root.g, root.h, root.stop, root.rest_start, root.rest_stop = g, h, n_sampled, n_sampled, n_rows
+    root.low, root.high = -plan.max_value, plan.max_value
     return spread
 
 
@@ -180,123 +205,6 @@ def _complete(columns: Any, pool: Any, node: Any, parent_slot: int) -> None:
     for cell in range(len(sums) if parent_slot != node.slot else 0):
         parent[cell].g -= sums[cell].g
         parent[cell].h -= sums[cell].h
-
-
-@inner_kernel
-def _search(
-    columns: Any,
-    plan: Plan,
-    sums: Any,
-    offers: Offers,
-    groups: Bytes,
-    node: Any,
-    seed: int,
-    level_toll: float,
-) -> None:
-    """Record the node's best split. Its gain stays 0 if none helps."""
-    n_wanted, n_cuts = plan.n_tried_columns, plan.n_tried_cuts
-    unsplit = _worth(float32(node.g), float32(node.h) + float32(plan.l2), float32(plan.max_value))
-    for number in range(len(columns)):
-        if (_mixed(seed, number) * (len(columns) - number)) >> 31 >= n_wanted:
-            continue
-        n_wanted -= 1
-        column, n_free = columns[number], 0
-        if column.kind == GROUPED:
-            n_offers, n_free = _offer_groups(plan, column, node, sums, offers, groups)
-        else:
-            n_offers = _offer_bins(column, sums, offers)
-            if n_offers > n_cuts and column.kind == IN_ORDER:
-                stride, shift = n_offers / n_cuts, _mixed(~seed, number) / 2**31
-                for kept in range(n_cuts):
-                    at = uint64((kept + shift) * stride)
-                    offers.g[kept], offers.h[kept] = offers.g[at], offers.h[at]
-                    offers.cuts[kept] = offers.cuts[at]
-                n_offers = n_cuts
-        best, worth = _best_offer(plan, node.g, node.h, offers.g, offers.h, n_offers)
-        gain = worth - (1 + _ROUNDING) * unsplit - level_toll * n_free
-        if gain > node.gain:
-            node.gain, node.column, node.cut = gain, number, offers.cuts[best]
-            node.left_g, node.left_h = offers.g[best], offers.h[best]
-
-
-@inner_kernel
-def _offer_bins(column: Any, sums: Any, offers: Offers) -> int:
-    """Offer a cut at each bin that has rows; return how many.
-
-    Cut b sends left bin b, with those before it if the column is IN_ORDER. Cut ~b also sends
-    missing values left.
-    """
-    n_offers, g, h = uint64(0), 0, 0
-    carried = -1 if column.kind == IN_ORDER else 0
-    for cell in range(uint64(column.first), uint64(column.stop)):
-        cell_h = sums[cell].h
-        g, h = (g & carried) + sums[cell].g, (h & carried) + cell_h
-        offers.g[n_offers], offers.h[n_offers], offers.cuts[n_offers] = g, h, cell
-        n_offers += uint64(cell_h != 0)
-    n_plain = int64(n_offers) - (column.kind == IN_ORDER)  # The last would send all rows left.
-    g, h = sums[column.stop - 1].g, sums[column.stop - 1].h
-    n_more = max(n_plain - 1, 0) if column.has_missing & carried and h else 0
-    for plain in range(n_more):
-        more = uint64(n_plain + plain)
-        offers.g[more], offers.h[more] = offers.g[plain] + g, offers.h[plain] + h
-        offers.cuts[more] = ~offers.cuts[plain]
-    return n_plain + n_more
-
-
-@inner_kernel
-def _offer_groups(
-    plan: Plan, column: Any, node: Any, sums: Any, offers: Offers, groups: Bytes
-) -> tuple[int, int]:
-    """Put a column's levels in `groups` by their smoothed pull, which spares a sort.
-
-    Even groups pull down and odd ones up, strongest first. Cut c sends left the groups c, c - 2,
-    and so on. Rare levels are in no group. Return the number of offers, and of levels beyond two
-    that were free to move.
-    """
-    n_sides = min(N_GROUPS // 2, column.stop - column.first)
-    mean, mask = node.g / node.h, (1 << plan.count_bits) - 1
-    strongest, n_free = 1e-30, -2
-    for group in range(2 * n_sides):
-        offers.g[group], offers.h[group], offers.cuts[group] = 0, 0, group
-    for is_placing in range(2):
-        for cell in range(uint64(column.first), uint64(column.stop)):
-            g, h, groups[cell] = sums[cell].g, sums[cell].h, N_GROUPS
-            if h & mask >= plan.min_level:
-                pull = (g - mean * h) / (h + plan.level_smoothing)
-                strongest = max(strongest, abs(pull))
-                if is_placing:
-                    group = 2 * int64((n_sides - 0.5) * (1 - abs(pull) / strongest)) + (pull > 0)
-                    groups[cell] = group
-                    offers.g[uint64(group)] += g
-                    offers.h[uint64(group)] += h
-                    n_free += 1
-    for group in range(2, 2 * n_sides):
-        offers.g[group] += offers.g[group - 2]
-        offers.h[group] += offers.h[group - 2]
-    return 2 * n_sides, max(n_free, 0)
-
-
-@inner_kernel
-def _best_offer(
-    plan: Plan, g: int, h: int, left_g: Ints, left_h: Ints, n_offers: int
-) -> tuple[int, Any]:
-    """The first best offer and the worth of its two sides, which is 0 if none is allowed."""
-    l2, limit, least = float32(plan.l2), float32(plan.max_value), float32(plan.min_hessian)
-    best, mask = 0, (1 << plan.count_bits) - 1
-    fewest, most = plan.min_leaf, (h & mask) - plan.min_leaf
-    for offer in range(n_offers):
-        left, right, count = (
-            float32(left_h[offer]),
-            float32(h - left_h[offer]),
-            left_h[offer] & mask,
-        )
-        worth = _worth(float32(left_g[offer]), left + l2, limit)
-        worth += _worth(float32(g - left_g[offer]), right + l2, limit)
-        allowed = (count >= fewest) & (count <= most) & (left >= least) & (right >= least)
-        # Positive floats sort as their bits do, and a maximum of integers vectorises.
-        key = (int64(np.float32(worth).view(np.int32)) << 32) - offer
-        best = max(best, key if allowed else 0)
-    return -best & 0xFFFFFFFF, np.int32((best + 0xFFFFFFFF) >> 32).view(np.float32)
 
 
 @inner_kernel
@@ -357,8 +265,7 @@ def _harvest(
         if node.link:
             node.weight = tree[node.link].weight + tree[node.link + 1].weight
             continue
-        value = node.g / (node.h + plan.l2 + plan.min_hessian * _ROUNDING)
-        node.value = plan.learning_rate * min(max(value, -plan.max_value), plan.max_value)
+        node.value = plan.learning_rate * bounded_step(plan, node, node.g, node.h)[0]
         factor, weight = np.exp(node.value), 0.0
         for start, stop in ((node.start, node.stop), (node.rest_start, node.rest_stop)):
             for position in range(uint64(start), uint64(stop)):
@@ -377,20 +284,3 @@ def _may_split(plan: Plan, node: Any) -> bool:
 @inner_kernel
 def _sibling(number: int) -> int:
     return number - 1 + 2 * (number & 1) if number else 0
-
-
-@inner_kernel
-def _worth(g: Any, h: Any, limit: Any) -> Any:
-    """Twice the fall in loss from a Newton step of at most `limit`."""
-    size = abs(g)
-    step = size / h
-    step = step if step < limit else limit
-    return step * (size + size - step * h)
-
-
-@inner_kernel
-def _mixed(seed: int, number: int) -> int:
-    """31 random bits, from the SplitMix generator."""
-    bits = uint64(seed) + uint64(number + 1) * uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    return int64(((bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)) >> uint64(33))

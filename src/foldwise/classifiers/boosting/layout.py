@@ -22,6 +22,7 @@ COLUMN = np.dtype(
         ("n_levels", np.int64),
         ("kind", np.int64),
         ("has_missing", np.int64),  # If so, in the last bin.
+        ("direction", np.int64),  # Of its monotone constraint, or 0.
     ]
 )
 
@@ -42,6 +43,11 @@ class Layout(NamedTuple):
     codes: np.ndarray
     entries: np.ndarray
     row_starts: Ints
+
+    def constrained(self, directions: Ints) -> "Layout":
+        columns = self.columns.copy()  # A layout is shared among fits.
+        columns["direction"] = directions
+        return self._replace(columns=columns)
 
 
 def laid_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tuple[Layout, Floats]:

@@ -18,7 +18,7 @@ from foldwise.classifiers.boosting.state import (
     Rows,
     Workspace,
 )
-from foldwise.classifiers.trees.form import LEAF, Trees, joined, scalar_trees
+from foldwise.classifiers.trees.form import LEAF, Trees, scalar_trees
 from foldwise.data.bins import MISSING_BIN
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -64,8 +64,10 @@ class Booster:
         require_memory(n_slots * slot_bytes, "Boosting's cache of histograms", "Lower cache_size.")
         self._spaces = [self._workspace(n_slots, n_bins) for _ in range(n_spaces)]
 
-    def grow(self, n_rounds: int, should_stop: Callable[[], bool] | None) -> tuple[Trees, Floats]:
-        """Return the trees and each column's total gain. `should_stop` is asked after a round."""
+    def grow(
+        self, rounds: range, should_stop: Callable[[], bool] | None
+    ) -> tuple[list[Trees], Floats]:
+        """Return batches of trees, and each column's gain. `should_stop` is asked after a round."""
         n_leaves, n_levels = self._plan.max_leaves, int(self._schema.level_counts.max())
         round_bytes = self._n_outputs * n_leaves * (2 * NODE.itemsize + n_levels)
         require_memory(round_bytes, "A round of boosting", "Lower max_leaf_nodes.")
@@ -73,20 +75,21 @@ class Booster:
         at_once = 1 if one_by_one else 1 + _WORK_A_CALL // self._round_work
         parts, gains, stopped = [], np.zeros(len(self._schema)), False
         batch_size = 1 + _BYTES_A_BATCH // round_bytes
-        for first in range(0, n_rounds, batch_size):
-            shape = (min(batch_size, n_rounds - first), self._n_outputs)
+        for first in rounds[::batch_size]:
+            shape = (min(batch_size, rounds.stop - first), self._n_outputs)
             nodes = np.zeros((*shape, 2 * n_leaves - 1), NODE)
             level_sets = np.zeros((*shape, n_leaves, n_levels), np.bool_)
-            for rounds in blocks(len(nodes), at_once):
-                kernels.rescale(self._rows.odds, self._rows.scales)
-                grow = partial(self._grow, nodes[rounds], level_sets[rounds], first + rounds.start)
+            for some in blocks(len(nodes), at_once):
+                kernels.start_round(self._rows, first + some.start)
+                grow = partial(self._grow, nodes[some], level_sets[some], first + some.start)
                 self._workers.map(grow, range(len(self._spaces)))
                 if stopped := bool(should_stop and should_stop()):
                     break
             parts.append(self._trees(nodes, level_sets, gains))
             if stopped:
                 break
-        return joined(parts, self._schema, parts[0].base), gains
+        kernels.start_round(self._rows, rounds.start + sum(map(len, parts)) // self._n_outputs)
+        return parts, gains
 
     def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int, part: int) -> None:
         """Grow one thread's share of the trees in `nodes`."""

@@ -8,6 +8,7 @@ from foldwise.runtime.arrays import Bytes, Floats, Ints
 
 NO_NODE = -1
 N_GROUPS = 32
+FIXED_POINT = 2.0**62  # The weight of all rows together.
 
 PAIR = np.dtype([("g", np.int64), ("h", np.int64)], align=True)  # A gradient and a hessian.
 
@@ -19,6 +20,9 @@ NODE = np.dtype(
         *((name, np.int64) for name in ("start", "stop", "rest_start", "rest_stop")),
         *((name, np.int64) for name in ("depth", "slot", "column", "cut", "link")),
         *((name, np.float64) for name in ("gain", "value", "weight")),
+        # Its value is held between these, and its split's values rise or fall in `direction`.
+        *((name, np.float64) for name in ("low", "high")),
+        ("direction", np.int8),
         ("missing_left", np.bool_),
         ("used", np.bool_),
     ],
@@ -56,13 +60,15 @@ class Plan(NamedTuple):
     n_tried_columns: int
     n_tried_cuts: int
     depth_first: bool
+    is_monotone: bool
     seed: int
 
 
 class Rows(NamedTuple):
     """`units` are the weights in fixed point. `odds` is (classes, rows): each score's exponential.
 
-    A round's probabilities are `odds * scales`.
+    A round's probabilities are `odds * scales`. `losses[r]`, unless that array is empty, receives
+    the mean log loss after r rounds.
     """
 
     labels: Ints
@@ -71,6 +77,7 @@ class Rows(NamedTuple):
     counts: Ints
     odds: Floats
     scales: Floats
+    losses: Floats
 
 
 class Offers(NamedTuple):

@@ -1,8 +1,8 @@
 """The search of a column in the usual case, which scores a whole vector of cuts at a time.
 
-That case is Gini, on numbers with none missing, with no least size for a branch. The split is the
-very one that the general search would find. A *cut* is the first code on the right. One that no
-row holds scores as the next that some row does, and loses to it by its narrower gap.
+That case is Gini, on numbers with none missing, with no constraint or least size for a branch.
+The split is the very one that the general search would find. A *cut* is the first code on the
+right. One that no row holds scores as the next that some row does, and loses by its narrower gap.
 """
 
 from typing import Any

@@ -12,9 +12,9 @@ from foldwise.classifiers.base import Fitted, Setting
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.bagging import Bagging
 from foldwise.classifiers.trees.form import Trees, joined
-from foldwise.classifiers.trees.growing import Grower
 from foldwise.classifiers.trees.learner import TreeLearner
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
+from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.classifiers.trees.workspace import Limits
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
@@ -51,7 +51,7 @@ class RandomForestClassifier(TreeLearner):
         As for `DecisionTreeClassifier`.
     max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
         Columns drawn at each node. More are drawn while all so far are constant there.
-    max_leaf_nodes, min_impurity_decrease, ccp_alpha
+    max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
         As for `DecisionTreeClassifier`.
     bootstrap : bool, default=True
         Draw each tree's rows with replacement, with chances in proportion to their weights.
@@ -120,6 +120,7 @@ class RandomForestClassifier(TreeLearner):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
+        monotonic_cst: Any = None,
         max_bins: int | None = None,
     ) -> None:
         self.n_estimators = n_estimators
@@ -140,6 +141,7 @@ class RandomForestClassifier(TreeLearner):
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
         self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -206,7 +208,8 @@ class RandomForestClassifier(TreeLearner):
         return member
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Trees, ForestRecord]:
-        parts = self._kept_trees(table, labels)
+        earlier = kept_fit(self, table, labels)
+        parts = [earlier.form] if earlier else []
         bagging, cut = self._bagging(table, labels), self._cut(table)
         limits = self._limits(table, cut)._replace(shuffle=True)
 
@@ -283,27 +286,8 @@ class RandomForestClassifier(TreeLearner):
                     f"most {_MOST_DRAWS:,}."
                 )
             n_draws = max(1, int(draws))
-        grower = Grower(table, labels, self.max_bins, self._threads)
+        grower = self._grower(table, labels, self.max_bins)
         return Bagging(grower, labels.weights, n_draws if self.bootstrap else None, self._seed())
-
-    def _kept_trees(self, table: Table, labels: Labels) -> list[Trees]:
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return []
-        earlier = self._fitted
-        columns = [[vars(c) for c in schema.columns] for schema in (table.schema, earlier.schema)]
-        if columns[0] != columns[1] or list(labels.classes) != list(
-            earlier.classes[earlier.present]
-        ):
-            raise ValueError(
-                "warm_start needs the columns, categories and classes of the last fit. Set "
-                "warm_start=False to begin again."
-            )
-        if self.n_estimators < len(earlier.form):
-            raise ValueError(
-                f"n_estimators={self.n_estimators} is fewer than the {len(earlier.form)} trees "
-                "that warm_start keeps. Raise it, or set warm_start=False."
-            )
-        return [earlier.form]
 
     def _require_room_for_more_like(self, trees: Trees) -> None:
         require_memory(

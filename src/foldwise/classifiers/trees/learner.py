@@ -7,8 +7,11 @@ from typing import Any, ClassVar
 
 from foldwise.classifiers.base import Classifier, ProbabilityMixin
 from foldwise.classifiers.trees.form import Trees
+from foldwise.classifiers.trees.growing import Grower
+from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
 from foldwise.classifiers.trees.pruning import Cut
 from foldwise.classifiers.trees.workspace import ENTROPY, ERROR, GINI, Limits
+from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 
@@ -17,6 +20,8 @@ _UNLIMITED = 2**31 - 1
 
 
 class TreeLearner(ProbabilityMixin, Classifier[Trees]):
+    """An estimator that grows classification trees: their parameters, as limits on growing."""
+
     _output = "probability"
     _rules: ClassVar[Mapping[str, rules.Rule]] = {
         "criterion": rules.one_of(*_CRITERIA),
@@ -31,6 +36,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
         "max_leaf_nodes": rules.NONE | rules.whole(2),
         "min_impurity_decrease": rules.NON_NEGATIVE,
         "ccp_alpha": rules.NON_NEGATIVE,
+        "monotonic_cst": MONOTONIC_CST,
     }
 
     criterion: str
@@ -42,6 +48,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     ccp_alpha: float
+    monotonic_cst: Any
 
     @property
     def n_classes_(self) -> int:
@@ -50,6 +57,10 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     @property
     def n_outputs_(self) -> int:
         return self.classes_.ndim  # Always 1, but only once fitted.
+
+    def _grower(self, table: Table, labels: Labels, max_bins: int | None = None) -> Grower:
+        directions = column_directions(self.monotonic_cst, table.schema, labels.n_classes)
+        return Grower(table, labels, max_bins, self._threads, directions)
 
     def _cut(self, table: Table) -> Cut:
         deepest = min(self.max_depth or _UNLIMITED, (self.max_leaf_nodes or _UNLIMITED) - 1)

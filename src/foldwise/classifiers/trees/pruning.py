@@ -43,7 +43,7 @@ class Pruner:
         is_leaf, reached = self._leaves(cut)
         kept = np.flatnonzero(reached)
         trees = extracted(self._ending_at(is_leaf), 0, schema, kept)
-        return Grown(trees, trees.link, self.grown.depth[kept], self.grown.n_rows[kept])
+        return Grown(trees, trees.link, self.grown.depth[kept], self.grown.n_rows[kept], trees.link)
 
     def path(self, cut: Cut) -> tuple[Floats, Floats]:
         """The strengths at which links give way, from 0 up, and the leaves' cost after each."""
@@ -72,7 +72,7 @@ class Pruner:
         """Each node's impurity times its share of the weight."""
         trees = self.grown.trees
         per_vote = impurities(trees.vote_amounts, trees.vote_starts[:-1], self.criterion)
-        return per_vote[self.grown.vote] * (trees.weight / trees.weight[0])
+        return per_vote[self.grown.observed] * (trees.weight / trees.weight[0])
 
     @cached_property
     def _joints(self) -> Bools:

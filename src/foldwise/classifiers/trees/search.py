@@ -190,13 +190,16 @@ def _scan(
     span: slice,
     keep: int,
     pivot: int,
+    direction: int,
+    missing: int,
     to_beat: Split,
 ) -> tuple[float, int, int, float]:
     """Move a span of keys left one by one. Return the best score, gap, cut and left weight.
 
     The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
     is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
-    they are all zero if the keys are rows.
+    they are all zero if the keys are rows. The second class's share may change only in a non-zero
+    `direction`, except across the cut before the `missing` code.
     """
     cells, bin_rows, totals = work.cells, work.bin_rows, work.totals
     keys, weights = work.keys[span], work.spare[span]
@@ -254,8 +257,11 @@ def _scan(
         if score >= best_score:
             low, high = keys[i] >> 32, keys[i + 1] >> 32
             has_rows = min(rows_left, len(node.rows) - rows_left) >= limits.min_leaf
+            fall = (first_left if is_pair else left[0]) * node.weight - totals[0] * left_weight
+            rise = fall * (1 - 2 * work.classes[0])  # The node's first class may be either.
             if (
                 (low <= high)
+                & ((rise * direction >= 0) | (high == missing))
                 & ((score > best_score) | (high - low > best_gap))
                 & (min(left_weight, right_weight) >= node.min_weight)
                 & ((limits.min_leaf == 1) | has_rows)
@@ -327,7 +333,10 @@ def _search_column(
                 label = order * node.k // n_orders
                 _order_levels(ordered, work.cells, node.k, label, work.spare)
             keep = -1 if order + 1 < n_orders else 0
-            score, gap, cut, weight = _scan(limits, work, node, by_row, span, keep, pivot, best)
+            direction, missing = data.directions[column], data.counts[column]
+            score, gap, cut, weight = _scan(
+                limits, work, node, by_row, span, keep, pivot, direction, missing, best
+            )
         if cut and not by_level:
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
             low, high = ordered[cut - 1] >> 32, ordered[cut] >> 32
@@ -379,7 +388,8 @@ def search_node(
             constant[column] = True
             continue
         any_varied, is_done = True, False
-        if may_be_direct & (highest < data.counts[column]) & (not data.categorical[column]):
+        is_plain = (not data.categorical[column]) & (data.directions[column] == 0)
+        if may_be_direct & is_plain & (highest < data.counts[column]):
             is_done, best = search_directly(work, node, column, lowest, highest, best)
         if not is_done:
             for label in range(0 if is_labelled else node.k):  # Only the general search needs it.

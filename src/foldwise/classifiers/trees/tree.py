@@ -10,7 +10,7 @@ from foldwise.classifiers.base import Setting
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.candidates import Candidates, candidate_splits
 from foldwise.classifiers.trees.form import LEAF, Trees
-from foldwise.classifiers.trees.growing import Grower, Grown
+from foldwise.classifiers.trees.growing import Grown
 from foldwise.classifiers.trees.learner import TreeLearner
 from foldwise.classifiers.trees.outline import Branch, outline
 from foldwise.classifiers.trees.pruning import Cut, Pruner
@@ -67,6 +67,9 @@ class DecisionTreeClassifier(TreeLearner):
         A factor for the weights of each class's rows.
     ccp_alpha : float, default=0.0
         The price of a leaf in cost-complexity pruning. See `cost_complexity_pruning_path`.
+    monotonic_cst : array-like or dict, default=None
+        For each column, or by name: 1 if the second of two classes may only grow likelier as the
+        column rises, -1 if only less likely, 0 for no constraint.
     categorical_split : {"binary", "multiway"}, default="binary"
         Part a categorical column's levels in two, or give each its own branch.
 
@@ -111,6 +114,7 @@ class DecisionTreeClassifier(TreeLearner):
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
         categorical_split: str = "binary",
     ) -> None:
         self.criterion = criterion
@@ -125,6 +129,7 @@ class DecisionTreeClassifier(TreeLearner):
         self.min_impurity_decrease = min_impurity_decrease
         self.class_weight = class_weight
         self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
         self.categorical_split = categorical_split
 
     def rules(self, max_depth: int | None = None) -> str:
@@ -262,7 +267,7 @@ class DecisionTreeClassifier(TreeLearner):
             inner_votes=inner_votes,
         )
         seeds = np.array([self._seed() if limits.shuffle or limits.random_cuts else 0])
-        return Grower(table, labels).grow(limits, labels.weights, seeds)
+        return self._grower(table, labels).grow(limits, labels.weights, seeds)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

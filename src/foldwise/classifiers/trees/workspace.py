@@ -41,6 +41,7 @@ class Columns(NamedTuple):
     lows: Floats
     highs: Floats
     categorical: Bools
+    directions: Ints  # Of the monotone constraints.
     labels: np.ndarray
     by_class: np.ndarray
 
@@ -148,7 +149,9 @@ class Nodes(NamedTuple):
 NO_SPLIT = Split(-np.inf, 0, LEAF, 0, 0, 0.0, False)
 
 
-def training_columns(table: Table, labels: Labels, max_bins: int | None, n_threads: int) -> Columns:
+def training_columns(
+    table: Table, labels: Labels, directions: Ints, max_bins: int | None, n_threads: int
+) -> Columns:
     """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
     ranks, categorical = ranked(table, n_threads), table.schema.categorical
     if max_bins is None:
@@ -166,6 +169,7 @@ def training_columns(table: Table, labels: Labels, max_bins: int | None, n_threa
         lows=lows,
         highs=highs,
         categorical=categorical,
+        directions=directions,
         labels=labels.codes.astype(np.uint32),
         by_class=narrow.argsort(kind="stable").astype(np.uint32),
     )
