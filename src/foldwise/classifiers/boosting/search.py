@@ -27,8 +27,10 @@ def search_node(
     """Record the node's best split. Its gain stays 0 if none helps."""
     n_wanted, n_cuts = plan.n_tried_columns, plan.n_tried_cuts
     unsplit = _worth(float32(node.g), float32(node.h) + float32(plan.l2), float32(plan.max_value))
-    if plan.is_monotone:
-        unsplit = float32(bounded_step(plan, node, node.g, node.h)[1])
+    to_beat = (1 + _ROUNDING) * unsplit
+    if plan.is_monotone:  # Bounds can force a step that is worth less than nothing.
+        to_beat = bounded_step(plan, node, node.g, node.h)[1]
+        to_beat += _ROUNDING * abs(to_beat)
     for number in range(len(columns)):
         if (mixed(seed, number) * (len(columns) - number)) >> 31 >= n_wanted:
             continue
@@ -50,7 +52,7 @@ def search_node(
         else:
             best, worth = _best_offer(plan, node.g, node.h, offers.g, offers.h, n_offers)
             direction = 0
-        gain = worth - (1 + _ROUNDING) * unsplit - level_toll * n_free
+        gain = worth - to_beat - level_toll * n_free
         if gain > node.gain:
             node.gain, node.column, node.cut = gain, number, offers.cuts[best]
             node.left_g, node.left_h = offers.g[best], offers.h[best]
@@ -142,7 +144,7 @@ def _best_bounded_offer(
     plan: Plan, column: Any, node: Any, sums: Any, offers: Offers, n_offers: int
 ) -> tuple[int, Any, int]:
     """As `_best_offer`, under monotone constraints. Also return the direction that it keeps."""
-    best, best_worth, best_direction, mask = 0, 0.0, 0, (1 << plan.count_bits) - 1
+    best, best_worth, best_direction, mask = 0, -np.inf, 0, (1 << plan.count_bits) - 1
     missing_h = sums[column.stop - 1].h if column.has_missing else 0
     for offer in range(n_offers):
         g, h = offers.g[offer], offers.h[offer]
