@@ -1,6 +1,6 @@
 import pytest
 
-from foldwise.data.files import ReadOptions, read_dataset
+from foldwise.data.files import ReadOptions, read_dataset, read_table
 
 
 @pytest.fixture
@@ -13,3 +13,14 @@ def read(tmp_path, monkeypatch):
         return read_dataset("data", target, ReadOptions(**options), need_target=False)
 
     return read
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    """Save text or bytes as a file, and read it with `read_table`."""
+
+    def table_of(content, **options):
+        (tmp_path / "data").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / "data", **options)
+
+    return table_of

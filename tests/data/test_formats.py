@@ -1,6 +1,8 @@
 """Parquet, workbooks, ARFF and LIBSVM."""
 
 import io
+import re
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -8,6 +10,7 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+import xlsxwriter
 from scipy.io import arff
 from sklearn.datasets import load_iris, load_svmlight_file
 
@@ -64,6 +67,26 @@ def test_a_stray_cell_far_from_the_table_is_refused_before_loading(read):
     book.save(saved := io.BytesIO())
     with pytest.raises(ValueError, match="XFD1048576"):
         read(saved.getvalue())
+
+
+@pytest.mark.parametrize("form", ["xlsx", "csv"])
+def test_error_cells_are_missing_and_counted(table_of, form):
+    rows = [["x", "z", "y"], *(["#NAME?", n, "a"] for n in range(5)), [7, "#SPILL!", "b"]]
+    with xlsxwriter.Workbook(saved := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate(rows):
+            sheet.write_row(at + 1, 2, row)
+            if at:  # Only the classic errors are written as such.
+                sheet.write_formula(at + 1, 2 + (at == 6), "=A1", value="#NAME?")
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(newer := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, b"#SPILL!".join(old.read(name).rsplit(b"#NAME?", 1)))
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    with pytest.warns(fw.DataWarning) as caught:
+        table = table_of(newer.getvalue() if form == "xlsx" else text)
+    assert table.rows() == [*((None, n, "a") for n in range(5)), (7, None, "b")]
+    counts = [re.search(r"'(.)' .* errors.* in (\d) row", str(w.message)).groups() for w in caught]
+    assert counts == [("x", "5"), ("z", "1")]
 
 
 def test_parquet_text_is_typed_only_where_it_is_plainly_dates_or_measurements(read):
@@ -133,6 +156,31 @@ def test_arff_rows_may_be_dense_or_sparse(read):
         (0, "first, one", date(2024, 2, 1)),
     ]
     assert list(dataset.labels) == ["q", "p", "q"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "moment"),
+    [
+        ("yy-MM-dd", "21-03-15", date(2021, 3, 15)),
+        ("MM/dd/yyyy", "01/02/2024", date(2024, 1, 2)),
+        ("yyyyMM", "202403", date(2024, 3, 1)),
+        ("d MMM yy 'at' h:mm a Z", "'5 Mar 21 at 1:30 PM +0100'", datetime(2021, 3, 5, 12, 30)),
+    ],
+)
+def test_an_arff_date_follows_its_pattern(table_of, pattern, cell, moment):
+    content = f'@relation r\n@attribute d DATE "{pattern}"\n@data\n{cell}\n?\n'
+    assert table_of(content)["d"].to_list() == [moment, None]
+    with pytest.raises(ValueError, match=r"line 6 .* as a date like"):
+        table_of(content + "soon\n")
+
+
+def test_arff_rows_may_have_tabs_and_weights(read):
+    start = "@relation r\n@attribute x real\n@attribute s string\n@attribute y {p q}\n@data\n"
+    dataset = read(
+        start + "1\t'a b'\tq\n2,New York,q,{5}\n3 'c\\td' p {0.5}\n{0 4, 1 e}, {2}\n", "y"
+    )
+    assert dataset.features.rows() == [(1, "a b"), (2, "New York"), (3, "c\td"), (4, "e")]
+    assert (list(dataset.labels), list(dataset.weights)) == (list("qqpp"), [1, 5, 0.5, 2])
 
 
 def test_libsvm_agrees_with_scikit_learn():

@@ -35,13 +35,15 @@ def predict(
     options.refuse_overwriting(data, out)
     options.refuse_overwriting(model, out)
 
-    from foldwise.data.files.writers import write_batches
+    from foldwise.data.files.writers import is_sheet, write_batches
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches, predictions
     from foldwise.model.model import predictor_of
 
     predictor = predictor_of(load(model))
-    batches = FileBatches(predictor, data, reading, keep=None if keep_all else keep or ())
+    batches = FileBatches(
+        predictor, data, reading, keep=None if keep_all else keep or (), for_sheet=is_sheet(out)
+    )
     written = write_batches((predictions(predictor, batch) for batch in batches), out)
     warn([*batches.findings, *written.findings])
     if out is not None:

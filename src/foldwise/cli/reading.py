@@ -24,7 +24,7 @@ def _read_options(
     ] = None,
     skip_rows: Annotated[int | None, _flag("N", "The number of lines above the table.")] = None,
     all_rows: Annotated[
-        bool, _flag(None, "Keep rows that look like units, totals or notes.", "--all-rows")
+        bool, _flag(None, "Keep rows that look like headers, totals or notes.", "--all-rows")
     ] = False,
     decimal: Annotated[str | None, _flag("MARK", "The decimal mark: . or ,")] = None,
     date_format: Annotated[
@@ -43,7 +43,8 @@ def _read_options(
     quote: Annotated[str | None, _flag("CHAR", "What encloses a field: \" or ' or none.")] = None,
     encoding: Annotated[str, _flag("NAME", "If not UTF-8: cp1252, utf-16, ...")] = "utf-8",
     file_format: Annotated[
-        str | None, _flag("NAME", "csv, parquet, xlsx, arff or libsvm.", "--format")
+        str | None,
+        _flag("NAME", "csv, parquet, xlsx, json, arff, libsvm, spss, stata or sas.", "--format"),
     ] = None,
 ) -> Any:
     from foldwise.data.files import ReadOptions

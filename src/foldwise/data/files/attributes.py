@@ -1,4 +1,7 @@
-"""ARFF and LIBSVM: formats whose rows may list only the attributes that are not zero."""
+"""ARFF and LIBSVM: formats whose rows may list only the attributes that are not zero.
+
+No library reads all of ARFF: SciPy lacks strings and sparse rows, and liac-arff dates and weights.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +10,17 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
+from foldwise.data.files.java_dates import as_iso, strptime_pattern
+from foldwise.data.files.limits import require_room
 from foldwise.data.files.names import distinct_names
 from foldwise.data.table import Kind
-from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import shortened
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _VALUE = rf"(?:{_QUOTED}|[^,\s][^,]*)"
+_WORD = rf"(?:{_QUOTED}|[^,\s]+)"
+_WEIGHT = r"^(.*[^,\s])[,\s]*\{\s*([-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?)\s*\}$"
+_ESCAPES = {r"\n": "\n", r"\t": "\t", r"\r": "\r", **{f"\\{mark}": mark for mark in "\\'\"%"}}
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _ARFF_KINDS: dict[str, Kind] = dict.fromkeys(("numeric", "real", "integer"), "numeric")
 _LIBSVM_LINE = r"[^\s:,;]+(?:\s+(?:[0-9]+|qid):[^\s:,;]+)*"
@@ -39,13 +46,14 @@ def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
         raise ValueError(f"{job.name} has no @data line. Check that the ARFF file is complete.")
     declared, types = _arff_attributes(lines[: data_marks[0]], job)
     names = distinct_names(job, _unquoted(pl.Series(declared)).to_list())
-    rows = lines[data_marks[0] + 1 :]
+    rows, weights = _without_weights(lines[data_marks[0] + 1 :], job)
 
     is_sparse = pl.col("text").str.starts_with("{")
     pairs = pl.col("text").str.strip_chars("{}").str.extract_all(rf"\s*(?:\d+\s+)?{_VALUE}")
-    fields = rows.select(
-        pl.when(is_sparse).then(pairs).otherwise(pl.col("text").str.extract_all(_VALUE))
-    ).to_series()
+    # White space separates values too, but many files leave "New York" unquoted between commas.
+    by_commas, by_spaces = (pl.col("text").str.extract_all(form) for form in (_VALUE, _WORD))
+    dense = pl.when(by_commas.list.len() == len(names)).then(by_commas).otherwise(by_spaces)
+    fields = rows.select(pl.when(is_sparse).then(pairs).otherwise(dense)).to_series()
     sparse_rows = rows.select(is_sparse).to_series()
     uneven = ~sparse_rows & (fields.list.len() != len(names))
     _refuse_lines(rows, uneven, f"one value for each of the {len(names)} attributes", job)
@@ -63,7 +71,10 @@ def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
     wrong = entries.filter(~(pl.col("column") < len(names)).fill_null(False))["row"]
     _refuse_lines(rows, _among(rows, wrong), f"positions from 0 to {len(names) - 1}", job)
     # A nominal attribute that a sparse row leaves out has its first value.
-    firsts = [re.search(_VALUE, kind.strip("{}")) if kind[0] == "{" else None for kind in types]
+    firsts = [
+        re.search(_VALUE if "," in kind else _WORD, kind.strip("{}")) if kind[0] == "{" else None
+        for kind in types
+    ]
     defaults = pl.Series([first[0] if first else "0" for first in firsts])
     values = _unquoted(pl.concat([defaults, entries["value"]]))
     frame = _spread(entries, values, names, len(rows), job)
@@ -71,9 +82,28 @@ def arff_cells(blocks: Iterator[str], job: Job) -> Cells:
 
     kinds: dict[str, Kind] = {}
     for name, kind in zip(names, types, strict=True):
-        if not kind.startswith("date"):  # Its pattern is Java's, so let the values speak.
+        if not kind.lower().startswith("date"):
             kinds[name] = _ARFF_KINDS.get(kind.split()[0].lower(), "categorical")
-    return Cells(frame, rows["line"], kinds=kinds)
+        elif pattern := strptime_pattern(declared_as := _unquoted(pl.Series([kind[4:]]))[0] or ""):
+            dates = as_iso(frame[name], pattern)
+            unread = dates.is_null() & frame[name].is_not_null() & (frame[name] != "0")
+            _refuse_lines(rows, unread, f"{name!r} as a date like {declared_as!r}", job)
+            frame, kinds[name] = frame.with_columns(dates), "date"
+    return Cells(frame, rows["line"], kinds=kinds, weights=weights)
+
+
+def _without_weights(rows: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, pl.Series | None]:
+    """A row may end in its weight, as in {5}. The others weigh 1."""
+    if not rows["text"].str.contains(_WEIGHT).any():
+        return rows, None
+    written = rows["text"].str.extract(_WEIGHT, 2)
+    weights = written.fill_null("1").cast(pl.Float64, strict=False).alias("weight")
+    is_valid = (weights.is_finite() & (weights >= 0)).fill_null(False)
+    _refuse_lines(rows, ~is_valid, "a weight of 0 or more", job)
+    if job.like is None:
+        message = "Weights are given in <lines>, but every row counts once."
+        job.note_lines("row_weights", None, message, rows["line"].filter(weights != 1))
+    return rows.with_columns(pl.col("text").str.replace(_WEIGHT, "$1")), weights
 
 
 def libsvm_cells(blocks: Iterator[str], job: Job) -> Cells:
@@ -106,7 +136,7 @@ def _lines(blocks: Iterator[str], commented: str, job: Job) -> pl.DataFrame:
     pieces, size = [], 0
     for block in blocks:
         size += len(block)
-        require_memory(10 * size, f"Reading {job.name}", "Convert it to CSV or Parquet.")
+        require_room(10 * size, f"Reading {job.name}", "Convert it to CSV or Parquet.")
         pieces.append(pl.Series("text", block.split("\n")[:-1], dtype=pl.String))
     lines = pl.concat(pieces).to_frame().with_row_index("line", 1)[job.options.skip_rows or 0 :]
     return lines.with_columns(trimmed(pl.col("text").str.replace(commented, "$1"))).drop_nulls()
@@ -118,7 +148,7 @@ def _arff_attributes(lines: pl.DataFrame, job: Job) -> tuple[list[str], list[str
         found = _ATTRIBUTE.fullmatch(text)
         if found and found[2].strip() and not found[2].lower().startswith("relational"):
             names.append(found[1])
-            types.append(found[2].lower() if found[2][0] != "{" else found[2])
+            types.append(found[2])
         elif not text.lower().startswith("@relation"):
             raise ValueError(
                 f"Cannot read {shortened(text)!r} in {job.place(line)}. Declare each attribute on "
@@ -132,7 +162,7 @@ def _arff_attributes(lines: pl.DataFrame, job: Job) -> tuple[list[str], list[str
 
 def _unquoted(values: pl.Series) -> pl.Series:
     value = pl.first().str.strip_chars()
-    inner = value.str.slice(1).str.head(-1).str.replace_all(r"""\\([\\'"%])""", "$1")
+    inner = value.str.slice(1).str.head(-1).str.replace_many(_ESCAPES)
     text = pl.when(value.str.contains(f"^(?:{_QUOTED})$")).then(inner)
     return values.to_frame().select(trimmed(text.when(value != "?").then(value))).to_series()
 
@@ -146,7 +176,7 @@ def _spread(
     entries: pl.DataFrame, values: pl.Series, names: list[str], n_rows: int, job: Job
 ) -> pl.DataFrame:
     """Lay entries out as columns. `values` holds each column's default, then each entry's value."""
-    require_memory(
+    require_room(
         32 * n_rows * len(names),
         f"Reading {job.name} as {n_rows:,} dense rows of {len(names):,} columns",
         "Pass it from Python as a sparse matrix.",

@@ -12,12 +12,14 @@ import polars as pl
 
 from foldwise.data.files.cells import Job, long_cell, refuse_width
 from foldwise.data.files.layout import TITLES_SKIPPED, Grid
+from foldwise.data.files.limits import require_room
 from foldwise.data.files.options import SEPARATORS
-from foldwise.runtime.memory import require_memory
 
 _SAMPLE_LINES = 200
 _QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"[^"]*(?:""[^"]*)*"')
 _COMMENTS = re.compile(r"(?:#+(?: .*)?\n){1,1000}+(?=\s*[^#\s])")  # Unlike a first cell "#12".
+# A run of spaces inside a field, or numbers side by side that are not groups of thousands.
+_LINED_UP = re.compile(r"\S  +\S|(?<!\S)-?[\d.]+ (?!\d{3}\b)-?[\d.]+(?!\S)")
 _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\n')
 
 
@@ -76,11 +78,6 @@ def _separator_of(text: str, job: Job) -> str:
     lines = [line for line in _QUOTED_FIELD.sub("q", sample).split("\n") if line.strip()]
     if not lines or (lines[0].strip() in job.wanted and job.like and len(job.like.columns) <= 2):
         return ";" if job.like and any("," in line for line in lines) else ","
-    if lines[0].lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html", "%PDF")):
-        raise ValueError(
-            f"{job.name} begins with {lines[0].strip()[:20]!r}, which is not the start of a table. "
-            "Export the data as CSV, Parquet, xlsx, ARFF or LIBSVM."
-        )
 
     def agreement(separator: str) -> float:
         widths = Counter(len(line.split(None if separator == " " else separator)) for line in lines)
@@ -91,12 +88,22 @@ def _separator_of(text: str, job: Job) -> str:
         return 0.0 if width == 1 else count / len(lines)
 
     best = max("\t;|,", key=agreement)  # A comma is last, as it may be a decimal mark.
+    if best == "\t" and agreement(best) and _are_lined_up(lines, agreement(" "), agreement(best)):
+        return " "
     if agreement(" ") > max(agreement(best), 0.6) and (
         best not in lines[0] or agreement(best) < 0.5
     ):
         is_titled = agreement(best) > 0.5 and agreement(" ") < 1
         return best if is_titled else " "
     return best if agreement(best) else ","
+
+
+def _are_lined_up(lines: list[str], by_spaces: float, by_tabs: float) -> bool:
+    """Whether tabs are only some of the white space between columns."""
+    if by_spaces == 1 > by_tabs:
+        return True
+    padded = sum(_LINED_UP.search(line) is not None for line in lines)
+    return by_spaces >= max(by_tabs, 0.9) and 2 * padded > len(lines)
 
 
 def _quote_of(text: str, separator: str) -> str:
@@ -169,7 +176,7 @@ def _irregular(
     widths = pl.Series([len(row) for row in rows], dtype=pl.UInt32)
     width = max(1, *map(len, rows))
     refuse_width(job, width - 1)
-    require_memory(32 * width * len(rows), f"Reading {job.name}", "Check its longest rows.")
+    require_room(32 * width * len(rows), f"Reading {job.name}", "Check its longest rows.")
     fields = pl.Series(rows, dtype=pl.List(pl.String))
     frame = fields.list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
     return Grid(frame, pl.Series(lines), widths), line + len(texts)

@@ -3,20 +3,25 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
-from foldwise.data.cells import MISSING_MARKS
 from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
-from foldwise.data.files.header import Row, figure_columns, find_start, is_figure
+from foldwise.data.files.header import Row, find_start, is_figure
+from foldwise.data.files.header_rows import Header, whole_header
 from foldwise.data.files.names import distinct_names, numbered
 from foldwise.runtime.messages import listed
 
 TITLES_SKIPPED = "Skipped as titles above the table: <lines>. To start elsewhere, pass --skip-rows."
+SHEET_ERROR = "#ERROR!"
 
+_ERRORS = (
+    r"^#(?:(?:ERROR|DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!"
+    r"|NAME\?|GETTING_DATA)$"
+)
 _SAMPLE_ROWS = 100
 _MOST_FOOTER_ROWS = 10
 _TOTAL = re.compile(
@@ -27,17 +32,22 @@ _KEEP_IT = "If that is data, pass --all-rows."
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Text in columns "0", "1", ..., with each row's line and its number of fields."""
+    """Text in columns "0", "1", ..., with each row's line and its number of fields.
+
+    native : where a workbook stored a number, a date or a truth value.
+    """
 
     frame: pl.DataFrame
     lines: pl.Series
     widths: pl.Series
+    native: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, rows: Any) -> "Grid":
-        return Grid(self.frame[rows], self.lines[rows], self.widths[rows])
+        native = None if self.native is None else self.native[rows]
+        return Grid(self.frame[rows], self.lines[rows], self.widths[rows], native)
 
     def filter(self, kept: pl.Series) -> "Grid":
         return self if kept.all() else self[kept.arg_true()]
@@ -45,48 +55,75 @@ class Grid:
 
 @dataclass(frozen=True)
 class _Layout:
+    """Which columns of a grid are the table, and how they are headed."""
+
     columns: range
     names: list[str]
-    header: Row | None
+    header: Header | None
     fewest_fields: int
 
 
 def laid_out(grids: Iterator[Grid], job: Job) -> Iterator[Cells]:
-    filled = (grid for grid in (_without_blanks(grid, job) for grid in grids) if len(grid))
+    blanks = _Blanks(job)
+    filled = (grid for grid in map(blanks.without, grids) if len(grid))
     grid = next(filled, None)
     if grid is None:
         return
-    layout, grid = _settled(grid, job)
+    layout, data = _settled(grid, job)
+    blanks.top = grid.lines[layout.header.stop - 1] if layout.header else 0
+    grid = data
     whole = True
     for following in chain(filled, [None]):
         if following is None and not job.options.all_rows:
             grid = _without_footer(grid, layout, whole, job)
+        blanks.note()
         yield _as_cells(grid, layout, job)
         if following is not None:
             grid, whole = following, False
 
 
-def _without_blanks(grid: Grid, job: Job) -> Grid:
-    frame = grid.frame.select(trimmed(pl.all()))
-    refuse_long_cells(job, frame, grid.lines)
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if job.like and not filled.all():  # Predictions will no longer line up with the file.
-        inside = filled.cum_max() & filled.cum_max(reverse=True)
+class _Blanks:
+    """Drops blank rows. Among new rows it names them, as predictions will not line up with those.
+
+    top : the last line of the header.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.top = 0
+        self._job, self._last_filled = job, 0
+        self._held = pl.DataFrame(schema={"line": pl.Int64, "has_fields": pl.Boolean})
+
+    def without(self, grid: Grid) -> Grid:
+        grid = replace(grid, frame=grid.frame.select(trimmed(pl.all())))
+        refuse_long_cells(self._job, grid.frame, grid.lines)
+        filled = grid.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        kept = grid.filter(filled)
+        self._last_filled = kept.lines[-1] if len(kept) else self._last_filled
+        if self._job.like and len(kept) < len(grid):
+            rows = pl.DataFrame({"line": grid.lines.cast(pl.Int64), "has_fields": grid.widths > 1})
+            self._held = pl.concat([self._held, rows.filter(~filled)])
+        return kept
+
+    def note(self) -> None:
+        """Empty lines at the end of a file are no rows, so those wait for a row to follow."""
+        is_row = self._held["has_fields"] | (self._held["line"] < self._last_filled)
+        lines, self._held = self._held["line"].filter(is_row), self._held.filter(~is_row)
         message = "Skipped as blank, with no prediction: <lines>."
-        job.note_lines("blank_rows", None, message, grid.lines.filter(inside & ~filled))
-    return Grid(frame, grid.lines, grid.widths).filter(filled)
+        self._job.note_lines("blank_rows", None, message, lines.filter(lines > self.top))
 
 
 def _settled(grid: Grid, job: Job) -> tuple[_Layout, Grid]:
     """Read the layout from the first grid, and return that grid's rows of data."""
     rows = grid.frame.head(_SAMPLE_ROWS).rows()
     start, has_header = find_start(rows, job)
+    header = whole_header(rows, start, job) if has_header else None
+    start, stop = (header.start, header.stop) if header else (start, start)
     job.note_lines("title_rows", None, TITLES_SKIPPED, grid.lines[:start])
-    data = grid[start + has_header :]
+    data = grid[stop:]
     usual = max(data.widths.mode(), default=grid.widths[start])
     empty = [count == len(data) for count in data.frame.null_count().row(0)]
 
-    if not has_header:
+    if header is None:
         columns = _span([not gap for gap in empty[:usual]])
         if job.like and usual >= len(job.like.columns) - 1:  # Its outer columns may be empty.
             columns = range(max(columns.stop, min(usual, len(job.like.columns))))
@@ -94,19 +131,19 @@ def _settled(grid: Grid, job: Job) -> tuple[_Layout, Grid]:
         names = [numbered(position) for position in range(len(columns))]
         return _Layout(columns, names, None, min(usual, columns.stop)), data
 
-    header, width = rows[start], grid.widths[start]
+    cells, width = header.names, max(grid.widths[start:stop])
     if usual == width + 1 and not empty[width] and _are_row_names(data.frame["0"]):
-        header, width = (None, *header[:-1]), width + 1  # As R writes a table.
-    columns = _span([header[at] is not None or not empty[at] for at in range(width)])
+        cells, width = (None, *cells[:-1]), width + 1  # As R writes a table.
+    columns = _span([cells[at] is not None or not empty[at] for at in range(width)])
     refuse_width(job, len(columns))
-    names = distinct_names(job, [header[at] for at in columns])
+    names = distinct_names(job, [cells[at] for at in columns])
     if job.options.header is None and not job.like and all(map(is_figure, names)):
         message = "Read as names, though all are numbers: <lines>. If it is data, pass --no-header."
         job.note_lines("numbers_as_names", None, message, grid.lines[start : start + 1])
-    if not job.options.all_rows and _are_units(rows[start + 1 :], job):
-        job.note_lines("units_row", None, f"Skipped as units: <lines>. {_KEEP_IT}", data.lines[:1])
-        data = data[1:]
-    return _Layout(columns, names, header, columns.stop), data
+    kind, what = ("header_rows", "more") if header.is_certain else ("units_row", "units or more")
+    message = f"Read as {what} of the header: <lines>. {_KEEP_IT}"
+    job.note_lines(kind, None, message, grid.lines[start + 1 : stop])
+    return _Layout(columns, names, replace(header, names=cells), columns.stop), data
 
 
 def _span(used: list[bool]) -> range:
@@ -117,19 +154,6 @@ def _span(used: list[bool]) -> range:
 
 def _are_row_names(column: pl.Series) -> bool:
     return len(column) > 2 and column.to_list() == [str(row + 1) for row in range(len(column))]
-
-
-def _are_units(rows: list[Any], job: Job) -> bool:
-    """Whether the first row has no figure, but dashes only or new words over columns of figures."""
-    if len(rows) < 4 or any(map(is_figure, rows[0])):
-        return False
-    first, figures = rows[0], figure_columns(rows)
-    if figures and all(cell is None or not cell.strip("-") for cell in first):
-        return True
-    marks = {None, *job.options.missing}
-    words = [at for at in figures if first[at] not in marks]
-    words = [at for at in words if first[at].casefold() not in MISSING_MARKS]
-    return sum(all(row[at] != first[at] for row in rows[1:]) for at in words) > 1
 
 
 def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:
@@ -186,12 +210,12 @@ def _as_cells(grid: Grid, layout: _Layout, job: Job) -> Cells:
             "holds the separator."
         )
     lacking = [pl.lit(None, pl.String).alias(key) for key in keys[grid.frame.width :]]
-    grid = Grid(grid.frame.with_columns(lacking), grid.lines, grid.widths)
+    grid = replace(grid, frame=grid.frame.with_columns(lacking))
 
     if layout.header is not None and len(keys) > 1 and not job.options.all_rows:
-        same = (pl.col(str(at)).eq_missing(layout.header[at]) for at in layout.columns[:20])
+        same = (pl.col(str(at)).eq_missing(layout.header.names[at]) for at in layout.columns[:20])
         repeats = grid.frame.select(pl.all_horizontal(same)).to_series()
-        if not all(cell is None or is_figure(cell) for cell in layout.header):
+        if not all(cell is None or is_figure(cell) for cell in layout.header.names):
             message = f"Skipped as a repeat of the header: <lines>. {_KEEP_IT}"
             job.note_lines("repeated_header", None, message, grid.lines.filter(repeats))
             grid = grid.filter(~repeats)
@@ -202,6 +226,35 @@ def _as_cells(grid: Grid, layout: _Layout, job: Job) -> Cells:
         "missing there; check that no separator was lost.",
         grid.lines.filter(grid.widths < layout.fewest_fields),
     )
-    frame = grid.frame[keys]
+    frame = _without_errors(grid.frame[keys], layout.names, grid.lines, job)
+    header = layout.header or Header(0, 0, ())
+    name_at = dict(zip(layout.columns, layout.names, strict=True))
+    kinds = {at: kind for at, kind in header.kinds.items() if at in name_at}
+    frame = frame.with_columns(pl.col(str(at)).replace(["?", "~"], None) for at in kinds)
     frame.columns = layout.names
-    return Cells(frame, grid.lines, header=layout.header is not None)
+    return Cells(
+        frame,
+        grid.lines,
+        header=layout.header is not None,
+        kinds={name_at[at]: kind for at, kind in kinds.items()},
+        target=None if header.target is None else name_at.get(header.target),
+        index=[name_at[at] for at in header.aside if at in name_at],
+        native=None if grid.native is None else grid.native[keys],
+    )
+
+
+def _without_errors(
+    frame: pl.DataFrame, names: list[str], lines: pl.Series, job: Job
+) -> pl.DataFrame:
+    """A formula that failed gives no value, in a sheet or in the text that is saved from one."""
+    suspects = frame.select(pl.all().str.starts_with("#").any()).row(0)
+    for key, name, is_suspect in zip(frame.columns, names, suspects, strict=True):
+        if is_suspect:
+            errors = frame[key].str.contains(_ERRORS).fill_null(False)
+            message = (
+                f"Column {name!r} holds a spreadsheet's errors, such as #VALUE!, in <lines>. "
+                "They are read as missing; mend the formulas if they should have values."
+            )
+            job.note_lines("error_cells", name, message, lines.filter(errors))
+            frame = frame.with_columns(frame[key].set(errors, None))
+    return frame

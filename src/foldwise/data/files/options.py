@@ -13,12 +13,13 @@ from foldwise.runtime.stored import stored
 Source = str | os.PathLike[str]
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+_FORMATS = ("csv", "parquet", "xlsx", "arff", "libsvm", "json", "spss", "stata", "sas")
 _CHARACTER = Rule(
     "one character, such as ';'",
     lambda value: isinstance(value, str) and len(value) == 1 and "\t" <= value <= "~",
 )
 _RULES = {
-    "format": NONE | one_of("csv", "parquet", "xlsx", "arff", "libsvm"),
+    "format": NONE | one_of(*_FORMATS),
     "separator": NONE | _CHARACTER | one_of(*SEPARATORS),
     "quote": NONE | one_of('"', "'", "none"),
     "header": NONE | FLAG,

@@ -1,25 +1,27 @@
 """From a path, standard input or an example's name to batches of cells."""
 
-import gzip
 import io
 import os
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
+import webencodings
 
-from foldwise.data.files import attributes, delimited, parquet, workbook
-from foldwise.data.files.cells import Cells, Job, damage_explained
+from foldwise.data.files import archives, attributes, delimited, parquet, signatures, workbook
+from foldwise.data.files.cells import Cells, Job
+from foldwise.data.files.json_tables import JSON_START, json_batches
 from foldwise.data.files.layout import laid_out
+from foldwise.data.files.limits import require_room
 from foldwise.data.files.names import usable
 from foldwise.data.files.options import Reading, ReadOptions, Source
-from foldwise.runtime.memory import require_memory
+from foldwise.data.files.parquet_size import refuse_huge_parquet
+from foldwise.data.files.statistical import PACKAGES, statistical_cells
 from foldwise.runtime.messages import suggestion
 
 _EXAMPLE_TARGETS = {
@@ -28,7 +30,7 @@ _EXAMPLE_TARGETS = {
     "breast-cancer": "diagnosis",
     "digits": "digit",
 }
-_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_MOST_LAYERS = 2
 _BLOCK_LENGTH = 2**22
 _MAX_LINE_LENGTH = 10_000_000
 
@@ -57,7 +59,7 @@ def read_whole(source: Source, job: Job) -> Cells:
     batches, size = [], 0.0
     for cells in read_batches(source, job):
         size += 16 * len(cells) * cells.frame.width + cells.frame.estimated_size()
-        require_memory(2 * size, f"Reading {job.name}", "Use a sample of its rows.")
+        require_room(size, f"Reading {job.name}", "Use a sample of its rows.")
         batches.append(cells)
     frame = pl.concat([cells.frame for cells in batches]).rechunk()
     return replace(batches[0], frame=frame, lines=pl.concat([cells.lines for cells in batches]))
@@ -71,25 +73,58 @@ def _batches(source: Source, job: Job) -> Iterator[Cells]:
         raise ValueError("Nothing is piped to standard input. Name a file in place of -.")
     with ExitStack() as stack:
         file = sys.stdin.buffer if source == "-" else stack.enter_context(_opened(source, job))
-        stream: Any = io.BufferedReader(file)  # type: ignore[type-var]
+        path = None if source == "-" else Path(source).expanduser()
+        yield from _stream_batches(file, path if path and path.is_file() else None, stack, job)
+
+
+def _stream_batches(file: Any, path: Path | None, stack: ExitStack, job: Job) -> Iterator[Cells]:
+    """Unwrap any compression, and read what is inside. `path` is set if it is a plain file."""
+    packed = 0
+    for _ in range(_MOST_LAYERS + 1):
+        stream: Any = io.BufferedReader(file)
         stack.callback(stream.detach)
-        if stream.peek(2).startswith(b"\x1f\x8b"):
-            stack.enter_context(
-                damage_explained(job, "gzip", EOFError, zlib.error, gzip.BadGzipFile)
-            )
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
-            source = "-"
-        format_ = job.options.format or _SIGNATURES.get(stream.peek(4)[:4])
-        if format_ == "parquet":
-            path = Path(source).expanduser()
-            regular = source != "-" and path.is_file()
-            yield from parquet.parquet_batches(path if regular else stream.read(), job)
-        elif format_ == "xlsx":
-            yield from workbook.workbook_batches(stream.read(), job)
+        head = stream.peek(signatures.HEAD_LENGTH)[: signatures.HEAD_LENGTH]
+        found = signatures.format_of(head, job)
+        if found == "zip" or found in archives.DECOMPRESSORS:
+            stream = stream if path else archives.spooled(stream, stack)
+            packed = packed or archives.size_of(stream)
+        if found in archives.DECOMPRESSORS:
+            file = archives.decompressed(stream, found, packed, job)
+        elif found == "zip" and not archives.is_workbook(
+            zipped := archives.opened_zip(stream, job)
+        ):
+            file = archives.only_table(zipped, packed, job)
         else:
-            text = io.TextIOWrapper(stream, job.options.encoding)
-            stack.callback(text.detach)
-            yield from _text_batches(_blocks(text, job), job)
+            break
+        path = None
+    else:
+        raise signatures.not_a_table(job, "an archive within archives")
+    if found == "zip":
+        found = "xlsx"
+        stream.seek(0)
+
+    format_ = job.options.format or found
+    if format_ == "parquet":
+        source = path or stream.read()
+        size = len(source) if isinstance(source, bytes) else source.stat().st_size
+        refuse_huge_parquet(source, packed or size, job)
+        yield from parquet.parquet_batches(source, job)
+    elif format_ == "xlsx":
+        data = stream.read()
+        yield from workbook.workbook_batches(data, packed or len(data), job)
+    elif format_ in PACKAGES:
+        data = stream.read()
+        yield statistical_cells(data, format_, path, packed or len(data), job)
+    else:
+        encoding = job.options.encoding
+        if encoding == "utf-8":  # The default yields to a byte-order mark.
+            encoding = webencodings.decode(head, encoding)[1].codec_info.name
+        text = io.TextIOWrapper(stream, encoding)
+        stack.callback(text.detach)
+        try:
+            yield from _text_batches(text, job)
+        except UnicodeError:
+            raise signatures.not_text(head, job) from None
 
 
 def _opened(source: Source, job: Job) -> Any:
@@ -103,10 +138,15 @@ def _opened(source: Source, job: Job) -> Any:
     return path.open("rb")
 
 
-def _text_batches(blocks: Iterator[str], job: Job) -> Iterator[Cells]:
-    start = next(blocks, "").removeprefix("\ufeff")
+def _text_batches(text: IO[str], job: Job) -> Iterator[Cells]:
+    start = text.read(_BLOCK_LENGTH).removeprefix("\ufeff")
     if "\x00" in start.partition("\n")[0].strip("\x00"):
-        raise _not_text(job)
+        raise UnicodeError
+    if job.options.format == "json" or (job.options.format is None and JSON_START.match(start)):
+        yield from json_batches(start, text, job)
+        return
+    blocks = _blocks(start, text, job)
+    start = next(blocks, "")
     blocks = chain([start], blocks)
     format_ = job.options.format or attributes.format_of(start)
     if format_ == "arff":
@@ -117,26 +157,17 @@ def _text_batches(blocks: Iterator[str], job: Job) -> Iterator[Cells]:
         yield from laid_out(delimited.grids(blocks, job), job)
 
 
-def _blocks(text: io.TextIOWrapper, job: Job) -> Iterator[str]:
-    """Pieces of whole lines, each ended by a line feed."""
-    try:
-        while block := text.read(_BLOCK_LENGTH):
-            block += text.readline(_MAX_LINE_LENGTH)
-            if len(block) - block.rfind("\n", 0, -1) > _MAX_LINE_LENGTH:
-                raise ValueError(
-                    f"{job.name} has a line longer than the limit of {_MAX_LINE_LENGTH:,} "
-                    "characters. Check that it is a table, with one row to a line."
-                )
-            yield block if block.endswith("\n") else block + "\n"
-    except UnicodeError:
-        raise _not_text(job) from None
-
-
-def _not_text(job: Job) -> ValueError:
-    return ValueError(
-        f"{job.name} is not {job.options.encoding} text, nor a Parquet or xlsx file. Save it as "
-        "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
-    )
+def _blocks(block: str, text: IO[str], job: Job) -> Iterator[str]:
+    """Pieces of whole lines, each ended by a line feed. The first begins with `block`."""
+    while block:
+        block += text.readline(_MAX_LINE_LENGTH)
+        if len(block) - block.rfind("\n", 0, -1) > _MAX_LINE_LENGTH:
+            raise ValueError(
+                f"{job.name} has a line longer than the limit of {_MAX_LINE_LENGTH:,} "
+                "characters. Check that it is a table, with one row to a line."
+            )
+        yield block if block.endswith("\n") else block + "\n"
+        block = text.read(_BLOCK_LENGTH)
 
 
 def _example(name: str, job: Job) -> Cells:

@@ -2,18 +2,21 @@
 
 import gzip
 import io
+import math
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any
 
 import polars as pl
 
-from foldwise.data.files.cells import spelt_out
+from foldwise.data.files.cells import Cells, spelt_out
 from foldwise.data.findings import capped
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import Finding, listed
@@ -22,11 +25,37 @@ from foldwise.runtime.terminal_text import printable
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _FORMULA = r"^\s*(?:[=@]|[-+].)"
 _SIGNED_NUMBER = r"^[-+][$€£¥]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
-_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".jsonl", ".arff", ".feather", ".zip", ".fw")
+_SHEET_CELL = pl.Struct({"sheet_text": pl.String, "is_native": pl.Boolean})
+_DAY_ZERO = datetime(1899, 12, 31)  # A sheet's times and durations are read as counting from it.
+_FIRST_DAY = date(1900, 3, 1)  # Spreadsheets disagree about earlier ones.
+_TIME_FORMATS = {
+    date: "yyyy-mm-dd",
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
+_OTHER_FORMATS = (
+    ".sav",
+    ".dta",
+    ".sas7bdat",
+    ".bz2",
+    ".xz",
+    ".xls",
+    ".xlsm",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".arff",
+    ".feather",
+    ".zip",
+    ".fw",
+)
 
 
 @dataclass
 class Written:
+    """What was written to a file."""
+
     n_rows: int = 0
     formulas: dict[str, str] = field(default_factory=dict)  # The first in each column.
 
@@ -41,6 +70,20 @@ class Written:
             )
             for name, text in self.formulas.items()
         )
+
+
+def is_sheet(path: Path | None) -> bool:
+    return path is not None and path.name.lower().endswith(".xlsx")
+
+
+def with_native_cells(cells: Cells) -> pl.DataFrame:
+    """The columns for an xlsx output. Those from a workbook pair each cell with its type."""
+    if cells.native is None:
+        return cells.frame
+    return pl.DataFrame(
+        pl.DataFrame({"sheet_text": text, "is_native": native}).to_struct(text.name)
+        for text, native in zip(cells.frame, cells.native, strict=True)
+    )
 
 
 def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
@@ -61,7 +104,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
         separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
         if name.endswith((".parquet", ".pq")):
             _write_parquet(frames, file)
-        elif name.endswith(".xlsx"):
+        elif is_sheet(path):
             _write_workbook(frames, file)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
@@ -119,20 +162,25 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
     held: list[pl.DataFrame] = []
-    for frame in map(_flat, frames):  # Writing is slow, so meet any limit before it starts.
+    for frame in frames:  # Writing is slow, so meet any limit before it starts.
+        frame = _flat(frame, _SHEET_CELL, pl.Duration)
         _refuse_unfit_for_sheet(frame, sum(map(len, held)))
         held.append(frame)
     with TemporaryDirectory(prefix="foldwise-") as folder:
         packed = io.BytesIO()
-        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": folder})
+        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+        book = xlsxwriter.Workbook(packed, options)
+        styles = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
         sheet, bold = book.add_worksheet("Predictions"), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
         for at, name in enumerate(held[0].columns):
-            sheet.set_column(at, at, min(max(len(name) + 2, 12), 40))
+            # A date too wide for its column shows as ####.
+            has_times = any(isinstance(_value(cell), datetime) for cell in held[0][name].head(100))
+            sheet.set_column(at, at, min(max(len(name) + 2, 20 if has_times else 12), 40))
             _write_cell(sheet, 0, at, name, bold)
         for row, cells in enumerate(pl.concat(held).iter_rows(), 1):
-            for at, cell in enumerate(cells):
-                _write_cell(sheet, row, at, cell)
+            for at, cell in enumerate(map(_value, cells)):
+                _write_cell(sheet, row, at, cell, styles.get(type(cell)))
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -140,11 +188,41 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     file.write(packed.getbuffer())
 
 
+def _value(cell: Any) -> Any:
+    """A cell from `with_native_cells` as its workbook stored it; any other as it is."""
+    if not isinstance(cell, dict):
+        return cell
+    text = cell["sheet_text"]
+    if text is None or not cell["is_native"]:
+        return text
+    if text in ("true", "false"):
+        return text == "true"
+    with suppress(ValueError):
+        return float(text)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text).replace(tzinfo=None)
+        if moment.date() < _FIRST_DAY:
+            return moment.time() if moment.date() <= _DAY_ZERO.date() else moment - _DAY_ZERO
+        return moment if moment.time() != time() else moment.date()
+    return text
+
+
+def _fits_sheet(cell: Any) -> bool:
+    """Whether a sheet can hold this as a number or a time, and lose nothing."""
+    if isinstance(cell, float):
+        return math.isfinite(cell)
+    if isinstance(cell, int | Decimal):
+        return len(Decimal(cell).normalize().as_tuple().digits) <= 15 and -1e15 < cell < 1e15
+    if isinstance(cell, date):
+        return cell.toordinal() >= _FIRST_DAY.toordinal() and not getattr(cell, "tzinfo", None)
+    return isinstance(cell, time | timedelta)
+
+
 def _write_cell(sheet: Any, row: int, at: int, cell: Any, style: Any = None) -> None:
     if isinstance(cell, bool):
         sheet.write_boolean(row, at, cell)
-    elif isinstance(cell, int | float) and abs(cell) < 1e15:  # A sheet keeps 15 digits.
-        sheet.write_number(row, at, cell)
+    elif _fits_sheet(cell):
+        sheet.write(row, at, cell, style)
     elif cell is not None:
         text = cell.isoformat() if isinstance(cell, date) else str(cell)
         if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for XML.
@@ -165,9 +243,11 @@ def _refuse_unfit_for_sheet(frame: pl.DataFrame, n_written: int) -> None:
             raise ValueError(f"A sheet holds {limit:,} {what} at most. Write .csv or .parquet.")
 
 
-def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """Spell out the Parquet types that text and sheets lack."""
-    return pl.DataFrame([c if _is_flat(c.dtype) else spelt_out(c) for c in frame])
+def _flat(frame: pl.DataFrame, *kept: Any) -> pl.DataFrame:
+    """Spell out the Parquet types that text and sheets lack, other than those `kept`."""
+    return pl.DataFrame(
+        [c if _is_flat(c.dtype) or c.dtype in kept else spelt_out(c) for c in frame]
+    )
 
 
 def _is_flat(dtype: pl.DataType) -> bool:
