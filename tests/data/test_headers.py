@@ -28,7 +28,7 @@ HEADERS = {
     "Orange, by letters": ([NAMES, ["c", "c", "red blue", "d"], ["", "", "", "c"]], NAMES),
     "Orange, no roles": ([NAMES, ["c", "c", "d", "d"], [""] * 4], NAMES),
     "types and units": ([NAMES, ["int", "float", "str", "str"], ["no.", "years", "", ""]], NAMES),
-    "one unit": ([NAMES, ["", "years", "", ""]], NAMES),
+    "one unit": ([NAMES, ["-", "years", "-", ""]], NAMES),
     "merged cells": ([["id", "Person", "", "Q3"], ["", "Q1", "Q2", ""]], NAMES),
     "pandas' index name": ([["", *NAMES[1:]], ["id", "", "", ""]], NAMES),
 }
@@ -75,6 +75,24 @@ def test_a_header_is_found_above_words_alone(table_of, below):
 )
 def test_an_unusual_first_row_is_still_data(table_of, rows):
     assert len(table_of(as_text([["x", "y"], *rows]))) == sum(map(any, rows))
+
+
+def test_rows_keep_the_files_own_numbers(read):
+    rows = [
+        ["Survey"],
+        [],
+        NAMES,
+        QUESTIONS,
+        *ANSWERS[:2],
+        [],
+        ["9", "9", "a\nb", ""],
+        *ANSWERS[2:],
+    ]
+    numbers = read(as_text(rows), "Q3").row_numbers
+    assert (numbers.unit, [numbers.at(row) for row in range(12)]) == (
+        "line",
+        [5, 6, *range(10, 20)],
+    )
 
 
 def test_orange_declares_its_target_and_categories(read):

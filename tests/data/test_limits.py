@@ -58,6 +58,10 @@ def test_files_that_expand_are_refused_under_a_cap_on_memory(tmp_path):
     pq.write_table(pa.table({"x": column}), tmp_path / "categories")
     pq.write_table(pa.table({"x": column}), tmp_path / "dictionary", store_schema=False)
     pq.write_table(pa.table({"x": ["x" * 110_000_000]}), tmp_path / "page", compression="zstd")
+    shared = pa.table({"x": pa.chunked_array([[LONG] * 1000] * 10)})
+    pq.write_table(
+        shared, tmp_path / "prefixes", use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
+    )
     million = b"1,2\n" * 250_000
     (tmp_path / "gzip").write_bytes(gzip.compress(million) * 5_000)
     with zipfile.ZipFile(tmp_path / "zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

@@ -13,6 +13,7 @@ from foldwise.data.files.dataset import labels_of
 from foldwise.data.files.names import unused
 from foldwise.data.files.new_rows import NewRows
 from foldwise.data.files.options import Source
+from foldwise.data.files.writers import with_native_cells
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
 from foldwise.model.predictor import Predictor
@@ -46,7 +47,9 @@ class FileBatches:
         options: ReadOptions,
         keep: Sequence[str | int] | None = (),
         target: str | int | None = None,
+        for_sheet: bool = False,
     ) -> None:
+        self._for_sheet = for_sheet
         beside = [*(keep or ()), *([] if target is None else [target])]
         self._predictor, self._keep, self._is_labelled = predictor, keep, target is not None
         self._rows = NewRows(
@@ -68,7 +71,7 @@ class FileBatches:
                 continue
             table = self._rows.table(cells)
             self._drift.add(table)
-            kept = cells.frame
+            kept = with_native_cells(cells) if self._for_sheet else cells.frame
             if self._keep is not None:
                 kept = pl.DataFrame(
                     [kept[name] for name in dict.fromkeys(beside[: len(self._keep)])]

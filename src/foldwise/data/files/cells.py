@@ -29,6 +29,8 @@ class Cells:
     target: str | None = None
     typed: bool = False  # Whether the format has number types, so that text was a choice.
     index: Sequence[str] = ()  # The columns that the format declares to be row labels.
+    weights: pl.Series | None = None  # Those that the format gives its rows.
+    native: pl.DataFrame | None = None  # By position, where a workbook stored other than text.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -43,7 +45,10 @@ class Cells:
     def filter(self, kept: pl.Series) -> "Cells":
         if kept.all():
             return self
-        return replace(self, frame=self.frame.filter(kept), lines=self.lines.filter(kept))
+        by_row = {name: getattr(self, name) for name in ("frame", "lines", "weights", "native")}
+        return replace(
+            self, **{n: rows.filter(kept) for n, rows in by_row.items() if rows is not None}
+        )
 
 
 @dataclass

@@ -16,6 +16,7 @@ from foldwise.data.files.options import Reading, ReadOptions, Source
 from foldwise.data.files.sources import new_job, read_whole
 from foldwise.data.ingest import as_table
 from foldwise.data.notation.context import NA_LABELS
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Kind, Notation, Schema, Table
 from foldwise.runtime.messages import DataWarning, Finding, listed, quiet_warnings, warn
 
@@ -37,6 +38,8 @@ class Dataset:
     lines: np.ndarray
     name: str
     read_as: str
+    row_numbers: RowNumbers
+    weights: np.ndarray | None
     notations: Mapping[str, Notation]
     index: Collection[str]
 
@@ -171,6 +174,8 @@ def read_dataset(
         lines=cells.lines.to_numpy(),
         name=job.name,
         read_as=job.read_as,
+        row_numbers=RowNumbers.of(cells.lines.to_numpy(), job.unit),
+        weights=None if cells.weights is None else cells.weights.to_numpy(),
         notations=notations,
         index=_row_index(cells, features),
     )

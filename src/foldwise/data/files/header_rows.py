@@ -150,6 +150,7 @@ def _describes_columns(names: Row, rows: Sequence[Row], job: Job) -> bool:
         # Among new rows, a short dash is a missing value, and its row is owed a prediction.
         is_rule = any(len(cell) > 2 for cell in cells.values())
         return is_rule or (bool(figures) and len(rows) > 3 and job.like is None)
+    cells = {at: cell for at, cell in cells.items() if cell.strip("-")}  # A dash is no unit.
     counts = {at: Counter(row[at] for row in below) for at in cells}
     new = {
         at

@@ -15,8 +15,10 @@ from foldwise.data.files.limits import refuse_expansion, require_room
 # The fields of the footer that give sizes, numbered as in the format's specification.
 _FOOTER = """
 struct Sizes { 1: optional i64 text_bytes }
+struct Statistics { 5: optional binary largest }
 struct Column {
-    3: list<string> path, 5: i64 n_values, 6: i64 unpacked_bytes, 16: optional Sizes sizes
+    2: list<i32> encodings, 3: list<string> path, 5: i64 n_values, 6: i64 unpacked_bytes,
+    12: optional Statistics statistics, 16: optional Sizes sizes
 }
 struct Chunk { 3: optional Column column }
 struct RowGroup { 1: list<Chunk> chunks }
@@ -24,6 +26,7 @@ struct Footer { 4: list<RowGroup> row_groups }
 """
 _SHORT_TEXT = 100  # Categories repeat in any file, and cost little.
 _BYTES_A_VALUE = 16
+_DELTA_BYTE_ARRAY = 7
 _FIRST_ROWS = 500
 _REMEDY = "Leave out long text that repeats, or split the file."
 
@@ -37,7 +40,9 @@ def refuse_huge_parquet(source: Path | bytes, packed: int, job: Job) -> None:
         largest = max((sum(map(_decoded_bytes, group)) for group in groups), default=0)
         long_text, unstated = 0, Counter[str]()
         for column in columns:
-            if column.sizes and column.sizes.text_bytes is not None:
+            if _may_repeat_long_prefix(column):
+                long_text += column.n_values * column.unpacked_bytes
+            elif column.sizes and column.sizes.text_bytes is not None:
                 long_text += max(0, column.sizes.text_bytes - _SHORT_TEXT * column.n_values)
             else:
                 unstated[column.path[0]] += column.n_values
@@ -50,6 +55,17 @@ def refuse_huge_parquet(source: Path | bytes, packed: int, job: Job) -> None:
         measured = long_text + _long_text(source, list(unstated), n_rows, job)
         refuse_expansion(job, packed, stated + measured, _REMEDY)
     require_room(3 * measured, reading, _REMEDY)
+
+
+def _may_repeat_long_prefix(column: Any) -> bool:
+    """Whether values reuse most of the one before, and were too long for the statistics."""
+    return (
+        _DELTA_BYTE_ARRAY in column.encodings
+        and column.unpacked_bytes < _SHORT_TEXT * column.n_values
+        and column.statistics is not None
+        and column.statistics.largest is None
+        and bool(column.sizes and column.sizes.text_bytes)
+    )
 
 
 def _decoded_bytes(column: Any) -> int:
