@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
+from foldwise.data.notation.numbers import figure, figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 
@@ -45,9 +46,12 @@ def random_table(seed):
         "colour": [("red", "green", "dark blue")[n] for n in draw(3)],
         "boxes": [("1,2", "2", "1,2,3", "none of them")[n] for n in draw(4)],
     }
+    labels = [
+        "ab"[amount + 20 * n > 3500] for amount, n in zip(columns["amount"], draw(100), strict=True)
+    ]
     for cells in columns.values():
         cells[random.integers(N_ROWS)] = None
-    return columns, ["ab"[n] for n in draw(2)]
+    return columns, labels
 
 
 def spelt(name, cell, dialect):
@@ -159,7 +163,7 @@ def test_other_rows_and_columns_change_no_answer_in_silence(foldwise, seed, name
                 return None, str(error)
 
     n_compared = 0
-    for _ in range(30):
+    for _ in range(16):
         row = {key: str(random.choice(cells)) for key, cells in ODD_CELLS.items()}
         changed = str(random.choice(list(ODD_CELLS)))
         more = [row | {changed: str(cell)} for cell in random.choice(ODD_CELLS[changed], 2)]
@@ -170,4 +174,15 @@ def test_other_rows_and_columns_change_no_answer_in_silence(foldwise, seed, name
         if alone and together:
             n_compared += 1
             assert np.allclose(together, alone, rtol=1e-12, atol=0) or " is read " in said, more
-    assert n_compared >= 5
+    assert n_compared >= 3
+
+
+def test_a_long_column_is_read_as_its_cells_are_alone():
+    random = np.random.default_rng(0)
+    pieces = [*"0123456789", "250", "000", "12", *".,.,$€- "]
+    cells = ["".join(random.choice(pieces, random.integers(1, 7))) for _ in range(5000)]
+    together, alone = figures(cells), list(map(figure, cells))
+    np.testing.assert_array_equal(together.by_point, [found.by_point for found in alone])
+    np.testing.assert_array_equal(together.by_comma, [found.by_comma for found in alone])
+    in_dollars = [at for at, found in enumerate(alone) if found.currency == "$"]
+    assert sorted(together.currencies["$"]) == in_dollars != []

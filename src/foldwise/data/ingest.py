@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from foldwise.data.cells import column_like, typed_column
 from foldwise.data.findings import capped
-from foldwise.data.notation.context import Context
+from foldwise.data.notation.context import Context, sample_of_text
 from foldwise.data.spelling import matching
 from foldwise.data.table import Column, Kind, Schema, Table
 from foldwise.runtime.arrays import Floats
@@ -111,9 +111,10 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: Context) -> Ta
         cells = (series_cells(frame.get_column(labels[at])) for at in positions)
         return _like(like, list(cells), context)
 
-    typed = []
-    for label, name in zip(labels, names, strict=True):
-        series = frame.get_column(label)
+    typed, columns = [], [frame.get_column(label) for label in labels]
+    texts = [series for series in columns if series.dtype in (nw.String, nw.Object)]
+    context.neighbours = cache(lambda: [sample_of_text(series_cells(text)) for text in texts])
+    for series, name in zip(columns, names, strict=True):
         kind: Kind | None = "categorical" if series.dtype in (nw.Categorical, nw.Enum) else None
         name = f"x{name}" if are_positions else name
         column, values = typed_column(name, series_cells(series), kind, context)
@@ -166,7 +167,8 @@ def _is_plain(X: Any) -> bool:
 
 
 def _like(like: Schema, columns: Sequence[Any], context: Context) -> Table:
-    pairs = zip(like.columns, columns, strict=True)
+    pairs = list(zip(like.columns, columns, strict=True))
+    context.neighbours = lambda: [sample_of_text(c) for of, c in pairs if of.kind == "numeric"]
     table = _assembled([column_like(*pair, context) for pair in pairs], like.named)
     return Table(like, table.cells) if table.schema.columns == like.columns else table
 

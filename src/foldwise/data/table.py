@@ -25,6 +25,7 @@ class Notation:
     date_format : "dmy", "mdy", "serial" for a spreadsheet's day numbers, or a pattern.
     strays : the words that were read as missing.
     grouped : whether the other mark set off thousands.
+    whole : whether they had marks for thousands only, and so showed no decimal mark.
     shares : whether 5% is 0.05 in this column, and not 5. None in the first release's models.
     """
 
@@ -36,6 +37,7 @@ class Notation:
     currency: str | None = None
     grouped: bool = False
     shares: bool | None = None
+    whole: bool = False
 
 
 @stored("Column")

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from foldwise.data.notation.numbers import AMBIGUOUS, figures
+from foldwise.data.notation.numbers import figures
+
+AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def plain_columns(frame: pl.DataFrame, marks: Sequence[str], exact: bool) -> dict[str, pl.Series]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _UNITS = {"H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
@@ -57,7 +57,7 @@ def _period(ordinal: int, unit: str, anchor: str) -> str | int:
     if unit == "Q":
         return f"{1970 + ordinal // 4}Q{ordinal % 4 + 1}"
     if unit == "W":
-        last = date(1969, 12, 22) + timedelta(7 * ordinal + _WEEKDAYS.index(anchor))
+        last = date(1969, 12, 28) + timedelta(7 * ordinal + _WEEKDAYS.index(anchor))
         return f"{last - timedelta(6)}/{last}"
     if unit == "B":
         return str(np.busday_offset("1970-01-01", ordinal))

@@ -44,7 +44,7 @@ class Context:
     exact_numbers: bool = False
     has_types: bool = True
     is_file: bool = False
-    neighbours: Callable[[], Iterable[Sequence[Any]]] = tuple
+    neighbours: Callable[[], Iterable[Sequence[str]]] = tuple
     place: Callable[[int], str] = lambda row: f"row {row + 1:,}"
     settled: dict[str, str] = field(default_factory=dict)
 
@@ -96,6 +96,12 @@ class DistinctCells:
         marked[:-1][chosen] = True
         row = int(marked[self.codes].argmax())
         return f"{shortened(str(self.cells[self.codes[row]]))!r} in {context.place(row)}"
+
+
+def sample_of_text(cells: Any) -> list[str]:
+    """Some of the filled text cells of a list or array."""
+    sample = cells[:: len(cells) // SAMPLE_ROWS + 1]
+    return [cell for cell in sample if isinstance(cell, str) and not is_missing_figure(cell)]
 
 
 def is_missing_figure(cell: Any) -> bool:

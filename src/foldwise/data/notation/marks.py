@@ -96,8 +96,8 @@ def decimal_mark(
         return None
     written = "," if any("," in cell for cell in unclear) else "."
     expected = trained.decimal if trained else None
-    if trained and unclear and expected != written and not trained.grouped:
-        # Training had no thousands marks, so it does not say what this mark means.
+    if trained and unclear and (trained.whole if written == expected else not trained.grouped):
+        # Training never used this mark, so it does not say what the mark means.
         expected = expected if evidence.is_contested else None
     is_plain = written == "." and context.usual_decimal != "," and evidence.leading == ","
     if expected is None and is_plain and evidence.is_thin:
@@ -120,7 +120,7 @@ def _suggested(
     beside = proved.pop() if len(proved) == 1 else None
     if written == ".":
         has_commas = "," in (beside, before)
-        mark = "," if has_commas and usual != "." and (usual or before) else "."
+        mark = "," if has_commas and usual != "." else "."
         if has_commas and not mark == before == usual:
             _note_guess(evidence, mark, context)
         return mark

@@ -17,7 +17,6 @@ from foldwise.runtime.arrays import Floats
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 HOURS, DAYS, PERCENT = "h:m", "days", "%"
-AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 _PLAIN = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _FORMS = {
@@ -169,13 +168,19 @@ def _of_seconds(seconds: float, unit: str) -> Figure:
 
 
 def _read_simple(cells: Sequence[Any], found: Figures) -> list[int]:
-    """Read digits with one mark at most in bulk, and return the positions of the other cells."""
+    """Read the commonest forms in bulk, and return the positions of the other cells."""
     text = pl.Series([cell if type(cell) is str else "" for cell in cells], dtype=pl.String)
-    simple = text.str.contains(r"^-?[0-9]{1,40}(?:[.,][0-9]{1,40})?$") & ~text.str.contains(
-        AMBIGUOUS
-    )
-    values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-    for readings, other in ((found.by_point, ","), (found.by_comma, ".")):
-        fits = (simple & ~text.str.contains(other, literal=True)).to_numpy()
-        readings[fits] = values[fits]
-    return (~simple).arg_true().to_list()
+    bare = text.str.replace(r"^(-?)[$€£]|^(.*[0-9]) ?[$€£]$", "${1}${2}")
+    simple = np.zeros(len(cells), dtype=bool)
+    for readings, mark, other in ((found.by_point, ".", ","), (found.by_comma, ",", ".")):
+        whole = f"[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{3}}){{1,9}}|[0-9]{{1,40}}"
+        fits = bare.str.contains(f"^-?(?:{whole})(?:[{mark}][0-9]{{1,40}})?$")
+        plain = bare.filter(fits).str.replace_many([other, mark], ["", "."])
+        readings[fits.to_numpy()] = plain.cast(pl.Float64).to_numpy()
+        simple |= fits.to_numpy()
+    for sign in "$€£":
+        if positions := np.flatnonzero(
+            simple & text.str.contains(sign, literal=True).to_numpy()
+        ).tolist():
+            found.currencies[sign] = positions
+    return np.flatnonzero(~simple).tolist()

@@ -112,8 +112,10 @@ def _as_numbers(
     read = (column.cells[at] for at in np.flatnonzero(~np.isnan(values)).tolist())
     grouped = any(isinstance(cell, str) and other in cell for cell in read)
     currency = next(iter(found.currencies), None)
-    shares = unit == PERCENT
-    return values, Notation(name, mark, unit, currency=currency, grouped=grouped, shares=shares)
+    whole = grouped and not (values[np.isfinite(values)] % 1).any()
+    return values, Notation(
+        name, mark, unit, currency=currency, grouped=grouped, shares=unit == PERCENT, whole=whole
+    )
 
 
 def currencies_message(name: str, found: Figures) -> str:
