@@ -1,10 +1,13 @@
 """Refusing work that cannot fit, before it starts."""
 
-import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_GROUPS = Path("/sys/fs/cgroup")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -13,16 +16,31 @@ class TooLargeError(MemoryError, ValueError):
 
 @cache
 def memory_limit() -> float:
-    """Bytes this process may use: the machine's, or less under a container or `ulimit -v`."""
-    if not hasattr(os, "sysconf"):
-        return float("inf")
-    import resource
+    """Bytes this process may use: the machine's, or less under a control group or `ulimit`."""
+    import psutil
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
-    limits += [int(text) for text in texts if text.isdigit()]
+    limits = [psutil.virtual_memory().total, *_group_limits()]
+    if sys.platform != "win32":
+        import resource
+
+        limits += [resource.getrlimit(k)[0] for k in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return float(min(limit for limit in limits if limit > 0))
+
+
+def _group_limits() -> Iterator[int]:
+    """Containers, Slurm and systemd set a limit on the process's group, or on any above it."""
+    lines = ["0::/", "0:memory:/"]
+    with suppress(OSError):
+        lines += _OWN_GROUPS.read_text(errors="surrogateescape").splitlines()
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # Version 1, or 2.
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # It is hidden from a container, or says "max".
+                yield int((_GROUPS / controllers / folder / name).read_text())
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:

@@ -1,19 +1,24 @@
-"""Progress on standard error: a live line on a terminal, an occasional one in a log."""
+"""Progress on standard error: a live bar on a terminal, an occasional line in a log."""
 
 import sys
+import threading
 import time
+from typing import Any
 
 from foldwise.runtime.terminal_text import printable
 
 _LIVE_SECONDS = 0.1
 _LOG_SECONDS = 10.0
-_BAR_WIDTH = 24
 
 
 class Progress:
+    """What a long job tells its user while it runs. Call `clear` when it ends."""
+
     def __init__(self, shown: bool) -> None:
         self._shown = shown
         self._live = shown and sys.stderr.isatty()
+        self._bar: Any = None
+        self._lock = threading.Lock()  # Any worker may announce that it compiles.
         self._last_drawn = time.monotonic()
         self._said: set[str] = set()
 
@@ -32,12 +37,33 @@ class Progress:
         if now - self._last_drawn < (_LIVE_SECONDS if self._live else _LOG_SECONDS):
             return
         self._last_drawn, share_done = now, min(share_done, 1.0)
-        if self._live:
-            bar = ("#" * round(_BAR_WIDTH * share_done)).ljust(_BAR_WIDTH, "-")
-            print(f"\r[{bar}] {share_done:4.0%} {stage}\x1b[K", end="", file=sys.stderr, flush=True)
-        else:
+        if not self._live:
             self.say(f"{stage}: {share_done:.0%}")
+            return
+        with self._lock:
+            self._bar = self._bar or _new_bar()
+            self._bar.update(0, description=printable(stage), completed=share_done, refresh=True)
+            self._bar.start()
 
     def clear(self) -> None:
-        if self._live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        with self._lock:
+            if self._bar is not None:
+                self._bar.stop()
+                self._bar = None
+
+
+def _new_bar() -> Any:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,  # Those streams belong to the whole process.
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=1)
+    return bar

@@ -1,8 +1,9 @@
 """Users' text on a terminal stays text."""
 
+import io
 import re
-import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 # Control characters but the line feed, and the marks that reorder text on screen.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,15 +16,18 @@ def printable(text: str) -> str:
 
 def aligned(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
     """Lay out a table in plain text, with columns of numbers to the right."""
-    lines = [[printable(str(c)).replace("\n", "\\n") for c in row] for row in (header, *rows)]
-    columns = []
-    for cells in zip(*lines, strict=True):
-        width = max(map(_width, cells))
-        to_right = all(_NUMBER.fullmatch(cell) for cell in cells[1:])
-        spaces = [" " * (width - _width(cell)) for cell in cells]
-        columns.append([s + c if to_right else c + s for c, s in zip(cells, spaces, strict=True)])
-    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text  # Unlike a string, it is never read as markup.
 
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+    names, *body = [[printable(str(c)).replace("\n", "\\n") for c in r] for r in (header, *rows)]
+    table = Table(box=None, pad_edge=False)
+    for at, name in enumerate(names):
+        to_right = all(_NUMBER.fullmatch(row[at]) for row in body)
+        table.add_column(Text(name), justify="right" if to_right else "left", no_wrap=True)
+    for row in body:
+        table.add_row(*map(Text, row))
+    text = io.StringIO()  # Never cut to a terminal's width: it may be bound for a file or notebook.
+    plain: dict[str, Any] = {"color_system": None, "force_jupyter": False, "legacy_windows": False}
+    Console(file=text, width=1_000_000, height=1, **plain).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().split("\n")[:-1])
