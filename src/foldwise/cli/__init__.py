@@ -6,15 +6,21 @@ Command modules import the library inside their functions, so that `--help` star
 import atexit
 import gc
 import io
+import logging
 import sys
+import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any
 
 import typer
 
 from foldwise.cli import compare, detector, explain, export, fit, inspect, predict, score
 from foldwise.cli.terminal import note, say
-from foldwise.runtime.version import VERSION
+from foldwise.runtime.version import VERSION, environment
+
+_DEBUG = "--debug"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -42,6 +48,10 @@ def _root(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
+    debug: Annotated[
+        bool,
+        typer.Option(_DEBUG, help="Show tracebacks, and the versions for a bug report."),
+    ] = False,
 ) -> None:
     """From a labelled table to a classifier you can defend."""
 
@@ -53,13 +63,48 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    debug = _DEBUG in arguments[:end]  # Taken out here, so that it may stand anywhere.
+    arguments[:end] = [argument for argument in arguments[:end] if argument != _DEBUG]
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _debugging() if debug else nullcontext():
             warnings.showwarning = _show_warning
-            app(prog_name="foldwise")
+            app(arguments, prog_name="foldwise")
     except (ValueError, OSError, ImportError, MemoryError) as error:
         note(f"Error: {_described(error)}")
         sys.exit(1)
+    except Exception as error:
+        advice = (
+            "Report it with the lines above" if debug else f"Run again with {_DEBUG}, and report it"
+        )
+        note(f"Error: {type(error).__name__}: {error}\nThis is a fault in Foldwise. {advice}.")
+        sys.exit(1)
+
+
+@contextmanager
+def _debugging() -> Iterator[None]:
+    """Show the versions, and the traceback of any error, also of one that a study survives."""
+    note(environment())
+    logger, handler = logging.getLogger("foldwise"), _NoteHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    except Exception:
+        note(traceback.format_exc())
+        raise
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class _NoteHandler(logging.Handler):
+    """A log handler that writes to standard error as all our messages do, with text made safe."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

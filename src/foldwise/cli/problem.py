@@ -38,6 +38,6 @@ def _repeating_command() -> str:
     for argument in arguments:
         if argument in _FLAGS_THAT_CHANGE_NO_RESULT:
             next(arguments, None)
-        elif argument.partition("=")[0] not in (*_FLAGS_THAT_CHANGE_NO_RESULT, "--json"):
+        elif argument.partition("=")[0] not in (*_FLAGS_THAT_CHANGE_NO_RESULT, "--json", "--debug"):
             words.append(argument)
     return shlex.join(words)

@@ -1,5 +1,6 @@
 """The report: one HTML file that needs no network and no script."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
@@ -111,6 +112,7 @@ def _attempted(name: str, part: Part, diagnostics: Diagnostics) -> Iterator[Bloc
     try:
         yield from part(diagnostics)
     except Exception as error:  # No picture is worth losing a finished study for.
+        logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
         cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         yield Paragraph(f"No {name}. {cause}", "absent")
 
