@@ -219,3 +219,27 @@ def test_a_bell_is_the_classes_own_normal():
 def test_mistakes_are_named(draw, error, cause):
     with pytest.raises(error, match=cause):
         draw()
+
+
+@pytest.mark.parametrize("splitting", ["multiway", "binary"])
+def test_the_titles_of_candidate_splits_fit_and_stay_apart(splitting):
+    table, labels = mixed_table()
+    table = table.with_columns(shade=table["colour"] + " as seen in daylight")
+    table = table.rename(lambda name: f"The {name} of the specimen on arrival")
+    tree = fw.DecisionTreeClassifier(categorical_split=splitting).fit(table, labels)
+    figure = plots.tree_splits(tree, table, labels)
+    figure.draw_without_rendering()
+    boxes = [ax._left_title.get_window_extent() for ax in figure.axes]
+    for box in boxes:
+        assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
+        assert box.count_overlaps(boxes) == 1
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_perceptron_step_with_no_row_wrong_is_the_last(scale):
+    rows, labels = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
+    learner = fw.Perceptron(history=True, tol=None, scale=scale).fit(rows, labels)
+    steps = range(1, len(learner.history_.row) + 1)
+    figure = plots.perceptron_steps(learner, rows, labels, steps=steps)
+    is_done = [": 0 rows wrong" in ax.get_title("left") for ax in figure.axes]
+    assert is_done == [False] * (len(steps) - 1) + [True]

@@ -64,7 +64,9 @@ def perceptron_steps(
 
     axes = style.panels(ax, len(steps))
     for panel, step in zip(axes, steps, strict=True):
-        wrong = np.count_nonzero((margins(plane.points, step) > 0) != plane.labels.codes)
+        signed = margins(plane.points, step) * (2 * plane.labels.codes - 1)
+        # A row on the line, to within rounding, causes an update and so counts as wrong.
+        wrong = np.count_nonzero(signed <= 1e-12 * np.abs(signed).max())
         plane.frame(panel, f"Update {step:,}: {counted(int(wrong), 'row')} wrong")
         plane.shade(panel, xs, ys, two_sided(margins(grid.values, step)), perceptron.classes_)
         _trace(panel, xs, ys, margins(grid.values, step), 0, linewidths=1.4)

@@ -26,6 +26,7 @@ _MOST_ENDS = 200
 _LETTER = 0.075  # Inches.
 _MOST_PANELS = 6
 _MOST_LISTED_SPLITS = 8
+_LONGEST_TITLE = 28  # Letters, before the gain.
 _GAINS = {"gini": "Fall in Gini impurity", "error": "Fall in error rate"}
 
 
@@ -144,17 +145,25 @@ def boosting_rounds(
 def _draw_candidates(ax: Axes, column: Column, found: Candidates, measure: str, top: float) -> None:
     gains = found.before - found.impurities
     best, has_threshold = gains.argmax(), ~np.isnan(found.thresholds)
-    title = f"{one_line(found.conditions[best], 30)}: {gains[best]:.3f}"
+    tests = [condition.removeprefix(column.name).strip() for condition in found.conditions]
+    test = ""
     if has_threshold.any():
+        is_number = column.kind == "numeric" and has_threshold[best]
+        test = f" <= {found.thresholds[best]:.5g}" if is_number else f" {tests[best]}"
         ax.plot(found.thresholds, gains, color=style.BLUE, marker="." if len(gains) < 80 else "")
         style.dots(ax, found.thresholds[best], gains[best], color=style.ORANGE, markersize=8)
         Side.of(column, found.thresholds).mark(ax.xaxis)
         ax.set_ylim(0, top)
-        style.label(ax, f"Threshold on {column.name}", measure, title)
+        style.label(ax, "Threshold", measure)
     else:
         order = np.argsort(-gains, kind="stable")[:_MOST_LISTED_SPLITS]
         colours = [style.ORANGE if split == best else style.BLUE for split in order]
-        ax.barh(range(len(order)), gains[order], 0.6, color=colours)
-        style.name_rows(ax, [found.conditions[i].removeprefix(column.name).strip() for i in order])
+        ax.barh(range(len(order)), gains[order], 0.2 * min(len(order), 3), color=colours)
+        is_multiway = found.conditions[best] == f"a branch for each {column.name}"
+        style.name_rows(ax, ["a branch each"] if is_multiway else [tests[i] for i in order])
         ax.set_xlim(0, top)
-        style.label(ax, measure, title=title)
+        style.label(ax, measure)
+    name = one_line(column.name, max(_LONGEST_TITLE - len(test), 12))
+    # Row names narrow the panels, so a long title must have room to run over them.
+    look: dict[str, Any] = {"x": 1.0, "y": 1.0, "ha": "right", "fontsize": 10, "color": style.INK}
+    style.literal(ax.set_title(f"{name}{test}: {gains[best]:.3f}", loc="left", **look))
