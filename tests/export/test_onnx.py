@@ -10,7 +10,7 @@ from sklearn.base import clone
 import foldwise as fw
 from estimators import EVERY, is_binary_only, name_of
 from foldwise.model.model import predictor_of
-from foldwise.study.methods.registry import METHODS
+from foldwise.study.methods.registry import LEARNERS
 from support import mixed_table, real_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -54,7 +54,7 @@ def test_every_estimator_on_a_mixed_table(estimator, classes, agrees):
     agrees(model, with_many_levels(new, 1))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LEARNERS)
 @pytest.mark.parametrize("table", ["credit_g", "soybean", "letter"])
 def test_every_calibrated_method_on_real_tables(method, table, agrees):
     X, y = real_table(table, 600)
@@ -96,3 +96,10 @@ def test_what_onnx_cannot_express_is_refused_by_name(estimator, named, tmp_path)
     with pytest.raises(ValueError, match=named):
         fw.export_onnx(estimator.fit(*mixed_table(classes=2)), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_loop_declares_the_shapes_that_older_runtimes_need(tmp_path):
+    fw.export_onnx(fw.KNeighborsClassifier().fit(*mixed_table()), tmp_path / "m.onnx")
+    [scan] = [node for node in onnx.load(tmp_path / "m.onnx").graph.node if node.op_type == "Scan"]
+    [result] = onnx.helper.get_node_attr_value(scan, "body").output
+    assert [each.dim_value for each in result.type.tensor_type.shape.dim] == [3]

@@ -45,14 +45,17 @@ class Graph:
     def where(self, condition: "Value", chosen: Any, otherwise: Any) -> "Value":
         return self.op("Where", condition, chosen, otherwise)
 
-    def row_by_row(self, rows: "Value", body: Callable[["Graph", "Value"], "Value"]) -> "Value":
-        """Stack `body` of each row, so that memory does not grow with the batch."""
+    def row_by_row(
+        self, rows: "Value", body: Callable[["Graph", "Value"], "Value"], width: int
+    ) -> "Value":
+        """Stack the `width` numbers that `body` gives each row, so memory ignores the batch."""
         inner = Graph(self._prefix, self._numbers)
         inner.constants = self.constants  # A subgraph sees its parent's names.
         row = inner.fresh()
         result = body(inner, row)
-        ends = [
-            [helper.make_tensor_value_info(v.name, TensorProto.DOUBLE, None)] for v in (row, result)
+        ends = [  # ONNX Runtime before 1.24 needs the shapes.
+            [helper.make_tensor_value_info(value.name, TensorProto.DOUBLE, [size])]
+            for value, size in ((row, None), (result, width))
         ]
         subgraph = helper.make_graph(inner.nodes, "row", ends[0], ends[1])
         return self.op("Scan", rows, body=subgraph, num_scan_inputs=1)

@@ -27,7 +27,7 @@ def neighbours_scores(form: Neighbours, columns: Columns) -> Value:
         codes = [row.take([n_dense + column], 0) for column in range(form.codes.shape[1])]
         return _shares(form, measure(form, dense, codes))
 
-    return columns.graph.row_by_row(_features(form, columns), vote)
+    return columns.graph.row_by_row(_features(form, columns), vote, int(form.labels.max()) + 1)
 
 
 def _features(form: Neighbours, columns: Columns) -> Value:
