@@ -1,6 +1,7 @@
 """Shared data and assertions for the tests."""
 
 import os
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -47,6 +48,17 @@ def mixed_table(rows=120, classes=3, seed=0):
         {"size": size, "colour": colour, "weight": 100 * random.normal(codes % 2, 1, rows)}
     )
     return frame, np.array(list("abcdefgh"))[codes]
+
+
+def entries(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, content):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in content.items():
+            archive.writestr(name, data)
 
 
 def assert_sweep_equals_fits(estimator, X, y, settings, tolerance=1e-9):

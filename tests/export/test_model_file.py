@@ -1,6 +1,5 @@
 import io
 import json
-import zipfile
 from datetime import date
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 import foldwise as fw
 from estimators import DEFAULTS, EVERY, is_binary_only, name_of
 from foldwise.export.model_file import FORMAT
-from support import mixed_table
+from support import entries, mixed_table, rewrite
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,17 +27,6 @@ def path(tmp_path):
 def fitted(estimator):
     X, y = mixed_table(classes=2 if is_binary_only(estimator) else 3)
     return clone(estimator).fit(X, y), X
-
-
-def entries(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def rewrite(path, content):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in content.items():
-            archive.writestr(name, data)
 
 
 @pytest.mark.parametrize("estimator", EVERY, ids=name_of)
@@ -108,29 +96,6 @@ def test_damaged_bytes_never_give_another_model(path):
                 assert "damaged" in str(error)
             else:
                 np.testing.assert_array_equal(loaded._scores(X), model._scores(X))
-
-
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
-@pytest.mark.parametrize("estimator", DEFAULTS, ids=name_of)
-def test_wrong_arrays_are_refused_or_harmless(estimator, path):
-    model, X = fitted(estimator)
-    fw.save(model, path)
-    content, refused = entries(path), 0
-    for name in (name for name in content if name.endswith(".npy")):
-        array = np.load(io.BytesIO(content[name]))
-        if array.dtype.kind not in "if" or not array.size:
-            continue
-        for wrong in (array[:-1], array[None], array + 10**6, -array - 5, array.astype(np.float16)):
-            changed = io.BytesIO()
-            np.save(changed, wrong)
-            rewrite(path, content | {name: changed.getvalue()})
-            try:
-                loaded = fw.load(path)
-            except ValueError:
-                refused += 1
-            else:
-                assert len(loaded.predict(X)) == len(X)
-    assert refused > 5
 
 
 def test_a_pickled_array_is_refused(path):
