@@ -8,6 +8,7 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.export.model_file import save
@@ -156,6 +157,7 @@ def compare(
         Show progress on standard error.
     """
     options = Options(methods, folds, budget, random_state, n_jobs, scheduler)
+    warn_of_index_mismatch(X, y=y, groups=groups, time=time)  # Now, not only with the result.
     problem = build_problem(X, y, groups=groups, time=time, use=use)
     objective = Objective.of(
         problem.labels.classes,

@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.feature_selection import RFE, SelectFromModel
 
+import foldwise as fw
 from estimators import name_of
 from foldwise import LinearSVC, LogisticRegression, Perceptron
 from support import mixed_table
@@ -120,3 +122,23 @@ def test_short_cuts_on_a_large_table_do_not_move_the_minimum(estimator, classes)
     else:
         slopes = model.predict_proba(X)[:, -len(model.coef_) :] - truths
     np.testing.assert_allclose(slopes.T @ X + model.coef_, 0, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [fw.LogisticRegression(), fw.LinearSVC(), fw.Perceptron(), fw.SVC(kernel="linear")],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_selectors_work_on_data_with_gaps(estimator):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 4))
+    y = X[:, 2] > 0
+    X[random.random(X.shape) < [0.05, 0, 0.05, 0.05]] = np.nan
+    for rows in (X, pl.DataFrame(X)):
+        assert RFE(estimator, n_features_to_select=1).fit(rows, y).get_support(True) == [2]
+        assert SelectFromModel(estimator).fit(rows, y).get_support().tolist() == [0, 0, 1, 0]
+    model = clone(estimator).fit(X, y)
+    filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    by_hand = filled @ model.coef_[0] + np.isnan(X) @ model.missing_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), by_hand, atol=1e-4)

@@ -170,3 +170,17 @@ def test_the_penguins_bookkeeping_is_named():
     assert {("identifier", "Sample Number"), ("identifier", "Individual ID")} <= messages.keys()
     assert "against 44%" in messages["date_leak", "Date Egg"]
     assert "--group" in messages["repeated_identifier", "Individual ID"]
+
+
+def test_copies_inside_one_class_are_named():
+    random = np.random.default_rng(0)
+    X = np.vstack([random.normal(size=(10_000, 5)), random.normal(size=(30, 5)).repeat(4, axis=0)])
+    y = np.repeat(["no", "yes"], [10_000, 120])
+    [message] = [f.message for f in fw.check_data(X, y) if f.kind == "copies_in_class"]
+    assert message.startswith("90 of the 120 rows of class 'yes'")
+
+
+def test_a_rare_class_may_repeat_coarse_values_by_chance():
+    X = np.random.default_rng(0).integers(0, 3, size=(10_000, 3))
+    y = (X[:, 0] == 0) & (X[:, 1] == 0) & (np.arange(10_000) % 10 == 0)
+    assert not {"copies_in_class", "duplicate_rows"} & {f.kind for f in fw.check_data(X, y)}

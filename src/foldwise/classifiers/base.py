@@ -13,7 +13,15 @@ from sklearn.utils import check_random_state
 
 from foldwise.classifiers.form import Form, Output, with_absent_classes
 from foldwise.data.ingest import as_table
-from foldwise.data.labels import Labels, as_labels, require_two_weighted_classes
+from foldwise.data.labels import (
+    Labels,
+    accuracy,
+    as_labels,
+    distinct_labels,
+    matching_codes,
+    require_two_weighted_classes,
+)
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
@@ -106,6 +114,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
         self._check_parameters()
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
         table = as_table(X)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
@@ -118,6 +127,13 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, as it was given to `fit`."""
         return self._fitted.classes[self._scores(X).argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
+        answers, codes = distinct_labels(self.predict(X))  # A subclass may predict otherwise.
+        predicted = matching_codes(answers, self.classes_)[codes]
+        return accuracy(self.classes_, predicted, y, sample_weight)
 
     @property
     def classes_(self) -> np.ndarray:

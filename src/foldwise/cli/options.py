@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_DECIDING = "Deciding"
+DECIDING = "Deciding"
 
 Data = Annotated[
     str,
@@ -42,7 +42,7 @@ Cost = Annotated[
         metavar="CLASS=N",
         help="The cost of missing a class (Yes=5), or of one mistake, as TRUE:PREDICTED=N. "
         "Repeatable. Other mistakes cost 1.",
-        rich_help_panel=_DECIDING,
+        rich_help_panel=DECIDING,
     ),
 ]
 ClassWeight = Annotated[
@@ -50,7 +50,7 @@ ClassWeight = Annotated[
     Option(
         metavar="CLASS=N",
         help="A class's weight in weighted accuracy. Repeatable. Others weigh 1.",
-        rich_help_panel=_DECIDING,
+        rich_help_panel=DECIDING,
     ),
 ]
 Positive = Annotated[
@@ -58,8 +58,8 @@ Positive = Annotated[
     Option(
         metavar="CLASS",
         help="The class that precision, recall and the threshold refer to.",
-        show_default="the last in sorted order",
-        rich_help_panel=_DECIDING,
+        show_default="the last in sorted order, or the greatest number",
+        rich_help_panel=DECIDING,
     ),
 ]
 Threshold = Annotated[
@@ -67,7 +67,7 @@ Threshold = Annotated[
     Option(
         metavar="P",
         help="Predict the positive class from this probability up; `auto` tunes it for the metric.",
-        rich_help_panel=_DECIDING,
+        rich_help_panel=DECIDING,
     ),
 ]
 

@@ -27,6 +27,25 @@ def predict(
         list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every column.")] = False,
+    threshold: Annotated[
+        float | None,
+        Option(
+            metavar="P",
+            help="Predict the positive class from this probability up.",
+            show_default="the model's rule",
+            rich_help_panel=options.DECIDING,
+        ),
+    ] = None,
+    cost: options.Cost = None,
+    positive: Annotated[
+        str | None,
+        Option(
+            metavar="CLASS",
+            help="The class that --threshold is for.",
+            show_default="the model's",
+            rich_help_panel=options.DECIDING,
+        ),
+    ] = None,
     *,
     reading: Any,
 ) -> None:
@@ -38,9 +57,17 @@ def predict(
     from foldwise.data.files.writers import is_sheet, write_batches
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches, predictions
-    from foldwise.model.model import predictor_of
+    from foldwise.model.model import Model, predictor_of
 
     predictor = predictor_of(load(model))
+    if positive is not None and threshold is None:
+        raise ValueError("--positive changes nothing without --threshold. Give both, or neither.")
+    if threshold is not None or cost:
+        costs = options.parse_costs(cost, predictor.classes)
+        changed = Model(predictor).with_decision(
+            threshold=threshold, costs=costs, positive=positive
+        )
+        predictor = predictor_of(changed)
     batches = FileBatches(
         predictor, data, reading, keep=None if keep_all else keep or (), for_sheet=is_sheet(out)
     )

@@ -1,7 +1,11 @@
 """Class labels as codes, with row weights."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +15,10 @@ from sklearn.utils import column_or_1d
 from foldwise.data.cells import is_missing
 from foldwise.data.class_limits import FEW_CLASSES
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import counted, listed, suggestion
+from foldwise.runtime.messages import DataWarning, counted, listed, suggestion, warn
+
+_NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_TRUTH_VALUES = {"false": 0, "true": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +101,9 @@ def label_values(y: Any) -> np.ndarray:
             "that column out of X."
         )
     if nw.dependencies.is_into_series(y):
-        y = nw.from_native(y, series_only=True).to_numpy()
+        series = nw.from_native(y, series_only=True)
+        is_zoned = getattr(series.dtype, "time_zone", None)  # NumPy's moments have no zone.
+        y = np.array(series.to_list(), dtype=object) if is_zoned else series.to_numpy()
     elif isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1:
         y = np.array(y, dtype=object)  # Or NumPy would merge 1 and "1".
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
@@ -107,7 +116,7 @@ def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, Ints]:
     if values.dtype.kind == "O":
         objects = values.tolist()
         try:
-            distinct = sorted(set(objects), key=_label_order)
+            distinct = _in_order(set(objects))
         except TypeError:
             raise ValueError("Unknown label type: each label must be one plain value.") from None
         code_of = {label: code for code, label in enumerate(distinct)}
@@ -144,13 +153,49 @@ def require_two_weighted_classes(given: Labels, kept: Labels) -> None:
 
 def class_code(label: Any, classes: np.ndarray, option: str) -> int:
     """Find a class by its value, or else by its spelling, as a command line gives it."""
-    for key in (lambda value: value, str):
-        for code, known in enumerate(classes.tolist()):
-            if key(known) == key(label):
-                return code
-    raise ValueError(
-        f"{option} names {str(label)!r}, which is not a class. {suggestion(label, classes)}"
-    )
+    [code] = matching_codes([label], classes)
+    if code < 0:
+        raise ValueError(
+            f"{option} names {str(label)!r}, which is not a class. {suggestion(label, classes)}"
+        )
+    return int(code)
+
+
+def matching_codes(labels: Iterable[Any], classes: np.ndarray) -> Ints:
+    """Each label's class, or -1. Failing its value, 1 finds "1" or "+1", and True finds "TRUE"."""
+    labels = list(labels)
+    codes = np.full(len(labels), -1)
+    for key in (_itself, str, _meaning):
+        code_of: dict[Hashable, int] = {}
+        for code, known in enumerate(classes):
+            code_of[key(known)] = -1 if key(known) in code_of else code  # -1: it could be either.
+        for at in np.flatnonzero(codes < 0):
+            codes[at] = code_of.get(key(labels[at]), -1)
+        if (codes >= 0).all():
+            break
+    return codes
+
+
+def accuracy(classes: np.ndarray, predicted: Ints, y: Any, sample_weight: Any) -> float:
+    """The share of predicted codes that match `y`, whose labels may be of another type."""
+    labels = as_labels(y, len(predicted), sample_weight)
+    codes = matching_codes(labels.classes, classes)
+    if (codes < 0).all():
+        warn(
+            f"None of the labels {listed(labels.classes)} is among the classes {listed(classes)}, "
+            "so every row counts as wrong. Give the labels as they were in training.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return float(np.average(codes[labels.codes] == predicted, weights=labels.weights))
+
+
+def default_positive(classes: np.ndarray) -> int:
+    """The last class, but the greatest where all are numbers written as text: +1, not -1."""
+    are_numerals = all(isinstance(label, str) and _NUMERAL.fullmatch(label) for label in classes)
+    if not are_numerals or list(classes) != sorted(classes):  # Another order is the user's own.
+        return len(classes) - 1
+    return max(range(len(classes)), key=lambda code: (Decimal(classes[code]), code))
 
 
 def per_class(
@@ -167,6 +212,28 @@ def per_class(
             raise ValueError(f"{option} gives {amount!r} for {label!r}. Use a number of 0 or more.")
         spread[class_code(label, classes, option)] = amount
     return spread
+
+
+def _itself(label: Any) -> Hashable:
+    return label if isinstance(label, Hashable) else None
+
+
+def _meaning(label: Any) -> Hashable:
+    """The number, truth value or moment that a label spells, or else its text."""
+    text = str(label).strip()
+    if _NUMERAL.fullmatch(text):
+        return Decimal(text)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    return _TRUTH_VALUES.get(text.casefold(), text)
+
+
+def _in_order(labels: set[Any]) -> list[Any]:
+    """Labels of one type keep its own order, as in scikit-learn: (2, 10] comes before (10, 20]."""
+    if len(set(map(type, labels))) == 1:
+        with suppress(TypeError):
+            return sorted(labels)
+    return sorted(labels, key=_label_order)
 
 
 def _label_order(label: Any) -> tuple[bool, Any]:

@@ -33,12 +33,11 @@ def save(model: Any, path: PathLike) -> None:
     its best estimator.
     """
     model = getattr(model, "best_estimator_", model)
-    if isinstance(model, BaseEstimator):
-        check_is_fitted(model)
-    elif not isinstance(model, Model):
+    if not isinstance(model, BaseEstimator):
         raise TypeError(
             f"Cannot save a {type(model).__name__}. Pass a fitted estimator, or `study.model`."
         )
+    check_is_fitted(model)
     arrays: list[np.ndarray] = []
     content = encoded(model._predictor if isinstance(model, Model) else model, arrays)
     manifest = {"format": FORMAT, "foldwise": VERSION, "content": content}

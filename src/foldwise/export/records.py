@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from datetime import date, datetime
-from decimal import Decimal
 from functools import cache
 from importlib import import_module
 from types import UnionType
@@ -14,15 +12,8 @@ from sklearn.base import BaseEstimator
 
 from foldwise.classifiers.base import Classifier, Fitted
 from foldwise.classifiers.baseline import Baseline
+from foldwise.export import scalars
 from foldwise.runtime.stored import BY_NAME, BY_TYPE, WireFormat, all_within, require
-
-# Values that JSON lacks, kept as text. datetime comes first because it is also a date.
-_SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "float": (float, float),
-    "datetime": (datetime, datetime.fromisoformat),
-    "date": (date, date.fromisoformat),
-    "decimal": (Decimal, Decimal),
-}
 
 
 def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> Any:
@@ -50,9 +41,8 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
     if wire := BY_TYPE.get(type(value)):
         fields = {key: getattr(value, attribute) for attribute, key in wire.fields.items()}
         return {"record": wire.name, "fields": _encoded_each(fields, arrays)}
-    for tag, (kind, _) in _SPELT.items():
-        if isinstance(value, kind):
-            return {tag: str(value)}
+    if tagged := scalars.as_parts(value):
+        return {tagged[0]: encoded(tagged[1], arrays, name)}
     what = "a function" if callable(value) else f"a {type(value).__name__}"
     raise ValueError(
         f"Cannot save {name}: it holds {what}, {getattr(value, '__name__', value)!r}, and a model "
@@ -85,8 +75,8 @@ def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
                 _restore(estimator, decoded(fitted, array_at))
             return estimator
         case dict():
-            ((tag, text),) = node.items()
-            return _SPELT[tag][1](text)
+            ((tag, parts),) = node.items()
+            return scalars.from_parts(tag, decoded(parts, array_at))
     return node
 
 

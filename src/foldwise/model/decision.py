@@ -1,7 +1,12 @@
 """From probabilities to an answer."""
 
+from typing import Any
+
 import numpy as np
 
+from foldwise.evaluation.metrics.costs import cost_matrix
+from foldwise.evaluation.metrics.predictions import positive_code
+from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require, stored
 
@@ -18,6 +23,23 @@ class Decision:
     positive: int
     threshold: float | None = None
     costs: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, classes: np.ndarray, positive: Any = None, threshold: Any = None, costs: Any = None
+    ) -> "Decision":
+        """Check a rule as a user gives it."""
+        (rules.NONE | rules.number(0, 1, "[]")).check("threshold", threshold)
+        if threshold is not None and len(classes) > 2 and positive is None:
+            raise ValueError(
+                f"A threshold is for one class, and there are {len(classes)}. "
+                "Name the positive one."
+            )
+        return cls(
+            positive_code(classes, positive),
+            None if threshold is None else float(threshold),
+            None if costs is None else cost_matrix(costs, classes),
+        )
 
     @property
     def is_plain(self) -> bool:

@@ -1,35 +1,39 @@
 """The public face of what a study delivers."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from foldwise.classifiers.base import Classifier
-from foldwise.data.labels import label_values
+from foldwise.data.labels import accuracy
+from foldwise.data.pairing import warn_of_index_mismatch
+from foldwise.model.decision import Decision
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(ClassifierMixin, BaseEstimator):
     """A fitted, calibrated classifier, from `compare`, `fit` or `load`.
 
     It takes rows as they were given in training: frames are matched by column name, arrays by
     position. Unseen categories and values far outside the training range raise a `DataWarning`.
+    It goes wherever a fitted scikit-learn classifier does, but cannot be fitted again.
 
     Attributes
     ----------
     classes_ : ndarray
-        The labels, in the order of `predict_proba`'s columns.
+        The labels, in the order of `predict_proba`'s columns. Those from a text file are text.
     feature_names_in_ : ndarray
         The columns that the model uses.
     estimators_ : list
         The fitted estimators inside: one, or a blend's members.
     """
 
-    _predictor: Predictor
+    def __init__(self, _predictor: Predictor) -> None:
+        self._predictor = _predictor
 
     @property
     def classes_(self) -> np.ndarray:
@@ -38,6 +42,10 @@ class Model:
     @property
     def feature_names_in_(self) -> np.ndarray:
         return np.array(self._predictor.schema.names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._predictor.schema)
 
     @property
     def estimators_(self) -> list[Classifier[Any]]:
@@ -51,11 +59,59 @@ class Model:
         """Return each class's calibrated probability, in the order of `classes_`."""
         return self._apply(X)[1]
 
-    def score(self, X: Any, y: Any) -> float:
-        """Return the share of rows that `predict` gets right."""
-        return float(np.mean(self.classes_[self._apply(X)[0]] == label_values(y)))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
+        return accuracy(self.classes_, self._apply(X)[0], y, sample_weight)
 
-    def __repr__(self) -> str:
+    def with_decision(
+        self, *, threshold: float | None = None, costs: Any = None, positive: Any = None
+    ) -> "Model":
+        """Return a model with the same probabilities and another rule for choosing the class.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Answer the positive class from this probability up.
+        costs : mapping or matrix, optional
+            As for `compare`: answer the class of least expected cost. With neither this nor a
+            threshold, the answer is the most probable class.
+        positive : label, optional
+            The class that the threshold is for; by default, this model's.
+        """
+        if threshold is not None and costs is not None:
+            raise ValueError("A threshold and costs are two rules for one decision. Give one.")
+        classes, earlier = self.classes_, self._predictor.decision
+        needs_naming = threshold is not None and len(classes) > 2 and earlier.threshold is None
+        if positive is None and not needs_naming:
+            positive = classes[earlier.positive]
+        decision = Decision.of(classes, positive, threshold, costs)
+        return Model(replace(self._predictor, decision=decision))
+
+    def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
+        """Refuse. Doing nothing would let cross-validation score the model on its own rows."""
+        raise TypeError(
+            "A Model is already fitted, and cannot be fitted again. Call foldwise.compare or "
+            "foldwise.fit on the new rows, or wrap it in sklearn.frozen.FrozenEstimator to keep it "
+            "as it is."
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return no parameters: its members' are in `estimators_`."""
+        return {}
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.categorical = True
+        return tags
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         methods = " + ".join(member.method for member in self._predictor.members)
         columns = counted(len(self._predictor.schema), "column")
         return f"<Model: {methods}; {columns}, {len(self.classes_)} classes>"

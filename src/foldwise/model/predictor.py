@@ -78,7 +78,7 @@ class Predictor:
         schema = estimator._fitted.schema
         member = Member(type(estimator).__name__, estimator)
         origin = Origin(len(schema), np.arange(len(schema)))
-        return cls(schema, (member,), Decision(len(estimator.classes_) - 1), origin)
+        return cls(schema, (member,), Decision.of(estimator.classes_), origin)
 
     @property
     def classes(self) -> np.ndarray:

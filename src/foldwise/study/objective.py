@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.measures import Measure, measure_named
 from foldwise.evaluation.metrics.no_skill import NoSkill
-from foldwise.evaluation.metrics.predictions import Predictions, positive_code
+from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
@@ -68,14 +67,7 @@ class Objective:
                 f"A threshold does not change {measure.name}, so it cannot be tuned for it. "
                 "Give a number, or a metric such as f1 or balanced_accuracy."
             )
-        fixed = None if threshold is None or is_auto else float(threshold)
-        if fixed is not None and len(classes) > 2 and positive is None:
-            raise ValueError(
-                f"A threshold is for one class, and there are {len(classes)}. "
-                "Name the positive one."
-            )
-        matrix = None if costs is None else cost_matrix(costs, classes)
-        decision = Decision(positive_code(classes, positive), fixed, matrix)
+        decision = Decision.of(classes, positive, None if is_auto else threshold, costs)
         return cls(classes, measure, decision, is_auto, positive is not None, class_weights)
 
     @property

@@ -11,6 +11,7 @@ from foldwise.data.drift import Profile
 from foldwise.data.files import Dataset, Reading
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels, require_two_classes
+from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import screen
 from foldwise.data.table import Table
 from foldwise.evaluation.resampling.folds import group_codes, time_values
@@ -77,7 +78,8 @@ def build_problem(
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
     background = column_quantiles(table.values)
     origin = Origin(width, used, target, source.reading, Profile.of(table), background)
-    findings = (*source.findings, *screening.findings)
+    mismatches = index_mismatches(X, y=y, groups=groups, time=time)
+    findings = (*source.findings, *mismatches, *screening.findings)
     return Problem(
         labels, codes, times, table=table, origin=origin, source=source, findings=findings
     )

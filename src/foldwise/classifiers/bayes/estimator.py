@@ -18,6 +18,7 @@ from foldwise.data.labels import (
     label_values,
     require_two_weighted_classes,
 )
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Column, Schema, Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
@@ -104,6 +105,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
         self._check_parameters()
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
         table = as_table(X)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
@@ -117,6 +119,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         may arrive at any time.
         """
         self._check_parameters()
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
         classes = self._batch_classes(classes)
         earlier = self._fitted if self.__sklearn_is_fitted__() else None
         table = as_table(X) if earlier is None else self._typed_batch(X)

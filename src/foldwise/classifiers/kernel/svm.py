@@ -18,6 +18,7 @@ from foldwise.classifiers.kernel.path import Path, unsolved_paths
 from foldwise.classifiers.kernel.smo import FINEST_GAP, Limits
 from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
+from foldwise.classifiers.linear.form import missing_weights, public_features
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -210,6 +211,13 @@ class SVC(KernelClassifier):
 
     @property
     def coef_(self) -> Floats:
+        return self._weights()[:, public_features(self._fitted.schema)]
+
+    @property
+    def missing_coef_(self) -> Floats:
+        return missing_weights(self._weights(), self._fitted.form.basis.encoding)
+
+    def _weights(self) -> Floats:
         form = self._fitted.form
         if form.kernel.name != "linear":
             raise AttributeError("coef_ needs the linear kernel.")
@@ -224,7 +232,7 @@ class SVC(KernelClassifier):
         form = self._fitted.form
         if form.kernel.name != "linear":
             return form.intercepts
-        return form.intercepts - self.coef_[:, : len(form.basis.centre)] @ form.basis.centre
+        return form.intercepts - self._weights()[:, : len(form.basis.centre)] @ form.basis.centre
 
     @property
     def slack_(self) -> Floats:

@@ -66,7 +66,11 @@ class LinearClassifier(MarginMixin, Classifier[Linear]):
 
     @property
     def coef_(self) -> Floats:
-        return self._public_weights()[:, 1:]
+        return self._public_weights()[:, 1:][:, public_features(self._fitted.schema)]
+
+    @property
+    def missing_coef_(self) -> Floats:
+        return missing_weights(self._public_weights()[:, 1:], self._fitted.form.encoding)
 
     @property
     def intercept_(self) -> Floats:
@@ -75,7 +79,8 @@ class LinearClassifier(MarginMixin, Classifier[Linear]):
     @property
     def coef_names_(self) -> np.ndarray:
         fitted = self._fitted
-        return np.array(fitted.form.encoding.feature_names(fitted.schema), dtype=object)
+        names = fitted.form.encoding.feature_names(fitted.schema)
+        return np.array(names[public_features(fitted.schema)], dtype=object)
 
     @property
     def n_iter_(self) -> Any:
@@ -90,6 +95,18 @@ class LinearClassifier(MarginMixin, Classifier[Linear]):
         widened[:, 0] = -np.inf
         widened[fitted.present] = weights if len(weights) > 1 else two_sided(weights[0]).T
         return widened
+
+
+def public_features(schema: Schema) -> slice:
+    """The features in `coef_`. scikit-learn's selectors need one for each numeric column."""
+    return slice(None if schema.categorical.any() else len(schema))
+
+
+def missing_weights(weights: Floats, encoding: Encoding) -> Floats:
+    """Of the weights of all the features, each column's for being missing; 0 if it had no gaps."""
+    first, by_column = len(encoding.numeric), np.zeros((len(weights), len(encoding.level_counts)))
+    by_column[:, encoding.flagged] = weights[:, first : first + len(encoding.flagged)]
+    return by_column
 
 
 def output_count(n_classes: int) -> int:

@@ -13,6 +13,7 @@ from foldwise.classifiers.linear.form import VERBOSITY, Linear, LinearClassifier
 from foldwise.classifiers.linear.passes import Batch, Passes, Schedule
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
@@ -93,6 +94,8 @@ class Perceptron(LinearClassifier):
     intercept_ : ndarray of shape (n_classes,) or (1,)
     coef_names_ : ndarray of str
         The feature behind each column of `coef_`; a category has one for each level.
+    missing_coef_ : ndarray with a column for each of X's
+        The weight of a number being missing, on top of that of the mean which fills the gap.
     n_iter_ : int
         Passes made.
     history_ : record of the arrays `epoch`, `row`, `output`, `coef` and `intercept`
@@ -153,6 +156,7 @@ class Perceptron(LinearClassifier):
         if self.class_weight == "balanced":
             raise ValueError("One batch cannot tell what is 'balanced'. Pass class_weight a dict.")
         before = vars(self).get("fitted_")
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
         table = as_table(X).for_training() if before is None else self._rows(X)
         labels = as_labels(y, len(table), sample_weight, self._batch_classes(classes))
         labels = labels.reweighted(self.class_weight)

@@ -57,6 +57,8 @@ class LinearSVC(PenalisedClassifier):
     intercept_ : ndarray of shape (n_classes,) or (1,)
     coef_names_ : ndarray of str
         The feature behind each column of `coef_`; a category has one for each level.
+    missing_coef_ : ndarray with a column for each of X's
+        The weight of a number being missing, on top of that of the mean which fills the gap.
     n_iter_ : int
         Most iterations taken by any class.
     """

@@ -18,6 +18,7 @@ from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.classifiers.trees.workspace import Limits
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.ranks import ranked
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -148,6 +149,7 @@ class RandomForestClassifier(TreeLearner):
         """Learn from rows `X` and labels `y`. A row of weight 3 is drawn three times as often."""
         if not self.oob_score:
             return super().fit(X, y, sample_weight)
+        warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
         table = as_table(X)
         labels = as_labels(y, len(table), sample_weight)
         super().fit(table, labels)

@@ -127,7 +127,10 @@ def libsvm_cells(blocks: Iterator[str], job: Job) -> Cells:
     names = [f"feature_{index}" for index in range(low, high + 1)]
     values = pl.concat([pl.zeros(len(names), eager=True), entries["value"]])
     frame = _spread(entries.with_columns(pl.col("column") - low), values, names, len(rows), job)
-    frame.insert_column(0, rows["text"].str.extract(r"^(\S+)").alias(_LIBSVM_TARGET))
+    label = pl.col("text").str.extract(r"^(\S+)")
+    number = label.cast(pl.Float64, strict=False)
+    labels = label.first().over(number, pl.when(number.is_null()).then(label))  # +1 is 1 and 1.0.
+    frame.insert_column(0, rows.select(labels.alias(_LIBSVM_TARGET)).to_series())
     return Cells(frame, rows["line"], target=_LIBSVM_TARGET)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from foldwise.data.findings import capped
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
+from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
 from foldwise.data.table import Table
@@ -75,4 +76,5 @@ def check_data(X: Any, y: Any = None) -> list[Finding]:
     ['constant']
     """
     table = as_table(X)
-    return screen(table, None if y is None else as_labels(y, len(table))).findings
+    labels = None if y is None else as_labels(y, len(table))
+    return index_mismatches(X, y=y) + screen(table, labels).findings

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.labels import Labels, class_code
+from foldwise.data.labels import Labels, class_code, default_positive
 from foldwise.runtime.arrays import Floats, Ints
 
 _PER_ROW = ("truth", "predicted", "scores", "probabilities", "rows", "weights", "folds")
@@ -98,8 +98,8 @@ def class_scores(predictions: Predictions, code: int) -> Floats:
 
 
 def positive_code(labels_or_classes: Labels | np.ndarray, positive: Any = None) -> int:
-    """The class named, or else the last in sorted order, as in scikit-learn."""
+    """The class named, or else the last in sorted order, or the greatest of numbers."""
     classes = getattr(labels_or_classes, "classes", labels_or_classes)
     if positive is None:
-        return len(classes) - 1
+        return default_positive(np.asarray(classes))
     return class_code(positive, np.asarray(classes), "positive")

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from foldwise.classifiers.base import Classifier
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels, require_two_classes
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
 from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.protocols import RowMetadata
@@ -48,6 +49,7 @@ def labelled_input(
     estimator: Any, X: Any, y: Any, groups: Any, time: Any
 ) -> tuple[EstimatorInput, RowMetadata]:
     """Check the arguments of a function that evaluates a classifier."""
+    warn_of_index_mismatch(X, y=y, groups=groups, time=time)
     X = rows_for(estimator, X)
     rows = rows_of(y, count_rows(X), groups, time)
     require_two_classes(rows.labels)

@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.data.ingest import as_table
+from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.splits import Split
 from foldwise.evaluation.resampling import inputs, protocols
 from foldwise.evaluation.resampling.engine import (
@@ -139,6 +140,7 @@ class GridSearchCV(NestsItself, model_selection.GridSearchCV):
         rows = None
         has_one_output = y is None or np.shape(y[:1])[1:] in ((), (1,))
         if is_classifier(self.estimator) and has_one_output:
+            warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=weights)
             rows = inputs.rows_of(y, inputs.count_rows(X), groups, time, weights)
         elif time is not None:
             raise ValueError("time= needs a classifier and one column of labels. Use a splitter.")

@@ -14,6 +14,7 @@ from foldwise.data.files.names import find_column, matching
 from foldwise.data.files.numbers import as_numbers
 from foldwise.data.files.options import ReadOptions, Source
 from foldwise.data.files.sources import new_job, read_batches
+from foldwise.data.labels import default_positive
 from foldwise.evaluation.metrics.contingency import Contingency
 from foldwise.evaluation.metrics.responses import are_probabilities, top_class
 from foldwise.evaluation.streaming.file_tally import LabelCounts, add_numbers, codes_of
@@ -126,7 +127,7 @@ def _positive_for(column: str, positive: str | None, met: set[str]) -> str:
             f"Say with --positive which class column {column!r} is about. The first rows hold "
             f"{listed(sorted(met)) or 'no label'}."
         )
-    return max(met)
+    return sorted(met)[default_positive(np.array(sorted(met)))]
 
 
 def _add(
