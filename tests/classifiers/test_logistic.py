@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
@@ -84,3 +85,14 @@ def test_a_sweep_equals_separate_fits(classes, tol, tolerance):
     settings = [{"C": cost} for cost in (1, 0.01, 100, 1)]
     model = LogisticRegression(scale=True, tol=tol)
     assert_sweep_equals_fits(model, *mixed_table(classes=classes), settings, tolerance)
+
+
+@pytest.mark.parametrize("n_classes", [5, 19])
+def test_long_sparse_rows_of_many_classes_fit_as_dense_ones_do(n_classes):
+    random = np.random.default_rng(0)
+    X, y = (
+        random.normal(size=(200, 30)) * (random.random((200, 30)) < 0.4),
+        np.arange(200) % n_classes,
+    )
+    dense, thin = (LogisticRegression(tol=1e-10).fit(rows, y) for rows in (X, sparse.csr_array(X)))
+    np.testing.assert_allclose(thin.coef_, dense.coef_, atol=1e-5)

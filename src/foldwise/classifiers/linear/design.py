@@ -11,6 +11,7 @@ from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.simd import LANES, load, spread, store
 from foldwise.runtime.threads import blocks, checkpoint
 
 Indices = NDArray[np.uint32]
@@ -18,6 +19,7 @@ Indices = NDArray[np.uint32]
 _LARGEST_FEATURE = 1e120  # Sums of squares must stay finite.
 _MOST_DENSE_LEVELS = 6  # Per column, on average; beyond it the zeros cost more than BLAS saves.
 _GRAM_CELLS = 2**16
+_FEWEST_TRANSPOSED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,9 @@ class Design:
         of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
         margins = (of_dense @ self.dense.T).astype(np.float64, copy=False)
         margins += self.constant * weights[:, :1]
-        if len(self.values):
+        if self._is_long_for(len(weights)):
+            margins += self._in_lanes(_add_lane_margins, self.values, weights, len(self))
+        elif len(self.values):
             _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
         return margins
 
@@ -101,7 +105,9 @@ class Design:
         sums[:, 1 : 1 + self.dense.shape[1]] = (
             amounts.astype(self.dense.dtype, copy=False) @ self.dense
         )
-        if len(self.values):
+        if self._is_long_for(len(amounts)):
+            sums += self._in_lanes(_add_lane_sums, self.values, amounts, self.width)
+        elif len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
 
@@ -112,7 +118,11 @@ class Design:
     def square_sums(self, amounts: Floats) -> Floats:
         """The diagonals of `grams`."""
         sums = np.zeros((len(amounts), self.width))
-        _add_square_sums(self.constant, *self.arrays, amounts, sums)
+        dense, starts, indices, values = self.arrays
+        if self._is_long_for(len(amounts)):
+            sums += self._in_lanes(_add_lane_sums, values**2, amounts, self.width)
+            starts = np.zeros_like(starts)
+        _add_square_sums(self.constant, dense, starts, indices, values, amounts, sums)
         return sums
 
     def grams(self, amounts: Floats) -> Floats:
@@ -128,6 +138,20 @@ class Design:
                 filled = scaled[: block.stop - block.start]
                 gram[:n_dense, :n_dense] += filled.T @ filled
         return grams
+
+    def _is_long_for(self, n_outputs: int) -> bool:
+        """Whether to transpose, so that each sparse entry is read once for many outputs."""
+        return n_outputs >= _FEWEST_TRANSPOSED and len(self.values) > 4 * (len(self) + self.width)
+
+    def _in_lanes(self, add: Any, values: Floats, given: Floats, length: int) -> Floats:
+        """Run a kernel on each LANES lines of `given`, transposed; each gives `length` numbers."""
+        result, lanes = np.empty((len(given), length)), np.zeros((given.shape[1], LANES))
+        for block in blocks(len(given), LANES):
+            used, totals = block.stop - block.start, np.zeros((length, LANES))
+            lanes[:, :used] = given[block].T
+            add(self.starts, self.indices, values, lanes, totals)
+            result[block] = totals[:, :used].T
+        return result
 
 
 def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, Design]:
@@ -176,6 +200,30 @@ def _add_sparse_sums(
             if amount != 0:
                 for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                     sums[output, indices[entry]] += amount * values[entry]
+
+
+@borrowing_kernel
+def _add_lane_margins(
+    starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
+) -> None:
+    """`weights` is (width, LANES) and `margins` is (rows, LANES)."""
+    for row in range(len(starts) - 1):
+        total = load(margins, row * LANES)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total = total + load(weights, np.int64(indices[entry]) * LANES) * spread(values[entry])
+        store(margins, row * LANES, total)
+
+
+@borrowing_kernel
+def _add_lane_sums(
+    starts: Ints, indices: Indices, values: Floats, amounts: Floats, sums: Floats
+) -> None:
+    """`amounts` is (rows, LANES) and `sums` is (width, LANES)."""
+    for row in range(len(starts) - 1):
+        amount = load(amounts, row * LANES)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            at = np.int64(indices[entry]) * LANES
+            store(sums, at, load(sums, at) + amount * spread(values[entry]))
 
 
 @borrowing_vector_kernel
