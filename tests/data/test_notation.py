@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -55,6 +56,20 @@ def test_a_european_files_thousands_are_read_with_a_warning(foldwise):
     save("all.csv", ";", pay=["1.250", "900"], rate=["0,5", "12,25"])
     with pytest.warns(fw.DataWarning, match="'1.250' in line 2.*--decimal"):
         assert fw.read_table("all.csv")["pay"].to_list() == [1250, 900]
+
+
+def test_a_sheets_text_is_told_from_its_numbers(foldwise):
+    rows = {"pay": ["1.250", 2.125], "dose": [1.125, 2.125], "rate": ["0,5", "12,25"]}
+    pd.DataFrame(rows).to_excel("a.xlsx", index=False)
+    assert fw.read_table("a.xlsx").rows() == [(1250, 1.125, 0.5), (2.125, 2.125, 12.25)]
+
+
+def test_a_sheets_long_durations_are_hours(foldwise):
+    book = openpyxl.Workbook()
+    for row in [("x", "n"), *((timedelta(hours=hours), 1) for hours in (3, 36.25, 50))]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert fw.read_table("a.xlsx")["x"].to_list() == [3, 36.25, 50]
 
 
 def test_one_row_does_not_set_the_date_order(fit, predict, monkeypatch):

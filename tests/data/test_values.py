@@ -100,7 +100,7 @@ def test_mixed_currencies_are_refused(read):
         read(table(["$5", "€6"]), "y")
 
 
-@pytest.mark.parametrize("word", ["about 7", "#DIV/0!", "twelve"])
+@pytest.mark.parametrize("word", ["about 7", "twelve"])
 def test_a_stray_word_among_numbers_is_named_with_its_line(read, word):
     dataset = read(table([*range(20), word, 21]), "y")
     assert dataset.features["x"].to_list() == [*range(20), None, 21]

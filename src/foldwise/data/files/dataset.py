@@ -66,19 +66,19 @@ class Dataset:
 
 
 def read_table(path: Source, *, target: str | int | None = None, **options: Any) -> pl.DataFrame:
-    """Read delimited text, Parquet, xlsx, ARFF or LIBSVM into a typed Polars frame.
+    """Read a table from a file into a typed Polars frame.
 
     Whatever is skipped or read as missing is named, with its line, in a `DataWarning`.
 
     Parameters
     ----------
     path : str or path-like
-        A file, which may be gzipped; "-" for standard input; or "example:iris" (also wine,
-        breast-cancer and digits).
+        A file, which may be zipped or compressed; "-" for standard input; or "example:iris" (also
+        wine, breast-cancer and digits).
     target : str or int, optional
         The label column, by name or by position from 1. It stays as spelt, and is null where a
         row has no label.
-    format : {"csv", "parquet", "xlsx", "arff", "libsvm"}, optional
+    format : {"csv", "parquet", "xlsx", "json", "arff", "libsvm", "spss", "stata", "sas"}, optional
         By default, told from the content.
     separator : str, optional
         One character, or "tab", or "space" for runs of spaces.

@@ -1,6 +1,7 @@
 """Typing a file's columns, by the rule in `data.notation`."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from foldwise.data.cells import column_like
 from foldwise.data.files.cells import Cells, Job, spelt_out, with_one_form, without_marks
-from foldwise.data.files.numbers import plain_columns
+from foldwise.data.files.numbers import AMBIGUOUS, plain_columns
 from foldwise.data.ingest import series_cells
 from foldwise.data.notation.context import (
     NA_CATEGORIES,
@@ -25,6 +26,8 @@ from foldwise.data.notation.training import is_said_to_be_dates, learnt, may_be_
 from foldwise.data.spelling import as_level
 from foldwise.data.table import Column, Kind, Notation
 from foldwise.runtime.arrays import Floats
+
+_STORED = "\0"  # Marks a number that a sheet stored. No trimmed cell begins so.
 
 
 class Typer:
@@ -89,7 +92,8 @@ class Typer:
         if trained.kind != "categorical":
             column = without_marks(column, context.missing)
         if column.dtype == pl.String or (trained.kind == "date" and column.dtype.is_numeric()):
-            trained, values = read_like(_distinct(column), trained, context)
+            distinct, context = self._distinct(column)
+            trained, values = read_like(distinct, trained, context)
         elif column.dtype.is_numeric():
             trained, values = column_like(trained, column.to_numpy(), context)
         else:
@@ -100,8 +104,11 @@ class Typer:
 
     def _from_text(self, text: pl.Series, kind: Kind | None) -> pl.Series:
         name, context = text.name, self._context
-        is_read = kind != "categorical" and (kind or may_be_figures(name, _sample(text), context))
-        if is_read and (found := learnt(_distinct(text), kind, context)):
+        found = None
+        if kind != "categorical" and (kind or may_be_figures(name, _sample(text), context)):
+            distinct, context = self._distinct(text)
+            found = learnt(distinct, kind, context)
+        if found:
             column, values = found
             self.notations[name] = column.notation or Notation(name)
             return _as_dates(name, values) if column.kind == "date" else _as_numbers(values, text)
@@ -111,12 +118,32 @@ class Typer:
             without_marks(text, () if self._job.options.keep_na else NA_CATEGORIES)
         )
 
+    def _distinct(self, column: pl.Series) -> tuple[DistinctCells, Context]:
+        if (stored := self._stored.get(column.name)) is None:
+            return _distinct(column), self._context
+        found = _distinct((_STORED + column).zip_with(stored, column).alias(column.name))
+        cells = [float(cell[1:]) if cell[0] == _STORED else cell for cell in found.cells]
+        as_text = replace(self._context, exact_numbers=False, usual_decimal=None)
+        return replace(found, cells=cells), as_text
+
+    @cached_property
+    def _stored(self) -> dict[str, pl.Series]:
+        """For a sheet's columns that hold 1.250 as text, which of their cells are numbers."""
+        if self._cells.native is None:
+            return {}
+        return {
+            text.name: native & text.cast(pl.Float64, strict=False).is_not_null()
+            for text, native in zip(self._cells.frame, self._cells.native, strict=True)
+            if text.name in self._numeric and text.filter(~native).str.contains(AMBIGUOUS).any()
+        }
+
     @cached_property
     def _plain(self) -> dict[str, pl.Series]:
         context = self._context
         if context.decimal == "," and not context.exact_numbers:
             return {}
-        frame = pl.DataFrame([c for c in self._cells.frame if c.name in self._numeric])
+        names = set(self._numeric) - set(self._stored)
+        frame = pl.DataFrame([column for column in self._cells.frame if column.name in names])
         return plain_columns(frame, NA_CATEGORIES, context.exact_numbers or context.decimal == ".")
 
     @cached_property

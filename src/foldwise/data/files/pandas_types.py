@@ -13,7 +13,7 @@ import polars as pl
 
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _UNITS = {"H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+_BRACKETS = {"right": "({}, {}]", "left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class PandasTypes:
                 known = {cell: _period(cell, *period.groups()) for cell in {*cells} - {None}}
                 spelt = [known.get(cell) for cell in cells]
             elif interval:
-                left, right = _BRACKETS[interval[1] or "right"]
-                spelt = [c and f"{left}{c['left']}, {c['right']}{right}" for c in cells]
+                form = _BRACKETS[interval[1] or "right"]
+                spelt = [cell and form.format(cell["left"], cell["right"]) for cell in cells]
             return pl.Series(column.name, spelt)
         return column
 
@@ -60,6 +60,6 @@ def _period(ordinal: int, unit: str, anchor: str) -> str | int:
         last = date(1969, 12, 28) + timedelta(7 * ordinal + _WEEKDAYS.index(anchor))
         return f"{last - timedelta(6)}/{last}"
     if unit == "B":
-        return str(np.busday_offset("1970-01-01", ordinal))
+        return str(np.busday_offset(date(1970, 1, 1), ordinal))
     moment = np.datetime64(ordinal, _UNITS.get(unit, unit))  # type: ignore[call-overload]
     return str(moment if unit in ("M", "D") else moment.astype("datetime64[us]"))

@@ -31,7 +31,7 @@ _TIME = re.compile(
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
 _DAY = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+    r"(?:[a-z]{3,9}\.?,? )??"  # A weekday.
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.\s年]+"
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s月]+(\d{1,4})[日.,]?"
 )
@@ -77,8 +77,6 @@ def moment(cell: Any) -> tuple[float, float]:
     if not isinstance(cell, str) or len(cell) > _LONGEST:
         return nan, nan
     text = cell.strip()
-    if text.startswith(("1899-12-30 ", "1899-12-31 ")):  # A sheet's time of day.
-        return nan, nan
     if _ISO.match(text) or _COMPACT.fullmatch(text):
         try:
             return (_days(datetime.fromisoformat(text)),) * 2
@@ -97,8 +95,8 @@ def moment(cell: Any) -> tuple[float, float]:
 def looks_like_dates(sample: Sequence[Any]) -> bool:
     """Whether most cells are dates, leaving aside what may as well be numbers or versions."""
     texts = [cell.strip() for cell in sample if isinstance(cell, str)]
-    are_spans = all(text.startswith(("1899-12-3", "1900-01-")) for text in texts)  # In a sheet.
-    if texts and (are_spans or all(map(_VERSION.fullmatch, texts))):
+    n_spans = sum(text.startswith(("1899-12-3", "1900-01-")) for text in texts)  # A sheet's times.
+    if texts and (n_spans > 0.9 * len(texts) or all(map(_VERSION.fullmatch, texts))):
         return False
     dated = (cell for cell in sample if not (isinstance(cell, str) and cell.strip().isdigit()))
     return 2 * sum(not np.isnan(moment(cell)).all() for cell in dated) >= len(sample)
@@ -115,7 +113,7 @@ def order_of(date_format: str | None) -> str | None:
     """Whether a format has the day or the month first; None if it starts with neither."""
     if date_format in ORDERS:
         return date_format
-    first = re.search(r"%-?([demyY])", date_format or "")
+    first = re.search(r"%-?([bBdemyY])", date_format or "")
     return {"d": "dmy", "e": "dmy", "m": "mdy"}.get(first[1]) if first else None
 
 
@@ -139,7 +137,7 @@ def _microseconds(clock: re.Match[str]) -> int:
 def _day_numbers(text: str) -> tuple[int | None, int | None]:
     if not (parts := _DAY.fullmatch(text) or _JOINED.fullmatch(text)):
         return (_start_of_period(text),) * 2
-    a, b, c = parts.groups()
+    a, b, c = (part if part.isdigit() else part[:3] for part in parts.groups())
     if a.isdigit() and len(a) == 4:
         return (_day_number(a, b, c),) * 2
     if not (a.isdigit() and b.isdigit()):

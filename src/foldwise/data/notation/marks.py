@@ -157,6 +157,6 @@ def _mark_proved_by(sample: Sequence[Any], context: Context) -> str | None:
         return None
     if points.all():
         return "."
-    pairs = [_PAIR.fullmatch(sample[at]) for at in np.flatnonzero(~points)]
+    pairs = [_PAIR.fullmatch(sample[at]) for at in np.flatnonzero(~points).tolist()]
     are_choices = all(pair and int(pair[1]) != int(pair[2]) for pair in pairs)  # Boxes 1 and 2.
     return None if are_choices and not any("0" in str(cell)[:1] for cell in sample) else ","

@@ -79,6 +79,7 @@ def _note_changed_unit(
     if percents and not trained.unit and not trained.shares:
         note(percents, "where training had no percent signs. 5% is read as 0.05.")
     times = [*found.units.get(HOURS, ()), *found.units.get(DAYS, ())]
+    times = [at for at in times if isinstance(column.cells[at], str)]
     if times and not trained.unit:
         note(times, "where training had plain numbers. Times are read as hours, durations as days.")
     if trained.unit == PERCENT:
@@ -153,6 +154,8 @@ def _as_levels(column: DistinctCells, trained: Column, context: Context) -> tupl
 
 
 def _meanings(new: set[str], trained: Column) -> dict[str, str | None]:
+    if not trained.levels:
+        return dict.fromkeys(new)
     meant = respellings(new, trained.levels)
     if len(trained.levels) == 2:  # Programs write truth as 1 and 0, or as true and false.
         truths = {**_TRUTHS, "0": 0, "1": 1}

@@ -17,7 +17,9 @@ from foldwise.runtime.messages import counted, listed
 
 MOST_STRAYS_KEPT = 200
 
-_DATE_NAME = re.compile(r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])")
+_DATE_NAME = re.compile(
+    r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])|^(?i:day|datetime|timestamp|dob)$"
+)
 _DIGIT = re.compile(r"\d")
 _FRACTION = re.compile(r"-?\d*\.\d+")
 _WHOLE = re.compile(r"[-+]?\d+")
