@@ -1,6 +1,7 @@
 """How much each of the user's columns adds to each answer of a model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from foldwise.classifiers.base import as_seed
 from foldwise.data.table import Table
 from foldwise.explanation.shapley.members import MemberShapley
+from foldwise.explanation.telling_words import TellingWords
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Predictor
 from foldwise.runtime import rules
@@ -94,7 +96,11 @@ class Explainer:
             thread_count(n_jobs),
             as_seed(random_state),
         )
-        self._members = [MemberShapley(member, predictor, seed) for member in predictor.members]
+        self.members = [MemberShapley(member, predictor, seed) for member in predictor.members]
+
+    @cached_property
+    def telling_words(self) -> TellingWords:
+        return TellingWords(self.predictor)
 
     def contributions(self, table: Table) -> Contributions:
         """`table` is from `Predictor.rows`."""
@@ -107,7 +113,7 @@ class Explainer:
         base, values = np.zeros(len(classes)), np.empty((len(table), len(schema), len(classes)))
         for rows in self.blocks(len(table)):
             block = table.take(rows).recoded(schema)
-            parts = [member.split(block, self._n_threads) for member in self._members]
+            parts = [member.split(block, self._n_threads) for member in self.members]
             base, values[rows] = (
                 _centred(sum(each[1:], each[0])) for each in zip(*parts, strict=True)
             )

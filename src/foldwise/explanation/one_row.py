@@ -17,10 +17,12 @@ from foldwise.explanation import column_sums, training_rows, tree_paths
 from foldwise.explanation.contributions import Explainer, lead
 from foldwise.explanation.query import Breakdown, Query, largest_first
 from foldwise.explanation.result import Explanation, MemberExplanation, Term
+from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.wording import cell_words
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
 
 _EXPLAINERS: dict[type, Callable[[Any, Query], Breakdown]] = {
@@ -74,32 +76,57 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
         chances = estimator.predict_proba(row) if hasattr(estimator, "predict_proba") else None
     else:
         (code,), chances = predictor.apply(row)
+    explainer = Explainer(predictor)
+    members = zip(predictor.members, explainer.members, strict=True)
     return Explanation(
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(_member_explanation(member, row, code) for member in predictor.members),
-        _contributions(predictor, row, code),
+        tuple(_member_explanation(member, shapley, row, code) for member, shapley in members),
+        _contributions(explainer, row, code),
     )
 
 
-def _contributions(predictor: Predictor, row: Table, code: int) -> tuple[Term, ...]:
-    found = Explainer(predictor).contributions(row)
-    start, *leads = lead(np.vstack([found.base, found.values[0]])[None], np.array([code]))[0]
+def _contributions(explainer: Explainer, row: Table, code: int) -> tuple[Term, ...]:
+    found = explainer.contributions(row)
+    amounts = lead(np.vstack([found.base, found.values[0]])[None], np.array([code]))[0]
+    return _by_column(row, amounts[0], amounts[1:])
+
+
+def _by_column(row: Table, start: float, amounts: Floats) -> tuple[Term, ...]:
     terms = (
         Term(column.name, cell_words(column, cell, in_full=True), float(amount))
-        for column, cell, amount in zip(row.schema.columns, row.values[0], leads, strict=True)
+        for column, cell, amount in zip(row.schema.columns, row.values[0], amounts, strict=True)
     )
     return (Term("start", "before any column is known", float(start)), *largest_first(terms))
 
 
-def _member_explanation(member: Member, row: Table, code: int) -> MemberExplanation:
+def _member_explanation(
+    member: Member, shapley: MemberShapley, row: Table, code: int
+) -> MemberExplanation:
     fitted = member.estimator._fitted
-    query = Query(member.estimator, row, fitted.present.tolist().index(code))
+    if type(fitted.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
+        return _by_shapley_values(member, shapley, row, code)
+    query = Query(member.estimator, member.inputs(row), fitted.present.tolist().index(code))
     with np.errstate(over="ignore", invalid="ignore"):
         basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, query)
     against = None if rival is None else query.classes.tolist()[rival]
     return MemberExplanation(member.method, member.weight, against, score, basis, tuple(terms))
+
+
+def _by_shapley_values(
+    member: Member, shapley: MemberShapley, row: Table, code: int
+) -> MemberExplanation:
+    """For a method with no terms of its own, or with one for every word of a vocabulary."""
+    parts = np.vstack([shapley.raw.base, shapley.raw.values(row.recoded(shapley.schema), 1)[0]])
+    amounts, against = parts[:, code], None
+    if member.estimator._output != "probability":
+        scores = parts.sum(axis=0)
+        scores[code] = -np.inf
+        amounts = amounts - parts[:, scores.argmax()]
+        against = member.estimator.classes_.tolist()[scores.argmax()]
+    terms, score = _by_column(row, amounts[0], amounts[1:]), float(amounts.sum())
+    return MemberExplanation(member.method, member.weight, against, score, "by column", terms)
 
 
 def _rule(predictor: Predictor) -> str | None:

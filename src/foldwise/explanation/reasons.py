@@ -8,7 +8,6 @@ from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer, lead
 from foldwise.explanation.wording import cell_words, one_line
 from foldwise.model.model import predictor_of
-from foldwise.model.predictor import Predictor
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Ints
 
@@ -21,7 +20,8 @@ def reasons(
 ) -> list[list[str]]:
     """Give each row's strongest reasons for the class that `predict` gives it.
 
-    A reason is a column whose contribution favours that class, with the row's value.
+    A reason is a column whose contribution favours that class, with the row's value or, for a
+    text, its telling words.
 
     Parameters
     ----------
@@ -65,20 +65,30 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
         statements = np.empty(strongest.shape, dtype=object)
         for column in np.unique(strongest[is_reason]):
             owners, ranks = np.nonzero(is_reason & (strongest == column))
-            statements[owners, ranks] = _statements(explainer.predictor, block.take(owners), column)
+            statements[owners, ranks] = _statements(
+                explainer, block.take(owners), column, codes[rows][owners]
+            )
         found += [list(filter(None, row)) for row in statements.tolist()]
     return found
 
 
-def _statements(predictor: Predictor, table: Table, position: int) -> list[str]:
-    column, trained = table.schema.columns[position], predictor.schema.columns[position]
+def _statements(explainer: Explainer, table: Table, position: int, codes: Ints) -> list[str]:
+    column, trained = table.schema.columns[position], explainer.predictor.schema.columns[position]
     # A spreadsheet would take a cell that starts with a sign for a formula.
     name = one_line(column.name if column.name[:1].isalnum() else f"Column {column.name}", _LONGEST)
-    cells, places = np.unique(table.select([position]).values, return_inverse=True)
-    words = [cell_words(column, cell, in_full=True) for cell in cells.tolist()]
-    unseen = {*column.levels} - {*trained.levels}
+    cells = table.select([position]).values[:, 0]
+    distinct, places = np.unique(cells, return_inverse=True)
+    values = [cell_words(column, cell, in_full=True) for cell in distinct.tolist()]
+    unseen = set() if column.is_text else {*column.levels} - {*trained.levels}
     said = [
-        f"{name} is {one_line(w, _LONGEST)}" + " (not seen in training)" * (w in unseen)
-        for w in words
+        f"{name} is {one_line(value, _LONGEST)}" + " (not seen in training)" * (value in unseen)
+        for value in values
     ]
-    return [said[place] for place in places.ravel().tolist()]
+    statements = [said[place] for place in places.tolist()]
+    if column.is_text:
+        rows = np.flatnonzero(~np.isnan(cells))
+        telling = explainer.telling_words.of(table.take(rows), position, codes[rows])
+        for row, phrases in zip(rows, telling, strict=True):
+            if phrases:
+                statements[row] = f"{name} has " + ", ".join(f'"{one_line(p)}"' for p in phrases)
+    return statements

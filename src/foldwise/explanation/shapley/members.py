@@ -41,39 +41,52 @@ _EXACT: dict[type, Callable[[Any, Schema, Ints], Algorithm]] = {
 
 
 class MemberShapley:
-    """Splits a member's weighted logits among the columns of `predictor`."""
+    """Splits a member's weighted logits among the user's columns. `raw` splits its scores."""
 
     def __init__(self, member: Member, predictor: Predictor, seed: int) -> None:
         self._member, estimator = member, member.estimator
-        self._output = estimator._output
-        self._algorithm: Algorithm
+        self.schema, self._output = predictor.schema, estimator._output
+        self.raw: Algorithm
         if type(estimator._fitted.form) in _EXACT:
-            self._algorithm = _Exact(member)
+            self.raw = _Exact(member, len(predictor.schema))
             return
         score = estimator._scores
         if member.calibration is None and getattr(estimator, "probability", False):
             score, self._output = estimator.predict_proba, "probability"  # An SVC's own.
-        self._algorithm = SampledShapley(score, _background(member, predictor), seed)
+        background = _background(member, predictor)
+        self.raw = SampledShapley(lambda table: score(member.inputs(table)), background, seed)
 
     def split(self, table: Table, n_threads: int) -> tuple[Floats, Floats]:
         """Return the base and the values, for rows coded by the predictor's schema."""
-        member, values = self._member, self._algorithm.values(table, n_threads)
-        base, values = as_logits(self._algorithm.base, values, self._output, member.calibration)
+        member, values = self._member, self.raw.values(table, n_threads)
+        base, values = as_logits(self.raw.base, values, self._output, member.calibration)
         return member.weight * base, member.weight * values
 
 
 class _Exact:
-    """A form's own algorithm, widened to the classes that the form never saw."""
+    """A form's own algorithm, restated for the user's columns and for every class.
 
-    def __init__(self, member: Member) -> None:
-        self._estimator, fitted = member.estimator, member.estimator._fitted
-        players = np.arange(len(fitted.schema))
+    Inputs that derive from the same columns are one player, whose value those columns share.
+    """
+
+    def __init__(self, member: Member, n_columns: int) -> None:
+        self._member, self._n_columns, fitted = member, n_columns, member.estimator._fitted
+        players = np.arange(n_columns)
+        if member.transformer is not None:
+            ends = np.array([(min(each), max(each)) for each in member.transformer.sources])
+            pairs, players = np.unique(ends @ [n_columns, 1], return_inverse=True)
+            self._sources = np.divmod(pairs, n_columns)
         self._algorithm = _EXACT[type(fitted.form)](fitted.form, fitted.schema, players)
         self.base = self._widened(self._algorithm.base[None])[0]
 
     def values(self, table: Table, n_threads: int) -> Floats:
-        fitted = self._estimator._fitted
-        values = self._algorithm.values(table.recoded(fitted.schema), n_threads)
+        member, fitted = self._member, self._member.estimator._fitted
+        values = self._algorithm.values(member.estimator._rows(member.inputs(table)), n_threads)
+        if member.transformer is not None:
+            halves, values = values / 2, np.zeros((len(table), self._n_columns, values.shape[2]))
+            for player, (first, second) in enumerate(zip(*self._sources, strict=True)):
+                values[:, first] += halves[:, player]
+                values[:, second] += halves[:, player]
         if len(fitted.present) == len(fitted.classes):
             return np.ascontiguousarray(values)
         # An absent class trails the lowest score, so columns move it as far as they move any.
@@ -84,15 +97,16 @@ class _Exact:
         return widened
 
     def _widened(self, scores: Floats) -> Floats:
-        fitted, output = self._estimator._fitted, self._estimator._output
+        fitted, output = self._member.estimator._fitted, self._member.estimator._output
         return with_absent_classes(scores, fitted.present, len(fitted.classes), output)
 
 
 def _background(member: Member, predictor: Predictor) -> Table:
     """The model's own; else one from the training rows in the form; else rows of gaps."""
-    schema, fitted = predictor.schema, member.estimator._fitted
+    schema = predictor.schema
     if predictor.origin.background is not None:
         return Table(schema, predictor.origin.background)
+    fitted = member.estimator._fitted
     match form := fitted.form:
         case Neighbours():
             cells = decoded(form.metric.encoding, Features(form.dense, form.codes))

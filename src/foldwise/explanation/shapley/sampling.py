@@ -1,6 +1,7 @@
 """Estimated Shapley values of any function that scores rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class SampledShapley:
     rounding depends on its batch.
 
     Each column of `background` holds sorted values that stand for it, and is shuffled on its own.
+    Its texts are missing.
     """
 
     def __init__(self, score: Callable[[Table], Floats], background: Table, seed: int) -> None:
@@ -41,6 +43,7 @@ class SampledShapley:
         return np.array([self._of_row(table.take(slice(i, i + 1))) for i in range(len(table))])
 
     def _of_row(self, row: Table) -> Floats:
+        row = _with_own_texts(row) if row.schema.is_text.any() else row
         cells, starts = row.values[0], self._starts
         differs = (starts != cells) & ~(np.isnan(starts) & np.isnan(cells))
         walks, turns = np.nonzero(np.take_along_axis(differs, self._orders, axis=1))
@@ -55,6 +58,15 @@ class SampledShapley:
         values = np.zeros((len(cells), len(self.base)))
         np.add.at(values, self._orders[walks, turns], after - before)
         return values / len(starts)
+
+
+def _with_own_texts(row: Table) -> Table:
+    """Drop the batch's other texts, which every call would otherwise go through."""
+    columns, cells = list(row.schema.columns), row.values.copy()
+    for at in np.flatnonzero(row.schema.is_text):
+        levels = () if np.isnan(cells[0, at]) else (columns[at].levels[int(cells[0, at])],)
+        columns[at], cells[0, at] = replace(columns[at], levels=levels), 0 if levels else np.nan
+    return Table(replace(row.schema, columns=tuple(columns)), cells)
 
 
 def _shuffled(cells: Floats, random: np.random.Generator) -> Floats:
