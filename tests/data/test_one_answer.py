@@ -13,7 +13,6 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.notation.numbers import figure, figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 
@@ -175,14 +174,3 @@ def test_other_rows_and_columns_change_no_answer_in_silence(foldwise, seed, name
             n_compared += 1
             assert np.allclose(together, alone, rtol=1e-12, atol=0) or " is read " in said, more
     assert n_compared >= 3
-
-
-def test_a_long_column_is_read_as_its_cells_are_alone():
-    random = np.random.default_rng(0)
-    pieces = [*"0123456789", "250", "000", "12", *".,.,$€- "]
-    cells = ["".join(random.choice(pieces, random.integers(1, 7))) for _ in range(5000)]
-    together, alone = figures(cells), list(map(figure, cells))
-    np.testing.assert_array_equal(together.by_point, [found.by_point for found in alone])
-    np.testing.assert_array_equal(together.by_comma, [found.by_comma for found in alone])
-    in_dollars = [at for at, found in enumerate(alone) if found.currency == "$"]
-    assert sorted(together.currencies["$"]) == in_dollars != []

@@ -2,9 +2,11 @@
 
 from datetime import date, datetime
 
+import numpy as np
 import pytest
 
 import foldwise as fw
+from foldwise.data.notation.numbers import figure, figures
 
 
 def table(cells):
@@ -34,6 +36,7 @@ def table(cells):
         ("yes|no|T|None|NA|?", ["yes", "no", "T", "None", None, None]),
         ("1.2.3|1.2.4|2.0.1", ["1.2.3", "1.2.4", "2.0.1"]),
         ("1-5|6-10|11-20", ["1-5", "6-10", "11-20"]),
+        ("New York|New\u00a0York", ["New York", "New York"]),
         ("caf\u00e9|cafe\u0301", ["caf\u00e9", "caf\u00e9"]),
     ],
 )
@@ -140,3 +143,14 @@ def test_read_table_keeps_every_row_and_warns(tmp_path):
     with pytest.warns(fw.DataWarning, match="line 3"):
         frame = fw.read_table(tmp_path / "a.csv", target="y")
     assert frame.rows() == [("01", 1), (None, 2), ("1", 3)]
+
+
+def test_a_long_column_is_read_as_its_cells_are_alone():
+    random = np.random.default_rng(0)
+    pieces = [*"0123456789", "250", "000", "12", *".,.,$€- "]
+    cells = ["".join(random.choice(pieces, random.integers(1, 7))) for _ in range(5000)]
+    together, alone = figures(cells), list(map(figure, cells))
+    np.testing.assert_array_equal(together.by_point, [found.by_point for found in alone])
+    np.testing.assert_array_equal(together.by_comma, [found.by_comma for found in alone])
+    in_dollars = [at for at, found in enumerate(alone) if found.currency == "$"]
+    assert sorted(together.currencies["$"]) == in_dollars != []

@@ -126,10 +126,10 @@ def without_marks(column: pl.Series, marks: Sequence[str]) -> pl.Series:
 
 
 def with_one_form(text: pl.Series) -> pl.Series:
-    """Where an accent is stored in both of Unicode's ways, which look the same, keep one."""
+    """Where an accent or a space is stored in two ways that look the same, keep one."""
     if text.str.len_bytes().sum() == text.str.len_chars().sum():
         return text
-    composed = text.str.normalize("NFC")
+    composed = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return composed if composed.n_unique() < text.n_unique() else text
 
 
