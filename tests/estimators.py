@@ -4,6 +4,7 @@ import foldwise as fw
 
 DEFAULTS = [
     fw.AdaBoostClassifier(n_estimators=10),
+    fw.AdditiveClassifier(max_iter=60),
     fw.CascadeClassifier(random_state=0),
     fw.DecisionTreeClassifier(random_state=0),
     fw.GradientBoostingClassifier(n_estimators=20, random_state=0),

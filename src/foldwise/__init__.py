@@ -11,6 +11,7 @@ from foldwise.runtime.version import VERSION as __version__
 
 _HOMES = {
     "AdaBoostClassifier": "classifiers.adaboost",
+    "AdditiveClassifier": "classifiers.additive.estimator",
     "CascadeClassifier": "classifiers.cascade",
     "DecisionTreeClassifier": "classifiers.trees.tree",
     "GradientBoostingClassifier": "classifiers.boosting.estimator",
@@ -33,6 +34,7 @@ _HOMES = {
     "GridSearchCV": "evaluation.resampling.search",
     "LearningCurve": "evaluation.diagnostics.learning",
     "Model": "model.model",
+    "OddsRatios": "explanation.odds_result",
     "Study": "api",
     "bias_variance": "evaluation.diagnostics.bias_variance",
     "check_data": "data.screening",
@@ -45,6 +47,7 @@ _HOMES = {
     "fit": "api",
     "learning_curve": "evaluation.diagnostics.learning",
     "load": "export.model_file",
+    "odds_ratios": "explanation.odds",
     "read_table": "data.files",
     "reasons": "explanation.reasons",
     "save": "export.model_file",

@@ -17,6 +17,7 @@ from foldwise.report.pictures.quality import (
     threshold_cost,
 )
 from foldwise.report.pictures.regions import decision_boundaries, decision_regions
+from foldwise.report.pictures.shapes import shapes
 from foldwise.report.pictures.study import importance, ranking, tuning
 from foldwise.report.pictures.trees import boosting_rounds, tree, tree_splits
 
@@ -37,6 +38,7 @@ __all__ = [
     "quadratic_map",
     "ranking",
     "roc",
+    "shapes",
     "svm_margin",
     "threshold_cost",
     "tree",

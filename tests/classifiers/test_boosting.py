@@ -263,8 +263,8 @@ def test_a_warm_start_ends_where_one_fit_would(classes, patience):
     settings = {"subsample": 0.8, "n_iter_no_change": patience, "random_state": 1}
     whole = Boosting(n_estimators=12, **settings).fit(X, y)
     warm = Boosting(warm_start=True, **settings)
-    for rounds in (5, 5, 12):
-        warm.set_params(n_estimators=rounds).fit(X, y).set_params(random_state=None)
+    for size in (5, 5, 12):
+        warm.set_params(n_estimators=size).fit(X, y).set_params(random_state=None)
     np.testing.assert_allclose(warm.predict_proba(X), whole.predict_proba(X), atol=1e-9)
     for name in ("train_score_", "validation_score_", "feature_importances_"):
         np.testing.assert_allclose(getattr(warm, name), getattr(whole, name), atol=1e-6)

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 every_estimator = pytest.mark.parametrize("estimator", DEFAULTS, ids=name_of)
 
 UNLIKE_REPEATED_ROWS = {
+    fw.AdditiveClassifier: "rows are dealt to folds at random, and copies of one may be parted",
     fw.CascadeClassifier: "rows are held out at random, and copies of one may be parted",
     fw.KernelPerceptron: "it depends on the order of rows, and copies of one are visited apart",
     fw.Perceptron: "it depends on the order of rows, and copies of one are visited apart",

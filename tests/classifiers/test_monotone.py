@@ -22,6 +22,7 @@ CONSTRAINED = [
     fw.GradientBoostingClassifier(
         subsample=0.5, max_thresholds=2, l2_regularization=1, n_iter_no_change=20, random_state=0
     ),
+    fw.AdditiveClassifier(),
 ]
 FAMILIES = list({type(estimator): estimator for estimator in reversed(CONSTRAINED)}.values())
 SIGNS = {"up": 1, "down": -1}

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foldwise.cli import compare, detector, explain, export, fit, inspect, predict, score
+from foldwise.cli import compare, detector, explain, export, fit, inspect, odds, predict, score
 from foldwise.cli.terminal import note, say
 from foldwise.runtime.version import VERSION, environment
 
@@ -30,6 +30,7 @@ for command in (
     predict.predict,
     score.score,
     explain.explain,
+    odds.odds,
     export.export,
 ):
     app.command()(command)

@@ -1,0 +1,1 @@
+"""Additive models of boosted shape functions."""
