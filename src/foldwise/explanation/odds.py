@@ -193,7 +193,7 @@ def _fit_findings(
     terms: Sequence[OddsRatio], fit: LogisticFit, events: Bools, weights: Floats
 ) -> Iterator[Finding]:
     if fit.separated.any():
-        culprits = [terms[at] for at in np.flatnonzero(np.isinf(fit.coefficients)) if at]
+        culprits = [terms[at] for at in np.flatnonzero(np.isinf(fit.coefficients)).tolist() if at]
         names, remedy = listed(map(_name, culprits)), "Drop a column, merge levels or add rows."
         if fit.separated.all():
             message = (

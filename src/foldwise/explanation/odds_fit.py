@@ -32,7 +32,7 @@ class LogisticFit(NamedTuple):
 
 def dependent_columns(design: Floats) -> dict[int, list[int]]:
     """Each column that is a linear combination of earlier ones, and which those are."""
-    columns = np.linalg.qr(design, mode="r")  # The same inner products, in fewer rows.
+    columns = _triangle(design)
     basis, kept, found = np.empty((len(columns), 0)), [], {}
     for number, column in enumerate(columns.T):
         rest = column - basis @ (basis.T @ column)
@@ -67,11 +67,16 @@ def fit_logistic(design: Floats, events: Bools, weights: Floats) -> LogisticFit:
     return LogisticFit(coefficients, errors, separated)
 
 
+def _triangle(matrix: Floats) -> Floats:
+    """Columns with the same inner products, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _spaces(rows: Floats) -> tuple[Floats, Floats]:
     """Bases of the coefficients that `rows` see, scaled to whiten them, and of the others."""
     if not len(rows):
         return np.empty((rows.shape[1], 0)), np.eye(rows.shape[1])
-    _, sizes, directions = linalg.svd(np.linalg.qr(rows, mode="r"))
+    _, sizes, directions = linalg.svd(_triangle(rows))
     rank = np.count_nonzero(sizes > 1e-11 * sizes[0])
     return directions[:rank].T / sizes[:rank], directions[rank:].T
 
@@ -84,7 +89,7 @@ def _maximised(design: Floats, events: Bools, weights: Floats) -> tuple[Floats, 
         fitted = model.fit(whitened, events, weights / weights.mean()).coef_[0]
     margins = whitened @ fitted
     curvatures = weights * expit(margins) * expit(-margins)
-    root = np.linalg.qr(whitened * np.sqrt(curvatures)[:, None], mode="r")
+    root = _triangle(whitened * np.sqrt(curvatures)[:, None])
     return basis @ fitted, linalg.norm(basis @ linalg.pinv(root, rtol=0), axis=1)
 
 

@@ -48,7 +48,9 @@ _TILE = (256, 512)
 _PATCHES_PER_TASK = 2048
 
 
-class Search(NamedTuple):
+class Detections(NamedTuple):
+    """The boxes found in one image, and the work that it took."""
+
     boxes: Ints
     windows: int
     features_evaluated: int
@@ -257,7 +259,7 @@ class HaarDetector(BaseEstimator):
         min_size: int | None,
         max_size: int | None,
         min_neighbors: int,
-    ) -> Search:
+    ) -> Detections:
         program, (height, width) = self._cascade.program, self.window_
         rules.number(1.01, ends="[)").check("scale_step", scale_step)
         (rules.NONE | rules.whole(1, 10**6)).check("min_size", min_size)
@@ -281,12 +283,12 @@ class HaarDetector(BaseEstimator):
             return found, hits.windows, hits.features_evaluated
 
         if not tiles:
-            return Search(np.empty((0, 4), np.int64), 0, 0)
+            return Detections(np.empty((0, 4), np.int64), 0, 0)
         parts, windows, evaluated = zip(
             *thread_map(search, tiles, thread_count(self.n_jobs)), strict=True
         )
         found = np.concatenate(parts)
-        return Search(
+        return Detections(
             merged(found[:, :4], found[:, 4], min_neighbors), sum(windows), sum(evaluated)
         )
 

@@ -22,6 +22,8 @@ _BATCH = 64
 
 
 class View(NamedTuple):
+    """A part of a background image in which to seek false alarms."""
+
     background: Pyramid
     tile: Tile
     variation: int  # 0 is the tile as it is; any other number seeds a distortion.

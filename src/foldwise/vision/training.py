@@ -30,13 +30,18 @@ _FEWEST_NEGATIVES = 50
 
 
 class HaarStump(NamedTuple):
+    """A threshold on one Haar feature, with a vote for each side."""
+
     feature: Ints32
     cut: np.float32
     votes: Floats32
 
 
 class HaarTrainer(CascadeTrainer[HaarStump]):
-    """Each stage draws `n_features` afresh, and tops the negatives up to `n_negatives`."""
+    """Trains a cascade of Haar stumps on image patches.
+
+    Each stage draws `n_features` afresh, and tops the negatives up to `n_negatives`.
+    """
 
     def __init__(
         self,

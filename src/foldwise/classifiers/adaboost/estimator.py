@@ -34,7 +34,10 @@ _TREE = rules.Rule(
 
 @stored("AdaBoostRecord")
 class AdaBoostRecord:
-    """Each round's say and error, and its tree as it was grown, with class shares at the leaves."""
+    """What AdaBoost keeps of its rounds.
+
+    Each round's say and error, and its tree as it was grown, with class shares at the leaves.
+    """
 
     says: Floats
     errors: Floats

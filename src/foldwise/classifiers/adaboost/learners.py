@@ -20,7 +20,9 @@ _WEIGHT_UNIT = 2.0**-52  # Weights that add up to 1 are whole numbers of it, sum
 _NO_SEED = np.zeros(1, np.int64)
 
 
-class Learner(Protocol):
+class WeakLearner(Protocol):
+    """Grows one round's tree from the rows' weights."""
+
     def grow(self, weights: Floats) -> tuple[Any, Bools]:
         """Return a tree in the learner's own terms, and the rows that it gets wrong."""
         ...
@@ -32,7 +34,7 @@ class Learner(Protocol):
 
 def weak_learner(
     tree: DecisionTreeClassifier, table: Table, labels: Labels, workers: Workers
-) -> Learner:
+) -> WeakLearner:
     """Grows what `tree` describes, by the quickest way that is open to it."""
     plain = DecisionTreeClassifier(max_depth=tree.max_depth, random_state=tree.random_state)
     if tree.monotonic_cst is not None or vars(tree) != vars(plain):
@@ -66,6 +68,8 @@ def _heaviest(trees: Trees) -> Ints32:
 
 
 class _AnyTrees:
+    """Trees with any parameters, each from a whole fit."""
+
     def __init__(self, tree: DecisionTreeClassifier, table: Table, labels: Labels) -> None:
         self._tree, self._table, self._labels = tree, table, labels
         unweighted = replace(labels, weights=np.ones(len(labels)))

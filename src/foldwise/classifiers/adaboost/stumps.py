@@ -32,7 +32,10 @@ class Stump(NamedTuple):
 
 
 class StumpSearch:
-    """`codes` is (columns, rows), and those of column j are ordered and below `counts[j]`."""
+    """Finds the best stump under changing weights, from columns that are sorted once.
+
+    `codes` is (columns, rows), and those of column j are ordered and below `counts[j]`.
+    """
 
     def __init__(
         self, codes: np.ndarray, counts: Ints, labels: Ints, n_classes: int, workers: Workers

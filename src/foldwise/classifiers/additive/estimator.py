@@ -169,7 +169,8 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
             else []
         )
         for count in pair_counts:
-            onward, more, n_more = booster, [], 0
+            more: list[ShapeFunction] = []
+            onward, n_more = booster, 0
             if pairs[:count]:
                 onward = deepcopy(booster)
                 more, n_more = _boosted(onward, table, pairs[:count], directions)
@@ -216,7 +217,7 @@ def _boosted(
     shapes = []
     for term, cells, binnings, size in zip(terms, codes, wanted, sizes, strict=True):
         scores, sign = all_scores[term["first"] : term["stop"]], term["direction"]
-        weights = np.bincount(cells, booster.weights, len(scores))
+        weights = np.bincount(cells, booster.weights, len(scores)).astype(np.float64)
         if sign:  # Against rounding.
             scores[:-1] = sign * np.maximum.accumulate(sign * scores[:-1])
         mean = weights @ scores / weights.sum()

@@ -29,7 +29,8 @@ TERM = np.dtype(
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-12)
 _LEAST_SHARE = np.float32(1e-4)  # Keeps powers clear of subnormal numbers, which are slow.
 # Added to hessians. A level stands alone, where a cut is shared by many bins.
-_CUT_SMOOTHING, _LEVEL_SMOOTHING, QUADRANT_SMOOTHING = np.float32([0.03, 20, 10])
+_CUT_SMOOTHING, _LEVEL_SMOOTHING = np.float32(0.03), np.float32(20)
+QUADRANT_SMOOTHING = np.float32(10)
 _LONGEST_ODDS = np.float32(1e15)
 _LONGEST_STEP = np.float32(1)  # In logits. A rare class's Newton step would be 1 / its share.
 

@@ -32,7 +32,7 @@ def strongest_pairs(
         checkpoint()
         height, width = binnings[a].size, binnings[b].size
         cells = bins[a] * width + bins[b]
-        sums = np.array([np.bincount(cells, each, height * width) for each in (*g, *h)])
+        sums = np.array([np.bincount(cells, each, height * width) for each in (*g, *h)], float)
         gain = _best_gain(sums.reshape(2, len(g), height, width)) / dispersion
         n_tries = len(binnings) ** 2 / 2 * max(height - 2, 1) * max(width - 2, 1)
         found.append((gain - _CAUTION * (len(g) - 1 + 2 * np.log(n_tries)), a, b))
@@ -43,9 +43,8 @@ def _best_gain(sums: Floats) -> float:
     totals = sums.cumsum(axis=2).cumsum(axis=3)
     top, left, whole = totals[..., -1:], totals[..., -1:, :], totals[..., -1:, -1:]
     quadrants = totals, top - totals, left - totals, whole - top - left + totals
-    return float(
-        sum(g * g / (np.abs(h) + QUADRANT_SMOOTHING) for g, h in quadrants).sum(axis=0).max()
-    )
+    gains = [g * g / (np.abs(h) + QUADRANT_SMOOTHING) for g, h in quadrants]
+    return float(np.sum(gains, axis=(0, 1)).max())
 
 
 def _coarse(shape: ShapeFunction) -> Binning:

@@ -69,7 +69,7 @@ class ShapeFunction:
         if len(self.binnings) > 1 or not len(binning.edges):
             return self
         matters = np.diff(self.scores[:-1], axis=0).any(axis=1)
-        firsts = np.flatnonzero([True, *matters, True])
+        firsts = np.flatnonzero(np.r_[True, matters, True])
         binning = replace(binning, size=len(firsts), edges=binning.edges[matters])
         return ShapeFunction((binning,), self.scores[firsts], np.add.reduceat(self.weights, firsts))
 
@@ -100,7 +100,8 @@ def _as_tree(shape: ShapeFunction, schema: Schema, base: Floats) -> Trees:
     boxes, weight = np.empty((2 * n_cells - 1, 2, 2), np.int64), np.empty(2 * n_cells - 1)
     axis, link = np.empty((2, len(boxes)), np.int32)
     _halve(weights, boxes, axis, link, weight)
-    column, threshold, sets = np.full(len(boxes), LEAF, np.int32), np.zeros(len(boxes)), []
+    column, threshold = np.full(len(boxes), LEAF, np.int32), np.zeros(len(boxes))
+    sets: list[Ints] = []
     for number, binning in enumerate(shape.binnings):
         nodes = np.flatnonzero(axis == number)
         column[nodes], lefts = binning.column, boxes[link[nodes], number]

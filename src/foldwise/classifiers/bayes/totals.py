@@ -20,6 +20,8 @@ _LEAST_VAR_SMOOTHING = 1e-30
 
 @dataclass(frozen=True)
 class Smoothing:
+    """What is added to counts and variances, so that no likelihood is zero."""
+
     alpha: float
     var_smoothing: float
 

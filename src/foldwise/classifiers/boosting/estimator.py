@@ -33,7 +33,7 @@ _LEAST_HESSIAN = 1e-3
 _LEVEL_SMOOTHING = 10.0
 # A level of pure noise adds 2 / pi to the gain of the best grouping. Charging all of that would
 # starve columns that hold both signal and thousands of levels.
-_LEVEL_TOLL = 0.45
+_LEVEL_PENALTY = 0.45
 _EVERY_CUT = 2**16
 _FEWEST_LEVEL_ROWS = 5
 _SHARE = rules.number(0, 1, "(]")
@@ -305,7 +305,7 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             l2=float(min(self.l2_regularization / weights.sum(), 1e12) * FIXED_POINT),
             min_hessian=float(_LEAST_HESSIAN * unit),
             level_smoothing=float(_LEVEL_SMOOTHING * unit),
-            level_toll=float(_LEVEL_TOLL * unit),
+            level_penalty=float(_LEVEL_PENALTY * unit),
             subsample=float(self.subsample),
             count_bits=int(counts.sum()).bit_length(),
             min_leaf=min_leaf,

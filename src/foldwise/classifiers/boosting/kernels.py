@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 
-from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN, SINGLY, Layout
+from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN, SINGLY, BinnedRows
 from foldwise.classifiers.boosting.search import (
     bound_children,
     bounded_step,
@@ -36,7 +36,7 @@ _AHEAD = np.uint64(16)
 
 @borrowing_kernel
 def grow(
-    layout: Layout,
+    layout: BinnedRows,
     plan: Plan,
     rows: Rows,
     space: Workspace,
@@ -62,7 +62,7 @@ def grow(
             progress.n_nodes, progress.n_open = 1, 0
             progress.seed = (mixed(plan.seed, progress.first_round + step) << 31) + label
             spread = _plant(plan, rows, space.pairs, space.order[0], tree[0], label, progress.seed)
-            progress.level_toll = plan.level_toll * spread
+            progress.level_penalty = plan.level_penalty * spread
             if _may_split(plan, tree[0]):
                 wanted = 0
         else:  # A histogram is ready, and with it the sibling's: find the best split of each.
@@ -73,10 +73,10 @@ def grow(
             for number in range(min(built, other), max(built, other) + is_new):
                 node = tree[number]
                 if _may_split(plan, node):
-                    seed, toll = mixed(progress.seed, number), progress.level_toll
+                    seed, penalty = mixed(progress.seed, number), progress.level_penalty
                     sums = pool[node.slot]
                     search_node(
-                        layout.columns, plan, sums, space.offers, space.marks, node, seed, toll
+                        layout.columns, plan, sums, space.offers, space.marks, node, seed, penalty
                     )
                     open_[progress.n_open] = number
                     progress.n_open += node.gain > 0
@@ -145,7 +145,7 @@ def start_round(rows: Rows, number: int) -> None:
 
 
 @borrowing_kernel
-def add_rows(layout: Layout, pairs: Any, order: Any, start: int, stop: int, sums: Any) -> None:
+def add_rows(layout: BinnedRows, pairs: Any, order: Any, start: int, stop: int, sums: Any) -> None:
     """Add the rows `order[start:stop]` to the histogram `sums`."""
     entries, row_starts, width = layout.entries, layout.row_starts, uint64(len(layout.codes))
     last = uint64(stop - 1)

@@ -32,8 +32,10 @@ _SHARE_WORTH_SKIPPING = 0.2
 _CELLS_WORTH_SKIPPING = 8  # Rows of unequal length cost a mispredicted branch each.
 
 
-class Layout(NamedTuple):
-    """`codes` is (columns, rows): each cell's bin.
+class BinnedRows(NamedTuple):
+    """A binned table, both by column and by row.
+
+    `codes` is (columns, rows): each cell's bin.
 
     `entries` holds the same row by row. If any column has a skipped bin, those are left out and
     row r is `entries[row_starts[r]:row_starts[r + 1]]`; otherwise `row_starts` is empty.
@@ -44,13 +46,15 @@ class Layout(NamedTuple):
     entries: np.ndarray
     row_starts: Ints
 
-    def constrained(self, directions: Ints) -> "Layout":
+    def constrained(self, directions: Ints) -> "BinnedRows":
         columns = self.columns.copy()  # A layout is shared among fits.
         columns["direction"] = directions
         return self._replace(columns=columns)
 
 
-def laid_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tuple[Layout, Floats]:
+def laid_out(
+    table: Table, weights: Floats, max_bins: int, n_threads: int
+) -> tuple[BinnedRows, Floats]:
     """Return the layout, and the (columns, bins) thresholds that turn its cuts into numbers."""
     if np.all(weights == 1):
         key = ("boosting", max_bins)
@@ -58,7 +62,9 @@ def laid_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tu
     return _lay_out(table, weights, max_bins, n_threads)
 
 
-def _lay_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tuple[Layout, Floats]:
+def _lay_out(
+    table: Table, weights: Floats, max_bins: int, n_threads: int
+) -> tuple[BinnedRows, Floats]:
     n_rows, n_columns = table.cells.shape
     require_memory(
         24 * n_rows * n_columns,
@@ -88,7 +94,7 @@ def _lay_out(table: Table, weights: Floats, max_bins: int, n_threads: int) -> tu
     _list_by_row(codes, skipped, entries, row_starts)
     entries = entries[: row_starts[-1]]
     row_starts = row_starts if len(entries) < codes.size else np.empty(0, np.int64)
-    return Layout(columns, codes, entries, row_starts), bins.thresholds
+    return BinnedRows(columns, codes, entries, row_starts), bins.thresholds
 
 
 def _bins_to_skip(codes: np.ndarray) -> Ints:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from foldwise.classifiers.boosting import kernels
-from foldwise.classifiers.boosting.layout import Layout
+from foldwise.classifiers.boosting.layout import BinnedRows
 from foldwise.classifiers.boosting.state import (
     N_GROUPS,
     NO_NODE,
@@ -40,7 +40,7 @@ class Booster:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: BinnedRows,
         thresholds: Floats,
         schema: Schema,
         plan: Plan,

@@ -22,7 +22,7 @@ def search_node(
     groups: Bytes,
     node: Any,
     seed: int,
-    level_toll: float,
+    level_penalty: float,
 ) -> None:
     """Record the node's best split. Its gain stays 0 if none helps."""
     n_wanted, n_cuts = plan.n_tried_columns, plan.n_tried_cuts
@@ -52,7 +52,7 @@ def search_node(
         else:
             best, worth = _best_offer(plan, node.g, node.h, offers.g, offers.h, n_offers)
             direction = 0
-        gain = worth - to_beat - level_toll * n_free
+        gain = worth - to_beat - level_penalty * n_free
         if gain > node.gain:
             node.gain, node.column, node.cut = gain, number, offers.cuts[best]
             node.left_g, node.left_h = offers.g[best], offers.h[best]

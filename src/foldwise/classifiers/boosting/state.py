@@ -36,7 +36,7 @@ PROGRESS = np.dtype(
         ("wanted", np.int64),  # The node whose histogram is being built, or NO_NODE.
         ("slot", np.int64),  # Where it is being built.
         *((name, np.int64) for name in ("n_nodes", "n_open", "seed")),
-        ("level_toll", np.float64),
+        ("level_penalty", np.float64),
     ]
 )
 
@@ -49,7 +49,7 @@ class Plan(NamedTuple):
     l2: float
     min_hessian: float
     level_smoothing: float
-    level_toll: float
+    level_penalty: float
     subsample: float
     count_bits: int
     min_leaf: int
@@ -65,7 +65,9 @@ class Plan(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """`units` are the weights in fixed point. `odds` is (classes, rows): each score's exponential.
+    """The training rows, and their scores so far.
+
+    `units` are the weights in fixed point. `odds` is (classes, rows): each score's exponential.
 
     A round's probabilities are `odds * scales`. `losses[r]`, unless that array is empty, receives
     the mean log loss after r rounds.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from foldwise.data.labels import Labels
+from foldwise.data.splits import shuffled_by_class
 from foldwise.runtime.arrays import Floats
 
 
@@ -16,16 +17,13 @@ class EarlyStopping:
     ) -> None:
         self._patience, self._tol = patience, tol
         self.losses: list[float] = []
-        shuffled = np.random.default_rng(seed).permutation(len(labels))
-        by_class = shuffled[np.argsort(labels.codes[shuffled], kind="stable")]
-        starts = np.cumsum(labels.counts) - labels.counts
+        by_class, places = shuffled_by_class(np.arange(len(labels)), labels.codes, seed)
         n_held = np.minimum(np.rint(fraction * labels.counts), labels.counts - 1).astype(np.int64)
         if not n_held.any():
             raise ValueError(
                 f"validation_fraction={fraction} of {len(labels):,} rows leaves none to stop "
                 "early by. Raise it, or turn early stopping off."
             )
-        places = np.arange(len(labels)) - np.repeat(starts, labels.counts)
         self._rows = np.sort(by_class[places < np.repeat(n_held, labels.counts)])
         self._held = labels.take(self._rows)
         self.training_weights = labels.weights.copy()

@@ -29,6 +29,8 @@ _STALLED = 0.99  # A stage that passes this share of the negatives is not worth 
 
 @dataclass(frozen=True)
 class Goals:
+    """The rates that each stage must reach, and the limits on a cascade's size."""
+
     max_stages: int
     max_stage_size: int
     recall: float
@@ -67,7 +69,10 @@ class Examples:
 
 
 class CascadeTrainer(Generic[Tree]):
-    """Each stage boosts on from the last one's scores, with the examples that it let through."""
+    """Trains a cascade stage by stage.
+
+    Each stage boosts on from the last one's scores, with the examples that it let through.
+    """
 
     def __init__(self, examples: Examples, goals: Goals) -> None:
         self.examples = examples

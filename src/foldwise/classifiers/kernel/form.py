@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, Points
+from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, KernelRows
 from foldwise.data.encoding import Encoding, Features
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
@@ -53,7 +53,7 @@ class Basis:
         parts = {name: getattr(self, name)[kept] for name in ("dense", "codes", "rows")}
         return replace(self, counts=counts, **parts)
 
-    def points(self, kernel: Kernel) -> Points:
+    def points(self, kernel: Kernel) -> KernelRows:
         return self._radial_points if kernel.name == "rbf" else self._plain_points
 
     def written_out(self, features: Features | None = None) -> Any:
@@ -74,7 +74,7 @@ class Basis:
             return features.dense.T[self.rows]
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
-        rows = Points.of(features.dense, features.codes, self.centre, kernel.name == "rbf")
+        rows = KernelRows.of(features.dense, features.codes, self.centre, kernel.name == "rbf")
         vectors = self.points(kernel)
         return vectors.single.products(rows.single) if single else vectors.products(rows)
 
@@ -124,12 +124,12 @@ class Basis:
         )
 
     @cached_property
-    def _radial_points(self) -> Points:
-        return Points.of(self.dense, self.codes, self.centre, radial=True)
+    def _radial_points(self) -> KernelRows:
+        return KernelRows.of(self.dense, self.codes, self.centre, radial=True)
 
     @cached_property
-    def _plain_points(self) -> Points:
-        return Points.of(self.dense, self.codes, self.centre, radial=False)
+    def _plain_points(self) -> KernelRows:
+        return KernelRows.of(self.dense, self.codes, self.centre, radial=False)
 
     @cached_property
     def _arguments(self) -> Floats:

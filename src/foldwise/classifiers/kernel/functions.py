@@ -78,7 +78,7 @@ class FunctionKernel(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class KernelRows:
     """Rows laid out so that their products come from one matrix multiplication.
 
     If `radial`, `dense` ends with the columns -|x|^2 / 2 and 1. `codes` are as in `Features`.
@@ -91,7 +91,7 @@ class Points:
     mostly_zero: bool
 
     @classmethod
-    def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "Points":
+    def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "KernelRows":
         width = dense.shape[1]
         laid_out = np.empty((len(dense), width + 2 * radial))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -106,8 +106,8 @@ class Points:
     def __len__(self) -> int:
         return len(self.dense)
 
-    def __getitem__(self, rows: Ints | slice) -> "Points":
-        return Points(self.dense[rows], self.codes[rows], self.radial, self.mostly_zero)
+    def __getitem__(self, rows: Ints | slice) -> "KernelRows":
+        return KernelRows(self.dense[rows], self.codes[rows], self.radial, self.mostly_zero)
 
     @property
     def dtype(self) -> Any:
@@ -119,7 +119,7 @@ class Points:
         return self.dense.shape[1] >= _COSTLY_WIDTH * (4 if self.mostly_zero else 1)
 
     @cached_property
-    def single(self) -> "Points":
+    def single(self) -> "KernelRows":
         """The same points in single precision."""
         with np.errstate(over="ignore"):
             return replace(self, dense=self.dense.astype(np.float32))
@@ -131,7 +131,7 @@ class Points:
     def own_products(self) -> Floats:
         return np.zeros(len(self)) if self.radial else self.squared_lengths
 
-    def products(self, others: "Points", out: Any = None) -> Any:
+    def products(self, others: "KernelRows", out: Any = None) -> Any:
         """A (self, others) matrix. Reusing `others` is cheaper than reusing `self`."""
         products = np.empty((len(self), len(others)), self.dtype) if out is None else out
         if self.mostly_zero and len(others) >= _FEWEST_SPARSE_COLUMNS:

@@ -12,7 +12,7 @@ from foldwise.classifiers.kernel.form import class_pairs, contests, pair_totals
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.gram import Gram
 from foldwise.classifiers.kernel.models import Models
-from foldwise.classifiers.kernel.smo import Duals, Limits
+from foldwise.classifiers.kernel.smo import Duals, Stopping
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import listed
@@ -23,7 +23,7 @@ _TOLERABLE_ROUNDING = 0.5  # As a share of the margin.
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class CostPath:
     """Rows are sorted by class, with `counts` in each. `bounds` is (C, rows).
 
     `bounds` and the coefficients of `duals` are multiplied by the unit that divides `gram`.
@@ -32,14 +32,14 @@ class Path:
     gram: Gram
     counts: Ints
     bounds: Floats
-    limits: Limits
+    limits: Stopping
     duals: Duals
 
-    def among(self, rows: Ints, points: Any, counts: Ints) -> "Path":
+    def among(self, rows: Ints, points: Any, counts: Ints) -> "CostPath":
         """The unsolved problem of some classes' `rows`, whose `points` paths may share."""
         gram = Gram(points, self.gram.kernel, self.gram.unit)
         duals = Duals.unsolved(counts, len(self.bounds))
-        return Path(gram, counts, self.bounds.take(rows, axis=1), self.limits, duals)
+        return CostPath(gram, counts, self.bounds.take(rows, axis=1), self.limits, duals)
 
     def models(self) -> Models:
         sign = -1.0 if len(self.counts) == 2 else 1.0
@@ -87,8 +87,8 @@ class Path:
 
 
 def unsolved_paths(
-    training: Training, kernels: Sequence[Kernel], penalties: Sequence[Floats], limits: Limits
-) -> list[Path]:
+    training: Training, kernels: Sequence[Kernel], penalties: Sequence[Floats], limits: Stopping
+) -> list[CostPath]:
     counts, weights = training.basis.counts, training.weights
     require_memory(
         32 * len(weights) * (len(counts) - 1) * sum(map(len, penalties)),
@@ -104,5 +104,7 @@ def unsolved_paths(
             capped = np.minimum(ascending * gram.unit, _LARGEST_BOUND / weights.max())
         bounds = np.outer(capped, weights).clip(min=np.finfo(float).tiny)
         own_limits = limits._replace(thinnest=_THINNEST_MARGIN if np.isinf(ascending[-1]) else 0.0)
-        paths.append(Path(gram, counts, bounds, own_limits, Duals.unsolved(counts, len(bounds))))
+        paths.append(
+            CostPath(gram, counts, bounds, own_limits, Duals.unsolved(counts, len(bounds)))
+        )
     return paths

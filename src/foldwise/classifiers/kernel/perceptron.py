@@ -27,6 +27,8 @@ _BLOCK_ROWS = 256
 
 @stored("KernelPerceptronRecord")
 class KernelPerceptronRecord:
+    """The passes that a kernel perceptron made."""
+
     n_iter: int
 
 
@@ -124,7 +126,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Expansion, KernelPerceptronRecord]:
         training = self._training(table, labels)
-        passes = _Passes(training, self._kernel(training, {}), Buffers())
+        passes = _KernelPasses(training, self._kernel(training, {}), Buffers())
         models = self._train(passes, training, [self.max_iter], self._seed())
         return models.expansion(training.basis, "direct"), KernelPerceptronRecord(passes.count)
 
@@ -136,13 +138,15 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         kernels, kernel_of = self._kernels(training, settings)
         lengths, places = grouped(asked, kernel_of)
         models = [
-            self._train(_Passes(training, kernel, buffers), training, ascending, seed)
+            self._train(_KernelPasses(training, kernel, buffers), training, ascending, seed)
             for kernel, ascending in zip(kernels, lengths, strict=True)
         ]
         scores = stacked_scores(models, training.basis, test, "direct", self._threads)
         return (scores[place].T.copy() for place in places)
 
-    def _train(self, passes: "_Passes", training: Training, lengths: Any, seed: int) -> Models:
+    def _train(
+        self, passes: "_KernelPasses", training: Training, lengths: Any, seed: int
+    ) -> Models:
         """The model after each of `lengths` passes, which ascend."""
         random, as_given = np.random.default_rng(seed), np.argsort(training.order)
         kept, mistaken = np.empty((len(lengths), *passes.coefficients.shape)), True
@@ -163,7 +167,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         )
 
 
-class _Passes:
+class _KernelPasses:
     """Training that keeps f up to date at every row, so that only mistakes cost kernel values."""
 
     def __init__(self, training: Training, kernel: Kernel, buffers: Buffers) -> None:

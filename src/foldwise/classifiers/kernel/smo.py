@@ -34,7 +34,7 @@ _MOSTLY_SLACK = 0.3
 _ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
 
 
-class Limits(NamedTuple):
+class Stopping(NamedTuple):
     """A solve ends at a gap below `tolerance`, or after `most_steps`.
 
     It goes on refining until `least_steps`. With a hard margin, it gives up once the squared
@@ -102,7 +102,7 @@ class Scratch(NamedTuple):
 
 @borrowing_kernel
 def solve_pairs(
-    gram: Floats32, starts: Ints, bounds: Floats, limits: Limits, duals: Duals, scratch: Scratch
+    gram: Floats32, starts: Ints, bounds: Floats, limits: Stopping, duals: Duals, scratch: Scratch
 ) -> bool:
     """Carry on with `duals` for a while, in place; return whether all are finished.
 
@@ -173,7 +173,7 @@ def warm_start(state: Floats, n: int, growth: float) -> None:
 
 @borrowing_kernel
 def solve_pair(
-    gram: Floats32, n: int, limits: Limits, last: bool, steps: int, work: int, scratch: Scratch
+    gram: Floats32, n: int, limits: Stopping, last: bool, steps: int, work: int, scratch: Scratch
 ) -> tuple[float, float, int, int]:
     """Run rounds on `scratch.state`. Return the gap (NaN to pause), intercept, steps and work.
 

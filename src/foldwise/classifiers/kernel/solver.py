@@ -12,7 +12,7 @@ import numpy as np
 from foldwise.classifiers.kernel import smo
 from foldwise.classifiers.kernel.form import class_pairs
 from foldwise.classifiers.kernel.gram import Buffers, held_products
-from foldwise.classifiers.kernel.path import Path
+from foldwise.classifiers.kernel.path import CostPath
 from foldwise.classifiers.kernel.working_sets import WorkingSets
 from foldwise.runtime.threads import Workers, checkpoint, thread_map
 
@@ -29,7 +29,7 @@ class Solver:
     Sizes follow from the cache, never from the thread count.
     """
 
-    def __init__(self, paths: Sequence[Path], cache_bytes: float) -> None:
+    def __init__(self, paths: Sequence[CostPath], cache_bytes: float) -> None:
         self._paths, self._cache_bytes = paths, cache_bytes
         shares = 1 if len(paths[0].counts) == 2 else 2  # So that two pairs can run at once.
         affordable = math.sqrt(cache_bytes / shares / _BYTES_PER_ENTRY)
@@ -74,7 +74,7 @@ class Solver:
             for found, per_pair in zip(part.duals[2:], path.duals[2:], strict=True):
                 per_pair[:, pair] = found[:, 0]
 
-    def _solve_together(self, paths: Sequence[Path], n_threads: int) -> None:
+    def _solve_together(self, paths: Sequence[CostPath], n_threads: int) -> None:
         counts, points = paths[0].counts, paths[0].gram.points
         with Workers(n_threads) as workers:
             if len(counts) == 2 and len(points) > self._whole_rows:
@@ -91,7 +91,7 @@ class Solver:
                         self._affordable(n_threads, len(points)),
                     )
 
-    def _solve_whole(self, path: Path, workers: Workers, held: np.ndarray | None) -> None:
+    def _solve_whole(self, path: CostPath, workers: Workers, held: np.ndarray | None) -> None:
         flat = self._buffers.get("gram", len(path.gram) ** 2)
         path.gram.fill(flat, workers, held)
         starts = np.concatenate([[0], np.cumsum(path.counts)])

@@ -14,8 +14,8 @@ from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Tra
 from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair_totals
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.models import grouped, stacked_scores
-from foldwise.classifiers.kernel.path import Path, unsolved_paths
-from foldwise.classifiers.kernel.smo import FINEST_GAP, Limits
+from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
+from foldwise.classifiers.kernel.smo import FINEST_GAP, Stopping
 from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.classifiers.linear.form import missing_weights, public_features
@@ -33,7 +33,9 @@ _REFINING_STEPS = 2000
 
 @stored("SvmRecord")
 class SvmRecord:
-    """`steps` and `widths` are per pair of classes, and `slacks` is laid out as the coefficients.
+    """What an SVM keeps of its training.
+
+    `steps` and `widths` are per pair of classes, and `slacks` is laid out as the coefficients.
 
     `sharpness` multiplies margins before their softmax; None if no probabilities were fitted.
     """
@@ -291,11 +293,11 @@ class SVC(KernelClassifier):
         labels: Labels,
         kernels: Sequence[Kernel],
         penalties: Sequence[Floats],
-    ) -> list[Path]:
+    ) -> list[CostPath]:
         """Solve each kernel at its ascending values of C."""
         n_rows = len(training.basis)
         most_steps = int(self.max_iter) if self.max_iter >= 0 else max(10**7, 100 * n_rows)
-        limits = Limits(
+        limits = Stopping(
             tolerance=max(float(self.tol), FINEST_GAP),
             least_steps=min(_REFINING_STEPS, most_steps) if n_rows <= _REFINED_ROWS else 0,
             most_steps=min(most_steps, 2**62),

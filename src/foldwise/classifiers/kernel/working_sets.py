@@ -4,7 +4,7 @@ import numpy as np
 
 from foldwise.classifiers.kernel import smo
 from foldwise.classifiers.kernel.gram import Buffers
-from foldwise.classifiers.kernel.path import Path
+from foldwise.classifiers.kernel.path import CostPath
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import Workers, checkpoint
 
@@ -14,9 +14,12 @@ _LOOSENESS = 0.02  # A part need only be solved to this share of the whole probl
 
 
 class WorkingSets:
-    """Each round solves the chosen rows, then carries their changes to the others' residuals."""
+    """Solves a problem too large for its Gram matrix, a subset of the rows at a time.
 
-    def __init__(self, path: Path, most_rows: int, buffers: Buffers, workers: Workers) -> None:
+    Each round solves the chosen rows, then carries their changes to the others' residuals.
+    """
+
+    def __init__(self, path: CostPath, most_rows: int, buffers: Buffers, workers: Workers) -> None:
         self._path, self._workers = path, workers
         self._most_rows = min(most_rows, len(path.gram))
         # Pages cost nothing until touched, and growing by steps would touch new ones each time.
@@ -85,7 +88,7 @@ class WorkingSets:
             chosen.append(np.argpartition(-need, count)[:count])
         return np.unique(np.concatenate(chosen))
 
-    def _solve_part(self, chosen: Ints, limits: smo.Limits) -> tuple[Floats, int]:
+    def _solve_part(self, chosen: Ints, limits: smo.Stopping) -> tuple[Floats, int]:
         """Return the chosen rows' new coefficients, and the steps taken."""
         n, flat, scratch = len(chosen), self._flat, self._scratch
         self._path.gram.among(chosen).fill(flat, self._workers)

@@ -23,7 +23,7 @@ _FEWEST_TRANSPOSED = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class DesignMatrix:
     """The matrix [constant, dense, sparse], of which either part may have no columns.
 
     The sparse part is in CSR form, and its `indices` count from the constant's column.
@@ -38,7 +38,7 @@ class Design:
     width: int
 
     @classmethod
-    def of(cls, table: Table, encoding: Encoding, constant: float = 1.0) -> "Design":
+    def of(cls, table: Table, encoding: Encoding, constant: float = 1.0) -> "DesignMatrix":
         if table.is_sparse:
             matrix = encoding.csr(table)
             dense, starts = np.empty((len(table), 0)), matrix.indptr.astype(np.int64)
@@ -72,21 +72,21 @@ class Design:
         return np.vecdot(self.dense, self.dense) + self.constant**2
 
     @cached_property
-    def rough(self) -> "Design":
+    def rough(self) -> "DesignMatrix":
         """With the dense part in float32: half the cost, for `margins` and `sums` only."""
         return replace(self, dense=self.dense.astype(np.float32))
 
-    def take(self, rows: slice) -> "Design":
+    def take(self, rows: slice) -> "DesignMatrix":
         starts = self.starts[rows.start : rows.stop + 1]
         return replace(self, dense=self.dense[rows], starts=starts)
 
-    def gathered(self, rows: Ints) -> "Design":
+    def gathered(self, rows: Ints) -> "DesignMatrix":
         """A copy of some rows."""
         counts = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(counts)])
         entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], counts)
         sparse_part = starts, self.indices[entries], self.values[entries]
-        return Design(self.constant, self.dense.take(rows, axis=0), *sparse_part, self.width)
+        return DesignMatrix(self.constant, self.dense.take(rows, axis=0), *sparse_part, self.width)
 
     def margins(self, weights: Floats) -> Floats:
         of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
@@ -154,14 +154,14 @@ class Design:
         return result
 
 
-def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, Design]:
-    def build() -> tuple[Encoding, Design]:
+def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, DesignMatrix]:
+    def build() -> tuple[Encoding, DesignMatrix]:
         encoding = encoding_of(table, weights, scale)
         narrow = encoding.narrow
         if encoding.level_counts[narrow].sum() > _MOST_DENSE_LEVELS * len(narrow):
             wide = np.concatenate([narrow, encoding.wide])
             encoding = replace(encoding, narrow=narrow[:0], wide=wide)
-        design = Design.of(table, encoding)
+        design = DesignMatrix.of(table, encoding)
         _refuse_huge(design.dense.ravel())
         _refuse_huge(design.values)
         return encoding, design

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.classifiers.base import Classifier, MarginMixin
 from foldwise.classifiers.form import two_sided
-from foldwise.classifiers.linear.design import Design, Indices
+from foldwise.classifiers.linear.design import DesignMatrix, Indices
 from foldwise.data.encoding import Encoding
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
@@ -37,7 +37,7 @@ class Linear:
     means: Floats | None = None
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        return class_scores(Design.of(table, self.encoding), self.weights)
+        return class_scores(DesignMatrix.of(table, self.encoding), self.weights)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self.encoding.check(schema)
@@ -118,7 +118,7 @@ def positive_classes(labels: Labels) -> Ints:
     return np.arange(labels.n_classes - output_count(labels.n_classes), labels.n_classes)
 
 
-def class_scores(design: Design, weights: Floats) -> Floats:
+def class_scores(design: DesignMatrix, weights: Floats) -> Floats:
     margins = np.empty((len(design), len(weights)))
     weights = np.require(weights, requirements=["C", "W"])
     step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))

@@ -6,7 +6,7 @@ With signs y and weights w = sum(dual * y * x), minimise |w|^2 / 2 - sum(dual) o
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import Design, Indices
+from foldwise.classifiers.linear.design import DesignMatrix, Indices
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
@@ -17,7 +17,7 @@ _PRODUCTS_PER_CALL = 5 * 10**7
 class DualDescent:
     """One class against the rest. Holds its solution between calls, to start the next C warm."""
 
-    def __init__(self, design: Design, signs: Floats, seed: int) -> None:
+    def __init__(self, design: DesignMatrix, signs: Floats, seed: int) -> None:
         self.weights = np.zeros(design.width)
         self._design, self._signs = design, signs
         self._duals = np.zeros(len(design))

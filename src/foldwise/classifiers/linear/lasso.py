@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import Design
+from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.losses import Loss
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import checkpoint
@@ -11,7 +11,7 @@ _STEPS_PER_ITERATION = 50  # So that `max_iter` buys about as much as it does of
 
 
 def minimise_lasso(
-    design: Design, loss: Loss, lasso: Floats, ridge: Floats, tol: float, max_iter: int
+    design: DesignMatrix, loss: Loss, lasso: Floats, ridge: Floats, tol: float, max_iter: int
 ) -> tuple[Floats, int, bool]:
     """Return the weights, the iterations used, and whether they converged.
 

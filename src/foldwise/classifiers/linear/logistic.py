@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.classifiers.base import ProbabilityMixin
-from foldwise.classifiers.linear.design import Design
+from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.losses import Binomial, Multinomial
 from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
@@ -128,7 +128,7 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
             return 0.0
         return 1 / float(self.C) if self.alpha is None else float(self.alpha)
 
-    def _path(self, design: Design, labels: Labels, strengths: list[float]) -> list[Solution]:
+    def _path(self, design: DesignMatrix, labels: Labels, strengths: list[float]) -> list[Solution]:
         centre = np.zeros(design.dense.shape[1])
         if not self.fit_intercept:
             design = replace(design, constant=0.0)

@@ -12,7 +12,7 @@ _LEAST_EXPONENT = -200.0  # Smaller powers would make subnormal products, which 
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class Derivatives:
     """A loss near some margins. `value` is a column, with a row for each separate problem."""
 
     value: Floats
@@ -31,10 +31,10 @@ class Loss:
     weights: Floats
     positives: Ints
 
-    def at(self, margins: Floats) -> Expansion:
+    def at(self, margins: Floats) -> Derivatives:
         raise NotImplementedError
 
-    def slope_changes(self, expansion: Expansion, margin_changes: Floats) -> Floats:
+    def slope_changes(self, expansion: Derivatives, margin_changes: Floats) -> Floats:
         """Multiply by the Hessian, overwriting `margin_changes`."""
         margin_changes *= expansion.curvatures
         return margin_changes
@@ -46,14 +46,18 @@ class Loss:
 
 
 class SquaredHinge(Loss):
-    def at(self, margins: Floats) -> Expansion:
+    """The linear SVM's loss: the square of each margin's shortfall from 1."""
+
+    def at(self, margins: Floats) -> Derivatives:
         parts = np.empty((len(margins), 1)), np.empty_like(margins), np.empty_like(margins)
         _squared_hinge(margins, self.codes, self.weights, self.positives, *parts)
-        return Expansion(*parts)
+        return Derivatives(*parts)
 
 
 class Binomial(Loss):
-    def at(self, margins: Floats) -> Expansion:
+    """The log loss of two classes."""
+
+    def at(self, margins: Floats) -> Derivatives:
         signs = 1.0 - 2.0 * self.codes
         wrongness = signs * margins
         odds = np.exp(np.maximum(-np.abs(margins), _LEAST_EXPONENT))
@@ -61,13 +65,15 @@ class Binomial(Loss):
         likelier = 1 / (1 + odds)
         weighted = self.weights * likelier
         slopes = np.where(wrongness > 0, 1.0, odds) * weighted * signs
-        return Expansion(value[:, None], slopes, weighted * likelier * odds)
+        return Derivatives(value[:, None], slopes, weighted * likelier * odds)
 
 
 class Multinomial(Loss):
+    """The log loss of a softmax over many classes."""
+
     coupled = True
 
-    def at(self, margins: Floats) -> Expansion:
+    def at(self, margins: Floats) -> Derivatives:
         truths = self.codes, np.arange(len(self.codes))
         shares = margins - margins.max(axis=0)
         true_margins = shares[truths]
@@ -78,9 +84,9 @@ class Multinomial(Loss):
         curvatures = slopes * (1 - shares)
         slopes[truths] -= self.weights
         value = (np.log(totals) - true_margins) @ self.weights
-        return Expansion(np.full((1, 1), value), slopes, curvatures, shares)
+        return Derivatives(np.full((1, 1), value), slopes, curvatures, shares)
 
-    def slope_changes(self, expansion: Expansion, margin_changes: Floats) -> Floats:
+    def slope_changes(self, expansion: Derivatives, margin_changes: Floats) -> Floats:
         assert expansion.probabilities is not None
         margin_changes -= np.einsum("kn,kn->n", margin_changes, expansion.probabilities)
         margin_changes *= expansion.probabilities

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import Design
-from foldwise.classifiers.linear.losses import Expansion, Loss
+from foldwise.classifiers.linear.design import DesignMatrix
+from foldwise.classifiers.linear.losses import Derivatives, Loss
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
@@ -30,7 +30,7 @@ _TINY = 1e-300
 class Newton:
     """Holds its `weights` and preconditioner between calls, to start the next penalty warm."""
 
-    def __init__(self, design: Design, loss: Loss) -> None:
+    def __init__(self, design: DesignMatrix, loss: Loss) -> None:
         self.weights = np.zeros((len(loss.positives), design.width))
         self._design, self._loss = design, loss
         self._margins = np.zeros((len(loss.positives), len(design)))
@@ -136,7 +136,7 @@ class Newton:
         kept = np.diff(np.floor(chances.cumsum(axis=1)), prepend=0.0) > 0
         return np.divide(curvatures, chances, out=np.zeros_like(chances), where=kept)
 
-    def _price_of_factors(self, here: Expansion) -> float:
+    def _price_of_factors(self, here: Derivatives) -> float:
         """What factorising costs in conjugate-gradient steps, from rough nanoseconds for each."""
         design, (n_outputs, width) = self._design, self.weights.shape
         if n_outputs * width**2 > _MOST_FACTOR_CELLS:
@@ -154,17 +154,17 @@ class Newton:
         return round(factors / step)
 
 
-def _curved_rows(design: Design, here: Expansion) -> tuple[Design, Expansion]:
+def _curved_rows(design: DesignMatrix, here: Derivatives) -> tuple[DesignMatrix, Derivatives]:
     """Rows beyond a hinge add nothing to the Hessian, and near the minimum most are."""
     rows = np.flatnonzero(here.curvatures.any(axis=0))
     if 2 * len(rows) > len(design):
         return design, here
-    return design.gathered(rows), Expansion(
+    return design.gathered(rows), Derivatives(
         here.value, here.slopes[:, rows], here.curvatures.take(rows, axis=1)
     )
 
 
-def _factorised(design: Design, curvatures: Floats, ridge: Floats) -> Floats:
+def _factorised(design: DesignMatrix, curvatures: Floats, ridge: Floats) -> Floats:
     hessians = design.grams(curvatures)
     diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
     diagonals[:] = _padded(diagonals + ridge)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import Design, Indices
+from foldwise.classifiers.linear.design import DesignMatrix, Indices
 from foldwise.classifiers.linear.form import positive_classes
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
@@ -40,7 +40,7 @@ class Schedule(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class PassBatch:
     """Consecutive passes. `ends` is (passes, outputs, width): the weights after each, or their
     average so far. If traced, `updates` holds (pass, row, output), and `trail` the new weights."""
 
@@ -51,7 +51,7 @@ class Batch:
 
 
 class _State(NamedTuple):
-    """What training changes, for some outputs: parts of `Passes`' arrays, and of `Batch.ends`."""
+    """What training changes, for some outputs: parts of the arrays of `Passes` and a batch."""
 
     weights: Floats
     lags: Floats
@@ -62,7 +62,7 @@ class _State(NamedTuple):
 class Passes:
     """Training under way. The average of all weights so far is `weights - lags / visits`."""
 
-    def __init__(self, design: Design, labels: Labels, schedule: Schedule) -> None:
+    def __init__(self, design: DesignMatrix, labels: Labels, schedule: Schedule) -> None:
         self._design, self._labels, self._schedule = design, labels, schedule
         self._positives = positive_classes(labels)
         self.weights = np.zeros((len(self._positives), design.width))
@@ -82,7 +82,7 @@ class Passes:
         self.weights, self._lags = weights.copy(), (weights - average) * visits[:, None]
         self._progress[:, _VISITS], self.count = visits, count
 
-    def run(self, until: int, n_threads: int) -> Iterator[Batch]:
+    def run(self, until: int, n_threads: int) -> Iterator[PassBatch]:
         """Go on until every class has stopped, or `count` reaches `until`."""
         design, n_outputs, trace = self._design, len(self.weights), self._schedule.trace
         products = design.size + _PRODUCTS_PER_VISIT * len(design)
@@ -101,7 +101,7 @@ class Passes:
                 self.count += len(batch.ends)
                 yield batch
 
-    def _batch(self, n_passes: int, groups: list[slice], workers: Workers) -> Batch:
+    def _batch(self, n_passes: int, groups: list[slice], workers: Workers) -> PassBatch:
         design, labels, schedule = self._design, self._labels, self._schedule
         ends = np.empty((n_passes, *self.weights.shape))
         room = n_passes * len(design) * len(self.weights) if schedule.trace else 0
@@ -123,7 +123,7 @@ class Passes:
         n_passes, n_updates = max(workers.map(train, groups))
         if not np.isfinite(ends).all():
             raise ValueError("The perceptron's weights overflowed. Lower eta0, or the row weights.")
-        return Batch(self.count, ends[:n_passes], updates[:n_updates], trail[:n_updates])
+        return PassBatch(self.count, ends[:n_passes], updates[:n_updates], trail[:n_updates])
 
 
 @borrowing_kernel
@@ -148,7 +148,7 @@ def _train(
     state: _State,
     scratch: tuple[Ints, Floats, Ints, Floats],
 ) -> tuple[int, int]:
-    """Train some outputs, and fill their part of a Batch. Return its passes and updates."""
+    """Train some outputs, and fill their part of a batch. Return its passes and updates."""
     dense, starts, indices, values = rows
     codes, row_weights, positives = targets
     rate, seed, tol, patience, average, _ = schedule

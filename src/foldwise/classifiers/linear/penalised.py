@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sklearn.exceptions import ConvergenceWarning
 
 from foldwise.classifiers.base import Setting
-from foldwise.classifiers.linear.design import Design, training_design
+from foldwise.classifiers.linear.design import DesignMatrix, training_design
 from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
 from foldwise.classifiers.linear.lasso import minimise_lasso
 from foldwise.classifiers.linear.losses import Loss
@@ -20,11 +20,15 @@ from foldwise.runtime.stored import stored
 
 @stored("SolverRecord")
 class SolverRecord:
+    """The iterations that a linear model's solver took."""
+
     n_iter: int
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """The weights that a solver reached, and how it ended."""
+
     weights: Floats
     n_iter: int
     converged: bool
@@ -42,7 +46,7 @@ class PenalisedClassifier(LinearClassifier):
         """The factor of the penalty, beside a loss that is summed over the rows: 1 / C."""
         raise NotImplementedError
 
-    def _path(self, design: Design, labels: Labels, strengths: list[float]) -> list[Solution]:
+    def _path(self, design: DesignMatrix, labels: Labels, strengths: list[float]) -> list[Solution]:
         """Solve for each strength in turn, starting from the solution before."""
         raise NotImplementedError
 
@@ -66,12 +70,12 @@ class PenalisedClassifier(LinearClassifier):
         asked = [self._with(setting)._strength for setting in settings]
         strengths = sorted(set(asked), reverse=True)
         solutions = dict(zip(strengths, self._path(design, labels, strengths), strict=True))
-        held_out = Design.of(test, encoding)
+        held_out = DesignMatrix.of(test, encoding)
         for strength in asked:
             yield class_scores(held_out, solutions[strength].weights)
 
     def _smooth_path(
-        self, design: Design, loss: Loss, penalties: Sequence[Floats], l1_ratio: float
+        self, design: DesignMatrix, loss: Loss, penalties: Sequence[Floats], l1_ratio: float
     ) -> list[Solution]:
         """Each of `penalties` gives a strength for every column of the design."""
         limits = self.tol, self.max_iter

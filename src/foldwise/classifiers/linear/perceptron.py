@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from foldwise.classifiers.base import Fitted, Setting
-from foldwise.classifiers.linear.design import Design, training_design
+from foldwise.classifiers.linear.design import DesignMatrix, training_design
 from foldwise.classifiers.linear.form import VERBOSITY, Linear, LinearClassifier, class_scores
-from foldwise.classifiers.linear.passes import Batch, Passes, Schedule
+from foldwise.classifiers.linear.passes import PassBatch, Passes, Schedule
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import warn_of_index_mismatch
@@ -41,7 +41,10 @@ class PerceptronHistory:
 
 @stored("PerceptronRecord")
 class PerceptronRecord:
-    """`last` is where training would go on from, and `visits` the rows that each output has met."""
+    """What a perceptron keeps of its training.
+
+    `last` is where training would go on from, and `visits` the rows that each output has met.
+    """
 
     n_iter: int
     last: Floats
@@ -164,7 +167,10 @@ class Perceptron(LinearClassifier):
             if before is None:
                 encoding, design = training_design(table, labels.weights, self.scale)
             else:
-                encoding, design = before.form.encoding, Design.of(table, before.form.encoding)
+                encoding, design = (
+                    before.form.encoding,
+                    DesignMatrix.of(table, before.form.encoding),
+                )
         passes = self._passes(design, labels, self.history)
         if before is not None:
             record = before.record
@@ -187,7 +193,7 @@ class Perceptron(LinearClassifier):
     def _learn(self, table: Table, labels: Labels) -> tuple[Linear, PerceptronRecord]:
         encoding, design = training_design(table, labels.weights, self.scale)
         passes = self._passes(design, labels, self.history or self._judges_updates(design, labels))
-        traced: list[Batch] = []
+        traced: list[PassBatch] = []
         for batch, kept in self._kept(passes, design, labels, self.max_iter):
             form = Linear(encoding, kept[-1].copy())
             if self.history:
@@ -217,11 +223,11 @@ class Perceptron(LinearClassifier):
             for length in lengths:
                 if length > batch.first:
                     weights[length] = kept[min(length - batch.first, len(kept)) - 1]
-        held_out = Design.of(test, encoding)
+        held_out = DesignMatrix.of(test, encoding)
         for length in lengths:
             yield class_scores(held_out, weights[length])
 
-    def _passes(self, design: Design, labels: Labels, trace: bool) -> Passes:
+    def _passes(self, design: DesignMatrix, labels: Labels, trace: bool) -> Passes:
         schedule = Schedule(
             rate=float(self.eta0),
             seed=self._seed() if self.shuffle else -1,
@@ -232,7 +238,7 @@ class Perceptron(LinearClassifier):
         )
         return Passes(replace(design, constant=float(self.fit_intercept)), labels, schedule)
 
-    def _judges_updates(self, design: Design, labels: Labels) -> bool:
+    def _judges_updates(self, design: DesignMatrix, labels: Labels) -> bool:
         return (
             self.pocket
             and not self.average
@@ -242,8 +248,8 @@ class Perceptron(LinearClassifier):
         )
 
     def _kept(
-        self, passes: Passes, design: Design, labels: Labels, max_iter: int
-    ) -> Iterator[tuple[Batch, Sequence[Floats]]]:
+        self, passes: Passes, design: DesignMatrix, labels: Labels, max_iter: int
+    ) -> Iterator[tuple[PassBatch, Sequence[Floats]]]:
         """Yield each batch, with the weights that a fit ending at each of its passes keeps."""
         least, best = np.inf, passes.weights
         for batch in passes.run(int(max_iter), self._threads):
@@ -262,7 +268,7 @@ class Perceptron(LinearClassifier):
             yield batch, kept
 
     def _record(
-        self, form: Linear, passes: Passes, traced: list[Batch], labels: Labels
+        self, form: Linear, passes: Passes, traced: list[PassBatch], labels: Labels
     ) -> PerceptronRecord:
         history = None
         if self.history:
@@ -300,7 +306,7 @@ class Perceptron(LinearClassifier):
         )
 
 
-def _training_errors(design: Design, labels: Labels, candidates: Floats) -> Floats:
+def _training_errors(design: DesignMatrix, labels: Labels, candidates: Floats) -> Floats:
     """The weight of the rows that each of (candidates, outputs, width) gets wrong."""
     n_candidates, n_outputs, width = candidates.shape
     errors, stacked = np.zeros(n_candidates), candidates.reshape(-1, width)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import Design
+from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.hinge import DualDescent
 from foldwise.classifiers.linear.losses import SquaredHinge
@@ -120,7 +120,7 @@ class LinearSVC(PenalisedClassifier):
     def _strength(self) -> float:
         return 1 / float(self.C)
 
-    def _path(self, design: Design, labels: Labels, strengths: list[float]) -> list[Solution]:
+    def _path(self, design: DesignMatrix, labels: Labels, strengths: list[float]) -> list[Solution]:
         design = replace(design, constant=float(self.intercept_scaling * self.fit_intercept))
         positives = positive_classes(labels)
         if self.loss == "hinge":
@@ -142,7 +142,7 @@ class LinearSVC(PenalisedClassifier):
         return [_joined(parts, design.constant) for parts in zip(*paths, strict=True)]
 
     def _hinge_path(
-        self, design: Design, labels: Labels, positive: int, strengths: list[float], seed: int
+        self, design: DesignMatrix, labels: Labels, positive: int, strengths: list[float], seed: int
     ) -> list[Solution]:
         descent = DualDescent(design, np.where(labels.codes == positive, 1.0, -1.0), seed)
         solutions = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.index import Index
 from foldwise.classifiers.neighbours.metric import Metric, Points
-from foldwise.classifiers.neighbours.voting import TIE, Listed, Rule, count_votes
+from foldwise.classifiers.neighbours.voting import TIE, Listed, VotingRule, count_votes
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import thread_map
 
@@ -43,7 +43,7 @@ class DeduplicatedIndex:
         self,
         queries: Points,
         weights: Floats,
-        rules: Sequence[Rule],
+        rules: Sequence[VotingRule],
         n_threads: int,
         *,
         known: tuple[Floats, Ints] | None = None,

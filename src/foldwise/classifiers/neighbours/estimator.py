@@ -18,7 +18,7 @@ from foldwise.classifiers.neighbours.metric import (
     overflows,
     range_encoding,
 )
-from foldwise.classifiers.neighbours.voting import Rule
+from foldwise.classifiers.neighbours.voting import VotingRule
 from foldwise.data.encoding import Features
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
@@ -231,13 +231,13 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
             return Metric("cosine", 2.0, encoding)
         return Metric("minkowski", float(_POWERS.get(self.metric, self.p)), encoding)
 
-    def _rule(self, setting: Setting) -> Rule:
+    def _rule(self, setting: Setting) -> VotingRule:
         weighting: Any = setting.get("weights", self.weights) or "uniform"
-        return Rule(int(setting.get("n_neighbors", self.n_neighbors)), weighting)
+        return VotingRule(int(setting.get("n_neighbors", self.n_neighbors)), weighting)
 
     def _swept_form(
         self, table: Table, labels: Labels, settings: Sequence[Setting]
-    ) -> tuple[Neighbours, list[Rule]]:
+    ) -> tuple[Neighbours, list[VotingRule]]:
         asked = [self._rule(setting) for setting in settings]
         return replace(self._learn(table, labels)[0], k=max(rule.k for rule in asked)), asked
 
@@ -246,7 +246,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         form: Neighbours,
         queries: Points,
         weights: Floats,
-        asked: list[Rule],
+        asked: list[VotingRule],
         known: tuple[Floats, Ints] | None = None,
     ) -> Iterator[Floats]:
         """Scores for each rule from one search, a few rules at a time to stay in cache."""

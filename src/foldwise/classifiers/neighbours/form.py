@@ -15,7 +15,7 @@ from foldwise.classifiers.neighbours.metric import (
     Metric,
     Points,
 )
-from foldwise.classifiers.neighbours.voting import Listed, Rule, Weighting, neighbour_shares
+from foldwise.classifiers.neighbours.voting import Listed, VotingRule, Weighting, neighbour_shares
 from foldwise.data.encoding import Features
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
@@ -36,7 +36,9 @@ class Voters(NamedTuple):
 
 @stored("Neighbours")
 class Neighbours:
-    """`dense` and `codes` are the training rows as `metric.features` gives them.
+    """The form of k-NN: the training rows, and how they vote.
+
+    `dense` and `codes` are the training rows as `metric.features` gives them.
 
     `labels` are their classes, and `rows` their positions in the training X.
     """
@@ -55,7 +57,7 @@ class Neighbours:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        rules = [Rule(self.k, self.weighting)]
+        rules = [VotingRule(self.k, self.weighting)]
         return self.deduplicated.votes(self.queries(table), self.pooled, rules, n_threads)[0]
 
     def voters(self, table: Table) -> Voters:
@@ -66,7 +68,7 @@ class Neighbours:
             distances, found = self.index.nearest(query, min(depth, len(self.rows)))
             whole = depth >= len(self.rows)
             listed = Listed(distances, self.weights[found], self.labels[found], whole)
-            shares, short = neighbour_shares(listed, Rule(self.k, self.weighting))
+            shares, short = neighbour_shares(listed, VotingRule(self.k, self.weighting))
             if not short[0]:
                 voting = shares > 0
                 chosen = found[voting]

@@ -17,7 +17,10 @@ PARALLEL = 1e-28  # A smaller cosine distance is only the rounding of unit vecto
 
 
 class Points(NamedTuple):
-    """Each of `codes`, unless it is -1, stands for one more coordinate: the point's height."""
+    """Rows as the coordinates that a metric measures.
+
+    Each of `codes`, unless it is -1, stands for one more coordinate: the point's height.
+    """
 
     dense: Floats
     codes: Ints32
@@ -35,7 +38,9 @@ class Points(NamedTuple):
 
 @stored("Metric")
 class Metric:
-    """`p` is the power of the norm: 2 for cosine, and `GOWER_POWER` for Gower's distance.
+    """A distance between rows, with the encoding that it needs.
+
+    `p` is the power of the norm: 2 for cosine, and `GOWER_POWER` for Gower's distance.
 
     The encoding leaves every category as a code, which is quicker to compare than its features.
     """

@@ -18,7 +18,9 @@ TIE = 1e-10
 """Distances, weights and votes that are this close, relatively, differ only by rounding."""
 
 
-class Rule(NamedTuple):
+class VotingRule(NamedTuple):
+    """How many neighbours vote, and how their votes are weighed."""
+
     k: int
     weighting: Weighting
 
@@ -32,7 +34,7 @@ class Listed(NamedTuple):
     whole: bool
 
 
-def count_votes(listed: Listed, rules: Sequence[Rule], places: Ints, shares: Floats) -> Bools:
+def count_votes(listed: Listed, rules: Sequence[VotingRule], places: Ints, shares: Floats) -> Bools:
     """Fill `shares[rule, places]`, which must be 0. Return which queries' lists were too short."""
     short = _count(listed, rules, places, shares)
     for number, rule in enumerate(rules):
@@ -44,7 +46,7 @@ def count_votes(listed: Listed, rules: Sequence[Rule], places: Ints, shares: Flo
     return short
 
 
-def neighbour_shares(listed: Listed, rule: Rule) -> tuple[Floats, Bools]:
+def neighbour_shares(listed: Listed, rule: VotingRule) -> tuple[Floats, Bools]:
     """Each neighbour's own share of the vote, and which queries' lists were too short."""
     n_queries, depth = listed.distances.shape
     each_a_class = listed._replace(labels=np.tile(np.arange(depth), (n_queries, 1)))
@@ -68,7 +70,7 @@ def _called(weighting: Callable[..., Any], distances: Floats) -> Floats:
     return pulls
 
 
-def _count(listed: Listed, rules: Sequence[Rule], places: Ints, shares: Floats) -> Bools:
+def _count(listed: Listed, rules: Sequence[VotingRule], places: Ints, shares: Floats) -> Bools:
     ks = np.array([rule.k for rule in rules], dtype=np.float64)
     by_distance = np.array([rule.weighting == "distance" for rule in rules], dtype=np.int64)
     short, scratch = np.zeros(len(places), bool), np.empty((3, listed.distances.shape[1] + 1))

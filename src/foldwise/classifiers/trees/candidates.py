@@ -13,7 +13,9 @@ from foldwise.runtime.arrays import Floats
 
 
 class Candidates(NamedTuple):
-    """Each split's left branch in words, and its branches' impurity, weighted by their shares.
+    """The splits that a node could make on one column.
+
+    Each split's left branch in words, and its branches' impurity, weighted by their shares.
 
     `thresholds` are NaN for splits that have none. `before` is the node's own impurity.
     """

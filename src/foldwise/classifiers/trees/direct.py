@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 
-from foldwise.classifiers.trees.workspace import COPIES, GINI, Limits, Node, Split, Work
+from foldwise.classifiers.trees.workspace import COPIES, GINI, Limits, Node, NodeSplit, Work
 from foldwise.runtime.jit.compiling import inline_kernel
 from foldwise.runtime.jit.simd import (
     LANES,
@@ -60,8 +60,8 @@ def gather(work: Work, node: Node, column: int) -> tuple[int, int]:
 
 @inline_kernel
 def search_directly(
-    work: Work, node: Node, column: int, lowest: int, highest: int, best: Split
-) -> tuple[bool, Split]:
+    work: Work, node: Node, column: int, lowest: int, highest: int, best: NodeSplit
+) -> tuple[bool, NodeSplit]:
     """Whether this search suits the gathered column, and the better of its splits and `best`.
 
     It tries every code, through a histogram; or compares each row with the codes that rows hold.
@@ -145,8 +145,8 @@ def _fill_bins(work: Work, node: Node, lowest: int, n_bins: int) -> None:
 
 @inline_kernel
 def _better(
-    best: Split, column: int, scores: Any, cuts: Any, lows: Any, weights: Any, whole: float
-) -> Split:
+    best: NodeSplit, column: int, scores: Any, cuts: Any, lows: Any, weights: Any, whole: float
+) -> NodeSplit:
     """Of equal splits the widest wins, then that of the column drawn first, then the lowest."""
     score = largest(scores)
     gaps = where(scores == spread(score), cuts - lows, spread(0))
@@ -155,5 +155,5 @@ def _better(
     is_lower = (gap == best.gap) & (column == best.column) & (high < best.high)
     if (score > best.score) | (gap > best.gap) | is_lower:
         weight = largest(where(cuts == spread(high), weights, spread(0.0)))
-        best = Split(score, gap, column, high - gap, high, weight, 2 * weight > whole)
+        best = NodeSplit(score, gap, column, high - gap, high, weight, 2 * weight > whole)
     return best

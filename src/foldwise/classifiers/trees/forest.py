@@ -33,7 +33,10 @@ _MOST_DRAWS = 2**31 - 1
 
 @stored("ForestRecord")
 class ForestRecord:
-    """`had_missing` is per column. `oob_shares` is (rows, classes), if it was asked for."""
+    """What a forest keeps beside its trees.
+
+    `had_missing` is per column. `oob_shares` is (rows, classes), if it was asked for.
+    """
 
     criterion: str
     had_missing: Bools

@@ -19,12 +19,12 @@ from foldwise.classifiers.trees.workspace import (
     TREES,
     VOTES,
     WAITING,
-    Columns,
+    CodedRows,
     Limits,
     Node,
     Nodes,
+    NodeSplit,
     Search,
-    Split,
     Work,
 )
 from foldwise.runtime.arrays import Ints
@@ -54,7 +54,7 @@ def _push(
 
 
 @inline_kernel
-def _plant(data: Columns, work: Work, out: Nodes, weights: Ints, seed: int) -> None:
+def _plant(data: CodedRows, work: Work, out: Nodes, weights: Ints, seed: int) -> None:
     """Begin the next tree, with a root that holds the rows of positive weight."""
     n_rows, used = 0, out.used
     for row in data.by_class:
@@ -70,7 +70,7 @@ def _plant(data: Columns, work: Work, out: Nodes, weights: Ints, seed: int) -> N
 
 
 @inline_kernel
-def _tally(data: Columns, work: Work, rows: np.ndarray, weights: Ints) -> tuple[int, float]:
+def _tally(data: CodedRows, work: Work, rows: np.ndarray, weights: Ints) -> tuple[int, float]:
     """Number the classes of `rows`, which lie in runs by class. Return their count and weight."""
     k, whole, i, n_rows = 0, 0, uint64(0), uint64(len(rows))
     while i < n_rows:
@@ -104,7 +104,7 @@ def _record_vote(work: Work, out: Nodes, node: Node) -> int:
 
 
 @inline_kernel
-def _record_levels(work: Work, out: Nodes, node: Node, split: Split, missing: int) -> int:
+def _record_levels(work: Work, out: Nodes, node: Node, split: NodeSplit, missing: int) -> int:
     """Store the lighter side as the next set, which goes left. Return that side's bins.
 
     So levels that the node never met go with the heavier side.
@@ -126,7 +126,7 @@ def _record_levels(work: Work, out: Nodes, node: Node, split: Split, missing: in
 
 
 @inline_kernel
-def _threshold(data: Columns, split: Split) -> float:
+def _threshold(data: CodedRows, split: NodeSplit) -> float:
     """As `threshold_between`, for the values either side of a split."""
     if split.high == data.counts[split.column]:
         return ALL_PRESENT
@@ -137,7 +137,9 @@ def _threshold(data: Columns, split: Split) -> float:
 
 
 @inline_kernel
-def _partition(data: Columns, work: Work, node: Node, split: Split, parted: np.ndarray) -> int:
+def _partition(
+    data: CodedRows, work: Work, node: Node, split: NodeSplit, parted: np.ndarray
+) -> int:
     """Copy the node's rows to `parted`, left side first, and return that side's size.
 
     The right side fills from the end, so a class's rows still lie together.
@@ -159,7 +161,7 @@ def _partition(data: Columns, work: Work, node: Node, split: Split, parted: np.n
 
 @inline_kernel
 def _branch(
-    data: Columns, limits: Limits, work: Work, out: Nodes, node: Node, split: Split
+    data: CodedRows, limits: Limits, work: Work, out: Nodes, node: Node, split: NodeSplit
 ) -> None:
     """Record the split of the node just taken from the stack, and put its children there."""
     top, stack, column = out.used[WAITING], work.stack, split.column
@@ -196,7 +198,7 @@ def _branch(
 
 @borrowing_kernel
 def grow_trees(
-    columns: Columns,
+    columns: CodedRows,
     limits: Limits,
     scratch: Work,
     nodes: Nodes,

@@ -16,6 +16,8 @@ from foldwise.runtime.jit.compiling import borrowing_kernel
 
 @dataclass(frozen=True)
 class Cut:
+    """The limits to which a grown tree is cut back."""
+
     max_depth: int
     min_split: int
     max_leaves: int | None

@@ -21,11 +21,11 @@ from foldwise.classifiers.trees.workspace import (
     GINI,
     NO_SPLIT,
     RADIX_BITS,
-    Columns,
+    CodedRows,
     Limits,
     Node,
+    NodeSplit,
     Search,
-    Split,
     Work,
 )
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -110,7 +110,7 @@ def sort_keys(keys: Ints, spare: Ints) -> None:
 
 
 @inline_kernel
-def _suits_histogram(data: Columns, work: Work, node: Node, column: int) -> bool:
+def _suits_histogram(data: CodedRows, work: Work, node: Node, column: int) -> bool:
     """Sorting beats a histogram that is mostly empty, and sooner if that outgrows the cache."""
     n_codes = data.counts[column] + 1
     is_cached = n_codes * node.k <= _CACHED_CELLS
@@ -192,7 +192,7 @@ def _scan(
     pivot: int,
     direction: int,
     missing: int,
-    to_beat: Split,
+    to_beat: NodeSplit,
 ) -> tuple[float, int, int, float]:
     """Move a span of keys left one by one. Return the best score, gap, cut and left weight.
 
@@ -291,7 +291,7 @@ def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tupl
 
 @inline_kernel
 def _search_column(
-    data: Columns,
+    data: CodedRows,
     limits: Limits,
     work: Work,
     node: Node,
@@ -299,8 +299,8 @@ def _search_column(
     by_row: bool,
     n_keys: int,
     seed: int,
-    best: Split,
-) -> Split:
+    best: NodeSplit,
+) -> NodeSplit:
     """Return the better of `best` and the splits of a column whose keys are listed.
 
     Levels are scanned in order of each class's share. Numbers are scanned with the missing last,
@@ -340,17 +340,17 @@ def _search_column(
         if cut and not by_level:
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
             low, high = ordered[cut - 1] >> 32, ordered[cut] >> 32
-            best = Split(score, gap, column, low, high, weight, missing_left)
+            best = NodeSplit(score, gap, column, low, high, weight, missing_left)
         elif cut and score > best.score:
             for i in range(n_keys):
                 work.chosen[i] = ordered[i] & _LOW_HALF
-            best = Split(score, 1, column, cut, n_keys, weight, False)
+            best = NodeSplit(score, 1, column, cut, n_keys, weight, False)
     return best
 
 
 @inner_kernel
 def search_node(
-    columns: Columns,
+    columns: CodedRows,
     rules: Limits,
     scratch: Work,
     searched: Node,

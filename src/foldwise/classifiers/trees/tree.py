@@ -27,7 +27,9 @@ from foldwise.runtime.terminal_text import printable
 
 @stored("TreeRecord")
 class TreeRecord:
-    """`depth` and `n_rows` are per node; `had_missing` is per column.
+    """What a decision tree keeps beside its nodes.
+
+    `depth` and `n_rows` are per node; `had_missing` is per column.
 
     A split with a branch for each category is a few binary nodes of one depth.
     """

@@ -27,7 +27,10 @@ class Routes(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """`of_node` is the number of each node's vote; the rest are as in `Trees`."""
+    """The arrays of `Trees` that hold the votes.
+
+    `of_node` is the number of each node's vote; the rest are as in `Trees`.
+    """
 
     of_node: Ints32
     starts: Ints

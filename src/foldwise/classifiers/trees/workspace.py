@@ -27,7 +27,7 @@ _CACHED_BYTES = 2**20
 _STACK_ROWS = 36  # Each waiting node has at most half the rows of the one below.
 
 
-class Columns(NamedTuple):
+class CodedRows(NamedTuple):
     """Training rows. `codes` are ranks or bins, column after column; missing is `counts[j]`.
 
     Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
@@ -47,7 +47,10 @@ class Columns(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """`min_weight` and `min_gain` are shares of a tree's weight. Other sizes are in rows."""
+    """What is asked of every tree that is grown.
+
+    `min_weight` and `min_gain` are shares of a tree's weight. Other sizes are in rows.
+    """
 
     criterion: int
     max_depth: int
@@ -106,7 +109,7 @@ class Node(NamedTuple):
     column_step: int
 
 
-class Split(NamedTuple):
+class NodeSplit(NamedTuple):
     """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`."""
 
     score: float
@@ -121,7 +124,7 @@ class Split(NamedTuple):
 class Search(NamedTuple):
     """Where the search of a large node has paused, unless `n_drawn` is 0."""
 
-    best: Split
+    best: NodeSplit
     n_drawn: int
     any_varied: bool
 
@@ -146,12 +149,12 @@ class Nodes(NamedTuple):
     n_rows: Ints32
 
 
-NO_SPLIT = Split(-np.inf, 0, LEAF, 0, 0, 0.0, False)
+NO_SPLIT = NodeSplit(-np.inf, 0, LEAF, 0, 0, 0.0, False)
 
 
 def training_columns(
     table: Table, labels: Labels, directions: Ints, max_bins: int | None, n_threads: int
-) -> Columns:
+) -> CodedRows:
     """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
     ranks, categorical = ranked(table, n_threads), table.schema.categorical
     if max_bins is None:
@@ -161,7 +164,7 @@ def training_columns(
         codes, counts, lows, highs = _coarse(table, labels.weights, max_bins, n_threads)
         by_row = _by_row(codes)
     narrow = labels.codes.astype(np.min_scalar_type(labels.n_classes))  # Sorts by radix.
-    return Columns(
+    return CodedRows(
         codes=codes.ravel(),
         codes_by_row=by_row,
         counts=counts,
@@ -182,7 +185,7 @@ def _by_row(codes: np.ndarray) -> np.ndarray:
 def _coarse(
     table: Table, weights: Floats, max_bins: int, n_threads: int
 ) -> tuple[np.ndarray, Ints, Floats, Floats]:
-    """The codes, counts, lows and highs of `Columns`, with bins in place of too many ranks."""
+    """The codes, counts, lows and highs of `CodedRows`, with bins in place of too many ranks."""
     bins = binned(table, weights, max_bins, n_threads)
     ranks = bins.ranks
     is_binned = (ranks.counts > max_bins) & ~table.schema.categorical
@@ -198,7 +201,7 @@ def _coarse(
     return codes, counts, lows, highs
 
 
-def new_work(data: Columns, n_classes: int) -> Work:
+def new_work(data: CodedRows, n_classes: int) -> Work:
     n_rows, n_columns = len(data.labels), len(data.counts)
     n_levels = int(data.counts.max(where=data.categorical, initial=0)) + 1
     n_codes = int(data.counts.max()) + 1
