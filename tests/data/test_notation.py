@@ -218,6 +218,15 @@ def test_unclear_text_in_a_frame_stays_text():
         assert fw.NaiveBayes().fit(X, Y).predict(X).tolist() == Y
 
 
+def test_a_scale_with_open_ends_is_categorical(foldwise):
+    X = pl.DataFrame({"years": ["<1", *map(str, range(1, 21)), *[">20"] * 5] * 4})
+    assert fw.read_table(save("a.csv", years=X["years"], n=[1] * len(X)))["years"].equals(
+        X["years"]
+    )
+    y = (X["years"] == "<1").to_list()
+    assert fw.DecisionTreeClassifier().fit(X, y).predict(X).tolist() == y
+
+
 def test_a_column_named_categorical_stays_so_in_a_fit(foldwise):
     X = fw.read_table(save("a.csv", x=DAYS[:2] * 20, n=[1] * N), kinds={"x": "categorical"})
     with pytest.warns(fw.DataWarning, match="unseen"):

@@ -6,7 +6,6 @@ same column that none of them contradicts, and a finding says so.
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -116,12 +115,12 @@ def _suggested(
 ) -> str:
     """The mark for a column such as 1.250, 2.125, which proves none."""
     column, usual, before = evidence.column, context.usual_decimal, trained and trained.decimal
-    proved = {_mark_proved_by(sample, context) for sample in context.neighbours()} - {None}
-    beside = proved.pop() if len(proved) == 1 else None
+    proved = {_mark_proved_by(sample) for sample in context.neighbours()} - {None}
+    beside = next(iter(proved)) if len(proved) == 1 else None
     if written == ".":
         has_commas = "," in (beside, before)
         mark = "," if has_commas and usual != "." else "."
-        if has_commas and not mark == before == usual:
+        if "," in (*proved, before) and not mark == before == usual:
             _note_guess(evidence, mark, context)
         return mark
     guess = beside or (trained and ("," if usual == "," else before))
@@ -149,9 +148,9 @@ def _note_guess(evidence: _Evidence, mark: str, context: Context) -> None:
     )
 
 
-def _mark_proved_by(sample: Sequence[Any], context: Context) -> str | None:
+def _mark_proved_by(sample: Sequence[str]) -> str | None:
     """The mark that a column of nothing but numbers proves."""
-    found = figures(sample, context.exact_numbers)
+    found = figures(sample)
     points, commas = ~np.isnan(found.by_point), ~np.isnan(found.by_comma)
     if points.all() == commas.all():
         return None
@@ -159,4 +158,4 @@ def _mark_proved_by(sample: Sequence[Any], context: Context) -> str | None:
         return "."
     pairs = [_PAIR.fullmatch(sample[at]) for at in np.flatnonzero(~points).tolist()]
     are_choices = all(pair and int(pair[1]) != int(pair[2]) for pair in pairs)  # Boxes 1 and 2.
-    return None if are_choices and not any("0" in str(cell)[:1] for cell in sample) else ","
+    return None if are_choices and not any(cell.startswith("0") for cell in sample) else ","

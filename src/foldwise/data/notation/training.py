@@ -26,6 +26,7 @@ _WHOLE = re.compile(r"[-+]?\d+")
 _DIGITS = re.compile(f"{_WHOLE.pattern}|{_FRACTION.pattern}")
 _FEWEST_WITH_UNIT = 10
 _MOST_CODES = 20
+_MOST_STEPS = 30
 
 
 def is_said_to_be_dates(name: str, context: Context) -> bool:
@@ -171,7 +172,7 @@ def _accepts_strays(
             f"how they are written with {'--date-format' if kind == 'date' else '--decimal'}."
         )
     found = f"{counted(column.rows(strays), 'other value')}, first {first}"
-    if is_named or _are_slips(column, values, strays):
+    if is_named or _are_slips(column, values, strays, context):
         flag = f"--kind {shlex.quote(f'{name}=categorical')}"
         context.note(
             "stray_values",
@@ -193,14 +194,20 @@ def _accepts_strays(
     return False
 
 
-def _are_slips(column: DistinctCells, values: Floats, strays: Bools) -> bool:
+def _are_slips(column: DistinctCells, values: Floats, strays: Bools, context: Context) -> bool:
     """Whether the other cells among numbers are slips, unlike "3+" among 0, 1 and 2."""
     n_strays = column.rows(strays)
     share = n_strays / column.rows(column.filled)
+    n_numbers = len(np.unique(values[~np.isnan(values)]))
+    if context.has_types and n_numbers <= _MOST_STEPS:
+        return False
     if n_strays == 1:
         return share <= 0.25
-    if len(np.unique(values[~np.isnan(values)])) <= 10:
+    if n_numbers <= 10:
         return share <= 0.01
+    words = (str(column.cells[at]) for at in np.flatnonzero(strays))
+    if n_numbers <= _MOST_STEPS and any(map(_DIGIT.search, words)):  # A scale that ends in >20.
+        return share <= 0.05
     return bool(share <= 0.05 or (strays.sum() <= 3 and share < 0.5))
 
 
