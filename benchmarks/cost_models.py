@@ -37,7 +37,7 @@ def timings(table):
     """Yield (grid, shape, CPU seconds) for each method."""
     problem = build_problem(*datasets.frame(table))
     shape, fits = Shape.of(problem), draw_design(problem, ONE_SPLIT, 0).fits
-    context = Context(problem, fits, Objective.of(problem.labels.classes), 0)
+    context = Context(problem, fits, Objective.of(problem), 0)
     for learner in LEARNERS.values():
         grid = plan.within(plan.alternatives(learner, shape)[0], shape, ONE_SPLIT, LONGEST_SECONDS)
         started = time.process_time()

@@ -3,27 +3,33 @@
 import json
 import os
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
+from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.export.model_file import save
 from foldwise.model.model import Model
 from foldwise.report import folder
 from foldwise.runtime.atomic import replacing
-from foldwise.runtime.messages import DataWarning, Finding
+from foldwise.runtime.messages import DataWarning, Finding, suggestion
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.terminal_text import printable
+from foldwise.study.methods.custom import Method
 from foldwise.study.objective import DEFAULT_METRIC, Objective
+from foldwise.study.options import Options
 from foldwise.study.problem import Problem, build_problem
 from foldwise.study.results import summary
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
-from foldwise.study.run import Options, run_study, working
+from foldwise.study.run import run_study, working
 from foldwise.study.single import fit_one
 from foldwise.study.tuning.journal import discard_if_large
 
@@ -35,6 +41,8 @@ class Study(Tabular):
     ----------
     model : Model
         The winner, refitted and calibrated. It takes raw rows.
+    storable_model : Model
+        What `model.fw` holds. It is `model`, unless that holds another library's estimator.
     winner : str
     estimate : Estimate
         The metric to expect on new rows. It judges the whole procedure, the choice of method
@@ -48,10 +56,24 @@ class Study(Tabular):
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
         self.model = Model(outcome.predictor)
+        self.storable_model = Model(outcome.storable.predictor) if outcome.storable else self.model
         self.winner: str = outcome.winner.name
         self.estimate: Estimate = outcome.estimate
         self.methods: list[MethodResult] = list(outcome.ranking)
         self.warnings: list[Finding] = list(outcome.findings)
+
+    def predictions(self, method: str | None = None) -> Predictions:
+        """Return each row's prediction by a model that was fitted and tuned without it.
+
+        They are those of one `method` of the ranking or, by default, those behind `estimate`.
+        They are in the order of the rows, from the first repeat of the folds. `rows` has their
+        positions: forward in time, or with a single split, some rows are never tested.
+        """
+        found = self._outcome.held_out_by_method
+        if method is not None and method not in found:
+            raise ValueError(f"The ranking has no method {method!r}. {suggestion(method, found)}")
+        held_out = self._outcome.held_out[0] if method is None else found[method]
+        return held_out.take(np.argsort(row_positions(held_out)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of results.json."""
@@ -93,8 +115,8 @@ class Study(Tabular):
 def compare(
     X: Any,
     y: Any,
-    methods: Sequence[str] | None = None,
-    metric: str = DEFAULT_METRIC,
+    methods: Sequence[str | Method | Any] | None = None,
+    metric: str | Callable[..., float] = DEFAULT_METRIC,
     groups: Any = None,
     costs: Any = None,
     budget: float | None = None,
@@ -102,6 +124,7 @@ def compare(
     random_state: int | None = 0,
     *,
     time: Any = None,
+    sample_weight: Any = None,
     folds: int | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
@@ -119,12 +142,12 @@ def compare(
         Numbers, categories, dates and missing values, as they are.
     y : array or series
         A label of any type for each row.
-    methods : list of str, optional
-        Any of bayes, logistic, linear-svm, perceptron, tree, knn, svm, kernel-perceptron,
-        adaboost, forest, boosting and blend. The baseline always takes part.
-    metric : str, default="accuracy"
-        What to rank by, named as scikit-learn's functions are. Left unset, it is "cost" where
-        there are `costs`.
+    methods : list, optional
+        Names such as "logistic", "forest", "boosting" and "blend" (by default, all of ours),
+        scikit-learn classifiers or pipelines, and `Method`s. The baseline always takes part.
+    metric : str or scorer, default="accuracy"
+        What to rank by: a name as in scikit-learn, or a scorer from `make_scorer`. Left unset,
+        it is "cost" where there are `costs`.
     groups : array, optional
         Rows that share a value stay in one fold, at every level.
     costs : dict or matrix, optional
@@ -137,6 +160,8 @@ def compare(
     random_state : int, default=0
     time : array, optional
         Numbers or dates. Every fit then trains on earlier rows than it is tested on.
+    sample_weight : array, optional
+        How much each row counts, in every fit and every measure. Only the proportions matter.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
@@ -157,11 +182,20 @@ def compare(
         Show progress on standard error.
     """
     options = Options(methods, folds, budget, random_state, n_jobs, scheduler)
-    warn_of_index_mismatch(X, y=y, groups=groups, time=time)  # Now, not only with the result.
-    problem = build_problem(X, y, groups=groups, time=time, use=use)
+    warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
+    problem = build_problem(
+        X,
+        y,
+        groups=groups,
+        time=time,
+        use=use,
+        sample_weight=sample_weight,
+        has_guests=options.has_guests,
+    )
     objective = Objective.of(
-        problem.labels.classes,
+        problem,
         metric,
+        X=indexable_rows(X) if callable(metric) else None,
         costs=costs,
         class_weights=class_weights,
         positive=positive,
@@ -180,6 +214,7 @@ def fit(
     *,
     groups: Any = None,
     time: Any = None,
+    sample_weight: Any = None,
     costs: Any = None,
     positive: Any = None,
     threshold: float | None = None,
@@ -193,10 +228,16 @@ def fit(
     are those of `compare`.
     """
     options = Options(seed=random_state, n_jobs=n_jobs)
-    problem = build_problem(X, y, groups=groups, time=time, use=use)
-    objective = Objective.of(
-        problem.labels.classes, costs=costs, positive=positive, threshold=threshold
+    problem = build_problem(
+        X,
+        y,
+        groups=groups,
+        time=time,
+        use=use,
+        sample_weight=sample_weight,
+        has_guests=options.has_guests,
     )
+    objective = Objective.of(problem, costs=costs, positive=positive, threshold=threshold)
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
     return Model(
@@ -218,7 +259,7 @@ def run_and_write(
                 page, model, results = (
                     stack.enter_context(replacing(out / name)) for name in folder.OUTPUTS
                 )
-                save(study.model, model)
+                save(study.storable_model, model)
                 results.write_text(json.dumps(study.to_dict(), indent=2) + "\n")
                 study.report(page)
                 folder.refuse_foreign_outputs(out)  # One may have appeared during the study.

@@ -74,7 +74,10 @@ def test_the_best_guess_for_weighted_f1_matches_an_optimiser():
         return (2 * shares**2 * answers / (shares + answers)).sum()
 
     best = optimize.minimize(lambda answers: -weighted_f1(answers), shares, method="Nelder-Mead")
-    found = NoSkill.fit(measure_named("f1_weighted", classes), classes, 1000 * shares)
+    found = NoSkill.fit(
+        measure_named("f1_weighted", classes),
+        fw.metrics.Predictions(classes, *[np.arange(len(classes))] * 2, weights=1000 * shares),
+    )
     assert weighted_f1(found.answers) == pytest.approx(-best.fun, abs=1e-4)
 
 

@@ -17,7 +17,7 @@ from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import build_problem
 from foldwise.study.tuning import tasks
 from foldwise.study.tuning.score_store import ScoreStore
-from foldwise.study.tuning.selection import candidates, outer_predictions
+from foldwise.study.tuning.selection import candidates, predictions_on
 from support import assert_sweep_equals_fits, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -32,17 +32,16 @@ GRIDS = {name: alternatives(LEARNERS[name], Shape.of(PROBLEM))[-1] for name in L
 
 def choices(table, labels, objective):
     """For each candidate: all that was chosen for the outer fold, and its probabilities there."""
-    with executor(
-        tasks.Context(replace(PROBLEM, table=table, labels=labels), DESIGN.fits, objective, 0)
-    ) as pool:
-        store = ScoreStore(LEARNERS, DESIGN, Shape.of(PROBLEM), pool, None, lambda _: None)
+    problem = replace(PROBLEM, table=table, labels=labels)
+    with executor(tasks.Context(problem, DESIGN.fits, objective, 0)) as pool:
+        store = ScoreStore(LEARNERS, DESIGN, problem, pool, None, lambda _: None)
         store.enter(list(GRIDS.values()), [OUTER])
-    found = candidates(store, OUTER, labels, objective, blend=True)
+    found = candidates(store, OUTER, problem, objective, blend=True)
     assert len(found) == len(LEARNERS) + 1
     return {
         name: (
             repr(candidate),
-            outer_predictions(store, OUTER, candidate, labels, objective).probabilities,
+            predictions_on(store, [OUTER.test], candidate, problem).probabilities,
         )
         for name, candidate in found.items()
     }
@@ -52,7 +51,7 @@ def choices(table, labels, objective):
     "options", [{}, {"metric": "log_loss"}, {"metric": "f1", "threshold": "auto"}]
 )
 def test_held_out_labels_and_features_change_nothing_for_their_fold(options):
-    objective = Objective.of(PROBLEM.labels.classes, **options)
+    objective = Objective.of(PROBLEM, **options)
     codes = PROBLEM.labels.codes.copy()
     codes[HELD_OUT] = 1 - codes[HELD_OUT]
     is_changed = pl.int_range(len(X)).is_in(HELD_OUT[5:].tolist())

@@ -63,12 +63,12 @@ def compare(
     from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import DEFAULT_METRIC, Objective
+    from foldwise.study.options import Options
     from foldwise.study.results.summary import as_text
-    from foldwise.study.run import Options
 
     classes = problem.labels.classes
     objective = Objective.of(
-        classes,
+        problem,
         metric or DEFAULT_METRIC,
         costs=options.parse_costs(cost, classes),
         class_weights=options.parse_weights(class_weight, classes),

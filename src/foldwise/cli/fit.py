@@ -42,12 +42,12 @@ def fit(
     from foldwise.model.model import Model
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import Objective
-    from foldwise.study.run import Options
+    from foldwise.study.options import Options
     from foldwise.study.single import fit_one
 
     classes = problem.labels.classes
     objective = Objective.of(
-        classes,
+        problem,
         costs=options.parse_costs(cost, classes),
         positive=positive,
         threshold=options.parse_threshold(threshold),

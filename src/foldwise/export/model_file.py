@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.export.records import decoded, encoded
+from foldwise.model.guests import refuse_guests
 from foldwise.model.model import Model
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.atomic import replacing
@@ -38,6 +39,8 @@ def save(model: Any, path: PathLike) -> None:
             f"Cannot save a {type(model).__name__}. Pass a fitted estimator, or `study.model`."
         )
     check_is_fitted(model)
+    if isinstance(model, Model):
+        refuse_guests(model._predictor, "save")
     arrays: list[np.ndarray] = []
     content = encoded(model._predictor if isinstance(model, Model) else model, arrays)
     manifest = {"format": FORMAT, "foldwise": VERSION, "content": content}

@@ -12,9 +12,11 @@ import numpy as np
 
 from foldwise.data.splits import stratified_sample
 from foldwise.data.table import Table
+from foldwise.data.user_rows import take_rows, with_column_from
 from foldwise.evaluation.diagnostics.diagnosis import diagnosed
 from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.report.association import columns_by_association
 from foldwise.report.importance import Importance
@@ -196,15 +198,15 @@ class Diagnostics:
             replace(member, estimator=copy.copy(member.estimator)) for member in model.members
         ]
         for member in members:
-            member.estimator.n_jobs = self.outcome.n_threads
+            if not isinstance(member, GuestMember):
+                member.estimator.n_jobs = self.outcome.n_threads
         return replace(model, members=tuple(members))
 
     def _predictions(self, model: Predictor, rows: Ints) -> Predictions:
-        return self._judged(model, model.apply(self._problem.table.take(rows))[1], rows)
+        return self._judged(model, model.apply(self._problem.table_of(rows))[1], rows)
 
     def _judged(self, model: Predictor, probabilities: Floats, rows: Ints) -> Predictions:
-        truth = self._problem.labels.codes[rows]
-        return self.outcome.objective.predictions(model.decision, probabilities, truth, rows)
+        return self._problem.predictions(rows, model.decision.codes(probabilities), probabilities)
 
     def _shuffled(
         self, model: Predictor, test: Ints, columns: Ints, n_shuffles: int
@@ -213,6 +215,15 @@ class Diagnostics:
         table, random = self._problem.table, np.random.default_rng(self.outcome.seed)
         cells = table.take(test).values
         orders = np.concatenate([random.permutation(len(test)) for _ in range(n_shuffles)])
+        if isinstance(model, GuestPredictor):
+            given = take_rows(self._problem.X, test)
+            for position in model.origin.positions[columns]:
+                checkpoint()
+                moved = (
+                    with_column_from(given, position, o) for o in orders.reshape(n_shuffles, -1)
+                )
+                yield [self._judged(model, model.apply(model.rows(X))[1], test) for X in moved]
+            return
         for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
             checkpoint()
             copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))

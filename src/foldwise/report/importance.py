@@ -42,15 +42,17 @@ class Importance:
                 f"On the {len(intact):,} held-out rows, {measure.title} is undefined: {reason}."
             )
         units = np.arange(len(intact)) if groups is None else groups[row_positions(intact)]
-        score, influences = measure(intact), measure.influences(intact)
+        score, influences = measure(intact), measure.unit_influences(intact, units)
         changes, errors = np.full((2, len(names)), np.nan)
         for place, shuffles in enumerate(shuffled):
             # Shuffling may leave a measure undefined, as precision is with no row called positive.
             defined = [(v, each) for each in shuffles if not np.isnan(v := measure(each))]
             if defined:
                 changes[place] = np.mean([value for value, _ in defined]) - score
-                moved = np.mean([measure.influences(each) for _, each in defined], axis=0)
-                errors[place] = np.linalg.norm(np.bincount(units, moved - influences))
+                moved = np.mean(
+                    [measure.unit_influences(each, units) for _, each in defined], axis=0
+                )
+                errors[place] = np.linalg.norm(moved - influences)
         harms = -changes if measure.higher_is_better else changes
         order = np.argsort(-harms, kind="stable")
         columns = np.array(list(names))[order]

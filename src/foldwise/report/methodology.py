@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.explanation.wording import in_a_row
 from foldwise.report.blocks import Block, Listing, Paragraph
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.messages import counted
 from foldwise.study.methods import BASELINE, BLEND
-from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results import summary
 from foldwise.study.results.outcome import Outcome
 
@@ -32,7 +32,8 @@ def methodology(diagnostics: Diagnostics) -> Iterator[Block]:
 def _design(outcome: Outcome) -> Iterator[str]:
     problem, scheme = outcome.problem, outcome.design.scheme
     schema, names = problem.table.schema, [row.name for row in outcome.ranking]
-    titles = [LEARNERS[name].title for name in LEARNERS if name in names and name != BASELINE]
+    learners = outcome.options.learners
+    titles = [each.title for name, each in learners.items() if name in names and name != BASELINE]
     blend = ", and a weighted blend of them" if BLEND in names else ""
     yield (
         f"The data were {counted(len(problem.table), 'labelled row')} in "
@@ -79,13 +80,18 @@ def _inference(outcome: Outcome) -> Iterator[str]:
 def _call(outcome: Outcome) -> str:
     """The call of `compare` that gives this study, given the same rows."""
     objective, problem, rule = outcome.objective, outcome.problem, outcome.objective.decision
-    mentioned = {*outcome.tuning, *outcome.failures, *(row.name for row in outcome.ranking)}
-    mentioned |= {note.split()[0] for note in outcome.notes}  # A note begins with its method.
-    asked = [name for name in (*LEARNERS, BLEND) if name in mentioned - {BASELINE}]
+    learners = outcome.options.learners
+    asked = [
+        _Code(name) if learner.is_custom else name
+        for name, learner in learners.items()
+        if name != BASELINE
+    ] + [BLEND] * outcome.options.blend
     scheme = outcome.design.scheme
     values = {
-        "methods": None if len(asked) == len(LEARNERS) else asked,
-        "metric": objective.measure.name,
+        "methods": None if outcome.options.methods is None else asked,
+        "metric": _Code("scorer")
+        if isinstance(objective.measure, ScorerMeasure)
+        else objective.measure.name,
         "costs": None if rule.costs is None else rule.costs.tolist(),
         "class_weights": objective.class_weights,
         "folds": None if scheme.kind == "holdout" else scheme.folds,
@@ -97,4 +103,11 @@ def _call(outcome: Outcome) -> str:
     arguments = ["X", "y", *(f"{k}={v!r}" for k, v in values.items() if v is not None)]
     arguments += ["groups=groups"] * (problem.groups is not None)
     arguments += ["time=time"] * (problem.times is not None)
+    arguments += ["sample_weight=weights"] * (problem.weights is not None)
     return f"foldwise.compare({', '.join(arguments)})"
+
+
+class _Code(str):
+    """The name of one of the user's objects, shown without quotes."""
+
+    __repr__ = str.__str__

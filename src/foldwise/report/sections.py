@@ -55,7 +55,7 @@ def ranking_table(diagnostics: Diagnostics) -> Iterator[Block]:
 def contingency(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome = diagnostics.outcome
     matrix = matrices.contingency(outcome.held_out[0])
-    counts, each = matrix.counts, matrix.per_class()
+    counts, each = matrix.counts.round().astype(np.int64), matrix.per_class()
     mistakes = counts - np.diag(counts.diagonal())
     sentence = (
         f"Of {counts.sum():,} {_held_out_rows(outcome)}, {mistakes.sum():,} got the wrong class."
@@ -85,7 +85,7 @@ def contingency(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Listing(
         ["Class", "Rows", "Precision", "Recall", "Specificity", "F1"],
         [
-            [name, f"{each.rows[i]:,}", *(decimal(measure[i]) for measure in measures)]
+            [name, f"{each.rows[i]:,.0f}", *(decimal(measure[i]) for measure in measures)]
             for name, i in zip(names, shown, strict=True)
         ],
         numbers=range(1, 6),
@@ -186,6 +186,8 @@ def importance(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def regions(diagnostics: Diagnostics) -> Iterator[Block]:
     diagnostics.require_learner()
+    if diagnostics.outcome.storable:  # A guest cannot score made-up rows.
+        return
     table, labels = diagnostics.outcome.problem.table, diagnostics.outcome.problem.labels
     if len(table.schema) < 2:
         raise ValueError("A plane needs two columns, and the model uses one.")
@@ -249,7 +251,8 @@ def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def _held_out_rows(outcome: Outcome) -> str:
     repeats = len(outcome.held_out)
-    return "held-out rows" + f" (the first of {repeats} repeats)" * (repeats > 1)
+    rows = "held-out rows" if outcome.problem.weights is None else "weighted held-out rows"
+    return rows + f" (the first of {repeats} repeats)" * (repeats > 1)
 
 
 def _refits(diagnostics: Diagnostics) -> str:

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.evaluation.metrics.measures import Measure, measure_named
+from foldwise.data.splits import stratified_sample
+from foldwise.evaluation.metrics.measures import Measure, measure_for
 from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Floats, softmax
+from foldwise.runtime.fingerprint import fingerprint
 
 _THRESHOLD = rules.NONE | rules.number(0, 1, "[]") | rules.one_of("auto")
 _THRESHOLDS_TRIED = 49
@@ -40,9 +43,10 @@ class Objective:
     @classmethod
     def of(
         cls,
-        classes: np.ndarray,
-        metric: str = DEFAULT_METRIC,
+        rows: RowMetadata,
+        metric: Any = DEFAULT_METRIC,
         *,
+        X: Any = None,
         costs: Any = None,
         class_weights: Any = None,
         positive: Any = None,
@@ -53,8 +57,15 @@ class Objective:
             metric = "cost"
         elif class_weights is not None and metric == "accuracy":
             metric = "weighted_accuracy"
-        measure = measure_named(
-            metric, classes, positive=positive, class_weights=class_weights, costs=costs
+        classes, example = rows.labels.classes, _example(rows)
+        measure = measure_for(
+            metric,
+            example,
+            X,
+            is_weighted=rows.weights is not None,
+            positive=positive,
+            class_weights=class_weights,
+            costs=costs,
         )
         if class_weights is not None and not measure.name.endswith("_accuracy"):
             raise ValueError(
@@ -75,18 +86,13 @@ class Objective:
         """Tells any two goals apart."""
         rule = self.decision
         costs = None if rule.costs is None else rule.costs.tolist()
-        measure = (self.measure.name, self.measure.title, self.class_weights)
+        scorer = fingerprint([getattr(self.measure, name, None) for name in ("scorer", "X")])
+        measure = (self.measure.name, self.measure.title, self.class_weights, scorer)
         return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
 
     def loss(self, predictions: Predictions) -> float:
         """The measure, signed so that lower is better; NaN where it is undefined."""
         return self.measure.sign * self.measure(predictions)
-
-    def predictions(
-        self, decision: Decision, probabilities: Floats, truth: Ints, rows: Ints | None = None
-    ) -> Predictions:
-        codes = decision.codes(probabilities)
-        return Predictions(self.classes, truth, codes, None, probabilities, rows)
 
     def constant_decision(self, baseline: NoSkill, probabilities: Floats) -> Decision:
         """The plainest rule that turns the baseline's probabilities into its answer."""
@@ -98,10 +104,11 @@ class Objective:
                 return rule
         return replace(plain, costs=np.tile(1 - baseline.answers, (len(self.classes), 1)))
 
-    def decision_for(self, probabilities: Floats, truth: Ints) -> Decision:
+    def decision_for(self, held_out: Predictions) -> Decision:
         """The rule to use, tuned on these held-out probabilities if that was asked for."""
         if not self.tunes_decision:
             return self.decision
+        probabilities = np.asarray(held_out.probabilities)
         if len(self.classes) == 2 or self.names_positive:
             shares = probabilities[:, self.decision.positive]
             cuts = np.quantile(shares, np.linspace(0, 1, _THRESHOLDS_TRIED + 2)[:-1])
@@ -109,11 +116,24 @@ class Objective:
             cuts = cuts[np.argsort(np.abs(cuts - 0.5), kind="stable")]  # A tie goes to the middle.
             options = [replace(self.decision, threshold=float(cut)) for cut in cuts]
         else:  # No one class to favour, so lean toward the rare ones by degrees.
-            counts = np.bincount(truth, minlength=len(self.classes)) + 1.0
+            counts = np.bincount(held_out.truth, held_out.weights, len(self.classes)) + 1.0
             mistakes = 1 - np.eye(len(counts))
             options = [self.decision] + [
                 replace(self.decision, costs=mistakes * (counts.max() / counts[:, None]) ** power)
                 for power in (0.25, 0.5, 0.75, 1.0)
             ]
-        losses = [self.loss(self.predictions(option, probabilities, truth)) for option in options]
+        losses = [self.loss(decided(held_out, option)) for option in options]
         return options[int(np.argmin(np.nan_to_num(losses, nan=np.inf)))]
+
+
+def decided(predictions: Predictions, decision: Decision) -> Predictions:
+    return replace(predictions, predicted=decision.codes(np.asarray(predictions.probabilities)))
+
+
+def _example(rows: RowMetadata) -> Predictions:
+    """Made-up answers for some of the rows, to try a scorer on."""
+    labels = rows.labels
+    some = stratified_sample(np.arange(len(rows)), labels.codes, max(200, 2 * labels.n_classes), 0)
+    logits = np.random.default_rng(0).normal(size=(len(some), labels.n_classes))
+    logits[np.arange(len(some)), labels.codes[some]] += 1
+    return rows.predictions(some, logits.argmax(axis=1), softmax(logits))

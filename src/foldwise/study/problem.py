@@ -10,14 +10,23 @@ from foldwise.data.class_limits import most_classes
 from foldwise.data.drift import Profile
 from foldwise.data.files import Dataset, Reading
 from foldwise.data.ingest import as_table
-from foldwise.data.labels import Labels, as_labels, require_two_classes
+from foldwise.data.labels import (
+    Labels,
+    as_labels,
+    require_two_classes,
+    require_two_weighted_classes,
+)
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import screen
 from foldwise.data.table import Table
+from foldwise.data.user_rows import TableWithSource, as_columns, take_rows
+from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
+from foldwise.evaluation.resampling.inputs import EstimatorInput, indexable_rows, input_for, is_ours
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
+from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
 
 
@@ -36,7 +45,7 @@ class Source:
 class Problem(RowMetadata):
     """A classification task: labelled rows, and what is known of them.
 
-    `table` holds only the columns in use.
+    `table` holds only the columns in use. `X` is the rows as given, if a guest needs them.
     """
 
     _: KW_ONLY
@@ -44,6 +53,19 @@ class Problem(RowMetadata):
     origin: Origin
     source: Source
     findings: tuple[Finding, ...]
+    X: Any = None
+
+    def input_for(self, estimator: Any) -> EstimatorInput:
+        if is_ours(estimator):
+            return EstimatorInput(self.table, self.labels, self)
+        return input_for(estimator, self.X, self)
+
+    def table_of(self, rows: Ints) -> Table:
+        """These rows, as any model of this problem can score them."""
+        table = self.table.take(rows)
+        if self.X is None:
+            return table
+        return TableWithSource(table.schema, table.cells, take_rows(self.X, rows))
 
 
 def build_problem(
@@ -54,14 +76,19 @@ def build_problem(
     time: Any = None,
     use: Collection[str] = (),
     source: Source | None = None,
+    sample_weight: Any = None,
+    has_guests: bool = False,
 ) -> Problem:
     source = source or Source()
-    given = as_table(X)
+    given = as_table(as_columns(X) if has_guests else X)
     table = Table(given.schema, given.values)
-    labels = as_labels(y, len(table))
+    labels = as_labels(y, len(table), relative_weights(sample_weight, len(table)))
     name = source.target or getattr(y, "name", None)
     target = name if isinstance(name, str) and name else None
     require_two_classes(labels, target)
+    require_two_weighted_classes(
+        labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
+    )
     _refuse_too_many_classes(labels, target)
     use = [use] if isinstance(use, str) else list(use)
     for column in sorted(set(use) - set(table.schema.names)):
@@ -70,6 +97,8 @@ def build_problem(
 
     screening = screen(table, labels, use=use, grouped=codes is not None, timed=times is not None)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
+    if not len(used) and has_guests:  # A guest may learn from what we cannot.
+        used = np.arange(1)
     if not len(used):
         raise ValueError(
             f"No column is left to learn from: {listed(table.schema.names)} are constant, empty, "
@@ -78,10 +107,17 @@ def build_problem(
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
     background = column_quantiles(table.values)
     origin = Origin(width, used, target, source.reading, Profile.of(table), background)
-    mismatches = index_mismatches(X, y=y, groups=groups, time=time)
+    mismatches = index_mismatches(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     findings = (*source.findings, *mismatches, *screening.findings)
     return Problem(
-        labels, codes, times, table=table, origin=origin, source=source, findings=findings
+        labels,
+        codes,
+        times,
+        table=table,
+        origin=origin,
+        source=source,
+        findings=findings,
+        X=indexable_rows(X) if has_guests else None,
     )
 
 

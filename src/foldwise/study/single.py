@@ -15,9 +15,10 @@ from foldwise.runtime.threads import thread_count, thread_map
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS, method_name
 from foldwise.study.objective import Objective
+from foldwise.study.options import Options
 from foldwise.study.planning.grid import Grid
 from foldwise.study.problem import Problem
-from foldwise.study.run import Options, working
+from foldwise.study.run import working
 from foldwise.study.tuning.tasks import held_out_gaps
 
 _FOLDS = 5
@@ -53,11 +54,13 @@ def fit_one(
         with working(progress):
             gaps = np.concatenate(thread_map(gaps_of, splits, n_threads))
             # Unweighted calibration would undo the class weights that were asked for.
-            held_out = labels.reweighted(settings.get("class_weight"))
-            held_out = held_out.take(np.concatenate([split.test for split in splits]))
-            weights = held_out.weights / held_out.weights.mean()
-            calibration = Calibration.learn(gaps, held_out.codes, weights)
-        decision = objective.decision_for(softmax(calibration.logits(gaps)), held_out.codes)
+            rows = np.concatenate([split.test for split in splits])
+            weights = labels.reweighted(settings.get("class_weight")).weights[rows]
+            calibration = Calibration.learn(gaps, labels.codes[rows], weights / weights.mean())
+        probabilities = softmax(calibration.logits(gaps))
+        decision = objective.decision_for(
+            problem.predictions(rows, gaps.argmin(axis=1), probabilities)
+        )
     return Predictor(
         table.schema, (Member(name, estimator, calibration),), decision, problem.origin
     )

@@ -111,7 +111,7 @@ def bias_variance(
         truth = probability_columns(given, "true_probabilities", (len(rows), n_classes))[split.test]
     sample = partial(_sample, split, rows.units[split.train], train_size, seed)
     experiment = Experiment(
-        estimator, data, protocols.LazySplits(repeats, sample), KeepPredictions(rows.labels)
+        estimator, data, protocols.LazySplits(repeats, sample), KeepPredictions(rows)
     )
     fits = np.array(
         [_chances(each.reduced[0]) for each in run_experiment(experiment, n_jobs, scheduler)]

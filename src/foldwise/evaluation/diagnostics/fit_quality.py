@@ -41,7 +41,7 @@ def curve_experiment(
         raise ValueError(f"A curve takes a number of folds or a splitter as cv, not {cv!r}.")
     data, rows = labelled_input(estimator, X, y, groups, time)
     splits = protocols.splits_from(cv, rows, getattr(data.X, "cells", data.X), seed)
-    reducer = KeepPredictions(rows.labels)
+    reducer = KeepPredictions(rows)
     return Experiment(
         estimator, data, splits, reducer, training_rows=_MOST_TRAINING_ROWS_SCORED
     ), rows

@@ -1,6 +1,5 @@
 """Learning curves: how a classifier does as it is given more rows."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -27,7 +26,7 @@ from foldwise.evaluation.resampling.inputs import is_pairwise, rows_for
 from foldwise.evaluation.resampling.protocols import RowMetadata, seed_of
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import DataWarning
+from foldwise.runtime.messages import DataWarning, warn
 
 _SMALLEST_SHARE = 1 / 16
 _SIZE = rules.whole(2) | rules.number(0, 1, "(]")
@@ -154,11 +153,8 @@ def learning_curve(
         for side in (0, 1)
     )
     rival = _reference_experiment(reference, experiment, X, seed)
-    labels = rows.labels
     guesses = [
-        NoSkill.fit(measure, labels.classes, labels.take(split.train).class_totals).predictions(
-            labels.codes[split.test], split.test
-        )
+        NoSkill.fit(measure, rows.truths(split.train)).predictions(rows.truths(split.test))
         for split in experiment.splits
     ]
     return LearningCurve.of(
@@ -180,7 +176,7 @@ def _fitted_sizes(outcomes: list[SplitResult], n_splits: int) -> list[slice]:
         if start == len(outcomes):
             raise error
         message = f"The curve leaves out its smallest sizes, at which a fit failed: {error}"
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message, DataWarning, stacklevel=3)
     return [slice(at, at + n_splits) for at in range(start, len(outcomes), n_splits)]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.evaluation.metrics.measures import Measure
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 
 _MOST_CROSSED_CELLS = 4_000_000
 
@@ -28,14 +28,13 @@ def no_information(measure: Measure, predictions: Predictions) -> float:
     """The measure had these predictions been paired with the labels at random."""
     n_classes = len(predictions.classes)
     if measure.needs == "labels":
-        _, rows, weights = np.unique(predictions.predicted, return_index=True, return_counts=True)
+        answers, rows = np.unique(predictions.predicted, return_index=True)
+        weights = np.bincount(predictions.predicted, predictions.weights)[answers]
     else:
         kept = min(len(predictions), max(1, _MOST_CROSSED_CELLS // n_classes**2))
-        rows, weights = (
-            np.linspace(0, len(predictions) - 1, kept).round().astype(int),
-            np.ones(kept, int),
-        )
-    sizes = np.bincount(predictions.truth, minlength=n_classes)
+        rows = np.linspace(0, len(predictions) - 1, kept).round().astype(int)
+        weights = row_weights(predictions)[rows]
+    sizes = np.bincount(predictions.truth, predictions.weights, n_classes)
     labelled = (
         predictions
         if measure.needs != "labels"

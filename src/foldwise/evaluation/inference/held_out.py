@@ -87,6 +87,7 @@ def held_out_test(
     differences = first.per_split(measure) - second.per_split(measure)
     if test is None:
         is_mean = measure.name == "accuracy" or isinstance(measure, LossMeasure)
+        is_mean &= first.predictions.weights is None
         varies = significance.varies(differences) or not np.nansum(differences)
         enough = varies and np.count_nonzero(~np.isnan(differences)) > 1
         test = "corrected-t" if enough and (is_mean or not first.is_row_by_row) else "rows"

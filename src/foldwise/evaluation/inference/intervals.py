@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv
+from scipy.special import betaincinv, gammaincinv, stdtrit
 
+from foldwise.data.weights import effective_size
 from foldwise.evaluation.display import Tabular, json_number
 from foldwise.evaluation.metrics.measure_kinds import LossMeasure, Measure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.runtime.arrays import Ints
 
 _TAIL = 0.025
@@ -96,6 +98,7 @@ def estimate(
     groups: Ints | None = None,
     *,
     value: float | None = None,
+    is_one_model: bool = False,
 ) -> Estimate:
     """Average `measure` over repeats, each the pooled held-out predictions of one repeat.
 
@@ -107,9 +110,22 @@ def estimate(
     if not defined or value != value:
         return undefined(measure, measure.why_undefined(repeats[0]) or measure.undefined)
     variance, cap, worst = uncertainty(measure, defined, groups)
-    widened = Uncertainty(variance * _SHARED_TRAINING, cap / _SHARED_TRAINING, worst)
+    widening = 1.0 if is_one_model else _SHARED_TRAINING
     value = float(np.nanmean(values) if value is None else value)
+    if isinstance(measure, ScorerMeasure):
+        return _scorer_estimate(measure, value, variance * widening, cap, defined[0])
+    widened = Uncertainty(variance * widening, cap / widening, worst)
     return with_interval(measure, value, widened, len(repeats[0].classes))
+
+
+def _scorer_estimate(
+    measure: ScorerMeasure, value: float, variance: float, n_units: float, example: Predictions
+) -> Estimate:
+    """Student's interval, with room below for a mistake of a kind that these rows lack."""
+    step, best = measure.one_more_mistake(example), measure.perfect_value(example)
+    half = stdtrit(np.clip(n_units - 1, 1, 49), 1 - _TAIL) * math.sqrt(variance + step**2)
+    high = min(value + half, best if best >= value else math.inf)
+    return Estimate(value, float(value - half - step), float(high), True, title=measure.title)
 
 
 def undefined(measure: Measure, reason: str | None) -> Estimate:
@@ -128,11 +144,11 @@ def uncertainty(
     n_units = 1 + max(int(unit.max()) for unit in units)
     squares, appearances, evidence = np.zeros((3, n_units))
     for repeat, unit in zip(repeats, units, strict=True):
-        squares += np.bincount(unit, measure.influences(repeat), n_units) ** 2
+        squares += measure.unit_influences(repeat, unit, n_units) ** 2
         appearances += np.bincount(unit, minlength=n_units) > 0
         evidence += np.bincount(unit, measure.evidence(repeat), n_units)
     variance = (squares * appearances).sum() / len(repeats) ** 2
-    cap = evidence.sum() ** 2 / (evidence**2).sum() if evidence.any() else 1.0
+    cap = effective_size(evidence)
     worst = 0.0
     if isinstance(measure, LossMeasure):
         worst = max(measure.losses(repeat).max() for repeat in repeats)

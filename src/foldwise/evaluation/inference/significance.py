@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtr, stdtr
 
+from foldwise.data.weights import effective_size
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.metrics.measure_kinds import Measure, RankMeasure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
@@ -110,10 +111,10 @@ def paired_rows_test(
     n_units = int(units.max()) + 1
     if math.isnan(difference) or n_units < 2:
         return _untestable(name, difference)
-    influences = np.bincount(units, measure.influences(first) - measure.influences(second))
+    influences = measure.unit_influences(first, units) - measure.unit_influences(second, units)
     if not varies(influences):
         evidence = np.bincount(units, measure.evidence(first))
-        return _signs_tested(name, difference, evidence.sum() ** 2 / (evidence**2).sum())
+        return _signs_tested(name, difference, effective_size(evidence))
     if measure.name == "roc_auc" and not measure.is_average and groups is None:
         sides = np.bincount(units, first.truth == cast(RankMeasure, measure).codes[0]) > 0
         sizes = np.bincount(sides)[sides.astype(np.int64)]

@@ -14,7 +14,7 @@ from foldwise.evaluation.metrics import rates
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.metrics.ranking import Area, Ranking, class_area
 from foldwise.evaluation.metrics.rates import Totals
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,6 +50,10 @@ class Measure:
     def influences(self, predictions: Predictions) -> Floats:
         """Each row's influence, given that the measure is defined."""
         raise NotImplementedError
+
+    def unit_influences(self, predictions: Predictions, units: Ints, n_units: int = 0) -> Floats:
+        """The influence of each independent unit, given each row's unit."""
+        return np.bincount(units, self.influences(predictions), n_units).astype(np.float64)
 
     def evidence(self, predictions: Predictions) -> Floats:
         """How much each row counts, up to a factor. This caps the effective number of rows."""

@@ -1,6 +1,7 @@
 """Every measure by name. All of them can be pickled, to travel with a task."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from foldwise.evaluation.metrics.measure_kinds import (
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
 from foldwise.evaluation.metrics.ranking import precision_area, roc_area
 from foldwise.evaluation.metrics.rates import RATES, Totals
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed, suggestion
@@ -114,6 +116,27 @@ def measure_named(
         codes=tuple(range(len(classes))) if average else (code,),
         by_size=average == "weighted",
     )
+
+
+def measure_for(
+    metric: Any, example: Predictions, X: Any = None, *, is_weighted: bool = False, **options: Any
+) -> Measure:
+    """A measure from our name for it, a scorer, or scikit-learn's name for a scorer.
+
+    A scorer is tried on `example`, whose rows are positions in the user's `X`.
+    """
+    if not callable(metric):
+        try:
+            canonical_name(metric)
+        except ValueError:
+            from sklearn.metrics import get_scorer, get_scorer_names  # Slow, and seldom needed.
+
+            if metric not in get_scorer_names():
+                raise
+            measure = measure_for(get_scorer(metric), example, is_weighted=is_weighted)
+            return replace(measure, name=metric, title=metric)
+        return measure_named(metric, example.classes, **options)
+    return ScorerMeasure.of(metric, example, X, is_weighted)
 
 
 def standard_names(class_weights: Any = None, costs: Any = None) -> list[str]:

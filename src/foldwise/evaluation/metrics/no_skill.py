@@ -1,14 +1,16 @@
 """The best that can be done on a measure without looking at the columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.evaluation.metrics.measure_kinds import LabelMeasure, Measure
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.measure_kinds import LabelMeasure, Measure, RankMeasure
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.metrics.rates import Totals
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
+from foldwise.runtime.arrays import Floats
 
+_DRAWS = 8
 _UNSEEN_CLASS_ROWS = 0.5  # Or one row of a class that was never met would swamp the log loss.
 
 
@@ -28,27 +30,30 @@ class NoSkill:
     is_perfect: bool = False
 
     @classmethod
-    def fit(cls, measure: Measure, classes: np.ndarray, totals: np.ndarray) -> "NoSkill":
-        """`totals` counts the rows of each class."""
+    def fit(cls, measure: Measure, seen: Predictions) -> "NoSkill":
+        """Learn from the true classes and the weights of `seen`."""
+        classes = seen.classes
+        totals = np.bincount(seen.truth, seen.weights, len(classes))
         totals = np.where(totals > 0, totals, _UNSEEN_CLASS_ROWS)
         shares = totals / totals.sum()
-        constants = np.eye(len(shares))[np.argsort(-shares, kind="stable")]
+        options = np.eye(len(shares))[np.argsort(-shares, kind="stable")]
         if measure.needs != "labels":
-            return cls(measure, classes, shares, constants[0])
+            return cls(measure, classes, shares, options[0])
         if isinstance(measure, LabelMeasure):
-            options = np.vstack([constants, shares, _leaning_to_common(shares)])
+            options = np.vstack([options, shares, _leaning_to_common(shares)])
             expected = Totals(options * shares, np.broadcast_to(shares, options.shape), options)
             values = measure.formula(expected)
         else:
-            options, every = constants, np.arange(len(shares))
+            if isinstance(measure, ScorerMeasure) and len(shares) > 1:
+                options = np.vstack([options, shares, options.mean(axis=0)])
             values = np.array(
-                [
-                    measure(Predictions(classes, every, every * 0 + code, weights=shares))
-                    for code in options.argmax(axis=1)
-                ]
+                [_mean_value(cls(measure, classes, shares, o), seen) for o in options]
             )
         losses = np.nan_to_num(measure.sign * values, nan=np.inf).round(10)
-        is_perfect = losses.min() == measure.sign * measure.bounds[measure.higher_is_better]
+        perfect = measure.sign * measure(replace(seen, predicted=seen.truth))
+        is_perfect = (
+            np.count_nonzero(np.bincount(seen.truth)) > 1 and losses.min() <= perfect + 1e-9
+        )
         return cls(measure, classes, shares, options[losses.argmin()], bool(is_perfect))
 
     @property
@@ -56,14 +61,21 @@ class NoSkill:
         """The class that it always answers, or None where it guesses at random."""
         return int(self.answers.argmax()) if self.answers.max() == 1 else None
 
-    def predictions(self, truth: Ints, rows: Ints) -> Predictions:
-        """Its answers on `rows`, the same whenever the rows are."""
-        random, shape = np.random.default_rng(rows[:8]), (len(rows), len(self.classes))
-        guesses = random.choice(len(self.classes), len(rows), p=self.answers)
-        if self.measure.needs == "scores":  # Shares vary by fold, and would rank the folds.
-            return Predictions(self.classes, truth, guesses, np.zeros(shape), rows=rows)
-        probabilities = np.broadcast_to(self.shares, shape)
-        return Predictions(self.classes, truth, guesses, None, probabilities, rows)
+    def predictions(self, like: Predictions, seed: int = 0) -> Predictions:
+        """Its answers for the rows of `like`, the same whenever the rows are."""
+        random = np.random.default_rng([*row_positions(like)[:8], seed])
+        shape = len(like), len(self.classes)
+        guesses = random.choice(len(self.classes), len(like), p=self.answers)
+        if isinstance(self.measure, RankMeasure):  # Shares vary by fold, and would rank the folds.
+            return replace(like, predicted=guesses, scores=np.zeros(shape), probabilities=None)
+        shares = np.broadcast_to(self.shares, shape)
+        return replace(like, predicted=guesses, scores=None, probabilities=shares)
+
+
+def _mean_value(rule: NoSkill, seen: Predictions) -> float:
+    """Guesses are drawn several times, or a lucky draw would beat a constant that is better."""
+    draws = range(_DRAWS if rule.constant is None else 1)
+    return float(np.mean([rule.measure(rule.predictions(seen, draw)) for draw in draws]))
 
 
 def _leaning_to_common(shares: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
 from foldwise.data.labels import Labels, distinct_labels, label_values
+from foldwise.data.weights import relative_weights
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
 from foldwise.runtime.arrays import Bools, Floats, Ints, softmax
 from foldwise.runtime.messages import counted, listed
@@ -63,6 +64,20 @@ def from_model(
     return Predictions(classes, truth, predicted, scores, probabilities)
 
 
+def raw_scores(model: Any, X: Any, classes: np.ndarray) -> tuple[Floats, Output]:
+    """A fitted classifier's most telling (rows, classes) numbers, and what kind they are."""
+    if isinstance(model, Classifier) and type(model).__module__.startswith("foldwise."):
+        known = _codes(model.classes_, classes)
+        return _aligned(model._scores(X), known, len(classes), model._output), model._output
+    if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
+        known = _codes(np.asarray(model.classes_), classes)
+        return _aligned(model.predict_proba(X), known, len(classes), "probability"), "probability"
+    found = from_model(model, X, classes, np.empty(0, np.int64))
+    if found.scores is None:
+        return np.eye(len(classes))[found.predicted], "probability"
+    return found.scores, "margin"
+
+
 def as_predictions(
     y_true: Any,
     y_predicted: Any = None,
@@ -71,6 +86,7 @@ def as_predictions(
     scores: Any = None,
     classes: Any = None,
     positive: Any = None,
+    sample_weight: Any = None,
 ) -> Predictions:
     """Check labels and scores from any source, for the measures and curves.
 
@@ -85,6 +101,8 @@ def as_predictions(
         The classes, in the order of the columns. By default, the labels met, sorted.
     positive : label, optional
         By default, the second class.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts. Only the proportions matter.
     """
     if y_predicted is None and probabilities is None and scores is None:
         raise ValueError("There is nothing to score. Give y_predicted, probabilities or scores.")
@@ -111,7 +129,8 @@ def as_predictions(
         probabilities = probability_columns(probabilities, "probabilities", shape)[:, order]
     if y_predicted is None:
         codes.append(top_class(scores if probabilities is None else probabilities))
-    return Predictions(classes, codes[0], codes[1], scores, probabilities)
+    weights = relative_weights(sample_weight, shape[0])
+    return Predictions(classes, codes[0], codes[1], scores, probabilities, weights=weights)
 
 
 def all_classes(*label_arrays: np.ndarray) -> np.ndarray:

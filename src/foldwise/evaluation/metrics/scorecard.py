@@ -36,10 +36,13 @@ class Scorecard(Tabular):
     _matrix: Contingency
     _scores: ScoreTally | None
     _options: Mapping[str, Any]
+    _weighted: Predictions | None = None  # Counts cannot tell one heavy row from many light ones.
 
     def estimate(self, metric: str = "accuracy") -> Estimate:
         """Return any measure, by name, with its interval."""
         measure = measure_named(metric, self._matrix.classes, **self._options)
+        if self._weighted is not None:
+            return intervals.estimate(measure, [self._weighted], is_one_model=True)
         if measure.needs == "labels":
             return _of_counts(measure, self._matrix)
         tally = self._scores
@@ -64,14 +67,14 @@ class Scorecard(Tabular):
         """Return plain values fit for JSON, with None for NaN."""
         matrix, each = self._matrix, self._matrix.per_class()
         return {
-            "rows": int(matrix.counts.sum()),
+            "rows": self._n_rows,
             "classes": [str(label) for label in matrix.classes],
             "measures": {
                 name: {"title": found.title} | found.to_dict()
                 for name, found in self._summary.items()
             },
             "per_class": {
-                str(label): {"rows": int(each.rows[code])}
+                str(label): {"rows": round(each.rows[code])}
                 | {name: json_number(getattr(each, name)[code]) for name in RATES}
                 for code, label in enumerate(matrix.classes)
             },
@@ -81,6 +84,10 @@ class Scorecard(Tabular):
                 "counts": matrix.counts.tolist(),
             },
         }
+
+    @property
+    def _n_rows(self) -> int:
+        return int(self._matrix.counts.sum()) if self._weighted is None else len(self._weighted)
 
     @cached_property
     def _summary(self) -> dict[str, Estimate]:
@@ -95,7 +102,7 @@ class Scorecard(Tabular):
         }
 
     def _caption(self) -> str:
-        return f"Measures on {counted(int(self._matrix.counts.sum()), 'row')}; 95% intervals"
+        return f"Measures on {counted(self._n_rows, 'row')}; 95% intervals"
 
     def _columns(self) -> dict[str, Any]:
         return intervals.estimate_columns(list(self._summary.values()))
@@ -115,12 +122,13 @@ def score(
     positive: Any = None,
     class_weights: Any = None,
     costs: Any = None,
+    sample_weight: Any = None,
 ) -> Scorecard:
     """Measure predictions from any source against the true labels.
 
     Parameters
     ----------
-    y_true, y_predicted, probabilities, scores, classes
+    y_true, y_predicted, probabilities, scores, classes, sample_weight
         As for `as_predictions`.
     positive : label, optional
         The class that precision, recall and the like refer to. By default it is the last of two
@@ -143,13 +151,15 @@ def score(
         scores=scores,
         classes=classes,
         positive=positive,
+        sample_weight=sample_weight,
     )
     tally = None
     if probabilities is not None or scores is not None:
         tally = ScoreTally(predictions.classes)
         tally.add(predictions)
     options = {"positive": positive, "class_weights": class_weights, "costs": costs}
-    card = Scorecard(contingency(predictions), tally, options)
+    weighted = None if predictions.weights is None else predictions
+    card = Scorecard(contingency(predictions), tally, options, weighted)
     card._summary  # noqa: B018  A wrong option is refused now, not when the card is printed.
     return card
 

@@ -20,12 +20,13 @@ from foldwise.classifiers.sweep import can_share_splits, sharing_groups, sweep
 from foldwise.data.labels import Labels
 from foldwise.data.splits import Split
 from foldwise.data.table import Table
+from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.metrics import responses
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.execution import executor
-from foldwise.evaluation.resampling.inputs import EstimatorInput, is_swept, take_rows
+from foldwise.evaluation.resampling.inputs import EstimatorInput, is_swept
 from foldwise.evaluation.resampling.nesting import NestsItself, constrain
-from foldwise.evaluation.resampling.protocols import LazySplits
+from foldwise.evaluation.resampling.protocols import LazySplits, RowMetadata
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint, thread_count
 
@@ -44,14 +45,20 @@ class Reducer(Protocol):
 class KeepPredictions:
     """Keeps the predictions as the estimator's public methods would give them."""
 
-    labels: Labels
+    rows: RowMetadata
 
     def of_scores(self, scores: Floats, output: Output, rows: Ints) -> Predictions:
-        return responses.from_scores(scores, output, self.labels, rows)
+        return self._placed(responses.from_scores(scores, output, self.rows.labels, rows), rows)
 
     def of_model(self, model: Any, X: Any, rows: Ints) -> Predictions:
-        predictions = responses.from_model(model, X, self.labels.classes, self.labels.codes[rows])
-        return replace(predictions, rows=rows)
+        labels = self.rows.labels
+        return self._placed(
+            responses.from_model(model, X, labels.classes, labels.codes[rows]), rows
+        )
+
+    def _placed(self, predictions: Predictions, rows: Ints) -> Predictions:
+        weights = self.rows.weights
+        return replace(predictions, rows=rows, weights=None if weights is None else weights[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,7 @@ class KeepScores:
         return scores, output
 
     def of_model(self, model: Any, X: Any, rows: Ints) -> tuple[Floats, Output]:
-        return model._scores(X), model._output
+        return responses.raw_scores(model, X, self.classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,12 +246,8 @@ def _fitted(experiment: Experiment, number: int, setting: int, threads: int) -> 
             part.n_jobs = threads
         if isinstance(part, NestsItself) and experiment.on_cluster:
             part.scheduler = None  # Tasks that wait for tasks could hold every worker.
-    X = data.features(split.train, split.train)
-    arguments = data.arguments_for(split.train)
-    if data.rows is not None:
-        arguments |= constrain(model, data.rows.take(split.train), X)
     try:
-        model.fit(X, None if data.y is None else take_rows(data.y, split.train), **arguments)
+        fit_on(model, data, split.train)
         fitted = perf_counter()
         reduced = [
             experiment.reducer.of_model(model, data.features(rows, split.train), rows)
@@ -257,13 +260,22 @@ def _fitted(experiment: Experiment, number: int, setting: int, threads: int) -> 
     return SplitResult(number, setting, reduced, fitted - started, perf_counter() - fitted)
 
 
+def fit_on(model: Any, data: EstimatorInput, rows: Ints) -> Any:
+    """Fit `model` on these rows, with their weights, and with their groups in any inner folds."""
+    X, arguments = data.features(rows, rows), data.arguments_for(rows)
+    if data.rows is not None:
+        arguments |= constrain(model, data.rows.take(rows), X)
+    model.fit(X, None if data.y is None else take_rows(data.y, rows), **arguments)
+    return model
+
+
 def configured(estimator: Any, setting: Setting) -> Any:
     """An unfitted copy with `setting`, whose values may themselves be estimators."""
     return clone(estimator).set_params(**clone(dict(setting), safe=False))
 
 
 def _trained_classes(experiment: Experiment, split: Split) -> Ints:
-    return np.flatnonzero(_labels(experiment).take(split.train).counts)
+    return np.flatnonzero(_labels(experiment).take(split.train).class_totals)
 
 
 def _labels(experiment: Experiment) -> Labels:

@@ -1,6 +1,5 @@
 """Estimating how well a classifier does on rows it has not seen."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from foldwise.evaluation.resampling.protocols import RowMetadata, seed_of
 from foldwise.evaluation.resampling.result import BOOTSTRAPS, Evaluation
 from foldwise.runtime import rules
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.messages import DataWarning, counted, listed, suggestion
+from foldwise.runtime.messages import DataWarning, counted, listed, suggestion, warn
 
 _PROTOCOLS = ("holdout", "loo", *BOOTSTRAPS)
 _BOOTSTRAP_SAMPLES = 50
@@ -33,6 +32,7 @@ def evaluate(
     random_state: Any = 0,
     *,
     time: Any = None,
+    sample_weight: Any = None,
     repeats: int | None = None,
     test_size: float = 0.25,
     n_jobs: int | None = None,
@@ -54,6 +54,8 @@ def evaluate(
         Seeds the splits, not the estimator.
     time : array-like of shape (n_rows,), optional
         Numbers or dates. Every training row then precedes every row it is tested on.
+    sample_weight : array-like of shape (n_rows,), optional
+        How much each row counts in fitting and in the measures. Only the proportions matter.
     repeats : int, optional
         Repeats of the folds or the hold-out (default 1), or bootstrap samples (default 50).
     test_size : float, default=0.25
@@ -68,12 +70,12 @@ def evaluate(
     Evaluation
         Ask it for `estimate("accuracy")`, or any other measure.
     """
-    data, rows = labelled_input(estimator, X, y, groups, time)
+    data, rows = labelled_input(estimator, X, y, groups, time, sample_weight)
     if isinstance(cv, LeaveOneOut):
         cv = "loo"
     protocol = cv if isinstance(cv, str) else "splits"
     splits, description = _planned(cv, rows, data.X, seed_of(random_state), repeats, test_size)
-    experiment = Experiment(estimator, data, splits, KeepPredictions(rows.labels))
+    experiment = Experiment(estimator, data, splits, KeepPredictions(rows))
     held_out = _left_out_at_once(experiment, rows, n_jobs) if protocol == "loo" else None
     apparent = None
     if held_out is None:
@@ -130,7 +132,7 @@ def _left_out_at_once(
     if scores is None:
         return None
     offered = responses.as_offered(estimator, scores)
-    predictions = responses.from_scores(*offered, rows.labels, np.arange(len(rows)))
+    predictions = experiment.reducer.of_scores(*offered, np.arange(len(rows)))
     return HeldOut(predictions, np.arange(len(rows) + 1), 1 / (len(rows) - 1))
 
 
@@ -149,7 +151,7 @@ def _held_out(
         n_trained += int(np.count_nonzero(np.bincount(split.train)))
         unmet |= np.bincount(labels.codes[split.train], minlength=labels.n_classes) == 0
     if unmet.any():
-        warnings.warn(
+        warn(
             f"Some training sets hold no row of class {listed(labels.classes[unmet])}, so their "
             "models never predict it. Add rows of it, or merge it with another class.",
             DataWarning,

@@ -1,7 +1,6 @@
 """Where tasks run: on this machine's threads, or on a Dask cluster. The task code is the same."""
 
 import pickle
-import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
-from foldwise.runtime.threads import Workers, checkpoint, serial_blas, thread_count
+from foldwise.runtime.threads import Workers, blocks, checkpoint, serial_blas, thread_count
 from foldwise.runtime.version import VERSION
 
 Task = TypeVar("Task")
@@ -24,6 +23,7 @@ _WAIT_FOR_WORKERS_SECONDS = 30
 _WAIT_FOR_RETURN_SECONDS = 15  # Enough for Dask to restart a worker that died.
 _ROLL_CALL_SECONDS = 1
 _POLL_SECONDS = 0.05
+_PART = 8_000_000  # Bytes. Dask warns of a larger task.
 _LOST = (
     "The Dask cluster lost its scheduler, or a task killed one worker after another. "
     "Check the cluster's logs and memory limits, then run again."
@@ -116,13 +116,11 @@ class _Cluster:
         self._guard = _version_guard()
         self._roll_call()
         self.slots = max(1, sum(client.nthreads().values()))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            # A task rather than scattered data: Dask can rebuild it if its holders all die.
-            unpack = pickle.dumps(pickle.loads)
-            self._context = client.submit(
-                self._guard, unpack, cloudpickle.dumps(context), pure=False
-            )
+        # Tasks rather than scattered data: Dask can rebuild them if their holders all die.
+        packed = cloudpickle.dumps(context)
+        parts = [client.submit(bytes, packed[p], pure=False) for p in blocks(len(packed), _PART)]
+        joined = client.submit(b"".join, parts, pure=False)
+        self._context = client.submit(self._guard, pickle.dumps(pickle.loads), joined, pure=False)
 
     def run(
         self,

@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from foldwise.classifiers.base import Classifier
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels, require_two_classes
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
+from foldwise.data.user_rows import count_rows, take_rows
+from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.runtime.arrays import Ints
+from foldwise.runtime.messages import DataWarning, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,27 +51,56 @@ class EstimatorInput:
 
 
 def labelled_input(
-    estimator: Any, X: Any, y: Any, groups: Any, time: Any
+    estimator: Any, X: Any, y: Any, groups: Any, time: Any, sample_weight: Any = None
 ) -> tuple[EstimatorInput, RowMetadata]:
     """Check the arguments of a function that evaluates a classifier."""
     warn_of_index_mismatch(X, y=y, groups=groups, time=time)
     X = rows_for(estimator, X)
-    rows = rows_of(y, count_rows(X), groups, time)
+    rows = rows_of(y, count_rows(X), groups, time, relative_weights(sample_weight, count_rows(X)))
     require_two_classes(rows.labels)
-    return EstimatorInput(
-        X, rows.labels.classes[rows.labels.codes], rows, is_pairwise(estimator)
-    ), rows
+    data = input_for(estimator, X, rows)
+    if rows.weights is not None and not data.fit_arguments:
+        message = f"{type(estimator).__name__} takes no weights, so only its scores are weighted."
+        warn(message, DataWarning, stacklevel=3)
+    return data, rows
+
+
+def input_for(estimator: Any, X: Any, rows: RowMetadata) -> EstimatorInput:
+    """`X` with the labels as the user gave them, and the weights if the estimator takes any."""
+    arguments = {}
+    if rows.weights is not None and (name := weight_parameter(estimator)):
+        arguments[name] = rows.weights
+    y = rows.labels.classes[rows.labels.codes]
+    return EstimatorInput(X, y, rows, is_pairwise(estimator), arguments)
+
+
+def weight_parameter(estimator: Any) -> str | None:
+    """The name under which `fit` takes row weights. A pipeline gives them to its last step."""
+    inner = None
+    if hasattr(estimator, "steps"):
+        step, last = estimator.steps[-1]
+        inner = weight_parameter(last)
+        inner = inner and f"{step}__{inner}"
+    elif has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    elif hasattr(estimator, "estimator"):  # A search passes its arguments on.
+        inner = weight_parameter(estimator.estimator)
+    return "sample_weight" if inner and get_config()["enable_metadata_routing"] else inner
 
 
 def rows_for(estimator: Any, X: Any) -> Any:
     """`X` in the form in which this classifier's rows are cut."""
+    require_classifier(estimator)
+    return as_table(X) if is_swept(estimator) else indexable_rows(X, is_pairwise(estimator))
+
+
+def require_classifier(estimator: Any) -> None:
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise ValueError(
             f"{estimator!r} is not a scikit-learn estimator. Pass one such as foldwise.SVC()."
         )
     if get_tags(estimator).estimator_type and not is_classifier(estimator):
         raise ValueError(f"{type(estimator).__name__} is not a classifier. Pass one that is.")
-    return as_table(X) if is_swept(estimator) else indexable_rows(X, is_pairwise(estimator))
 
 
 def is_pairwise(estimator: Any) -> bool:
@@ -78,14 +112,21 @@ def rows_of(y: Any, n_rows: int, groups: Any, time: Any, sample_weight: Any = No
     return RowMetadata(labels, group_codes(groups, n_rows), time_values(time, n_rows))
 
 
+def is_ours(estimator: Any) -> bool:
+    """Whether it is one of our classifiers of tables. A user's subclass may predict otherwise."""
+    return (
+        isinstance(estimator, Classifier)
+        and type(estimator).__module__.startswith("foldwise.")
+        and not is_pairwise(estimator)
+    )
+
+
 def is_swept(estimator: Any) -> bool:
     """Whether a sweep's scores say all that the fitted estimator would."""
     return (
-        isinstance(estimator, Classifier)
-        and type(estimator).__module__.startswith("foldwise.")  # A subclass may predict otherwise.
+        is_ours(estimator)
         and not (estimator._output == "margin" and hasattr(estimator, "predict_proba"))
         and not isinstance(getattr(estimator, "random_state", None), np.random.RandomState)
-        and not is_pairwise(estimator)
     )
 
 
@@ -99,18 +140,6 @@ def indexable_rows(X: Any, pairwise: bool = False) -> Any:
     if pairwise and (X.ndim != 2 or X.shape[0] != X.shape[1]):
         raise ValueError(f"A precomputed kernel must be a square matrix, not of shape {X.shape}.")
     return X
-
-
-def count_rows(X: Any) -> int:
-    return int(X.shape[0]) if sparse.issparse(X) else len(X)
-
-
-def take_rows(X: Any, rows: Ints) -> Any:
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows]
-    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # Ours, pandas' and Arrow's.
-        return X.take(rows)
-    return X[rows]
 
 
 def _is_per_row(value: Any, n_rows: int) -> bool:

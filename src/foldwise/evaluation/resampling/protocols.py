@@ -1,9 +1,8 @@
 """From a `cv` argument to splits that keep groups whole and training before testing."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +11,11 @@ import numpy as np
 from foldwise.classifiers.base import as_seed
 from foldwise.data.labels import Labels
 from foldwise.data.splits import Split
+from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.folds import assign_folds, split_of
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import DataWarning
+from foldwise.runtime.messages import DataWarning, warn
 
 _DEFAULT_FOLDS = 5
 _TIME_STEPS = 100
@@ -24,7 +24,7 @@ _TIME_STEPS = 100
 
 @dataclass(frozen=True, eq=False)
 class RowMetadata:
-    """What splitting needs to know of the rows: their labels, groups and times."""
+    """What splitting needs to know of the rows: their labels, weights, groups and times."""
 
     labels: Labels
     groups: Ints | None = None
@@ -37,6 +37,23 @@ class RowMetadata:
     def units(self) -> Ints:
         """What is held out whole: each row's group, or the row."""
         return np.arange(len(self)) if self.groups is None else self.groups
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """The rows' weights, or None if each is 1."""
+        return None if (self.labels.weights == 1).all() else self.labels.weights
+
+    def predictions(
+        self, rows: Ints, predicted: Ints, probabilities: Floats | None = None
+    ) -> Predictions:
+        """Put answers for `rows` beside their labels and weights."""
+        classes, truth = self.labels.classes, self.labels.codes[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Predictions(classes, truth, predicted, None, probabilities, rows, weights)
+
+    def truths(self, rows: Ints) -> Predictions:
+        """The labels and weights of `rows`, as perfect answers."""
+        return self.predictions(rows, self.labels.codes[rows])
 
     @property
     def is_constrained(self) -> bool:
@@ -86,7 +103,7 @@ def splits_from(cv: Any, rows: RowMetadata, X: Any, seed: int = 0, repeats: int 
         splits = [Split(np.sort(order[train]), np.sort(order[test])) for train, test in pairs]
     if all(_holds(split, rows) for split in splits):
         return [split_of(split.train, split.test, rows.times) for split in splits]
-    warnings.warn(
+    warn(
         f"The splits of {type(cv).__name__} would part a group or train on later rows, so folds "
         "that do neither are used instead. Give cv a number to ask for these.",
         DataWarning,

@@ -12,7 +12,7 @@ from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import TestResult
 from foldwise.evaluation.metrics.contingency import Contingency, contingency
-from foldwise.evaluation.metrics.measures import Measure, measure_named, standard_names
+from foldwise.evaluation.metrics.measures import Measure, measure_for, measure_named, standard_names
 from foldwise.evaluation.metrics.predictions import (
     Predictions,
     row_positions,
@@ -31,7 +31,7 @@ _OPTIMISTIC = (
 class Evaluation(Tabular):
     """Held-out predictions, from which any measure can be estimated without fitting again.
 
-    It prints as a table of the usual measures. A `metric` is a measure's name; `options` are
+    It prints as a table of the usual measures. A `metric` is a name or a scorer; `options` are
     `positive`, `class_weights` and `costs`, as for `foldwise.metrics.score`.
     """
 
@@ -46,11 +46,11 @@ class Evaluation(Tabular):
         """Every test prediction, for curves. A row tested three times has weight 1/3 in each."""
         return self._held_out.pooled
 
-    def estimate(self, metric: str = "accuracy", **options: Any) -> Estimate:
+    def estimate(self, metric: Any = "accuracy", **options: Any) -> Estimate:
         """Return the measure with its 95% interval and its spread between splits."""
         return self._estimate(self._measure(metric, options))
 
-    def per_split(self, metric: str = "accuracy", **options: Any) -> Floats:
+    def per_split(self, metric: Any = "accuracy", **options: Any) -> Floats:
         """Return the measure on each split's test rows, with NaN where it is undefined."""
         return self._held_out.per_split(self._measure(metric, options))
 
@@ -58,8 +58,9 @@ class Evaluation(Tabular):
         """Return the contingency matrix of `predictions`; it has `per_class()`."""
         return contingency(self.predictions)
 
-    def _measure(self, metric: str, options: dict[str, Any]) -> Measure:
-        return measure_named(metric, self._held_out.predictions.classes, **options)
+    def _measure(self, metric: Any, options: dict[str, Any]) -> Measure:
+        example = self._held_out.predictions
+        return measure_for(metric, example, is_weighted=example.weights is not None, **options)
 
     def _estimate(self, measure: Measure) -> Estimate:
         value = self._out_of_bag(measure) if self._protocol in BOOTSTRAPS[1:] else None
@@ -103,7 +104,7 @@ class Evaluation(Tabular):
 def paired_test(
     first: Evaluation,
     second: Evaluation,
-    metric: str = "accuracy",
+    metric: Any = "accuracy",
     test: str | None = None,
     **options: Any,
 ) -> TestResult:
@@ -112,7 +113,7 @@ def paired_test(
     Parameters
     ----------
     first, second : Evaluation
-    metric : str, default="accuracy"
+    metric : str or scorer, default="accuracy"
     test : {"corrected-t", "t", "z", "rows", "mcnemar"}, optional
         The first three use the difference on each split, the last two that on each row. The
         default is "corrected-t", or "rows" where splits are too few, too small or too alike for it.
@@ -130,11 +131,11 @@ def paired_test(
                 "give. Compare them by another measure."
             )
     if test == "mcnemar" and (
-        measure.name != "accuracy" or first._groups is not None or len(ours.repeats) > 1
+        measure.name != "accuracy" or first._groups is not None or ours.pooled.weights is not None
     ):
         raise ValueError(
-            "McNemar's test is for accuracy, on ungrouped rows that are each tested once. "
-            "Use test='rows', or the default."
+            "McNemar's test is for accuracy, on ungrouped, unweighted rows that are each tested "
+            "once. Use test='rows', or the default."
         )
     return held_out_test(measure, ours, theirs, first._groups, test)
 

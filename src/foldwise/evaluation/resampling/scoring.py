@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRequest
-from sklearn.utils.metaestimators import available_if
 
-from foldwise.classifiers.base import as_decision
 from foldwise.classifiers.form import Output
 from foldwise.data.labels import Labels, as_labels, label_values
+from foldwise.data.user_rows import count_rows, take_rows
 from foldwise.evaluation.metrics import responses
 from foldwise.evaluation.metrics.measures import NAMES, Measure, canonical_name, measure_named
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.evaluation.resampling.inputs import count_rows, take_rows
+from foldwise.evaluation.metrics.scorers import Replay
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import suggestion
 
@@ -126,7 +125,7 @@ class Scoring:
         return {
             name: scorer._of(predictions)
             if isinstance(scorer, MeasureScorer)
-            else self._applied(scorer, _Replay(predictions), None, rows)
+            else self._applied(scorer, Replay(predictions), None, rows)
             for name, scorer in self.scorers.items()
         }
 
@@ -139,25 +138,6 @@ class Scoring:
         if self.weights is None or not _takes_weights(scorer, model):
             return scorer(model, X, *given)
         return scorer(model, X, *given, sample_weight=self.weights[rows])
-
-
-class _Replay(ClassifierMixin, BaseEstimator):
-    """Stands in for a fitted classifier, to a scorer that will ask about one set of rows."""
-
-    def __init__(self, predictions: Predictions) -> None:
-        self.predictions = predictions
-        self.classes_ = predictions.classes
-
-    def predict(self, X: None) -> np.ndarray:
-        return self.classes_[self.predictions.predicted]
-
-    @available_if(lambda self: self.predictions.probabilities is not None)
-    def predict_proba(self, X: None) -> Any:
-        return self.predictions.probabilities
-
-    @available_if(lambda self: self.predictions.scores is not None)
-    def decision_function(self, X: None) -> Floats:
-        return as_decision(np.asarray(self.predictions.scores))
 
 
 def _scorer(scoring: Any, estimator: Any, classes: np.ndarray | None) -> Any:

@@ -1,6 +1,5 @@
 """Grid search with scikit-learn's interface, on shared work."""
 
-import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from time import perf_counter
@@ -33,7 +32,7 @@ from foldwise.evaluation.resampling.scoring import (
     scorers_for,
 )
 from foldwise.runtime import rules
-from foldwise.runtime.messages import counted, listed
+from foldwise.runtime.messages import counted, listed, warn
 
 _ERROR_SCORE = rules.one_of("raise") | rules.Rule(
     "a number", lambda value: isinstance(value, int | float | np.number)
@@ -253,7 +252,7 @@ def _first_success(outcomes: list[SplitResult], error_score: Any) -> SplitResult
     if len(errors) == len(outcomes):
         raise errors[0]
     if errors:
-        warnings.warn(
+        warn(
             f"{len(errors):,} of {len(outcomes):,} fits failed and score {error_score}. The first: "
             f"{type(errors[0]).__name__}: {errors[0]} Set error_score='raise' to stop there.",
             FitFailedWarning,
@@ -305,7 +304,7 @@ def _parameter_column(settings: Sequence[Setting], name: str) -> np.ma.MaskedArr
 def _ranks(means: np.ndarray, name: str) -> np.ndarray:
     undefined = np.isnan(means)
     if undefined.any():
-        warnings.warn(
+        warn(
             f"The test {name} of {counted(int(undefined.sum()), 'setting')} is undefined in some "
             "split, so they rank last. Use fewer folds, or another scoring.",
             stacklevel=4,

@@ -139,7 +139,11 @@ def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
 
 
 def _scored(outcome: Outcome, method: str) -> list[tuple[Setting, float]]:
-    return [(setting, score) for setting, score in outcome.tuning[method] if np.isfinite(score)]
+    return [
+        ({k: v if isinstance(v, Real | str | None) else repr(v) for k, v in setting.items()}, score)
+        for setting, score in outcome.tuning[method]
+        if np.isfinite(score)
+    ]
 
 
 def _varied(settings: Sequence[Setting]) -> dict[str, list[Any]]:

@@ -36,6 +36,8 @@ class Learner:
     cost_per_setting : the time that one more setting adds to a sweep, as a share of one fit.
     python_overhead : a task of fewer seconds than this spends most of them in Python.
     is_essential : whether it takes part however large the table, on a sample if need be.
+    is_custom : whether the user brought it. Only a budget then cuts its grid or its rows.
+    is_guest : whether it is of another library, and so gets the user's rows as they were given.
     """
 
     name: str
@@ -49,6 +51,8 @@ class Learner:
     cost_per_setting: float = 0.0
     python_overhead: float = 0.008
     is_essential: bool = False
+    is_custom: bool = False
+    is_guest: bool = False
 
 
 def grid(**values: Sequence[Any]) -> list[Setting]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE, BLEND, NAMES
+from foldwise.study.methods.custom import Method, custom_learner, default_name
 from foldwise.study.methods.learner import Learner
 
 LEARNERS: dict[str, Learner] = {
@@ -27,14 +29,31 @@ def method_name(name: object, known: Sequence[str] = NAMES) -> str:
     return spelling
 
 
-def chosen_methods(names: Sequence[str] | str | None) -> ChosenMethods:
+def chosen_methods(methods: Any, is_thread_safe: bool = False) -> ChosenMethods:
     """The baseline always takes part. A blend named with fewer than two others draws on all."""
     everything = [*NAMES, BLEND]
-    asked = names.split(",") if isinstance(names, str) else everything if names is None else names
-    chosen = {method_name(name, everything) for name in asked if name != ""}
-    if not chosen:
+    if isinstance(methods, str):
+        methods = methods.split(",")
+    elif methods is None:
+        methods = everything
+    elif hasattr(methods, "fit") or isinstance(methods, Method):
+        methods = [methods]
+    asked = [each for each in methods if not (isinstance(each, str) and not each)]
+    if not asked:
         raise ValueError(f"No method is named. {suggestion('', everything)}")
-    if BLEND in chosen and len(chosen - {BLEND, BASELINE}) < 2:
+    chosen = {method_name(each, everything) for each in asked if isinstance(each, str)}
+    custom = [m if isinstance(m, Method) else Method(m) for m in asked if not isinstance(m, str)]
+    if BLEND in chosen and len(chosen - {BLEND, BASELINE}) + len(custom) < 2:
         chosen = set(everything)
     learners = {name: LEARNERS[name] for name in NAMES if name in chosen or name == BASELINE}
+    reserved = {BLEND, *(method.name for method in custom)}
+    for method in custom:
+        name = method.name
+        if name is None:
+            stem = default_name(method.estimator)
+            numbered = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
+            name = next(each for each in numbered if each not in {*learners, *reserved})
+        elif name in learners or name == BLEND:
+            raise ValueError(f"Two methods are called {name!r}. Give yours another name.")
+        learners[name] = custom_learner(method, name, is_thread_safe)
     return ChosenMethods(learners, BLEND in chosen)

@@ -103,11 +103,15 @@ class BudgetedSearch:
             must_finish = (
                 len(self._store.best_settings(self._design.final)) == 1 and self._left <= 0
             )
-            affordable = self._expected(grid) <= min(3 * allowance, self._left)
+            most = 0.7 * self._left if grid.learner.is_custom else min(3 * allowance, self._left)
+            affordable = self._expected(grid) <= most
             if (affordable or name == first or must_finish) and self._run(
                 grid, self._design.all_folds, name == first or must_finish
             ):
                 notes += plan.sampling_notes(grid)
+                n_given = len(grid.learner.grids(self._shape)[0])
+                if grid.learner.is_custom and len(grid.settings) < n_given:
+                    notes.append(f"{name} tries {len(grid.settings)} of its {n_given} settings.")
             elif name not in self._store.failures:
                 notes.append(f"{name} is left out, as too slow for the budget.")
         return notes

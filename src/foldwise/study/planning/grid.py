@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from foldwise.classifiers.base import Setting
+from foldwise.classifiers.sweep import sharing_groups
+from foldwise.evaluation.resampling.engine import configured
 from foldwise.study.methods.learner import Learner
 
 
@@ -25,6 +27,18 @@ class Grid:
         return self.learner.name
 
     def estimator(self, seed: int, n_threads: int) -> Any:
-        estimator, shared = self.learner.estimator, {"random_state": seed, "n_jobs": n_threads}
-        taken = {name: shared[name] for name in shared if hasattr(estimator, name)}
-        return estimator._with({**self.learner.fixed, **taken})
+        estimator = self.learner.estimator
+        if self.learner.is_guest:
+            parameters = estimator.get_params()
+            unset = [name for name, value in parameters.items() if value is None]
+            seeds = {name: seed for name in unset if name.split("__")[-1] == "random_state"}
+            return configured(estimator, seeds)
+        shared = {"random_state": seed, "n_jobs": n_threads}
+        unset = [name for name in shared if getattr(estimator, name, 0) is None]
+        return estimator._with({**self.learner.fixed, **{name: shared[name] for name in unset}})
+
+    def sharing_groups(self) -> list[list[int]]:
+        """Positions of the settings that one fit serves."""
+        if self.learner.is_guest:
+            return [[position] for position in range(len(self.settings))]
+        return sharing_groups(self.learner.estimator, self.settings)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.classifiers.base import Setting
-from foldwise.classifiers.sweep import sharing_groups
 from foldwise.evaluation.resampling.design import Scheme
 from foldwise.runtime.memory import require_memory
 from foldwise.study.methods import BASELINE
@@ -58,6 +57,9 @@ def opening_grids(
     comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 150))
     for learner in learners:
         share, options = learner.priority / total_priority, alternatives(learner, shape)
+        if learner.is_custom:
+            grids.append(options[0])
+            continue
         grid = next(
             (g for g in options if tuning_seconds(g, shape, scheme) <= share * comfort), options[-1]
         )
@@ -130,7 +132,7 @@ def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
     total = _PER_TASK + len(grid.settings) * (
         _PER_SETTING + _PER_SCORE * test_rows * training.classes
     )
-    for group in sharing_groups(grid.estimator(0, 1), grid.settings):
+    for group in grid.sharing_groups():
         costs = [method.cost_model(training, grid.settings[position]) for position in group]
         costliest = max(each.fit + each.per_row * test_rows for each in costs)
         total += costliest * (1 + method.cost_per_setting * (len(group) - 1))

@@ -11,6 +11,7 @@ from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding
 from foldwise.study.methods import BASELINE
 from foldwise.study.objective import Objective
+from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.tuning.selection import Candidate
@@ -26,22 +27,32 @@ class Costs:
 
 
 @dataclass(frozen=True, eq=False)
+class StorableModel:
+    """The best model without guests. Its row's estimate pays for the choice among our methods."""
+
+    row: MethodResult
+    predictor: Predictor
+
+
+@dataclass(frozen=True, eq=False)
 class Outcome:
     """A finished study: its input, its ranking and its model."""
 
     problem: Problem
     objective: Objective
+    options: Options
     design: ResamplingDesign
-    seed: int
-    budget: float | None
     n_threads: int
 
     ranking: list[MethodResult]
     """Best first."""
+    winner: MethodResult
     estimate: Estimate
     """Of the whole procedure, in which each outer fold chooses its own method."""
     held_out: list[Predictions]
     """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
+    held_out_by_method: dict[str, Predictions]
+    """Each method's own, in the first repeat."""
     no_skill: NoSkill
     costs: Costs | None
     tuning: dict[str, list[tuple[Setting, float]]]
@@ -51,6 +62,8 @@ class Outcome:
     Where the threshold is tuned for two classes, this is ROC AUC.
     """
 
+    storable: StorableModel | None
+    """What the model file holds, where that cannot be `predictor`."""
     predictor: Predictor
     candidate: Candidate
     """What `predictor` was made from."""
@@ -65,8 +78,12 @@ class Outcome:
     reused_tasks: int
 
     @property
-    def winner(self) -> MethodResult:
-        return self.ranking[0]
+    def seed(self) -> int:
+        return int(self.options.seed)
+
+    @property
+    def budget(self) -> float | None:
+        return self.options.budget
 
     @property
     def baseline(self) -> MethodResult:

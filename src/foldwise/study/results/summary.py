@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.weights import effective_size
 from foldwise.runtime.messages import listed
 from foldwise.runtime.terminal_text import aligned, printable
 from foldwise.runtime.version import VERSION
@@ -35,7 +36,7 @@ def verdict(outcome: Outcome) -> str:
 
 def described(result: MethodResult) -> str:
     if result.name != BLEND:
-        return LEARNERS[result.name].title
+        return LEARNERS[result.name].title if result.name in LEARNERS else result.name
     return "a blend of " + _joined(list(dict.fromkeys(m["name"] for m in result.params["members"])))
 
 
@@ -49,6 +50,17 @@ def qualifications(outcome: Outcome) -> list[str]:
     elif rivals:
         sentences.append("Every other method is measurably worse.")
     sentences += _against_baseline(outcome)
+    if outcome.storable:
+        ours = outcome.storable.row
+        sentences.append(
+            f"A model file holds no pickle, so model.fw is not the winner but {described(ours)}, "
+            f"the best of Foldwise's own methods here: expect {ours.estimate} from it. To store "
+            "the winner, call joblib.dump(study.model, path)."
+        )
+    if (weights := outcome.problem.weights) is not None:
+        sentences.append(
+            f"With their weights, the {len(weights):,} rows are worth {effective_size(weights):,.0f} of equal weight."
+        )
     groups = outcome.problem.groups
     if groups is not None and (n_groups := int(groups.max()) + 1) < _FEW_GROUPS:
         sentences.append(
@@ -110,7 +122,7 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
     tuned = [
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.params.items()
-        if name not in LEARNERS[result.name].fixed
+        if result.name not in LEARNERS or name not in LEARNERS[result.name].fixed
     ]
     return ", ".join(tuned if most is None or len(tuned) <= most else [*tuned[:most], "..."])
 
@@ -140,6 +152,7 @@ def as_text(outcome: Outcome) -> str:
 def as_dict(outcome: Outcome) -> dict[str, Any]:
     """Nothing here depends on the clock, the threads or the output folder."""
     problem, rule, costs = outcome.problem, outcome.predictor.decision, outcome.costs
+    stored = outcome.storable.row if outcome.storable else outcome.winner
     classes = [str(label) for label in problem.labels.classes]
     return _plain(
         {
@@ -147,6 +160,12 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "metric": outcome.objective.measure.name,
             "winner": outcome.winner.name,
             "estimate": outcome.estimate.to_dict(),
+            "model_file": {
+                "name": stored.name,
+                "is_winner": stored is outcome.winner,
+                "params": stored.params,
+                "estimate": (stored.estimate if outcome.storable else outcome.estimate).to_dict(),
+            },
             "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
             "methods": [
                 {
@@ -176,6 +195,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "data": {
                 "target": problem.origin.target,
                 "rows": len(problem.table),
+                "effective_rows": effective_size(problem.labels.weights),
                 "columns": problem.table.schema.names,
                 "classes": dict(zip(classes, problem.labels.counts, strict=True)),
             },
@@ -201,10 +221,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    # A guest's setting may be any object.
+    return value if isinstance(value, str | int | None) else getattr(value, "__name__", repr(value))
 
 
 def _joined(words: list[str], last: str = "and") -> str:

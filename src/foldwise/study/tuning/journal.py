@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from foldwise.runtime.fingerprint import fingerprint
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.study.tuning.tasks import Context, Task, TaskResult
 
@@ -22,7 +23,7 @@ class Journal:
     """One file per task, in a folder named for everything that the results depend on."""
 
     def __init__(self, root: Path, context: Context, options: Iterable[object]) -> None:
-        self._folder = root / _fingerprint(context, options)
+        self._folder = root / _study_digest(context, options)
         self._folder.mkdir(parents=True, exist_ok=True)
         _delete([path for path in _records(root) if path.parent != self._folder])
 
@@ -76,7 +77,7 @@ def _delete(records: list[Path]) -> None:
             path.parent.rmdir()  # Which succeeds only once it is empty.
 
 
-def _fingerprint(context: Context, options: Iterable[object]) -> str:
+def _study_digest(context: Context, options: Iterable[object]) -> str:
     described = (
         context.problem.table.schema,
         context.problem.labels.classes.tolist(),
@@ -86,6 +87,8 @@ def _fingerprint(context: Context, options: Iterable[object]) -> str:
     digest = hashlib.sha256(repr((_code_version(), described)).encode(errors="backslashreplace"))
     digest.update(context.problem.table.values.data)
     digest.update(context.problem.labels.codes.data)
+    digest.update(context.problem.labels.weights.data)
+    digest.update(fingerprint(context.problem.X).encode())
     for fit in context.fits:
         digest.update(
             repr(fit.parts).encode() + fit.split.train.tobytes() + fit.split.test.tobytes()

@@ -1,8 +1,11 @@
 """From a candidate to a fitted predictor."""
 
 import numpy as np
+from sklearn import config_context, get_config
 
 from foldwise.data.splits import stratified_sample
+from foldwise.evaluation.resampling.engine import configured, fit_on
+from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
@@ -23,22 +26,29 @@ def refitted(
 ) -> Predictor:
     """Fit each member on `rows`, or on all rows."""
     table, labels = problem.table, problem.labels
-    every_row = np.arange(len(table))
+    every_row, configuration = np.arange(len(table)), get_config()
 
     def member(part: CandidateMember) -> Member:
-        grid = part.best_setting.grid
-        used = stratified_sample(
-            every_row if rows is None else rows, labels.codes, grid.most_final_rows, seed
-        )
-        estimator = grid.estimator(seed, n_threads)._with(part.best_setting.setting)
+        grid, setting = part.best_setting.grid, part.best_setting.setting
+        used = every_row if rows is None else rows
+        used = stratified_sample(used, labels.codes, grid.most_final_rows, seed)
+        estimator, rest = grid.estimator(seed, n_threads), (part.calibration, part.weight)
         try:
+            if grid.learner.is_guest:
+                with config_context(**configuration):
+                    guest = fit_on(
+                        configured(estimator, setting), problem.input_for(estimator), used
+                    )
+                return GuestMember(grid.method, guest, *rest, classes=labels.classes)
+            estimator = estimator._with(setting)
             estimator.fit(table if used is every_row else table.take(used), labels.take(used))
         except Exception as error:
             raise RefitError(grid.method, error) from error
         if hasattr(estimator, "n_jobs"):
             estimator.n_jobs = None  # The model should not remember this machine.
-        return Member(grid.method, estimator, part.calibration, part.weight)
+        return Member(grid.method, estimator, *rest)
 
-    # Members overlap, since few methods keep every core busy alone.
-    members = thread_map(member, candidate.parts, min(n_threads, 2))
-    return Predictor(table.schema, tuple(members), candidate.decision, problem.origin)
+    # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
+    members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
+    kind = GuestPredictor if candidate.has_guests else Predictor
+    return kind(table.schema, tuple(members), candidate.decision, problem.origin)

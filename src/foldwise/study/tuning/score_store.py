@@ -14,6 +14,7 @@ from foldwise.study.methods.learner import Learner
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.plan import is_mostly_python
 from foldwise.study.planning.shape import Shape
+from foldwise.study.problem import Problem
 from foldwise.study.tuning.journal import Journal
 from foldwise.study.tuning.tasks import Task, TaskResult, run_task
 
@@ -39,7 +40,7 @@ class ScoreStore:
         self,
         learners: dict[str, Learner],
         design: ResamplingDesign,
-        shape: Shape,
+        problem: Problem,
         pool: Pool,
         journal: Journal | None,
         on_progress: Callable[[float], None],
@@ -47,7 +48,7 @@ class ScoreStore:
         self.learners = learners
         self.design = design
         self.pool = pool
-        self._shape = shape
+        self._shape, self._weights = Shape.of(problem), problem.labels.weights
         self.failures: dict[str, str] = {}
         self.n_tasks = 0
         self.n_reused = 0
@@ -98,7 +99,7 @@ class ScoreStore:
     def losses(self, grid: Grid, outer: OuterFold) -> Floats:
         """Each setting's mean inner loss, over the folds in which the measure is defined."""
         losses = np.array([self._results[grid, fit].losses[:, part] for fit, part in outer.inner])
-        sizes = np.array([len(self.design.rows(fold)) for fold in outer.inner])
+        sizes = np.array([self._weights[self.design.rows(fold)].sum() for fold in outer.inner])
         weights = sizes[:, None] * ~np.isnan(losses)
         totals = (np.where(np.isnan(losses), 0.0, losses) * weights).sum(axis=0)
         means = np.divide(totals, weights.sum(axis=0), out=totals + np.inf, where=weights.any(0))

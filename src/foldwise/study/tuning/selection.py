@@ -1,28 +1,31 @@
 """For one outer fold: calibrate each method, weigh a blend, set the decision rule, and choose.
 
-Only `outer_predictions` reads its test rows.
+None of these choices reads its test rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.data.labels import Labels
 from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.evaluation.resampling.design import OuterFold, ResamplingDesign
+from foldwise.evaluation.resampling.design import FoldScores, OuterFold, ResamplingDesign
 from foldwise.model.blend import blend_weights
 from foldwise.model.calibration import PROBABILITY_FLOOR, Calibration
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Floats32, softmax
 from foldwise.runtime.threads import checkpoint
 from foldwise.study.methods import BASELINE, BLEND
-from foldwise.study.objective import Objective
+from foldwise.study.objective import Objective, decided
+from foldwise.study.problem import Problem
 from foldwise.study.tuning.score_store import BestSetting, ScoreStore
 
 INNER_CELLS = 400_000
 """Calibration and choice read at most this many held-out scores of each method."""
+STORABLE_BLEND = ""
+"""The name, which no method can have, of a blend that leaves the guests out."""
 _BLENDED_METHODS = 6
 _LEADERS = 2
 _EXTRA_SETTINGS_PER_LEADER = 2
@@ -51,32 +54,38 @@ class Candidate:
     decision: Decision
     loss: float
 
+    @property
+    def has_guests(self) -> bool:
+        return any(part.best_setting.grid.learner.is_guest for part in self.parts)
+
 
 def candidates(
-    store: ScoreStore, outer: OuterFold, labels: Labels, objective: Objective, blend: bool
+    store: ScoreStore, outer: OuterFold, problem: Problem, objective: Objective, blend: bool
 ) -> dict[str, Candidate]:
-    """Each method as tuned and calibrated, simplest first, and then their blend."""
-    inner = _InnerScores(store, outer, labels, objective)
-    best_settings = store.best_settings(outer)
-    parts = {name: inner.calibrated(ranked[0]) for name, ranked in best_settings.items()}
+    """Each method as tuned and calibrated, simplest first, and then their blends."""
+    inner = _InnerScores(store, outer, problem, objective)
+    ranked = store.best_settings(outer)
+    parts = {name: inner.calibrated(settings[0]) for name, settings in ranked.items()}
     found = {name: inner.candidate(part) for name, part in parts.items()}
     by_log_loss = sorted(parts.keys() - {BASELINE}, key=lambda n: (inner.log_loss(parts[n]), n))
-    if blend and len(by_log_loss) > 1:
-        members = [parts[name] for name in by_log_loss[:_BLENDED_METHODS]]
-        for name in by_log_loss[:_LEADERS]:
-            members += map(
-                inner.calibrated, best_settings[name][1 : 1 + _EXTRA_SETTINGS_PER_LEADER]
-            )
-        found[BLEND] = inner.candidate(*inner.weighted(members))
+    blends = {BLEND: by_log_loss}
+    if (ours := [n for n in by_log_loss if not store.learners[n].is_guest]) != by_log_loss:
+        blends[STORABLE_BLEND] = ours
+    for blend_name, names in blends.items():
+        if blend and len(names) > 1:
+            members = [parts[name] for name in names[:_BLENDED_METHODS]]
+            for name in names[:_LEADERS]:
+                members += map(inner.calibrated, ranked[name][1 : 1 + _EXTRA_SETTINGS_PER_LEADER])
+            found[blend_name] = inner.candidate(*inner.weighted(members))
     return found
 
 
 def no_skill(
-    design: ResamplingDesign, outer: OuterFold, labels: Labels, objective: Objective
+    design: ResamplingDesign, outer: OuterFold, problem: Problem, objective: Objective
 ) -> NoSkill:
     """The baseline for the study's measure, from the classes of the inner rows."""
     rows = np.unique(np.concatenate([design.rows(fold) for fold in outer.inner]))
-    return NoSkill.fit(objective.measure, labels.classes, labels.take(rows).class_totals)
+    return NoSkill.fit(objective.measure, problem.truths(rows))
 
 
 def simplest_best(losses: dict[str, float]) -> str:
@@ -84,46 +93,47 @@ def simplest_best(losses: dict[str, float]) -> str:
     return min(losses, key=lambda name: round(float(np.nan_to_num(losses[name], nan=1e30)), 10))
 
 
-def outer_predictions(
-    store: ScoreStore, outer: OuterFold, candidate: Candidate, labels: Labels, objective: Objective
+def predictions_on(
+    store: ScoreStore, folds: Sequence[FoldScores], candidate: Candidate, problem: Problem
 ) -> Predictions:
-    assert outer.test is not None
-    rows = store.design.rows(outer.test)
-    logits = [part.logits(store.gaps(part.best_setting, [outer.test])) for part in candidate.parts]
+    """The candidate's calibrated answers for the held-out rows of `folds`."""
+    rows = np.concatenate([store.design.rows(fold) for fold in folds])
+    logits = [part.logits(store.gaps(part.best_setting, folds)) for part in candidate.parts]
     probabilities = softmax(sum(logits[1:], logits[0]))
-    return objective.predictions(candidate.decision, probabilities, labels.codes[rows], rows)
+    return problem.predictions(rows, candidate.decision.codes(probabilities), probabilities)
 
 
 class _InnerScores:
     """An outer fold's inner rows, and each best setting's calibrated logits on them."""
 
     def __init__(
-        self, store: ScoreStore, outer: OuterFold, labels: Labels, objective: Objective
+        self, store: ScoreStore, outer: OuterFold, problem: Problem, objective: Objective
     ) -> None:
         self._store, self._folds, self._objective = store, outer.inner, objective
         rows = np.concatenate([store.design.rows(fold) for fold in outer.inner])
-        most = max(INNER_CELLS // labels.n_classes, 20 * labels.n_classes)
+        n_classes = problem.labels.n_classes
+        most = max(INNER_CELLS // n_classes, 4 * n_classes)
         self._kept = np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.int64)
         rows = rows[self._kept]
-        self._truth = labels.codes[rows]
-        self._weights = 1.0 / np.bincount(rows)[rows]  # Repeats score a row more than once.
+        self._truth = problem.labels.codes[rows]
+        # Repeats score a row more than once.
+        self._weights = problem.labels.weights[rows] / np.bincount(rows)[rows]
+        self._truths = replace(problem.truths(rows), weights=self._weights)
         self._logits: dict[BestSetting, Floats] = {}
-        self.no_skill = no_skill(store.design, outer, labels, objective)
+        self._no_skill = no_skill(store.design, outer, problem, objective)
 
-    def calibrated(self, best_setting: BestSetting) -> CandidateMember:
+    def calibrated(self, best: BestSetting) -> CandidateMember:
         checkpoint()
-        gaps = self._store.gaps(best_setting, self._folds).take(self._kept, axis=0)
-        is_baseline = best_setting.grid.method == BASELINE
-        part = CandidateMember(
-            best_setting,
-            None if is_baseline else Calibration.learn(gaps, self._truth, self._weights),
-        )
-        self._logits[best_setting] = part.logits(gaps)
+        gaps = self._store.gaps(best, self._folds).take(self._kept, axis=0)
+        part = CandidateMember(best, None)
+        if best.grid.method != BASELINE:
+            part = CandidateMember(best, Calibration.learn(gaps, self._truth, self._weights))
+        self._logits[best] = part.logits(gaps)
         return part
 
     def log_loss(self, part: CandidateMember) -> float:
         shares = softmax(self._logits[part.best_setting])[np.arange(len(self._truth)), self._truth]
-        return float(-np.log(np.maximum(shares, 1e-300)).mean())
+        return float(-np.log(np.maximum(shares, 1e-300)) @ self._weights)
 
     def weighted(self, parts: list[CandidateMember]) -> list[CandidateMember]:
         logits = [self._logits[part.best_setting] for part in parts]
@@ -136,11 +146,9 @@ class _InnerScores:
             parts = (parts[0]._replace(weight=1.0),)
         logits = [part.weight * self._logits[part.best_setting] for part in parts]
         probabilities = softmax(sum(logits[1:], logits[0]))
+        held_out = replace(self._truths, probabilities=probabilities)
         if parts[0].best_setting.grid.method == BASELINE:
-            decision = self._objective.constant_decision(self.no_skill, probabilities)
+            decision = self._objective.constant_decision(self._no_skill, probabilities)
         else:
-            decision = self._objective.decision_for(probabilities, self._truth)
-        predictions = self._objective.predictions(decision, probabilities, self._truth)
-        return Candidate(
-            parts, decision, self._objective.loss(replace(predictions, weights=self._weights))
-        )
+            decision = self._objective.decision_for(held_out)
+        return Candidate(parts, decision, self._objective.loss(decided(held_out, decision)))

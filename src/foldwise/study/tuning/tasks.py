@@ -1,19 +1,23 @@
 """The unit of threads, clusters and resuming: one grid swept on one fit."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 
 from foldwise.data.splits import Split, stratified_sample
+from foldwise.evaluation.metrics.measure_kinds import RankMeasure
 from foldwise.evaluation.metrics.measures import measure_named
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.design import Fit
 from foldwise.evaluation.resampling.engine import Experiment, KeepScores, held_out_results
-from foldwise.evaluation.resampling.inputs import EstimatorInput
 from foldwise.model.calibration import Calibration, score_gaps
-from foldwise.runtime.arrays import Floats, Floats32, Ints, softmax
-from foldwise.study.objective import Objective
+from foldwise.runtime.arrays import Floats, Floats32, softmax
+from foldwise.runtime.fingerprint import fingerprint
+from foldwise.runtime.messages import quiet_warnings
+from foldwise.study.objective import Objective, decided
 from foldwise.study.planning.grid import Grid
 from foldwise.study.problem import Problem
 
@@ -30,6 +34,7 @@ class Context:
     fits: tuple[Fit, ...]
     objective: Objective
     seed: int
+    configuration: dict[str, Any] = field(default_factory=get_config)  # Threads do not inherit it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,7 @@ class Task:
     @property
     def identity(self) -> str:
         grid = self.grid
-        return repr((grid.method, grid.settings, grid.most_rows, self.fit, self.keep))
+        return repr((grid.method, fingerprint(grid.settings), grid.most_rows, self.fit, self.keep))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +69,25 @@ class TaskResult:
 def run_task(context: Context, task: Task) -> TaskResult | str:
     """Return the reduced scores, or why the method failed, so that the others can go on."""
     try:
-        return _result(context, task)
+        with quiet_warnings(), config_context(**context.configuration):
+            return _result(context, task)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
 
 def held_out_gaps(
-    problem: Problem, grid: Grid, split: Split, seed: int, n_threads: int
+    problem: Problem, grid: Grid, split: Split, seed: int, n_threads: int, only: Sequence[int] = ()
 ) -> Iterator[tuple[int, Floats32]]:
     """Yield each setting's position and its `score_gaps` on the split's test rows."""
-    data = EstimatorInput(problem.table, problem.labels, problem)
     estimator, reducer = grid.estimator(seed, n_threads), KeepScores(problem.labels.classes)
-    experiment = Experiment(estimator, data, [split], reducer, grid.settings)
-    for result in held_out_results(experiment, [0], range(len(grid.settings)), n_threads):
+    experiment = Experiment(
+        estimator, problem.input_for(estimator), [split], reducer, grid.settings
+    )
+    # A sweep's scores can depend in their last bits on the settings beside them.
+    positions = only if only and experiment.groups is None else range(len(grid.settings))
+    for result in held_out_results(experiment, [0], positions, n_threads):
+        if only and result.setting not in only:
+            continue
         scores, output = result.reduced[0]
         if np.isnan(scores).any():
             raise FloatingPointError("its scores are not all numbers")
@@ -84,50 +95,39 @@ def held_out_gaps(
 
 
 def _result(context: Context, task: Task) -> TaskResult:
-    grid, (split, parts), labels = task.grid, context.fits[task.fit], context.problem.labels
-    train = stratified_sample(split.train, labels.codes, grid.most_rows, context.seed)
+    problem, grid, (split, parts) = context.problem, task.grid, context.fits[task.fit]
+    train = stratified_sample(split.train, problem.labels.codes, grid.most_rows, context.seed)
     split = split if train is split.train else Split(train, split.test)
-    truth = labels.codes[split.test]
+    truths = [problem.truths(split.test[part]) for part in parts]
     losses = np.full((len(grid.settings), len(parts)), np.nan)
     kept: dict[int, Floats32] = {}
-    for setting, gaps in held_out_gaps(context.problem, grid, split, context.seed, task.n_threads):
-        if task.keep and setting not in task.keep:
-            continue
+    for setting, gaps in held_out_gaps(
+        problem, grid, split, context.seed, task.n_threads, task.keep
+    ):
         kept[setting] = gaps
         if not task.keep:
-            losses[setting] = [_loss(context.objective, gaps[part], truth[part]) for part in parts]
+            pairs = zip(parts, truths, strict=True)
+            losses[setting] = [_loss(context.objective, gaps[part], truth) for part, truth in pairs]
             if len(kept) > max(_FEWEST_KEPT, _KEPT_BYTES // gaps.nbytes):
                 del kept[max(kept, key=lambda other: (np.nansum(losses[other]), other))]
     return TaskResult(losses, kept)
 
 
-def _loss(objective: Objective, gaps: Floats32, truth: Ints) -> float:
+def _loss(objective: Objective, gaps: Floats32, truths: Predictions) -> float:
     """What settings are chosen by. It reads one fold alone, so it can serve any other's choice."""
-    is_binary = len(objective.classes) == 2
-    if (
-        objective.measure.needs == "labels"
-        and objective.decision.is_plain
-        and not objective.tunes_decision
-    ):
-        loss = objective.loss(Predictions(objective.classes, truth, gaps.argmin(axis=1)))
+    classes, measure, is_tuned = objective.classes, objective.measure, objective.tunes_decision
+    held_out = replace(truths, predicted=gaps.argmin(axis=1))
+    if measure.needs == "labels" and objective.decision.is_plain and not is_tuned:
+        loss = objective.loss(held_out)
         # Precision, say, is undefined for a setting that never answers yes. That is no merit.
-        return (
-            np.inf if np.isnan(loss) and len(np.unique(truth)) == len(objective.classes) else loss
-        )
-    if is_binary and (objective.measure.needs == "scores" or objective.tunes_decision):
-        ranked = Predictions(
-            objective.classes, truth, gaps.argmin(axis=1), -gaps.astype(np.float64)
-        )
+        return np.inf if np.isnan(loss) and len(np.unique(truths.truth)) == len(classes) else loss
+    if len(classes) == 2 and (isinstance(measure, RankMeasure) or is_tuned):
         # Whatever threshold is tuned later, it gains from a better ranking.
-        auc = (
-            measure_named("roc_auc", objective.classes)
-            if objective.tunes_decision
-            else objective.measure
-        )
-        return -auc(ranked)
-    some = slice(None, None, 1 + gaps.size // _QUICK_CALIBRATION_CELLS)
-    few = np.ascontiguousarray(truth[some])
-    calibration = Calibration.learn(gaps[some], few, np.ones(len(few)), with_bias=is_binary)
-    probabilities = softmax(calibration.logits(gaps))
-    decision = objective.decision_for(probabilities, truth)
-    return objective.loss(objective.predictions(decision, probabilities, truth))
+        auc = measure_named("roc_auc", classes) if is_tuned else measure
+        return -auc(replace(held_out, scores=-gaps.astype(np.float64)))
+    some = np.arange(0, len(gaps), 1 + gaps.size // _QUICK_CALIBRATION_CELLS)
+    calibration = Calibration.learn(
+        gaps[some], truths.truth[some], row_weights(truths)[some], with_bias=len(classes) == 2
+    )
+    held_out = replace(held_out, probabilities=softmax(calibration.logits(gaps)))
+    return objective.loss(decided(held_out, objective.decision_for(held_out)))

@@ -1,0 +1,60 @@
+"""Rows as the user gave them, for estimators of other libraries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Ints
+
+
+@dataclass(frozen=True, eq=False)
+class TableWithSource(Table):
+    """A typed table that also keeps the rows it was typed from, with all their columns."""
+
+    source: Any = None
+
+    def take(self, rows: Ints | slice) -> "TableWithSource":
+        taken = take_rows(self.source, np.arange(len(self))[rows])
+        return TableWithSource(self.schema, self.cells[rows], taken)
+
+    def recoded(self, schema: Schema) -> "TableWithSource":
+        return TableWithSource(schema, super().recoded(schema).cells, self.source)
+
+
+def as_columns(X: Any) -> Any:
+    """A list or series of texts, as a vectoriser takes it, becomes one column."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], str):
+        return np.array(X, dtype=object)[:, None]
+    is_flat = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
+    return np.asarray(X)[:, None] if is_flat and len(X) and isinstance(np.asarray(X)[0], str) else X
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if sparse.issparse(X) else len(X)
+
+
+def take_rows(X: Any, rows: Ints) -> Any:
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # Ours, pandas' and Arrow's.
+        return X.take(rows)
+    return X[rows]
+
+
+def with_column_from(X: Any, column: int, rows: Ints) -> Any:
+    """A copy of `X` in which the column at this position holds the cells of `rows`."""
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.maybe_reset_index(nw.from_native(X, eager_only=True))
+        moved = nw.maybe_reset_index(frame.get_column(frame.columns[column])[rows])
+        return frame.with_columns(moved).to_native()
+    if sparse.issparse(X):
+        return sparse.hstack([X[:, :column], X[rows][:, [column]], X[:, column + 1 :]], "csr")
+    if np.ndim(X) == 1:
+        return take_rows(X, rows)
+    cells = np.array(X, dtype=getattr(X, "dtype", object))
+    cells[:, column] = cells[rows, column]
+    return cells

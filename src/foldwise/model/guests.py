@@ -1,0 +1,54 @@
+"""A delivered model that holds estimators of other libraries. No model file can hold one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.table import Table
+from foldwise.data.user_rows import TableWithSource, as_columns
+from foldwise.evaluation.metrics.responses import raw_scores
+from foldwise.evaluation.resampling.inputs import indexable_rows
+from foldwise.model.calibration import score_gaps
+from foldwise.model.predictor import Member, Predictor
+from foldwise.runtime.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GuestMember(Member):
+    """A fitted estimator of another library, which scores the rows as the user gave them."""
+
+    classes: np.ndarray
+
+    def logits(self, table: Table) -> Floats:
+        if not isinstance(table, TableWithSource):
+            raise ValueError(f"{self.method} scores only rows in the form it was trained on.")
+        assert self.calibration is not None
+        gaps = score_gaps(*raw_scores(self.estimator, table.source, self.classes))
+        return self.calibration.logits(gaps)
+
+
+class GuestPredictor(Predictor):
+    """A predictor with at least one `GuestMember`."""
+
+    @property
+    def guests(self) -> list[GuestMember]:
+        return [member for member in self.members if isinstance(member, GuestMember)]
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.guests[0].classes
+
+    def rows(self, X: Any) -> TableWithSource:
+        table = super().rows(as_columns(X))
+        return TableWithSource(table.schema, table.cells, indexable_rows(X))
+
+
+def refuse_guests(predictor: Predictor, action: str) -> None:
+    if isinstance(predictor, GuestPredictor):
+        names = ", ".join(dict.fromkeys(guest.method for guest in predictor.guests))
+        raise ValueError(
+            f"Cannot {action} this model: it holds {names}, from another library. Use "
+            "study.storable_model, the best of Foldwise's own methods, or store this one with "
+            "joblib.dump, which writes a pickle."
+        )

@@ -1,0 +1,41 @@
+"""How a study is to be run, checked before any row is read."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from foldwise.classifiers.base import as_seed
+from foldwise.runtime import rules
+from foldwise.runtime.threads import thread_count
+from foldwise.study.methods.registry import chosen_methods
+
+_MOST_FOLDS = 20
+
+
+@dataclass
+class Options:
+    """A study's methods and resources.
+
+    A `seed` of None draws one, which the results then record. A budget runs from `started`.
+    """
+
+    methods: Any = None
+    folds: int | None = None
+    budget: float | None = None
+    seed: Any = 0
+    n_jobs: int | None = None
+    scheduler: Any = None
+    started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        (rules.NONE | rules.whole(2, _MOST_FOLDS)).check("folds", self.folds)
+        (rules.NONE | rules.POSITIVE).check("budget, in seconds,", self.budget)
+        rules.SEED.check("The seed", self.seed)
+        self.seed = as_seed(self.seed)
+        self.n_threads = thread_count(self.n_jobs)
+        # As in `evaluate`, another library's fits run side by side only if threads are asked for.
+        self.learners, self.blend = chosen_methods(self.methods, self.n_jobs is not None)
+
+    @property
+    def has_guests(self) -> bool:
+        return any(learner.is_guest for learner in self.learners.values())

@@ -1,0 +1,210 @@
+"""From a study's held-out scores to its ranking, its estimate and its model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.inference.held_out import HeldOut
+from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.runtime.progress import Progress
+from foldwise.runtime.threads import thread_map
+from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.objective import Objective
+from foldwise.study.options import Options
+from foldwise.study.problem import Problem
+from foldwise.study.results.outcome import Costs, Outcome, StorableModel
+from foldwise.study.results.ranking import MethodResult, Ranker
+from foldwise.study.tuning.refit import refitted
+from foldwise.study.tuning.score_store import ScoreStore
+from foldwise.study.tuning.selection import (
+    STORABLE_BLEND,
+    Candidate,
+    candidates,
+    no_skill,
+    predictions_on,
+    simplest_best,
+)
+
+_FEWEST_CELLS_FOR_THREADS = 30_000  # In choosing, refitting and reporting.
+
+
+def conclude(
+    problem: Problem,
+    objective: Objective,
+    options: Options,
+    store: ScoreStore,
+    notes: list[str],
+    progress: Progress,
+) -> Outcome:
+    design = store.design
+    if store.failures and store.best_settings(design.final).keys() <= {BASELINE}:
+        reasons = "; ".join(f"{name}: {why}" for name, why in store.failures.items())
+        raise ValueError(f"Every method failed, so there is no model. Try others. {reasons}")
+    n_threads = options.n_threads if problem.table.cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
+    selection = _NestedSelection(problem, objective, options, store, n_threads)
+    final, ranker = selection.final, selection.ranker
+    names = [name for name in final if name != STORABLE_BLEND]
+    procedure = selection.procedure(names)
+    if BLEND in final and len(final[BLEND].parts) == 1:
+        alone = final[BLEND].parts[0].best_setting.grid.method
+        notes = [*notes, f"blend is left out: its weights chose {alone} alone."]
+        names.remove(BLEND)
+    held_out = {name: selection.held_out(name) for name in names}
+    p_value = ranker.baseline_p_value(procedure, held_out[BASELINE])
+    params = {name: _params(final[name]) for name in names}
+    ranking = ranker.ranking(held_out, params, selection.contenders(names), p_value)
+    winner = ranking[0]
+
+    progress.say(f"Fitting {winner.name} for the final model.")
+    predictor = refitted(problem, final[winner.name], options.seed, n_threads)
+    storable = None
+    if final[winner.name].has_guests:
+        row = selection.storable_row()
+        candidate = final[STORABLE_BLEND if row.name == BLEND else row.name]
+        storable = StorableModel(row, refitted(problem, candidate, options.seed, n_threads))
+    return Outcome(
+        problem=problem,
+        objective=objective,
+        options=options,
+        design=design,
+        n_threads=n_threads,
+        ranking=ranking,
+        winner=winner,
+        estimate=ranker.estimate(procedure),
+        held_out=procedure.repeats,
+        held_out_by_method={name: each.repeats[0] for name, each in held_out.items()},
+        no_skill=selection.baseline,
+        costs=_costs(objective, ranker, procedure),
+        tuning=_tuning(store, objective, final),
+        predictor=predictor,
+        storable=storable,
+        candidate=final[winner.name],
+        outer_candidates=[found[winner.name] for found in selection.of_folds],
+        findings=list(problem.findings),
+        notes=notes,
+        failures=dict(store.failures),
+        n_tasks=store.n_tasks,
+        reused_tasks=store.n_reused,
+    )
+
+
+class _NestedSelection:
+    """The candidates of every outer fold, and of the final choice."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        objective: Objective,
+        options: Options,
+        store: ScoreStore,
+        n_threads: int,
+    ) -> None:
+        self._problem, self._objective, self._store = problem, objective, store
+        design = self._design = store.design
+        *self.of_folds, self.final = thread_map(
+            lambda outer: candidates(store, outer, problem, objective, options.blend),
+            design.all_folds,
+            n_threads,
+        )
+        self.ranker = Ranker(design, objective.measure, problem.groups)
+        self.baseline = no_skill(design, design.final, problem, objective)
+
+    def contenders(self, names: Sequence[str]) -> list[str]:
+        """A guess at random is no model to deliver, and an answer that is always right no use."""
+        may_win = not self.baseline.is_perfect and self.baseline.constant is not None
+        return [name for name in names if name != BASELINE or may_win] or [BASELINE]
+
+    def held_out(self, name: str) -> HeldOut:
+        if name != BASELINE:
+            return self._tested([name] * len(self.of_folds))
+        design, problem = self._design, self._problem
+        return self.ranker.held_out(
+            [
+                no_skill(design, outer, problem, self._objective).predictions(
+                    problem.truths(design.rows(outer.test))
+                )
+                for outer in design.outer_folds
+                if outer.test
+            ]
+        )
+
+    def procedure(self, names: Sequence[str]) -> HeldOut:
+        """The predictions of whichever of `names` each outer fold chooses by its inner folds."""
+        names = self.contenders(names)
+        return self._tested(
+            [simplest_best({name: found[name].loss for name in names}) for found in self.of_folds]
+        )
+
+    def storable_row(self) -> MethodResult:
+        """The best candidate without guests, with the estimate for choosing among those."""
+        learners = self._store.learners
+        names = [n for n in self.final if n != BLEND and not (n and learners[n].is_guest)]
+        best = simplest_best(
+            {
+                name: self._objective.measure.sign * self.ranker.estimate(self.held_out(name)).value
+                for name in self.contenders(names)
+                if name != STORABLE_BLEND or len(self.final[name].parts) > 1
+            }
+        )
+        estimate = self.ranker.estimate(self.procedure(names))
+        return MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan)
+
+    def _tested(self, chosen: Sequence[str]) -> HeldOut:
+        folds = zip(self._design.outer_folds, self.of_folds, chosen, strict=True)
+        return self.ranker.held_out(
+            [
+                predictions_on(self._store, [outer.test], found[name], self._problem)
+                for outer, found, name in folds
+                if outer.test
+            ]
+        )
+
+
+def _params(candidate: Candidate) -> dict[str, Any]:
+    members: list[dict[str, Any]] = [
+        {
+            "name": best_setting.grid.method,
+            "weight": weight,
+            "params": {**best_setting.grid.learner.fixed, **best_setting.setting},
+        }
+        for best_setting, _, weight in sorted(candidate.parts, key=lambda part: -part.weight)
+    ]
+    return members[0]["params"] if len(members) == 1 else {"members": members}
+
+
+def _costs(objective: Objective, ranker: Ranker, held_out: HeldOut) -> Costs | None:
+    matrix = objective.decision.costs
+    if matrix is None:
+        return None
+    measure = measure_named("cost", objective.classes, costs=matrix)
+    pooled = held_out.predictions
+    assert pooled.probabilities is not None
+    always = np.average(matrix[pooled.truth], axis=0, weights=row_weights(pooled))
+    return Costs(
+        replace(ranker, measure=measure).estimate(held_out),
+        measure(replace(pooled, predicted=pooled.probabilities.argmax(axis=1))),
+        dict(zip(map(str, objective.classes), always.tolist(), strict=True)),
+    )
+
+
+def _tuning(
+    store: ScoreStore, objective: Objective, final: dict[str, Candidate]
+) -> dict[str, list[tuple[Any, float]]]:
+    outer, tuning = store.design.final, {}
+    by_auc = objective.tunes_decision and len(objective.classes) == 2
+    for name, best_settings in store.best_settings(outer).items():
+        # Settings are compared before calibration, which can be worth points to a method.
+        shift = (
+            0.0 if by_auc else np.nan_to_num(final[name].loss - best_settings[0].loss, neginf=0.0)
+        )
+        tuning[name] = [
+            (setting, (-1 if by_auc else objective.measure.sign) * float(loss + shift))
+            for best_setting in best_settings
+            for setting, loss in zip(
+                best_setting.grid.settings, store.losses(best_setting.grid, outer), strict=True
+            )
+        ]
+    return tuning
