@@ -33,6 +33,8 @@ _HOMES = {
     "Evaluation": "evaluation.resampling.result",
     "GridSearchCV": "evaluation.resampling.search",
     "LearningCurve": "evaluation.diagnostics.learning",
+    "AutoClassifier": "auto",
+    "Method": "study.methods.custom",
     "Model": "model.model",
     "OddsRatios": "explanation.odds_result",
     "Study": "api",

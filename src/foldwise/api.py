@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -125,6 +125,8 @@ def compare(
     *,
     time: Any = None,
     sample_weight: Any = None,
+    monotone: Mapping[Any, int] | None = None,
+    prefer: Literal["best", "simple"] = "best",
     folds: int | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
@@ -162,6 +164,11 @@ def compare(
         Numbers or dates. Every fit then trains on earlier rows than it is tested on.
     sample_weight : array, optional
         How much each row counts, in every fit and every measure. Only the proportions matter.
+    monotone : dict, optional
+        1 or -1 for each column with which the probability of `positive` may only rise or fall.
+        Methods that cannot promise that are left out.
+    prefer : {"best", "simple"}, default="best"
+        "simple" delivers the simplest method that the inner folds cannot tell from the best.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
@@ -181,8 +188,8 @@ def compare(
     progress : bool, default=True
         Show progress on standard error.
     """
-    options = Options(methods, folds, budget, random_state, n_jobs, scheduler)
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
+    options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer)
     problem = build_problem(
         X,
         y,
@@ -190,6 +197,7 @@ def compare(
         time=time,
         use=use,
         sample_weight=sample_weight,
+        monotone=monotone,
         has_guests=options.has_guests,
     )
     objective = Objective.of(
@@ -215,6 +223,7 @@ def fit(
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
+    monotone: Mapping[Any, int] | None = None,
     costs: Any = None,
     positive: Any = None,
     threshold: float | None = None,
@@ -235,6 +244,7 @@ def fit(
         time=time,
         use=use,
         sample_weight=sample_weight,
+        monotone=monotone,
         has_guests=options.has_guests,
     )
     objective = Objective.of(problem, costs=costs, positive=positive, threshold=threshold)

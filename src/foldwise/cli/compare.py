@@ -35,11 +35,18 @@ def compare(
             show_default="accuracy, or cost with --cost",
         ),
     ] = None,
+    prefer: Annotated[
+        str,
+        Option(metavar="best|simple", help="simple: the simplest method that is not shown worse."),
+    ] = "best",
     folds: Annotated[int | None, Option(metavar="K", help="Outer folds.", show_default="5")] = None,
     group: options.Group = None,
     time: options.Time = None,
+    weight: options.Weight = None,
     drop: options.Drop = None,
     use: options.Use = None,
+    increasing: options.Increasing = None,
+    decreasing: options.Decreasing = None,
     cost: options.Cost = None,
     class_weight: options.ClassWeight = None,
     positive: options.Positive = None,
@@ -57,7 +64,18 @@ def compare(
     reading: Any,
 ) -> None:
     """Tune every method, rank them honestly, and save the winner with a report."""
-    problem = read_problem(data, target, reading, group, time, drop, use)
+    problem = read_problem(
+        data,
+        target,
+        reading,
+        group=group,
+        time=time,
+        weight=weight,
+        drop=drop,
+        use=use,
+        increasing=increasing,
+        decreasing=decreasing,
+    )
 
     from foldwise.api import run_and_write
     from foldwise.report.folder import OUTPUTS
@@ -75,7 +93,7 @@ def compare(
         positive=positive,
         threshold=options.parse_threshold(threshold),
     )
-    chosen = Options(methods, folds, budget, seed, jobs, scheduler)
+    chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out)
     except KeyboardInterrupt:

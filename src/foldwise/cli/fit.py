@@ -24,8 +24,11 @@ def fit(
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
     group: options.Group = None,
     time: options.Time = None,
+    weight: options.Weight = None,
     drop: options.Drop = None,
     use: options.Use = None,
+    increasing: options.Increasing = None,
+    decreasing: options.Decreasing = None,
     cost: options.Cost = None,
     positive: options.Positive = None,
     threshold: options.Threshold = None,
@@ -36,7 +39,18 @@ def fit(
 ) -> None:
     """Fit one method with your settings, calibrate it, and save it."""
     options.refuse_overwriting(data, out)
-    problem = read_problem(data, target, reading, group, time, drop, use)
+    problem = read_problem(
+        data,
+        target,
+        reading,
+        group=group,
+        time=time,
+        weight=weight,
+        drop=drop,
+        use=use,
+        increasing=increasing,
+        decreasing=decreasing,
+    )
 
     from foldwise.export.model_file import save
     from foldwise.model.model import Model

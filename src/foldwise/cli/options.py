@@ -29,6 +29,17 @@ Group = Annotated[
 Time = Annotated[
     str | None, Option(metavar="COL", help="Always train on earlier rows and test on later ones.")
 ]
+Weight = Annotated[
+    str | None, Option(metavar="COL", help="How much each row counts. Only proportions matter.")
+]
+Increasing = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="The positive class may only get likelier as this rises."),
+]
+Decreasing = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="The positive class may only get less likely as this rises."),
+]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
 Use = Annotated[
     list[str] | None, Option(metavar="COL", help="Use a column that was set aside. Repeatable.")

@@ -12,23 +12,17 @@ if TYPE_CHECKING:
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
 
 
-def read_problem(
-    data: str,
-    target: str | None,
-    reading: Any,
-    group: str | None,
-    time: str | None,
-    drop: list[str] | None,
-    use: list[str] | None,
-) -> "Problem":
+def read_problem(data: str, target: str | None, reading: Any, **roles: Any) -> "Problem":
     from foldwise.data.files import read_dataset
+    from foldwise.data.files.column_flags import ColumnFlags
 
-    needed = [*(use or ()), *([] if time is None else [time])]
-    dataset = read_dataset(data, target, reading, drop=drop or (), group=group, needed=needed)
+    flags = ColumnFlags(**{role: given for role, given in roles.items() if given is not None})
+    needed = [*flags.use, *(each for each in (flags.time, flags.weight) if each is not None)]
+    dataset = read_dataset(data, target, reading, drop=flags.drop, group=flags.group, needed=needed)
 
-    from foldwise.study.problem import problem_from_file  # Slow, so a bad file is refused first.
+    from foldwise.study.file_problem import problem_from_file  # Slow, so a bad file goes first.
 
-    problem = problem_from_file(dataset, group, time, drop or [], use or [], _repeating_command())
+    problem = problem_from_file(dataset, flags, _repeating_command())
     warn(problem.findings)
     return problem
 

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import counted, listed
 
 
-def relative_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Floats | None:
+def relative_weights(
+    sample_weight: Any, n_rows: int, name: str = "sample_weight", numbers: RowNumbers | None = None
+) -> Floats | None:
     """Scale the weights above zero to a mean of 1. None stands for equal weights."""
     if sample_weight is None:
         return None
@@ -26,14 +29,13 @@ def relative_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight
     weights = (
         given.astype(float) if given.dtype.kind in "biuf" else np.array([*map(_number, given)])
     )
-    for problem, rows in (
-        ("missing or no finite number", ~np.isfinite(weights)),
-        ("negative", weights < 0),
-    ):
+    for fault, rows in (("missing", ~np.isfinite(weights)), ("negative", weights < 0)):
         if rows.any():
+            first = int(rows.argmax())
+            place = f"{numbers.unit} {numbers.at(first):,}" if numbers else f"row {first + 1:,}"
             raise ValueError(
-                f"{name} is {problem} in {counted(int(rows.sum()), 'row')}, first in row "
-                f"{rows.argmax() + 1:,} ({listed(given[rows][:1])}). Give every row a weight of 0 or more."
+                f"{name} is {fault} in {counted(int(rows.sum()), 'row')}, first in {place} "
+                f"({listed(given[rows][:1])}). Give every row a finite weight of 0 or more."
             )
     if not weights.any():
         raise ValueError(f"{name} is zero in every row. Give some rows a weight above zero.")
@@ -51,6 +53,6 @@ def _number(cell: Any) -> float:
         return np.nan
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: np.ndarray) -> float:
     """Kish's: how many equally weighted rows would give a mean as sure."""
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 1.0

@@ -1,10 +1,13 @@
 """A delivered model that holds estimators of other libraries. No model file can hold one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
+from foldwise.data.ingest import are_records
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource, as_columns
 from foldwise.evaluation.metrics.responses import raw_scores
@@ -12,6 +15,7 @@ from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.model.calibration import score_gaps
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import Finding
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,8 +32,11 @@ class GuestMember(Member):
         return self.calibration.logits(gaps)
 
 
+@dataclass(frozen=True, eq=False)
 class GuestPredictor(Predictor):
-    """A predictor with at least one `GuestMember`."""
+    """A predictor with a `GuestMember`. `template` is an empty frame like the training one."""
+
+    template: Any = None
 
     @property
     def guests(self) -> list[GuestMember]:
@@ -39,8 +46,12 @@ class GuestPredictor(Predictor):
     def classes(self) -> np.ndarray:
         return self.guests[0].classes
 
-    def rows(self, X: Any) -> TableWithSource:
-        table = super().rows(as_columns(X))
+    def rows(self, X: Any, findings: list[Finding] | None = None) -> TableWithSource:
+        table = super().rows(as_columns(X), findings)
+        if are_records(X) and self.template is not None:  # A guest takes the frames that it knows.
+            records, frame = [X] if isinstance(X, Mapping) else X, nw.from_native(self.template)
+            columns = {name: [row.get(name) for row in records] for name in frame.columns}
+            X = nw.from_dict(columns, backend=frame.implementation).to_native()
         return TableWithSource(table.schema, table.cells, indexable_rows(X))
 
 

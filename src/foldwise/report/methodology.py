@@ -97,6 +97,8 @@ def _call(outcome: Outcome) -> str:
         "folds": None if scheme.kind == "holdout" else scheme.folds,
         "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
         "threshold": "auto" if objective.tunes_decision else rule.threshold,
+        "monotone": problem.monotone or None,
+        "prefer": "simple" if outcome.options.prefer == "simple" else None,
         "budget": outcome.budget,
         "random_state": outcome.seed,
     }

@@ -25,11 +25,13 @@ class Options:
     seed: Any = 0
     n_jobs: int | None = None
     scheduler: Any = None
+    prefer: str = "best"
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         (rules.NONE | rules.whole(2, _MOST_FOLDS)).check("folds", self.folds)
         (rules.NONE | rules.POSITIVE).check("budget, in seconds,", self.budget)
+        rules.one_of("best", "simple").check("prefer", self.prefer)
         rules.SEED.check("The seed", self.seed)
         self.seed = as_seed(self.seed)
         self.n_threads = thread_count(self.n_jobs)

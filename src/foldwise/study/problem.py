@@ -1,6 +1,6 @@
 """A user's rows and options, checked and typed once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.data.class_limits import most_classes
 from foldwise.data.drift import Profile
-from foldwise.data.files import Dataset, Reading
+from foldwise.data.files import Reading
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
@@ -28,6 +28,7 @@ from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.study.monotone import checked_directions
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Problem(RowMetadata):
     """A classification task: labelled rows, and what is known of them.
 
     `table` holds only the columns in use. `X` is the rows as given, if a guest needs them.
+    `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
     """
 
     _: KW_ONLY
@@ -53,6 +55,7 @@ class Problem(RowMetadata):
     origin: Origin
     source: Source
     findings: tuple[Finding, ...]
+    monotone: Mapping[str, int]
     X: Any = None
 
     def input_for(self, estimator: Any) -> EstimatorInput:
@@ -77,6 +80,7 @@ def build_problem(
     use: Collection[str] = (),
     source: Source | None = None,
     sample_weight: Any = None,
+    monotone: Any = None,
     has_guests: bool = False,
 ) -> Problem:
     source = source or Source()
@@ -95,6 +99,7 @@ def build_problem(
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
     codes, times = group_codes(groups, len(table)), time_values(time, len(table))
 
+    directions = checked_directions(monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, grouped=codes is not None, timed=times is not None)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.
@@ -117,32 +122,8 @@ def build_problem(
         origin=origin,
         source=source,
         findings=findings,
+        monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
-    )
-
-
-def problem_from_file(
-    dataset: Dataset,
-    group: str | None,
-    time: str | None,
-    drop: Sequence[str],
-    use: Sequence[str],
-    command: str,
-) -> Problem:
-    """Columns are given by name or position. Group and time are no features unless in `use`."""
-    features, use = dataset.features, [dataset.column(column) for column in use]
-    group, time = (None if column is None else dataset.column(column) for column in (group, time))
-    left_out = {*map(dataset.column, drop), *({group, time} - set(use))}
-    kept = [name for name in features.columns if name not in left_out]
-    if not kept:
-        raise ValueError("Every column but the target is left out. Keep one to learn from.")
-    return build_problem(
-        dataset.table(kept),
-        dataset.labels,
-        groups=None if group is None else features[group],
-        time=None if time is None else features[time],
-        use=[name for name in use if name in kept],
-        source=Source(dataset.name, dataset.target, dataset.reading, dataset.findings, command),
     )
 
 

@@ -12,6 +12,7 @@ from foldwise.runtime.jit.compiling import CompileClock, watch_compiling
 from foldwise.runtime.messages import quiet_warnings
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas
+from foldwise.study.monotone import constrained
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.budget import BudgetedSearch, Clock, budget_scheme
@@ -36,10 +37,13 @@ def run_study(
     progress: Progress,
     journal_root: Path | None,
 ) -> Outcome:
-    learners, shape, n_threads = dict(options.learners), Shape.of(problem), options.n_threads
+    shape, n_threads, positive = Shape.of(problem), options.n_threads, objective.decision.positive
+    learners, notes = constrained(
+        options.learners, problem.monotone, problem.table.schema, positive
+    )
     budget, seed = options.budget, options.seed
     require_room(shape, n_threads)
-    notes = [
+    notes += [
         f"{name} takes no weights, so it is fitted without them."
         for name, learner in learners.items()
         if problem.weights is not None and not weight_parameter(learner.estimator)

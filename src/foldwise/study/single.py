@@ -11,9 +11,10 @@ from foldwise.model.calibration import Calibration
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats32, softmax
 from foldwise.runtime.progress import Progress
-from foldwise.runtime.threads import thread_count, thread_map
+from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS, method_name
+from foldwise.study.monotone import constrained
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.grid import Grid
@@ -36,7 +37,10 @@ def fit_one(
     if method == BLEND:
         raise ValueError("A blend is weighed inside a study. Use compare with the method blend.")
     name, table, labels = method_name(method), problem.table, problem.labels
-    n_threads, grid = thread_count(options.n_jobs), Grid(LEARNERS[name], [settings])
+    learners, _ = constrained(
+        {name: LEARNERS[name]}, problem.monotone, table.schema, objective.decision.positive
+    )
+    n_threads, grid = options.n_threads, Grid(learners[name], [settings])
     estimator = grid.estimator(options.seed, n_threads)._with(settings)
     estimator._check_parameters()
     splits = _splits(problem, options.seed)

@@ -28,6 +28,7 @@ def no_information(measure: Measure, predictions: Predictions) -> float:
     """The measure had these predictions been paired with the labels at random."""
     n_classes = len(predictions.classes)
     if measure.needs == "labels":
+        weights: np.ndarray
         answers, rows = np.unique(predictions.predicted, return_index=True)
         weights = np.bincount(predictions.predicted, predictions.weights)[answers]
     else:

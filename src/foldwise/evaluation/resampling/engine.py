@@ -152,7 +152,7 @@ def run_experiment(experiment: Experiment, n_jobs: int | None, scheduler: Any) -
 def _ends_in_ours(estimator: Any) -> bool:
     if hasattr(estimator, "steps"):  # A pipeline.
         return _ends_in_ours(estimator.steps[-1][1])
-    if isinstance(estimator, NestsItself):
+    if isinstance(estimator, NestsItself) and hasattr(estimator, "estimator"):
         return _ends_in_ours(estimator.estimator)
     return isinstance(estimator, Classifier)
 
@@ -244,7 +244,7 @@ def _fitted(experiment: Experiment, number: int, setting: int, threads: int) -> 
     for part in (model, *model.get_params().values()):
         if isinstance(part, Classifier | NestsItself) and hasattr(part, "n_jobs"):
             part.n_jobs = threads
-        if isinstance(part, NestsItself) and experiment.on_cluster:
+        if isinstance(part, NestsItself) and experiment.on_cluster and hasattr(part, "scheduler"):
             part.scheduler = None  # Tasks that wait for tasks could hold every worker.
     try:
         fit_on(model, data, split.train)

@@ -19,6 +19,7 @@ from foldwise.data.table import Table
 from foldwise.data.user_rows import count_rows, take_rows
 from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
+from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import DataWarning, warn
@@ -81,7 +82,9 @@ def weight_parameter(estimator: Any) -> str | None:
         step, last = estimator.steps[-1]
         inner = weight_parameter(last)
         inner = inner and f"{step}__{inner}"
-    elif has_fit_parameter(estimator, "sample_weight"):
+    elif has_fit_parameter(estimator, "sample_weight") or (
+        isinstance(estimator, NestsItself) and not hasattr(estimator, "estimator")
+    ):
         return "sample_weight"
     elif hasattr(estimator, "estimator"):  # A search passes its arguments on.
         inner = weight_parameter(estimator.estimator)

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from foldwise.model.guests import refuse_guests
 from foldwise.model.model import predictor_of
 from foldwise.runtime.atomic import is_stream, replacing
 
@@ -29,6 +30,8 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         )
     from foldwise.export.onnx.predictor import serialised
 
-    content = serialised(predictor_of(model))
+    predictor = predictor_of(model)
+    refuse_guests(predictor, "export")
+    content = serialised(predictor)
     with replacing(path) as draft:
         draft.write_bytes(content)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.evaluation.inference.held_out import HeldOut
+from foldwise.evaluation.inference.significance import paired_rows_test
 from foldwise.evaluation.metrics.measures import measure_named
-from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.evaluation.metrics.predictions import Predictions, row_weights
+from foldwise.evaluation.resampling.design import OuterFold
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
@@ -16,7 +18,7 @@ from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
-from foldwise.study.results.ranking import MethodResult, Ranker
+from foldwise.study.results.ranking import LEVEL, MethodResult, Ranker
 from foldwise.study.tuning.refit import refitted
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
@@ -47,7 +49,9 @@ def conclude(
     selection = _NestedSelection(problem, objective, options, store, n_threads)
     final, ranker = selection.final, selection.ranker
     names = [name for name in final if name != STORABLE_BLEND]
-    procedure = selection.procedure(names)
+    is_simple = options.prefer == "simple"
+    procedure = selection.procedure(names, is_simple)
+    estimate_of_best = ranker.estimate(selection.procedure(names, False)) if is_simple else None
     if BLEND in final and len(final[BLEND].parts) == 1:
         alone = final[BLEND].parts[0].best_setting.grid.method
         notes = [*notes, f"blend is left out: its weights chose {alone} alone."]
@@ -57,6 +61,9 @@ def conclude(
     params = {name: _params(final[name]) for name in names}
     ranking = ranker.ranking(held_out, params, selection.contenders(names), p_value)
     winner = ranking[0]
+    if is_simple:
+        simplest = selection.simplest(design.final, final, selection.contenders(names), winner.name)
+        winner = next(row for row in ranking if row.name == simplest)
 
     progress.say(f"Fitting {winner.name} for the final model.")
     predictor = refitted(problem, final[winner.name], options.seed, n_threads)
@@ -74,6 +81,7 @@ def conclude(
         ranking=ranking,
         winner=winner,
         estimate=ranker.estimate(procedure),
+        estimate_of_best=estimate_of_best,
         held_out=procedure.repeats,
         held_out_by_method={name: each.repeats[0] for name, each in held_out.items()},
         no_skill=selection.baseline,
@@ -131,12 +139,34 @@ class _NestedSelection:
             ]
         )
 
-    def procedure(self, names: Sequence[str]) -> HeldOut:
+    def procedure(self, names: Sequence[str], is_simple: bool) -> HeldOut:
         """The predictions of whichever of `names` each outer fold chooses by its inner folds."""
-        names = self.contenders(names)
-        return self._tested(
-            [simplest_best({name: found[name].loss for name in names}) for found in self.of_folds]
-        )
+        names, chosen = self.contenders(names), []
+        for outer, found in zip(self._design.outer_folds, self.of_folds, strict=True):
+            best = simplest_best({name: found[name].loss for name in names})
+            chosen.append(self.simplest(outer, found, names, best) if is_simple else best)
+        return self._tested(chosen)
+
+    def simplest(
+        self, outer: OuterFold, found: dict[str, Candidate], names: Sequence[str], best: str
+    ) -> str:
+        """The first of `names` that a paired test on the inner rows cannot tell from `best`.
+
+        A test on so few folds' means would pass methods that are plainly worse.
+        """
+
+        def on_inner_rows(name: str) -> Predictions:
+            folds = [
+                predictions_on(self._store, [f], found[name], self._problem) for f in outer.inner
+            ]
+            return HeldOut.of(folds).pooled
+
+        leader, measure = on_inner_rows(best), self._objective.measure
+        for name in names[: names.index(best)]:
+            test = paired_rows_test(measure, leader, on_inner_rows(name), self._problem.groups)
+            if test.p_value >= LEVEL:
+                return name
+        return best
 
     def storable_row(self) -> MethodResult:
         """The best candidate without guests, with the estimate for choosing among those."""
@@ -149,7 +179,7 @@ class _NestedSelection:
                 if name != STORABLE_BLEND or len(self.final[name].parts) > 1
             }
         )
-        estimate = self.ranker.estimate(self.procedure(names))
+        estimate = self.ranker.estimate(self.procedure(names, False))
         return MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan)
 
     def _tested(self, chosen: Sequence[str]) -> HeldOut:

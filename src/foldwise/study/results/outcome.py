@@ -47,8 +47,11 @@ class Outcome:
     ranking: list[MethodResult]
     """Best first."""
     winner: MethodResult
+    """The method delivered: the first of `ranking`, unless a simple one is preferred."""
     estimate: Estimate
     """Of the whole procedure, in which each outer fold chooses its own method."""
+    estimate_of_best: Estimate | None
+    """What `estimate` would be, had a simple method not been preferred."""
     held_out: list[Predictions]
     """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
     held_out_by_method: dict[str, Predictions]

@@ -28,7 +28,8 @@ def verdict(outcome: Outcome) -> str:
     """The one sentence on the winner."""
     expected = f"expect {outcome.estimate} on new rows"
     if outcome.winner.name == BASELINE:
-        return f"No method did better than ignoring the features; {expected}."
+        better = "better" if outcome.winner is outcome.ranking[0] else "measurably better"
+        return f"No method did {better} than ignoring the features; {expected}."
     if any(finding.kind in _COPIES for finding in outcome.findings):
         expected += ", but only if they repeat the training rows as these rows repeat each other"
     return f"The winner is {described(outcome.winner)}; {expected}."
@@ -45,7 +46,9 @@ def qualifications(outcome: Outcome) -> list[str]:
     rivals = [row for row in outcome.ranking[1:] if row.name != BASELINE]
     close = [row.name for row in rivals if not row.is_worse]
     sentences = []
-    if close:
+    if outcome.estimate_of_best is not None:
+        sentences.append(_price_of_simplicity(outcome, outcome.estimate_of_best.value))
+    elif close:
         sentences.append(f"This much data cannot tell it from {_joined(close, 'or')}.")
     elif rivals:
         sentences.append("Every other method is measurably worse.")
@@ -58,9 +61,15 @@ def qualifications(outcome: Outcome) -> list[str]:
             "the winner, call joblib.dump(study.model, path)."
         )
     if (weights := outcome.problem.weights) is not None:
-        sentences.append(
-            f"With their weights, the {len(weights):,} rows are worth {effective_size(weights):,.0f} of equal weight."
-        )
+        worth = f"{effective_size(weights):,.0f} of equal weight"
+        sentences.append(f"With their weights, the {len(weights):,} rows are worth {worth}.")
+    if monotone := outcome.problem.monotone:
+        moves = [
+            f"never {'falls' if sign > 0 else 'rises'} as {listed([name])} rises"
+            for name, sign in monotone.items()
+        ]
+        positive = listed([outcome.objective.classes[outcome.objective.decision.positive]])
+        sentences.append(f"Its probability of {positive} {_joined(moves)}.")
     groups = outcome.problem.groups
     if groups is not None and (n_groups := int(groups.max()) + 1) < _FEW_GROUPS:
         sentences.append(
@@ -80,6 +89,19 @@ def qualifications(outcome: Outcome) -> list[str]:
     elif len(outcome.objective.classes) == 2 and positive not in outcome.objective.measure.title:
         sentences.append(f"The positive class is {positive}.")
     return sentences
+
+
+def _price_of_simplicity(outcome: Outcome, of_best: float) -> str:
+    best, measure = outcome.ranking[0], outcome.objective.measure
+    cost = measure.sign * (outcome.estimate.value - of_best)
+    price = f"costs {cost:.4f}" if cost >= 5e-5 else "costs nothing"
+    rival = "It is also the best."
+    if best is not outcome.winner:
+        rival = f"A paired test on the rows cannot tell it from the best, {described(best)}."
+    return (
+        f"{rival} Preferring a simple method {price} in {measure.title}: without that, expect "
+        f"{_number(of_best)}."
+    )
 
 
 def _against_baseline(outcome: Outcome) -> Iterator[str]:
@@ -119,10 +141,11 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
         for member in result.params["members"]:
             shares[member["name"]] = shares.get(member["name"], 0.0) + member["weight"]
         return " + ".join(f"{w / sum(shares.values()):.0%} {name}" for name, w in shares.items())
+    fixed = LEARNERS[result.name].fixed if result.name in LEARNERS else {}
     tuned = [
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.params.items()
-        if result.name not in LEARNERS or name not in LEARNERS[result.name].fixed
+        if name not in fixed and name != "monotonic_cst"
     ]
     return ", ".join(tuned if most is None or len(tuned) <= most else [*tuned[:most], "..."])
 
@@ -135,7 +158,7 @@ def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
             row.name,
             _number(row.estimate.value),
             f"{_number(row.estimate.low)} to {_number(row.estimate.high)}",
-            "" if row is outcome.winner else _p_value(row.p_value),
+            "" if row is outcome.ranking[0] else _p_value(row.p_value),
             settings_text(row, _SETTINGS_IN_A_ROW),
         ]
         for row in outcome.ranking
@@ -201,6 +224,9 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             },
             "protocol": outcome.design.scheme._asdict()
             | {"grouped": problem.groups is not None, "timed": problem.times is not None},
+            "monotone": dict(problem.monotone),
+            "prefer": outcome.options.prefer,
+            "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
             "seed": outcome.seed,
             "budget": outcome.budget,
             "command": problem.source.command,

@@ -1,9 +1,11 @@
 """From a candidate to a fitted predictor."""
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import config_context, get_config
 
 from foldwise.data.splits import stratified_sample
+from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.resampling.engine import configured, fit_on
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
@@ -50,5 +52,8 @@ def refitted(
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
     members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
-    kind = GuestPredictor if candidate.has_guests else Predictor
-    return kind(table.schema, tuple(members), candidate.decision, problem.origin)
+    fields = table.schema, tuple(members), candidate.decision, problem.origin
+    if not candidate.has_guests:
+        return Predictor(*fields)
+    is_frame = nw.dependencies.is_into_dataframe(problem.X)
+    return GuestPredictor(*fields, take_rows(problem.X, every_row[:0]) if is_frame else None)

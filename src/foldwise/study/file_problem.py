@@ -1,0 +1,38 @@
+"""A problem from a file and the roles of its columns."""
+
+from foldwise.data.files import Dataset
+from foldwise.data.files.column_flags import ColumnFlags
+from foldwise.data.weights import relative_weights
+from foldwise.runtime.messages import listed
+from foldwise.study.problem import Problem, Source, build_problem
+
+
+def problem_from_file(dataset: Dataset, flags: ColumnFlags, command: str) -> Problem:
+    """Group, time and weight are no features unless in `use`."""
+    features = dataset.features
+    group, time, weight = (None if each is None else dataset.column(each) for each in flags[:3])
+    drop, use, increasing, decreasing = (
+        [dataset.column(each) for each in columns]
+        for columns in (flags.drop, flags.use, flags.increasing, flags.decreasing)
+    )
+    if both := set(increasing) & set(decreasing):
+        raise ValueError(
+            f"{listed(sorted(both))} cannot both increase and decrease. Keep one flag."
+        )
+    left_out = {*drop, *({group, time, weight} - set(use))}
+    kept = [name for name in features.columns if name not in left_out]
+    if not kept:
+        raise ValueError("Every column but the target is left out. Keep one to learn from.")
+    weights = dataset.weights if weight is None else features[weight]
+    subject = "The weight" if weight is None else f"The weight in {weight!r}"
+    signs = dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)
+    return build_problem(
+        dataset.table(kept),
+        dataset.labels,
+        groups=None if group is None else features[group],
+        time=None if time is None else features[time],
+        use=[name for name in use if name in kept],
+        source=Source(dataset.name, dataset.target, dataset.reading, dataset.findings, command),
+        sample_weight=relative_weights(weights, len(features), subject, dataset.row_numbers),
+        monotone={name: sign for name, sign in signs.items() if name in kept},
+    )

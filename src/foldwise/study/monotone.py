@@ -1,0 +1,71 @@
+"""Monotone constraints on a whole study.
+
+Calibration and blending only rescale and add scores, with factors that are never negative. So the
+delivered model keeps any constraint that all its members keep.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from foldwise.data.table import Schema
+from foldwise.runtime.messages import suggestion
+from foldwise.study.methods import BASELINE
+from foldwise.study.methods.learner import Learner
+
+
+def checked_directions(monotone: Any, schema: Schema, n_classes: int) -> dict[str, int]:
+    """1 or -1 by column name, from the user's mapping of names or positions."""
+    if monotone is None:
+        return {}
+    if not isinstance(monotone, Mapping):
+        raise ValueError('monotone maps columns to 1 or -1, as in {"Income": -1}.')
+    directions = {}
+    for key, sign in monotone.items():
+        name = str(key)
+        if name not in schema.names and isinstance(key, Integral) and 0 <= int(key) < len(schema):
+            name = schema.names[int(key)]
+        if name not in schema.names:
+            raise ValueError(f"There is no column {name!r}. {suggestion(name, schema.names)}")
+        if not (isinstance(sign, Integral | float) and sign in (-1, 0, 1)):
+            raise ValueError(f"monotone gives {sign!r} for {name!r}. Use 1 or -1.")
+        if sign and schema.categorical[schema.names.index(name)]:
+            raise ValueError(
+                f"Column {name!r} holds categories, which have no order to be monotone in. Code "
+                "them as numbers, or drop the constraint."
+            )
+        if sign:
+            directions[name] = int(sign)
+    if directions and n_classes > 2:
+        raise ValueError(
+            f"A monotone constraint needs two classes, and there are {n_classes:,}. Set one class "
+            "against the rest, or drop the constraint."
+        )
+    return directions
+
+
+def constrained(
+    learners: Mapping[str, Learner], directions: Mapping[str, int], schema: Schema, positive: int
+) -> tuple[dict[str, Learner], list[str]]:
+    """Return the learners that can keep the constraints, told of them, and a note on the rest."""
+    if not directions:
+        return dict(learners), []
+    # An estimator's constraint is on the second class.
+    signs: Any = {name: sign if positive else -sign for name, sign in directions.items()}
+    if not schema.named:
+        signs = [signs.get(name, 0) for name in schema.names]
+    kept = {}
+    for name, learner in learners.items():
+        if name == BASELINE:
+            kept[name] = learner
+        elif not learner.is_guest and hasattr(learner.estimator, "monotonic_cst"):
+            kept[name] = replace(learner, fixed={**learner.fixed, "monotonic_cst": signs})
+    left_out = [name for name in learners if name not in kept]
+    names = ", ".join(left_out)
+    if left_out and kept.keys() <= {BASELINE}:
+        raise ValueError(
+            f"{names} cannot promise to be monotone. Use additive, tree, forest or boosting."
+        )
+    verb = "is left out, as it" if len(left_out) == 1 else "are left out, as they"
+    return kept, [f"{names} {verb} cannot promise to be monotone."] * bool(left_out)
