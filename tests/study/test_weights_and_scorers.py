@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import foldwise as fw
+from foldwise.evaluation.inference.intervals import uncertainty
 
 RANDOM = np.random.default_rng(1)
 X = RANDOM.normal(size=(300, 2))
@@ -17,10 +18,6 @@ WEIGHTS = RANDOM.gamma(1.0, size=300)
 
 def compare(X=X, y=y, methods=("bayes", "logistic"), **options):
     return fw.compare(X, y, methods, folds=3, progress=False, **options)
-
-
-def width(estimate):
-    return estimate.high - estimate.low
 
 
 def test_predictions_are_by_the_users_row_and_give_the_estimate():
@@ -100,7 +97,13 @@ def test_a_scorer_agrees_with_the_measure_of_its_name(name, options):
     result = fw.evaluate(fw.NaiveBayes(), X, y, 3, **options)
     ours, theirs = result.estimate(name), result.estimate(metrics.get_scorer(name))
     assert abs(theirs.value) == pytest.approx(ours.value)
-    assert 0.6 < width(theirs) / width(ours) < 1.4
+    repeats, groups = [result.predictions], options.get("groups")
+    exact, jackknifed = (
+        uncertainty(result._measure(metric, {}), repeats, groups).variance
+        for metric in (name, metrics.get_scorer(name))
+    )
+    assert jackknifed**0.5 == pytest.approx(exact**0.5, rel=0.25)
+    assert theirs.high - theirs.low > 4 * jackknifed**0.5
 
 
 def test_a_scorer_ranks_tunes_the_threshold_and_has_its_own_baseline():

@@ -6,43 +6,11 @@ delivered model keeps any constraint that all its members keep.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 from foldwise.data.table import Schema
-from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
-
-
-def checked_directions(monotone: Any, schema: Schema, n_classes: int) -> dict[str, int]:
-    """1 or -1 by column name, from the user's mapping of names or positions."""
-    if monotone is None:
-        return {}
-    if not isinstance(monotone, Mapping):
-        raise ValueError('monotone maps columns to 1 or -1, as in {"Income": -1}.')
-    directions = {}
-    for key, sign in monotone.items():
-        name = str(key)
-        if name not in schema.names and isinstance(key, Integral) and 0 <= int(key) < len(schema):
-            name = schema.names[int(key)]
-        if name not in schema.names:
-            raise ValueError(f"There is no column {name!r}. {suggestion(name, schema.names)}")
-        if not (isinstance(sign, Integral | float) and sign in (-1, 0, 1)):
-            raise ValueError(f"monotone gives {sign!r} for {name!r}. Use 1 or -1.")
-        if sign and schema.categorical[schema.names.index(name)]:
-            raise ValueError(
-                f"Column {name!r} holds categories, which have no order to be monotone in. Code "
-                "them as numbers, or drop the constraint."
-            )
-        if sign:
-            directions[name] = int(sign)
-    if directions and n_classes > 2:
-        raise ValueError(
-            f"A monotone constraint needs two classes, and there are {n_classes:,}. Set one class "
-            "against the rest, or drop the constraint."
-        )
-    return directions
 
 
 def constrained(

@@ -38,6 +38,9 @@ class Options:
         # As in `evaluate`, another library's fits run side by side only if threads are asked for.
         self.learners, self.blend = chosen_methods(self.methods, self.n_jobs is not None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"scheduler": None}  # A live connection cannot be pickled.
+
     @property
     def has_guests(self) -> bool:
         return any(learner.is_guest for learner in self.learners.values())

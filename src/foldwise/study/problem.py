@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from foldwise.data.labels import (
 )
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import screen
-from foldwise.data.table import Table
+from foldwise.data.table import Schema, Table
 from foldwise.data.user_rows import TableWithSource, as_columns, take_rows
 from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
@@ -28,7 +29,6 @@ from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
-from foldwise.study.monotone import checked_directions
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def build_problem(
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
     codes, times = group_codes(groups, len(table)), time_values(time, len(table))
 
-    directions = checked_directions(monotone, table.schema, labels.n_classes)
+    directions = _checked_directions(monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, grouped=codes is not None, timed=times is not None)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.
@@ -136,3 +136,33 @@ def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:
             "looks continuous or like an identifier. Group them into classes of several rows "
             f"({most:,} at most), or choose another target."
         )
+
+
+def _checked_directions(monotone: Any, schema: Schema, n_classes: int) -> dict[str, int]:
+    """1 or -1 by column name, from the user's mapping of names or positions."""
+    if monotone is None:
+        return {}
+    if not isinstance(monotone, Mapping):
+        raise ValueError('monotone maps columns to 1 or -1, as in {"Income": -1}.')
+    directions = {}
+    for key, sign in monotone.items():
+        name = str(key)
+        if name not in schema.names and isinstance(key, Integral) and 0 <= int(key) < len(schema):
+            name = schema.names[int(key)]
+        if name not in schema.names:
+            raise ValueError(f"There is no column {name!r}. {suggestion(name, schema.names)}")
+        if not (isinstance(sign, Integral | float) and sign in (-1, 0, 1)):
+            raise ValueError(f"monotone gives {sign!r} for {name!r}. Use 1 or -1.")
+        if sign and schema.categorical[schema.names.index(name)]:
+            raise ValueError(
+                f"Column {name!r} holds categories, which have no order to be monotone in. Code "
+                "them as numbers, or drop the constraint."
+            )
+        if sign:
+            directions[name] = int(sign)
+    if directions and n_classes > 2:
+        raise ValueError(
+            f"A monotone constraint needs two classes, and there are {n_classes:,}. Set one class "
+            "against the rest, or drop the constraint."
+        )
+    return directions

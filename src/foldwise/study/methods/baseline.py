@@ -2,8 +2,12 @@
 
 from foldwise.classifiers.baseline import Baseline
 from foldwise.study.methods.bayes import cost_model
-from foldwise.study.methods.learner import Learner
+from foldwise.study.methods.learner import Grids, Learner
+from foldwise.study.planning.shape import Shape
 
-LEARNER = Learner(
-    "baseline", "the baseline", Baseline(), lambda _: [[{}]], cost_model, is_essential=True
-)
+
+def grids(shape: Shape) -> Grids:
+    return [[{}]]
+
+
+LEARNER = Learner("baseline", "the baseline", Baseline(), grids, cost_model, is_essential=True)
