@@ -86,4 +86,6 @@ def test_a_curve_too_costly_to_finish_ends_with_the_study(monkeypatch):
     assert curve.sizes.tolist() == [25, 50, 100, 200, 600]
     assert curve.test[-1] == pytest.approx(outcome.objective.measure(outcome.held_out[0]))
     with pytest.raises(ValueError, match="time budget"):
-        _ = Diagnostics(replace(outcome, budget=0.01)).learning_curve
+        _ = Diagnostics(
+            replace(outcome, options=replace(outcome.options, budget=0.01))
+        ).learning_curve

@@ -48,11 +48,11 @@ def test_the_baseline_scores_the_best_that_needs_no_columns(options, best, withi
     assert baseline_row(study).estimate.value == pytest.approx(best, abs=within)
 
 
-def test_a_baseline_that_wins_is_delivered_with_its_answer():
+def test_always_answering_yes_is_the_mark_to_beat_but_is_not_delivered():
     X, y = noise(0)
     study = fw.compare(X, y, ["logistic"], "f1")
-    assert study.winner == "baseline"
-    assert set(study.model.predict(X)) == {"yes"}
+    assert (study.winner, study.to_dict()["baseline"]["beaten"]) == ("logistic", False)
+    assert "by always answering 'yes'" in str(study)
     assert "threshold 'auto'" in str(study)
 
 

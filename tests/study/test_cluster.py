@@ -48,7 +48,7 @@ def test_results_equal_the_local_ones_also_when_a_worker_is_killed(client, monke
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("foldwise.evaluation.execution._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("foldwise.evaluation.resampling.execution._CONNECT_SECONDS", 0.3)
     with socket.socket() as unanswering:
         unanswering.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswering.getsockname()[1]}"

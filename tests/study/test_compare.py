@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -146,13 +145,14 @@ def test_a_model_takes_the_original_columns_after_some_are_set_aside():
 
 @pytest.mark.parametrize("only_the_refit", [False, True])
 def test_a_method_that_fails_is_reported_while_the_others_finish(monkeypatch, only_the_refit):
-    class Broken(fw.NaiveBayes):
-        def _training_set(self, table, labels):
-            if len(table) == 150 or not only_the_refit:
-                raise RuntimeError("out of luck")
-            return super()._training_set(table, labels)
+    training_set = fw.NaiveBayes._training_set
 
-    monkeypatch.setitem(LEARNERS, "bayes", replace(LEARNERS["bayes"], estimator=Broken()))
+    def broken(self, table, labels):
+        if len(table) == 150 or not only_the_refit:
+            raise RuntimeError("out of luck")
+        return training_set(self, table, labels)
+
+    monkeypatch.setattr(fw.NaiveBayes, "_training_set", broken)
     X, y = np.repeat([0.0, 9], 75)[:, None], np.repeat([0, 1], 75)
     study = fw.compare(X, y, QUICK)
     assert study.to_dict()["failures"] == [{"name": "bayes", "error": "RuntimeError: out of luck"}]

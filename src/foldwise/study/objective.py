@@ -7,12 +7,11 @@ import numpy as np
 
 from foldwise.data.splits import stratified_sample
 from foldwise.evaluation.metrics.measures import Measure, measure_for
-from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, softmax
+from foldwise.runtime.arrays import softmax
 from foldwise.runtime.fingerprint import fingerprint
 
 _THRESHOLD = rules.NONE | rules.number(0, 1, "[]") | rules.one_of("auto")
@@ -93,16 +92,6 @@ class Objective:
     def loss(self, predictions: Predictions) -> float:
         """The measure, signed so that lower is better; NaN where it is undefined."""
         return self.measure.sign * self.measure(predictions)
-
-    def constant_decision(self, baseline: NoSkill, probabilities: Floats) -> Decision:
-        """The plainest rule that turns the baseline's probabilities into its answer."""
-        if self.measure.needs != "labels" or baseline.constant is None:
-            return self.decision
-        plain = Decision(self.decision.positive)
-        for rule in (self.decision, plain, replace(plain, threshold=0.0)):
-            if (rule.codes(probabilities) == baseline.constant).all():
-                return rule
-        return replace(plain, costs=np.tile(1 - baseline.answers, (len(self.classes), 1)))
 
     def decision_for(self, held_out: Predictions) -> Decision:
         """The rule to use, tuned on these held-out probabilities if that was asked for."""

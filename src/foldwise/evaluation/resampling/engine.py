@@ -185,8 +185,10 @@ def held_out_results(
 
 
 def _run_task(experiment: Experiment, task: _Batch) -> list[SplitResult]:
+    if experiment.groups is None:
+        return list(_fitted_apiece(experiment, task))
     try:
-        found = list(held_out_results(experiment, *task))
+        found = list(_swept(experiment, task))
     except Exception:
         if not experiment.records_errors:  # Otherwise single fits find which are to blame.
             raise

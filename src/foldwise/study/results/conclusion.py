@@ -121,8 +121,12 @@ class _NestedSelection:
         self.baseline = no_skill(design, design.final, problem, objective)
 
     def contenders(self, names: Sequence[str]) -> list[str]:
-        """A guess at random is no model to deliver, and an answer that is always right no use."""
-        may_win = not self.baseline.is_perfect and self.baseline.constant is not None
+        """The baseline may win only where the user's decision rule would give its answer.
+
+        Always answering yes can have the best F1 or recall, and is still no model to deliver.
+        """
+        rule, decision = self.baseline, self.final[BASELINE].decision
+        may_win = not rule.is_perfect and rule.constant == decision.codes(rule.shares[None])[0]
         return [name for name in names if name != BASELINE or may_win] or [BASELINE]
 
     def held_out(self, name: str) -> HeldOut:

@@ -122,7 +122,7 @@ def _against_baseline(outcome: Outcome) -> Iterator[str]:
         yield f"The baseline {scores}."
     if rule.is_perfect:
         yield f"Nothing can: {measure.title} alone shows no skill. Rank by f1, or give costs."
-    elif row is outcome.winner and rule.constant != rule.shares.argmax() and is_plain:
+    elif is_plain and measure.sign * (row.estimate.value - outcome.winner.estimate.value) < 0:
         yield "With the threshold 'auto', a method may do better."
 
 

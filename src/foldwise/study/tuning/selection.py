@@ -120,7 +120,6 @@ class _InnerScores:
         self._weights = problem.labels.weights[rows] / np.bincount(rows)[rows]
         self._truths = replace(problem.truths(rows), weights=self._weights)
         self._logits: dict[BestSetting, Floats] = {}
-        self._no_skill = no_skill(store.design, outer, problem, objective)
 
     def calibrated(self, best: BestSetting) -> CandidateMember:
         checkpoint()
@@ -147,8 +146,5 @@ class _InnerScores:
         logits = [part.weight * self._logits[part.best_setting] for part in parts]
         probabilities = softmax(sum(logits[1:], logits[0]))
         held_out = replace(self._truths, probabilities=probabilities)
-        if parts[0].best_setting.grid.method == BASELINE:
-            decision = self._objective.constant_decision(self._no_skill, probabilities)
-        else:
-            decision = self._objective.decision_for(held_out)
+        decision = self._objective.decision_for(held_out)
         return Candidate(parts, decision, self._objective.loss(decided(held_out, decision)))
