@@ -29,6 +29,11 @@ HEADERS = {
     "Orange, no roles": ([NAMES, ["c", "c", "d", "d"], [""] * 4], NAMES),
     "types and units": ([NAMES, ["int", "float", "str", "str"], ["no.", "years", "", ""]], NAMES),
     "one unit": ([NAMES, ["-", "years", "-", ""]], NAMES),
+    "short labels": ([NAMES, ["-", "Age", "Colour", "Returns"]], NAMES),
+    "pandas' two levels": (
+        [["a", "a", "b", "Q3"], ["x", "y", "x", ""]],
+        ["a - x", "y", "b - x", "Q3"],
+    ),
     "merged cells": ([["id", "Person", "", "Q3"], ["", "Q1", "Q2", ""]], NAMES),
     "pandas' index name": ([["", *NAMES[1:]], ["id", "", "", ""]], NAMES),
 }

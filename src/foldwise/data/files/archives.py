@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from foldwise.data.files.cells import Job, damage_explained
-from foldwise.data.files.limits import refuse_expansion
+from foldwise.data.files.limits import refuse_expansion, require_room
 from foldwise.data.files.signatures import not_a_table
 from foldwise.runtime.messages import listed
 
@@ -21,6 +21,7 @@ DECOMPRESSORS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzm
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, OSError)
 
 _PIECE = 2**20
+_BYTES_A_FIELD = 32
 _UNPACK_IT = "If it is what you expect, unpack it first."
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "xl/_rels/workbook.xml.rels"}
 _OTHER_PACKAGES = {
@@ -49,13 +50,23 @@ def size_of(file: IO[bytes]) -> int:
 
 def decompressed(file: IO[bytes], format_: str, packed: int, job: Job) -> IO[bytes]:
     """These formats do not state their size reliably, so a first pass measures it."""
-    with damage_explained(job, format_, *DAMAGE, MemoryError):
-        stream, size = DECOMPRESSORS[format_](file), 0
-        while piece := stream.read(_PIECE):
-            size += len(piece)
-            refuse_expansion(job, packed, size, _UNPACK_IT)
-        stream.seek(0)
+    stream = DECOMPRESSORS[format_](file)
+    _measure(stream, format_, packed, job)
+    stream.seek(0)
     return stream
+
+
+def _measure(stream: IO[bytes], format_: str, packed: int, job: Job) -> None:
+    size = n_fields = 0
+    while True:
+        with damage_explained(job, format_, *DAMAGE, MemoryError):
+            piece = stream.read(_PIECE)
+        if not piece:
+            break
+        size, n_fields = size + len(piece), n_fields + sum(map(piece.count, b",;\t|\n"))
+        refuse_expansion(job, packed, size, _UNPACK_IT)
+    if job.like is None:  # New rows are streamed.
+        require_room(_BYTES_A_FIELD * n_fields, f"Reading {job.name}", "Use a sample of its rows.")
 
 
 def opened_zip(file: IO[bytes], job: Job) -> zipfile.ZipFile:
@@ -87,8 +98,12 @@ def only_table(archive: zipfile.ZipFile, packed: int, job: Job) -> IO[bytes]:
         )
     if tables[0].flag_bits & 1:
         raise ValueError(f"{job.name} is a zip archive with a password. Unpack it first.")
-    verify(archive, tables, packed, job, _UNPACK_IT)
-    return archive.open(tables[0])
+    refuse_expansion(job, packed, tables[0].file_size, _UNPACK_IT)
+    with damage_explained(job, "zip", *DAMAGE, ValueError):
+        stream = archive.open(tables[0])
+    _measure(stream, "zip", packed, job)
+    stream.seek(0)
+    return stream
 
 
 def verify(

@@ -117,12 +117,15 @@ def _two_tiers(rows: Sequence[Row], at: int, figures: list[int]) -> Header | Non
         if is_survey:
             return Header(start, start + 2, _joined(upper, lower, always=True))
         pairs = list(zip(upper, lower, strict=True))
+        are_merged = any(below and not above for above, below in pairs) and any(
+            above and not below for above, below in pairs[start < at :]
+        )
+        are_repeated = start == at and len({*upper}) < len({*pairs}) and None not in upper
         if (
-            figures
+            (are_merged or are_repeated)
+            and figures
             and len(new) == len(lower) - lower.count(None)
             and not any(is_figure(lower[column]) for column in figures)
-            and any(below and not above for above, below in pairs)
-            and any(above and not below for above, below in pairs[start < at :])
         ):
             return Header(start, start + 2, _joined(upper, lower, always=False), is_certain=False)
     return None
@@ -168,6 +171,8 @@ def _describes_columns(names: Row, rows: Sequence[Row], job: Job) -> bool:
         return True
     # Only where values are figures, or recur, does a new one stand out.
     telling = [at for at in new if at in figures or 3 * len(counts[at]) <= len(below)]
+    if None not in first and len(below) >= 10 and len(telling) + bool(new & {*figures}) > 2:
+        return True
     wordy = sum(
         bool(_DESCRIPTION.fullmatch(cells[at]))
         or folded(names[at] or numbered(at)) in folded(cells[at])

@@ -13,7 +13,7 @@ from foldwise.data.files.limits import require_room
 from foldwise.data.files.names import distinct_names
 from foldwise.data.files.signatures import not_a_table
 
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|-?[\d.]+\s*,))')
 
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 _PIECE = 2**22
@@ -67,6 +67,8 @@ def _rows_of(document: Any, job: Job) -> list[Any] | None:
     if set(document) & set(job.wanted) and not _all_are([*document.values()], list, dict):
         return None
     tables = [key for key, value in document.items() if _all_are(value, dict)]
+    if _all_are(data, list) and not _all_are([*document.values()], list):
+        return data
     if len(tables) == 1 or "data" in tables:
         return document["data" if "data" in tables else tables[0]]
     if tables:
@@ -110,8 +112,8 @@ def _batches(rows: list[Any], lines: pl.Series, job: Job) -> Iterator[Cells]:
                 f"Cannot read {job.place(lines[position])} as a row. Make every row an object, "
                 'such as {"size": 3, "label": "a"}.'
             )
-        cells = ((str(at), cell) for at, cell in enumerate(row)) if are_lists else _flat(row, job)
-        for name, cell in cells:
+        record = {str(at): cell for at, cell in enumerate(row)} if isinstance(row, list) else row
+        for name, cell in record.items() if are_lists else _flat(record, job):
             if name not in columns:
                 _require_cells(len(rows), len(columns) + 1, job)
                 columns[name] = [None] * len(rows)

@@ -120,8 +120,13 @@ class Surveyor:
 
     def _elements(self, key: str, name: str) -> list[Attributes]:
         found: list[Attributes] = []
+
+        def start(tag: str, attributes: Attributes) -> None:
+            if _local(tag) == name:
+                found.append(attributes)
+
         parser = _parser()
-        parser.StartElementHandler = lambda tag, given: _local(tag) == name and found.append(given)
+        parser.StartElementHandler = start
         self._parse(self._parts[key], parser)
         return found
 

@@ -59,7 +59,7 @@ def read_whole(source: Source, job: Job) -> Cells:
     batches, size = [], 0.0
     for cells in read_batches(source, job):
         size += 16 * len(cells) * cells.frame.width + cells.frame.estimated_size()
-        require_room(size, f"Reading {job.name}", "Use a sample of its rows.")
+        require_room(2 * size, f"Reading {job.name}", "Use a sample of its rows.")
         batches.append(cells)
     frame = pl.concat([cells.frame for cells in batches]).rechunk()
     return replace(batches[0], frame=frame, lines=pl.concat([cells.lines for cells in batches]))
