@@ -208,3 +208,9 @@ def test_nesting_takes_the_flattery_out_of_the_best_score():
 )
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_the_default_scoring_shares_work_between_settings(monkeypatch):
+    monkeypatch.setattr(fw.KNeighborsClassifier, "fit", None)
+    search = fw.GridSearchCV(fw.KNeighborsClassifier(), {"n_neighbors": [1, 3]}, refit=False)
+    assert search.fit(np.arange(20.0)[:, None], np.arange(20) // 10).best_score_ > 0.8

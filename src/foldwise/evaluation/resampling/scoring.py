@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import Output
 from foldwise.data.labels import Labels, as_labels, label_values
 from foldwise.data.user_rows import count_rows, take_rows
@@ -142,7 +143,8 @@ class Scoring:
 
 def _scorer(scoring: Any, estimator: Any, classes: np.ndarray | None) -> Any:
     """scikit-learn's names keep its meanings; ours serve where it has none or would fail."""
-    if scoring is None and getattr(type(estimator), "score", None) is ClassifierMixin.score:
+    by_accuracy = ClassifierMixin.score, Classifier.score
+    if scoring is None and getattr(type(estimator), "score", None) in by_accuracy:
         scoring = "accuracy"
     if classes is None or not isinstance(scoring, str):
         return check_scoring(estimator, scoring)
