@@ -43,7 +43,8 @@ def explain(
     place = row - 1 - n_passed
     explanation = explain_row(predictor, batch.table.take(slice(place, place + 1)))
     warn(batches.findings)
+    line = batch.lines[place]
     if as_json:
-        print_json({"row": row} | explanation.to_dict())
+        print_json({"row": row, "in_file": {batches.unit: line}} | explanation.to_dict())
     else:
-        say(f"Row {row:,}. {explanation!r}")
+        say(f"Row {row:,}. {explanation!r}\n\nIn the file, this is {batches.unit} {line}.")

@@ -20,7 +20,7 @@ from foldwise.explanation.result import Explanation, MemberExplanation, Term
 from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.wording import cell_words
 from foldwise.model.model import predictor_of
-from foldwise.model.predictor import Member, Predictor
+from foldwise.model.predictor import Member, Origin, Predictor
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
@@ -82,7 +82,7 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(_member_explanation(member, shapley, row, code) for member, shapley in members),
+        tuple(_member_explanation(*each, row, code, predictor.origin) for each in members),
         _contributions(explainer, row, code),
     )
 
@@ -102,12 +102,13 @@ def _by_column(row: Table, start: float, amounts: Floats) -> tuple[Term, ...]:
 
 
 def _member_explanation(
-    member: Member, shapley: MemberShapley, row: Table, code: int
+    member: Member, shapley: MemberShapley, row: Table, code: int, origin: Origin
 ) -> MemberExplanation:
     fitted = member.estimator._fitted
     if type(fitted.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
         return _by_shapley_values(member, shapley, row, code)
-    query = Query(member.estimator, member.inputs(row), fitted.present.tolist().index(code))
+    chosen = fitted.present.tolist().index(code)
+    query = Query(member.estimator, member.inputs(row), chosen, origin.row_numbers)
     with np.errstate(over="ignore", invalid="ignore"):
         basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, query)
     against = None if rival is None else query.classes.tolist()[rival]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.classifiers.base import Classifier
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Table
 from foldwise.explanation.result import Term
 from foldwise.explanation.wording import cell_words
@@ -39,6 +40,13 @@ class Query:
     estimator: Classifier[Any]
     given: Table
     chosen: int
+    row_numbers: RowNumbers | None = None
+
+    def training_row(self, position: int) -> str:
+        """Name a training row as its file does, or else by counting from 1."""
+        if self.row_numbers is None:
+            return f"training row {position + 1}"
+        return f"training {self.row_numbers.unit} {self.row_numbers.at(position)}"
 
     @cached_property
     def row(self) -> Table:

@@ -61,7 +61,7 @@ def _row_terms(
     endings = [f"; {query.differences(cells)}" for cells in leading_cells]
     endings += [""] * (len(rows) - len(endings))
     return [
-        Term(f"training row {row + 1}", detail + ending, float(amount))
+        Term(query.training_row(row), detail + ending, float(amount))
         for row, detail, amount, ending in zip(rows, details, amounts, endings, strict=True)
     ]
 

@@ -58,6 +58,11 @@ class FileBatches:
         self._drift = Drift(predictor.schema, predictor.origin.profile)
 
     @property
+    def unit(self) -> str:
+        """What a batch's `lines` count: "line" or "row"."""
+        return self._rows.job.unit
+
+    @property
     def findings(self) -> list[Finding]:
         return [*self._rows.job.findings, *self._drift.findings]
 

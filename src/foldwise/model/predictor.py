@@ -11,6 +11,7 @@ from foldwise.classifiers.base import Classifier
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
 from foldwise.data.ingest import are_records, as_table, numbered_names
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Notation, Schema, Table
 from foldwise.features.transformer import Transformer
 from foldwise.model.background import check_background
@@ -61,6 +62,7 @@ class Origin:
     reading: Reading | None = None
     profile: Profile | None = None
     background: Floats | None = None
+    row_numbers: RowNumbers | None = None
 
 
 @stored("Predictor")
@@ -148,6 +150,8 @@ class Predictor:
             positions.shape == (len(self.schema),) and all_within(positions, 0, self.origin.width),
             "its column positions are out of range",
         )
+        if self.origin.row_numbers is not None:
+            self.origin.row_numbers.check()
         if self.origin.profile is not None:
             self.origin.profile.check(self.schema)
         if self.origin.background is not None:

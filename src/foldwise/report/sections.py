@@ -226,9 +226,25 @@ def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
         "Each of these was misjudged by a model that had not seen it. Check them first: such rows "
         "often have a wrong label, or show what the columns fail to record."
     )
+    problem = diagnostics.outcome.problem
+    numbers, named = problem.origin.row_numbers, problem.identifier
+    counting = (
+        f"{numbers.unit.capitalize()}s are numbered as in the file."
+        if numbers
+        else "Rows are counted from 1."
+    )
+    heads = [numbers.unit.capitalize() if numbers else "Row"]
+    heads += [] if named is None else [one_line(named.schema.names[0], 28)]
+
+    def naming(row: int) -> Iterator[str]:
+        yield f"{numbers.at(row) if numbers else row + 1:,}"
+        if named is not None:
+            yield one_line(cell_words(named.schema.columns[0], named.values[row, 0], True), 40)
+
+    first = len(heads) + 2  # The place of the probability.
     yield Listing(
         [
-            "Row",
+            *heads,
             "True class",
             "Predicted",
             "Probability",
@@ -236,15 +252,18 @@ def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
         ],
         [
             [
-                f"{said.rows[at] + 1:,}",
+                *naming(said.rows[at]),
                 *(one_line(said.classes[code[at]], 28) for code in (said.truth, said.predicted)),
                 decimal(probability),
                 *(one_line(cell_words(c, table.values[said.rows[at], i]), 28) for i, c in columns),
             ]
             for at, probability in zip(wrong[order], sureness[order], strict=True)
         ],
-        numbers=[3, *(4 + place for place, (_, c) in enumerate(columns) if c.kind == "numeric")],
-        caption="Labelled rows are counted from 1. The probability is that of the predicted class.",
+        numbers=[
+            first,
+            *(at for at, (_, c) in enumerate(columns, first + 1) if c.kind == "numeric"),
+        ],
+        caption=f"{counting} The probability is that of the predicted class.",
         is_wide=True,
     )
 

@@ -32,7 +32,14 @@ def problem_from_file(dataset: Dataset, flags: ColumnFlags, command: str) -> Pro
         groups=None if group is None else features[group],
         time=None if time is None else features[time],
         use=[name for name in use if name in kept],
-        source=Source(dataset.name, dataset.target, dataset.reading, dataset.findings, command),
+        source=Source(
+            dataset.name,
+            dataset.target,
+            dataset.reading,
+            dataset.findings,
+            command,
+            dataset.row_numbers,
+        ),
         sample_weight=relative_weights(weights, len(features), subject, dataset.row_numbers),
         monotone={name: sign for name, sign in signs.items() if name in kept},
     )

@@ -18,6 +18,7 @@ from foldwise.data.labels import (
     require_two_weighted_classes,
 )
 from foldwise.data.pairing import index_mismatches
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.screening import screen
 from foldwise.data.table import Schema, Table
 from foldwise.data.user_rows import TableWithSource, as_columns, take_rows
@@ -40,6 +41,7 @@ class Source:
     reading: Reading | None = None
     findings: Sequence[Finding] = ()
     command: str | None = None
+    row_numbers: RowNumbers | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Problem(RowMetadata):
     table: Table
     origin: Origin
     source: Source
+    identifier: Table | None  # A column that names the rows, for the report.
     findings: tuple[Finding, ...]
     monotone: Mapping[str, int]
     X: Any = None
@@ -109,9 +112,13 @@ def build_problem(
             f"No column is left to learn from: {listed(table.schema.names)} are constant, empty, "
             "identifiers or free text. Add a column that describes the rows, or name one in `use`."
         )
+    naming = [at for at, role in enumerate(screening.roles) if role == "identifier"]
+    identifier = table.select(naming[:1]) if naming else None
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
     background = column_quantiles(table.values)
-    origin = Origin(width, used, target, source.reading, Profile.of(table), background)
+    origin = Origin(
+        width, used, target, source.reading, Profile.of(table), background, source.row_numbers
+    )
     mismatches = index_mismatches(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     findings = (*source.findings, *mismatches, *screening.findings)
     return Problem(
@@ -121,6 +128,7 @@ def build_problem(
         table=table,
         origin=origin,
         source=source,
+        identifier=identifier,
         findings=findings,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
