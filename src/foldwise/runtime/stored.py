@@ -49,8 +49,8 @@ def stored(
         BY_NAME[name] = BY_TYPE[cls] = WireFormat(cls, name, names, migrate)
         return record
 
-    if isinstance(name, type):
-        return stored(name.__name__)(name)
+    if not isinstance(name, str):
+        raise TypeError('A stored class needs a wire name, as in @stored("Name").')
     return register
 
 
