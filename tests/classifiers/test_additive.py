@@ -98,7 +98,7 @@ def test_weights_move_the_probabilities_as_counts_would():
 def test_a_sweep_equals_separate_fits():
     X, y, _ = known_truth(900)
     settings = [{"interactions": count} for count in (2, 0, 1)]
-    assert_sweep_equals_fits(fw.AdditiveClassifier(max_iter=40), X, y, settings)
+    assert_sweep_equals_fits(fw.AdditiveClassifier(learning_rate=np.float64(0.2)), X, y, settings)
 
 
 def test_pairs_survive_saving_and_onnx(fitted, tmp_path):

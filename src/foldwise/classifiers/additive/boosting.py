@@ -14,6 +14,8 @@ from foldwise.runtime.threads import blocks, checkpoint
 _GREED = 0.7  # A term's rate falls with this power of its gain, so that noise is left for last.
 _LEAST_FALL = 1e-4
 _PATIENCE = 20
+# What is left after many rounds is fine detail, which the mean of all stumps learns slowly.
+_ROUNDS_A_SHARPENING, _MOST_SHARPENINGS = 75, 4
 _VISITS_A_CALL = 2**25
 _HEAVIEST_ROW = 1e6
 
@@ -43,7 +45,7 @@ class CyclicBooster:
         odds[:] = np.exp(self.base)[:, None]
         masks = 1 - np.eye(LANES + 1, LANES, dtype=np.float32)
         self._rows = LaneRows(labels.codes, self.weights.astype(np.float32), folds, masks, odds)
-        self._learning_rate, self._max_rounds = learning_rate, max_rounds
+        self._learning_rate, self._max_rounds = float(learning_rate), int(max_rounds)
         self.held_out_loss = self._loss()
 
     def boost(self, terms: np.ndarray, codes: np.ndarray) -> tuple[Floats, int]:
@@ -61,6 +63,7 @@ class CyclicBooster:
         best_shapes, best_odds, best_round, last_fall = shapes.copy(), odds.copy(), 0, 0
         mark = self.held_out_loss
         for number in range(1, self._max_rounds + 1):
+            sharpness = min(number // _ROUNDS_A_SHARPENING, _MOST_SHARPENINGS)
             gains += 1e-12
             rates = self._learning_rate * (gains / gains.max(axis=0)) ** _GREED
             if number == 1:  # No gain is known yet, so tread lightly.
@@ -68,7 +71,14 @@ class CyclicBooster:
             for some in blocks(len(terms), 1 + _VISITS_A_CALL // (len(odds) * n_outputs)):
                 checkpoint()
                 boost(
-                    terms[some], codes[some], self._rows, rates[some], gains[some], shapes, scratch
+                    terms[some],
+                    codes[some],
+                    self._rows,
+                    sharpness,
+                    rates[some],
+                    gains[some],
+                    shapes,
+                    scratch,
                 )
             loss = self._loss()
             if loss < self.held_out_loss:

@@ -53,6 +53,7 @@ def boost(
     terms: np.ndarray,
     codes: np.ndarray,
     rows: LaneRows,
+    sharpness: int,
     rates: Floats32,
     gains: Floats32,
     shapes: Floats32,
@@ -61,7 +62,8 @@ def boost(
     """Step each term at its `rates`, which moves `shapes` and the rows' odds, and set its `gains`.
 
     `codes` is (terms, rows): each row's cell, counted from the term's first. `shapes` is (outputs,
-    cells, lanes), and `scratch` is (3, outputs, cells of the largest term, lanes).
+    cells, lanes), and `scratch` is (3, outputs, cells of the largest term, lanes). The stumps'
+    weights are squared `sharpness` times.
     """
     g, h, steps = scratch[0], scratch[1], scratch[2]
     for number in range(len(terms)):
@@ -78,7 +80,7 @@ def boost(
                 gain = gain + _step_grid(size, term.width * LANES, g[output], h[output], step)
             else:
                 gain = gain + _step_levels(size, term.n_ordered * LANES, g[output], h[output], step)
-                gain = gain + _step_bins(term, rate, shape, g[output], h[output], step)
+                gain = gain + _step_bins(term, sharpness, rate, shape, g[output], h[output], step)
             for at in range(0, size, LANES):
                 change = _clipped(rate * load(step, at), -_LONGEST_STEP, _LONGEST_STEP)
                 store(shape, at, load(shape, at) + change)
@@ -144,6 +146,7 @@ def _step_levels(size: int, ordered: int, g: Floats32, h: Floats32, step: Floats
 @inner_kernel
 def _step_bins(
     term: Any,
+    sharpness: int,
     rate: Any,
     shape: Floats32,
     g: Floats32,
@@ -171,6 +174,8 @@ def _step_bins(
     total, height = spread(_TINY), zero
     for at in range(0, last, LANES):
         weight = load(g, at) / best
+        for _ in range(sharpness):
+            weight = weight * weight + spread(_TINY)
         jump = weight * load(step, at)
         store(g, at, jump)
         total, height = total + weight, height - jump * load(h, at)

@@ -20,7 +20,7 @@ from foldwise.runtime.messages import suggestion
 
 _MOST_PANELS = 6
 _MOST_LEVELS = 12
-_MOST_TICKS = 6
+_MOST_TICKS = 8
 _DIVERGING = LinearSegmentedColormap.from_list("points", [style.ORANGE, "white", style.BLUE])
 
 
