@@ -11,6 +11,7 @@ NAMES = (
     "linear-svm",
     "perceptron",
     "tree",
+    "additive",
     "knn",
     "svm",
     "kernel-perceptron",
