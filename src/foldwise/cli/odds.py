@@ -38,7 +38,7 @@ def odds(
     reading: Any,
 ) -> None:
     """Show each column's odds ratio and interval, from one logistic regression."""
-    problem = read_problem(data, target, reading, None, None, drop, use)
+    problem = read_problem(data, target, reading, drop=drop, use=use)
 
     from foldwise.explanation.odds import odds_ratios
 
