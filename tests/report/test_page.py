@@ -22,7 +22,7 @@ CHROMIUM = "/usr/bin/chromium"
 
 
 def pictures(page):
-    return re.findall(r"<h3>(.*?)</h3>", page)
+    return re.findall(r"<h4>(.*?)</h4>", page)
 
 
 def absences(page):
@@ -80,8 +80,8 @@ def test_every_part_is_there(costed_study, costed_page):
         "Permutation importance",
         "Decision regions",
     }
-    opening = unescape(costed_page[costed_page.index("<header>") : costed_page.index("</header>")])
-    assert f"<strong>{costed_study.estimate.value:.3f}</strong>" in opening
+    opening = unescape(section(costed_page, "answer"))
+    assert f"{costed_study.estimate.value:.3f}" in opening
     assert "The winner is" in opening
     assert "More rows would probably" in section(costed_page, "learning")
     assert f"foldwise {fw.__version__}" in section(costed_page, "methods")

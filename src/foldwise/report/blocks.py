@@ -1,4 +1,4 @@
-"""What a report's sections are made of. The template has a macro for each kind of block."""
+"""What a report's sections are made of. templates/blocks.html has a macro for each class."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,32 @@ from markupsafe import Markup
 
 from foldwise.report.pictures.style import PANEL
 from foldwise.report.svg import inline_svg
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The start of a part within a section. `name` is its id in the page."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A verdict in a box, with what qualifies it. `tone` is "plain", "good", "doubt" or "bad"."""
+
+    sentence: str
+    points: Sequence[str] = ()
+    tone: str = "plain"
+
+
+@dataclass(frozen=True)
+class Notices:
+    """A boxed list, not shown if empty. `tone` is "warnings" or the quieter "caveats"."""
+
+    heading: str
+    messages: Sequence[str]
+    tone: str = "caveats"
 
 
 @dataclass(frozen=True)
@@ -53,4 +79,4 @@ class Matrix:
     is_wide: bool
 
 
-Block = Paragraph | Picture | Listing | Matrix
+Block = Heading | Answer | Notices | Paragraph | Picture | Listing | Matrix

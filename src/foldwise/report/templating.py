@@ -1,0 +1,73 @@
+"""Sections of blocks as one HTML file that needs no network, and reads whole without scripts."""
+
+import base64
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import PurePath
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from foldwise.report.blocks import Block, Paragraph
+from foldwise.runtime.terminal_text import printable
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and its blocks. `name` is its id in the page."""
+
+    name: str
+    heading: str
+    blocks: Sequence[Block]
+
+
+def page_of(
+    maker: str, title: str, facts: Sequence[str], sections: Sequence[Section], script: str = ""
+) -> str:
+    """`script` names a file among the templates. The page's policy lets no other script run."""
+    environment = _environment()
+    code = environment.get_template(script).render() if script else ""
+    return environment.get_template("page.html").render(
+        maker=maker,
+        title=title,
+        facts=list(filter(None, facts)),
+        sections=sections,
+        script=Markup(code),
+        script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
+    )
+
+
+def attempted(name: str, part: Callable[..., Iterable[Block]], *arguments: Any) -> Iterator[Block]:
+    """The blocks of `part`, or the reason why there is no `name`."""
+    try:
+        yield from part(*arguments)
+    except Exception as error:  # No picture is worth losing a finished study for.
+        logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
+        cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        yield Paragraph(f"No {name}. {cause}", "absent")
+
+
+def file_name(quoted_path: str | None) -> str:
+    return PurePath((quoted_path or "").strip("'\"")).name
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("foldwise.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shown,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment
+
+
+def _shown(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
