@@ -121,4 +121,4 @@ def test_files_of_every_released_format_still_give_their_answers(stored):
 
 def test_every_kind_of_model_has_a_stored_file():
     kinds = {type(estimator).__name__ for estimator in DEFAULTS} | {"Model", "HaarDetector"}
-    assert {path.stem for path in FIXTURES.glob(f"format-{FORMAT}/*.fw")} == kinds
+    assert {path.stem for path in FIXTURES.glob(f"format-{FORMAT}*/*.fw")} == kinds

@@ -66,3 +66,14 @@ def test_decision_rules():
         1,
         1,
     ]
+
+
+def test_many_classes_reach_the_optimum_without_the_whole_hessian():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(4000, 40))
+    bias = np.linspace(-1, 1, 40)
+    truth = (2 * logits + bias + random.gumbel(size=logits.shape)).argmax(axis=1)
+    gaps = (logits.max(axis=1, keepdims=True) - logits).astype(np.float32)
+    found = Calibration.learn_linear(gaps, truth, np.ones(4000))
+    assert abs(found.slopes[0] / found.unit - 2) < 0.1
+    assert np.corrcoef(found.bias, bias)[0, 1] > 0.95

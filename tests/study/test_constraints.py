@@ -55,3 +55,17 @@ def test_a_simple_method_is_delivered_only_where_it_is_as_good():
     assert simple.to_dict()["estimate_of_best"] == best.estimate.to_dict()
     assert "Preferring a simple method costs" in str(simple)
     assert fw.compare(X, X[:, 0] * X[:, 1] > 0, prefer="simple", **options).winner != "bayes"
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_delivered_scorecard_adds_up_to_the_probabilities(n_classes):
+    random = np.random.default_rng(0)
+    codes = random.integers(n_classes, size=200)
+    X = pl.DataFrame({"kind": np.array(list("abc"))[(codes + (random.random(200) < 0.3)) % 3]})
+    model = fw.compare(X, codes, ["additive"], folds=3, progress=False).model
+    points = model.scorecard().filter(pl.col("range").is_in(["every row", "b"]))["points"]
+    logits = points.to_numpy().reshape(-1, 2).sum(axis=1)
+    odds = np.exp([0, *logits] if n_classes == 2 else logits)
+    np.testing.assert_allclose(model.predict_proba({"kind": "b"})[0], odds / odds.sum())
+    with pytest.raises(ValueError, match="Only the method 'additive'"):
+        fw.fit(X, codes, "bayes").scorecard()

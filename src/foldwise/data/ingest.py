@@ -11,7 +11,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from foldwise.data.cells import column_like, typed_column
 from foldwise.data.findings import capped
@@ -144,6 +143,8 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: Context) -> Ta
             and np.asarray(X[:1000], dtype=None).dtype.kind not in "biuf"
         ):
             X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text.
+        from sklearn.utils import check_array  # Slow and large, and files never need it.
+
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     if like is not None:
         _check_width(X.shape[1], like, owner)

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from foldwise.runtime.stored import require
 from foldwise.runtime.version import VERSION
 
 FORMAT = 1
+_LARGE_BYTES = 2**22
 _MANIFEST = "manifest.json"
 
 PathLike = str | os.PathLike[str]
@@ -52,8 +54,18 @@ def save(model: Any, path: PathLike) -> None:
         with archive.open(_MANIFEST, "w") as entry:
             entry.write(json.dumps(manifest, allow_nan=False).encode())
         for number, array in enumerate(arrays):
-            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as entry:
+            name = f"arrays/{number}.npy"
+            member = name if _is_worth_deflating(array) else zipfile.ZipInfo(name)
+            with archive.open(member, "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, np.asarray(array, order="C"), allow_pickle=False)
+
+
+def _is_worth_deflating(array: np.ndarray) -> bool:
+    """Training rows of measurements hardly shrink, and trying would take seconds."""
+    if array.nbytes < _LARGE_BYTES:
+        return True
+    sample = array.flat[array.size // 2 : array.size // 2 + 8192].tobytes()
+    return len(zlib.compress(sample, 1)) < 0.8 * len(sample)
 
 
 def load(path: PathLike) -> Any:

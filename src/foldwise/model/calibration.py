@@ -16,6 +16,7 @@ CURVATURE = 3.0
 _PRIOR_SLOPES = np.array([0.5, 0.5])
 _SLOPE_RIDGE = 0.2
 _BIAS_RIDGE = 4.0
+_ENDLESS_UNIT = 2.0**20  # No gap in log odds reaches LINEAR_REACH of these.
 
 
 def score_gaps(scores: Floats, output: Output) -> Floats:
@@ -52,6 +53,15 @@ class Calibration:
         return cls(
             unit, *fit_softmax(terms, truth, row_weights, _PRIOR_SLOPES, _SLOPE_RIDGE, bias_ridge)
         )
+
+    @classmethod
+    def learn_linear(cls, gaps: Floats32, truth: Ints, row_weights: Floats) -> "Calibration":
+        """Rescale and shift log odds, and no more, so that a sum of points stays one."""
+        terms = np.array([-gaps], dtype=np.float32)
+        (slope,), bias = fit_softmax(
+            terms, truth, row_weights, np.ones(1), _SLOPE_RIDGE, _BIAS_RIDGE
+        )
+        return cls(_ENDLESS_UNIT, np.array([slope * _ENDLESS_UNIT, 0.0]), bias)
 
     def logits(self, gaps: Floats | Floats32) -> Floats:
         straight, bent = _terms(np.divide(gaps, self.unit, dtype=np.float64))

@@ -1,7 +1,7 @@
 """The public face of what a study delivers."""
 
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,6 +13,9 @@ from foldwise.model.decision import Decision
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Model(ClassifierMixin, BaseEstimator):
@@ -87,6 +90,31 @@ class Model(ClassifierMixin, BaseEstimator):
             positive = classes[earlier.positive]
         decision = Decision.of(classes, positive, threshold, costs)
         return Model(replace(self._predictor, decision=decision))
+
+    def scorecard(self) -> "pl.DataFrame":
+        """Return an additive model's table of points, as `AdditiveClassifier.scorecard` does.
+
+        The points are calibrated: a row's add up to the log odds that `predict_proba` gives.
+        """
+        import polars as pl
+
+        (member, *others), n_classes = self._predictor.members, len(self.classes_)
+        calibration = member.calibration
+        if (
+            others
+            or not hasattr(member.estimator, "scorecard")
+            or not calibration
+            or calibration.slopes[1]
+        ):
+            raise ValueError(
+                f"Only the method 'additive' has a scorecard, and this is {self!r}. Call compare "
+                "with methods=['additive']."
+            )
+        card = member.estimator.scorecard()
+        points = card["points"].to_numpy() * calibration.slopes[0] / calibration.unit
+        shifts = np.diff(calibration.bias) if n_classes == 2 else calibration.bias
+        points[:: len(card) // len(shifts)] += shifts
+        return card.with_columns(pl.Series("points", points))
 
     def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
         """Refuse. Doing nothing would let cross-validation score the model on its own rows."""

@@ -12,6 +12,8 @@ from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 
 _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-6
+# With more, the biases' Hessian gives way to its diagonal bound: shorter steps, but far cheaper.
+_MOST_COUPLED_CLASSES = 32
 
 
 def fit_softmax(
@@ -127,7 +129,7 @@ def _add_rows(
                     hessian[n_terms + c, m] += pull
             if has_bias:
                 hessian[n_terms + c, n_terms + c] += weight * shares[c]
-                for k in range(n_classes):
+                for k in range(n_classes if n_classes <= _MOST_COUPLED_CLASSES else 0):
                     hessian[n_terms + c, n_terms + k] -= weight * shares[c] * shares[k]
     return loss
 

@@ -143,12 +143,13 @@ class _SerialBlas:
 
 @contextmanager
 def _in_control_of_blas() -> Iterator[None]:
-    """threadpoolctl ignores all threads but one, and our first and last callers may differ."""
-    OpenBLASController.clear_controlling_thread(force=True)
+    """From 3.8, threadpoolctl heeds one thread only, and our first and last callers may differ."""
+    release = getattr(OpenBLASController, "clear_controlling_thread", lambda force=False: None)
+    release(force=True)
     try:
         yield
     finally:
-        OpenBLASController.clear_controlling_thread()
+        release()
 
 
 @cache

@@ -27,8 +27,6 @@ from foldwise.study.tuning.refit import RefitError
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.tasks import Context
 
-_OUTPUTS_SHARE = 0.1  # Of a budget, kept for writing the report.
-
 
 def run_study(
     problem: Problem,
@@ -77,7 +75,7 @@ def run_study(
                 )
                 store.enter(grids, design.all_folds)
             else:
-                seconds = budget * (1 - _OUTPUTS_SHARE if journal_root else 1)
+                seconds = budget - (_output_seconds(shape, budget) if journal_root else 0)
                 search = BudgetedSearch(store, shape, seconds, clock, n_threads, seed)
                 planned = search.open()
                 search.widen()
@@ -90,6 +88,12 @@ def run_study(
                 if error.method in store.failures:
                     raise
                 store.failures[error.method] = str(error)
+
+
+def _output_seconds(shape: Shape, budget: float) -> float:
+    """What a budget keeps for the report and the model file: from a tenth to a third of it."""
+    needed = 1.5 + 5e-8 * shape.rows * (shape.columns + shape.classes)
+    return min(max(needed, budget / 10), budget / 3)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import numpy as np
 
 from foldwise.data.splits import Split
 from foldwise.evaluation.resampling.protocols import k_fold
-from foldwise.model.calibration import Calibration
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats32, softmax
 from foldwise.runtime.progress import Progress
@@ -60,7 +59,7 @@ def fit_one(
             # Unweighted calibration would undo the class weights that were asked for.
             rows = np.concatenate([split.test for split in splits])
             weights = labels.reweighted(settings.get("class_weight")).weights[rows]
-            calibration = Calibration.learn(gaps, labels.codes[rows], weights / weights.mean())
+            calibration = grid.learner.calibrate(gaps, labels.codes[rows], weights / weights.mean())
         probabilities = softmax(calibration.logits(gaps))
         decision = objective.decision_for(
             problem.predictions(rows, gaps.argmin(axis=1), probabilities)

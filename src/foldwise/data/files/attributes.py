@@ -100,9 +100,6 @@ def _without_weights(rows: pl.DataFrame, job: Job) -> tuple[pl.DataFrame, pl.Ser
     weights = written.fill_null("1").cast(pl.Float64, strict=False).alias("weight")
     is_valid = (weights.is_finite() & (weights >= 0)).fill_null(False)
     _refuse_lines(rows, ~is_valid, "a weight of 0 or more", job)
-    if job.like is None:
-        message = "Weights are given in <lines>, but every row counts once."
-        job.note_lines("row_weights", None, message, rows["line"].filter(weights != 1))
     return rows.with_columns(pl.col("text").str.replace(_WEIGHT, "$1")), weights
 
 

@@ -4,6 +4,7 @@ import math
 
 from foldwise.classifiers.additive.estimator import AdditiveClassifier
 from foldwise.classifiers.base import Setting
+from foldwise.model.calibration import Calibration
 from foldwise.study.methods.learner import NS, Cost, Grids, Learner, grid
 from foldwise.study.planning.shape import Shape
 
@@ -25,5 +26,11 @@ def cost_model(shape: Shape, setting: Setting, *, row: float = 6, scan: float = 
 
 
 LEARNER = Learner(
-    "additive", "an additive model", AdditiveClassifier(), grids, cost_model, priority=2
+    "additive",
+    "an additive model",
+    AdditiveClassifier(),
+    grids,
+    cost_model,
+    priority=2,
+    calibrate=Calibration.learn_linear,
 )

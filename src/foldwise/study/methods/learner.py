@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.classifiers.base import Setting
+from foldwise.model.calibration import Calibration
 from foldwise.study.planning.shape import Shape
 
 NS = 1e-9
@@ -36,6 +37,7 @@ class Learner:
     cost_per_setting : the time that one more setting adds to a sweep, as a share of one fit.
     python_overhead : a task of fewer seconds than this spends most of them in Python.
     is_essential : whether it takes part however large the table, on a sample if need be.
+    calibrate : learns its `Calibration` from held-out gaps, classes and weights.
     is_custom : whether the user brought it. Only a budget then cuts its grid or its rows.
     is_guest : whether it is of another library, and so gets the user's rows as they were given.
     """
@@ -51,6 +53,7 @@ class Learner:
     cost_per_setting: float = 0.0
     python_overhead: float = 0.008
     is_essential: bool = False
+    calibrate: Callable[..., Calibration] = Calibration.learn
     is_custom: bool = False
     is_guest: bool = False
 

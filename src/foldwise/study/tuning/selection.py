@@ -126,7 +126,9 @@ class _InnerScores:
         gaps = self._store.gaps(best, self._folds).take(self._kept, axis=0)
         part = CandidateMember(best, None)
         if best.grid.method != BASELINE:
-            part = CandidateMember(best, Calibration.learn(gaps, self._truth, self._weights))
+            part = CandidateMember(
+                best, best.grid.learner.calibrate(gaps, self._truth, self._weights)
+            )
         self._logits[best] = part.logits(gaps)
         return part
 

@@ -1,5 +1,6 @@
 """The unit of threads, clusters and resuming: one grid swept on one fit."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -72,6 +73,7 @@ def run_task(context: Context, task: Task) -> TaskResult | str:
         with quiet_warnings(), config_context(**context.configuration):
             return _result(context, task)
     except Exception as error:
+        logging.getLogger(__name__).debug("%s failed", task.grid.method, exc_info=True)
         return f"{type(error).__name__}: {error}"
 
 
