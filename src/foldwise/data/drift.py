@@ -64,7 +64,7 @@ class Drift:
 
     def add(self, table: Table) -> None:
         self._n_rows += len(table)
-        for position in np.flatnonzero(self._schema.categorical):
+        for position in np.flatnonzero(self._schema.categorical & ~self._schema.is_text):
             self._add_levels(table, int(position))
         if self._profile is not None and len(table):
             values, low, high = table.values, self._profile.low, self._profile.high

@@ -15,6 +15,8 @@ from foldwise.classifiers.baseline import Baseline
 from foldwise.export import scalars
 from foldwise.runtime.stored import BY_NAME, BY_TYPE, WireFormat, all_within, require
 
+_MOST_REPEATS = 10**7
+
 
 def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> Any:
     """Return `value` as JSON, appending its arrays to `arrays`. `name` is for messages."""
@@ -28,6 +30,9 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
         arrays.append(value)
         return {"array": len(arrays) - 1}
     if isinstance(value, tuple):
+        # A sparse table of terms has one column, tens of thousands of times over.
+        if len(value) > 1 and type(value[0]) in BY_TYPE and all(v is value[0] for v in value):
+            return {"repeated": encoded(value[0], arrays, name), "times": len(value)}
         return [encoded(item, arrays, name) for item in value]
     if isinstance(value, np.ndarray | list):
         tag = "list" if isinstance(value, list) else "objects"
@@ -61,6 +66,9 @@ def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
             return tuple(decoded(item, array_at) for item in node)
         case {"array": int(number)}:
             return array_at(number)
+        case {"repeated": item, "times": int(times)}:
+            require(times <= _MOST_REPEATS, "it repeats a record too often")
+            return (decoded(item, array_at),) * times
         case {"objects": list(items)}:
             return np.fromiter(decoded(items, array_at), dtype=object)
         case {"list": list(items)}:
@@ -151,8 +159,9 @@ def _conforms(value: Any, hint: Any) -> bool:
     if origin is tuple:
         if not isinstance(value, tuple):
             return False
-        expected = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        return len(value) == len(expected) and all(map(_conforms, value, expected))
+        if arguments[-1] is not ...:
+            return len(value) == len(arguments) and all(map(_conforms, value, arguments))
+        return all(type(item) is arguments[0] or _conforms(item, arguments[0]) for item in value)
     if scalar_types := _scalar_types(hint):
         return isinstance(value, np.ndarray) and any(
             value.dtype.isnative and np.issubdtype(value.dtype, kind) for kind in scalar_types

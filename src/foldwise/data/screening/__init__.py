@@ -1,7 +1,7 @@
 """Setting aside the columns that cannot help, and warning of what may make a score misleading."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from foldwise.data.findings import capped
@@ -10,10 +10,13 @@ from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
-from foldwise.data.table import Table
-from foldwise.runtime.messages import Finding
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.messages import Finding, suggestion
 
 __all__ = ["Screening", "check_data", "screen"]
+
+TextChoice = bool | str | Collection[str] | Mapping[str, bool] | None
+"""Columns that are text; or for some columns, whether they are; or False for none at all."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +27,30 @@ class Screening:
     used: list[int]
     findings: list[Finding]
 
+    def applied(self, table: Table) -> Table:
+        """The screened table with its text columns marked."""
+        marked = tuple(
+            replace(column, is_text=True) if role == "text" else column
+            for column, role in zip(table.schema.columns, self.roles, strict=True)
+        )
+        return Table(replace(table.schema, columns=marked), table.cells)
+
 
 def screen(
     table: Table,
     labels: Labels | None,
     *,
     use: Collection[str] = (),
+    text: TextChoice = None,
     grouped: bool = False,
     timed: bool = False,
 ) -> Screening:
     """Which columns are used never depends on the labels, so no fold learns from another's."""
-    roles = columns.roles_of(table)
+    roles = columns.roles_of(table, _overruled(table.schema, text))
     names = table.schema.names
-    used = [at for at, role in enumerate(roles) if role == "feature" or names[at] in use]
+    used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]
     findings = columns.set_aside(table, roles, used)
-    findings += columns.mixed_spellings(table, used)
+    findings += columns.mixed_spellings(table, [at for at in used if roles[at] != "text"])
     if not grouped:
         findings += columns.repeated_subjects(table)
     if labels is not None:
@@ -53,10 +65,31 @@ def screen(
     return Screening(roles, used, capped(findings))
 
 
+def _overruled(schema: Schema, text: TextChoice) -> Mapping[str, bool]:
+    if text is None or text is True:
+        return {}
+    if text is False:
+        return dict.fromkeys(schema.names, False)
+    if not isinstance(text, Collection):
+        raise TypeError(f"text takes names of columns, such as ['review'], not {text!r}.")
+    if not isinstance(text, Mapping):
+        text = dict.fromkeys([text] if isinstance(text, str) else text, True)
+    kinds = {column.name: column.kind for column in schema.columns}
+    for name, is_text in text.items():
+        if name not in kinds:
+            raise ValueError(f"There is no column {name!r}. {suggestion(name, schema.names)}")
+        if is_text and kinds[name] != "categorical":
+            raise ValueError(
+                f"Column {name!r} is read as {kinds[name]}, so it has no words. Give it a "
+                "categorical type as well (--kind), or do not name it as text."
+            )
+    return text
+
+
 def check_data(X: Any, y: Any = None) -> list[Finding]:
     """Return the warnings that `compare` would give about a table, without fitting anything.
 
-    They name columns that give away the label, identifiers, free text, labels that follow row
+    They name columns that give away the label, identifiers, labels that follow row
     order or a date, duplicate rows, rare classes and imbalance.
 
     Parameters

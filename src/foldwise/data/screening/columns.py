@@ -1,20 +1,22 @@
 """Telling features from columns that only name or annotate the rows."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
+from foldwise.data.screening.text import are_phrases, is_prose
 from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Column, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
 
-Role = Literal["feature", "empty", "constant", "identifier", "free_text"]
+Role = Literal["feature", "text", "empty", "constant", "identifier", "free_text"]
+"""A "text" is read as words. "free_text" has too few different sentences for that."""
 
 _FEWEST_ROWS = 20  # In fewer, any column may hold each value once.
 _FEWEST_SUBJECTS = 10
-_WORDS_IN_PROSE = 5
 _SAMPLE_LEVELS = 200
 _FIGURE = re.compile(r"[-+$€£]?\d*[.,]\d+|0\d+|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([T ].*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
@@ -23,9 +25,13 @@ _SERIALS = frozenset({"number", "num", "no", "nr", "key", "index", "idx", "row",
 _SUBJECTS = frozenset(
     {"subject", "patient", "participant", "person", "speaker", "user", "customer"}
 )
+_OF_PEOPLE = _SUBJECTS | {"first", "last", "full", "given", "family", "passenger", "employee"}
+
+USED_ROLES = ("feature", "text")
 
 
-def roles_of(table: Table) -> list[Role]:
+def roles_of(table: Table, text: Mapping[str, bool]) -> list[Role]:
+    """`text` overrules the guess of whether a column is text."""
     values = table.values
     low, high, n_missing = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values).sum(0)
     roles: list[Role] = []
@@ -34,22 +40,24 @@ def roles_of(table: Table) -> list[Role]:
             roles.append("empty")
         elif low[at] == high[at] and not n_missing[at]:  # With gaps, it says yes or no.
             roles.append("constant")
+        elif text.get(column.name):
+            roles.append("text")
         elif column.is_row_index:
             roles.append("identifier")
         elif column.kind == "categorical":
-            roles.append(_role_of_text(column, values[:, at]))
+            roles.append(_role_of_strings(column, values[:, at], column.name not in text))
         elif column.kind == "numeric" and table.schema.named and 10 * n_missing[at] < len(table):
             filled = values[~np.isnan(values[:, at]), at] if n_missing[at] else values[:, at]
             is_serial = _is_serial(column.name, filled, float(high[at]) - float(low[at]))
             roles.append("identifier" if is_serial else "feature")
         else:
             roles.append("feature")
-    if "feature" not in roles:  # With nothing else to go on, numbers that count up are a measure.
-        kinds = (column.kind for column in table.schema.columns)
-        return [
-            "feature" if (role, kind) == ("identifier", "numeric") else role
-            for role, kind in zip(roles, kinds, strict=True)
-        ]
+    if not {*USED_ROLES} & {*roles}:  # With nothing else, row numbers or a few sentences must do.
+        for at, column in enumerate(table.schema.columns):
+            if (roles[at], column.kind) == ("identifier", "numeric"):
+                roles[at] = "feature"
+            elif roles[at] == "free_text":
+                roles[at] = "text"
     return roles
 
 
@@ -63,10 +71,10 @@ def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]
         else:
             counts = _counts(table.values[:, at])
             examples = f", such as {listed(column.levels[:1])}" if column.levels else ""
+            looks = "an identifier, with" if role == "identifier" else "free text, with only"
             reason = (
-                f"it looks like {'an identifier' if role == 'identifier' else 'free text'}, with "
-                f"{len(counts):,} different values in {counted(int(counts.sum()), 'row')}{examples}"
-                f". {_remedy(column)}"
+                f"it looks like {looks} {len(counts):,} different values in "
+                f"{counted(int(counts.sum()), 'row')}{examples}. {_remedy(column)}"
             )
         findings.append(
             Finding(role, column.name, f"Column {column.name!r} is set aside: {reason}")
@@ -78,7 +86,8 @@ def _remedy(column: Column) -> str:
     sample = column.levels[:: len(column.levels) // _SAMPLE_LEVELS + 1]
     if 2 * sum(bool(_FIGURE.fullmatch(level)) for level in sample) > len(sample):
         return "If it holds numbers or dates as text, convert it, or name its --kind."
-    return "To learn from it anyway, name it with --use."
+    by_words = "; from its words and spelling, with --text" if column.levels else ""
+    return f"To learn from it anyway, name it with --use{by_words}."
 
 
 def mixed_spellings(table: Table, used: list[int]) -> list[Finding]:
@@ -112,7 +121,7 @@ def repeated_subjects(table: Table) -> list[Finding]:
     return findings
 
 
-def _role_of_text(column: Column, codes: Floats) -> Role:
+def _role_of_strings(column: Column, codes: Floats, may_be_text: bool) -> Role:
     if len(column.levels) < _FEWEST_SUBJECTS:
         return "feature"
     counts = _counts(codes)
@@ -120,12 +129,11 @@ def _role_of_text(column: Column, codes: Floats) -> Role:
     seldom_repeats = n_single == len(codes) or (
         n_filled >= _FEWEST_ROWS and 2 * len(counts) > n_filled and len(counts) >= _FEWEST_ROWS
     )
-    sample = column.levels[:: len(column.levels) // _SAMPLE_LEVELS + 1]
-    if np.mean([len(level.split()) for level in sample]) >= _WORDS_IN_PROSE:
-        # A questionnaire's answers are sentences too, but they recur.
-        are_sentences = np.mean([level.endswith((".", "!", "?")) for level in sample]) > 0.5
-        if seldom_repeats or (are_sentences and 3 * n_single >= len(counts)):
-            return "free_text"
+    if may_be_text and (
+        is_prose(column.levels, counts, seldom_repeats)
+        or (not _names_someone(_words(column.name)) and are_phrases(column.levels, counts))
+    ):
+        return "text" if len(counts) >= _FEWEST_ROWS else "free_text"
     return "identifier" if seldom_repeats else "feature"
 
 
@@ -155,6 +163,11 @@ def _words(name: str) -> list[str]:
 
 def _names_identifier(words: list[str]) -> bool:
     return bool(words) and (words[0] in _IDENTIFIERS or words[-1] in _IDENTIFIERS)
+
+
+def _names_someone(words: list[str]) -> bool:
+    """True of "name", "patient" and "customer name", but not of "product name"."""
+    return _names_identifier(words) or (bool(words) and {*words} <= {*_OF_PEOPLE, "name"})
 
 
 def _is_bare(words: list[str]) -> bool:

@@ -9,14 +9,18 @@ from foldwise.runtime.arrays import Floats, Ints
 
 
 class Columns:
-    """The inputs as one estimator reads them: categories are coded by its own training levels."""
+    """The inputs as one estimator reads them: categories are coded by its own training levels.
 
-    def __init__(self, graph: Graph, schema: Schema) -> None:
+    `inputs` are the graph's own, unless columns are derived from those.
+    """
+
+    def __init__(self, graph: Graph, schema: Schema, inputs: list[Value] | None = None) -> None:
         self.graph, self.schema = graph, schema
+        self._inputs = inputs or [Value(graph, name) for name in schema.names]
         self._codes: dict[int, Value] = {}
 
     def given(self, column: int) -> Value:
-        return Value(self.graph, self.schema.names[column])
+        return self._inputs[column]
 
     def numbers(self, columns: Ints) -> Value:
         return self.graph.joined([self.given(column) for column in columns])

@@ -17,6 +17,7 @@ from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
 from foldwise.export.onnx.additive import baseline_scores, bayes_scores, linear_scores
 from foldwise.export.onnx.columns import Columns
+from foldwise.export.onnx.derived import derived_inputs, refuse_texts
 from foldwise.export.onnx.graph import OPSETS, Graph, Value
 from foldwise.export.onnx.kernel import expansion_scores
 from foldwise.export.onnx.neighbours import neighbours_scores
@@ -39,6 +40,7 @@ _SCORERS: dict[type, Callable[[Any, Columns], Value]] = {
 
 
 def serialised(predictor: Predictor) -> bytes:
+    refuse_texts(predictor.schema)
     names = predictor.schema.names
     for name in set(names) & {"", *_OUTPUTS}:
         raise ValueError(
@@ -94,7 +96,8 @@ def _logits(member: Member, graph: Graph) -> Value:
             f"A {type(member.estimator).__name__} cannot be expressed in ONNX. Export one of the "
             "methods that `compare` picks from."
         )
-    scores = _SCORERS[type(fitted.form)](fitted.form, Columns(graph, fitted.schema))
+    inputs = None if member.transformer is None else derived_inputs(member.transformer, graph)
+    scores = _SCORERS[type(fitted.form)](fitted.form, Columns(graph, fitted.schema, inputs))
     are_shares = member.estimator._output == "probability"
     if len(fitted.present) < len(fitted.classes):
         lowest = scores.reduced("Min")
