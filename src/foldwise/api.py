@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.data.pairing import warn_of_index_mismatch
+from foldwise.data.screening import TextChoice
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
@@ -132,6 +133,7 @@ def compare(
     threshold: float | str | None = None,
     class_weights: Mapping[Any, float] | None = None,
     use: Collection[str] = (),
+    text: TextChoice = None,
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -141,7 +143,7 @@ def compare(
     Parameters
     ----------
     X : array or dataframe
-        Numbers, categories, dates and missing values, as they are.
+        Numbers, categories, dates, texts and missing values, as they are.
     y : array or series
         A label of any type for each row.
     methods : list, optional
@@ -178,7 +180,10 @@ def compare(
     class_weights : dict, optional
         Rank by accuracy in which each class counts this much.
     use : list of str
-        Columns to use even if they look like identifiers or free text.
+        Columns to use even if they look like identifiers.
+    text : list of str, dict or False, optional
+        Overrules the guess of which columns to read as words: a list of columns that are text,
+        a dict such as `{"title": True, "code": False}`, or False for none at all.
     scheduler : str or distributed.Client, optional
         Run the tasks on this Dask cluster.
     out : path, optional
@@ -196,6 +201,7 @@ def compare(
         groups=groups,
         time=time,
         use=use,
+        text=text,
         sample_weight=sample_weight,
         monotone=monotone,
         has_guests=options.has_guests,
@@ -228,6 +234,7 @@ def fit(
     positive: Any = None,
     threshold: float | None = None,
     use: Collection[str] = (),
+    text: TextChoice = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
 ) -> Model:
@@ -243,6 +250,7 @@ def fit(
         groups=groups,
         time=time,
         use=use,
+        text=text,
         sample_weight=sample_weight,
         monotone=monotone,
         has_guests=options.has_guests,

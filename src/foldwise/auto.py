@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.api import compare
+from foldwise.data.screening import TextChoice
 from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.runtime.arrays import Floats
 from foldwise.study.objective import DEFAULT_METRIC
@@ -57,6 +58,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         monotone: Mapping[Any, int] | None = None,
         prefer: Literal["best", "simple"] = "best",
         use: Collection[str] = (),
+        text: TextChoice = None,
         n_jobs: int | None = None,
         random_state: int | None = 0,
     ) -> None:
@@ -71,6 +73,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         self.monotone = monotone
         self.prefer = prefer
         self.use = use
+        self.text = text
         self.n_jobs = n_jobs
         self.random_state = random_state
 

@@ -45,6 +45,8 @@ def compare(
     weight: options.Weight = None,
     drop: options.Drop = None,
     use: options.Use = None,
+    text: options.Text = None,
+    not_text: options.NotText = None,
     increasing: options.Increasing = None,
     decreasing: options.Decreasing = None,
     cost: options.Cost = None,
@@ -73,6 +75,8 @@ def compare(
         weight=weight,
         drop=drop,
         use=use,
+        text=text,
+        not_text=not_text,
         increasing=increasing,
         decreasing=decreasing,
     )

@@ -27,6 +27,8 @@ def fit(
     weight: options.Weight = None,
     drop: options.Drop = None,
     use: options.Use = None,
+    text: options.Text = None,
+    not_text: options.NotText = None,
     increasing: options.Increasing = None,
     decreasing: options.Decreasing = None,
     cost: options.Cost = None,
@@ -48,6 +50,8 @@ def fit(
         weight=weight,
         drop=drop,
         use=use,
+        text=text,
+        not_text=not_text,
         increasing=increasing,
         decreasing=decreasing,
     )

@@ -44,6 +44,13 @@ Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column ou
 Use = Annotated[
     list[str] | None, Option(metavar="COL", help="Use a column that was set aside. Repeatable.")
 ]
+Text = Annotated[
+    list[str] | None, Option(metavar="COL", help="Learn from a column's words. Repeatable.")
+]
+NotText = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="Never read a column as words, whatever it looks like. Repeatable."),
+]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads to use.", show_default="every core")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -17,7 +17,11 @@ def read_problem(data: str, target: str | None, reading: Any, **roles: Any) -> "
     from foldwise.data.files.column_flags import ColumnFlags
 
     flags = ColumnFlags(**{role: given for role, given in roles.items() if given is not None})
-    needed = [*flags.use, *(each for each in (flags.time, flags.weight) if each is not None)]
+    needed = [
+        *flags.use,
+        *flags.text,
+        *(each for each in (flags.time, flags.weight) if each is not None),
+    ]
     dataset = read_dataset(data, target, reading, drop=flags.drop, group=flags.group, needed=needed)
 
     from foldwise.study.file_problem import problem_from_file  # Slow, so a bad file goes first.

@@ -149,6 +149,14 @@ class Table:
             return Table(schema, self.cells[:, list(columns)])
         return Table(schema, self.cells.take(columns, axis=1))
 
+    def without_texts(self) -> "Table":
+        """The table with its text columns emptied, for whatever a model keeps of it."""
+        if not self.schema.is_text.any():
+            return self
+        return Table(
+            self.schema.without_texts(), np.where(self.schema.is_text, np.nan, self.values)
+        )
+
     def for_training(self) -> "Table":
         """Keep only the levels that occur, so that other rows leave no trace in a model."""
         columns = list(self.schema.columns)

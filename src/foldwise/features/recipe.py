@@ -58,6 +58,8 @@ def fit_features(
     free = np.setdiff1d(kept, recipe.withheld)
     kinds = np.array([schema.columns[at].kind for at in free], dtype=str)
     screen = cache(lambda: PairScreen(rows, learner))
+    if np.count_nonzero(rows.labels.counts) < 2:  # There is nothing to choose pairs by.
+        recipe = recipe._replace(statistics=False, ratios=False)
     vocabularies = tuple(Vocabulary.learn(table, at) for at in texts)
     is_sparse = recipe.sparse and any(map(len, vocabularies))
 

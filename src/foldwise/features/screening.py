@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.labels import Labels
+from foldwise.data.splits import stratified_order
 from foldwise.data.table import Schema, Table
 from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import MOST_CLASSES, level_keys
@@ -35,7 +36,8 @@ class PairScreen:
     """A quick learner's errors on a shuffled sample of the training rows."""
 
     def __init__(self, rows: TrainingRows, learner: QuickLearner) -> None:
-        sample = rows.take(np.random.default_rng(rows.seed).permutation(len(rows))[:MOST_ROWS])
+        order = stratified_order(np.arange(len(rows)), rows.labels.codes, rows.seed)
+        sample = rows.take(order[:MOST_ROWS])
         self._table, self._labels, self._learner = sample.table, sample.labels, learner
         self._plain = np.flatnonzero(~rows.table.schema.is_text)
         plain = sample.table.select(self._plain.tolist())

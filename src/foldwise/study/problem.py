@@ -19,7 +19,7 @@ from foldwise.data.labels import (
 )
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.row_numbers import RowNumbers
-from foldwise.data.screening import screen
+from foldwise.data.screening import TextChoice, screen
 from foldwise.data.table import Schema, Table
 from foldwise.data.user_rows import TableWithSource, as_columns, take_rows
 from foldwise.data.weights import relative_weights
@@ -50,6 +50,7 @@ class Problem(RowMetadata):
 
     `table` holds only the columns in use. `X` is the rows as given, if a guest needs them.
     `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
+    `text` is how the user overruled the guess of which columns are text.
     """
 
     _: KW_ONLY
@@ -60,6 +61,7 @@ class Problem(RowMetadata):
     findings: tuple[Finding, ...]
     monotone: Mapping[str, int]
     X: Any = None
+    text: TextChoice = None
 
     def input_for(self, estimator: Any) -> EstimatorInput:
         if is_ours(estimator):
@@ -81,6 +83,7 @@ def build_problem(
     groups: Any = None,
     time: Any = None,
     use: Collection[str] = (),
+    text: TextChoice = None,
     source: Source | None = None,
     sample_weight: Any = None,
     monotone: Any = None,
@@ -103,19 +106,22 @@ def build_problem(
     codes, times = group_codes(groups, len(table)), time_values(time, len(table))
 
     directions = _checked_directions(monotone, table.schema, labels.n_classes)
-    screening = screen(table, labels, use=use, grouped=codes is not None, timed=times is not None)
+    screening = screen(
+        table, labels, use=use, text=text, grouped=codes is not None, timed=times is not None
+    )
+    table = screening.applied(table)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.
         used = np.arange(1)
     if not len(used):
         raise ValueError(
-            f"No column is left to learn from: {listed(table.schema.names)} are constant, empty, "
-            "identifiers or free text. Add a column that describes the rows, or name one in `use`."
+            f"No column is left to learn from: {listed(table.schema.names)} are constant, empty "
+            "or identifiers. Add a column that describes the rows, or name one in `use` or `text`."
         )
     naming = [at for at, role in enumerate(screening.roles) if role == "identifier"]
     identifier = table.select(naming[:1]) if naming else None
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
-    background = column_quantiles(table.values)
+    background = column_quantiles(table.without_texts().values)
     origin = Origin(
         width, used, target, source.reading, Profile.of(table), background, source.row_numbers
     )
@@ -130,6 +136,7 @@ def build_problem(
         source=source,
         identifier=identifier,
         findings=findings,
+        text=text,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
     )

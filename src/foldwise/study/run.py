@@ -16,6 +16,7 @@ from foldwise.study.monotone import constrained
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.budget import BudgetedSearch, Clock, budget_scheme
+from foldwise.study.planning.derived import with_text_and_dates
 from foldwise.study.planning.plan import default_scheme, opening_grids, require_room
 from foldwise.study.planning.shape import Shape
 from foldwise.study.planning.timing import timed
@@ -36,9 +37,8 @@ def run_study(
     journal_root: Path | None,
 ) -> Outcome:
     shape, n_threads, positive = Shape.of(problem), options.n_threads, objective.decision.positive
-    learners, notes = constrained(
-        options.learners, problem.monotone, problem.table.schema, positive
-    )
+    learners = {name: with_text_and_dates(each, shape) for name, each in options.learners.items()}
+    learners, notes = constrained(learners, problem.monotone, problem.table.schema, positive)
     budget, seed = options.budget, options.seed
     require_room(shape, n_threads)
     notes += [
@@ -78,6 +78,7 @@ def run_study(
                 seconds = budget - (_output_seconds(shape, budget) if journal_root else 0)
                 search = BudgetedSearch(store, shape, seconds, clock, n_threads, seed)
                 planned = search.open()
+                search.derive()
                 search.widen()
         if store.n_reused:
             progress.say(f"Resumed: {store.n_reused:,} of {store.n_tasks:,} tasks were reused.")

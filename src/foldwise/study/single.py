@@ -16,9 +16,12 @@ from foldwise.study.methods.registry import LEARNERS, method_name
 from foldwise.study.monotone import constrained
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
+from foldwise.study.planning.derived import with_text_and_dates
 from foldwise.study.planning.grid import Grid
+from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
 from foldwise.study.run import working
+from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.tasks import held_out_gaps
 
 _FOLDS = 5
@@ -37,19 +40,22 @@ def fit_one(
         raise ValueError("A blend is weighed inside a study. Use compare with the method blend.")
     name, table, labels = method_name(method), problem.table, problem.labels
     learners, _ = constrained(
-        {name: LEARNERS[name]}, problem.monotone, table.schema, objective.decision.positive
+        {name: with_text_and_dates(LEARNERS[name], Shape.of(problem))},
+        problem.monotone,
+        table.schema,
+        objective.decision.positive,
     )
     n_threads, grid = options.n_threads, Grid(learners[name], [settings])
     estimator = grid.estimator(options.seed, n_threads)._with(settings)
     estimator._check_parameters()
-    splits = _splits(problem, options.seed)
+    splits, derived = _splits(problem, options.seed), DerivedSplits(problem, options.seed)
 
     def gaps_of(split: Split) -> Floats32:
         threads = max(1, n_threads // len(splits))
-        return dict(held_out_gaps(problem, grid, split, options.seed, threads))[0]
+        return dict(held_out_gaps(derived, grid, split, threads))[0]
 
     with working(progress, quiet=False):
-        estimator.fit(table, labels)
+        transformer = fit_member(estimator, grid.learner.recipe, derived, np.arange(len(table)))
     if hasattr(estimator, "n_jobs"):
         estimator.n_jobs = settings.get("n_jobs")
     calibration, decision = None, objective.decision
@@ -64,9 +70,8 @@ def fit_one(
         decision = objective.decision_for(
             problem.predictions(rows, gaps.argmin(axis=1), probabilities)
         )
-    return Predictor(
-        table.schema, (Member(name, estimator, calibration),), decision, problem.origin
-    )
+    member = Member(name, estimator, calibration, transformer=transformer)
+    return Predictor(table.schema.without_texts(), (member,), decision, problem.origin)
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from foldwise.data.files.dataset import Dataset
+from foldwise.runtime.messages import listed
+
 
 class ColumnFlags(NamedTuple):
     """The columns of a file that have a role, each by name or by position."""
@@ -14,3 +17,12 @@ class ColumnFlags(NamedTuple):
     use: Sequence[str] = ()
     increasing: Sequence[str] = ()
     decreasing: Sequence[str] = ()
+    text: Sequence[str] = ()
+    not_text: Sequence[str] = ()
+
+    def text_choice(self, dataset: Dataset) -> dict[str, bool]:
+        """Whether each column that `text` or `not_text` names is text."""
+        text, not_text = ({*map(dataset.column, each)} for each in (self.text, self.not_text))
+        if both := text & not_text:
+            raise ValueError(f"{listed(sorted(both))} cannot be text and not text. Keep one flag.")
+        return dict.fromkeys(text, True) | dict.fromkeys(not_text, False)

@@ -13,7 +13,7 @@ from foldwise.data.screening.columns import Role
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.messages import Finding, suggestion
 
-__all__ = ["Screening", "check_data", "screen"]
+__all__ = ["Screening", "TextChoice", "check_data", "screen"]
 
 TextChoice = bool | str | Collection[str] | Mapping[str, bool] | None
 """Columns that are text; or for some columns, whether they are; or False for none at all."""

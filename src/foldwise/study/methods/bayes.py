@@ -2,6 +2,7 @@
 
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.bayes.estimator import NaiveBayes
+from foldwise.study.methods import logistic
 from foldwise.study.methods.learner import NS, Cost, Grids, Learner, grid
 from foldwise.study.planning.shape import Shape
 
@@ -14,6 +15,25 @@ def cost_model(shape: Shape, setting: Setting, *, count: float = 5, score: float
     return Cost(count * NS * shape.rows * shape.columns, score * NS * shape.columns * shape.classes)
 
 
+def term_grids(shape: Shape) -> Grids:
+    return [grid(alpha=[0.3, 0.1, 0.02])]
+
+
+def term_cost(shape: Shape, setting: Setting) -> Cost:
+    return logistic.term_cost(shape, setting, passes=2)
+
+
 LEARNER = Learner(
-    "bayes", "naive Bayes", NaiveBayes(), grids, cost_model, cost_per_setting=0.5, is_essential=True
+    "bayes",
+    "naive Bayes",
+    NaiveBayes(),
+    grids,
+    cost_model,
+    cost_per_setting=0.5,
+    is_essential=True,
+    on_terms={
+        "grids": term_grids,
+        "cost_model": term_cost,
+        "fixed": {"distribution": "multinomial"},
+    },
 )

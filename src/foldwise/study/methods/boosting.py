@@ -72,4 +72,5 @@ LEARNER = Learner(
     later_grids,
     priority=8,
     is_essential=True,
+    optional_columns=("ratios", "statistics"),
 )

@@ -1,6 +1,6 @@
 """What a study knows of a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foldwise.classifiers.base import Setting
+from foldwise.features.recipe import FeatureRecipe
 from foldwise.model.calibration import Calibration
 from foldwise.study.planning.shape import Shape
 
@@ -40,6 +41,10 @@ class Learner:
     calibrate : learns its `Calibration` from held-out gaps, classes and weights.
     is_custom : whether the user brought it. Only a budget then cuts its grid or its rows.
     is_guest : whether it is of another library, and so gets the user's rows as they were given.
+    on_terms : if it takes a text's sparse terms, the fields that then replace these.
+    optional_columns : the derived columns that a budgeted search tries it with, as fields of a
+        `FeatureRecipe`.
+    recipe : the derived columns that it is fitted on, which `planning/derived.py` sets.
     """
 
     name: str
@@ -56,6 +61,9 @@ class Learner:
     calibrate: Callable[..., Calibration] = Calibration.learn
     is_custom: bool = False
     is_guest: bool = False
+    on_terms: Mapping[str, Any] | None = None
+    optional_columns: tuple[str, ...] = ()
+    recipe: FeatureRecipe | None = None
 
 
 def grid(**values: Sequence[Any]) -> list[Setting]:

@@ -2,7 +2,7 @@
 
 from foldwise.classifiers.linear.svm import LinearSVC
 from foldwise.study.methods.learner import Grids, Learner, grid
-from foldwise.study.methods.logistic import WIDE_FEATURES, cost_model
+from foldwise.study.methods.logistic import WIDE_FEATURES, cost_model, term_cost
 from foldwise.study.planning.shape import Shape
 
 
@@ -10,6 +10,10 @@ def grids(shape: Shape) -> Grids:
     if shape.features > WIDE_FEATURES:
         return [grid(C=[0.0001, 0.001, 0.01, 0.1]), grid(C=[0.001, 0.01])]
     return [grid(C=[0.001, 0.01, 0.1, 1.0, 10.0]), grid(C=[0.01, 0.1, 1.0])]
+
+
+def term_grids(shape: Shape) -> Grids:
+    return [grid(C=[0.05, 0.2, 0.8]), grid(C=[0.4])]
 
 
 LEARNER = Learner(
@@ -20,4 +24,5 @@ LEARNER = Learner(
     cost_model,
     fixed={"scale": True, "tol": 1e-2},
     cost_per_setting=0.6,
+    on_terms={"grids": term_grids, "cost_model": term_cost, "fixed": {"tol": 0.1}, "priority": 3},
 )

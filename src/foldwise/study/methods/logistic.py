@@ -1,5 +1,7 @@
 """Logistic regression in a study."""
 
+import math
+
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.linear.logistic import LogisticRegression
 from foldwise.study.methods.learner import NS, Cost, Grids, Learner, grid
@@ -19,6 +21,18 @@ def cost_model(shape: Shape, setting: Setting, *, passes: float = 5, width: floa
     return Cost((passes + shape.features / width) * per_row * shape.rows, per_row / 4)
 
 
+def term_grids(shape: Shape) -> Grids:
+    return [grid(C=C) for C in ([0.3, 1.0, 4.0, 16.0, 64.0], [1.0, 4.0, 16.0], [8.0])]
+
+
+def term_cost(shape: Shape, setting: Setting, *, passes: float = 70) -> Cost:
+    """A pass reads each term of each row, for sixteen classes at a time, and then each weight."""
+    per_term = min(1.5 * shape.n_outputs, 6 * math.ceil(shape.n_outputs / 16))
+    per_row = NS * ((shape.kinds.terms + shape.columns) * per_term + 10 * shape.n_outputs)
+    weights = min(shape.kinds.vocabulary, 4 * shape.rows) * shape.n_outputs
+    return Cost(passes * (per_row * shape.rows + 10 * NS * weights), 2 * per_row)
+
+
 LEARNER = Learner(
     "logistic",
     "logistic regression",
@@ -29,4 +43,6 @@ LEARNER = Learner(
     priority=2,
     cost_per_setting=0.6,
     is_essential=True,
+    on_terms={"grids": term_grids, "cost_model": term_cost, "fixed": {"tol": 0.1}, "priority": 9},
+    optional_columns=("statistics",),
 )

@@ -15,6 +15,11 @@ def cost_model(shape: Shape, setting: Setting, *, per_weight: float = 0.15) -> C
     return Cost(setting["max_iter"] * per_row * shape.rows, per_row)
 
 
+def term_cost(shape: Shape, setting: Setting) -> Cost:
+    per_row = NS * (shape.kinds.terms + shape.columns + 30) * shape.n_outputs
+    return Cost(setting["max_iter"] * per_row * shape.rows, per_row)
+
+
 LEARNER = Learner(
     "perceptron",
     "an averaged perceptron",
@@ -22,4 +27,5 @@ LEARNER = Learner(
     grids,
     cost_model,
     fixed={"scale": True, "average": True},
+    on_terms={"cost_model": term_cost, "fixed": {"average": True}},
 )

@@ -1,23 +1,26 @@
 """Spending a time budget where it pays.
 
-Every method gets an opening grid, sized to its priority. After that each outer fold names its own
-leaders from its inner folds, and only they search wider, so that dropping a method early is a
-choice made without the test rows, like any other.
+Every method gets an opening grid, sized to its priority, and some try it again with more derived
+columns. After that each outer fold names its own leaders from its inner folds, and only they search
+wider, on the columns that served them best there. So dropping a method or a derived column early is
+a choice made without the test rows, like any other.
 """
 
 import math
 import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from foldwise.evaluation.resampling.design import OuterFold, Scheme
+from foldwise.features.recipe import FeatureRecipe
 from foldwise.runtime.jit.compiling import CompileClock
 from foldwise.runtime.threads import Stopped, stop_when
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.planning import plan
+from foldwise.study.planning.derived import with_optional_columns
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.tuning.score_store import BestSetting, ScoreStore
@@ -58,6 +61,7 @@ def budget_scheme(
     for scheme in options:
         grids = [plan.alternatives(learner, shape)[0] for learner in leading]
         needed = sum(plan.tuning_seconds(grid, shape, scheme) for grid in grids)
+        needed += max(plan.all_deriving_seconds(grid, shape, scheme) for grid in grids)
         if needed <= _CHEAPEST_OPENING_SHARE * seconds:
             return scheme
     return options[-1]
@@ -78,8 +82,9 @@ class BudgetedSearch:
         self._store, self._design, self._shape = store, store.design, shape
         self._budget, self._clock, self._n_threads, self._seed = budget, clock, n_threads, seed
         self._slowness: dict[str, float] = {}  # Measured seconds over those that `plan` expected.
-        self._spent = dict.fromkeys(store.learners, 0.0)
-        self._rounds: Counter[str] = Counter()
+        self._spent: dict[Learner, float] = defaultdict(float)
+        self._rounds: Counter[Learner] = Counter()
+        self._derived: set[tuple[FeatureRecipe | None, int | None, int]] = set()
         self._learners, self._reserve = store.learners, 0.0
 
     def open(self) -> list[str]:
@@ -104,7 +109,8 @@ class BudgetedSearch:
                 len(self._store.best_settings(self._design.final)) == 1 and self._left <= 0
             )
             most = 0.7 * self._left if grid.learner.is_custom else min(3 * allowance, self._left)
-            affordable = self._expected(grid) <= most
+            deriving = self._deriving(grid, self._design.all_folds)
+            affordable = self._expected(grid) <= min(most, self._left - deriving)
             if (affordable or name == first or must_finish) and self._run(
                 grid, self._design.all_folds, name == first or must_finish
             ):
@@ -116,48 +122,70 @@ class BudgetedSearch:
                 notes.append(f"{name} is left out, as too slow for the budget.")
         return notes
 
+    def derive(self) -> None:
+        """Try each kind of optional column, and then all together wherever each of them helped."""
+        for learner in sorted(self._learners.values(), key=lambda learner: -learner.priority):
+            folds = [
+                outer for outer in self._design.all_folds if self._loss(learner, outer) < math.inf
+            ]
+            helped, tried = folds, []
+            for kind in learner.optional_columns if folds else ():
+                richer = with_optional_columns(learner, self._shape, kind)
+                if richer and self._search(richer, 0, folds):
+                    tried.append(kind)
+                    helped = [o for o in helped if self._loss(richer, o) < self._loss(learner, o)]
+            richest = with_optional_columns(learner, self._shape, *tried)
+            if richest and len(tried) > 1 and helped:
+                self._search(richest, 0, helped)
+
     def widen(self) -> None:
-        exhausted: set[str] = set()
+        exhausted: set[Learner] = set()
         for _ in range(_MOST_ROUNDS):
             claims, backers = self._leaders(exhausted)
             if not claims:
                 return
-            name = min(claims, key=lambda name: (self._spent[name] / claims[name], name))
-            self._rounds[name] += 1
-            options = plan.alternatives(
-                self._learners[name], self._shape, self._rounds[name], self._seed
-            )
-            allowance = min(0.8 * self._left, 0.25 * self._budget)
-            grid = self._sized(options, allowance) if options else None
-            # A second grid on a smaller sample than the first would only lose to it.
-            opened = self._store.best_settings(self._design.final)[name][0].grid.most_rows
-            if (
-                grid is None
-                or (grid.most_rows or self._shape.rows) < (opened or self._shape.rows)
-                or self._expected(grid) > allowance
-                or not self._run(grid, backers[name])
-            ):
-                exhausted.add(name)
+            learner = min(claims, key=lambda each: (self._spent[each] / claims[each], each.name))
+            self._rounds[learner] += 1
+            if not self._search(learner, self._rounds[learner], backers[learner]):
+                exhausted.add(learner)
+
+    def _search(self, learner: Learner, search_round: int, folds: Sequence[OuterFold]) -> bool:
+        """Run one round of a method that has had its opening, unless that cannot be afforded."""
+        options = plan.alternatives(learner, self._shape, search_round, self._seed)
+        opened = self._store.best_settings(self._design.final).get(learner.name)
+        if not (options and opened):
+            return False
+        share = len(_fits_of(folds)) / len(self._design.fits)
+        allowance = min(0.8 * self._left - self._deriving(options[0], folds), 0.25 * self._budget)
+        grid, rows = self._sized(options, allowance / share), self._shape.rows
+        # A second grid on a smaller sample than the first would only lose to it.
+        return (
+            (grid.most_rows or rows) >= (opened[0].grid.most_rows or rows)
+            and share * self._expected(grid) <= allowance
+            and self._run(grid, folds)
+        )
+
+    def _loss(self, learner: Learner, outer: OuterFold) -> float:
+        ranked = self._store.best_settings(outer).get(learner.name, [])
+        return next((best.loss for best in ranked if best.grid.learner is learner), math.inf)
 
     @property
     def _left(self) -> float:
         return self._budget - self._reserve - self._clock.seconds
 
-    def _leaders(self, exhausted: set[str]) -> tuple[dict[str, float], dict[str, list[OuterFold]]]:
-        """Each method's claim on time, and the outer folds in which it leads."""
-        claims: dict[str, float] = {}
-        backers: dict[str, list[OuterFold]] = {}
+    def _leaders(
+        self, exhausted: set[Learner]
+    ) -> tuple[dict[Learner, float], dict[Learner, list[OuterFold]]]:
+        """Each learner's claim on time, and the outer folds in which it leads."""
+        claims: dict[Learner, float] = defaultdict(float)
+        backers: dict[Learner, list[OuterFold]] = defaultdict(list)
         for outer in self._design.all_folds:
-            best_settings = self._contenders(outer)
-            searchable = [
-                name
-                for name in sorted(best_settings, key=lambda name: best_settings[name][0].loss)
-                if self._learners[name].later_grids
-            ]
-            for name, claim in zip(searchable, _LEADER_CLAIMS, strict=False):
-                if name not in exhausted:
-                    claims[name] = claims.get(name, 0.0) + claim
-                    backers.setdefault(name, []).append(outer)
+            firsts = sorted((r[0] for r in self._contenders(outer).values()), key=lambda b: b.loss)
+            searchable = [best.grid.learner for best in firsts if best.grid.learner.later_grids]
+            for learner, claim in zip(searchable, _LEADER_CLAIMS, strict=False):
+                if learner not in exhausted:
+                    claims[learner] += claim
+                    backers[learner].append(outer)
         return claims, backers
 
     def _contenders(self, outer: OuterFold) -> dict[str, list[BestSetting]]:
@@ -190,9 +218,19 @@ class BudgetedSearch:
             grid.method
         )
 
+    def _deriving(self, grid: Grid, folds: Sequence[OuterFold]) -> float:
+        """Seconds to derive those of the grid's tables that no earlier grid has."""
+        new = {
+            (grid.learner.recipe, grid.most_rows, fit) for fit in _fits_of(folds)
+        } - self._derived
+        seconds = plan.all_deriving_seconds(grid, self._shape, self._design.scheme)
+        return seconds * len(new) / len(self._design.fits) / self._speed(grid.method)
+
     def _run(self, grid: Grid, outer_folds: Sequence[OuterFold], must_finish: bool = False) -> bool:
         """Enter `grid`, unless that overruns badly; an unfinished grid takes no part."""
-        started, expected = self._clock.seconds, self._expected(grid)
+        started, fits = self._clock.seconds, _fits_of(outer_folds)
+        expected = self._expected(grid) * len(fits) / len(self._design.fits)
+        expected += self._deriving(grid, outer_folds)
         deadline = started + min(self._left, max(4 * expected, 0.1 * self._budget))
         finished = False
         with (
@@ -202,7 +240,8 @@ class BudgetedSearch:
             self._store.enter([grid], outer_folds)
             finished = grid.method not in self._store.failures
         took = self._clock.seconds - started
-        self._spent[grid.method] += took
+        self._spent[grid.learner] += took
+        self._derived |= {(grid.learner.recipe, grid.most_rows, fit) for fit in fits if finished}
         if took > 0.005 * self._budget:
             known = self._slowness.get(
                 grid.method, statistics.median([1.0, 1.0, *self._slowness.values()])
@@ -227,3 +266,7 @@ class BudgetedSearch:
         )
         choosing = len(design.all_folds) * _SECONDS_PER_CHOICE + cells * _SECONDS_PER_INNER_CELL
         return (refit + (len(best_settings) + 6) * choosing) / min(self._n_threads, 2)
+
+
+def _fits_of(outer_folds: Iterable[OuterFold]) -> set[int]:
+    return {fold.fit for outer in outer_folds for fold in outer.scores}

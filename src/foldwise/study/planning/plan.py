@@ -11,6 +11,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.planning.derived import deriving_seconds, with_text_and_dates
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 
@@ -26,6 +27,7 @@ _LEAST_TELLING_SHARE = 0.05
 _REPEATS_ALLOWANCE = 2.5
 _SMALL_STUDY = 6.0
 _TUNING_ALLOWANCE = 100.0
+_NESTED_TEXT_ALLOWANCE = 20.0
 _REFIT_ALLOWANCE = 60.0
 _PER_TASK = 1e-3
 _PER_SETTING = 1e-4
@@ -36,14 +38,17 @@ def default_scheme(shape: Shape, folds: int | None) -> Scheme:
     """Repeats depend on the table alone, so that a method scores the same beside any others."""
     cells = shape.rows * shape.columns * shape.density
     is_huge = shape.rows > _MOST_NESTED_ROWS or cells > _MOST_NESTED_CELLS
+    once = Scheme("nested", folds or _FOLDS)
+    learners = [with_text_and_dates(learner, shape) for learner in LEARNERS.values()]
+    cheapest = {each.name: alternatives(each, shape)[-1] for each in learners}
+    if shape.kinds.texts:  # Words are learnt best from all the rows, so fewer fits beat samples.
+        is_huge |= tuning_seconds(cheapest["logistic"], shape, once) > _NESTED_TEXT_ALLOWANCE
     if folds is None and is_huge and shape.rows >= FEWEST_HOLDOUT_ROWS:
         return Scheme("holdout", 1)
     if shape.is_timed:
         return Scheme("forward", folds or _FOLDS)
-    once = Scheme("nested", folds or _FOLDS)
-    seconds = sum(
-        tuning_seconds(alternatives(each, shape)[-1], shape, once) for each in LEARNERS.values()
-    )
+    seconds = sum(tuning_seconds(grid, shape, once) for grid in cheapest.values())
+    seconds += all_deriving_seconds(cheapest["tree"], shape, once)
     return once._replace(repeats=int(np.clip(_REPEATS_ALLOWANCE // seconds, 1, _MOST_REPEATS)))
 
 
@@ -126,6 +131,12 @@ def tuning_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
     )
 
 
+def all_deriving_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
+    """What the first grid that needs some derived columns pays, beside its tuning."""
+    sizes = (min(s * shape.rows, grid.most_rows or shape.rows) for s in scheme.training_shares)
+    return sum(deriving_seconds(grid.learner.recipe, shape.with_rows(size)) for size in sizes)
+
+
 def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
     method = grid.learner
     training = training.with_rows(min(training.rows, grid.most_rows or training.rows))
@@ -141,16 +152,22 @@ def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:
 
 def is_mostly_python(grid: Grid, training: Shape, test_rows: int) -> bool:
     """Whether a task is mostly Python, so that a second one beside it would only slow both."""
-    return task_seconds(grid, training, test_rows) < grid.learner.python_overhead
+    seconds = task_seconds(grid, training, test_rows)
+    return (
+        seconds + deriving_seconds(grid.learner.recipe, training) / 10
+        < grid.learner.python_overhead
+    )
 
 
 def refit_seconds(grid: Grid, setting: Setting, shape: Shape) -> float:
-    rows = min(shape.rows, grid.most_final_rows or shape.rows)
-    return grid.learner.cost_model(shape.with_rows(rows), setting).fit
+    shape = shape.with_rows(min(shape.rows, grid.most_final_rows or shape.rows))
+    return grid.learner.cost_model(shape, setting).fit + deriving_seconds(
+        grid.learner.recipe, shape
+    )
 
 
 def require_room(shape: Shape, n_threads: int) -> None:
-    per_thread = 2 * shape.columns + 2 * shape.features + 8 * shape.classes
+    per_thread = 2 * shape.columns + 2 * shape.features + 8 * shape.classes + 5 * shape.kinds.terms
     require_memory(
         8.0 * shape.rows * (shape.columns + 12 * shape.classes + n_threads * per_thread),
         f"A study of {shape.rows:,} rows and {shape.columns:,} columns on {n_threads} threads",

@@ -1,12 +1,44 @@
 """All that planning may know of a table: its size and shape, never its values or the clock."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.data.table import Table
+from foldwise.features.recipe import MANY_LEVELS
+from foldwise.features.vocabulary import Vocabulary
 from foldwise.study.problem import Problem
 
 _WIDEST_ONE_HOT = 64
+_SAMPLED_TEXTS = 2_000
+
+
+class Kinds(NamedTuple):
+    """How many columns there are of each kind that others can be derived from.
+
+    wide : the categories with many levels.
+    vocabulary, terms : how many different terms the texts hold, in all and in an average row.
+    """
+
+    numbers: int = 0
+    categories: int = 0
+    wide: int = 0
+    dates: int = 0
+    texts: int = 0
+    vocabulary: int = 0
+    terms: float = 0.0
+
+    @classmethod
+    def of(cls, table: Table) -> "Kinds":
+        schema = table.schema
+        kinds = Counter(column.kind for column in schema.columns if not column.is_text)
+        wide = np.count_nonzero((schema.level_counts >= MANY_LEVELS) & ~schema.is_text)
+        texts = [Vocabulary.learn(table, at) for at in np.flatnonzero(schema.is_text).tolist()]
+        some = table.take(slice(None, None, 1 + len(table) // _SAMPLED_TEXTS))
+        terms = sum(text.matrix(some).nnz for text in texts) / len(some)
+        counts = kinds["numeric"], kinds["categorical"], int(wide), kinds["date"]
+        return cls(*counts, len(texts), sum(map(len, texts)), terms)
 
 
 class Shape(NamedTuple):
@@ -22,15 +54,17 @@ class Shape(NamedTuple):
     classes: int
     is_timed: bool = False
     density: float = 1.0
+    kinds: Kinds = Kinds()
 
     @classmethod
     def of(cls, problem: Problem) -> "Shape":
-        levels = problem.table.schema.level_counts
+        table, n_classes = problem.table, problem.labels.n_classes
+        levels = table.schema.level_counts * ~table.schema.is_text
         features = int(np.where(levels > _WIDEST_ONE_HOT, 8, np.maximum(levels, 1)).sum())
         timed = problem.times is not None
-        table, n_classes = problem.table, problem.labels.n_classes
         density = np.count_nonzero(table.values) / table.values.size
-        return cls(len(table), len(levels), features, n_classes, timed, density)
+        kinds = table.prepared("kinds", lambda: Kinds.of(table))
+        return cls(len(table), len(levels), features, n_classes, timed, density, kinds)
 
     @property
     def n_outputs(self) -> int:

@@ -13,6 +13,7 @@ from foldwise.study.methods.learner import Cost, Learner
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
+from foldwise.study.tuning.deriving import DerivedSplits
 from foldwise.study.tuning.tasks import held_out_gaps
 
 _FIRST_ROWS, _GROWTH = 250, 4
@@ -42,7 +43,7 @@ def timed(learner: Learner, problem: Problem, seed: int, budget: float, n_thread
         while True:
             rows = stratified_sample(every_row, problem.labels.codes, size, seed)
             started = time.monotonic()
-            list(held_out_gaps(problem, grid, Split(rows, rows[::4]), seed, 1))
+            list(held_out_gaps(DerivedSplits(problem, seed), grid, Split(rows, rows[::4]), 1))
             points.append((len(rows), seconds := time.monotonic() - started))
             if len(rows) == len(problem) or seconds > _SHARE_OF_BUDGET * budget * (
                 1 + 4 * (len(points) < 3)

@@ -142,6 +142,8 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
             shares[member["name"]] = shares.get(member["name"], 0.0) + member["weight"]
         return " + ".join(f"{w / sum(shares.values()):.0%} {name}" for name, w in shares.items())
     fixed = LEARNERS[result.name].fixed if result.name in LEARNERS else {}
+    if result.name in LEARNERS and (on_terms := LEARNERS[result.name].on_terms):
+        fixed = {**fixed, **on_terms["fixed"]}
     tuned = [
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.params.items()

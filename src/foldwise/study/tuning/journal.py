@@ -78,17 +78,18 @@ def _delete(records: list[Path]) -> None:
 
 
 def _study_digest(context: Context, options: Iterable[object]) -> str:
+    problem = context.problem
     described = (
-        context.problem.table.schema,
-        context.problem.labels.classes.tolist(),
+        problem.table.schema,
+        problem.labels.classes.tolist(),
         context.seed,
         *options,
     )
     digest = hashlib.sha256(repr((_code_version(), described)).encode(errors="backslashreplace"))
-    digest.update(context.problem.table.values.data)
-    digest.update(context.problem.labels.codes.data)
-    digest.update(context.problem.labels.weights.data)
-    digest.update(fingerprint(context.problem.X).encode())
+    digest.update(problem.table.values.data)
+    digest.update(problem.labels.codes.data)
+    digest.update(problem.labels.weights.data)
+    digest.update(fingerprint((problem.X, problem.groups, problem.times)).encode())
     for fit in context.fits:
         digest.update(
             repr(fit.parts).encode() + fit.split.train.tobytes() + fit.split.test.tobytes()

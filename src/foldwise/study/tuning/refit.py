@@ -12,6 +12,7 @@ from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
 from foldwise.study.problem import Problem
+from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.selection import Candidate, CandidateMember
 
 
@@ -29,6 +30,7 @@ def refitted(
     """Fit each member on `rows`, or on all rows."""
     table, labels = problem.table, problem.labels
     every_row, configuration = np.arange(len(table)), get_config()
+    splits = DerivedSplits(problem, seed)
 
     def member(part: CandidateMember) -> Member:
         grid, setting = part.best_setting.grid, part.best_setting.setting
@@ -43,16 +45,16 @@ def refitted(
                     )
                 return GuestMember(grid.method, guest, *rest, classes=labels.classes)
             estimator = estimator._with(setting)
-            estimator.fit(table if used is every_row else table.take(used), labels.take(used))
+            transformer = fit_member(estimator, grid.learner.recipe, splits, used)
         except Exception as error:
             raise RefitError(grid.method, error) from error
         if hasattr(estimator, "n_jobs"):
             estimator.n_jobs = None  # The model should not remember this machine.
-        return Member(grid.method, estimator, *rest)
+        return Member(grid.method, estimator, *rest, transformer)
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
     members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
-    fields = table.schema, tuple(members), candidate.decision, problem.origin
+    fields = table.schema.without_texts(), tuple(members), candidate.decision, problem.origin
     if not candidate.has_guests:
         return Predictor(*fields)
     is_frame = nw.dependencies.is_into_dataframe(problem.X)

@@ -75,9 +75,19 @@ def candidates(
         if blend and len(names) > 1:
             members = [parts[name] for name in names[:_BLENDED_METHODS]]
             for name in names[:_LEADERS]:
-                members += map(inner.calibrated, ranked[name][1 : 1 + _EXTRA_SETTINGS_PER_LEADER])
+                members += map(inner.calibrated, _runners_up(ranked[name]))
             found[blend_name] = inner.candidate(*inner.weighted(members))
     return found
+
+
+def _runners_up(ranked: list[BestSetting]) -> list[BestSetting]:
+    """A leader's next best settings, and its best on each other set of derived columns."""
+    recipes = [each.grid.learner.recipe for each in ranked]
+    return [
+        each
+        for place, each in enumerate(ranked)
+        if place and (place <= _EXTRA_SETTINGS_PER_LEADER or recipes[place] not in recipes[:place])
+    ]
 
 
 def no_skill(

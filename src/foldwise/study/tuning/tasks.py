@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.design import Fit
 from foldwise.evaluation.resampling.engine import Experiment, KeepScores, held_out_results
+from foldwise.evaluation.resampling.inputs import input_for
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.runtime.arrays import Floats, Floats32, softmax
 from foldwise.runtime.fingerprint import fingerprint
@@ -21,6 +23,7 @@ from foldwise.runtime.messages import quiet_warnings
 from foldwise.study.objective import Objective, decided
 from foldwise.study.planning.grid import Grid
 from foldwise.study.problem import Problem
+from foldwise.study.tuning.deriving import DerivedSplits
 
 _KEPT_BYTES = 2**20
 _FEWEST_KEPT = 2
@@ -36,6 +39,10 @@ class Context:
     objective: Objective
     seed: int
     configuration: dict[str, Any] = field(default_factory=get_config)  # Threads do not inherit it.
+
+    @cached_property
+    def derived(self) -> DerivedSplits:
+        return DerivedSplits(self.problem, self.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +60,8 @@ class Task:
     @property
     def identity(self) -> str:
         grid = self.grid
-        return repr((grid.method, fingerprint(grid.settings), grid.most_rows, self.fit, self.keep))
+        method = grid.method, grid.learner.recipe, fingerprint(grid.settings)
+        return repr((*method, grid.most_rows, self.fit, self.keep))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +86,16 @@ def run_task(context: Context, task: Task) -> TaskResult | str:
 
 
 def held_out_gaps(
-    problem: Problem, grid: Grid, split: Split, seed: int, n_threads: int, only: Sequence[int] = ()
+    splits: DerivedSplits, grid: Grid, split: Split, n_threads: int, only: Sequence[int] = ()
 ) -> Iterator[tuple[int, Floats32]]:
     """Yield each setting's position and its `score_gaps` on the split's test rows."""
-    estimator, reducer = grid.estimator(seed, n_threads), KeepScores(problem.labels.classes)
-    experiment = Experiment(
-        estimator, problem.input_for(estimator), [split], reducer, grid.settings
-    )
+    problem, estimator = splits.problem, grid.estimator(splits.seed, n_threads)
+    data, settings = problem.input_for(estimator), grid.settings
+    if grid.learner.recipe is not None:
+        derived, settings = splits.of(grid.learner.recipe, split, estimator, settings)
+        rows, split = problem.take(derived.rows), derived.split
+        data = input_for(estimator, derived.table, rows)
+    experiment = Experiment(estimator, data, [split], KeepScores(problem.labels.classes), settings)
     # A sweep's scores can depend in their last bits on the settings beside them.
     positions = only if only and experiment.groups is None else range(len(grid.settings))
     for result in held_out_results(experiment, [0], positions, n_threads):
@@ -103,9 +114,7 @@ def _result(context: Context, task: Task) -> TaskResult:
     truths = [problem.truths(split.test[part]) for part in parts]
     losses = np.full((len(grid.settings), len(parts)), np.nan)
     kept: dict[int, Floats32] = {}
-    for setting, gaps in held_out_gaps(
-        problem, grid, split, context.seed, task.n_threads, task.keep
-    ):
+    for setting, gaps in held_out_gaps(context.derived, grid, split, task.n_threads, task.keep):
         kept[setting] = gaps
         if not task.keep:
             pairs = zip(parts, truths, strict=True)

@@ -1,0 +1,91 @@
+"""Which derived columns each method is fitted on, and what they will cost."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from foldwise.classifiers.base import Setting
+from foldwise.features import categories, screening, text_score
+from foldwise.features.recipe import FeatureRecipe
+from foldwise.runtime.memory import memory_limit
+from foldwise.study.methods import BASELINE
+from foldwise.study.methods.learner import NS, Cost, Learner
+from foldwise.study.planning.shape import Shape
+
+_PARTS_OF_A_DATE, _FEATURES_OF_A_DATE = 4, 25
+_COPIES_IN_MEMORY = 12  # Of a derived table, on two threads.
+
+
+def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
+    """The learner as every study runs it. A guest takes the user's rows as they are."""
+    if learner.is_guest or learner.name == BASELINE or not (shape.kinds.texts or shape.kinds.dates):
+        return learner
+    if shape.kinds.texts and learner.on_terms:
+        return _with_recipe(replace(learner, **learner.on_terms), FeatureRecipe(sparse=True))
+    return _with_recipe(learner, FeatureRecipe())
+
+
+def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learner | None:
+    """The learner with more derived columns, or None if the table has none or lacks the room."""
+    counts, recipe = shape.kinds, learner.recipe or FeatureRecipe()
+    possible = {"ratios": counts.numbers > 1, "statistics": counts.categories > 1 or counts.wide}
+    if recipe.sparse or not all(possible[kind] for kind in kinds):
+        return None
+    changes: dict[str, Any] = dict.fromkeys(kinds, True)
+    recipe = recipe._replace(**changes)
+    n_bytes = 8 * shape.rows * derived_shape(shape, recipe).columns
+    return _with_recipe(learner, recipe) if _COPIES_IN_MEMORY * n_bytes < memory_limit() else None
+
+
+def derived_shape(shape: Shape, recipe: FeatureRecipe) -> Shape:
+    """The shape that an estimator sees, without any sparse terms."""
+    kinds = shape.kinds
+    added = 0 if recipe.sparse else kinds.texts * (min(shape.n_outputs, text_score.MOST_SCORES) - 1)
+    if recipe.ratios:
+        added += min(2 * math.comb(kinds.numbers, 2), screening.MOST_RATIOS)
+    if recipe.statistics:
+        added += _n_statistics(shape) * (min(shape.n_outputs, categories.MOST_CLASSES) + 1)
+    return shape._replace(
+        columns=shape.columns + added + _PARTS_OF_A_DATE * kinds.dates,
+        features=shape.features + added + _FEATURES_OF_A_DATE * kinds.dates,
+    )
+
+
+def deriving_seconds(recipe: FeatureRecipe | None, shape: Shape) -> float:
+    """Seconds of one core to derive one training set's columns, which its methods then share."""
+    if recipe is None:
+        return 0.0
+    kinds, screened = shape.kinds, min(shape.rows, screening.MOST_ROWS)
+    per_term = 30 if recipe.sparse else 70 + 8 * min(shape.n_outputs, text_score.MOST_SCORES)
+    nanoseconds = shape.rows * (kinds.terms * per_term + 200 * kinds.dates) + 600 * kinds.vocabulary
+    quick_fit = screened * shape.columns * (60 + 30 * shape.n_outputs)
+    if recipe.ratios:
+        offered = 2 * math.comb(min(kinds.numbers, screening.MOST_COLUMNS), 2)
+        nanoseconds += 3 * quick_fit + 40 * min(offered * screened, screening.MOST_CELLS)
+    if recipe.statistics:
+        offered = math.comb(min(kinds.categories, screening.MOST_COLUMNS), 2)
+        nanoseconds += quick_fit + 60 * offered * screened + 400 * _n_statistics(shape) * shape.rows
+    return NS * nanoseconds
+
+
+def _n_statistics(shape: Shape) -> int:
+    most = screening.MOST_PAIRS // min(shape.n_outputs, categories.MOST_CLASSES)
+    return shape.kinds.wide + min(math.comb(shape.kinds.categories, 2), most)
+
+
+def _with_recipe(learner: Learner, recipe: FeatureRecipe) -> Learner:
+    model = learner.cost_model
+    plain = model.plain if isinstance(model, _DerivedCost) else model
+    return replace(learner, recipe=recipe, cost_model=_DerivedCost(plain, recipe))
+
+
+@dataclass(frozen=True)
+class _DerivedCost:
+    """A cost model that is told the user's shape, and answers for the derived one."""
+
+    plain: Callable[[Shape, Setting], Cost]
+    recipe: FeatureRecipe
+
+    def __call__(self, shape: Shape, setting: Setting) -> Cost:
+        return self.plain(derived_shape(shape, self.recipe), setting)
