@@ -82,7 +82,8 @@ def test_the_vote_is_leave_one_out():
         ("orderId", RANDOM.integers(10**9, size=N), "identifier"),
         ("Order no.", [None, *RANDOM.integers(10**9, size=N - 1).tolist()], "identifier"),
         ("c", [f"K-{row}" for row in range(N)], "identifier"),
-        ("c", [f"it came on day {row} as promised" for row in range(N)], "free_text"),
+        ("c", [f"it came on day {row} as promised" for row in range(N)], None),
+        ("c", [f"It came on day {min(row, 12)} as promised." for row in range(N)], "free_text"),
         ("c", ["same"] * N, "constant"),
         ("c", [np.nan] * N, "empty"),
         ("paid", RANDOM.integers(10**9, size=N), None),
@@ -184,3 +185,23 @@ def test_a_rare_class_may_repeat_coarse_values_by_chance():
     X = np.random.default_rng(0).integers(0, 3, size=(10_000, 3))
     y = (X[:, 0] == 0) & (X[:, 1] == 0) & (np.arange(10_000) % 10 == 0)
     assert not {"copies_in_class", "duplicate_rows"} & {f.kind for f in fw.check_data(X, y)}
+
+
+def _pairs(joint):
+    words = [a + b + c for a in "bdfgk" for b in "aeiou" for c in "pr"]
+    return [joint.join(pair) for pair in np.random.default_rng(0).choice(words, (400, 2))]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "role"),
+    [
+        ("job title", _pairs(" "), "text"),
+        ("product name", _pairs(" "), "text"),
+        ("Customer Name", _pairs(" "), "identifier"),
+        ("contact", _pairs("@"), "identifier"),
+        ("job title", _pairs(" ")[:80] * 5, "feature"),
+        ("order", [f"Order number {row}" for row in range(400)], "identifier"),
+    ],
+)
+def test_short_strings_are_text_if_they_are_rare_and_their_words_recur(name, values, role):
+    assert screen(as_table(pl.DataFrame({name: values})), None).roles == [role]

@@ -6,6 +6,7 @@ import socket
 from importlib import import_module
 
 import numpy as np
+import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.datasets import load_wine
@@ -45,6 +46,15 @@ def test_results_equal_the_local_ones_also_when_a_worker_is_killed(client, monke
     monkeypatch.setattr(Progress, "advance", kill_midway)
     assert fw.compare(X, y, **options, scheduler=client.scheduler.address).to_dict() == local
     assert not victims
+
+
+def test_workers_derive_the_same_columns(client):
+    X, y = mixed_table()
+    X = X.with_columns(note=pl.format("a note of {} that is {}", pl.Series(y), pl.int_range(120)))
+    options = {"methods": ["bayes", "tree"], "folds": 3}
+    local = fw.compare(X, y, **options).to_dict()
+    assert local["derived"] == {"words": ["note"]}
+    assert fw.compare(X, y, **options, scheduler=client).to_dict() == local
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

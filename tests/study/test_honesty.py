@@ -12,6 +12,7 @@ from foldwise.evaluation.resampling.design import Scheme, draw_design
 from foldwise.evaluation.resampling.execution import executor
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.objective import Objective
+from foldwise.study.planning import budget
 from foldwise.study.planning.plan import alternatives
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import build_problem
@@ -66,6 +67,38 @@ def test_held_out_labels_and_features_change_nothing_for_their_fold(options):
         assert after[name][0] == before[name][0], name
         np.testing.assert_allclose(after[name][1][:5], before[name][1][:5], atol=1e-6, err_msg=name)
     assert not np.allclose(after["logistic"][1][5:], before["logistic"][1][5:])
+
+
+def test_held_out_labels_change_nothing_for_their_fold_under_a_budget(monkeypatch):
+    monkeypatch.setattr(budget.Clock, "seconds", 0.0)
+    monkeypatch.setattr(budget, "_MOST_ROUNDS", 2)
+    random = np.random.default_rng(0)
+    more = {f"n{i}": random.normal(size=90) for i in range(4)}
+    more |= {f"c{i}": random.choice(list("abc"), 90) for i in range(2)}
+    given = build_problem(X.with_columns(**more), y)
+    learners = {name: LEARNERS[name] for name in ("baseline", "logistic", "boosting")}
+
+    def chosen(codes):
+        problem = replace(given, labels=replace(given.labels, codes=codes))
+        objective = Objective.of(given, "log_loss")
+        with executor(tasks.Context(problem, DESIGN.fits, objective, 0)) as pool:
+            store = ScoreStore(learners, DESIGN, problem, pool, None, lambda _: None)
+            clock = budget.Clock(None, 0)
+            search = budget.BudgetedSearch(store, Shape.of(problem), 60, clock, 1, 0)
+            search.open()
+            search.derive()
+            search.widen()
+        tried = store.best_settings(OUTER)["boosting"]
+        assert len({best.grid.learner.recipe for best in tried}) >= 3
+        assert len(tried) >= 5
+        found = candidates(store, OUTER, problem, objective, blend=True)
+        return repr(found), repr(store.best_settings(DESIGN.final))
+
+    flipped = given.labels.codes.copy()
+    flipped[HELD_OUT] = 1 - flipped[HELD_OUT]
+    before, after = chosen(given.labels.codes), chosen(flipped)
+    assert after[0] == before[0]
+    assert after[1] != before[1]
 
 
 @pytest.mark.parametrize("name", LEARNERS)

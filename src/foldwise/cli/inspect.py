@@ -7,19 +7,24 @@ from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import print_json, print_table, say, warn
 from foldwise.runtime.messages import counted, shortened
 
+_USES: dict[str | None, str] = {"words": "yes: its words", "calendar": "yes: with its parts"}
+
 
 @reads_files
 def inspect(
     data: options.Data,
     target: options.Target = None,
     as_json: options.AsJson = False,
+    text: options.Text = None,
+    not_text: options.NotText = None,
     *,
     reading: Any,
 ) -> None:
     """Show how a file is read, and what in it may mislead."""
+    from foldwise.data.files.column_flags import ColumnFlags
     from foldwise.data.inspection import inspected
 
-    found = inspected(data, target, reading)
+    found = inspected(data, target, reading, ColumnFlags(text=text or (), not_text=not_text or ()))
     if as_json:
         print_json(found.to_dict())
         return
@@ -31,7 +36,9 @@ def inspect(
             [
                 shortened(column.name, 30),
                 column.kind,
-                f"no: {column.reason.replace('_', ' ')}" if column.reason else "yes",
+                f"no: {column.reason.replace('_', ' ')}"
+                if column.reason
+                else _USES.get(column.read_as, "yes"),
                 f"{column.missing:,}",
                 f"{column.distinct:,}",
                 shortened(column.values, 44),

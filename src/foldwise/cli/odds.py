@@ -38,7 +38,7 @@ def odds(
     reading: Any,
 ) -> None:
     """Show each column's odds ratio and interval, from one logistic regression."""
-    problem = read_problem(data, target, reading, drop=drop, use=use)
+    problem = read_problem(data, target, reading, drop=drop, use=use, guesses_text=False)
 
     from foldwise.explanation.odds import odds_ratios
 

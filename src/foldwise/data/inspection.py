@@ -6,18 +6,24 @@ from typing import Any
 import polars as pl
 
 from foldwise.data.files import ReadOptions
+from foldwise.data.files.column_flags import ColumnFlags
 from foldwise.data.files.dataset import read_dataset
 from foldwise.data.files.options import Source
 from foldwise.data.labels import as_labels, require_two_classes
 from foldwise.data.screening import screen
-from foldwise.data.screening.columns import Role
+from foldwise.data.screening.columns import USED_ROLES, Role
 from foldwise.data.table import Column
 from foldwise.runtime.messages import Finding, listed
+
+_READ_AS = {"numeric": "numbers", "categorical": "categories", "date": "calendar"}
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """`kind` is how the values read, and `reason` why the column is not `used`."""
+    """`kind` is how the values read, and `reason` why the column is not `used`.
+
+    `read_as` is what a study learns from: "numbers", "categories", "words" or "calendar".
+    """
 
     name: str
     kind: str
@@ -26,6 +32,7 @@ class ColumnSummary:
     missing: int
     distinct: int
     values: str
+    read_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,14 +51,16 @@ class Inspection:
         return asdict(self)
 
 
-def inspected(source: Source, target: str | None, options: ReadOptions) -> Inspection:
+def inspected(
+    source: Source, target: str | None, options: ReadOptions, flags: ColumnFlags | None = None
+) -> Inspection:
     dataset = read_dataset(source, target, options, need_target=False)
     table, labels, classes = dataset.table(dataset.features.columns), None, {}
     if dataset.target is not None:
         labels = as_labels(dataset.labels, len(table))
         require_two_classes(labels, dataset.target)
         classes = dict(zip(map(str, labels.classes), labels.counts.tolist(), strict=True))
-    screening = screen(table, labels)
+    screening = screen(table, labels, text=flags.text_choice(dataset) if flags else None)
     columns = list(map(_summary, dataset.features, table.schema.columns, screening.roles))
     findings = [*dataset.findings, *screening.findings]
     return Inspection(
@@ -61,7 +70,8 @@ def inspected(source: Source, target: str | None, options: ReadOptions) -> Inspe
 
 def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:
     filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).drop_nulls()
-    is_text = column.kind == "categorical" and role in ("identifier", "free_text")
+    is_text = column.kind == "categorical" and role in ("text", "identifier", "free_text")
+    is_used = role in USED_ROLES
     if column.kind == "categorical" or not len(filled):
         values = listed(column.levels, 3)
     else:
@@ -70,9 +80,10 @@ def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:
     return ColumnSummary(
         name=column.name,
         kind="text" if is_text else column.kind,
-        used=role == "feature",
-        reason=None if role == "feature" else role,
+        used=is_used,
+        reason=None if is_used else role,
         missing=len(cells) - len(filled),
         distinct=filled.n_unique(),
         values=values,
+        read_as=("words" if is_text else _READ_AS[column.kind]) if is_used else None,
     )

@@ -33,6 +33,18 @@ class TellingWords:
             for vocabulary, weights in _term_weights(member)
         ]
 
+    def overall(self, position: int, code: int, most: int) -> list[str]:
+        """The words or pairs of words that favour a class most in a text column at large.
+
+        They are those of the weightiest member.
+        """
+        readers = [each for each in self._weights if each[1].column == position]
+        if not readers:
+            return []
+        _, vocabulary, weights = max(readers, key=lambda each: each[0])
+        ranked = vocabulary.telling_words(weights[code], 5 * most)
+        return [phrase for phrase in ranked if _is_wording(phrase)][:most]
+
     def of(self, table: Table, position: int, codes: Ints) -> list[list[str]]:
         """For each row, the words or pairs of words in a text column that favour its class code.
 
@@ -103,7 +115,11 @@ def _strongest(phrases: Credits) -> list[str]:
         if phrases[phrase] <= least or len(chosen) == _MOST_PHRASES:
             break
         words = phrase.split(" ")
-        if taken.isdisjoint(words) and all(unicodedata.category(w[0])[0] != "P" for w in words):
+        if taken.isdisjoint(words) and _is_wording(phrase):
             chosen.append(phrase)
             taken.update(words)
     return chosen
+
+
+def _is_wording(phrase: str) -> bool:
+    return all(unicodedata.category(word[0])[0] != "P" for word in phrase.split(" "))

@@ -1,6 +1,6 @@
 """The fitted step from the user's columns to those that an estimator reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,13 @@ from foldwise.runtime.stored import all_within, require, stored
 
 Step = Arithmetic | CalendarParts | LevelStatistics | TextScore
 """Reads the user's columns. Its `values`, `columns` and `sources` have an entry for each output."""
+
+_KINDS = {
+    Arithmetic: "differences or ratios",
+    CalendarParts: "calendar parts",
+    LevelStatistics: "target statistics",
+    TextScore: "words",
+}
 
 
 @stored("Transformer")
@@ -69,6 +76,13 @@ class Transformer:
         for vocabulary in self.terms.vocabularies:
             sources += [(vocabulary.column,)] * len(vocabulary)
         return sources
+
+    def derivations(self) -> Iterator[tuple[str, int]]:
+        """Each kind of derived column, in words, with each column of `schema` that feeds it."""
+        for step in self.steps:
+            yield from ((_KINDS[type(step)], at) for source in step.sources() for at in source)
+        for vocabulary in self.terms.vocabularies if self.terms else ():
+            yield _KINDS[TextScore], vocabulary.column
 
     def term_weights(self, of_outputs: Floats | None = None) -> list[tuple[Vocabulary, Floats]]:
         """Each text's vocabulary, with its terms' (classes, terms) weights.

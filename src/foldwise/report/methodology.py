@@ -6,7 +6,7 @@ from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.explanation.wording import in_a_row
 from foldwise.report.blocks import Block, Listing, Paragraph
 from foldwise.report.diagnostics import Diagnostics
-from foldwise.runtime.messages import counted
+from foldwise.runtime.messages import counted, listed
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.results import summary
 from foldwise.study.results.outcome import Outcome
@@ -57,6 +57,12 @@ def _design(outcome: Outcome) -> Iterator[str]:
         "weights or tuned threshold, and the method itself were chosen without the rows on which "
         "they were then tested."
     )
+    if derived := summary.derived_columns(outcome.predictor):
+        kinds = [f"{kind} of {listed(names)}" for kind, names in derived.items()]
+        yield (
+            f"The delivered model also reads {in_a_row(kinds)}. These too were learnt from "
+            "training rows alone, and no row's value was computed from its own label."
+        )
     yield from (f"Note that {caveat.rstrip('.')}." for caveat in summary.caveats(outcome))
 
 
@@ -98,6 +104,7 @@ def _call(outcome: Outcome) -> str:
         "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
         "threshold": "auto" if objective.tunes_decision else rule.threshold,
         "monotone": problem.monotone or None,
+        "text": problem.text,
         "prefer": "simple" if outcome.options.prefer == "simple" else None,
         "budget": outcome.budget,
         "random_state": outcome.seed,

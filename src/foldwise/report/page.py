@@ -8,6 +8,7 @@ from foldwise.report.blocks import Answer, Block, Notices
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.methodology import methodology
 from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.words import telling_words
 from foldwise.runtime.messages import counted
 from foldwise.study.results import summary
 from foldwise.study.results.outcome import Outcome
@@ -39,7 +40,11 @@ _SECTIONS: list[tuple[str, str, dict[str, Part]]] = [
     (
         "Columns",
         "What it relies on",
-        {"permutation importance": sections.importance, "decision regions": sections.regions},
+        {
+            "permutation importance": sections.importance,
+            "list of telling words": telling_words,
+            "decision regions": sections.regions,
+        },
     ),
     ("Rows", "The rows most confidently wrong", {"list of rows": sections.confident_mistakes}),
     ("Methods", "Methods", {"account of the methods": methodology}),

@@ -13,7 +13,7 @@ from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
-from foldwise.report.pictures.regions import draw_regions
+from foldwise.report.pictures.regions import draw_regions, require_plane
 from foldwise.report.pictures.style import PANEL, height_for
 from foldwise.runtime.messages import counted, listed
 from foldwise.study.results import summary
@@ -189,12 +189,12 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
     if diagnostics.outcome.storable:  # A guest cannot score made-up rows.
         return
     table, labels = diagnostics.outcome.problem.table, diagnostics.outcome.problem.labels
-    if len(table.schema) < 2:
-        raise ValueError("A plane needs two columns, and the model uses one.")
+    require_plane(table.schema)
+    leading = [at for at in _leading_columns(diagnostics) if not table.schema.is_text[at]]
+    if len(leading) < 2:
+        leading = np.flatnonzero(~table.schema.is_text).tolist()
     # Level names have more room on the upright axis.
-    across, up = sorted(
-        _leading_columns(diagnostics)[:2], key=lambda i: table.schema.level_counts[i]
-    )
+    across, up = sorted(leading[:2], key=lambda i: table.schema.level_counts[i])
     plane = Plane(table, labels, (across, up), spreads_counts=True)
     caption = "The delivered model's answer across two leading columns"
     if len(table.schema) > 2:

@@ -32,9 +32,8 @@ def problem_from_file(dataset: Dataset, flags: ColumnFlags, command: str) -> Pro
         groups=None if group is None else features[group],
         time=None if time is None else features[time],
         use=[name for name in use if name in kept],
-        text={
-            name: is_text for name, is_text in flags.text_choice(dataset).items() if name in kept
-        },
+        text={name: is_text for name, is_text in flags.text_choice(dataset).items() if name in kept}
+        or None,
         source=Source(
             dataset.name,
             dataset.target,

@@ -19,10 +19,13 @@ class ColumnFlags(NamedTuple):
     decreasing: Sequence[str] = ()
     text: Sequence[str] = ()
     not_text: Sequence[str] = ()
+    guesses_text: bool = True
 
     def text_choice(self, dataset: Dataset) -> dict[str, bool]:
         """Whether each column that `text` or `not_text` names is text."""
         text, not_text = ({*map(dataset.column, each)} for each in (self.text, self.not_text))
+        if not self.guesses_text:
+            not_text = {*dataset.features.columns} - text
         if both := text & not_text:
             raise ValueError(f"{listed(sorted(both))} cannot be text and not text. Keep one flag.")
         return dict.fromkeys(text, True) | dict.fromkeys(not_text, False)

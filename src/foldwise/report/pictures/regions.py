@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
+from foldwise.data.table import Schema
 from foldwise.model.decision import Decision
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Predictor
@@ -51,10 +52,10 @@ def decision_regions(
     else:
         table = predictor.rows(X)
         labels = as_labels(y, len(table))
-    if len(table.schema) < 2:
-        raise ValueError("A plane needs two columns, and the model uses one.")
+    require_plane(table.schema)
     if columns is None:
-        columns = sorted(columns_by_association(table, labels)[:2].tolist())
+        ranked = columns_by_association(table, labels)
+        columns = sorted(ranked[~table.schema.is_text[ranked]][:2].tolist())
     plane = Plane(table, labels, column_pair(columns, table.schema), spreads_counts=True)
     return draw_regions(predictor, plane, FINE_GRID, ax)
 
@@ -82,6 +83,12 @@ def decision_boundaries(
     for panel, (title, predictor) in zip(axes, predictors, strict=True):
         draw_regions(predictor, plane, FINE_GRID, panel, title=title, key=panel is axes[0])
     return style.figure_of(axes)
+
+
+def require_plane(schema: Schema) -> None:
+    if np.count_nonzero(~schema.is_text) < 2:
+        fewer = "has fewer that are not text" if schema.is_text.any() else "uses one"
+        raise ValueError(f"A plane needs two columns, and the model {fewer}.")
 
 
 def draw_regions(

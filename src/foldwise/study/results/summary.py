@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.weights import effective_size
+from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import listed
 from foldwise.runtime.terminal_text import aligned, printable
 from foldwise.runtime.version import VERSION
@@ -134,6 +136,16 @@ def caveats(outcome: Outcome) -> list[str]:
     return notes
 
 
+def derived_columns(predictor: Predictor) -> dict[str, list[str]]:
+    """For each kind of derived column that the model reads, the user's columns that feed it."""
+    sources: dict[str, set[int]] = defaultdict(set)
+    for member in predictor.members:
+        for kind, column in member.transformer.derivations() if member.transformer else ():
+            sources[kind].add(column)
+    names = predictor.schema.names
+    return {kind: [names[at] for at in sorted(sources[kind])] for kind in sorted(sources)}
+
+
 def settings_text(result: MethodResult, most: int | None = None) -> str:
     """The tuned settings, briefly."""
     if result.name == BLEND:
@@ -226,6 +238,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             },
             "protocol": outcome.design.scheme._asdict()
             | {"grouped": problem.groups is not None, "timed": problem.times is not None},
+            "derived": derived_columns(outcome.predictor),
             "monotone": dict(problem.monotone),
             "prefer": outcome.options.prefer,
             "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
