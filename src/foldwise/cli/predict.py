@@ -1,5 +1,6 @@
 """`foldwise predict`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,9 @@ def predict(
         list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every column.")] = False,
+    reasons: Annotated[
+        int, Option(metavar="N", min=0, max=100, help="Add each row's N strongest reasons.")
+    ] = 0,
     threshold: Annotated[
         float | None,
         Option(
@@ -71,7 +75,13 @@ def predict(
     batches = FileBatches(
         predictor, data, reading, keep=None if keep_all else keep or (), for_sheet=is_sheet(out)
     )
-    written = write_batches((predictions(predictor, batch) for batch in batches), out)
+    further = None
+    if reasons:
+        from foldwise.explanation.contributions import Explainer
+        from foldwise.explanation.reasons import reason_columns
+
+        further = partial(reason_columns, Explainer(predictor), n=reasons)
+    written = write_batches((predictions(predictor, batch, further) for batch in batches), out)
     warn([*batches.findings, *written.findings])
     if out is not None:
         note(f"Wrote {counted(written.n_rows, 'prediction')} to {out}.")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer, lead
@@ -70,6 +71,17 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
             )
         found += [list(filter(None, row)) for row in statements.tolist()]
     return found
+
+
+def reason_columns(explainer: Explainer, table: Table, codes: Ints, n: int) -> dict[str, pl.Series]:
+    """`reason_1` to `reason_n`, null where a row has fewer."""
+    found = reasons_for(explainer, table, codes, n)
+    return {
+        f"reason_{rank + 1}": pl.Series(
+            [each[rank] if rank < len(each) else None for each in found], dtype=pl.String
+        )
+        for rank in range(n)
+    }
 
 
 def _statements(explainer: Explainer, table: Table, position: int, codes: Ints) -> list[str]:

@@ -81,7 +81,7 @@ def _term_weights(member: Member) -> Iterator[tuple[Vocabulary, Floats]]:
     if transformer is None:
         return
     if transformer.terms is None:
-        parts = [
+        parts: list[tuple[Vocabulary, np.ndarray, Ints]] = [
             (step.vocabulary, step.weights.T, step.classes)
             for step in transformer.steps
             if isinstance(step, TextScore)

@@ -1,6 +1,6 @@
 """Streaming a file through a model, in batches of bounded size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from foldwise.data.files.writers import with_native_cells
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
 from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.threads import blocks
 
@@ -93,14 +94,23 @@ class FileBatches:
         return labels.replace(renaming) if renaming else labels
 
 
-def predictions(predictor: Predictor, batch: Batch) -> pl.DataFrame:
-    """The kept columns, `prediction`, and a column `p_<class>` for each class."""
+def predictions(
+    predictor: Predictor,
+    batch: Batch,
+    further: Callable[[Table, Ints], dict[str, pl.Series]] | None = None,
+) -> pl.DataFrame:
+    """The kept columns, `prediction`, and a column `p_<class>` for each class.
+
+    `further` makes more columns, from the rows and their class codes.
+    """
     codes, probabilities = predictor.apply(batch.table)
     classes = predictor.classes
     spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
     columns = {"prediction": pl.Series(spelt).gather(codes)}
     for label, column in zip(classes, probabilities.T, strict=True):
         columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
+    if further is not None:
+        columns |= further(batch.table, codes)
     kept: dict[str, pl.Series] = {}
     for column in batch.kept:
         kept[unused(column.name, kept, columns)] = column
