@@ -107,7 +107,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
 
     def _model_for(self, X: Any) -> Any:
         check_is_fitted(self)
-        shape = getattr(X, "shape", ())
+        shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_ and not hasattr(X, "columns"):
             raise ValueError(
                 f"X has {shape[1]} features, but {type(self).__name__} is expecting "

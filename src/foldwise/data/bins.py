@@ -15,7 +15,9 @@ MISSING_BIN = 255
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """`codes` is (columns, rows). Column j uses bins `0:counts[j]`, and MISSING_BIN for a gap.
+    """A table's cells as small bin numbers.
+
+    `codes` is (columns, rows). Column j uses bins `0:counts[j]`, and MISSING_BIN for a gap.
 
     A number is in bin b or lower if it is at most `thresholds[j, b]`; from the last bin on, that
     is the largest float, which parts present from missing. A level has a bin to itself while

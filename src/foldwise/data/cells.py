@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.notation.context import MISSING_MARKS, Context, DistinctCells
+from foldwise.data.notation.context import MISSING_MARKS, DistinctCells, NotationContext
 from foldwise.data.notation.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT
 from foldwise.data.notation.prediction import read_like
 from foldwise.data.notation.training import learnt, may_be_figures
@@ -30,10 +30,10 @@ _MOST_DAYS = 1e7  # A larger number in a column of dates is one such as 20240131
 
 
 def typed_column(
-    name: str, cells: np.ndarray, kind: Kind | None, context: Context | None = None
+    name: str, cells: np.ndarray, kind: Kind | None, context: NotationContext | None = None
 ) -> tuple[Column, Floats]:
     """Read training `cells` as `kind`, or as the kind they look like. Gaps are None or NaN."""
-    context = context or Context(lambda _kind, _column, message: warn(message, DataWarning))
+    context = context or NotationContext(lambda _kind, _column, message: warn(message, DataWarning))
     if cells.dtype.kind == "m":
         cells = _in_microseconds(cells) / np.timedelta64(1, "D")
         if kind != "categorical":
@@ -58,7 +58,7 @@ def typed_column(
 
 
 def column_like(
-    trained: Column, cells: np.ndarray | list[Any], context: Context
+    trained: Column, cells: np.ndarray | list[Any], context: NotationContext
 ) -> tuple[Column, Floats]:
     """Read new `cells` by a training column. They keep any levels that it lacks."""
     values = None
@@ -79,7 +79,9 @@ def column_like(
     return trained, values
 
 
-def distinct_cells(name: str, cells: np.ndarray | list[Any], context: Context) -> DistinctCells:
+def distinct_cells(
+    name: str, cells: np.ndarray | list[Any], context: NotationContext
+) -> DistinctCells:
     if isinstance(cells, np.ndarray):
         cells = (cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells).tolist()
     objects: list[Any] = list(cells)
@@ -136,7 +138,7 @@ def _takes_numbers(trained: Column, numbers: np.ndarray | None = None) -> bool:
     return False
 
 
-def _of_plain_list(trained: Column, cells: list[Any], context: Context) -> Floats | None:
+def _of_plain_list(trained: Column, cells: list[Any], context: NotationContext) -> Floats | None:
     """The values of known levels or of plain numbers, which is what most requests hold."""
     try:
         if trained.kind == "categorical":

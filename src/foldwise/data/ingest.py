@@ -14,7 +14,7 @@ from scipy import sparse
 
 from foldwise.data.cells import column_like, typed_column
 from foldwise.data.findings import capped
-from foldwise.data.notation.context import Context, sample_of_text
+from foldwise.data.notation.context import NotationContext, sample_of_text
 from foldwise.data.spelling import matching
 from foldwise.data.table import Column, Kind, Schema, Table
 from foldwise.runtime.arrays import Floats
@@ -40,7 +40,7 @@ def as_table(
     if isinstance(X, str) or hasattr(X, "__fspath__"):
         raise TypeError(f"X must be a table, not a path. Pass foldwise.read_table({str(X)!r}).")
     noted: list[Finding] = []
-    context = Context(lambda *finding: noted.append(Finding(*finding)), missing=missing)
+    context = NotationContext(lambda *finding: noted.append(Finding(*finding)), missing=missing)
     if like is not None and are_records(X):
         table = _from_records([X] if isinstance(X, Mapping) else X, like, owner, context)
     elif type(X) is dict:
@@ -82,7 +82,7 @@ def series_cells(series: Any) -> np.ndarray:
     return np.asarray(series.to_numpy())
 
 
-def _from_frame(X: Any, like: Schema | None, owner: str, context: Context) -> Table:
+def _from_frame(X: Any, like: Schema | None, owner: str, context: NotationContext) -> Table:
     labels = list(getattr(X, "column_names", None) or X.columns)
     repeated = [label for label, count in Counter(labels).items() if count > 1]
     if repeated:
@@ -123,7 +123,7 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: Context) -> Ta
     return _assembled(typed, not are_positions)
 
 
-def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: Context) -> Table:
+def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: NotationContext) -> Table:
     for position, row in enumerate(rows):
         if not isinstance(row, Mapping):
             raise TypeError(
@@ -136,7 +136,7 @@ def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: Contex
     return _like(like, [[row.get(keys[at]) for row in rows] for at in positions], context)
 
 
-def _from_array(X: Any, like: Schema | None, owner: str, context: Context) -> Table:
+def _from_array(X: Any, like: Schema | None, owner: str, context: NotationContext) -> Table:
     if not _is_plain(X):
         if (
             isinstance(X, list | tuple)
@@ -167,7 +167,7 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
-def _like(like: Schema, columns: Sequence[Any], context: Context) -> Table:
+def _like(like: Schema, columns: Sequence[Any], context: NotationContext) -> Table:
     pairs = list(zip(like.columns, columns, strict=True))
     context.neighbours = lambda: [sample_of_text(c) for of, c in pairs if of.kind == "numeric"]
     table = _assembled([column_like(*pair, context) for pair in pairs], like.named)

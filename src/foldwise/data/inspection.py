@@ -20,7 +20,9 @@ _READ_AS = {"numeric": "numbers", "categorical": "categories", "date": "calendar
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """`kind` is how the values read, and `reason` why the column is not `used`.
+    """What `inspect` shows of one column.
+
+    `kind` is how the values read, and `reason` why the column is not `used`.
 
     `read_as` is what a study learns from: "numbers", "categories", "words" or "calendar".
     """
@@ -37,7 +39,10 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class Inspection:
-    """`rows` counts the unlabelled ones too. `columns` are all but the target."""
+    """What `inspect` shows of a file.
+
+    `rows` counts the unlabelled ones too. `columns` are all but the target.
+    """
 
     name: str
     read_as: str

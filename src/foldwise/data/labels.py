@@ -23,7 +23,10 @@ _TRUTH_VALUES = {"false": 0, "true": 1}
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """`codes` are positions in the sorted `classes`; `rows` are positions in the caller's X."""
+    """Each row's class and weight.
+
+    `codes` are positions in the sorted `classes`; `rows` are positions in the caller's X.
+    """
 
     classes: np.ndarray
     codes: Ints

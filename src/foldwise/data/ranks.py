@@ -17,7 +17,9 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True, eq=False)
 class Ranks:
-    """`codes` is (columns, rows): uint16, or uint32 if a column has too many values for that.
+    """A table's cells as their ranks within each column.
+
+    `codes` is (columns, rows): uint16, or uint32 if a column has too many values for that.
 
     Column j has `counts[j]` distinct values, and the one of rank r is `values[starts[j] + r]`. A
     missing cell has the code `counts[j]`. In a training table a level's rank is its code.

@@ -26,7 +26,10 @@ _MOST_SCORES = 2_000_000  # Rows by classes, in one batch.
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`table` is ready for `Predictor.apply`, and `kept` holds columns as the file spells them."""
+    """Some rows of a file that is being predicted.
+
+    `table` is ready for `Predictor.apply`, and `kept` holds columns as the file spells them.
+    """
 
     table: Table
     kept: pl.DataFrame

@@ -11,6 +11,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Rule:
+    """A test of a parameter's value, with the words for what it allows."""
+
     description: str
     allows: Callable[[Any], bool]
 

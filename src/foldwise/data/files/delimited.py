@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from foldwise.data.files.cells import Job, long_cell, refuse_width
-from foldwise.data.files.layout import TITLES_SKIPPED, Grid
+from foldwise.data.files.layout import TITLES_SKIPPED, RawRows
 from foldwise.data.files.limits import require_room
 from foldwise.data.files.options import SEPARATORS
 
@@ -25,11 +25,13 @@ _EXCEL_HINT = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\n')
 
 @dataclass(frozen=True)
 class _Marks:
+    """The characters that separate and enclose a text file's fields."""
+
     separator: str
     quote: str | None
 
 
-def grids(blocks: Iterator[str], job: Job) -> Iterator[Grid]:
+def grids(blocks: Iterator[str], job: Job) -> Iterator[RawRows]:
     """Split each block of lines: by Polars where it is regular, or else by the `csv` module."""
     line = 1
     start = next(blocks)
@@ -114,7 +116,7 @@ def _quote_of(text: str, separator: str) -> str:
     return "'" if are_single and separator != "'" and '"' not in text else '"'
 
 
-def _regular(block: str, line: int, marks: _Marks, job: Job) -> Grid | None:
+def _regular(block: str, line: int, marks: _Marks, job: Job) -> RawRows | None:
     """Read lines that are each one row of the same width, with quotes only around fields."""
     separator = marks.separator
     if separator == " " or marks.quote != '"' or block.startswith(("\ufeff", "\n")):
@@ -136,12 +138,12 @@ def _regular(block: str, line: int, marks: _Marks, job: Job) -> Grid | None:
     frame = pl.read_csv(
         b"\n" + data, has_header=False, separator=separator, schema=schema, skip_lines=1
     )
-    return Grid(frame, pl.int_range(line, line + len(frame), eager=True), widths)
+    return RawRows(frame, pl.int_range(line, line + len(frame), eager=True), widths)
 
 
 def _irregular(
     block: str, blocks: Iterator[str], line: int, marks: _Marks, job: Job
-) -> tuple[Grid, int]:
+) -> tuple[RawRows, int]:
     """Read any rows, with more blocks if a quoted cell runs on. Also return the next line."""
     texts: list[str] = []
 
@@ -179,7 +181,7 @@ def _irregular(
     require_room(32 * width * len(rows), f"Reading {job.name}", "Check its longest rows.")
     fields = pl.Series(rows, dtype=pl.List(pl.String))
     frame = fields.list.to_struct(fields=list(map(str, range(width)))).struct.unnest()
-    return Grid(frame, pl.Series(lines), widths), line + len(texts)
+    return RawRows(frame, pl.Series(lines), widths), line + len(texts)
 
 
 def _refuse_open_quote(texts: list[str], dialect: Any, job: Job, line: int) -> None:

@@ -8,7 +8,7 @@ from typing import IO, Any
 import polars as pl
 
 from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
-from foldwise.data.files.layout import Grid, laid_out
+from foldwise.data.files.layout import RawRows, laid_out
 from foldwise.data.files.limits import require_room
 from foldwise.data.files.names import distinct_names
 from foldwise.data.files.signatures import not_a_table
@@ -127,7 +127,7 @@ def _batches(rows: list[Any], lines: pl.Series, job: Job) -> Iterator[Cells]:
         {str(at): pl.Series(columns[name], dtype=pl.String) for at, name in enumerate(names)}
     )
     if are_lists:
-        yield from laid_out(iter([Grid(frame, lines, pl.Series(list(map(len, rows))))]), job)
+        yield from laid_out(iter([RawRows(frame, lines, pl.Series(list(map(len, rows))))]), job)
         return
     frame = frame.select(trimmed(pl.all()))
     refuse_long_cells(job, frame, lines)

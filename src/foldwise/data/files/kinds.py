@@ -16,8 +16,8 @@ from foldwise.data.ingest import series_cells
 from foldwise.data.notation.context import (
     NA_CATEGORIES,
     SAMPLE_ROWS,
-    Context,
     DistinctCells,
+    NotationContext,
     is_missing_figure,
 )
 from foldwise.data.notation.numbers import HOURS, PERCENT
@@ -41,7 +41,7 @@ class Typer:
     ) -> None:
         self.notations: dict[str, Notation] = {}
         self._cells, self._job, self._numeric = cells, job, numeric
-        self._context = Context(
+        self._context = NotationContext(
             job.note_once,
             job.options.decimal,
             job.options.date_format,
@@ -118,7 +118,7 @@ class Typer:
             without_marks(text, () if self._job.options.keep_na else NA_CATEGORIES)
         )
 
-    def _distinct(self, column: pl.Series) -> tuple[DistinctCells, Context]:
+    def _distinct(self, column: pl.Series) -> tuple[DistinctCells, NotationContext]:
         if (stored := self._stored.get(column.name)) is None:
             return _distinct(column), self._context
         found = _distinct((_STORED + column).zip_with(stored, column).alias(column.name))

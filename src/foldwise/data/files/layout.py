@@ -31,7 +31,7 @@ _KEEP_IT = "If that is data, pass --all-rows."
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class RawRows:
     """Text in columns "0", "1", ..., with each row's line and its number of fields.
 
     native : where a workbook stored a number, a date or a truth value.
@@ -45,11 +45,11 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, rows: Any) -> "Grid":
+    def __getitem__(self, rows: Any) -> "RawRows":
         native = None if self.native is None else self.native[rows]
-        return Grid(self.frame[rows], self.lines[rows], self.widths[rows], native)
+        return RawRows(self.frame[rows], self.lines[rows], self.widths[rows], native)
 
-    def filter(self, kept: pl.Series) -> "Grid":
+    def filter(self, kept: pl.Series) -> "RawRows":
         return self if kept.all() else self[kept.arg_true()]
 
 
@@ -63,7 +63,7 @@ class _Layout:
     fewest_fields: int
 
 
-def laid_out(grids: Iterator[Grid], job: Job) -> Iterator[Cells]:
+def laid_out(grids: Iterator[RawRows], job: Job) -> Iterator[Cells]:
     blanks = _Blanks(job)
     filled = (grid for grid in map(blanks.without, grids) if len(grid))
     grid = next(filled, None)
@@ -93,7 +93,7 @@ class _Blanks:
         self._job, self._last_filled = job, 0
         self._held = pl.DataFrame(schema={"line": pl.Int64, "has_fields": pl.Boolean})
 
-    def without(self, grid: Grid) -> Grid:
+    def without(self, grid: RawRows) -> RawRows:
         grid = replace(grid, frame=grid.frame.select(trimmed(pl.all())))
         refuse_long_cells(self._job, grid.frame, grid.lines)
         filled = grid.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -112,7 +112,7 @@ class _Blanks:
         self._job.note_lines("blank_rows", None, message, lines.filter(lines > self.top))
 
 
-def _settled(grid: Grid, job: Job) -> tuple[_Layout, Grid]:
+def _settled(grid: RawRows, job: Job) -> tuple[_Layout, RawRows]:
     """Read the layout from the first grid, and return that grid's rows of data."""
     rows = grid.frame.head(_SAMPLE_ROWS).rows()
     start, has_header = find_start(rows, job)
@@ -156,7 +156,7 @@ def _are_row_names(column: pl.Series) -> bool:
     return len(column) > 2 and column.to_list() == [str(row + 1) for row in range(len(column))]
 
 
-def _without_footer(grid: Grid, layout: _Layout, whole: bool, job: Job) -> Grid:
+def _without_footer(grid: RawRows, layout: _Layout, whole: bool, job: Job) -> RawRows:
     for _ in range(min(_MOST_FOOTER_ROWS, len(grid) - 1)):
         last = grid.frame.row(-1)
         at, first = next((at, cell) for at, cell in enumerate(last) if cell is not None)
@@ -198,7 +198,7 @@ def _ends_in_sums(frame: pl.DataFrame) -> bool:
     return matches > 1
 
 
-def _as_cells(grid: Grid, layout: _Layout, job: Job) -> Cells:
+def _as_cells(grid: RawRows, layout: _Layout, job: Job) -> Cells:
     keys = [str(at) for at in layout.columns]
     inside = set(keys)
     outside = grid.frame.select(key for key in grid.frame.columns if key not in inside)

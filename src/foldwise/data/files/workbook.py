@@ -14,7 +14,7 @@ import polars as pl
 
 from foldwise.data.files import archives
 from foldwise.data.files.cells import Cells, Job, damage_explained, refuse_width
-from foldwise.data.files.layout import SHEET_ERROR, Grid, laid_out
+from foldwise.data.files.layout import SHEET_ERROR, RawRows, laid_out
 from foldwise.data.files.limits import refuse_expansion, require_room
 from foldwise.data.files.sheet_survey import Survey, Surveyor, survey_open_document
 from foldwise.runtime.messages import listed, suggestion
@@ -52,7 +52,7 @@ def workbook_batches(data: bytes, packed: int, job: Job) -> Iterator[Cells]:
         columns = [c.set(pl.Series(errors[:, at]), SHEET_ERROR) for at, c in enumerate(columns)]
     frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
     lines = pl.int_range(1, len(frame) + 1, eager=True)
-    grid = Grid(frame, lines, pl.repeat(frame.width, len(frame), eager=True))
+    grid = RawRows(frame, lines, pl.repeat(frame.width, len(frame), eager=True))
     if survey is not None:
         native = pl.DataFrame(~_marked(survey.texts, shape, left), frame.columns, orient="row")
         grid = replace(grid, native=native)

@@ -24,7 +24,7 @@ class UnclearValue(ValueError):
 
 
 @dataclass
-class Context:
+class NotationContext:
     """What the user said, and the format suggests, about a table's cells.
 
     usual_decimal : the mark that goes with the file's separator.
@@ -90,7 +90,7 @@ class DistinctCells:
         rows = self.codes[np.append(self.filled, False)[self.codes]]
         return [self.cells[code] for code in rows[:: len(rows) // SAMPLE_ROWS + 1].tolist()]
 
-    def first(self, chosen: Bools | list[int], context: Context) -> str:
+    def first(self, chosen: Bools | list[int], context: NotationContext) -> str:
         """Quote the first chosen cell, and say where it is."""
         marked = np.zeros(len(self.cells) + 1, dtype=bool)
         marked[:-1][chosen] = True

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from foldwise.data.notation import dates
-from foldwise.data.notation.context import Context, DistinctCells, UnclearValue
+from foldwise.data.notation.context import DistinctCells, NotationContext, UnclearValue
 from foldwise.data.notation.numbers import Figures, figures
 from foldwise.data.table import Notation
 from foldwise.runtime.arrays import Floats
@@ -40,7 +40,7 @@ class _Evidence:
         # So few rows may be slips, and should not change the meaning of so many.
         self.is_thin = n_unclear > (2 if n_proofs < 3 else 20) * n_proofs
 
-    def chosen(self, expected: str | None, is_new: bool, context: Context) -> str | None:
+    def chosen(self, expected: str | None, is_new: bool, context: NotationContext) -> str | None:
         """The convention that the column shows, or else the `expected` one."""
         found, column = self.leading, self.column
         if found in (None, expected) or (expected and (self.is_contested or self.is_thin)):
@@ -61,7 +61,10 @@ class _Evidence:
 
 
 def date_order(
-    column: DistinctCells, readings: Sequence[Floats], trained: Notation | None, context: Context
+    column: DistinctCells,
+    readings: Sequence[Floats],
+    trained: Notation | None,
+    context: NotationContext,
 ) -> str | None:
     """Return "dmy" or "mdy", or None if no cell needs either."""
     if given := dates.order_of(context.date_format) or context.settled.get(column.name):
@@ -84,7 +87,7 @@ def date_order(
 
 
 def decimal_mark(
-    column: DistinctCells, found: Figures, trained: Notation | None, context: Context
+    column: DistinctCells, found: Figures, trained: Notation | None, context: NotationContext
 ) -> str | None:
     """Return "." or ",", or None if no cell needs either."""
     if given := context.decimal or context.settled.get(column.name):
@@ -111,7 +114,7 @@ def decimal_mark(
 
 
 def _suggested(
-    evidence: _Evidence, written: str, trained: Notation | None, context: Context
+    evidence: _Evidence, written: str, trained: Notation | None, context: NotationContext
 ) -> str:
     """The mark for a column such as 1.250, 2.125, which proves none."""
     column, usual, before = evidence.column, context.usual_decimal, trained and trained.decimal
@@ -137,7 +140,7 @@ def _suggested(
     return guess
 
 
-def _note_guess(evidence: _Evidence, mark: str, context: Context) -> None:
+def _note_guess(evidence: _Evidence, mark: str, context: NotationContext) -> None:
     column = evidence.column
     context.note(
         "guessed_notation",

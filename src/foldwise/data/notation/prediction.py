@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.notation import dates, marks
-from foldwise.data.notation.context import NA_CATEGORIES, Context, DistinctCells, UnclearValue
+from foldwise.data.notation.context import (
+    NA_CATEGORIES,
+    DistinctCells,
+    NotationContext,
+    UnclearValue,
+)
 from foldwise.data.notation.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT, Figures, figures
 from foldwise.data.notation.training import MOST_STRAYS_KEPT, currencies_message, serials_message
 from foldwise.data.spelling import as_level, respellings
@@ -18,7 +23,9 @@ _TRUTHS = {"false": 0, "true": 1}
 _VALUES_SHOWN = 5
 
 
-def read_like(column: DistinctCells, trained: Column, context: Context) -> tuple[Column, Floats]:
+def read_like(
+    column: DistinctCells, trained: Column, context: NotationContext
+) -> tuple[Column, Floats]:
     """Return the column, which keeps any levels that training lacked, and each row's value."""
     if trained.kind == "categorical":
         return _as_levels(column, trained, context)
@@ -45,7 +52,9 @@ def read_like(column: DistinctCells, trained: Column, context: Context) -> tuple
     return trained, column.spread(values)
 
 
-def _as_numbers(column: DistinctCells, trained: Notation, known: Bools, context: Context) -> Floats:
+def _as_numbers(
+    column: DistinctCells, trained: Notation, known: Bools, context: NotationContext
+) -> Floats:
     shares = trained.unit != PERCENT or bool(trained.shares)
     found = figures(column.cells, context.exact_numbers, shares)
     found.convert(trained.unit)
@@ -62,7 +71,11 @@ def _as_numbers(column: DistinctCells, trained: Notation, known: Bools, context:
 
 
 def _note_changed_unit(
-    column: DistinctCells, found: Figures, values: Floats, trained: Notation, context: Context
+    column: DistinctCells,
+    found: Figures,
+    values: Floats,
+    trained: Notation,
+    context: NotationContext,
 ) -> None:
     def note(positions: Any, contrast: str) -> None:
         message = f"Column {column.name!r} holds {column.first(positions, context)}, {contrast}"
@@ -91,7 +104,9 @@ def _note_changed_unit(
             note(odd, f"where training had percent signs. To this model, 5% is {read}.")
 
 
-def _as_dates(column: DistinctCells, trained: Notation, known: Bools, context: Context) -> Floats:
+def _as_dates(
+    column: DistinctCells, trained: Notation, known: Bools, context: NotationContext
+) -> Floats:
     pattern = context.date_format or trained.date_format
     cells = [as_level(cell) if isinstance(cell, NUMBER_TYPES) else cell for cell in column.cells]
     readings = dates.readings(cells, pattern)
@@ -110,7 +125,9 @@ def _as_dates(column: DistinctCells, trained: Notation, known: Bools, context: C
     return values
 
 
-def _refusal(column: DistinctCells, trained: Column, strays: Bools, context: Context) -> ValueError:
+def _refusal(
+    column: DistinctCells, trained: Column, strays: Bools, context: NotationContext
+) -> ValueError:
     unit = trained.notation and trained.notation.unit
     holds = "dates" if trained.kind == "date" else "times" if unit == HOURS else "numbers"
     written = {
@@ -126,7 +143,9 @@ def _refusal(column: DistinctCells, trained: Column, strays: Bools, context: Con
     )
 
 
-def _as_levels(column: DistinctCells, trained: Column, context: Context) -> tuple[Column, Floats]:
+def _as_levels(
+    column: DistinctCells, trained: Column, context: NotationContext
+) -> tuple[Column, Floats]:
     code_of = trained.level_codes
     levels: list[str | None] = [as_level(cell) for cell in column.cells]
     new = {
@@ -167,7 +186,10 @@ def _meanings(new: set[str], trained: Column) -> dict[str, str | None]:
 
 
 def _note_respelling(
-    column: DistinctCells, meant: dict[str, str | None], positions: list[int], context: Context
+    column: DistinctCells,
+    meant: dict[str, str | None],
+    positions: list[int],
+    context: NotationContext,
 ) -> None:
     found = sorted(meant)
     context.note(

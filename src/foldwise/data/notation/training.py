@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.notation import dates, marks
-from foldwise.data.notation.context import Context, DistinctCells, UnclearValue
+from foldwise.data.notation.context import DistinctCells, NotationContext, UnclearValue
 from foldwise.data.notation.numbers import DAYS, HOURS, PERCENT, Figures, figure, figures
 from foldwise.data.table import Column, Kind, Notation
 from foldwise.runtime.arrays import Bools, Floats
@@ -29,11 +29,11 @@ _MOST_CODES = 20
 _MOST_STEPS = 30
 
 
-def is_said_to_be_dates(name: str, context: Context) -> bool:
+def is_said_to_be_dates(name: str, context: NotationContext) -> bool:
     return "%" in (context.date_format or "") or _DATE_NAME.search(name) is not None
 
 
-def may_be_figures(name: str, sample: Sequence[Any], context: Context) -> bool:
+def may_be_figures(name: str, sample: Sequence[Any], context: NotationContext) -> bool:
     """A quick look at a column's filled cells, which spares plain text a full reading."""
     is_figure = {
         cell: not isinstance(cell, str)
@@ -50,7 +50,7 @@ def may_be_figures(name: str, sample: Sequence[Any], context: Context) -> bool:
 
 
 def learnt(
-    column: DistinctCells, kind: Kind | None, context: Context
+    column: DistinctCells, kind: Kind | None, context: NotationContext
 ) -> tuple[Column, Floats] | None:
     """Read a column as `kind`, or as what most of its cells are. None means categories."""
     if kind is None and _are_codes(column, context):
@@ -76,7 +76,7 @@ def learnt(
 
 
 def _as_dates(
-    column: DistinctCells, kind: Kind | None, context: Context
+    column: DistinctCells, kind: Kind | None, context: NotationContext
 ) -> tuple[Floats, Notation] | None:
     name, is_said = column.name, kind == "date" or is_said_to_be_dates(column.name, context)
     if not (is_said or dates.looks_like_dates(column.sample())):
@@ -93,7 +93,7 @@ def _as_dates(
     return readings[order == "mdy"], Notation(name, date_format=context.date_format or order)
 
 
-def serials_message(name: str, context: Context) -> str:
+def serials_message(name: str, context: NotationContext) -> str:
     return (
         f"Column {name!r} holds numbers such as 45322, which are read as a spreadsheet's dates. "
         "If they are not, " + context.remedy("name its --kind or --date-format.", "convert them.")
@@ -101,7 +101,7 @@ def serials_message(name: str, context: Context) -> str:
 
 
 def _as_numbers(
-    column: DistinctCells, kind: Kind | None, context: Context
+    column: DistinctCells, kind: Kind | None, context: NotationContext
 ) -> tuple[Floats, Notation]:
     name, found = column.name, figures(column.cells, context.exact_numbers)
     unit = _unit_of(column, found, kind)
@@ -156,7 +156,7 @@ def _accepts_strays(
     strays: Bools,
     kind: Kind,
     is_named: bool,
-    context: Context,
+    context: NotationContext,
 ) -> bool:
     """Whether the column is still read as `values`, its other cells being missing."""
     name, read, holds = column.name, ~np.isnan(values), "dates" if kind == "date" else "numbers"
@@ -194,7 +194,9 @@ def _accepts_strays(
     return False
 
 
-def _are_slips(column: DistinctCells, values: Floats, strays: Bools, context: Context) -> bool:
+def _are_slips(
+    column: DistinctCells, values: Floats, strays: Bools, context: NotationContext
+) -> bool:
     """Whether the other cells among numbers are slips, unlike "3+" among 0, 1 and 2."""
     n_strays = column.rows(strays)
     share = n_strays / column.rows(column.filled)
@@ -215,7 +217,7 @@ def _is_most(chosen: Bools, column: DistinctCells) -> bool:
     return 2 * column.rows(chosen) > column.rows(column.filled)
 
 
-def _are_codes(column: DistinctCells, context: Context) -> bool:
+def _are_codes(column: DistinctCells, context: NotationContext) -> bool:
     """Whether digits name things: by their leading zeros, or by being kept as text."""
     cells = column.cells
     if not all(isinstance(cell, str) for cell in cells):

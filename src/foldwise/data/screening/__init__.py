@@ -21,7 +21,10 @@ TextChoice = bool | str | Collection[str] | Mapping[str, bool] | None
 
 @dataclass(frozen=True)
 class Screening:
-    """`roles` has an entry for each column; `used` are the positions of those to learn from."""
+    """Which columns to learn from, and what in the data may mislead.
+
+    `roles` has an entry for each column; `used` are the positions of those to learn from.
+    """
 
     roles: list[Role]
     used: list[int]

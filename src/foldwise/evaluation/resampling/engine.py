@@ -121,7 +121,7 @@ class SplitResult(NamedTuple):
     error: Exception | None = None
 
 
-class _Batch(NamedTuple):
+class _Assignment(NamedTuple):
     """Positions of the splits and settings that one worker runs together."""
 
     splits: Sequence[int]
@@ -157,12 +157,14 @@ def _ends_in_ours(estimator: Any) -> bool:
     return isinstance(estimator, Classifier)
 
 
-def _tasks(experiment: Experiment) -> list[_Batch]:
+def _tasks(experiment: Experiment) -> list[_Assignment]:
     """Never cut by threads or backend, so that all of them give the same results."""
     numbers, groups = range(len(experiment.splits)), experiment.groups
     if groups is None:
         return [
-            _Batch([n], [setting]) for n in numbers for setting in range(len(experiment.settings))
+            _Assignment([n], [setting])
+            for n in numbers
+            for setting in range(len(experiment.settings))
         ]
     if (
         not experiment.training_rows
@@ -172,8 +174,8 @@ def _tasks(experiment: Experiment) -> list[_Batch]:
             experiment.estimator, experiment.data.X, _labels(experiment), experiment.splits
         )
     ):
-        return [_Batch(numbers, group) for group in groups]
-    return [_Batch([number], group) for number in numbers for group in groups]
+        return [_Assignment(numbers, group) for group in groups]
+    return [_Assignment([number], group) for number in numbers for group in groups]
 
 
 def held_out_results(
@@ -181,10 +183,10 @@ def held_out_results(
 ) -> Iterator[SplitResult]:
     """Yield the result of each of these splits and settings as it is made, on this thread."""
     run = _fitted_apiece if experiment.groups is None else _swept
-    return run(experiment, _Batch(splits, settings, threads))
+    return run(experiment, _Assignment(splits, settings, threads))
 
 
-def _run_task(experiment: Experiment, task: _Batch) -> list[SplitResult]:
+def _run_task(experiment: Experiment, task: _Assignment) -> list[SplitResult]:
     if experiment.groups is None:
         return list(_fitted_apiece(experiment, task))
     try:
@@ -197,7 +199,7 @@ def _run_task(experiment: Experiment, task: _Batch) -> list[SplitResult]:
     return [each._replace(fit_time=shared) for each in found]
 
 
-def _swept(experiment: Experiment, task: _Batch) -> Iterator[SplitResult]:
+def _swept(experiment: Experiment, task: _Assignment) -> Iterator[SplitResult]:
     estimator, reducer, started = experiment.estimator, experiment.reducer, perf_counter()
     if hasattr(estimator, "n_jobs"):
         estimator = estimator._with({"n_jobs": task.threads})
@@ -222,7 +224,7 @@ def _reduced(reducer: Reducer, scores: Floats, output: Output, parts: list[Ints]
     return [reducer.of_scores(s, output, rows) for s, rows in zip(pieces, parts, strict=True)]
 
 
-def _fitted_apiece(experiment: Experiment, task: _Batch) -> Iterator[SplitResult]:
+def _fitted_apiece(experiment: Experiment, task: _Assignment) -> Iterator[SplitResult]:
     for number, setting in product(task.splits, task.settings):
         checkpoint()
         with config_context(**experiment.configuration):
