@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.api import compare
 from foldwise.data.screening import TextChoice
 from foldwise.evaluation.resampling.nesting import NestsItself
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Bools, Floats
 from foldwise.study.objective import DEFAULT_METRIC
 
 
@@ -104,6 +104,10 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's calibrated probability, in the order of `classes_`."""
         return self._model_for(X).predict_proba(X)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
+        """Return which of `classes_` are in each row's set; see `Model.predict_set`."""
+        return self._model_for(X).predict_set(X, coverage)
 
     def _model_for(self, X: Any) -> Any:
         check_is_fitted(self)

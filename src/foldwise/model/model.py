@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from foldwise.classifiers.base import Classifier
 from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
+from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
 if TYPE_CHECKING:
@@ -61,6 +62,15 @@ class Model(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's calibrated probability, in the order of `classes_`."""
         return self._apply(X)[1]
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
+        """Return, for each row and each of `classes_`, whether the class is in the row's set.
+
+        Over rows like those of training, a share `coverage` of the sets hold the true class.
+        Several classes say "not sure", and so does none. The decision rule plays no part.
+        """
+        cutoff = cutoff_for(self._predictor.sets, coverage)
+        return self._apply(X)[1] >= cutoff
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""

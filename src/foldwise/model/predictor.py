@@ -16,6 +16,7 @@ from foldwise.data.table import Notation, Schema, Table
 from foldwise.features.transformer import Transformer
 from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
+from foldwise.model.conformal import SetCutoffs
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import Finding
@@ -73,6 +74,7 @@ class Predictor:
     members: tuple[Member, ...]
     decision: Decision
     origin: Origin
+    sets: SetCutoffs | None = None
 
     @classmethod
     def around(cls, estimator: Classifier[Any]) -> "Predictor":
@@ -145,6 +147,8 @@ class Predictor:
             if member.calibration is not None:
                 member.calibration.check(len(self.classes))
         self.decision.check(len(self.classes))
+        if self.sets is not None:
+            self.sets.check()
         positions = self.origin.positions
         require(
             positions.shape == (len(self.schema),) and all_within(positions, 0, self.origin.width),

@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.data.splits import Split
 from foldwise.evaluation.resampling.protocols import k_fold
+from foldwise.model.conformal import SetCutoffs
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats32, softmax
 from foldwise.runtime.progress import Progress
@@ -22,6 +23,7 @@ from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
 from foldwise.study.run import working
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
+from foldwise.study.tuning.refit import baseline_cutoffs
 from foldwise.study.tuning.tasks import held_out_gaps
 
 _FOLDS = 5
@@ -59,7 +61,9 @@ def fit_one(
     if hasattr(estimator, "n_jobs"):
         estimator.n_jobs = settings.get("n_jobs")
     calibration, decision = None, objective.decision
-    if name != BASELINE:
+    if name == BASELINE:
+        sets = baseline_cutoffs(problem)
+    else:
         with working(progress):
             gaps = np.concatenate(thread_map(gaps_of, splits, n_threads))
             # Unweighted calibration would undo the class weights that were asked for.
@@ -67,11 +71,10 @@ def fit_one(
             weights = labels.reweighted(settings.get("class_weight")).weights[rows]
             calibration = grid.learner.calibrate(gaps, labels.codes[rows], weights / weights.mean())
         probabilities = softmax(calibration.logits(gaps))
-        decision = objective.decision_for(
-            problem.predictions(rows, gaps.argmin(axis=1), probabilities)
-        )
+        held_out = problem.predictions(rows, gaps.argmin(axis=1), probabilities)
+        decision, sets = objective.decision_for(held_out), SetCutoffs.learn(held_out)
     member = Member(name, estimator, calibration, transformer=transformer)
-    return Predictor(table.schema.without_texts(), (member,), decision, problem.origin)
+    return Predictor(table.schema.without_texts(), (member,), decision, problem.origin, sets)
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

@@ -11,6 +11,7 @@ from foldwise.evaluation.inference.significance import paired_rows_test
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.design import OuterFold
+from foldwise.model.conformal import SetCutoffs
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
@@ -19,7 +20,7 @@ from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
 from foldwise.study.results.ranking import LEVEL, MethodResult, Ranker
-from foldwise.study.tuning.refit import refitted
+from foldwise.study.tuning.refit import baseline_cutoffs, refitted
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
     STORABLE_BLEND,
@@ -67,11 +68,13 @@ def conclude(
 
     progress.say(f"Fitting {winner.name} for the final model.")
     predictor = refitted(problem, final[winner.name], options.seed, n_threads)
+    predictor = replace(predictor, sets=selection.set_cutoffs(winner.name))
     storable = None
     if final[winner.name].has_guests:
         row = selection.storable_row()
-        candidate = final[STORABLE_BLEND if row.name == BLEND else row.name]
-        storable = StorableModel(row, refitted(problem, candidate, options.seed, n_threads))
+        name = STORABLE_BLEND if row.name == BLEND else row.name
+        ours = refitted(problem, final[name], options.seed, n_threads)
+        storable = StorableModel(row, replace(ours, sets=selection.set_cutoffs(name)))
     return Outcome(
         problem=problem,
         objective=objective,
@@ -142,6 +145,18 @@ class _NestedSelection:
                 if outer.test
             ]
         )
+
+    def set_cutoffs(self, name: str) -> SetCutoffs:
+        """From the method's outer folds, lowered where its final calibration needs that.
+
+        A tree gives few distinct probabilities, which each fold calibrates a little differently.
+        A cutoff from those alone could just miss one that the final model gives to many rows.
+        """
+        problem, inner = self._problem, self._design.final.inner
+        if name == BASELINE:
+            return baseline_cutoffs(problem)
+        as_delivered = predictions_on(self._store, inner, self.final[name], problem)
+        return SetCutoffs.learn(self.held_out(name).predictions, as_delivered)
 
     def procedure(self, names: Sequence[str], is_simple: bool) -> HeldOut:
         """The predictions of whichever of `names` each outer fold chooses by its inner folds."""

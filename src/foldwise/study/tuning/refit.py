@@ -7,6 +7,7 @@ from sklearn import config_context, get_config
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.resampling.engine import configured, fit_on
+from foldwise.model.conformal import SetCutoffs
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Ints
@@ -22,6 +23,15 @@ class RefitError(ValueError):
     def __init__(self, method: str, cause: Exception) -> None:
         super().__init__(f"{type(cause).__name__}: {cause}")
         self.method = method
+
+
+def baseline_cutoffs(problem: Problem) -> SetCutoffs:
+    """The baseline gives every row the classes' shares, so it needs no rows held out."""
+    labels = problem.labels
+    shares = np.broadcast_to(
+        labels.class_totals / labels.weights.sum(), (len(labels), labels.n_classes)
+    )
+    return SetCutoffs.learn(problem.predictions(np.arange(len(labels)), labels.codes, shares))
 
 
 def refitted(
@@ -58,4 +68,4 @@ def refitted(
     if not candidate.has_guests:
         return Predictor(*fields)
     is_frame = nw.dependencies.is_into_dataframe(problem.X)
-    return GuestPredictor(*fields, take_rows(problem.X, every_row[:0]) if is_frame else None)
+    return GuestPredictor(*fields, template=take_rows(problem.X, every_row[:0]) if is_frame else None)
