@@ -14,6 +14,7 @@ from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.screening import TextChoice
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.measures import needs_order
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.export.model_file import save
@@ -128,6 +129,7 @@ def compare(
     sample_weight: Any = None,
     monotone: Mapping[Any, int] | None = None,
     prefer: Literal["best", "simple"] = "best",
+    order: Sequence[Any] | None = None,
     folds: int | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
@@ -171,6 +173,9 @@ def compare(
         Methods that cannot promise that are left out.
     prefer : {"best", "simple"}, default="best"
         "simple" delivers the simplest method that the inner folds cannot tell from the best.
+    order : list, optional
+        The classes from lowest to highest; by default, an ordered categorical's. It is the order
+        of `classes_`, and of the metrics "quadratic_weighted_kappa" and "mean_class_distance".
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
@@ -205,6 +210,8 @@ def compare(
         sample_weight=sample_weight,
         monotone=monotone,
         has_guests=options.has_guests,
+        order=order,
+        needs_order=needs_order(metric),
     )
     objective = Objective.of(
         problem,
@@ -230,6 +237,7 @@ def fit(
     time: Any = None,
     sample_weight: Any = None,
     monotone: Mapping[Any, int] | None = None,
+    order: Sequence[Any] | None = None,
     costs: Any = None,
     positive: Any = None,
     threshold: float | None = None,
@@ -254,6 +262,7 @@ def fit(
         sample_weight=sample_weight,
         monotone=monotone,
         has_guests=options.has_guests,
+        order=order,
     )
     objective = Objective.of(problem, costs=costs, positive=positive, threshold=threshold)
     for finding in problem.findings:

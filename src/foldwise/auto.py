@@ -57,6 +57,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         class_weights: Mapping[Any, float] | None = None,
         monotone: Mapping[Any, int] | None = None,
         prefer: Literal["best", "simple"] = "best",
+        order: Sequence[Any] | None = None,
         use: Collection[str] = (),
         text: TextChoice = None,
         n_jobs: int | None = None,
@@ -72,6 +73,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         self.class_weights = class_weights
         self.monotone = monotone
         self.prefer = prefer
+        self.order = order
         self.use = use
         self.text = text
         self.n_jobs = n_jobs
@@ -89,13 +91,16 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         options["metric"] = DEFAULT_METRIC if self.metric is None else self.metric
         self.study_ = compare(X, y, progress=False, **options, **params)
         self.best_estimator_ = self.study_.model
-        self.classes_ = self.best_estimator_.classes_
         problem = self.study_._outcome.problem
         self.n_features_in_ = problem.origin.width
         self.__dict__.pop("feature_names_in_", None)
         if problem.table.schema.named and hasattr(X, "columns"):
             self.feature_names_in_ = np.array([*map(str, X.columns)], dtype=object)
         return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.best_estimator_.classes_
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class."""

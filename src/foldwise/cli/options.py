@@ -1,6 +1,7 @@
 """Flags that several commands share, and the small grammars of their values."""
 
 import ast
+import csv
 import os
 import stat
 import sys
@@ -39,6 +40,10 @@ Increasing = Annotated[
 Decreasing = Annotated[
     list[str] | None,
     Option(metavar="COL", help="The positive class may only get less likely as this rises."),
+]
+Order = Annotated[
+    str | None,
+    Option(metavar="A,B,C", help="The classes from lowest to highest, if they have an order."),
 ]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
 Use = Annotated[
@@ -117,6 +122,14 @@ def parse_costs(texts: list[str] | None, classes: Any) -> dict[Any, float] | Non
     names = [str(label) for label in classes]
     amounts = _amounts(texts, "--cost", names)
     return {_cost_key(key, names): amount for key, amount in amounts.items()} or None
+
+
+def parse_order(text: str | None) -> list[str] | None:
+    """Read --order, which is a line of CSV: a class with a comma goes in double quotes."""
+    if text is None:
+        return None
+    [names] = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    return [name.strip() for name in names if name.strip()]
 
 
 def parse_threshold(text: str | None) -> Any:

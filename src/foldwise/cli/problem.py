@@ -4,6 +4,7 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
+from foldwise.cli.options import parse_order
 from foldwise.cli.terminal import warn
 
 if TYPE_CHECKING:
@@ -12,7 +13,14 @@ if TYPE_CHECKING:
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
 
 
-def read_problem(data: str, target: str | None, reading: Any, **roles: Any) -> "Problem":
+def read_problem(
+    data: str,
+    target: str | None,
+    reading: Any,
+    order: str | None = None,
+    metric: str | None = None,
+    **roles: Any,
+) -> "Problem":
     from foldwise.data.files import read_dataset
     from foldwise.data.files.column_flags import ColumnFlags
 
@@ -24,9 +32,13 @@ def read_problem(data: str, target: str | None, reading: Any, **roles: Any) -> "
     ]
     dataset = read_dataset(data, target, reading, drop=flags.drop, group=flags.group, needed=needed)
 
-    from foldwise.study.file_problem import problem_from_file  # Slow, so a bad file goes first.
+    # Slow to import, so a bad file goes first.
+    from foldwise.evaluation.metrics.measures import needs_order
+    from foldwise.study.file_problem import problem_from_file
 
-    problem = problem_from_file(dataset, flags, _repeating_command())
+    problem = problem_from_file(
+        dataset, flags, _repeating_command(), parse_order(order), needs_order(metric)
+    )
     warn(problem.findings)
     return problem
 

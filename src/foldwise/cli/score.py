@@ -46,6 +46,7 @@ def score(
             rich_help_panel="Without a model",
         ),
     ] = None,
+    order: options.Order = None,
     positive: options.Positive = None,
     cost: options.Cost = None,
     class_weight: options.ClassWeight = None,
@@ -62,13 +63,15 @@ def score(
             "either them or the model."
         )
 
+    from foldwise.data.class_order import codes_in_order, given_order
+    from foldwise.evaluation.metrics.contingency import reordered
     from foldwise.evaluation.metrics.scorecard import Scorecard
     from foldwise.evaluation.streaming.prediction_file import Wanted, tallied
 
-    costs = None
+    costs = steps = None
     if len(paths) == 2:
         model, data = paths
-        matrix, scores, findings, positive, costs = _of_model(
+        matrix, scores, findings, positive, costs, steps = _of_model(
             model, data, reading, target, positive
         )
     elif target is None or paths[0].endswith(".fw"):
@@ -79,8 +82,13 @@ def score(
     else:
         wanted = Wanted(target, predicted, probability, ranking, positive)
         matrix, scores, positive, findings = tallied(paths[0], reading, wanted)
+    if order is not None:
+        steps = given_order(options.parse_order(order))
+        matrix = reordered(matrix, codes_in_order(matrix.classes, steps))
+        positive = positive or (matrix.classes[-1] if len(matrix.classes) == 2 else None)
     warn(findings)
     chosen = {
+        "order": steps,
         "positive": positive,
         "class_weights": options.parse_weights(class_weight, matrix.classes),
         "costs": options.parse_costs(cost, matrix.classes) or costs,
@@ -97,7 +105,7 @@ def score(
 def _of_model(
     model: str, data: str, reading: Any, target: str | None, positive: str | None
 ) -> tuple[Any, ...]:
-    """Also return the positive class and the costs, which for two classes are the model's own."""
+    """Also return the positive class, the costs (the model's, for two classes) and the order."""
     import numpy as np
 
     from foldwise.evaluation.metrics.predictions import positive_code
@@ -132,4 +140,4 @@ def _of_model(
         positive = positive or names[decision.positive]
         if decision.costs is not None:
             costs = {(names[i], names[j]): cost for (i, j), cost in np.ndenumerate(decision.costs)}
-    return matrix, scores, [*batches.findings, *findings], positive, costs
+    return matrix, scores, [*batches.findings, *findings], positive, costs, predictor.origin.order

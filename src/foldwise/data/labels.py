@@ -25,7 +25,8 @@ _TRUTH_VALUES = {"false": 0, "true": 1}
 class Labels:
     """Each row's class and weight.
 
-    `codes` are positions in the sorted `classes`; `rows` are positions in the caller's X.
+    `codes` are positions in `classes`, which are sorted unless a study has an order for them.
+    `rows` are positions in the caller's X.
     """
 
     classes: np.ndarray
@@ -54,6 +55,11 @@ class Labels:
     def take(self, rows: Ints | slice) -> "Labels":
         return Labels(self.classes, self.codes[rows], self.weights[rows], self.rows[rows])
 
+    def reordered(self, old_codes: Ints) -> "Labels":
+        """The same labels, with the classes in the order of `old_codes`."""
+        codes = np.argsort(old_codes)[self.codes]
+        return replace(self, classes=self.classes[old_codes], codes=codes)
+
     def reweighted(self, class_weight: Any) -> "Labels":
         """Multiply in None, "balanced" or a mapping of class to weight."""
         if class_weight is None:
@@ -77,7 +83,7 @@ class Labels:
 
 
 def as_labels(y: Any, n_rows: int, sample_weight: Any = None, classes: Any = None) -> Labels:
-    """Check and encode `y`. `classes` fixes the set of classes, for learning in batches."""
+    """Check and encode `y`. `classes` fixes the classes and their order, as a model has them."""
     if isinstance(y, Labels):
         return y
     values = label_values(y)
@@ -88,7 +94,7 @@ def as_labels(y: Any, n_rows: int, sample_weight: Any = None, classes: Any = Non
         )
     found, codes = distinct_labels(values)
     if classes is not None:
-        known = distinct_labels(label_values(classes))[0]
+        known = label_values(classes)
         codes = np.array([class_code(label, known, "y") for label in found], dtype=np.int64)[codes]
         found = known
     return Labels(found, codes, _checked_weights(sample_weight, n_rows), np.arange(n_rows))
@@ -168,7 +174,7 @@ def matching_codes(labels: Iterable[Any], classes: np.ndarray) -> Ints:
     """Each label's class, or -1. Failing its value, 1 finds "1" or "+1", and True finds "TRUE"."""
     labels = list(labels)
     codes = np.full(len(labels), -1)
-    for key in (_itself, str, _meaning):
+    for key in (_itself, str, label_meaning):
         code_of: dict[Hashable, int] = {}
         for code, known in enumerate(classes):
             code_of[key(known)] = -1 if key(known) in code_of else code  # -1: it could be either.
@@ -221,7 +227,7 @@ def _itself(label: Any) -> Hashable:
     return label if isinstance(label, Hashable) else None
 
 
-def _meaning(label: Any) -> Hashable:
+def label_meaning(label: Any) -> Hashable:
     """The number, truth value or moment that a label spells, or else its text."""
     text = str(label).strip()
     if _NUMERAL.fullmatch(text):

@@ -12,6 +12,7 @@ from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
 from foldwise.model.predictor import Predictor
+from foldwise.model.scorer_view import columns_for_caller
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
@@ -30,6 +31,7 @@ class Model(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : ndarray
         The labels, in the order of `predict_proba`'s columns. Those from a text file are text.
+        They are sorted, unless they have an order; scikit-learn's scorers always see them sorted.
     feature_names_in_ : ndarray
         The columns that the model uses.
     estimators_ : list
@@ -41,7 +43,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._predictor.classes
+        return self._predictor.classes[self._columns()]
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -57,11 +59,11 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class: the most probable, unless costs or a threshold were set."""
-        return self.classes_[self._apply(X)[0]]
+        return self._predictor.classes[self._apply(X)[0]]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's calibrated probability, in the order of `classes_`."""
-        return self._apply(X)[1]
+        return self._apply(X)[1][:, self._columns()]
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
         """Return, for each row and each of `classes_`, whether the class is in the row's set.
@@ -75,7 +77,7 @@ class Model(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""
         warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
-        return accuracy(self.classes_, self._apply(X)[0], y, sample_weight)
+        return accuracy(self._predictor.classes, self._apply(X)[0], y, sample_weight)
 
     def with_decision(
         self, *, threshold: float | None = None, costs: Any = None, positive: Any = None
@@ -153,6 +155,10 @@ class Model(ClassifierMixin, BaseEstimator):
         methods = " + ".join(member.method for member in self._predictor.members)
         columns = counted(len(self._predictor.schema), "column")
         return f"<Model: {methods}; {columns}, {len(self.classes_)} classes>"
+
+    def _columns(self) -> Ints | slice:
+        is_sorted = self._predictor.origin.order is None
+        return slice(None) if is_sorted else columns_for_caller(self._predictor.classes)
 
     def _apply(self, X: Any) -> tuple[Ints, Floats]:
         predictor = self._predictor

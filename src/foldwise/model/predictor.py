@@ -54,7 +54,7 @@ class Origin:
     """Where the training rows came from.
 
     Of their `width` feature columns, the model uses those at `positions`. `background` is
-    their `column_quantiles`.
+    their `column_quantiles`. `order` spells the steps of the classes' scale, if they have one.
     """
 
     width: int
@@ -64,6 +64,7 @@ class Origin:
     profile: Profile | None = None
     background: Floats | None = None
     row_numbers: RowNumbers | None = None
+    order: tuple[str, ...] | None = None
 
 
 @stored("Predictor")

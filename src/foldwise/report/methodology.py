@@ -102,7 +102,10 @@ def _call(outcome: Outcome) -> str:
         "class_weights": objective.class_weights,
         "folds": None if scheme.kind == "holdout" else scheme.folds,
         "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
-        "threshold": "auto" if objective.tunes_decision else rule.threshold,
+        "threshold": "auto"
+        if objective.tunes_decision and objective.ranks is None
+        else rule.threshold,
+        "order": problem.origin.order and list(problem.origin.order),
         "monotone": problem.monotone or None,
         "text": problem.text,
         "prefer": "simple" if outcome.options.prefer == "simple" else None,

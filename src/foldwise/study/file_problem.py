@@ -7,7 +7,13 @@ from foldwise.runtime.messages import listed
 from foldwise.study.problem import Problem, Source, build_problem
 
 
-def problem_from_file(dataset: Dataset, flags: ColumnFlags, command: str) -> Problem:
+def problem_from_file(
+    dataset: Dataset,
+    flags: ColumnFlags,
+    command: str,
+    order: list[str] | None = None,
+    needs_order: bool = False,
+) -> Problem:
     """Group, time and weight are no features unless in `use`."""
     features = dataset.features
     group, time, weight = (None if each is None else dataset.column(each) for each in flags[:3])
@@ -44,4 +50,6 @@ def problem_from_file(dataset: Dataset, flags: ColumnFlags, command: str) -> Pro
         ),
         sample_weight=relative_weights(weights, len(features), subject, dataset.row_numbers),
         monotone={name: sign for name, sign in signs.items() if name in kept},
+        order=order,
+        needs_order=needs_order,
     )

@@ -5,17 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.class_order import class_ranks
 from foldwise.data.splits import stratified_sample
 from foldwise.evaluation.metrics.measures import Measure, measure_for
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.ordinal import DISTANCE, ORDINAL_NAMES
+from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import softmax
+from foldwise.runtime.arrays import Floats, softmax
 from foldwise.runtime.fingerprint import fingerprint
+from foldwise.study.problem import Problem
 
 _THRESHOLD = rules.NONE | rules.number(0, 1, "[]") | rules.one_of("auto")
 _THRESHOLDS_TRIED = 49
+_KAPPA_ROUNDS = 4
+_LEAST_KAPPA = 0.1
 
 
 class _Unchosen(str):
@@ -30,6 +35,7 @@ class Objective:
     """The measure to optimise and the decision rule.
 
     With `tunes_decision`, `decision` is only the starting point.
+    `ranks` are the classes' places on their scale, where the rule is to serve an ordinal measure.
     """
 
     classes: np.ndarray
@@ -38,11 +44,12 @@ class Objective:
     tunes_decision: bool
     names_positive: bool
     class_weights: Any
+    ranks: Floats | None = None
 
     @classmethod
     def of(
         cls,
-        rows: RowMetadata,
+        rows: Problem,
         metric: Any = DEFAULT_METRIC,
         *,
         X: Any = None,
@@ -65,6 +72,7 @@ class Objective:
             positive=positive,
             class_weights=class_weights,
             costs=costs,
+            order=rows.origin.order,
         )
         if class_weights is not None and not measure.name.endswith("_accuracy"):
             raise ValueError(
@@ -78,7 +86,10 @@ class Objective:
                 "Give a number, or a metric such as f1 or balanced_accuracy."
             )
         decision = Decision.of(classes, positive, None if is_auto else threshold, costs)
-        return cls(classes, measure, decision, is_auto, positive is not None, class_weights)
+        ranks = None
+        if measure.name in ORDINAL_NAMES and decision.is_plain:
+            is_auto, ranks = True, class_ranks(classes, rows.origin.order)
+        return cls(classes, measure, decision, is_auto, positive is not None, class_weights, ranks)
 
     @property
     def description(self) -> str:
@@ -86,7 +97,8 @@ class Objective:
         rule = self.decision
         costs = None if rule.costs is None else rule.costs.tolist()
         scorer = fingerprint([getattr(self.measure, name, None) for name in ("scorer", "X")])
-        measure = (self.measure.name, self.measure.title, self.class_weights, scorer)
+        ranks = None if self.ranks is None else self.ranks.tolist()
+        measure = (self.measure.name, self.measure.title, self.class_weights, scorer, ranks)
         return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
 
     def loss(self, predictions: Predictions) -> float:
@@ -97,6 +109,8 @@ class Objective:
         """The rule to use, tuned on these held-out probabilities if that was asked for."""
         if not self.tunes_decision:
             return self.decision
+        if self.ranks is not None:
+            return self._ordinal_decision(held_out, self.ranks)
         probabilities = np.asarray(held_out.probabilities)
         if len(self.classes) == 2 or self.names_positive:
             shares = probabilities[:, self.decision.positive]
@@ -113,6 +127,27 @@ class Objective:
             ]
         losses = [self.loss(decided(held_out, option)) for option in options]
         return options[int(np.argmin(np.nan_to_num(losses, nan=np.inf)))]
+
+    def _ordinal_decision(self, held_out: Predictions, ranks: Floats) -> Decision:
+        """The median class for distance. For kappa, the mean rank, stretched and rounded.
+
+        Kappa is a ratio, and is greatest for the rule that stretches each row's mean rank away
+        from the overall mean by one over that greatest kappa. A few rounds find it.
+        """
+        if self.measure.name == DISTANCE:
+            return replace(self.decision, costs=np.abs(ranks[:, None] - ranks))
+        weights = held_out.weights if row_weights(held_out).any() else None
+        centre = np.average(ranks[held_out.truth], weights=weights)
+
+        def stretched(kappa: float) -> Decision:
+            aims = centre + (ranks - centre) / kappa
+            return replace(self.decision, costs=(aims[:, None] - ranks) ** 2)
+
+        decision = stretched(0.5)
+        for _ in range(_KAPPA_ROUNDS):
+            kappa = np.nan_to_num(self.measure(decided(held_out, decision)))
+            decision = stretched(max(float(kappa), _LEAST_KAPPA))
+        return decision
 
 
 def decided(predictions: Predictions, decision: Decision) -> Predictions:

@@ -1,13 +1,20 @@
 """A user's rows and options, checked and typed once."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from foldwise.data.class_limits import most_classes
+from foldwise.data.class_order import (
+    class_ranks,
+    codes_in_order,
+    declared_order,
+    given_order,
+    reordering_findings,
+)
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
 from foldwise.data.ingest import as_table
@@ -88,6 +95,8 @@ def build_problem(
     sample_weight: Any = None,
     monotone: Any = None,
     has_guests: bool = False,
+    order: Any = None,
+    needs_order: bool = False,
 ) -> Problem:
     source = source or Source()
     given = as_table(as_columns(X) if has_guests else X)
@@ -100,6 +109,7 @@ def build_problem(
         labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
     )
     _refuse_too_many_classes(labels, target)
+    labels, steps, reordering = _in_order(labels, y, order, needs_order, target)
     use = [use] if isinstance(use, str) else list(use)
     for column in sorted(set(use) - set(table.schema.names)):
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
@@ -125,8 +135,9 @@ def build_problem(
     origin = Origin(
         width, used, target, source.reading, Profile.of(table), background, source.row_numbers
     )
+    origin = replace(origin, order=steps)
     mismatches = index_mismatches(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
-    findings = (*source.findings, *mismatches, *screening.findings)
+    findings = (*source.findings, *mismatches, *reordering, *screening.findings)
     return Problem(
         labels,
         codes,
@@ -140,6 +151,26 @@ def build_problem(
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
     )
+
+
+def _in_order(
+    labels: Labels, y: Any, order: Any, is_needed: bool, target: str | None
+) -> tuple[Labels, tuple[str, ...] | None, list[Finding]]:
+    """The labels with their classes in order, if they have one; its steps; and any warning."""
+    steps = declared_order(y, labels.classes, is_needed) if order is None else given_order(order)
+    if steps is None and is_needed:
+        raise ValueError(
+            f"This metric needs ordered classes, and {listed(labels.classes)} are not numbers. "
+            "Give their order, lowest first, with order= or --order."
+        )
+    if steps is None:
+        return labels, None, []
+    codes = codes_in_order(labels.classes, steps)
+    is_unasked = order is None and not is_needed and (np.diff(codes) < 0).any()
+    findings = reordering_findings(labels.classes[codes], target) if is_unasked else []
+    for label, rank in zip(labels.classes, class_ranks(labels.classes, steps), strict=True):
+        steps[int(rank)] = label  # As the data spell it.
+    return labels.reordered(codes), tuple(map(str, steps)), findings
 
 
 def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:

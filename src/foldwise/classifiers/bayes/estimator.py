@@ -254,7 +254,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise ValueError("The first call to partial_fit needs classes: list every label.")
-            return classes
+            return distinct_labels(label_values(classes))[0]
         if self._fitted.record.multinomial != (self.distribution == "multinomial"):
             raise ValueError("distribution has changed since the last batch. Start anew with fit.")
         known = self.classes_

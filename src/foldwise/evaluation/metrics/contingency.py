@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.rates import RATES, matrix_totals, ratio
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import listed
 
 
@@ -69,6 +69,10 @@ class Contingency(Tabular):
             names = [repr(label) for label in self.classes.tolist()]
         columns = zip(names, self.counts.T, strict=True)
         return {"true": names} | {f"predicted {name}": column for name, column in columns}
+
+
+def reordered(matrix: Contingency, old_codes: Ints) -> Contingency:
+    return Contingency(matrix.classes[old_codes], matrix.counts[np.ix_(old_codes, old_codes)])
 
 
 def contingency(predictions: Predictions) -> Contingency:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.class_order import class_ranks
 from foldwise.data.labels import per_class
 from foldwise.evaluation.metrics import rates
 from foldwise.evaluation.metrics.costs import cost_matrix
@@ -16,6 +17,7 @@ from foldwise.evaluation.metrics.measure_kinds import (
     Measure,
     RankMeasure,
 )
+from foldwise.evaluation.metrics.ordinal import DISTANCE, KAPPA, ORDINAL_NAMES, ordinal_measure
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
 from foldwise.evaluation.metrics.ranking import precision_area, roc_area
 from foldwise.evaluation.metrics.rates import RATES, Totals
@@ -32,6 +34,7 @@ _ALIASES = {
     "auc": "roc_auc",
     "brier": "brier_score_loss",
     "brier_score": "brier_score_loss",
+    "class_distance": DISTANCE,
     "expected_cost": "cost",
     "fnr": "false_negative_rate",
     "fpr": "false_positive_rate",
@@ -39,6 +42,8 @@ _ALIASES = {
     "mcc": "matthews_corrcoef",
     "neg_brier_score": "brier_score_loss",
     "neg_log_loss": "log_loss",
+    "quadratic_kappa": KAPPA,
+    "qwk": KAPPA,
     "roc_auc_ovr": "roc_auc_macro",
     "roc_auc_ovr_weighted": "roc_auc_weighted",
     "sensitivity": "recall",
@@ -58,6 +63,7 @@ NAMES = (
     "weighted_accuracy",
     "cost",
     *(f"{name}_{average}" for name in (*RATES, *_AREAS) for average in ("macro", "weighted")),
+    *ORDINAL_NAMES,
 )
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)  # As scikit-learn clips.
 
@@ -69,6 +75,7 @@ def measure_named(
     positive: Any = None,
     class_weights: Any = None,
     costs: Any = None,
+    order: Any = None,
 ) -> Measure:
     """Return a measure for predictions over `classes`.
 
@@ -77,6 +84,8 @@ def measure_named(
     """
     name, classes = canonical_name(name), np.asarray(classes)
     code = positive_code(classes, positive)
+    if name in ORDINAL_NAMES:
+        return ordinal_measure(name, classes, class_ranks(classes, order))
     match name:
         case "accuracy":
             return _accuracy(name, name, np.ones(len(classes)))
@@ -139,10 +148,20 @@ def measure_for(
     return ScorerMeasure.of(metric, example, X, is_weighted)
 
 
-def standard_names(class_weights: Any = None, costs: Any = None) -> list[str]:
-    """The measures of a summary; those that need weights or costs join when these are given."""
-    options = {"weighted_accuracy": class_weights, "cost": costs}
+def standard_names(class_weights: Any = None, costs: Any = None, order: Any = None) -> list[str]:
+    """The measures of a summary; those that need weights, costs or an order join given these."""
+    options = {"weighted_accuracy": class_weights, "cost": costs} | dict.fromkeys(
+        ORDINAL_NAMES, order
+    )
     return [*_STANDARD, *(name for name, option in options.items() if option is not None)]
+
+
+def needs_order(metric: Any) -> bool:
+    """Whether a user's metric, which may be a scorer or a slip, is one for ordered classes."""
+    try:
+        return canonical_name(metric) in ORDINAL_NAMES
+    except ValueError:
+        return False
 
 
 def canonical_name(name: str) -> str:

@@ -7,9 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.class_order import codes_in_order, declared_order, given_order
 from foldwise.evaluation.display import Tabular, json_number
 from foldwise.evaluation.inference import intervals
 from foldwise.evaluation.inference.intervals import Estimate, Uncertainty
+from foldwise.evaluation.metrics.column_order import (
+    classes_in_order,
+    warn_of_other_column_order,
+    with_classes_reordered,
+)
 from foldwise.evaluation.metrics.contingency import Contingency, contingency
 from foldwise.evaluation.metrics.measure_kinds import Measure, RankMeasure
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
@@ -95,9 +101,10 @@ class Scorecard(Tabular):
         if self._scores is not None:
             given += ["scores", "probabilities"] if self._scores.losses else ["scores"]
         options, classes = self._options, self._matrix.classes
+        names = standard_names(*(options.get(key) for key in ("class_weights", "costs", "order")))
         return {
             name: self.estimate(name)
-            for name in standard_names(options.get("class_weights"), options.get("costs"))
+            for name in names
             if measure_named(name, classes, **options).needs in given
         }
 
@@ -123,6 +130,7 @@ def score(
     class_weights: Any = None,
     costs: Any = None,
     sample_weight: Any = None,
+    order: Any = None,
 ) -> Scorecard:
     """Measure predictions from any source against the true labels.
 
@@ -138,12 +146,21 @@ def score(
     costs : dict or matrix, optional
         Adds "cost": `{class: cost of missing it}`, `{(true, predicted): cost}`, or a matrix with
         true classes as rows.
+    order : list, optional
+        The classes from lowest to highest. Adds "quadratic_weighted_kappa" and
+        "mean_class_distance", and is the order of the matrix. With several columns of
+        probabilities or scores it is theirs too, unless `classes` says otherwise.
 
     Returns
     -------
     Scorecard
         `card["f1"]` is a measure's value, and `card.estimate("f1")` has its interval too.
     """
+    order = None if order is None else given_order(order)
+    numbers = scores if probabilities is None else probabilities
+    are_columns_named = classes is not None or np.ndim(numbers) < 2
+    if order is not None and classes is None:
+        classes = classes_in_order(order, y_true, y_predicted, numbers)
     predictions = as_predictions(
         y_true,
         y_predicted,
@@ -153,11 +170,19 @@ def score(
         positive=positive,
         sample_weight=sample_weight,
     )
+    if order is None:  # A categorical adds the measures, and says nothing of the columns.
+        order = declared_order(y_true, predictions.classes, is_needed=False)
+    else:
+        predictions = with_classes_reordered(
+            predictions, codes_in_order(predictions.classes, order)
+        )
+    if order is not None and not are_columns_named:
+        warn_of_other_column_order(predictions, order)
     tally = None
     if probabilities is not None or scores is not None:
         tally = ScoreTally(predictions.classes)
         tally.add(predictions)
-    options = {"positive": positive, "class_weights": class_weights, "costs": costs}
+    options = {"positive": positive, "class_weights": class_weights, "costs": costs, "order": order}
     weighted = None if predictions.weights is None else predictions
     card = Scorecard(contingency(predictions), tally, options, weighted)
     card._summary  # noqa: B018  A wrong option is refused now, not when the card is printed.

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import as_decision
+from foldwise.data.labels import distinct_labels
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
@@ -17,25 +18,29 @@ _JACKKNIFE_BLOCKS = 50
 
 
 class Replay(ClassifierMixin, BaseEstimator):
-    """Stands in for a fitted classifier, to a scorer that will ask about one set of rows."""
+    """Stands in for a fitted classifier, to a scorer that will ask about one set of rows.
+
+    Its classes and columns are sorted, as scikit-learn's metrics take them to be.
+    """
 
     def __init__(self, predictions: Predictions) -> None:
         self.predictions = predictions
-        self.classes_ = predictions.classes
+        self._columns = np.argsort(distinct_labels(predictions.classes)[1])
+        self.classes_ = predictions.classes[self._columns]
         self.gave_scores_ = False
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predictions.predicted]
+        return self.predictions.classes[self.predictions.predicted]
 
     @available_if(lambda self: self.predictions.probabilities is not None)
     def predict_proba(self, X: Any) -> Any:
         self.gave_scores_ = True
-        return self.predictions.probabilities
+        return np.asarray(self.predictions.probabilities)[:, self._columns]
 
     @available_if(lambda self: self.predictions.scores is not None)
     def decision_function(self, X: Any) -> Floats:
         self.gave_scores_ = True
-        return as_decision(np.asarray(self.predictions.scores))
+        return as_decision(np.asarray(self.predictions.scores)[:, self._columns])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

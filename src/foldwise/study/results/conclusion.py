@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from foldwise.evaluation.inference.held_out import HeldOut
+from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import paired_rows_test
 from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.metrics.ordinal import ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.design import OuterFold
 from foldwise.model.conformal import SetCutoffs
@@ -89,6 +91,7 @@ def conclude(
         held_out_by_method={name: each.repeats[0] for name, each in held_out.items()},
         no_skill=selection.baseline,
         costs=_costs(objective, ranker, procedure),
+        ordinal=_ordinal(problem, ranker, procedure),
         tuning=_tuning(store, objective, final),
         predictor=predictor,
         storable=storable,
@@ -237,6 +240,12 @@ def _costs(objective: Objective, ranker: Ranker, held_out: HeldOut) -> Costs | N
         measure(replace(pooled, predicted=pooled.probabilities.argmax(axis=1))),
         dict(zip(map(str, objective.classes), always.tolist(), strict=True)),
     )
+
+
+def _ordinal(problem: Problem, ranker: Ranker, held_out: HeldOut) -> dict[str, Estimate]:
+    classes, order = problem.labels.classes, problem.origin.order
+    measures = [measure_named(name, classes, order=order) for name in ORDINAL_NAMES if order]
+    return {each.name: replace(ranker, measure=each).estimate(held_out) for each in measures}
 
 
 def _tuning(

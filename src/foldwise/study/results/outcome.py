@@ -58,6 +58,8 @@ class Outcome:
     """Each method's own, in the first repeat."""
     no_skill: NoSkill
     costs: Costs | None
+    ordinal: dict[str, Estimate]
+    """The procedure's measures for ordered classes, if they have an order."""
     tuning: dict[str, list[tuple[Setting, float]]]
     """Each method's settings with their plain cross-validated metric, which flatters the best.
 

@@ -84,6 +84,8 @@ def qualifications(outcome: Outcome) -> list[str]:
         others = _joined([f"{outcome.costs.most_probable:.3f} for the likeliest class", *always])
         cost = outcome.costs.model.value
         sentences.append(f"Its decisions cost {cost:.3f} a row, against {others}.")
+    if outcome.problem.origin.order:
+        sentences += _on_order(outcome, outcome.problem.origin.order)
     rule = outcome.predictor.decision
     positive = listed([outcome.objective.classes[rule.positive]])
     if rule.threshold is not None:
@@ -91,6 +93,16 @@ def qualifications(outcome: Outcome) -> list[str]:
     elif len(outcome.objective.classes) == 2 and positive not in outcome.objective.measure.title:
         sentences.append(f"The positive class is {positive}.")
     return sentences
+
+
+def _on_order(outcome: Outcome, order: tuple[str, ...]) -> Iterator[str]:
+    others = [
+        str(found) for found in outcome.ordinal.values() if found.title != outcome.estimate.title
+    ]
+    yield f"With the classes ordered from {listed(order[:1])} to {listed(order[-1:])}, expect {_joined(others)}."
+    if outcome.objective.ranks is not None:
+        title = outcome.objective.measure.title
+        yield f"It answers the class that best serves {title}, which need not be the likeliest."
 
 
 def _price_of_simplicity(outcome: Outcome, of_best: float) -> str:
@@ -239,6 +251,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "protocol": outcome.design.scheme._asdict()
             | {"grouped": problem.groups is not None, "timed": problem.times is not None},
             "derived": derived_columns(outcome.predictor),
+            "order": problem.origin.order,
+            "ordinal": {name: found.to_dict() for name, found in outcome.ordinal.items()} or None,
             "monotone": dict(problem.monotone),
             "prefer": outcome.options.prefer,
             "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),

@@ -68,4 +68,6 @@ def refitted(
     if not candidate.has_guests:
         return Predictor(*fields)
     is_frame = nw.dependencies.is_into_dataframe(problem.X)
-    return GuestPredictor(*fields, template=take_rows(problem.X, every_row[:0]) if is_frame else None)
+    return GuestPredictor(
+        *fields, template=take_rows(problem.X, every_row[:0]) if is_frame else None
+    )
