@@ -1,6 +1,6 @@
 """Coverage and size of `predict_set` on real tables, against MAPIE's LAC.
 
-    python benchmarks/sets.py [--draws 8]
+    python benchmarks/sets.py [--draws 12]
 
 Each draw trains on rows taken at random, and tests on up to 4,000 of the others. MAPIE wraps the
 estimator that Foldwise delivered, with the same settings and rows: cross-conformal on five folds,
@@ -36,7 +36,7 @@ TRAINERS = {
     "fit, logistic": lambda X, y: foldwise.fit(X, y, "logistic", **ONE_THREAD),
     "fit, forest": lambda X, y: foldwise.fit(X, y, "forest", {"n_estimators": 50}, **ONE_THREAD),
     "compare": lambda X, y: (
-        foldwise.compare(X, y, ["bayes", "tree", "knn"], progress=False, **ONE_THREAD).model
+        foldwise.compare(X, y, ["logistic", "tree"], progress=False, **ONE_THREAD).model
     ),
 }
 
@@ -64,17 +64,15 @@ def one_draw(train, X, y, n_rows, seed):
     ]
 
 
-def row_of(title, found):
-    """`found` is the mean of some draws."""
-    cells = [found[0, 0] * 100, found[1, 0] * 100, found[0, 1] / found[1, 1]]
-    cells.append(found[0, 1] / found[2, 1])
-    digits = (1, 1, 3, 3)
-    return [title, *(" / ".join(f"{x:.{d}f}" for x in c) for c, d in zip(cells, digits))]  # noqa: B905
+def row_of(title, figures):
+    """`figures` has two coverages and two ratios of size, for each coverage asked."""
+    cells = zip(figures, (1, 1, 2, 2), strict=True)
+    return [title, *(" / ".join(f"{x:.{digits}f}" for x in cell) for cell, digits in cells)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=8)
+    parser.add_argument("--draws", type=int, default=12)
     draws = range(parser.parse_args().draws)
     warnings.simplefilter("ignore")
     found = []
@@ -84,8 +82,8 @@ def main():
         y = np.unique(labels, return_inverse=True)[1]
         found.append([[one_draw(t, X, y, n_rows, s) for s in draws] for t in TRAINERS.values()])
     found = np.array(found)
-    means = found.mean(axis=2)
-    means[..., 1, :] /= means[:, :, 1:2, 1, :]  # So that each table counts alike in a mean size.
+    coverage, size = np.moveaxis(found.mean(axis=2), 3, 0)
+    means = np.concatenate([100 * coverage[:, :, :2], size[:, :, :1] / size[:, :, 1:]], axis=2)
     header = ["", "Coverage, %", "MAPIE cross, %", "Size to cross", "Size to split"]
     print("Asked:", " / ".join(map(str, COVERAGES)), "\n")
     each = [

@@ -76,7 +76,7 @@ def test_what_cannot_be_promised_is_refused():
     model = fw.fit(*blobs(30, 0), "bayes")
     with pytest.raises(ValueError, match=r"needs 99 held-out rows.*worth 30\. Ask for 0\.967"):
         model.predict_set(X_NEW, 0.99)
-    assert model.predict_set(X_NEW, 0.967).shape == (6000, 3)
+    assert model.predict_set([[0, 0]], 0.967).shape == (1, 3)
     for coverage in (0, 1, 90, math.nan, "0.9", None):
         with pytest.raises(ValueError, match="coverage"):
             model.predict_set(X_NEW, coverage)

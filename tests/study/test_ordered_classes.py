@@ -161,8 +161,8 @@ def test_a_categorical_orders_a_model_with_a_warning_and_never_a_plain_estimator
     with pytest.warns(fw.DataWarning, match="ordered categorical"):
         assert list(fw.fit(X, ordered, "bayes").classes_) == ORDER
     assert list(fw.NaiveBayes().fit(X, ordered).classes_) == sorted(ORDER)
-    two = ordered.where(ordered != "medium", "low")
-    assert list(fw.fit(X, two, "bayes").classes_) == ["high", "low"]
+    two = ordered.where(ordered != "medium", "high")
+    assert list(study_of(X, two, ["bayes"]).model.classes_) == ["high", "low"]
     enum = pl.Series(y, dtype=pl.Enum(ORDER))
     assert list(fw.fit(X, enum, "bayes").classes_) == sorted(ORDER)
     assert list(study_of(X, enum, ["bayes"], metric=DISTANCE).model.classes_) == ORDER

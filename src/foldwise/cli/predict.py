@@ -50,6 +50,14 @@ def predict(
             rich_help_panel=options.DECIDING,
         ),
     ] = None,
+    coverage: Annotated[
+        float | None,
+        Option(
+            metavar="P",
+            help="Add a column `set`: classes that hold the true one in this share of rows.",
+            rich_help_panel=options.DECIDING,
+        ),
+    ] = None,
     *,
     reading: Any,
 ) -> None:
@@ -61,9 +69,11 @@ def predict(
     from foldwise.data.files.writers import is_sheet, write_batches
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches, predictions
+    from foldwise.model.conformal import cutoff_for
     from foldwise.model.model import Model, predictor_of
 
     predictor = predictor_of(load(model))
+    cutoff = None if coverage is None else cutoff_for(predictor.sets, coverage)
     if positive is not None and threshold is None:
         raise ValueError("--positive changes nothing without --threshold. Give both, or neither.")
     if threshold is not None or cost:
@@ -81,7 +91,9 @@ def predict(
         from foldwise.explanation.reasons import reason_columns
 
         further = partial(reason_columns, Explainer(predictor), n=reasons)
-    written = write_batches((predictions(predictor, batch, further) for batch in batches), out)
+    written = write_batches(
+        (predictions(predictor, batch, further, cutoff) for batch in batches), out
+    )
     warn([*batches.findings, *written.findings])
     if out is not None:
         note(f"Wrote {counted(written.n_rows, 'prediction')} to {out}.")

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Set
 from decimal import Decimal
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
+import polars as pl
 
 from foldwise.data.labels import label_meaning, matching_codes
 from foldwise.runtime.arrays import Floats, Ints
@@ -34,10 +34,7 @@ def declared_order(y: Any, classes: np.ndarray, is_needed: bool) -> list[Any] | 
         return list(dtype.categories)  # type: ignore[union-attr]
     if not is_needed:
         return None
-    if nw.dependencies.is_polars_series(y) and hasattr(dtype, "categories"):
-        if isinstance(enum := nw.from_native(y, series_only=True).dtype, nw.Enum):
-            return list(enum.categories)
-    return natural_order(classes)
+    return list(dtype.categories) if isinstance(dtype, pl.Enum) else natural_order(classes)
 
 
 def natural_order(classes: np.ndarray) -> list[Any] | None:

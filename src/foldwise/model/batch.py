@@ -16,6 +16,7 @@ from foldwise.data.files.options import Source
 from foldwise.data.files.writers import with_native_cells
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
+from foldwise.model.conformal import spelt_sets
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
@@ -101,10 +102,11 @@ def predictions(
     predictor: Predictor,
     batch: Batch,
     further: Callable[[Table, Ints], dict[str, pl.Series]] | None = None,
+    cutoff: float | None = None,
 ) -> pl.DataFrame:
     """The kept columns, `prediction`, and a column `p_<class>` for each class.
 
-    `further` makes more columns, from the rows and their class codes.
+    `further` makes more columns, from the rows and their class codes. A `cutoff` adds `set`.
     """
     codes, probabilities = predictor.apply(batch.table)
     classes = predictor.classes
@@ -112,6 +114,8 @@ def predictions(
     columns = {"prediction": pl.Series(spelt).gather(codes)}
     for label, column in zip(classes, probabilities.T, strict=True):
         columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
+    if cutoff is not None:
+        columns["set"] = spelt_sets(probabilities >= cutoff, classes)
     if further is not None:
         columns |= further(batch.table, codes)
     kept: dict[str, pl.Series] = {}

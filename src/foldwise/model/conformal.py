@@ -7,7 +7,7 @@ ceil(c (n + 1))-th highest probability that was given to a true class.
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -80,7 +80,7 @@ def cutoff_for(sets: SetCutoffs | None, coverage: float) -> float:
     )
 
 
-def spelt_sets(members: Bools, classes: Sequence[object]) -> pl.Series:
+def spelt_sets(members: Bools, classes: Iterable[object]) -> pl.Series:
     """Each row's classes joined by bars. A class with a bar or a quote is a JSON string."""
     names = [str(label) for label in classes]
     names = [json.dumps(n, ensure_ascii=False) if {*n} & {*'|"'} else n for n in names]

@@ -99,7 +99,8 @@ def _on_order(outcome: Outcome, order: tuple[str, ...]) -> Iterator[str]:
     others = [
         str(found) for found in outcome.ordinal.values() if found.title != outcome.estimate.title
     ]
-    yield f"With the classes ordered from {listed(order[:1])} to {listed(order[-1:])}, expect {_joined(others)}."
+    scale = f"from {listed(order[:1])} to {listed(order[-1:])}"
+    yield f"With the classes ordered {scale}, expect {_joined(others)}."
     if outcome.objective.ranks is not None:
         title = outcome.objective.measure.title
         yield f"It answers the class that best serves {title}, which need not be the likeliest."
