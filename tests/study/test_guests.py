@@ -118,6 +118,12 @@ def test_a_pipeline_reads_texts(kind):
     assert (study.winner, study.model.score(texts, y)) == ("Pipeline(MultinomialNB)", 1.0)
 
 
+def test_a_guest_may_read_cells_that_we_cannot():
+    frame = FRAME.assign(tags=[[label] * 2 for label in y])
+    words = make_column_transformer((CountVectorizer(analyzer=list), "tags"))
+    assert compare(frame, ["bayes", make_pipeline(words, MultinomialNB())]).estimate.value == 1
+
+
 def test_a_random_guest_follows_the_seed_whatever_the_threads():
     one, two = (compare(X, [ExtraTreesClassifier(3)], n_jobs=n).to_dict() for n in (1, 2))
     assert one == two

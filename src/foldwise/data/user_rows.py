@@ -26,11 +26,27 @@ class TableWithSource(Table):
 
 
 def as_columns(X: Any) -> Any:
-    """A list or series of texts, as a vectoriser takes it, becomes one column."""
+    """What our own methods can read of rows that are meant for a guest.
+
+    Bare texts become one column, images are flattened, and a column of lists is blanked.
+    """
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        nested = [column.name for column in frame.iter_columns() if _holds_containers(column)]
+        blanks = (nw.lit(np.nan).alias(name) for name in nested)
+        return frame.with_columns(*blanks).to_native() if nested else X
+    if isinstance(X, np.ndarray) and X.ndim > 2:
+        return X.reshape(len(X), -1)
     if isinstance(X, list | tuple) and X and isinstance(X[0], str):
         return np.array(X, dtype=object)[:, None]
     is_flat = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
     return np.asarray(X)[:, None] if is_flat and len(X) and isinstance(np.asarray(X)[0], str) else X
+
+
+def _holds_containers(column: Any) -> bool:
+    if column.dtype == nw.Object:
+        return any(isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in column)
+    return bool(column.dtype.is_nested())
 
 
 def count_rows(X: Any) -> int:

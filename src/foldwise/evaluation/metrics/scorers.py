@@ -69,7 +69,9 @@ class ScorerMeasure(Measure):
             is_weighted=is_weighted,
         )
         try:
-            asked = measure._called(example)[1]
+            value, asked = measure._called(example)
+            if not np.isfinite(value):
+                raise ValueError(f"it gave {value}")
         except Exception as error:
             remedy = "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
             if is_made:
