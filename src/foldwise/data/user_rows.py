@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from foldwise.data.table import Schema, Table
@@ -74,3 +75,30 @@ def with_column_from(X: Any, column: int, rows: Ints) -> Any:
     cells = np.array(X, dtype=getattr(X, "dtype", object))
     cells[:, column] = cells[rows, column]
     return cells
+
+
+def mixed_rows(X: Any, more: Any, picks: Ints) -> Any:
+    """Rows in the form of `X`. Cell (i, j) is from row `picks[i, j]` of `X` followed by `more`."""
+    if nw.dependencies.is_into_dataframe(X) and nw.dependencies.is_into_dataframe(more):
+        frame, added = (nw.from_native(each, eager_only=True) for each in (X, more))
+        backend, added = frame.implementation, added[frame.columns]
+        if added.implementation != backend:
+            added = nw.from_dict(added.to_dict(as_series=False), backend=backend)
+        if backend.is_polars():  # Only Polars must be told to widen its types.
+            pool = nw.from_native(pl.concat([X, added.to_polars()], how="vertical_relaxed"))
+        else:
+            pool = nw.concat([frame, added])
+        columns = zip(pool.iter_columns(), picks.T, strict=True)
+        mixed = {column.name: nw.maybe_reset_index(column[rows]) for column, rows in columns}
+        return nw.from_dict(mixed, backend=backend).to_native()
+    cells = np.concatenate([_as_array(X), _as_array(more)])
+    if cells.ndim == 1:
+        return cells[picks[:, 0]]
+    cells = np.take_along_axis(cells, picks, axis=0)
+    return type(X)(cells) if sparse.issparse(X) else cells
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        return X.toarray()
+    return np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)

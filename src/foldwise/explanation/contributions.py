@@ -8,8 +8,10 @@ import numpy as np
 
 from foldwise.classifiers.base import as_seed
 from foldwise.data.table import Table
+from foldwise.data.user_rows import TableWithSource
 from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.telling_words import TellingWords
+from foldwise.model.guests import GuestPredictor
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Predictor
 from foldwise.runtime import rules
@@ -104,24 +106,38 @@ class Explainer:
 
     def contributions(self, table: Table) -> Contributions:
         """`table` is from `Predictor.rows`."""
-        schema, classes = self.predictor.schema, self.predictor.classes
+        predictor, names, classes = self.predictor, self._names, self.predictor.classes
         require_memory(
-            8 * len(table) * len(schema) * len(classes),
+            8 * len(table) * len(names) * len(classes),
             f"An array of contributions for {counted(len(table), 'row')}",
             "Pass fewer rows at a time.",
         )
-        base, values = np.zeros(len(classes)), np.empty((len(table), len(schema), len(classes)))
+        base, values = np.zeros(len(classes)), np.zeros((len(table), len(names), len(classes)))
         for rows in self.blocks(len(table)):
-            block = table.take(rows).recoded(schema)
-            parts = [member.split(block, self._n_threads) for member in self.members]
-            base, values[rows] = (
-                _centred(sum(each[1:], each[0])) for each in zip(*parts, strict=True)
-            )
-        return Contributions(list(schema.names), classes, base, values)
+            block, base = table.take(rows).recoded(predictor.schema), np.zeros(len(classes))
+            for member in self.members:
+                start, parts = member.split(block, self._n_threads)
+                is_whole = parts.shape[1] == len(names)
+                values[rows, slice(None) if is_whole else predictor.origin.positions] += parts
+                base += start
+            values[rows] = _centred(values[rows])
+        return Contributions(list(names), classes, _centred(base), values)
+
+    def shown(self, table: Table) -> Table:
+        """The columns that contributions are for. A guest may read those that we set aside."""
+        if isinstance(self.predictor, GuestPredictor) and isinstance(table, TableWithSource):
+            return self.predictor.every_column(table.source)
+        return table
+
+    @cached_property
+    def _names(self) -> list[str]:
+        if isinstance(self.predictor, GuestPredictor):
+            return self.predictor.every_column(self.predictor.background).schema.names
+        return self.predictor.schema.names
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Runs of rows whose contributions take a few megabytes."""
-        per_row = len(self.predictor.schema) * len(self.predictor.classes)
+        per_row = len(self._names) * len(self.predictor.classes)
         return blocks(n_rows, min(_ROWS_PER_BLOCK, 1 + _VALUES_PER_BLOCK // per_row))
 
 

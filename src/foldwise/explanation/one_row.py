@@ -19,8 +19,9 @@ from foldwise.explanation.query import Breakdown, Query, largest_first
 from foldwise.explanation.result import Explanation, MemberExplanation, Term
 from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.wording import cell_words
+from foldwise.model.guests import GuestMember
 from foldwise.model.model import predictor_of
-from foldwise.model.predictor import Member, Origin, Predictor
+from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
@@ -82,7 +83,7 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(_member_explanation(*each, row, code, predictor.origin) for each in members),
+        tuple(_member_explanation(*each, explainer, row, code) for each in members),
         _contributions(explainer, row, code),
     )
 
@@ -90,7 +91,7 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
 def _contributions(explainer: Explainer, row: Table, code: int) -> tuple[Term, ...]:
     found = explainer.contributions(row)
     amounts = lead(np.vstack([found.base, found.values[0]])[None], np.array([code]))[0]
-    return _by_column(row, amounts[0], amounts[1:])
+    return _by_column(explainer.shown(row), amounts[0], amounts[1:])
 
 
 def _by_column(row: Table, start: float, amounts: Floats) -> tuple[Term, ...]:
@@ -102,13 +103,17 @@ def _by_column(row: Table, start: float, amounts: Floats) -> tuple[Term, ...]:
 
 
 def _member_explanation(
-    member: Member, shapley: MemberShapley, row: Table, code: int, origin: Origin
+    member: Member, shapley: MemberShapley, explainer: Explainer, row: Table, code: int
 ) -> MemberExplanation:
+    if isinstance(member, GuestMember):
+        return _by_shapley_values(member, shapley, explainer, row, code)
     fitted = member.estimator._fitted
     if type(fitted.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
-        return _by_shapley_values(member, shapley, row, code)
+        return _by_shapley_values(member, shapley, explainer, row, code)
     chosen = fitted.present.tolist().index(code)
-    query = Query(member.estimator, member.inputs(row), chosen, origin.row_numbers)
+    query = Query(
+        member.estimator, member.inputs(row), chosen, explainer.predictor.origin.row_numbers
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, query)
     against = None if rival is None else query.classes.tolist()[rival]
@@ -116,17 +121,20 @@ def _member_explanation(
 
 
 def _by_shapley_values(
-    member: Member, shapley: MemberShapley, row: Table, code: int
+    member: Member, shapley: MemberShapley, explainer: Explainer, row: Table, code: int
 ) -> MemberExplanation:
     """For a method with no terms of its own, or with one for every word of a vocabulary."""
-    parts = np.vstack([shapley.raw.base, shapley.raw.values(row.recoded(shapley.schema), 1)[0]])
+    parts = np.vstack(
+        [shapley.raw.base, shapley.raw.values(row.recoded(explainer.predictor.schema), 1)[0]]
+    )
     amounts, against = parts[:, code], None
-    if member.estimator._output != "probability":
+    if shapley.output != "probability":
         scores = parts.sum(axis=0)
         scores[code] = -np.inf
         amounts = amounts - parts[:, scores.argmax()]
-        against = member.estimator.classes_.tolist()[scores.argmax()]
-    terms, score = _by_column(row, amounts[0], amounts[1:]), float(amounts.sum())
+        against = explainer.predictor.classes.tolist()[scores.argmax()]
+    shown = explainer.shown(row) if isinstance(member, GuestMember) else row
+    terms, score = _by_column(shown, amounts[0], amounts[1:]), float(amounts.sum())
     return MemberExplanation(member.method, member.weight, against, score, "by column", terms)
 
 

@@ -61,6 +61,7 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
     for rows in explainer.blocks(len(table)):
         block = table.take(rows)
         leads = lead(explainer.contributions(block).values, codes[rows])
+        block = explainer.shown(block)
         strongest = np.argsort(-leads, axis=1, kind="stable")[:, :n]
         is_reason = np.take_along_axis(leads, strongest, axis=1) > _LEAST_LEAD
         statements = np.empty(strongest.shape, dtype=object)
@@ -85,13 +86,15 @@ def reason_columns(explainer: Explainer, table: Table, codes: Ints, n: int) -> d
 
 
 def _statements(explainer: Explainer, table: Table, position: int, codes: Ints) -> list[str]:
-    column, trained = table.schema.columns[position], explainer.predictor.schema.columns[position]
+    column, schema = table.schema.columns[position], explainer.predictor.schema
     # A spreadsheet would take a cell that starts with a sign for a formula.
     name = one_line(column.name if column.name[:1].isalnum() else f"Column {column.name}", _LONGEST)
     cells = table.select([position]).values[:, 0]
     distinct, places = np.unique(cells, return_inverse=True)
     values = [cell_words(column, cell, in_full=True) for cell in distinct.tolist()]
-    unseen = set() if column.is_text else {*column.levels} - {*trained.levels}
+    unseen: set[str] = set()
+    if column.levels and not column.is_text and table.schema.names == schema.names:
+        unseen = {*column.levels} - {*schema.columns[position].levels}
     said = [
         f"{name} is {one_line(value, _LONGEST)}" + " (not seen in training)" * (value in unseen)
         for value in values

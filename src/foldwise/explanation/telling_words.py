@@ -77,9 +77,9 @@ class TellingWords:
 
 def _term_weights(member: Member) -> Iterator[tuple[Vocabulary, Floats]]:
     """Each text's vocabulary, with its (classes, terms) weights."""
-    transformer, fitted = member.transformer, member.estimator._fitted
-    if transformer is None:
+    if member.transformer is None:
         return
+    transformer, fitted = member.transformer, member.estimator._fitted
     if transformer.terms is None:
         parts: list[tuple[Vocabulary, np.ndarray, Ints]] = [
             (step.vocabulary, step.weights.T, step.classes)

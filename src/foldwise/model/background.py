@@ -6,7 +6,7 @@ from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.stored import require
 
-_N_QUANTILES = 32
+N_BACKGROUND_ROWS = 32
 
 
 def column_quantiles(cells: Floats) -> Floats:
@@ -14,7 +14,7 @@ def column_quantiles(cells: Floats) -> Floats:
 
     Levels and gaps appear in proportion.
     """
-    ranks = (2 * np.arange(_N_QUANTILES) + 1) * len(cells) // (2 * _N_QUANTILES)
+    ranks = (2 * np.arange(N_BACKGROUND_ROWS) + 1) * len(cells) // (2 * N_BACKGROUND_ROWS)
     return np.column_stack([np.sort(column)[ranks] for column in cells.T])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from foldwise.data.ingest import are_records
+from foldwise.data.ingest import are_records, as_table
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource, as_columns
 from foldwise.evaluation.metrics.responses import raw_scores
@@ -34,9 +34,9 @@ class GuestMember(Member):
 
 @dataclass(frozen=True, eq=False)
 class GuestPredictor(Predictor):
-    """A predictor with a `GuestMember`. `template` is an empty frame like the training one."""
+    """A predictor with a `GuestMember`. `background` is a few training rows, as they were given."""
 
-    template: Any = None
+    background: Any = None
 
     @property
     def guests(self) -> list[GuestMember]:
@@ -48,11 +48,18 @@ class GuestPredictor(Predictor):
 
     def rows(self, X: Any, findings: list[Finding] | None = None) -> TableWithSource:
         table = super().rows(as_columns(X), findings)
-        if are_records(X) and self.template is not None:  # A guest takes the frames that it knows.
-            records, frame = [X] if isinstance(X, Mapping) else X, nw.from_native(self.template)
+        if are_records(X) and nw.dependencies.is_into_dataframe(self.background):
+            # A guest takes the frames that it knows.
+            records, frame = [X] if isinstance(X, Mapping) else X, nw.from_native(self.background)
             columns = {name: [row.get(name) for row in records] for name in frame.columns}
             X = nw.from_dict(columns, backend=frame.implementation).to_native()
         return TableWithSource(table.schema, table.cells, indexable_rows(X))
+
+    def every_column(self, source: Any) -> Table:
+        """Type all the columns that a guest was trained on, which may be more than `schema`'s."""
+        if all(map(nw.dependencies.is_into_dataframe, (source, self.background))):
+            source = nw.from_native(source)[nw.from_native(self.background).columns].to_native()
+        return as_table(as_columns(source))
 
 
 def refuse_guests(predictor: Predictor, action: str) -> None:

@@ -15,11 +15,13 @@ from foldwise.classifiers.trees.form import Trees
 from foldwise.data.encoding import Features
 from foldwise.data.table import Schema, Table
 from foldwise.explanation.shapley.additive import BaselineShapley, BayesShapley, LinearShapley
+from foldwise.explanation.shapley.guests import GuestShapley
 from foldwise.explanation.shapley.link import as_logits
 from foldwise.explanation.shapley.sampling import SampledShapley
 from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.explanation.training_rows import decoded
 from foldwise.model.background import column_quantiles
+from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats, Ints
 
@@ -45,21 +47,25 @@ class MemberShapley:
 
     def __init__(self, member: Member, predictor: Predictor, seed: int) -> None:
         self._member, estimator = member, member.estimator
-        self.schema, self._output = predictor.schema, estimator._output
         self.raw: Algorithm
+        if isinstance(member, GuestMember) and isinstance(predictor, GuestPredictor):
+            self.raw = guest = GuestShapley(member, predictor, seed)
+            self.output = guest.output
+            return
+        self.output = estimator._output
         if type(estimator._fitted.form) in _EXACT:
             self.raw = _Exact(member, len(predictor.schema))
             return
         score = estimator._scores
         if member.calibration is None and getattr(estimator, "probability", False):
-            score, self._output = estimator.predict_proba, "probability"  # An SVC's own.
+            score, self.output = estimator.predict_proba, "probability"  # An SVC's own.
         background = _background(member, predictor)
         self.raw = SampledShapley(lambda table: score(member.inputs(table)), background, seed)
 
     def split(self, table: Table, n_threads: int) -> tuple[Floats, Floats]:
         """Return the base and the values, for rows coded by the predictor's schema."""
         member, values = self._member, self.raw.values(table, n_threads)
-        base, values = as_logits(self.raw.base, values, self._output, member.calibration)
+        base, values = as_logits(self.raw.base, values, self.output, member.calibration)
         return member.weight * base, member.weight * values
 
 

@@ -40,9 +40,10 @@ class SampledShapley:
         self.base = self._start_scores.mean(axis=0)
 
     def values(self, table: Table, n_threads: int) -> Floats:
-        return np.array([self._of_row(table.take(slice(i, i + 1))) for i in range(len(table))])
+        rows = (table.take(slice(at, at + 1)) for at in range(len(table)))
+        return np.array([self.of_row(row, self._score) for row in rows])
 
-    def _of_row(self, row: Table) -> Floats:
+    def of_row(self, row: Table, score: Callable[[Table], Floats]) -> Floats:
         row = _with_own_texts(row) if row.schema.is_text.any() else row
         cells, starts = row.values[0], self._starts
         differs = (starts != cells) & ~(np.isnan(starts) & np.isnan(cells))
@@ -52,7 +53,7 @@ class SampledShapley:
             checkpoint()
             changed = self._turns[walks[steps]] <= turns[steps, None]
             mixed = np.where(changed, cells, starts[walks[steps]])
-            after[steps] = self._score(Table(row.schema, mixed))
+            after[steps] = score(Table(row.schema, mixed))
         is_first = np.diff(walks, prepend=-1) > 0
         before = np.where(is_first[:, None], self._start_scores[walks], np.roll(after, 1, axis=0))
         values = np.zeros((len(cells), len(self.base)))

@@ -1,12 +1,12 @@
 """From a candidate to a fitted predictor."""
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import config_context, get_config
 
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.resampling.engine import configured, fit_on
+from foldwise.model.background import N_BACKGROUND_ROWS
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
@@ -67,7 +67,5 @@ def refitted(
     fields = table.schema.without_texts(), tuple(members), candidate.decision, problem.origin
     if not candidate.has_guests:
         return Predictor(*fields)
-    is_frame = nw.dependencies.is_into_dataframe(problem.X)
-    return GuestPredictor(
-        *fields, template=take_rows(problem.X, every_row[:0]) if is_frame else None
-    )
+    kept = np.random.default_rng(seed).permutation(every_row if rows is None else rows)
+    return GuestPredictor(*fields, background=take_rows(problem.X, kept[:N_BACKGROUND_ROWS]))
