@@ -48,5 +48,7 @@ from foldwise.export.onnx import export_onnx as export_onnx
 from foldwise.model.model import Model as Model
 from foldwise.runtime.messages import DataWarning as DataWarning
 from foldwise.study.methods.custom import Method as Method
+from foldwise.validating import Validation as Validation
+from foldwise.validating import validate as validate
 
 __version__: str

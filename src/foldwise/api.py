@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,6 +35,8 @@ from foldwise.study.results.ranking import MethodResult
 from foldwise.study.run import run_study, working
 from foldwise.study.single import fit_one
 from foldwise.study.tuning.journal import discard_if_large
+from foldwise.validation.groups import Breakdown, breakdowns_as_dict, held_out_breakdowns
+from foldwise.validation.summary import of_breakdown
 
 
 class Study(Tabular):
@@ -79,7 +82,7 @@ class Study(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of results.json."""
-        return summary.as_dict(self._outcome)
+        return summary.as_dict(self._outcome) | breakdowns_as_dict(self._breakdowns)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the report, one self-contained HTML file, and return its path."""
@@ -93,7 +96,15 @@ class Study(Tabular):
 
     def __repr__(self) -> str:
         warned = [printable(f"\nWarning: {finding.message}") for finding in self.warnings]
-        return summary.as_text(self._outcome) + "".join(warned)
+        return self._text() + "".join(warned)
+
+    @cached_property
+    def _breakdowns(self) -> list[Breakdown]:
+        return held_out_breakdowns(self._outcome)
+
+    def _text(self) -> str:
+        by_group = [printable(of_breakdown(each)) for each in self._breakdowns]
+        return "\n".join([summary.as_text(self._outcome), *by_group])
 
     def _caption(self) -> str:
         return " ".join([summary.verdict(self._outcome), *summary.qualifications(self._outcome)])
@@ -130,6 +141,7 @@ def compare(
     monotone: Mapping[Any, int] | None = None,
     prefer: Literal["best", "simple"] = "best",
     order: Sequence[Any] | None = None,
+    by: Any = None,
     folds: int | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
@@ -176,6 +188,8 @@ def compare(
     order : list, optional
         The classes from lowest to highest; by default, an ordered categorical's. It is the order
         of `classes_`, and of the metrics "quadratic_weighted_kappa" and "mean_class_distance".
+    by : str, list of str or array, optional
+        Also measure the held-out predictions for each group of these columns, as `validate` does.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
@@ -212,6 +226,7 @@ def compare(
         has_guests=options.has_guests,
         order=order,
         needs_order=needs_order(metric),
+        by=by,
     )
     objective = Objective.of(
         problem,

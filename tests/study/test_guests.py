@@ -64,8 +64,9 @@ def test_a_guest_gets_the_users_rows_labels_and_weights_in_whole_groups():
     frame, weights = FRAME.assign(site=np.arange(150) // 10, name="same"), 1 + np.arange(150) % 2
     Spy.calls.clear()
     compare(frame, [Spy()], groups=frame["site"], sample_weight=weights)
-    assert len(Spy.calls) == 6 * 3
-    for train, labels, given, test in Spy.calls:
+    held_out = [call for call in Spy.calls if len(call[0]) < len(frame)]  # Not the final model's.
+    assert len(held_out) == 6 * 3
+    for train, labels, given, test in held_out:
         pd.testing.assert_frame_equal(train, frame.loc[train.index])
         assert (labels == y[train.index - 1000]).all()
         np.testing.assert_allclose(given, weights[train.index - 1000] / 1.5)

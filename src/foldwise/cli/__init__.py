@@ -16,7 +16,18 @@ from typing import Annotated, Any
 
 import typer
 
-from foldwise.cli import compare, detector, explain, export, fit, inspect, odds, predict, score
+from foldwise.cli import (
+    compare,
+    detector,
+    explain,
+    export,
+    fit,
+    inspect,
+    odds,
+    predict,
+    score,
+    validate,
+)
 from foldwise.cli.terminal import note, say
 from foldwise.runtime.version import VERSION, environment
 
@@ -29,6 +40,7 @@ for command in (
     fit.fit,
     predict.predict,
     score.score,
+    validate.validate,
     explain.explain,
     odds.odds,
     export.export,

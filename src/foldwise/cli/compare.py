@@ -43,6 +43,7 @@ def compare(
     group: options.Group = None,
     time: options.Time = None,
     weight: options.Weight = None,
+    by: options.By = None,
     drop: options.Drop = None,
     use: options.Use = None,
     text: options.Text = None,
@@ -76,6 +77,7 @@ def compare(
         group=group,
         time=time,
         weight=weight,
+        by=by,
         drop=drop,
         use=use,
         text=text,
@@ -89,7 +91,6 @@ def compare(
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import DEFAULT_METRIC, Objective
     from foldwise.study.options import Options
-    from foldwise.study.results.summary import as_text
 
     classes = problem.labels.classes
     objective = Objective.of(
@@ -109,5 +110,5 @@ def compare(
     if as_json:
         print_json(study.to_dict())
     else:
-        say(as_text(study._outcome))
+        say(study._text())
     note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

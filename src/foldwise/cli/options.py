@@ -45,6 +45,9 @@ Order = Annotated[
     str | None,
     Option(metavar="A,B,C", help="The classes from lowest to highest, if they have an order."),
 ]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="Also measure each of its groups. Repeatable.")
+]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
 Use = Annotated[
     list[str] | None, Option(metavar="COL", help="Use a column that was set aside. Repeatable.")

@@ -30,6 +30,7 @@ def read_problem(
         *flags.text,
         *(each for each in (flags.time, flags.weight) if each is not None),
     ]
+    needed += [each for each in flags.by if each != flags.group]
     dataset = read_dataset(data, target, reading, drop=flags.drop, group=flags.group, needed=needed)
 
     # Slow to import, so a bad file goes first.

@@ -106,13 +106,12 @@ def _of_model(
     model: str, data: str, reading: Any, target: str | None, positive: str | None
 ) -> tuple[Any, ...]:
     """Also return the positive class, the costs (the model's, for two classes) and the order."""
-    import numpy as np
-
     from foldwise.evaluation.metrics.predictions import positive_code
     from foldwise.evaluation.streaming.file_tally import ModelTally
     from foldwise.export.model_file import load
     from foldwise.model.batch import FileBatches
     from foldwise.model.model import predictor_of
+    from foldwise.model.scoring import answers, costs_by_name, gives_margins
 
     predictor = predictor_of(load(Path(model)))
     target = target or predictor.origin.target
@@ -120,24 +119,17 @@ def _of_model(
         raise ValueError("This model does not know its target. Name the true labels with --target.")
     names, decision = [str(label) for label in predictor.classes], predictor.decision
     positive_code(predictor.classes, positive)  # A slip is refused before the file is read.
-    only = predictor.members[0]
-    gives_margins = only.calibration is None and only.estimator._output == "margin"
 
     tally = ModelTally(predictor.classes)
     batches = FileBatches(predictor, data, reading, target=target)
     for batch in batches:
         assert batch.labels is not None
-        if gives_margins:
-            numbers = only.logits(batch.table.recoded(predictor.schema))
-            codes = numbers.argmax(axis=1)
-        else:
-            codes, numbers = predictor.apply(batch.table)
-        tally.add(batch.labels, codes, numbers, are_scores=gives_margins)
+        codes, numbers = answers(predictor, batch.table)
+        tally.add(batch.labels, codes, numbers, are_scores=gives_margins(predictor))
     matrix, scores, findings = tally.result(target)
 
     costs = None
     if len(names) == 2:
         positive = positive or names[decision.positive]
-        if decision.costs is not None:
-            costs = {(names[i], names[j]): cost for (i, j), cost in np.ndenumerate(decision.costs)}
+        costs = costs_by_name(decision.costs, predictor.classes)
     return matrix, scores, [*batches.findings, *findings], positive, costs, predictor.origin.order

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from foldwise.data.distribution import Distribution
 from foldwise.data.findings import capped
+from foldwise.data.shift import value_text
 from foldwise.data.table import Column, Schema, Table
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
 from foldwise.runtime.stored import require, stored
 
@@ -20,22 +22,28 @@ _VALUES_SHOWN = 5
 
 @stored("Profile")
 class Profile:
-    """Each training column's range, the width of its middle 80%, and its share of gaps."""
+    """Each training column's range, the width of its middle 80%, and its share of gaps.
+
+    Models of the first release have no `distribution`.
+    """
 
     low: Floats
     high: Floats
     spread: Floats
     missing: Floats
+    distribution: Distribution | None = None
 
     @classmethod
-    def of(cls, table: Table) -> "Profile":
+    def of(cls, table: Table, groups: Ints | None = None) -> "Profile":
         values = table.values
         sample = np.sort(values[:: len(values) // _SPREAD_ROWS + 1], axis=0)  # Gaps sort last.
         tenths = np.outer([0.1, 0.9], (~np.isnan(sample)).sum(axis=0)).astype(np.int64)
         lower, upper = np.take_along_axis(sample, tenths, axis=0)
         with np.errstate(over="ignore"):
             spread = upper - lower
-        return cls(np.fmin.reduce(values), np.fmax.reduce(values), spread, np.isnan(values).mean(0))
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        counts = Distribution.of(table, groups)
+        return cls(low, high, spread, counts.n_missing / len(table), counts)
 
     def findings(self, table: Table, schema: Schema) -> list[Finding]:
         """Compare `table`, which has its own levels, with the training rows and their `schema`."""
@@ -49,6 +57,8 @@ class Profile:
             all(array.shape == (len(schema),) for array in arrays),
             "its training ranges do not match its columns",
         )
+        if self.distribution is not None:
+            self.distribution.check(schema)
 
 
 class Drift:
@@ -134,6 +144,4 @@ class Drift:
 
 
 def _span(column: Column, *ends: float) -> str:
-    if column.kind == "date" and all(abs(end) < 1e7 for end in ends):
-        return " to ".join(str(np.datetime64(int(end // 1), "D")) for end in ends)
-    return " to ".join(f"{end:.0f}" if 1e5 <= abs(end) < 1e15 else f"{end:g}" for end in ends)
+    return " to ".join(value_text(column, end) for end in ends)

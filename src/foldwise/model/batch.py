@@ -8,7 +8,7 @@ import polars as pl
 
 from foldwise.data.drift import Drift
 from foldwise.data.files import ReadOptions
-from foldwise.data.files.cells import Cells
+from foldwise.data.files.cells import Cells, Job
 from foldwise.data.files.dataset import labels_of
 from foldwise.data.files.names import unused
 from foldwise.data.files.new_rows import NewRows
@@ -17,6 +17,7 @@ from foldwise.data.files.writers import with_native_cells
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
 from foldwise.model.conformal import spelt_sets
+from foldwise.model.monitor import ShiftMonitor
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
@@ -36,6 +37,7 @@ class Batch:
     kept: pl.DataFrame
     lines: pl.Series
     labels: pl.Series | None
+    monitor: ShiftMonitor  # The file's own, to be told the answers.
 
 
 class FileBatches:
@@ -61,6 +63,7 @@ class FileBatches:
             source, options, predictor.input_schema, predictor.origin.reading, beside
         )
         self._drift = Drift(predictor.schema, predictor.origin.profile)
+        self._monitor = ShiftMonitor(predictor, sampled=True)
 
     @property
     def unit(self) -> str:
@@ -69,13 +72,14 @@ class FileBatches:
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self._rows.job.findings, *self._drift.findings]
+        found = [*self._rows.job.findings, *self._drift.findings]
+        return [*found, *self._monitor.gross_shift(found)]
 
     def __iter__(self) -> Iterator[Batch]:
         for cells, beside in self._rows:
             labels = None
             if self._is_labelled:
-                labels = self._labels(cells, beside[-1])
+                labels = file_labels(cells, beside[-1], self._rows.job, self._predictor)
                 cells, labels = cells.filter(labels.is_not_null()), labels.drop_nulls()
             if not len(cells):
                 continue
@@ -86,16 +90,24 @@ class FileBatches:
                 kept = pl.DataFrame(
                     [kept[name] for name in dict.fromkeys(beside[: len(self._keep)])]
                 )
-            for rows in blocks(len(cells), _MOST_SCORES // len(self._predictor.classes)):
+            for rows in scoring_blocks(len(cells), self._predictor):
                 labels_here = None if labels is None else labels[rows]
-                yield Batch(table.take(rows), kept[rows], cells.lines[rows], labels_here)
+                yield Batch(
+                    table.take(rows), kept[rows], cells.lines[rows], labels_here, self._monitor
+                )
 
-    def _labels(self, cells: Cells, target: str) -> pl.Series:
-        classes = tuple(map(str, self._predictor.classes))
-        labels = labels_of(cells, target, self._rows.job, classes).cast(pl.String)
-        meant = respellings({*labels.drop_nulls().unique()} - {*classes}, classes)
-        renaming = {found: known for found, known in meant.items() if known is not None}
-        return labels.replace(renaming) if renaming else labels
+
+def scoring_blocks(n_rows: int, predictor: Predictor) -> list[slice]:
+    return blocks(n_rows, _MOST_SCORES // len(predictor.classes))
+
+
+def file_labels(cells: Cells, target: str, job: Job, predictor: Predictor) -> pl.Series:
+    """Labels as text, spelt as the model's classes where they mean one, with null for none."""
+    classes = tuple(map(str, predictor.classes))
+    labels = labels_of(cells, target, job, classes).cast(pl.String)
+    meant = respellings({*labels.drop_nulls().unique()} - {*classes}, classes)
+    renaming = {found: known for found, known in meant.items() if known is not None}
+    return labels.replace(renaming) if renaming else labels
 
 
 def predictions(
@@ -109,6 +121,7 @@ def predictions(
     `further` makes more columns, from the rows and their class codes. A `cutoff` adds `set`.
     """
     codes, probabilities = predictor.apply(batch.table)
+    batch.monitor.add(batch.table, codes, probabilities)
     classes = predictor.classes
     spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
     columns = {"prediction": pl.Series(spelt).gather(codes)}

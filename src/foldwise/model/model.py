@@ -11,6 +11,7 @@ from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
+from foldwise.model.monitor import ShiftMonitor
 from foldwise.model.predictor import Predictor
 from foldwise.model.scorer_view import columns_for_caller
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -163,10 +164,15 @@ class Model(ClassifierMixin, BaseEstimator):
     def _apply(self, X: Any) -> tuple[Ints, Floats]:
         predictor = self._predictor
         table = predictor.rows(X)
+        answers = predictor.apply(table)
         if predictor.origin.profile is not None:
-            for finding in predictor.origin.profile.findings(table, predictor.schema):
+            findings = predictor.origin.profile.findings(table, predictor.schema)
+            monitor = ShiftMonitor(predictor)
+            monitor.add_answers(*answers)  # Counting the columns too would slow every call.
+            findings += monitor.gross_shift(findings)
+            for finding in findings:
                 warn(finding.message, DataWarning, stacklevel=3)
-        return predictor.apply(table)
+        return answers
 
 
 def predictor_of(model: Any) -> Predictor:

@@ -18,6 +18,7 @@ from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.decision import Decision
+from foldwise.model.promise import Promise
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.stored import all_within, require, stored
@@ -65,6 +66,7 @@ class Origin:
     background: Floats | None = None
     row_numbers: RowNumbers | None = None
     order: tuple[str, ...] | None = None
+    promise: Promise | None = None
 
 
 @stored("Predictor")
@@ -157,6 +159,8 @@ class Predictor:
         )
         if self.origin.row_numbers is not None:
             self.origin.row_numbers.check()
+        if self.origin.promise is not None:
+            self.origin.promise.check(len(self.classes))
         if self.origin.profile is not None:
             self.origin.profile.check(self.schema)
         if self.origin.background is not None:

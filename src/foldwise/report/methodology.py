@@ -116,6 +116,7 @@ def _call(outcome: Outcome) -> str:
     arguments += ["groups=groups"] * (problem.groups is not None)
     arguments += ["time=time"] * (problem.times is not None)
     arguments += ["sample_weight=weights"] * (problem.weights is not None)
+    arguments += ["by=by"] * bool(problem.by)
     return f"foldwise.compare({', '.join(arguments)})"
 
 

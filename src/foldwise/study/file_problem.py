@@ -52,4 +52,5 @@ def problem_from_file(
         monotone={name: sign for name, sign in signs.items() if name in kept},
         order=order,
         needs_order=needs_order,
+        by={name: features[name] for name in map(dataset.column, flags.by)},
     )

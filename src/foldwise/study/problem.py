@@ -1,7 +1,7 @@
 """A user's rows and options, checked and typed once."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +17,7 @@ from foldwise.data.class_order import (
 )
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
+from foldwise.data.grouping import grouping_columns
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
@@ -69,6 +70,7 @@ class Problem(RowMetadata):
     monotone: Mapping[str, int]
     X: Any = None
     text: TextChoice = None
+    by: Mapping[str, Any] = field(default_factory=dict)  # Columns to break results down by.
 
     def input_for(self, estimator: Any) -> EstimatorInput:
         if is_ours(estimator):
@@ -97,6 +99,7 @@ def build_problem(
     has_guests: bool = False,
     order: Any = None,
     needs_order: bool = False,
+    by: Any = None,
 ) -> Problem:
     source = source or Source()
     given = as_table(as_columns(X) if has_guests else X)
@@ -133,10 +136,18 @@ def build_problem(
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
     background = column_quantiles(table.without_texts().values)
     origin = Origin(
-        width, used, target, source.reading, Profile.of(table), background, source.row_numbers
+        width,
+        used,
+        target,
+        source.reading,
+        Profile.of(table, codes),
+        background,
+        source.row_numbers,
+    )
+    mismatches = index_mismatches(
+        X, y=y, groups=groups, time=time, sample_weight=sample_weight, by=by
     )
     origin = replace(origin, order=steps)
-    mismatches = index_mismatches(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     findings = (*source.findings, *mismatches, *reordering, *screening.findings)
     return Problem(
         labels,
@@ -150,6 +161,7 @@ def build_problem(
         text=text,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
+        by=grouping_columns(by, X, len(table)),
     )
 
 

@@ -15,12 +15,13 @@ from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS, method_name
 from foldwise.study.monotone import constrained
-from foldwise.study.objective import Objective
+from foldwise.study.objective import Objective, decided
 from foldwise.study.options import Options
 from foldwise.study.planning.derived import with_text_and_dates
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
+from foldwise.study.results.promise import with_promise
 from foldwise.study.run import working
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.refit import baseline_cutoffs
@@ -74,7 +75,11 @@ def fit_one(
         held_out = problem.predictions(rows, gaps.argmin(axis=1), probabilities)
         decision, sets = objective.decision_for(held_out), SetCutoffs.learn(held_out)
     member = Member(name, estimator, calibration, transformer=transformer)
-    return Predictor(table.schema.without_texts(), (member,), decision, problem.origin, sets)
+    predictor = Predictor(table.schema.without_texts(), (member,), decision, problem.origin, sets)
+    if name == BASELINE:
+        return predictor
+    with working(progress):
+        return with_promise(predictor, problem, objective, [decided(held_out, decision)])
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

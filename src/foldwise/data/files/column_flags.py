@@ -20,6 +20,7 @@ class ColumnFlags(NamedTuple):
     text: Sequence[str] = ()
     not_text: Sequence[str] = ()
     guesses_text: bool = True
+    by: Sequence[str] = ()
 
     def text_choice(self, dataset: Dataset) -> dict[str, bool]:
         """Whether each column that `text` or `not_text` names is text."""

@@ -36,15 +36,20 @@ class NewRows:
         self.job = new_job(source, options, [*like.columns, *beside], like)
         self._source, self._schema, self._like, self._beside = source, schema, like, beside
         self._settled: dict[str, str] = {}
+        self._names: list[str] = []
 
     def __iter__(self) -> Iterator[tuple[Cells, list[str]]]:
         """Yield batches whose columns have the model's names, with the names of those beside."""
-        names: list[str] = []
-        for cells in read_batches(self._source, self.job):
-            if not names:
-                names = self._renamed(cells)
-                beside = [find_column(name, names, self.job.name) for name in self._beside]
-            yield cells.renamed(names), beside
+        beside = None
+        for cells in map(self.named, read_batches(self._source, self.job)):
+            if beside is None:
+                beside = [find_column(name, self._names, self.job.name) for name in self._beside]
+            yield cells, beside
+
+    def named(self, cells: Cells) -> Cells:
+        """A batch of this file, however it was read, with the model's names for its columns."""
+        self._names = self._names or self._renamed(cells)
+        return cells.renamed(self._names)
 
     def table(self, cells: Cells) -> Table:
         """The model's columns in its kinds, with the batch's own levels."""

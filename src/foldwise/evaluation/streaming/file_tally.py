@@ -1,7 +1,7 @@
 """Counting a file's true labels against predictions, one batch of rows at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -65,22 +65,30 @@ class ModelTally:
         strangers = matrix.classes[n_known:]
         if not len(strangers):
             return matrix, self._scores, []
-        found = (
-            f"Column {target!r} holds {listed(strangers)} in "
-            f"{counted(int(matrix.counts[n_known:].sum()), 'row')}, but the model's classes are "
-            f"{listed(self._names)}."
+        n_rows, any_known = int(matrix.counts[n_known:].sum()), bool(self._scores.counts.any())
+        return (
+            matrix,
+            self._scores,
+            [unknown_labels(target, strangers, n_rows, self._names, any_known)],
         )
-        if not self._scores.counts.any():
-            raise ValueError(f"{found} Check --target, and how the labels are spelt.")
-        message = (
-            f"{found} Those rows count as mistakes, and take no part in the measures of "
-            "probabilities."
-        )
-        return matrix, self._scores, [Finding("unknown_label", target, message)]
+
+
+def unknown_labels(
+    target: str | None, labels: Iterable[str], n_rows: int, classes: Sequence[str], any_known: bool
+) -> Finding:
+    """Warn of labels that are no class of the model, or refuse if no label is one."""
+    found = (
+        f"{f'Column {target!r}' if target else 'y'} holds {listed(labels)} in "
+        f"{counted(n_rows, 'row')}, but the model's classes are {listed(classes)}."
+    )
+    if not any_known:
+        raise ValueError(f"{found} Check --target, and how the labels are spelt.")
+    message = "Those rows count as mistakes, and take no part in the measures of probabilities."
+    return Finding("unknown_label", target, f"{found} {message}")
 
 
 def add_numbers(tally: ScoreTally, truth: Ints, numbers: Floats, are_scores: bool) -> None:
-    """Add the rows whose true class has a column of `numbers`; the others' `truth` is -1."""
+    """Add the rows whose true class has a column of `numbers`; the others' `truth` is below 0."""
     columns = (numbers, None) if are_scores else (None, numbers)
     predictions = Predictions(tally.classes, truth, top_class(numbers), *columns)
     tally.add(predictions if truth.min() >= 0 else predictions.take(truth >= 0))

@@ -26,14 +26,18 @@ class LossTotals:
 
 
 class ScoreTally:
-    """All that ranking measures and probability losses need to know of unweighted rows."""
+    """All that ranking measures and probability losses need to know of unweighted rows.
 
-    def __init__(self, classes: np.ndarray) -> None:
+    `room` is the share of the usual memory to take, for one tally among many.
+    """
+
+    def __init__(self, classes: np.ndarray, room: float = 1.0) -> None:
         self.classes = classes
         self.counts = np.zeros(len(classes), dtype=np.int64)
         self.losses: dict[str, LossTotals] = {}
         self._waiting: list[Predictions] = []
-        most = max(_MOST_KEPT_SCORES // len(classes), _FEWEST_KEPT_PER_CLASS)
+        self._most_waiting = room * _MOST_WAITING_CELLS
+        most = int(room * max(_MOST_KEPT_SCORES // len(classes), _FEWEST_KEPT_PER_CLASS))
         self._ranked = [_RunningRanking(code, most) for code in range(len(classes))]
 
     @property
@@ -43,7 +47,7 @@ class ScoreTally:
     def add(self, predictions: Predictions) -> None:
         if not len(predictions):
             return
-        if sum(map(len, self._waiting)) * len(self.classes) > _MOST_WAITING_CELLS:
+        if sum(map(len, self._waiting)) * len(self.classes) > self._most_waiting:
             self._rank_waiting(shrink=True)
         self._waiting.append(predictions)
         self.counts += np.bincount(predictions.truth, minlength=len(self.classes))
@@ -64,6 +68,13 @@ class ScoreTally:
         if self._waiting:
             self._rank_waiting(shrink=False)
         return self._ranked[code].ranking
+
+    def probability_ranking(self, code: int) -> Ranking:
+        """`ranking`, with probabilities for its scores. The tally must be of probabilities."""
+        ranking = self.ranking(code)
+        if not self._ranked[code].dropped_bits:
+            return ranking
+        return ranking._replace(scores=ranking.scores / (1 + ranking.scores))
 
     def _rank_waiting(self, *, shrink: bool) -> None:
         predictions, self._waiting = Predictions.joined(self._waiting), []

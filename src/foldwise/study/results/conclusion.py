@@ -21,6 +21,7 @@ from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
+from foldwise.study.results.promise import with_promise
 from foldwise.study.results.ranking import LEVEL, MethodResult, Ranker
 from foldwise.study.tuning.refit import baseline_cutoffs, refitted
 from foldwise.study.tuning.score_store import ScoreStore
@@ -71,11 +72,13 @@ def conclude(
     progress.say(f"Fitting {winner.name} for the final model.")
     predictor = refitted(problem, final[winner.name], options.seed, n_threads)
     predictor = replace(predictor, sets=selection.set_cutoffs(winner.name))
+    predictor = with_promise(predictor, problem, objective, procedure.repeats)
     storable = None
     if final[winner.name].has_guests:
-        row = selection.storable_row()
+        row, tested = selection.storable_row()
         name = STORABLE_BLEND if row.name == BLEND else row.name
         ours = refitted(problem, final[name], options.seed, n_threads)
+        ours = with_promise(ours, problem, objective, tested.repeats)
         storable = StorableModel(row, replace(ours, sets=selection.set_cutoffs(name)))
     return Outcome(
         problem=problem,
@@ -190,8 +193,8 @@ class _NestedSelection:
                 return name
         return best
 
-    def storable_row(self) -> MethodResult:
-        """The best candidate without guests, with the estimate for choosing among those."""
+    def storable_row(self) -> tuple[MethodResult, HeldOut]:
+        """The best candidate without guests, and the predictions of choosing among those."""
         learners = self._store.learners
         names = [n for n in self.final if n != BLEND and not (n and learners[n].is_guest)]
         best = simplest_best(
@@ -201,8 +204,9 @@ class _NestedSelection:
                 if name != STORABLE_BLEND or len(self.final[name].parts) > 1
             }
         )
-        estimate = self.ranker.estimate(self.procedure(names, False))
-        return MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan)
+        tested = self.procedure(names, False)
+        estimate = self.ranker.estimate(tested)
+        return MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan), tested
 
     def _tested(self, chosen: Sequence[str]) -> HeldOut:
         folds = zip(self._design.outer_folds, self.of_folds, chosen, strict=True)

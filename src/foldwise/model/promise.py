@@ -1,0 +1,104 @@
+"""What held-out rows said of a model, kept so that later rows can be held against it."""
+
+import numpy as np
+
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.measures import NAMES
+from foldwise.model.decision import Decision
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.stored import require, stored
+
+N_SCORE_BINS = 20
+
+
+@stored("Answers")
+class Answers:
+    """A model's answers on some rows, in sum.
+
+    called, expected : for each class, the rows given it and the sum of its probabilities.
+    histogram : the rows by the probability of the second of two classes, or of the likeliest.
+    """
+
+    called: Ints
+    expected: Floats
+    histogram: Ints
+
+    @classmethod
+    def of(cls, codes: Ints, probabilities: Floats) -> "Answers":
+        n_classes = probabilities.shape[1]
+        shown = probabilities[:, 1] if n_classes == 2 else probabilities.max(axis=1)
+        bins = (shown * N_SCORE_BINS).astype(np.int64).clip(0, N_SCORE_BINS - 1)
+        return cls(
+            np.bincount(codes, minlength=n_classes).astype(np.int64),
+            np.einsum("rc->c", probabilities, dtype=np.float64),
+            np.bincount(bins, minlength=N_SCORE_BINS).astype(np.int64),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.called.sum())
+
+    def __add__(self, other: "Answers") -> "Answers":
+        return Answers(
+            self.called + other.called,
+            self.expected + other.expected,
+            self.histogram + other.histogram,
+        )
+
+    def check(self, n_classes: int) -> None:
+        require(
+            self.called.shape == self.expected.shape == (n_classes,)
+            and self.histogram.shape == (N_SCORE_BINS,)
+            and all((each >= 0).all() and each.any() for each in vars(self).values()),
+            "its summary of held-out scores does not match its classes",
+        )
+
+
+@stored("Promise")
+class Promise:
+    """The measures and the answers to expect of a model on new rows, each row counting once.
+
+    names, values : measures, and for each its value, low and high. The first is the one to keep.
+    decision : the rule that they were measured under.
+    held_out : the answers of the folds' models, on rows that they had not seen.
+    in_sample : the model's own answers, on some of its training rows.
+    names_positive, costs, class_weights : what the measures were taken with.
+    scorer : the name of the study's metric, if that was a function, which no file can hold.
+    was_weighted : whether the study weighted its rows, so that its own estimate differs.
+    """
+
+    names: tuple[str, ...]
+    values: Floats
+    decision: Decision
+    held_out: Answers
+    in_sample: Answers
+    names_positive: bool = False
+    costs: Floats | None = None
+    class_weights: Floats | None = None
+    scorer: str | None = None
+    was_weighted: bool = False
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        rows = zip(self.names, self.values.tolist(), strict=True)
+        return {name: Estimate(*values) for name, values in rows}
+
+    def is_for(self, decision: Decision) -> bool:
+        """Whether this rule is still the one that was measured."""
+        ours = self.decision
+        return (ours.positive, ours.threshold) == (decision.positive, decision.threshold) and (
+            ours.costs is decision.costs
+            if ours.costs is None or decision.costs is None
+            else np.array_equal(ours.costs, decision.costs)
+        )
+
+    def check(self, n_classes: int) -> None:
+        require(
+            self.values.shape == (len(self.names), 3)
+            and set(self.names) <= set(NAMES)
+            and (self.costs is None or self.costs.shape == (n_classes, n_classes))
+            and (self.class_weights is None or self.class_weights.shape == (n_classes,)),
+            "its promised measures are out of range",
+        )
+        for part in (self.decision, self.held_out, self.in_sample):
+            part.check(n_classes)

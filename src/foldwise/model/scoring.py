@@ -1,0 +1,30 @@
+"""What a model's answers are measured on, and with which options."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.table import Table
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Floats, Ints
+
+
+def gives_margins(predictor: Predictor) -> bool:
+    """Whether it is a bare estimator whose scores are no probabilities."""
+    only = predictor.members[0]
+    return only.calibration is None and only.estimator._output == "margin"
+
+
+def answers(predictor: Predictor, table: Table) -> tuple[Ints, Floats]:
+    """Class codes, with probabilities or, if it `gives_margins`, with those."""
+    if not gives_margins(predictor):
+        return predictor.apply(table)
+    margins = predictor.members[0].logits(table.recoded(predictor.schema))
+    return margins.argmax(axis=1), margins
+
+
+def costs_by_name(costs: Floats | None, classes: np.ndarray) -> dict[Any, float] | None:
+    """A matrix as a mapping, which still serves when a file holds labels beyond the classes."""
+    if costs is None:
+        return None
+    return {(str(classes[i]), str(classes[j])): cost for (i, j), cost in np.ndenumerate(costs)}

@@ -1,0 +1,178 @@
+"""The page for a model against new rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from foldwise.data.shift import percent
+from foldwise.explanation.wording import capitalised, one_line
+from foldwise.report.blocks import Answer, Block, Listing, Notices, Paragraph, Picture
+from foldwise.report.pictures import monitoring, quality, style
+from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.validation_groups import by_group
+from foldwise.runtime.messages import counted
+from foldwise.validation import summary
+from foldwise.validation.assessment import Assessment
+from foldwise.validation.drift import ColumnDrift
+from foldwise.validation.measures import WORSE
+from foldwise.validation.summary import with_range
+
+_MOST_DRAWN, _MOST_LISTED = 12, 40
+
+
+def render(found: Assessment) -> str:
+    """The whole page. A part that does not apply has no section."""
+    parts: list[tuple[str, str, Callable[[Assessment], Iterator[Block]]]] = [
+        ("answer", "The answer", _answer),
+        ("measures", "Does it still work?", _measures),
+        ("drift", "Have the rows changed?", _drift),
+        ("calibration", "Is it still calibrated?", _calibration),
+        ("groups", "Does it work for every group?", _groups),
+        ("against", "Is it better than the old model?", _against),
+    ]
+    sections = [
+        Section(name, heading, blocks)
+        for name, heading, part in parts
+        if (blocks := list(attempted(f"account of the {name}", part, found)))
+    ]
+    facts = [
+        file_name(found.source),
+        counted(found.answers.n_rows, "row"),
+        f"{found.n_labelled:,} labelled",
+        " + ".join(member.method for member in found.predictor.members),
+    ]
+    title = f"Predicting {one_line(found.predictor.origin.target or 'the class')} on new rows"
+    return page_of("Foldwise validation", title, facts, sections)
+
+
+def _answer(found: Assessment) -> Iterator[Block]:
+    tone = "doubt" if found.has_drifted else "good" if found.verdict else "plain"
+    tone = "bad" if found.verdict == WORSE else tone
+    yield Answer(summary.headline(found), summary.details(found), tone)
+    yield Notices("Warnings", [finding.message for finding in found.findings], "warnings")
+
+
+def _measures(found: Assessment) -> Iterator[Block]:
+    if found.measures is None:
+        return
+    is_promised = bool(found.yardstick.promised)
+    rows = [
+        [capitalised(each.now.title), with_range(each.now)]
+        + [with_range(each.promised) if each.promised else "", each.verdict or ""] * is_promised
+        for each in found.measures.values()
+    ]
+    caption = "With 95% intervals." + is_promised * (
+        " The promise comes from rows that were held out in training. Worse means by more than "
+        "the luck of those rows and these can explain. The verdict goes by the first measure."
+    )
+    header = ["Measure", "These rows", *["Promised", "Verdict"] * is_promised]
+    yield Listing(header, rows, (1, 2), caption, is_wide=True)
+
+
+def _drift(found: Assessment) -> Iterator[Block]:
+    columns, promise, classes = found.drift, found.predictor.origin.promise, found.yardstick.classes
+    if columns is None:
+        yield Paragraph(
+            "The model holds no summary of its training rows to test against.", "absent"
+        )
+    else:
+        n_drifted = sum(bool(column.alarms) for column in columns)
+        sentences = [f"{n_drifted:,} of {counted(len(columns), 'column')} drifted."]
+        sentences += [f"The {change}." for change in found.answer_changes or ()]
+        yield Paragraph(" ".join(sentences), "finding")
+        drawn = columns[:_MOST_DRAWN]
+        yield Picture.of(
+            "Each column's largest change",
+            "From training (ring) to these rows (dot). Orange is drift. See the table for details.",
+            partial(monitoring.column_drift, drawn),
+            (style.PANEL[0], max(style.height_for(len(drawn))[1], style.PANEL[1])),
+        )
+    if found.yardstick.gives_probabilities:
+        positive = found.predictor.decision.positive
+        about = one_line(classes[positive], 28) if len(classes) == 2 else "the likeliest class"
+        order = slice(None, None, -1 if len(classes) == 2 and positive == 0 else 1)
+        held_out = promise.held_out.histogram[order] if promise else None
+        draw = partial(monitoring.score_histograms, found.answers.histogram[order], held_out, about)
+        caption = "Held-out rows were scored by the folds' models, so small differences are normal."
+        yield Picture.of("The model's scores", caption if promise else "", draw)
+    if columns is not None:
+        rest = len(columns) - _MOST_LISTED
+        yield Listing(
+            ["Column", "Drifted", "Importance", "Share of rows", "Training", "Now"],
+            [row for column in columns[:_MOST_LISTED] for row in _drift_rows(column)],
+            (2, 4, 5),
+            "Drift is a change that is beyond chance and large enough to matter. Importance is the "
+            "column's share of what moves the model's answers."
+            + f" The JSON has {counted(rest, 'more column')}."
+            * (rest > 0),
+            is_wide=True,
+        )
+
+
+def _drift_rows(column: ColumnDrift) -> Iterator[list[str]]:
+    importance = "-" if column.importance is None else f"{column.importance:.0%}"
+    about = [one_line(column.column), "yes" if column.alarms else "no", importance]
+    for change in column.alarms or column.changes[:1]:
+        yield [*about, change.trait, percent(change.before), percent(change.now)]
+        about = [""] * len(about)
+
+
+def _calibration(found: Assessment) -> Iterator[Block]:
+    check = found.calibration
+    if check is None:
+        return
+    yield Paragraph(summary.of_calibration(check), "finding")
+    caption = "On the dashed line, probabilities come true as often as they say."
+    yield Picture.of("Calibration curve", caption, partial(quality.calibration, check.curve))
+    if found.decision_curve is not None:
+        yield Picture.of(
+            "Decision curve",
+            "The model is worth using where it beats acting on every row and on none. "
+            "Net benefit is true positives, less false ones weighted by the threshold's odds.",
+            partial(monitoring.decision_curve, found.decision_curve),
+        )
+    yield Listing(
+        ["Calibration", "These rows", "Ideal"],
+        [
+            ["Slope", with_range(check.slope), "1"],
+            ["Intercept", with_range(check.intercept), "0"],
+            ["Intercept with the slope held at 1", with_range(check.in_the_large), "0"],
+        ],
+        (1, 2),
+        "A logistic regression of what happened on the model's log odds. A slope under 1 means too "
+        "sure. If the last figure is above 0, the probabilities are too low.",
+        is_wide=True,
+    )
+
+
+def _groups(found: Assessment) -> Iterator[Block]:
+    for breakdown in found.breakdowns:
+        yield from by_group(breakdown)
+
+
+def _against(found: Assessment) -> Iterator[Block]:
+    comparison = found.comparison
+    if comparison is None:
+        return
+    yield Paragraph(summary.of_comparison(comparison, found.answers.n_rows), "finding")
+    if (paired := comparison.paired) is not None:
+        yield Listing(
+            ["Measure", "This model", "Old model"],
+            [[capitalised(paired.new.title), with_range(paired.new), with_range(paired.old)]],
+            (1, 2),
+            f"The test pairs the two models' answers on {counted(paired.n_tested, 'row')} "
+            f"({paired.test.test}), so it can tell apart models whose intervals overlap.",
+            is_wide=True,
+        )
+    if len(changes := comparison.changes):
+        moves = comparison.transitions().most_common(_MOST_DRAWN)
+        yield Listing(
+            ["Old decision", "New decision", "Rows"],
+            [[one_line(old), one_line(new), f"{count:,}"] for (old, new), count in moves],
+            (2,),
+            "The commonest changes.",
+        )
+        yield Listing(
+            [capitalised(changes.columns[0]), "Old decision", "New decision"],
+            [[one_line(cell) for cell in row] for row in changes.head(_MOST_DRAWN).iter_rows()],
+            caption="The first rows that change.",
+        )

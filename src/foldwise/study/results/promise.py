@@ -1,0 +1,68 @@
+"""From a model's held-out predictions to the promise that it carries."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.data.labels import per_class
+from foldwise.evaluation.inference.intervals import estimate
+from foldwise.evaluation.metrics.measures import measure_named, standard_names
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
+from foldwise.model.predictor import Predictor
+from foldwise.model.promise import Answers, Promise
+from foldwise.runtime.arrays import Ints
+from foldwise.study.objective import Objective
+from foldwise.study.problem import Problem
+
+_MOST_SCORES = 200_000  # Rows by classes, for the measures that the study did not rank by.
+_ROWS_SCORED_AGAIN = 1_000
+
+
+def with_promise(
+    predictor: Predictor, problem: Problem, objective: Objective, repeats: Sequence[Predictions]
+) -> Predictor:
+    """`repeats` are the pooled held-out predictions of each repeat of the folds."""
+    classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
+    repeats = [replace(repeat, weights=None) for repeat in repeats]  # As a new file's rows are.
+    scorer = measure.name if isinstance(measure, ScorerMeasure) else None
+    metric = measure.name
+    if scorer is not None:
+        metric = "balanced_accuracy" if measure.needs == "labels" else "log_loss"
+    weights = objective.class_weights
+    weights = per_class(weights, classes, "", 1.0) if metric == "weighted_accuracy" else None
+    options = {
+        "positive": classes[objective.decision.positive] if objective.names_positive else None,
+        "class_weights": objective.class_weights,
+        "costs": costs,
+        "order": problem.origin.order,
+    }
+    first = repeats[0]
+    some = [first.take(_sample(len(first), _MOST_SCORES // len(classes)))]
+    found = {
+        name: estimate(
+            measure_named(name, classes, **options),
+            repeats if name == metric else some,
+            problem.groups,
+        )
+        for name in dict.fromkeys([metric, *standard_names(None, costs, problem.origin.order)])
+    }
+    trained_on = problem.table_of(_sample(len(problem.table), _ROWS_SCORED_AGAIN))
+    promise = Promise(
+        names=tuple(found),
+        values=np.array([(each.value, each.low, each.high) for each in found.values()]),
+        decision=predictor.decision,
+        held_out=Answers.of(first.predicted, np.asarray(first.probabilities)),
+        in_sample=Answers.of(*predictor.apply(trained_on)),
+        names_positive=objective.names_positive,
+        costs=costs,
+        class_weights=weights,
+        scorer=scorer,
+        was_weighted=problem.weights is not None,
+    )
+    return replace(predictor, origin=replace(predictor.origin, promise=promise))
+
+
+def _sample(n_rows: int, most: int) -> Ints:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))

@@ -1,0 +1,126 @@
+"""The job after a study: `validate` a model on new rows."""
+
+import json
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from foldwise.data.files.writers import write_batches
+from foldwise.evaluation.display import Tabular
+from foldwise.model.model import predictor_of
+from foldwise.report import folder
+from foldwise.runtime.atomic import replacing
+from foldwise.runtime.messages import Finding
+from foldwise.runtime.terminal_text import printable
+from foldwise.validation import summary
+from foldwise.validation.assessment import Assessment, assess
+from foldwise.validation.sources import GivenRows
+
+
+class Validation(Tabular):
+    """What `validate` found. Print it for the verdict.
+
+    Attributes
+    ----------
+    passed : bool
+        False if the rows have drifted, or the study's metric is worse than promised.
+    warnings : list of Finding
+        What may mislead or went unchecked, each with `kind`, `column` and `message`.
+    """
+
+    def __init__(self, assessment: Assessment) -> None:
+        self._assessment = assessment
+        self.passed: bool = assessment.has_passed
+        self.warnings: list[Finding] = list(assessment.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the content of validation.json."""
+        return summary.as_dict(self._assessment)
+
+    def changes(self) -> pl.DataFrame:
+        """Return the rows that the old model decides otherwise: position, `old` and `new`."""
+        if self._assessment.comparison is None:
+            raise ValueError("There is no old model to differ from. Pass one as `against`.")
+        return self._assessment.comparison.changes
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page, one self-contained HTML file, and return its path."""
+        from foldwise.report.validation_page import render  # Matplotlib is slow to import.
+
+        page = render(self._assessment) + folder.REPORT_SIGNATURE
+        with replacing(path) as draft:
+            draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+        return Path(path)
+
+    def __repr__(self) -> str:
+        warned = [printable(f"\nWarning: {finding.message}") for finding in self.warnings]
+        return printable(summary.as_text(self._assessment)) + "".join(warned)
+
+    def _caption(self) -> str:
+        return summary.headline(self._assessment)
+
+    def _columns(self) -> dict[str, Any]:
+        if self._assessment.measures is None:
+            drift = self._assessment.drift or []
+            return {
+                "column": [each.column for each in drift],
+                "drifted": [bool(each.alarms) for each in drift],
+                "importance": [each.importance for each in drift],
+            }
+        rows = self._assessment.measures.values()
+        return {
+            "measure": [row.now.title for row in rows],
+            **{end: [getattr(row.now, end) for row in rows] for end in ("value", "low", "high")},
+            "promised": [row.promised.value if row.promised else float("nan") for row in rows],
+            "verdict": [row.verdict or "" for row in rows],
+        }
+
+    def _notes(self) -> list[str]:
+        return [*summary.details(self._assessment), *(each.message for each in self.warnings)]
+
+
+def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = None) -> Validation:
+    """Check a model on new rows: for drift, and with labels for what its study promised.
+
+    Parameters
+    ----------
+    model : Model or fitted Foldwise estimator
+        Drift and promises need a model from `compare` or `fit`.
+    X : array or dataframe
+        Rows, as for `predict`.
+    y : array or series, optional
+        True labels, with gaps where they are unknown. By default, the column of `X` that is named
+        as the model's target, if there is one.
+    by : str, list of str, array, dataframe or dict, optional
+        What to break the results down by: names of columns of `X`, or a value for each row.
+    against : Model or fitted Foldwise estimator, optional
+        An older model of the same classes, to compare with on these rows.
+
+    Returns
+    -------
+    Validation
+
+    Examples
+    --------
+    >>> from foldwise import fit, read_table
+    >>> rows = read_table("example:iris")
+    >>> model = fit(rows[::2, :4], rows[::2, 4], "logistic")
+    >>> validate(model, rows[1::2]).to_dict()["summary"][0]
+    'As promised, with no drift.'
+    """
+    predictor, old = predictor_of(model), None if against is None else predictor_of(against)
+    return Validation(assess(predictor, GivenRows(predictor, old, X, y, by), old))
+
+
+def write_outputs(validation: Validation, out: Path, names: list[str]) -> None:
+    """No earlier output is replaced until all are whole."""
+    with ExitStack() as stack:
+        page, results, *changes = (stack.enter_context(replacing(out / name)) for name in names)
+        results.write_text(json.dumps(validation.to_dict(), indent=2, allow_nan=False) + "\n")
+        validation.report(page)
+        for draft in changes:
+            write_batches([validation.changes().cast({"old": pl.String, "new": pl.String})], draft)
+        folder.refuse_foreign_outputs(out, names)  # One may have appeared meanwhile.

@@ -1,0 +1,1 @@
+"""A fitted model against new rows: drift, promises, calibration, groups and an older model."""

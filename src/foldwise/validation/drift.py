@@ -1,0 +1,82 @@
+"""Each column's drift, ranked by how much the model depends on the column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.shift import Change
+from foldwise.data.table import Table
+from foldwise.explanation.contributions import Explainer
+from foldwise.explanation.shapley.sampling import SampledShapley
+from foldwise.model.guests import GuestPredictor
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Floats
+
+PROBE_ROWS = 32
+_ROWS_IF_SAMPLED = 8  # Each costs thousands of predictions.
+_WIDEST_IF_SAMPLED = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnDrift:
+    """One column's changes, the clearest first, and its share of what moves the model's answers."""
+
+    column: str
+    changes: list[Change]
+    importance: float | None
+
+    @property
+    def alarms(self) -> list[Change]:
+        return [change for change in self.changes if change.is_alarm]
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {"column": self.column, "drifted": bool(self.alarms), "importance": self.importance}
+        return found | changes_as_dict(self.changes)
+
+
+def changes_as_dict(changes: list[Change]) -> dict[str, Any]:
+    return {
+        "p_value": min((change.p_value for change in changes), default=1.0),
+        "changes": [vars(change) | {"drifted": change.is_alarm} for change in changes],
+    }
+
+
+def ranked_drift(
+    predictor: Predictor, changes: list[list[Change]], some: Table
+) -> list[ColumnDrift]:
+    """Drifted columns come first. `some` are a few of the new rows."""
+    shares = _importances(predictor, some)
+    drifts = [
+        ColumnDrift(name, changes[at], None if shares is None else float(shares[at]))
+        for at, name in enumerate(predictor.schema.names)
+    ]
+    return sorted(drifts, key=lambda drift: (not drift.alarms, -(drift.importance or 0)))
+
+
+def _importances(predictor: Predictor, some: Table) -> Floats | None:
+    """Each column's share of the mean absolute contribution, or None if that would take long."""
+    explainer, rows = Explainer(predictor), _probe(predictor, some)
+    if any(isinstance(member.raw, SampledShapley) for member in explainer.members):
+        if len(predictor.schema) > _WIDEST_IF_SAMPLED:
+            return None
+        rows = rows.take(slice(_ROWS_IF_SAMPLED))
+    sizes = sum(
+        np.abs(explainer.contributions(rows.take(block)).values).sum(axis=(0, 2))
+        for block in explainer.blocks(len(rows))
+    )
+    return sizes / max(np.sum(sizes), 1e-300)
+
+
+def _probe(predictor: Predictor, some: Table) -> Table:
+    """Rows made of training values: in new rows, a column that has emptied would seem idle.
+
+    A model keeps no texts, and another library's takes no made-up rows, so those are new ones.
+    """
+    background = predictor.origin.background
+    if background is None or isinstance(predictor, GuestPredictor):
+        return some
+    some, is_text = some.recoded(predictor.schema), predictor.schema.is_text
+    cells = np.random.default_rng(0).permuted(background, axis=0)
+    cells[:, is_text] = some.values[np.arange(len(cells)) % len(some)][:, is_text]
+    return Table(some.schema, np.ascontiguousarray(cells))

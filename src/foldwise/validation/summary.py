@@ -1,0 +1,167 @@
+"""An assessment in a few sentences, and as the content of validation.json."""
+
+import math
+from typing import Any
+
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.explanation.wording import capitalised, in_a_row
+from foldwise.runtime.messages import counted, listed
+from foldwise.validation.against import Comparison
+from foldwise.validation.assessment import Assessment
+from foldwise.validation.calibration import CalibrationCheck
+from foldwise.validation.drift import changes_as_dict
+from foldwise.validation.groups import SELECTION_RATE, Breakdown, breakdowns_as_dict
+from foldwise.validation.measures import WORSE
+
+VALIDATION_FORMAT = 1
+_COLUMNS_DESCRIBED = 3
+
+
+def headline(found: Assessment) -> str:
+    drift = {None: "drift cannot be tested", True: "the rows have drifted", False: "no drift"}
+    said = drift[found.has_drifted]
+    if found.verdict is None:
+        why = "No promise can be checked" if found.measures else "There are no labels to measure on"
+        return f"{capitalised(said)}. {why}."
+    if found.verdict == WORSE:
+        return f"Worse than promised, {'and' if found.has_drifted else 'with'} {said}."
+    return f"As promised, {'but' if found.has_drifted else 'with'} {said}."
+
+
+def details(found: Assessment) -> list[str]:
+    sentences = [*_of_measures(found), *_of_drift(found)]
+    if found.calibration is not None:
+        sentences.append(of_calibration(found.calibration))
+    sentences += map(of_breakdown, found.breakdowns)
+    if found.comparison is not None:
+        sentences.append(of_comparison(found.comparison, found.answers.n_rows))
+    return sentences
+
+
+def as_text(found: Assessment) -> str:
+    return "\n  ".join([headline(found), *details(found)])
+
+
+def with_range(estimate: Estimate, digits: int = 3) -> str:
+    if math.isnan(estimate.value):
+        return "-"
+    value, low, high = (f"{x:z.{digits}f}" for x in (estimate.value, estimate.low, estimate.high))
+    return f"{value} ({low} to {high})"
+
+
+def of_calibration(check: CalibrationCheck) -> str:
+    positive, slope = check.curve.positive, check.slope
+    about = "the likeliest class" if positive is None else listed([positive])
+    line = f"Calibration slope {with_range(slope, 2)}, where 1 is ideal"
+    if slope.reason:
+        line = f"There is no calibration slope, as {slope.reason}"
+    return (
+        f"{line}. The mean probability of {about} is {check.predicted:.1%}, and it came true in "
+        f"{check.observed:.1%} of rows."
+    )
+
+
+def of_breakdown(breakdown: Breakdown) -> str:
+    gaps, spans = breakdown.gaps(), []
+    for gap in (gaps[name] for name in (breakdown.metric, SELECTION_RATE) if name in gaps):
+        low, high = (
+            f"{group.measures[gap.measure].value:.3f} for {listed([group.name])}"
+            for group in (gap.lowest, gap.highest)
+        )
+        judged = "a clear gap" if gap.is_clear else "which chance can explain"
+        spans.append(f"{gap.size.title} runs from {low} to {high}, {judged}")
+    n_small = sum(group.is_small for group in breakdown.groups)
+    small = f" Too small to rank: {counted(n_small, 'group')}." * bool(n_small)
+    said = "; ".join(spans) or "there are no two groups to compare"
+    return f"By {listed([breakdown.column])}: {said}.{small}"
+
+
+def of_comparison(comparison: Comparison, n_rows: int) -> str:
+    paired, n_changed = comparison.paired, len(comparison.changes)
+    changed = f"decision changes in {n_changed:,} of {counted(n_rows, 'row')}."
+    if paired is None or paired.verdict is None:
+        return f"Against the old model, the {changed}"
+    return (
+        f"Against the old model: {paired.verdict}, with {paired.new.title} {paired.new.value:.3f} "
+        f"against {paired.old.value:.3f} (p {p_text(paired.test.p_value)}). The {changed}"
+    )
+
+
+def p_text(p_value: float) -> str:
+    return "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"
+
+
+def as_dict(found: Assessment) -> dict[str, Any]:
+    measures, drift = found.measures, found.drift
+    return {
+        "format": VALIDATION_FORMAT,
+        "rows": found.answers.n_rows,
+        "labelled_rows": found.n_labelled,
+        "passed": found.has_passed,
+        "drifted": found.has_drifted,
+        "metric": found.yardstick.metric,
+        "verdict": found.verdict,
+        "summary": [headline(found), *details(found)],
+        "measures": measures and {name: each.to_dict() for name, each in measures.items()},
+        "calibration": found.calibration and found.calibration.to_dict(),
+        "decision_curve": found.decision_curve and found.decision_curve.to_dict(),
+        "drift": drift and [column.to_dict() for column in drift],
+        "answers": _answers_as_dict(found),
+        **breakdowns_as_dict(found.breakdowns),
+        "against": found.comparison and found.comparison.to_dict(),
+        "warnings": [dict(vars(finding)) for finding in found.findings],
+    }
+
+
+def _answers_as_dict(found: Assessment) -> dict[str, Any]:
+    promise, changes = found.predictor.origin.promise, found.answer_changes
+    now, before = (
+        answers
+        and {
+            "decisions": dict(
+                zip(
+                    found.yardstick.classes, (answers.called / answers.n_rows).tolist(), strict=True
+                )
+            ),
+            "mean_probabilities": dict(
+                zip(
+                    found.yardstick.classes,
+                    (answers.expected / answers.n_rows).tolist(),
+                    strict=True,
+                )
+            ),
+        }
+        for answers in (found.answers, promise and promise.held_out)
+    )
+    tested = {"drifted": None, "p_value": None, "changes": None}
+    if changes is not None:
+        tested = {"drifted": bool(found.answer_alarms)} | changes_as_dict(changes)
+    return {"now": now, "held_out": before} | tested
+
+
+def _of_measures(found: Assessment) -> list[str]:
+    if not found.measures:
+        return []
+    main = found.measures[found.yardstick.metric]
+    title, rows = capitalised(main.now.title), counted(found.n_labelled, "labelled row")
+    if main.now.reason:
+        sentences = [f"{title} is undefined on {rows}: {main.now.reason}."]
+    else:
+        promised = f", against a promised {with_range(main.promised)}" if main.promised else ""
+        sentences = [f"{title} is {with_range(main.now)} on {rows}{promised}."]
+    if worse := [
+        m.now.title for m in found.measures.values() if m.verdict == WORSE and m is not main
+    ]:
+        sentences.append(f"Of the other measures, worse than promised: {in_a_row(worse)}.")
+    return sentences
+
+
+def _of_drift(found: Assessment) -> list[str]:
+    drifted = [column for column in found.drift or () if column.alarms]
+    sentences = [
+        f"In {listed([column.column])}, the share of rows {column.alarms[0]}."
+        for column in drifted[:_COLUMNS_DESCRIBED]
+    ]
+    if rest := [column.column for column in drifted[_COLUMNS_DESCRIBED:]]:
+        sentences.append(f"Also drifted, and mattering less to the model: {listed(rest)}.")
+    return sentences + [f"The {change}." for change in found.answer_alarms]
