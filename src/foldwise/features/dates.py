@@ -72,8 +72,8 @@ def date_part(days: Floats, part: DatePart) -> Floats:
     if part in ("time of day", "hour"):
         return seconds / 3600 if part == "time of day" else np.floor(seconds / 3600)
     if part == "weekday":
-        return (whole + 3.0) % 7
+        return ((whole + 3) % 7).astype(np.float64)
     months = whole.astype("datetime64[D]").astype("datetime64[M]")
     if part == "month":
-        return months.astype(np.int64) % 12.0
+        return (months.astype(np.int64) % 12).astype(np.float64)
     return whole - months.astype("datetime64[D]").astype(np.int64) + 1.0

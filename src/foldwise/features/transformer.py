@@ -84,15 +84,9 @@ class Transformer:
         for vocabulary in self.terms.vocabularies if self.terms else ():
             yield _KINDS[TextScore], vocabulary.column
 
-    def term_weights(self, of_outputs: Floats | None = None) -> list[tuple[Vocabulary, Floats]]:
-        """Each text's vocabulary, with its terms' (classes, terms) weights.
-
-        A text score has its own. Sparse terms take theirs from the estimator's (classes, output
-        columns) weights, `of_outputs`. One line of weights favours the second of two classes.
-        """
-        if self.terms is None:
-            return [(s.vocabulary, s.weights.T) for s in self.steps if isinstance(s, TextScore)]
-        assert of_outputs is not None
+    def term_weights(self, of_outputs: Floats) -> list[tuple[Vocabulary, Floats]]:
+        """Cut an estimator's (classes, output columns) weights into those of each text's terms."""
+        assert self.terms is not None
         sizes = [len(self.terms.other_sources), *map(len, self.terms.vocabularies)]
         parts = np.split(of_outputs, np.cumsum(sizes)[:-1], axis=1)[1:]
         return list(zip(self.terms.vocabularies, parts, strict=True))

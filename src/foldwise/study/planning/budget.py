@@ -31,6 +31,7 @@ _CHEAPEST_OPENING_SHARE = 0.25
 _LEADER_CLAIMS = (4.0, 2.0, 1.0)
 _HOPELESS_LAG = 0.2
 _TELLING_ROWS = 4000
+_OVERRUN = 4
 _MOST_ROUNDS = 200
 _SECONDS_PER_CHOICE = 1.5e-3
 _SECONDS_PER_INNER_CELL = 1.2e-7
@@ -104,16 +105,11 @@ class BudgetedSearch:
             allowance = priorities[position] * min(
                 room / sum(priorities[position:]), _OPENING_SHARE * self._budget / sum(priorities)
             )
-            grid = self._sized(plan.alternatives(self._learners[name], self._shape), allowance)
+            options = plan.alternatives(self._learners[name], self._shape)
             must_finish = (
                 len(self._store.best_settings(self._design.final)) == 1 and self._left <= 0
             )
-            most = 0.7 * self._left if grid.learner.is_custom else min(3 * allowance, self._left)
-            deriving = self._deriving(grid, self._design.all_folds)
-            affordable = self._expected(grid) <= min(most, self._left - deriving)
-            if (affordable or name == first or must_finish) and self._run(
-                grid, self._design.all_folds, name == first or must_finish
-            ):
+            if grid := self._opened(options, allowance, name == first or must_finish):
                 notes += plan.sampling_notes(grid)
                 n_given = len(grid.learner.grids(self._shape)[0])
                 if grid.learner.is_custom and len(grid.settings) < n_given:
@@ -121,6 +117,21 @@ class BudgetedSearch:
             elif name not in self._store.failures:
                 notes.append(f"{name} is left out, as too slow for the budget.")
         return notes
+
+    def _opened(self, options: list[Grid], allowance: float, must_finish: bool) -> Grid | None:
+        """Run an opening grid. One that overruns has shown its pace, and is sized once more."""
+        folds = self._design.all_folds
+        for _ in range(2):
+            grid = self._sized(options, allowance)
+            most = 0.7 * self._left if grid.learner.is_custom else 3 * allowance
+            most = min(most, self._left - self._deriving(grid, folds))
+            if grid.method in self._store.failures or (
+                self._expected(grid) > most and not must_finish
+            ):
+                break
+            if self._run(grid, folds, must_finish):
+                return grid
+        return None
 
     def derive(self) -> None:
         """Try each kind of optional column, and then all together wherever each of them helped."""
@@ -231,12 +242,19 @@ class BudgetedSearch:
         started, fits = self._clock.seconds, _fits_of(outer_folds)
         expected = self._expected(grid) * len(fits) / len(self._design.fits)
         expected += self._deriving(grid, outer_folds)
-        deadline = started + min(self._left, max(4 * expected, 0.1 * self._budget))
-        finished = False
-        with (
-            suppress(Stopped),
-            stop_when(lambda: not must_finish and self._clock.seconds > deadline),
-        ):
+        deadline, longest = started + self._left, max(_OVERRUN * expected, 0.1 * self._budget)
+        finished, earlier = False, self._store.n_tasks
+
+        def projected() -> float:
+            """The least that the whole grid will take, at its pace so far."""
+            begun = self._store.n_tasks - earlier + self._store.pool.slots
+            return (self._clock.seconds - started) * max(len(fits) / begun, 1)
+
+        def is_overrunning() -> bool:
+            now = self._clock.seconds  # The first tasks also load code, so they set no pace.
+            return now > deadline or (now > started + longest / 4 and projected() > longest)
+
+        with suppress(Stopped), stop_when(lambda: not must_finish and is_overrunning()):
             self._store.enter([grid], outer_folds)
             finished = grid.method not in self._store.failures
         took = self._clock.seconds - started
@@ -246,7 +264,9 @@ class BudgetedSearch:
             known = self._slowness.get(
                 grid.method, statistics.median([1.0, 1.0, *self._slowness.values()])
             )
-            self._slowness[grid.method] = known * max(took / expected, 0.2)
+            self._slowness[grid.method] = known * max(
+                (took if finished else projected()) / expected, 0.2
+            )
         self._reserve = self._time_to_conclude()
         return finished
 

@@ -74,7 +74,8 @@ class DerivedSplits:
         derived = self._shared(recipe._replace(withheld=withheld), split)
         if fixed is None and not any("monotonic_cst" in setting for setting in settings):
             return derived, list(settings)
-        kept, restated = derived.transformer.kept, {}
+        kept = derived.transformer.kept
+        restated: dict[bytes, list[int]] = {}
         for each in directions:  # Equal constraints must be one object, to share a sweep.
             added = [0] * (len(derived.table.schema) - len(kept))
             restated.setdefault(each.tobytes(), each[kept].tolist() + added)
