@@ -21,6 +21,7 @@ from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.export.model_file import save
 from foldwise.model.model import Model
 from foldwise.report import folder
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import DataWarning, Finding, suggestion
 from foldwise.runtime.progress import Progress
@@ -29,7 +30,8 @@ from foldwise.study.methods.custom import Method
 from foldwise.study.objective import DEFAULT_METRIC, Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem, build_problem
-from foldwise.study.results import summary
+from foldwise.study.results import results_file, summary, verdict
+from foldwise.study.results.advice import Advice
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.run import run_study, working
@@ -82,32 +84,38 @@ class Study(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of results.json."""
-        return summary.as_dict(self._outcome) | breakdowns_as_dict(self._breakdowns)
+        return results_file.as_dict(self._outcome) | breakdowns_as_dict(self._breakdowns)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the report, one self-contained HTML file, and return its path."""
         from foldwise.report.page import render  # Matplotlib is slow to import.
 
         with working(Progress(shown=False)):
-            page = render(self._outcome) + folder.REPORT_SIGNATURE
+            page = render(self._diagnostics) + folder.REPORT_SIGNATURE
         with replacing(path) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
         return Path(path)
 
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        """The report's refits, which the command's summary also quotes."""
+        return Diagnostics(self._outcome)
+
     def __repr__(self) -> str:
-        warned = [printable(f"\nWarning: {finding.message}") for finding in self.warnings]
+        shown = Advice(self._outcome).warnings
+        warned = [printable(f"\nWarning: {e.message}") for e in self.warnings if e not in shown]
         return self._text() + "".join(warned)
 
     @cached_property
     def _breakdowns(self) -> list[Breakdown]:
         return held_out_breakdowns(self._outcome)
 
-    def _text(self) -> str:
+    def _text(self, out: Path | None = None, drivers: str = "", width: int | None = None) -> str:
         by_group = [printable(of_breakdown(each)) for each in self._breakdowns]
-        return "\n".join([summary.as_text(self._outcome), *by_group])
+        return "\n".join([summary.as_text(self._outcome, out, drivers, width), *by_group])
 
     def _caption(self) -> str:
-        return " ".join([summary.verdict(self._outcome), *summary.qualifications(self._outcome)])
+        return " ".join([verdict.verdict(self._outcome), *verdict.qualifications(self._outcome)])
 
     def _columns(self) -> dict[str, Any]:
         rows = self.methods
@@ -122,7 +130,7 @@ class Study(Tabular):
         }
 
     def _notes(self) -> list[str]:
-        return [*summary.caveats(self._outcome), *(finding.message for finding in self.warnings)]
+        return [*verdict.caveats(self._outcome), *(finding.message for finding in self.warnings)]
 
 
 def compare(

@@ -13,12 +13,16 @@ from sklearn.metrics import confusion_matrix
 
 import foldwise as fw
 from foldwise.report import diagnostics as diagnostics
-from foldwise.report.page import render
+from foldwise.report import page as pages
 from support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 CHROMIUM = "/usr/bin/chromium"
+
+
+def render(outcome):
+    return pages.render(diagnostics.Diagnostics(outcome))
 
 
 def pictures(page):
@@ -30,7 +34,9 @@ def absences(page):
 
 
 def section(page, name):
-    return re.search(rf'<section id="{name}">.*?</section>', page, re.DOTALL)[0]
+    """A question, or a part of one."""
+    part = rf'<h3 class="part" id="{name}">.*?(<h3 class="part"|</section>)'
+    return re.search(rf'<section id="{name}">.*?</section>|{part}', page, re.DOTALL)[0]
 
 
 def page_of(X, y, methods=("bayes",), **options):
@@ -68,19 +74,18 @@ def browser():
 
 def test_every_part_is_there(costed_study, costed_page):
     assert absences(costed_page) == []
-    assert set(pictures(costed_page)) == {
+    assert set(pictures(section(costed_page, "evidence"))) == {
         "Score on unseen rows, with 95% intervals",
         "ROC curve",
         "Precision and recall",
         "Calibration",
-        "Threshold against cost",
         "Learning curve",
         "Tuning logistic",
         "Tuning tree",
         "Permutation importance",
         "Decision regions",
     }
-    opening = unescape(section(costed_page, "answer"))
+    opening = unescape(section(costed_page, "evidence"))
     assert f"{costed_study.estimate.value:.3f}" in opening
     assert "The winner is" in opening
     assert "More rows would probably" in section(costed_page, "learning")
@@ -100,7 +105,7 @@ def test_the_matrix_and_the_worst_rows_are_those_held_out(costed_study, costed_p
 def test_the_stated_call_repeats_the_study(costed_study, costed_page):
     X, y = mixed_table(rows=300, classes=2)
     X = X.with_columns(noise=np.random.default_rng(1).normal(size=len(X)))
-    call = unescape(re.search(r"<code>(.*?)</code>", costed_page)[1])
+    call = unescape(re.search(r"<code>(.*?)</code>", section(costed_page, "methods"))[1])
     assert eval(call, {"foldwise": fw, "X": X, "y": y}).to_dict() == costed_study.to_dict()
 
 
@@ -159,7 +164,7 @@ def test_a_browser_shows_it_with_no_errors_or_requests(name, request, browser, t
     tab.on("pageerror", complaints.append)
     tab.goto(path.as_uri())
     assert (requests, complaints) == ([path.as_uri()], [])
-    assert tab.locator("script, img, iframe, object").count() == 0
+    assert tab.locator("script[src], img, iframe, object").count() == 0
     ids = tab.evaluate("[...document.querySelectorAll('[id]')].map(each => each.id)")
     assert len(ids) == len(set(ids))
     clipped = "[...document.querySelectorAll('.scroll')].some(e => e.scrollWidth > e.clientWidth)"
@@ -167,7 +172,10 @@ def test_a_browser_shows_it_with_no_errors_or_requests(name, request, browser, t
     for width in (1200, 340):
         tab.set_viewport_size({"width": width, "height": 800})
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
-        assert min(each.bounding_box()["width"] for each in tab.locator("svg").all()) > 280
+        assert (
+            min(each.bounding_box()["width"] for each in tab.locator("[role=img] > svg").all())
+            > 200
+        )
 
 
 def test_users_text_stays_text(awkward_page, awkward_words, browser):
@@ -175,7 +183,7 @@ def test_users_text_stays_text(awkward_page, awkward_words, browser):
     tab = browser.new_page(offline=True)
     tab.set_content(awkward_page)
     assert tab.title() == "Predicting </title><img src=x>"
-    for place in (".matrix th[scope=row]", "#columns figure:first-of-type svg text"):
+    for place in (".matrix th[scope=row]", "[aria-label='Permutation importance'] text"):
         assert set(awkward_words) <= set(tab.locator(place).all_text_contents())
-    legend = tab.locator("#probabilities svg text").all_text_contents()
+    legend = tab.locator("[aria-label='ROC curve'] text").all_text_contents()
     assert {text.split(": AUC")[0] for text in legend} >= set(awkward_words)

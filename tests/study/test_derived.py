@@ -67,7 +67,7 @@ def test_every_method_learns_from_a_table_of_text_alone(study):
 def test_the_report_gives_the_telling_words(study, tmp_path):
     study.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert ">splendid" in page.partition("that favour it")[2]
+    assert ">splendid" in page.partition("most telling words")[2]
 
 
 @pytest.mark.parametrize("method", ["baseline", "bayes", "linear-svm", "boosting"])

@@ -1,5 +1,7 @@
 """`foldwise compare`."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,6 +90,7 @@ def compare(
 
     from foldwise.api import run_and_write
     from foldwise.report.folder import OUTPUTS
+    from foldwise.report.questions.drivers import headline_if_known
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import DEFAULT_METRIC, Objective
     from foldwise.study.options import Options
@@ -110,5 +113,6 @@ def compare(
     if as_json:
         print_json(study.to_dict())
     else:
-        say(study._text())
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        say(study._text(out, headline_if_known(study._diagnostics), width))
     note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

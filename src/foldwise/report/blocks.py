@@ -1,8 +1,10 @@
 """What a report's sections are made of. templates/blocks.html has a macro for each class."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
@@ -38,7 +40,7 @@ class Notices:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """`tone` is "plain", "finding" for a conclusion, "absent" for what is missing, or "code"."""
+    """Text. `tone` is "plain", "finding" (a conclusion), "absent", "caption" or "code"."""
 
     text: str
     tone: str = "plain"
@@ -60,13 +62,17 @@ class Picture:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table. `numbers` are the positions of the columns to align right."""
+    """A table. `numbers` are the positions of the columns to align right.
+
+    With a `fold`, a long one stays behind those words until it is opened or printed.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers: Sequence[int] = ()
     caption: str = ""
     is_wide: bool = False
+    fold: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,4 +85,113 @@ class Matrix:
     is_wide: bool
 
 
-Block = Heading | Answer | Notices | Paragraph | Picture | Listing | Matrix
+class Count(NamedTuple):
+    """Rows that got one kind of answer. `tone` is its colour's class in the stylesheet."""
+
+    tone: str
+    rows: int
+    name: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Kinds of answer, also drawn as squares if they come to 100."""
+
+    title: str
+    counts: Sequence[Count]
+    caption: str
+
+
+@dataclass(frozen=True)
+class ThresholdControl:
+    """A slider over thresholds, with a gains chart and a table that need no script.
+
+    stops : each threshold, with the rows caught and the false alarms among `total` rows.
+    own, listed : the places of the model's own threshold, and of those in the table.
+    costs : of a catch, a miss, a false alarm and a row rightly passed over.
+    commands : each with the words that lead to it, and "{}" for the threshold.
+    """
+
+    positive: str
+    total: int
+    positives: int
+    stops: Sequence[tuple[str, int, int]]
+    own: int
+    listed: Sequence[int]
+    costs: Sequence[float]
+    gains: Sequence[float]
+    commands: Sequence[tuple[str, str]]
+
+    @property
+    def figures(self) -> str:
+        """What the script reads. None of it is users' text."""
+        names = ("stops", "own", "total", "positives", "costs")
+        return json.dumps({name: getattr(self, name) for name in names}, separators=(",", ":"))
+
+    def cost(self, place: int) -> str:
+        _, caught, alarms = self.stops[place]
+        rows = caught, self.positives - caught, alarms, self.total - self.positives - alarms
+        amount = sum(count * cost for count, cost in zip(rows, self.costs, strict=True))
+        return f"{amount:,.2f}".rstrip("0").rstrip(".")
+
+
+class Driver(NamedTuple):
+    """A column that matters, with percentage points for each range, or words for each class."""
+
+    name: str
+    direction: str
+    bars: Sequence[tuple[str, float]] = ()
+    words: Sequence[tuple[str, Sequence[str]]] = ()
+
+
+@dataclass(frozen=True)
+class Drivers:
+    """A card for each column, with all bars on one scale."""
+
+    drivers: Sequence[Driver]
+    caption: str
+
+    @cached_property
+    def longest(self) -> float:
+        return max([1e-6, *(abs(points) for each in self.drivers for _, points in each.bars)])
+
+    def signed(self, points: float) -> str:
+        decimals = 0 if self.longest >= 10 else 1 if self.longest >= 1 else 2
+        return (
+            f"{points:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+            if round(points, decimals)
+            else "0"
+        )
+
+
+class Example(NamedTuple):
+    """One row's answer, and the reasons for it."""
+
+    name: str
+    answer: str
+    detail: str
+    reasons: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A card for each explained row."""
+
+    examples: Sequence[Example]
+    caption: str
+
+
+Block = (
+    Heading
+    | Answer
+    | Notices
+    | Paragraph
+    | Picture
+    | Listing
+    | Matrix
+    | Counts
+    | ThresholdControl
+    | Drivers
+    | Examples
+)

@@ -10,6 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from foldwise.classifiers.bayes.form import Bayes
+from foldwise.classifiers.linear.form import Linear
+from foldwise.classifiers.trees.form import Trees
 from foldwise.data.splits import stratified_sample
 from foldwise.data.table import Table
 from foldwise.data.user_rows import take_rows, with_column_from
@@ -19,22 +22,26 @@ from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.report.association import columns_by_association
+from foldwise.report.effects import Effect
 from foldwise.report.importance import Importance
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import blocks, checkpoint
 from foldwise.study.methods import BASELINE
 from foldwise.study.planning.plan import refit_seconds
 from foldwise.study.planning.shape import Shape
+from foldwise.study.results.advice import Advice
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.tuning.refit import refitted
-from foldwise.study.tuning.selection import Candidate
+from foldwise.study.tuning.selection import Candidate, CandidateMember
 
 # In the cost models' seconds.
 _LEAST_ALLOWANCE, _ALLOWANCE_PER_ROOT_ROW = 0.5, 0.017
 _SHARE_OF_BUDGET = 0.05
 _PER_FIT, _PER_CELL = 4e-3, 1.5e-8
+_PER_EXPLAINED_NODE, _SAMPLED_STEPS = 5e-8, 4096
 # Shares of the allowance.
 _FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.5, 0.35, 0.1, 0.05
+_EXPLAINING = 0.5
 
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _FLEXIBLE = ("svm", "forest", "boosting")
@@ -86,7 +93,24 @@ class Diagnostics:
         return folds
 
     @cached_property
+    def advice(self) -> Advice:
+        return Advice(self.outcome)
+
+    @property
     def importance(self) -> Importance:
+        return self._shuffling[0]
+
+    @property
+    def effects(self) -> dict[int, Effect]:
+        """By position, for each column that was shuffled."""
+        return self._shuffling[1]
+
+    @property
+    def has_shuffled(self) -> bool:
+        return "_shuffling" in vars(self)
+
+    @cached_property
+    def _shuffling(self) -> tuple[Importance, dict[int, Effect]]:
         table, labels, first = self._problem.table, self._problem.labels, self.folds[0]
         affordable = self._affordable_rows(_SHUFFLING, first.candidate, len(first.train))
         columns = np.arange(self._shape.columns)
@@ -101,16 +125,24 @@ class Diagnostics:
 
         pairs = list(zip(self._models, tests, strict=True))
         by_fold = [self._shuffled(model, test, columns, n_shuffles) for model, test in pairs]
-        return Importance.of(
-            self.outcome.objective.measure,
-            Predictions.joined([self._predictions(model, test) for model, test in pairs]),
-            (
-                [Predictions.joined(parts) for parts in zip(*of_column, strict=True)]
-                for of_column in zip(*by_fold, strict=True)
-            ),
-            {int(column): table.schema.names[column] for column in columns},
-            self._problem.groups,
-        )
+        intact = Predictions.joined([self._predictions(model, test) for model, test in pairs])
+        starts = np.cumsum([0, *map(len, tests[:-1])])
+        orders = [self._orders(len(test), n_shuffles) for test in tests]
+        donors = np.hstack([start + each for start, each in zip(starts, orders, strict=True)])
+        effects = {}
+
+        def shuffles() -> Iterator[list[Predictions]]:
+            """One column's at a time, since all would not fit in memory."""
+            for at, of_folds in zip(columns.tolist(), zip(*by_fold, strict=True), strict=True):
+                said = [Predictions.joined(parts) for parts in zip(*of_folds, strict=True)]
+                moved = list(zip(donors, said, strict=True))
+                cells = table.values[intact.rows, at]
+                effects[at] = Effect.of(table.schema.columns[at], cells, intact, moved)
+                yield said
+
+        names = {int(column): table.schema.names[column] for column in columns}
+        measure, groups = self.outcome.objective.measure, self._problem.groups
+        return Importance.of(measure, intact, shuffles(), names, groups), effects
 
     @cached_property
     def learning_curve(self) -> LearningCurve:
@@ -166,6 +198,19 @@ class Diagnostics:
         affordable = self._affordable_rows(_REGIONS, self.outcome.candidate, self._shape.rows)
         return int(np.clip(affordable**0.5, 40, 110))
 
+    @property
+    def n_explainable_rows(self) -> int:
+        """How many rows' reasons can be afforded. Exact ones visit every node of every tree."""
+        outcome, seconds = self.outcome, 1e-3
+        for part, member in zip(outcome.candidate.parts, outcome.predictor.members, strict=True):
+            form = None if isinstance(member, GuestMember) else member.estimator._fitted.form
+            if isinstance(form, Trees):
+                seconds += _PER_EXPLAINED_NODE * len(form.column) * self._shape.n_outputs**0.5
+            elif not isinstance(form, Linear | Bayes):
+                steps = max(_SAMPLED_STEPS, 8 * self._shape.columns)
+                seconds += steps * self._row_seconds(part, self._shape)
+        return int(_EXPLAINING * self._allowance / seconds)
+
     def require_learner(self) -> None:
         if self.outcome.winner.name == BASELINE:
             raise ValueError("The baseline won, and it ignores the columns.")
@@ -212,26 +257,27 @@ class Diagnostics:
         self, model: Predictor, test: Ints, columns: Ints, n_shuffles: int
     ) -> Iterator[list[Predictions]]:
         """For each column, the predictions after each shuffle of its values."""
-        table, random = self._problem.table, np.random.default_rng(self.outcome.seed)
+        table, orders = self._problem.table, self._orders(len(test), n_shuffles)
         cells = table.take(test).values
-        orders = np.concatenate([random.permutation(len(test)) for _ in range(n_shuffles)])
         if isinstance(model, GuestPredictor):
             given = take_rows(self._problem.X, test)
             for position in model.origin.positions[columns]:
                 checkpoint()
-                moved = (
-                    with_column_from(given, position, o) for o in orders.reshape(n_shuffles, -1)
-                )
+                moved = (with_column_from(given, position, order) for order in orders)
                 yield [self._judged(model, model.apply(model.rows(X))[1], test) for X in moved]
             return
         for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
             checkpoint()
             copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
             for rows, column in zip(copies, columns[batch], strict=True):
-                rows[:, column] = cells[orders, column]
+                rows[:, column] = cells[orders.ravel(), column]
             chances = model.apply(Table(table.schema, copies.reshape(-1, cells.shape[1])))[1]
             for of_column in chances.reshape(len(copies), n_shuffles, len(test), -1):
                 yield [self._judged(model, each, test) for each in of_column]
+
+    def _orders(self, n_rows: int, n_shuffles: int) -> Ints:
+        random = np.random.default_rng(self.outcome.seed)
+        return np.array([random.permutation(n_rows) for _ in range(n_shuffles)])
 
     def _sample(self, rows: Ints, most: int) -> Ints:
         return stratified_sample(rows, self._problem.labels.codes, most, self.outcome.seed)
@@ -257,9 +303,10 @@ class Diagnostics:
     def _affordable_rows(self, share: float, candidate: Candidate, n_trained: int) -> int:
         """How many rows a share of the allowance can score."""
         shape = self._shape.with_rows(n_trained)
-        per_row = sum(
-            part.best_setting.grid.learner.cost_model(shape, part.best_setting.setting).per_row
-            + _PER_CELL * (shape.columns + 4 * shape.classes)
-            for part in candidate.parts
-        )
+        per_row = sum(self._row_seconds(part, shape) for part in candidate.parts)
         return int(share * self._allowance / per_row)
+
+    @staticmethod
+    def _row_seconds(part: CandidateMember, shape: Shape) -> float:
+        cost = part.best_setting.grid.learner.cost_model(shape, part.best_setting.setting)
+        return cost.per_row + _PER_CELL * (shape.columns + 4 * shape.classes)

@@ -1,77 +1,88 @@
-"""The report: one HTML file that needs no network and no script."""
+"""The report: four questions, from the manager's to the reviewer's."""
 
 from collections.abc import Callable, Iterator
 
 from foldwise.explanation.wording import one_line
-from foldwise.report import sections
-from foldwise.report.blocks import Answer, Block, Notices
+from foldwise.report.blocks import Block, Heading
 from foldwise.report.diagnostics import Diagnostics
-from foldwise.report.methodology import methodology
+from foldwise.report.questions import action, drivers, evidence, examples, use
+from foldwise.report.questions.methodology import methodology
 from foldwise.report.templating import Section, attempted, file_name, page_of
-from foldwise.report.words import telling_words
 from foldwise.runtime.messages import counted
-from foldwise.study.results import summary
-from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.advice import ACTION, DRIVERS, EVIDENCE, USE
 
-Part = Callable[[Diagnostics], Iterator[Block]]
+Parts = dict[str, Callable[[Diagnostics], Iterator[Block]]]
+"""By what to call one that is missing."""
 
-# A section's short name, its heading, and its parts by what to call one that is missing.
-_SECTIONS: list[tuple[str, str, dict[str, Part]]] = [
+# Each has an id in the page, a heading and its parts.
+_EVIDENCE: list[tuple[str, str, Parts]] = [
     (
-        "Ranking",
+        "ranking",
         "How the methods compare",
-        {"ranking plot": sections.ranking, "ranking": sections.ranking_table},
+        {"ranking plot": evidence.ranking, "ranking": evidence.ranking_table},
     ),
-    ("Mistakes", "Where it is right and wrong", {"contingency matrix": sections.contingency}),
+    ("mistakes", "Where it is right and wrong", {"contingency matrix": evidence.contingency}),
     (
-        "Probabilities",
+        "probabilities",
         "How far to trust its probabilities",
         {
-            "ROC or precision-recall curve": sections.roc_and_precision,
-            "calibration curve": sections.calibration,
-            "cost curve": sections.threshold,
+            "ROC or precision-recall curve": evidence.roc_and_precision,
+            "calibration curve": evidence.calibration,
         },
     ),
     (
-        "Learning",
+        "learning",
         "Whether more rows or other settings would help",
-        {"learning curve": sections.learning, "tuning curve": sections.tuning},
+        {"learning curve": evidence.learning, "tuning curve": evidence.tuning},
     ),
     (
-        "Columns",
+        "columns",
         "What it relies on",
-        {
-            "permutation importance": sections.importance,
-            "list of telling words": telling_words,
-            "decision regions": sections.regions,
-        },
+        {"permutation importance": evidence.importance, "decision regions": evidence.regions},
     ),
-    ("Rows", "The rows most confidently wrong", {"list of rows": sections.confident_mistakes}),
-    ("Methods", "Methods", {"account of the methods": methodology}),
+    ("rows", "The rows most confidently wrong", {"list of rows": evidence.confident_mistakes}),
+    ("methods", "Methods", {"account of the methods": methodology}),
 ]
 
 
-def render(outcome: Outcome) -> str:
+def _details(diagnostics: Diagnostics) -> Iterator[Block]:
+    for name, heading, parts in _EVIDENCE:
+        if blocks := _blocks(parts, diagnostics):
+            yield from [Heading(name, heading), *blocks]
+
+
+_SECTIONS: list[tuple[str, str, Parts]] = [
+    ("use", USE, {"answer": use.answer, "count of mistakes": use.right_and_wrong}),
+    ("action", ACTION, {"advice": action.action}),
+    (
+        "drivers",
+        DRIVERS,
+        {
+            "account of the columns": drivers.drivers,
+            "explained rows": examples.explained_rows,
+            "scorecard": examples.scorecard,
+            "odds ratios": examples.odds,
+        },
+    ),
+    ("evidence", EVIDENCE, {"verdict": evidence.findings, "details": _details}),
+]
+
+
+def render(diagnostics: Diagnostics) -> str:
     """The whole page. The same outcome always gives the same text."""
-    problem, diagnostics = outcome.problem, Diagnostics(outcome)
+    problem = diagnostics.outcome.problem
     facts = [
         file_name(problem.source.name),
         counted(len(problem.table), "row"),
         counted(len(problem.table.schema), "column"),
         counted(problem.labels.n_classes, "class", "classes"),
     ]
-    opening: list[Block] = [
-        Answer(summary.verdict(outcome), summary.qualifications(outcome)),
-        Notices("Warnings about the data", [each.message for each in outcome.findings], "warnings"),
-        Notices("Limits of this study", summary.caveats(outcome)),
-    ]
-    shown = [Section("answer", "The answer", opening)] + [
-        Section(
-            name.lower(),
-            heading,
-            [block for part in parts.items() for block in attempted(*part, diagnostics)],
-        )
-        for name, heading, parts in _SECTIONS
+    sections = [
+        Section(name, heading, _blocks(parts, diagnostics)) for name, heading, parts in _SECTIONS
     ]
     title = f"Predicting {one_line(problem.origin.target or 'the class')}"
-    return page_of("Foldwise report", title, facts, shown)
+    return page_of("Foldwise report", title, facts, sections, script="threshold.js")
+
+
+def _blocks(parts: Parts, diagnostics: Diagnostics) -> list[Block]:
+    return [block for part in parts.items() for block in attempted(*part, diagnostics)]

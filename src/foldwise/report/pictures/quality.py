@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from foldwise.evaluation.metrics import contingency as matrices
 from foldwise.evaluation.metrics import curves
 from foldwise.explanation.wording import one_line
-from foldwise.model.decision import Decision
 from foldwise.report.pictures import style
 from foldwise.report.pictures.sources import outcome_if_study, positive_of, predictions_of
+from foldwise.report.thresholds import threshold_of
 from foldwise.runtime.arrays import Floats
 
 _MOST_NAMED_CURVES = 6
@@ -118,7 +118,11 @@ def threshold_cost(
     best = np.clip(curve.best_threshold, low, high)
     lowest = style.dots(ax, best, curve.best_cost, color=style.ORANGE, markersize=7, clip_on=False)
     key = [(lowest, f"lowest: {curve.best_cost:.3f} at {best:.2f}")]
-    if outcome and positive is None and 0 <= (used := _threshold(outcome.predictor.decision)) <= 1:
+    if (
+        outcome
+        and positive is None
+        and 0 <= (used := threshold_of(outcome.predictor.decision)) <= 1
+    ):
         line = ax.axvline(used, ymax=0.8, color=style.MUTED, linestyle="--", linewidth=1)
         key.append((line, f"the model's threshold: {used:.2f}"))
     style.legend(ax, key, "upper center")
@@ -127,18 +131,6 @@ def threshold_cost(
     score = "probability" if is_share else "score"
     threshold = f"Answer {one_line(curve.positive, 20)} from this {score} up"
     return style.label(ax, threshold, "Cost per row")
-
-
-def _threshold(decision: Decision) -> float:
-    """The probability from which a rule for two classes answers the positive one, or NaN."""
-    if decision.threshold is not None:
-        return decision.threshold
-    if decision.costs is None:
-        return 0.5
-    yes, no = decision.positive, 1 - decision.positive
-    alarm = decision.costs[no, yes] - decision.costs[no, no]
-    miss = decision.costs[yes, no] - decision.costs[yes, yes]
-    return float(alarm / (alarm + miss)) if alarm + miss > 0 else np.nan
 
 
 def _per_class(result: Any, positive: Any, kind: type, trace: Callable[..., Any]) -> list[Any]:

@@ -25,7 +25,7 @@ _UNSET = object()
 def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each method's estimate and 95% interval, best first.
 
-    The winner is orange, methods that cannot be told from it blue, and worse ones grey. A
+    The winner is orange, methods that cannot be told from the best blue, and worse ones grey. A
     baseline so far behind that it would squash the rest is an arrow at the edge.
     """
     outcome = outcome_of(study)
@@ -39,9 +39,10 @@ def ranking(study: Any, *, ax: Axes | None = None) -> Axes:
         low, high = learners.min(), learners.max()
     margin = 0.06 * (high - low) or 0.05
     ax = style.canvas(ax, style.height_for(len(rows)))
-    ax.axvline(ends[0, 1], color=style.ORANGE, linewidth=0.8, alpha=0.4)
+    ax.axvline(outcome.winner.estimate.value, color=style.ORANGE, linewidth=0.8, alpha=0.4)
     for place, (row, (start, value, end)) in enumerate(zip(rows, ends, strict=True)):
-        shade = style.ORANGE if place == 0 else style.MUTED if row.is_worse else style.BLUE
+        shade = style.MUTED if row.is_worse else style.BLUE
+        shade = style.ORANGE if row is outcome.winner else shade
         if value < low:
             style.write(ax, low - margin / 2, place, f"← {value:.3f}", ha="left", color=shade)
         elif value > high:

@@ -8,7 +8,7 @@ from foldwise.report.blocks import Block, Listing, Paragraph
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.messages import counted, listed
 from foldwise.study.methods import BASELINE, BLEND
-from foldwise.study.results import summary
+from foldwise.study.results import results_file, summary, verdict
 from foldwise.study.results.outcome import Outcome
 
 
@@ -17,7 +17,7 @@ def methodology(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Paragraph(" ".join([*_design(outcome), *_inference(outcome)]))
     tuned = [[row.name, summary.settings_text(row)] for row in outcome.ranking]
     yield Listing(["Method", "Settings chosen"], [row for row in tuned if row[1]], is_wide=True)
-    versions = ", ".join(f"{name} {number}" for name, number in summary.versions().items())
+    versions = ", ".join(f"{name} {number}" for name, number in results_file.versions().items())
     timing = (
         f" The search had a budget of {outcome.budget:g} s, so a rerun may differ."
         if outcome.budget
@@ -57,13 +57,13 @@ def _design(outcome: Outcome) -> Iterator[str]:
         "weights or tuned threshold, and the method itself were chosen without the rows on which "
         "they were then tested."
     )
-    if derived := summary.derived_columns(outcome.predictor):
+    if derived := verdict.derived_columns(outcome.predictor):
         kinds = [f"{kind} of {listed(names)}" for kind, names in derived.items()]
         yield (
             f"The delivered model also reads {in_a_row(kinds)}. These too were learnt from "
             "training rows alone, and no row's value was computed from its own label."
         )
-    yield from (f"Note that {caveat.rstrip('.')}." for caveat in summary.caveats(outcome))
+    yield from (f"Note that {caveat.rstrip('.')}." for caveat in verdict.caveats(outcome))
 
 
 def _inference(outcome: Outcome) -> Iterator[str]:
@@ -79,7 +79,7 @@ def _inference(outcome: Outcome) -> Iterator[str]:
     settings = summary.settings_text(outcome.winner)
     most = [part.best_setting.grid.most_final_rows for part in outcome.candidate.parts]
     rows = "all rows, or a sample where stated" if any(most) else "all rows"
-    model = summary.described(outcome.winner) + f" ({settings})" * bool(settings)
+    model = verdict.described(outcome.winner) + f" ({settings})" * bool(settings)
     yield f"The delivered model is {model}, refitted on {rows}."
 
 

@@ -1,4 +1,4 @@
-"""The parts of the report. Each yields its blocks, or raises ValueError to say why it cannot."""
+"""How do we know? The ranking, tests and curves, for a reviewer."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from foldwise.evaluation.metrics import contingency as matrices
-from foldwise.explanation.wording import cell_words, decimal, in_a_row, one_line
+from foldwise.explanation.wording import cell_words, decimal, one_line
 from foldwise.report.association import columns_by_association
-from foldwise.report.blocks import Block, Listing, Matrix, Paragraph, Picture
+from foldwise.report.blocks import Answer, Block, Listing, Matrix, Notices, Paragraph, Picture
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions, require_plane
 from foldwise.report.pictures.style import PANEL, height_for
 from foldwise.runtime.messages import counted, listed
-from foldwise.study.results import summary
+from foldwise.study.results import summary, verdict
 from foldwise.study.results.outcome import Outcome
 
 _FEW_CLASSES, _MOST_CLASSES = 4, 26
@@ -26,17 +26,27 @@ _MOST_WRONG_ROWS = 10
 _MOST_SHOWN_COLUMNS = 4
 
 
+def findings(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome, shown = diagnostics.outcome, diagnostics.advice.warnings
+    yield Answer(verdict.verdict(outcome), verdict.comparisons(outcome))
+    yield Notices("Limits of this study", verdict.caveats(outcome))
+    yield Notices("Notes on the data", [e.message for e in outcome.findings if e not in shown])
+
+
 def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome = diagnostics.outcome
     yield Paragraph(
         f"Every method was tuned, then tested on rows it had not seen, by "
         f"{outcome.design.scheme.description}. The best row of a ranking flatters itself, so the "
-        "figure at the top of this page also pays for choosing among the methods."
+        "estimate above also pays for choosing among the methods."
     )
+    key = "Orange: the winner. Blue: cannot be told from it."
+    if outcome.winner is not outcome.ranking[0]:
+        key = "Orange: the winner, preferred as simpler. Blue: the best, or cannot be told from it."
     yield Picture.of(
         "Score on unseen rows, with 95% intervals",
-        "Orange: the winner. Blue: cannot be told from it. Hollow: measurably worse. The test is "
-        "paired, so it can part two methods whose intervals overlap.",
+        f"{key} Hollow: measurably worse. The test is paired, so it can part two methods whose "
+        "intervals overlap.",
         partial(study.ranking, outcome),
         height_for(len(outcome.ranking)),
     )
@@ -46,9 +56,10 @@ def ranking_table(diagnostics: Diagnostics) -> Iterator[Block]:
     header, rows = summary.ranking_rows(diagnostics.outcome)
     yield Listing(
         ["Method", "Score", header[2], "p"],
-        [row[:4] for row in rows],
+        rows,
         numbers=(1, 2, 3),
-        caption="p tests a method against the winner, adjusted for the number of comparisons.",
+        caption="p tests a method against the best, adjusted for the number of comparisons. The "
+        "baseline is tested against the whole procedure.",
     )
 
 
@@ -121,18 +132,6 @@ def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
     )
 
 
-def threshold(diagnostics: Diagnostics) -> Iterator[Block]:
-    objective = diagnostics.outcome.objective
-    if len(objective.classes) > 2:
-        return
-    basis = "No costs were given, so each mistake costs 1. " * (objective.decision.costs is None)
-    yield Picture.of(
-        "Threshold against cost",
-        f"{basis}The lowest point was picked on these same rows, so it flatters a little.",
-        partial(quality.threshold_cost, diagnostics.outcome),
-    )
-
-
 def learning(diagnostics: Diagnostics) -> Iterator[Block]:
     curve = diagnostics.learning_curve
     last = " The last point is the study's own." * diagnostics.ends_with_study
@@ -163,9 +162,6 @@ def tuning(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def importance(diagnostics: Diagnostics) -> Iterator[Block]:
     found, n_columns = diagnostics.importance, len(diagnostics.outcome.problem.table.schema)
-    clear = [listed([found.names[place]]) for place in np.flatnonzero(found.is_clear)[:5]]
-    finding = "These rows single out no one column that it relies on."
-    yield Paragraph(f"It relies most on {in_a_row(clear)}." if clear else finding, "finding")
     times = "once" if found.n_shuffles == 1 else f"{found.n_shuffles} times"
     screened = ""
     if len(found.names) < n_columns:

@@ -1,0 +1,1 @@
+"""The parts of the report. Each yields its blocks, or raises ValueError to say why it cannot."""

@@ -1,0 +1,135 @@
+"""What should I do with it?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.report.blocks import Block, Listing, Paragraph, ThresholdControl
+from foldwise.report.diagnostics import Diagnostics
+from foldwise.report.thresholds import Thresholds
+from foldwise.runtime.messages import listed
+from foldwise.study.results import verdict
+from foldwise.study.results.outcome import Outcome
+
+_PREDICT = "foldwise predict model.fw new.csv{} --keep-all --out scored.csv"
+_FLAGGED_SHARES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
+_SURENESS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+_FEWEST_SURE_ROWS = 20
+
+
+def action(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome, advice = diagnostics.outcome, diagnostics.advice
+    if not advice.has_skill:
+        yield Paragraph(" ".join(advice.remedies), "finding")
+        yield from _rule(outcome)
+    elif len(outcome.objective.classes) == 2:
+        yield from _threshold(outcome, max(1_000, advice.tally.total))
+    else:
+        yield from _sureness(outcome)
+
+
+def _rule(outcome: Outcome, *more: str) -> Iterator[Block]:
+    if sentences := [*verdict.decision_rule(outcome), *more]:
+        yield Paragraph(" ".join(sentences))
+
+
+def _threshold(outcome: Outcome, total: int) -> Iterator[Block]:
+    found, rule = Thresholds.of(outcome), outcome.objective.decision
+    yes, no = rule.positive, 1 - rule.positive
+    positive, other = (listed([outcome.objective.classes[code]]) for code in (yes, no))
+    yield Paragraph(_where_to_start(found, positive, other), "finding")
+    yield Paragraph(
+        f"It gives each row a probability of {positive}, and flags the row if that reaches a "
+        "threshold. A lower threshold catches more, and raises more false alarms."
+    )
+    costs = 1 - np.eye(2) if rule.costs is None else rule.costs
+    flagged = found.caught + found.alarms
+    shares = np.array(_FLAGGED_SHARES) * min(1, 4 * found.positives, 4 * (1 - found.positives))
+    shares = shares if found.positives <= 0.5 else 1 - shares
+    listed_stops = {found.own, *np.abs(flagged - shares[:, None]).argmin(axis=1).tolist()}
+    yield ThresholdControl(
+        positive=positive,
+        total=total,
+        positives=round(total * found.positives),
+        stops=[
+            (np.format_float_positional(value, trim="-"), round(total * hit), round(total * alarm))
+            for value, hit, alarm in zip(found.values, found.caught, found.alarms, strict=True)
+        ],
+        own=found.own,
+        listed=sorted(listed_stops),
+        costs=(costs[yes, yes], costs[yes, no], costs[no, yes], costs[no, no]),
+        gains=found.gains.tolist(),
+        commands=list(_commands(outcome, " --threshold {}", ".with_decision(threshold={})")),
+    )
+    turning = f"To flag {other} instead, compare again with that as the positive class."
+    yield from _rule(outcome, *[turning] * (not outcome.objective.names_positive))
+
+
+def _where_to_start(found: Thresholds, positive: str, other: str) -> str:
+    """The rarer class is the one worth looking for, in about its own share of the rows."""
+    share, is_rarer = found.positives, found.positives <= 0.5
+    tenths = max(round(10 * min(share, 1 - share)), 1)
+    gain = found.gains[(tenths if is_rarer else 10 - tenths) * (len(found.gains) - 1) // 10]
+    if not is_rarer:
+        gain = (tenths / 10 - share * (1 - gain)) / (1 - share)
+    return (
+        f"Sort rows by their score, and start with the {'highest' if is_rarer else 'lowest'}: the "
+        f"first {tenths}0% hold {_percent(gain)} of all the {positive if is_rarer else other} rows."
+    )
+
+
+def _sureness(outcome: Outcome) -> Iterator[Block]:
+    repeats = outcome.held_out
+    sureness = np.concatenate(
+        [np.asarray(each.probabilities)[np.arange(len(each)), each.predicted] for each in repeats]
+    )
+    weights = np.concatenate([row_weights(each) for each in repeats])
+    is_right = np.concatenate([each.truth == each.predicted for each in repeats])
+    lines: dict[int, tuple[float, float, float]] = {}
+    for least in _SURENESS:
+        kept = sureness >= least
+        if weights[kept].any() and (not least or kept.sum() >= _FEWEST_SURE_ROWS * len(repeats)):
+            share, right = weights[kept].sum() / weights.sum(), weights[kept] @ is_right[kept]
+            lines.setdefault(int(kept.sum()), (least, share, right / weights[kept].sum()))
+    rows = list(lines.values())
+    advice = "Score new rows with it, and have a person check those where it is least sure."
+    if most := [row for row in rows[1:] if row[1] >= 0.5 and row[2] > rows[0][2]]:
+        halving = (row for row in most if 2 * (1 - row[2]) <= 1 - rows[0][2])
+        least, share, right = next(halving, most[-1])
+        advice = (
+            f"Accept its answer where it is at least {least:.0%} sure, and have a person check "
+            f"the rest. In testing that settled {_percent(share)} of rows, and {_percent(right)} of those "
+            "were right."
+        )
+    yield Paragraph(advice, "finding")
+    yield Listing(
+        ["Accept an answer that is", "Rows settled", "Of those, right", "Left to check"],
+        [
+            [f"at least {least:.0%} sure" if least else "however unsure"]
+            + [_percent(each) for each in (share, right, 1 - share)]
+            for least, share, right in rows
+        ],
+        numbers=(1, 2, 3),
+        caption="From the held-out rows. How sure it is of an answer is that class's probability, "
+        "which the output gives for every row.",
+        is_wide=True,
+    )
+    yield from _rule(outcome)
+    for lead, command in _commands(outcome, "", ""):
+        yield Paragraph(lead)
+        yield Paragraph(command, "code")
+
+
+def _commands(outcome: Outcome, flag: str, call: str) -> Iterator[tuple[str, str]]:
+    """Each way to score new rows, after the words that lead to it."""
+    if not outcome.storable:  # Or the file holds another model than these figures are of.
+        yield "To score a file of new rows, run this beside model.fw:", _PREDICT.format(flag)
+    if outcome.storable or not outcome.problem.source.command:
+        yield "To score new rows in Python:", f"study.model{call}.predict(rows)"
+
+
+def _percent(share: float) -> str:
+    """With a decimal where a whole number would claim all or none."""
+    is_near_end = 1e-9 < min(share, 1 - share) < 0.01
+    return f"{np.clip(share, 0.001, 0.999):.1%}" if is_near_end else f"{abs(share):.0%}"

@@ -1,0 +1,103 @@
+"""The content of results.json."""
+
+import math
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.weights import effective_size
+from foldwise.runtime.version import VERSION
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.verdict import derived_columns, qualifications, verdict
+
+RESULTS_FORMAT = 1
+
+
+def as_dict(outcome: Outcome) -> dict[str, Any]:
+    """Nothing here depends on the clock, the threads or the output folder."""
+    problem, rule, costs = outcome.problem, outcome.predictor.decision, outcome.costs
+    stored = outcome.storable.row if outcome.storable else outcome.winner
+    classes = [str(label) for label in problem.labels.classes]
+    return _plain(
+        {
+            "format": RESULTS_FORMAT,
+            "metric": outcome.objective.measure.name,
+            "winner": outcome.winner.name,
+            "estimate": outcome.estimate.to_dict(),
+            "model_file": {
+                "name": stored.name,
+                "is_winner": stored is outcome.winner,
+                "params": stored.params,
+                "estimate": (stored.estimate if outcome.storable else outcome.estimate).to_dict(),
+            },
+            "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
+            "methods": [
+                {
+                    "name": row.name,
+                    "params": row.params,
+                    "estimate": row.estimate.to_dict(),
+                    "p_value": row.p_value,
+                    "worse_than_winner": row.is_worse,
+                }
+                for row in outcome.ranking
+            ],
+            "baseline": {"beaten": outcome.baseline.is_worse, "p_value": outcome.baseline.p_value},
+            "decision": {
+                "positive": classes[rule.positive],
+                "threshold": rule.threshold,
+                "costs": rule.costs,
+            },
+            "cost": costs
+            and {
+                "model": costs.model.to_dict(),
+                "most_probable": costs.most_probable,
+                "always": costs.always,
+            },
+            "warnings": [asdict(finding) for finding in outcome.findings],
+            "notes": outcome.notes,
+            "failures": [{"name": name, "error": why} for name, why in outcome.failures.items()],
+            "data": {
+                "target": problem.origin.target,
+                "rows": len(problem.table),
+                "effective_rows": effective_size(problem.labels.weights),
+                "columns": problem.table.schema.names,
+                "classes": dict(zip(classes, problem.labels.counts, strict=True)),
+            },
+            "protocol": outcome.design.scheme._asdict()
+            | {"grouped": problem.groups is not None, "timed": problem.times is not None},
+            "derived": derived_columns(outcome.predictor),
+            "order": problem.origin.order,
+            "ordinal": {name: found.to_dict() for name, found in outcome.ordinal.items()} or None,
+            "monotone": dict(problem.monotone),
+            "prefer": outcome.options.prefer,
+            "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
+            "seed": outcome.seed,
+            "budget": outcome.budget,
+            "command": problem.source.command,
+            "versions": versions(),
+            "tasks": outcome.n_tasks,
+            "reused_tasks": outcome.reused_tasks,
+        }
+    )
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "numba", "scikit-learn")}
+    return {"foldwise": VERSION, "python": platform.python_version(), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    """Make strict JSON of it: no NumPy types, and null for a number that is undefined."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    # A guest's setting may be any object.
+    return value if isinstance(value, str | int | None) else getattr(value, "__name__", repr(value))

@@ -1,0 +1,178 @@
+"""A study's winner and its estimate, with what a reader must know beside them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from foldwise.data.weights import effective_size
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.messages import listed
+from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods.registry import LEARNERS
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.ranking import MethodResult
+
+COPIES = ("duplicate_rows", "copies_in_class")
+_FEW_GROUPS = 30
+
+
+def verdict(outcome: Outcome) -> str:
+    """The one sentence on the winner."""
+    expected = f"expect {outcome.estimate} on new rows"
+    if outcome.winner.name == BASELINE:
+        better = "better" if outcome.winner is outcome.ranking[0] else "measurably better"
+        return f"No method did {better} than ignoring the features; {expected}."
+    if any(finding.kind in COPIES for finding in outcome.findings):
+        expected += ", but only if they repeat the training rows as these rows repeat each other"
+    return f"The winner is {described(outcome.winner)}; {expected}."
+
+
+def described(result: MethodResult) -> str:
+    if result.name != BLEND:
+        return LEARNERS[result.name].title if result.name in LEARNERS else result.name
+    return "a blend of " + _joined(list(dict.fromkeys(m["name"] for m in result.params["members"])))
+
+
+def qualifications(outcome: Outcome) -> list[str]:
+    return [*comparisons(outcome), *conditions(outcome), *decision_rule(outcome)]
+
+
+def comparisons(outcome: Outcome) -> list[str]:
+    """How the winner stands against the other methods and the baseline."""
+    rivals = [row for row in outcome.ranking[1:] if row.name != BASELINE]
+    close = [row.name for row in rivals if not row.is_worse]
+    sentences = []
+    if outcome.estimate_of_best is not None:
+        sentences.append(_price_of_simplicity(outcome, outcome.estimate_of_best.value))
+    elif close:
+        sentences.append(f"This much data cannot tell it from {_joined(close, 'or')}.")
+    elif rivals:
+        sentences.append("Every other method is measurably worse.")
+    return [*sentences, *_against_baseline(outcome)]
+
+
+def conditions(outcome: Outcome) -> list[str]:
+    """What the model file holds, what the model promises, and what the rows are worth."""
+    sentences = []
+    if outcome.storable:
+        ours = outcome.storable.row
+        sentences.append(
+            f"A model file holds no pickle, so model.fw is not the winner but {described(ours)}, "
+            f"the best of Foldwise's own methods here: expect {ours.estimate} from it. To store "
+            "the winner, call joblib.dump(study.model, path)."
+        )
+    if (weights := outcome.problem.weights) is not None:
+        worth = f"{effective_size(weights):,.0f} of equal weight"
+        sentences.append(f"With their weights, the {len(weights):,} rows are worth {worth}.")
+    if monotone := outcome.problem.monotone:
+        moves = [
+            f"never {'falls' if sign > 0 else 'rises'} as {listed([name])} rises"
+            for name, sign in monotone.items()
+        ]
+        positive = listed([outcome.objective.classes[outcome.objective.decision.positive]])
+        sentences.append(f"Its probability of {positive} {_joined(moves)}.")
+    groups = outcome.problem.groups
+    if groups is not None and (n_groups := int(groups.max()) + 1) < _FEW_GROUPS:
+        sentences.append(
+            f"The interval is wide because there are only {n_groups} groups: more groups would "
+            "narrow it, and more rows would not."
+        )
+    return sentences
+
+
+def decision_rule(outcome: Outcome) -> list[str]:
+    """How probabilities become answers, and what those cost."""
+    sentences = []
+    if outcome.costs:
+        cheapest = sorted(outcome.costs.always.items(), key=lambda item: item[1])[:3]
+        always = [f"{cost:.3f} for always answering {listed([name])}" for name, cost in cheapest]
+        others = _joined([f"{outcome.costs.most_probable:.3f} for the likeliest class", *always])
+        cost = outcome.costs.model.value
+        sentences.append(f"Its decisions cost {cost:.3f} a row, against {others}.")
+    if outcome.problem.origin.order:
+        sentences += _on_order(outcome, outcome.problem.origin.order)
+    rule = outcome.predictor.decision
+    positive = listed([outcome.objective.classes[rule.positive]])
+    if rule.threshold is not None:
+        sentences.append(f"It answers {positive} from a probability of {rule.threshold:.3g} up.")
+    elif len(outcome.objective.classes) == 2 and positive not in outcome.objective.measure.title:
+        sentences.append(f"The positive class is {positive}.")
+    return sentences
+
+
+def _on_order(outcome: Outcome, order: tuple[str, ...]) -> Iterator[str]:
+    others = [
+        str(found) for found in outcome.ordinal.values() if found.title != outcome.estimate.title
+    ]
+    scale = f"from {listed(order[:1])} to {listed(order[-1:])}"
+    yield f"With the classes ordered {scale}, expect {_joined(others)}."
+    if outcome.objective.ranks is not None:
+        title = outcome.objective.measure.title
+        yield f"It answers the class that best serves {title}, which need not be the likeliest."
+
+
+def _price_of_simplicity(outcome: Outcome, of_best: float) -> str:
+    best, measure = outcome.ranking[0], outcome.objective.measure
+    cost = measure.sign * (outcome.estimate.value - of_best)
+    price = f"costs {cost:.4f}" if cost >= 5e-5 else "costs nothing"
+    rival = "It is also the best."
+    if best is not outcome.winner:
+        rival = f"A paired test on the rows cannot tell it from the best, {described(best)}."
+    return (
+        f"{rival} Preferring a simple method {price} in {measure.title}: without that, expect "
+        f"{score_text(of_best)}."
+    )
+
+
+def _against_baseline(outcome: Outcome) -> Iterator[str]:
+    row, rule, measure = outcome.baseline, outcome.no_skill, outcome.objective.measure
+    how, is_plain = "", outcome.objective.decision.is_plain and not outcome.objective.tunes_decision
+    if rule.constant is None:
+        how = " by guessing at random"
+    elif measure.needs == "labels":
+        how = f" by always answering {listed([rule.classes[rule.constant]])}"
+    scores = f"scores {score_text(row.estimate.value)}{how}"
+    if row is not outcome.winner:
+        relation = "beats" if row.is_worse else "cannot be shown to beat"
+        yield (
+            f"It {relation} the baseline, which ignores the features and {scores} "
+            f"(p {p_text(row.p_value, '= ')})."
+        )
+    elif how:
+        yield f"The baseline {scores}."
+    if rule.is_perfect:
+        yield f"Nothing can: {measure.title} alone shows no skill. Rank by f1, or give costs."
+    elif is_plain and measure.sign * (row.estimate.value - outcome.winner.estimate.value) < 0:
+        yield "With the threshold 'auto', a method may do better."
+
+
+def caveats(outcome: Outcome) -> list[str]:
+    """Methods that were sampled, left out or failed, and a protocol that was cut down."""
+    notes = [*outcome.notes, *(f"{name} failed: {why}" for name, why in outcome.failures.items())]
+    if outcome.design.scheme.kind == "holdout":
+        notes.append("one split takes the place of folds, to save time. Set folds to have them.")
+    return notes
+
+
+def derived_columns(predictor: Predictor) -> dict[str, list[str]]:
+    """For each kind of derived column that the model reads, the user's columns that feed it."""
+    sources: dict[str, set[int]] = defaultdict(set)
+    for member in predictor.members:
+        for kind, column in member.transformer.derivations() if member.transformer else ():
+            sources[kind].add(column)
+    names = predictor.schema.names
+    return {kind: [names[at] for at in sorted(sources[kind])] for kind in sorted(sources)}
+
+
+def _joined(words: list[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+
+
+def score_text(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.4f}"
+
+
+def p_text(value: float, equals: str = "") -> str:
+    if math.isnan(value):
+        return "unknown" if equals else "-"
+    return "<0.001" if value < 0.001 else f"{equals}{value:.3f}"
