@@ -99,8 +99,8 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
         least, share, right = next(halving, most[-1])
         advice = (
             f"Accept its answer where it is at least {least:.0%} sure, and have a person check "
-            f"the rest. In testing that settled {_percent(share)} of rows, and {_percent(right)} of those "
-            "were right."
+            f"the rest. In testing that settled {_percent(share)} of rows, and "
+            f"{_percent(right)} of those were right."
         )
     yield Paragraph(advice, "finding")
     yield Listing(

@@ -55,7 +55,8 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
     rule = ""
     if len(classes) == 2 and 0 < threshold_of(model.decision) != 0.5:
         positive = listed([classes[model.decision.positive]])
-        rule = f"It answers {positive} from a probability of {100 * threshold_of(model.decision):.3g}%. "
+        percent = 100 * threshold_of(model.decision)
+        rule = f"It answers {positive} from a probability of {percent:.3g}%. "
     yield Examples(
         examples,
         f"{rule}The strongest reasons come first. The model learnt from these rows, so they show "
