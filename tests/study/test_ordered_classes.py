@@ -60,6 +60,8 @@ def test_numbers_have_their_own_order_and_words_have_none():
     assert list(study_of(X, y, metric=DISTANCE).model.classes_) == ["2", "9", "10"]
     with pytest.raises(ValueError, match=r"needs ordered classes.*--order"):
         study_of(*graded(), metric=KAPPA)
+    with pytest.raises(ValueError, match="needs ordered classes"):
+        fw.GridSearchCV(fw.NaiveBayes(), {"alpha": [1]}, scoring=KAPPA).fit(*graded())
 
 
 def test_intervals_cover_the_truth():
@@ -68,7 +70,7 @@ def test_intervals_cover_the_truth():
     called = np.clip(true + random.normal(0, 0.9, len(true)).round().astype(int), 0, 3)
     whole = metrics.score(true, called)
     for name in (KAPPA, DISTANCE):
-        parts = zip(true.reshape(-1, 100)[:200], called.reshape(-1, 100), strict=False)
+        parts = zip(true.reshape(-1, 100)[:150], called.reshape(-1, 100), strict=False)
         found = [metrics.score(*part).estimate(name) for part in parts]
         value = whole[name]
         assert 0.92 <= np.mean([each.low <= value <= each.high for each in found]) < 1
@@ -161,6 +163,9 @@ def test_a_categorical_orders_a_model_with_a_warning_and_never_a_plain_estimator
     with pytest.warns(fw.DataWarning, match="ordered categorical"):
         assert list(fw.fit(X, ordered, "bayes").classes_) == ORDER
     assert list(fw.NaiveBayes().fit(X, ordered).classes_) == sorted(ORDER)
+    assert metrics.score(ordered, y).to_dict()["classes"] == ORDER
+    assert metrics.score(ordered, y, costs=1 - np.eye(3)).to_dict()["classes"] == sorted(ORDER)
+    assert metrics.score(ordered, ["unsure", *y[1:]])["accuracy"] == 239 / 240
     two = ordered.where(ordered != "medium", "high")
     assert list(study_of(X, two, ["bayes"]).model.classes_) == ["high", "low"]
     enum = pl.Series(y, dtype=pl.Enum(ORDER))

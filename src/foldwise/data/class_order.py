@@ -29,9 +29,10 @@ def declared_order(y: Any, classes: np.ndarray, is_needed: bool) -> list[Any] | 
     An Enum is often only a fixed set of names. Two classes need no order, and taking one
     unasked would change which of them is positive.
     """
-    dtype = getattr(y, "dtype", None)
+    dtype: Any = getattr(y, "dtype", None)
     if getattr(dtype, "ordered", False) and (is_needed or len(classes) > 2):
-        return list(dtype.categories)  # type: ignore[union-attr]
+        steps = list(dtype.categories)
+        return None if np.isnan(class_ranks(classes, steps)).any() else steps
     if not is_needed:
         return None
     return list(dtype.categories) if isinstance(dtype, pl.Enum) else natural_order(classes)

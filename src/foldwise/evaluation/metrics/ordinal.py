@@ -11,6 +11,7 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
 
 KAPPA, DISTANCE = ORDINAL_NAMES = ("quadratic_weighted_kappa", "mean_class_distance")
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +28,10 @@ class KappaMeasure(Measure):
         if not weights.any():
             return np.nan
         seen, by_chance = (weights @ each for each in self._squared_distances(predictions))
-        return float(1 - seen / by_chance) if by_chance > 1e-12 * weights.sum() else np.nan
+        if not by_chance > _ROUNDING * weights.sum():
+            return np.nan
+        kappa = float(1 - seen / by_chance)
+        return kappa if abs(kappa) > _ROUNDING else 0.0  # A constant answer scores exactly 0.
 
     def influences(self, predictions: Predictions) -> Floats:
         shares = row_weights(predictions) / row_weights(predictions).sum()

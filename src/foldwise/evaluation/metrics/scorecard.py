@@ -170,14 +170,15 @@ def score(
         positive=positive,
         sample_weight=sample_weight,
     )
-    if order is None:  # A categorical adds the measures, and says nothing of the columns.
+    may_reorder = order is not None or (classes is None and costs is None)
+    if order is None:  # A categorical says nothing of the order of the caller's columns or costs.
         order = declared_order(y_true, predictions.classes, is_needed=False)
-    else:
+    if order is not None and not are_columns_named:
+        warn_of_other_column_order(predictions, order)
+    if order is not None and may_reorder:
         predictions = with_classes_reordered(
             predictions, codes_in_order(predictions.classes, order)
         )
-    if order is not None and not are_columns_named:
-        warn_of_other_column_order(predictions, order)
     tally = None
     if probabilities is not None or scores is not None:
         tally = ScoreTally(predictions.classes)

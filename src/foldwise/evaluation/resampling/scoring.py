@@ -14,10 +14,17 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.form import Output
+from foldwise.data.class_order import natural_order
 from foldwise.data.labels import Labels, as_labels, label_values
 from foldwise.data.user_rows import count_rows, take_rows
 from foldwise.evaluation.metrics import responses
-from foldwise.evaluation.metrics.measures import NAMES, Measure, canonical_name, measure_named
+from foldwise.evaluation.metrics.measures import (
+    NAMES,
+    Measure,
+    canonical_name,
+    measure_named,
+    needs_order,
+)
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.scorers import Replay
 from foldwise.runtime.arrays import Floats, Ints
@@ -158,6 +165,8 @@ def _scorer(scoring: Any, estimator: Any, classes: np.ndarray | None) -> Any:
     except ValueError:
         hint = suggestion(scoring, [*NAMES, *sorted(_their_names())])
         raise ValueError(f"There is no scoring {scoring!r}. {hint}") from None
+    if needs_order(name) and natural_order(classes) is None:
+        raise ValueError(f"{scoring} needs ordered classes. Give the labels as numbers.")
     return MeasureScorer(measure_named(name, classes).name, classes)
 
 
