@@ -26,6 +26,7 @@ from foldwise.cli import (
     odds,
     predict,
     score,
+    serve,
     validate,
 )
 from foldwise.cli.terminal import note, say
@@ -44,6 +45,7 @@ for command in (
     explain.explain,
     odds.odds,
     export.export,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(detector.app, name="detector")
