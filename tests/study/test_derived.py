@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import foldwise as fw
 from foldwise.data.splits import Split
+from foldwise.data.user_rows import TableWithSource
 from foldwise.features.recipe import FeatureRecipe
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
@@ -234,3 +235,11 @@ def test_the_command_line_reads_text_with_no_flag_and_obeys_its_flags(foldwise):
     assert not ran.err
     ran = foldwise("fit", "a.csv", "--target", "y", "--method", "logistic", "--not-text", "review")
     assert "No column is left" in ran.err
+
+
+def test_rows_that_are_kept_for_a_guest_keep_their_texts():
+    X, y = reviews()
+    model = fw.fit(X, y, "bayes")
+    table = model._predictor.rows(X)
+    kept = TableWithSource(table.schema, table.cells, X)
+    np.testing.assert_array_equal(model._predictor.apply(kept)[1], model.predict_proba(X))

@@ -23,7 +23,8 @@ class TableWithSource(Table):
         return TableWithSource(self.schema, self.cells[rows], taken)
 
     def recoded(self, schema: Schema) -> "TableWithSource":
-        return TableWithSource(schema, super().recoded(schema).cells, self.source)
+        table = super().recoded(schema)
+        return TableWithSource(table.schema, table.cells, self.source)
 
 
 def as_columns(X: Any) -> Any:

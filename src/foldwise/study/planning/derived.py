@@ -14,6 +14,7 @@ from foldwise.study.methods.learner import NS, Cost, Learner
 from foldwise.study.planning.shape import Shape
 
 _PARTS_OF_A_DATE, _FEATURES_OF_A_DATE = 4, 25
+_PRIORITY_ON_SCORES = 0.25
 _COPIES_IN_MEMORY = 12  # Of a derived table, on two threads.
 
 
@@ -23,7 +24,14 @@ def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
         return learner
     if shape.kinds.texts and learner.on_terms:
         return _with_recipe(replace(learner, **learner.on_terms), FeatureRecipe(sparse=True))
+    if is_mostly_text(shape):
+        learner = replace(learner, priority=learner.priority * _PRIORITY_ON_SCORES)
     return _with_recipe(learner, FeatureRecipe())
+
+
+def is_mostly_text(shape: Shape) -> bool:
+    """Whether text scores outnumber the other columns. Other methods then add little."""
+    return shape.kinds.texts * shape.n_outputs > shape.columns - shape.kinds.texts
 
 
 def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learner | None:

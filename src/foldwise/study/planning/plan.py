@@ -11,7 +11,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.methods.registry import LEARNERS
-from foldwise.study.planning.derived import deriving_seconds, with_text_and_dates
+from foldwise.study.planning.derived import deriving_seconds, is_mostly_text, with_text_and_dates
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 
@@ -70,7 +70,8 @@ def opening_grids(
         )
         allowance = share * _TUNING_ALLOWANCE * (1 if may_leave_out else 4)
         grid = with_final_rows(within(grid, shape, scheme, allowance), shape, _REFIT_ALLOWANCE)
-        too_few = (grid.most_rows or shape.rows) < _LEAST_TELLING_SHARE * shape.rows
+        least_share = 1 if is_mostly_text(shape) else _LEAST_TELLING_SHARE
+        too_few = (grid.most_rows or shape.rows) < least_share * shape.rows
         if may_leave_out and (too_few or grid.most_final_rows) and not learner.is_essential:
             notes.append(
                 f"{learner.name} is left out, as too slow for {shape.rows:,} rows of this shape. "
