@@ -202,3 +202,15 @@ def test_the_command_line_keeps_the_order_from_fit_to_score(foldwise):
         card = json.loads(foldwise("score", *arguments, "--json").out)
         assert card["classes"] == order
         assert card["measures"][KAPPA]["value"] == pytest.approx(kappa)
+
+
+@pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
+def test_a_categorical_alone_does_not_change_what_a_matrix_of_costs_means():
+    rows = np.random.default_rng(0).normal(size=(90, 1))
+    labels = pd.Series(pd.cut(rows[:, 0], 3, labels=["low", "medium", "high"]))
+    missing_high = [[0, 50, 50], [1, 0, 1], [1, 1, 0]]
+    answers = [
+        fw.fit(rows, given, "bayes", costs=missing_high).predict(rows)
+        for given in (labels, labels.astype(object))
+    ]
+    assert (answers[0] == answers[1]).all()

@@ -73,8 +73,8 @@ def reordering_findings(classes: np.ndarray, target: str | None) -> list[Finding
     """For classes that a categorical put out of sorted order, though nobody asked for that."""
     message = (
         "The labels are an ordered categorical, so probability columns follow its order, "
-        f"{listed(classes)}, as classes_ says, and so does a matrix of costs. scikit-learn's "
-        "log_loss and roc_auc_score expect sorted columns. Pass order= to confirm, or "
-        "y.astype(object) to have them sorted."
+        f"{listed(classes)}, as classes_ says. A matrix of costs is still read in sorted order, "
+        "and scikit-learn's log_loss and roc_auc_score expect sorted columns. Pass order= to have "
+        "everything in this order, or y.astype(object) to have everything sorted."
     )
     return [Finding("class_order", target, message)]

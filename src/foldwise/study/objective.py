@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.class_order import class_ranks
+from foldwise.data.labels import distinct_labels
 from foldwise.data.splits import stratified_sample
+from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.measures import Measure, measure_for
 from foldwise.evaluation.metrics.ordinal import DISTANCE, ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
@@ -64,6 +66,9 @@ class Objective:
         elif class_weights is not None and metric == "accuracy":
             metric = "weighted_accuracy"
         classes, example = rows.labels.classes, _example(rows)
+        if costs is not None and any(finding.kind == "class_order" for finding in rows.findings):
+            in_sorted_order, places = distinct_labels(classes)
+            costs = cost_matrix(costs, in_sorted_order)[np.ix_(places, places)]
         measure = measure_for(
             metric,
             example,

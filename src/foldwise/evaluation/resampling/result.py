@@ -40,6 +40,7 @@ class Evaluation(Tabular):
     _held_out: HeldOut
     _groups: Ints | None
     _apparent: Predictions | None
+    _is_timed: bool = False
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -70,7 +71,7 @@ class Evaluation(Tabular):
         return replace(
             found,
             spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan,
-            approximate=found.approximate or self._protocol in BOOTSTRAPS,
+            approximate=found.approximate or self._is_timed or self._protocol in BOOTSTRAPS,
         )
 
     def _out_of_bag(self, measure: Measure) -> float:

@@ -126,7 +126,7 @@ class _NestedSelection:
             design.all_folds,
             n_threads,
         )
-        self.ranker = Ranker(design, objective.measure, problem.groups)
+        self.ranker = Ranker(design, objective.measure, problem.groups, problem.times is not None)
         self.baseline = no_skill(design, design.final, problem, objective)
 
     def contenders(self, names: Sequence[str]) -> list[str]:

@@ -53,6 +53,7 @@ class Ranker:
     design: ResamplingDesign
     measure: Measure
     groups: Ints | None
+    is_timed: bool = False
 
     def held_out(self, parts: Sequence[Predictions]) -> HeldOut:
         splits = [self.design.fits[t.test.fit].split for t in self.design.outer_folds if t.test]
@@ -60,7 +61,9 @@ class Ranker:
         return HeldOut.of(parts, test_to_train)
 
     def estimate(self, held_out: HeldOut) -> Estimate:
-        return estimate(self.measure, held_out.repeats, self.groups)
+        found = estimate(self.measure, held_out.repeats, self.groups)
+        # The early periods train on far fewer rows than the delivered model, and so score lower.
+        return replace(found, approximate=True) if self.is_timed else found
 
     def ranking(
         self,
