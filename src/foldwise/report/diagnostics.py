@@ -21,7 +21,7 @@ from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Predictor
-from foldwise.report.association import columns_by_association
+from foldwise.report.association import MOST_ROWS, columns_by_association
 from foldwise.report.effects import Effect
 from foldwise.report.importance import Importance
 from foldwise.runtime.arrays import Floats, Ints
@@ -49,6 +49,7 @@ _FEWEST_ROWS = 200
 _ENOUGH_TEST_ROWS, _MOST_TEST_ROWS = 1000, 5000
 _FEWEST_COLUMNS, _MOST_COLUMNS = 12, 100
 _MOST_SHUFFLES = 3
+_MOST_PROBABILITIES = 400_000  # That a test must have, however many the classes.
 _CELLS_PER_BATCH = 2**21
 
 
@@ -105,21 +106,29 @@ class Diagnostics:
         """By position, for each column that was shuffled."""
         return self._shuffling[1]
 
+    @cached_property
+    def associated_columns(self) -> Ints:
+        """First those that differ most between classes, in the first fold's training rows."""
+        rows = self._outer_folds[0].train
+        rows = rows[:: -(-len(rows) // MOST_ROWS)]
+        return columns_by_association(
+            self._problem.table.take(rows), self._problem.labels.take(rows)
+        )
+
     @property
     def has_shuffled(self) -> bool:
         return "_shuffling" in vars(self)
 
     @cached_property
     def _shuffling(self) -> tuple[Importance, dict[int, Effect]]:
-        table, labels, first = self._problem.table, self._problem.labels, self.folds[0]
+        table, first = self._problem.table, self.folds[0]
         affordable = self._affordable_rows(_SHUFFLING, first.candidate, len(first.train))
         columns = np.arange(self._shape.columns)
         tests = self._tests(affordable // min(len(columns), _MOST_COLUMNS))
         n_rows = sum(map(len, tests))
         n_columns = int(np.clip(affordable // n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))
         if n_columns < len(columns):
-            columns = columns_by_association(table.take(first.train), labels.take(first.train))
-            columns = np.sort(columns[:n_columns])
+            columns = np.sort(self.associated_columns[:n_columns])
         per_column = min(affordable // len(columns), 2 * _MOST_TEST_ROWS)
         n_shuffles = int(np.clip(per_column // n_rows, 1, _MOST_SHUFFLES))
 
@@ -287,7 +296,8 @@ class Diagnostics:
 
     def _tests(self, affordable: int) -> list[Ints]:
         """Each fold's test rows, cut to its share of those that can be afforded."""
-        total = max(self._fewest_rows, min(affordable, _MOST_TEST_ROWS))
+        fewest = min(self._fewest_rows, _MOST_PROBABILITIES // self._shape.classes)
+        total = max(fewest, min(affordable, _MOST_TEST_ROWS))
         return [self._sample(fold.test, total // len(self.folds)) for fold in self.folds]
 
     def _curve_seconds(self, candidate: Candidate, n_rows: int) -> float:

@@ -136,6 +136,8 @@ def threshold_cost(
 def _per_class(result: Any, positive: Any, kind: type, trace: Callable[..., Any]) -> list[Any]:
     if isinstance(result, kind):
         return [result]
+    if isinstance(result, list) and all(isinstance(each, kind) for each in result):
+        return result
     predictions, positive = predictions_of(result), positive_of(result, positive)
     if positive is not None or len(predictions.classes) == 2:
         return [trace(predictions, positive)]

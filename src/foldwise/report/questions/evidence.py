@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from foldwise.evaluation.metrics import contingency as matrices
+from foldwise.evaluation.metrics import curves
 from foldwise.explanation.wording import cell_words, decimal, one_line
-from foldwise.report.association import columns_by_association
 from foldwise.report.blocks import Answer, Block, Listing, Matrix, Notices, Paragraph, Picture
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import fit, quality, study
@@ -24,6 +25,7 @@ _SHORT_NAME = 12
 _MOST_TUNING_PLOTS = 3
 _MOST_WRONG_ROWS = 10
 _MOST_SHOWN_COLUMNS = 4
+_MOST_PLANE_COLUMNS = 200
 
 
 def findings(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -108,18 +110,27 @@ def contingency(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome = diagnostics.outcome
-    yield Paragraph(f"These curves come from the same {_held_out_rows(outcome)}.")
+    said, text = outcome.held_out[0], f"These curves come from the same {_held_out_rows(outcome)}."
+    rocs: Any = outcome
+    precisions: Any = outcome
+    if len(said.classes) > _MOST_CLASSES and not outcome.objective.names_positive:
+        recalls = matrices.contingency(said).per_class().recall
+        worst = said.classes[np.sort(np.argsort(recalls, kind="stable")[:_MOST_CLASSES])]
+        rocs = [curves.roc_curve(said, name) for name in worst]
+        precisions = [curves.precision_recall_curve(said, name) for name in worst]
+        text += f" ROC and precision are for the {len(worst)} classes most often missed."
+    yield Paragraph(text)
     yield Picture.of(
         "ROC curve",
         "What is found against the false alarms raised, as the threshold falls. The area under it "
         "(AUC) is 1 for a perfect ranking, and 0.5 for the dashed line of guessing.",
-        partial(quality.roc, outcome),
+        partial(quality.roc, rocs),
     )
     yield Picture.of(
         "Precision and recall",
         "How often the answer is right, as more of the class is found. Average precision (AP) is "
         "1 at best; guessing gives the class's share of the rows.",
-        partial(quality.precision_recall, outcome),
+        partial(quality.precision_recall, precisions),
     )
 
 
@@ -185,6 +196,8 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
     if diagnostics.outcome.storable:  # A guest cannot score made-up rows.
         return
     table, labels = diagnostics.outcome.problem.table, diagnostics.outcome.problem.labels
+    if len(table.schema) > _MOST_PLANE_COLUMNS or labels.n_classes > _MOST_CLASSES:
+        return  # Two columns would show next to nothing of such a model.
     require_plane(table.schema)
     leading = [at for at in _leading_columns(diagnostics) if not table.schema.is_text[at]]
     if len(leading) < 2:
@@ -277,9 +290,9 @@ def _refits(diagnostics: Diagnostics) -> str:
 
 def _leading_columns(diagnostics: Diagnostics) -> list[int]:
     """Those that the winner clearly relies on, then those that differ most between classes."""
-    problem, clear = diagnostics.outcome.problem, []
+    clear = []
     with suppress(ValueError):
         clear = diagnostics.importance.columns[diagnostics.importance.is_clear].tolist()
     if len(clear) < _MOST_SHOWN_COLUMNS:
-        clear += columns_by_association(problem.table, problem.labels).tolist()
+        clear += diagnostics.associated_columns.tolist()
     return list(dict.fromkeys(clear))
