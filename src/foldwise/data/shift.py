@@ -6,7 +6,6 @@ Bonferroni's rule bounds the chance of any false alarm, and a change must also b
 matter, which keeps a huge file quiet.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -149,11 +148,11 @@ def _level_shares(
     def trait(level: int) -> str:
         return f"with {listed([column.levels[kept[level]]])}"
 
-    # Good and Turing: about as many rows are of unseen levels as are of levels that were met once.
-    unseen = before[before <= math.ceil(effect)].sum(), n_unseen
-    novel = Shares.of("new_levels", lambda _: "with a rare or new level", unseen, totals, effect)
-    if not unseen[0]:
-        novel = novel._replace(trait=lambda _: "with a new level")
+    # Good and Turing: new levels will fill about as many rows as those met once did. The levels
+    # met twice add to that estimate's variance.
+    once, twice = (before[np.ceil(before / effect - 1e-9) == times].sum() for times in (1, 2))
+    widened = effect * min(1 + twice / max(once, 1), 3)
+    novel = Shares.of("new_levels", lambda _: "with a new level", (once, n_unseen), totals, widened)
     novel = novel._replace(p_values=np.where(novel.now > novel.before, novel.p_values, 1.0))
     each = Shares.of("values", trait, (before[kept], now[kept]), totals, effect)
     return [each, novel, *_risen_levels(rows, totals, effect)]

@@ -8,6 +8,7 @@ from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.questions import action, drivers, evidence, examples, use
 from foldwise.report.questions.methodology import methodology
 from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.validation_groups import held_out_groups
 from foldwise.runtime.messages import counted
 from foldwise.study.results.advice import ACTION, DRIVERS, EVIDENCE, USE
 
@@ -21,6 +22,7 @@ _EVIDENCE: list[tuple[str, str, Parts]] = [
         "How the methods compare",
         {"ranking plot": evidence.ranking, "ranking": evidence.ranking_table},
     ),
+    ("groups", "How it does for each group", {"groups": lambda d: held_out_groups(d.outcome)}),
     ("mistakes", "Where it is right and wrong", {"contingency matrix": evidence.contingency}),
     (
         "probabilities",

@@ -62,7 +62,7 @@ def _measures(found: Assessment) -> Iterator[Block]:
     ]
     caption = "With 95% intervals." + is_promised * (
         " The promise comes from rows that were held out in training. Worse means by more than "
-        "the luck of those rows and these can explain. The verdict goes by the first measure."
+        "luck explains, and by enough to matter. The verdict goes by the first measure."
     )
     header = ["Measure", "These rows", *["Promised", "Verdict"] * is_promised]
     yield Listing(header, rows, (1, 2), caption, is_wide=True)

@@ -57,7 +57,8 @@ def ranked_drift(
 def _importances(predictor: Predictor, some: Table) -> Floats | None:
     """Each column's share of the mean absolute contribution, or None if that would take long."""
     explainer, rows = Explainer(predictor), _probe(predictor, some)
-    if any(isinstance(member.raw, SampledShapley) for member in explainer.members):
+    has_guests = isinstance(predictor, GuestPredictor)
+    if has_guests or any(isinstance(member.raw, SampledShapley) for member in explainer.members):
         if len(predictor.schema) > _WIDEST_IF_SAMPLED:
             return None
         rows = rows.take(slice(_ROWS_IF_SAMPLED))
@@ -65,16 +66,19 @@ def _importances(predictor: Predictor, some: Table) -> Floats | None:
         np.abs(explainer.contributions(rows.take(block)).values).sum(axis=(0, 2))
         for block in explainer.blocks(len(rows))
     )
-    return sizes / max(np.sum(sizes), 1e-300)
+    shares = sizes / max(np.sum(sizes), 1e-300)
+    return shares[predictor.origin.positions] if has_guests else shares  # A guest's are of all.
 
 
 def _probe(predictor: Predictor, some: Table) -> Table:
     """Rows made of training values: in new rows, a column that has emptied would seem idle.
 
-    A model keeps no texts, and another library's takes no made-up rows, so those are new ones.
+    A model keeps no texts, so those are new ones.
     """
+    if isinstance(predictor, GuestPredictor):
+        return predictor.rows(predictor.background, [])
     background = predictor.origin.background
-    if background is None or isinstance(predictor, GuestPredictor):
+    if background is None:
         return some
     some, is_text = some.recoded(predictor.schema), predictor.schema.is_text
     cells = np.random.default_rng(0).permuted(background, axis=0)

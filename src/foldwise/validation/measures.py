@@ -14,6 +14,7 @@ from foldwise.model.predictor import Predictor
 from foldwise.model.scoring import costs_by_name, gives_margins
 
 AS_PROMISED, WORSE = "as promised", "worse"
+_TOLERANCE = 0.05  # As a share of the promised distance from a perfect score.
 _OF_PROBABILITIES = ("log_loss", "brier_score_loss")
 
 
@@ -104,8 +105,9 @@ def difference(first: Estimate, second: Estimate, widening: float = 1.0) -> Esti
 
 
 def _verdict(now: Estimate, promised: Estimate | None, sign: int) -> str | None:
-    """Worse means by more than the luck of both the study's rows and these."""
+    """Worse means by more than the luck of both sets of rows, and by enough to matter."""
     if promised is None or math.isnan(now.value - promised.value):
         return None
-    gap = difference(now, promised)
-    return WORSE if min(sign * gap.low, sign * gap.high) > 0 else AS_PROMISED
+    gap, shortfall = difference(now, promised), promised.value if sign > 0 else 1 - promised.value
+    is_clear = min(sign * gap.low, sign * gap.high) > 0
+    return WORSE if is_clear and sign * gap.value > _TOLERANCE * shortfall else AS_PROMISED
