@@ -10,6 +10,10 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.datasets import load_wine
+from sklearn.metrics import cohen_kappa_score, make_scorer
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
 from foldwise.evaluation.resampling import execution
@@ -55,6 +59,14 @@ def test_workers_derive_the_same_columns(client):
     local = fw.compare(X, y, **options).to_dict()
     assert local["derived"] == {"words": ["note"]}
     assert fw.compare(X, y, **options, scheduler=client).to_dict() == local
+
+
+def test_workers_run_a_guest_with_a_scorer_and_weights(client):
+    X, y = load_wine(return_X_y=True)
+    guest = make_pipeline(FunctionTransformer(lambda rows: rows[:, :4]), GaussianNB())
+    options = {"metric": make_scorer(cohen_kappa_score), "sample_weight": 1 + X[:, 0], "folds": 2}
+    local = fw.compare(X, y, [guest], **options).to_dict()
+    assert fw.compare(X, y, [guest], **options, scheduler=client).to_dict() == local
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
