@@ -3,6 +3,7 @@
 import os
 import zipfile
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,8 @@ def assert_sweep_equals_fits(estimator, X, y, settings, tolerance=1e-9):
         )
         expected = alone._scores(X[splits[i].test])
         np.testing.assert_allclose(scores, expected, atol=tolerance, err_msg=str(settings[j]))
+
+
+def is_older(package, release):
+    """Whether the installed package is before `release`, a tuple: `.ci/oldest` has such."""
+    return tuple(map(int, version(package).split(".")[:2])) < release

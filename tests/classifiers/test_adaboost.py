@@ -211,7 +211,7 @@ def test_threads_change_nothing():
         ({"estimator": LogisticRegression()}, "DecisionTreeClassifier"),
         ({"estimator": DecisionTreeClassifier(max_depth=3), "max_depth": 2}, "max_depth"),
         ({"estimator": DecisionTreeClassifier(max_depth=0)}, "max_depth"),
-        ({"estimator": tree.DecisionTreeClassifier(monotonic_cst=[1])}, "monotonic_cst"),
+        ({"estimator": tree.DecisionTreeClassifier(monotonic_cst=[1, 1])}, "monotonic_cst"),
         ({"learning_rate": 0}, "learning_rate"),
         ({"algorithm": "SAMME.R"}, "'SAMME'"),
     ],

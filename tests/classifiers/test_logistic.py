@@ -6,7 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
 
 from foldwise import LogisticRegression
-from support import assert_sweep_equals_fits, mixed_table, real_table
+from support import assert_sweep_equals_fits, is_older, mixed_table, real_table
 
 pytestmark = pytest.mark.filterwarnings(
     "error::sklearn.exceptions.ConvergenceWarning", "ignore::FutureWarning"
@@ -42,6 +42,8 @@ def test_an_l1_penalty_agrees_with_saga(l1_ratio, classes):
     X, y = load_wine(return_X_y=True)
     X, y, settings = scale(X), y % classes, {"C": 0.1, "l1_ratio": l1_ratio}
     ours = LogisticRegression(**settings).fit(X, y)
+    if is_older("scikit-learn", (1, 8)):
+        settings["penalty"] = "elasticnet"
     theirs = linear_model.LogisticRegression(
         solver="saga", tol=1e-9, max_iter=10**5, random_state=0, **settings
     ).fit(X, y)

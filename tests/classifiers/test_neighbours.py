@@ -62,6 +62,7 @@ def votes_by_hand(distances, y, k, weights="uniform", counts=None):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_agrees_with_scikit_learn_on_a_real_table(metric, weights):
     frame, y = real_table("satellite", 700)
+    y = np.unique(y, return_inverse=True)[1]
     X = frame.to_numpy() + np.random.default_rng(0).normal(0, 0.01, frame.shape)  # Breaks ties.
     ours = KNeighborsClassifier(7, metric=metric, weights=weights).fit(X[:600], y[:600])
     theirs = neighbors.KNeighborsClassifier(7, metric=metric, weights=weights).fit(X[:600], y[:600])

@@ -12,6 +12,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.data.files import sources
+from support import is_older
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 
@@ -203,6 +204,8 @@ def test_pandas_types_are_fitted_saved_and_predicted(foldwise, kind):
     X.to_parquet("new.parquet")
     for name in ("new.csv", "new.parquet"):
         ran = foldwise("predict", "model.fw", name)
+        if name == "new.parquet" and is_older("polars", (2, 0)) and "Upgrade Polars" in ran.err:
+            return
         assert (ran.status, ran.err) == (0, "")
         np.testing.assert_allclose(pl.read_csv(ran.out.encode())[:, 1:].to_numpy(), expected)
 

@@ -74,7 +74,7 @@ def test_copies_within_groups_and_repeats_do_not_narrow_the_interval():
 def test_leave_one_out_needs_no_refits_and_equals_them(estimator, monkeypatch):
     folds = model_selection.LeaveOneOut()
     expected = model_selection.cross_val_predict(estimator, X, y, cv=folds, method="predict_proba")
-    monkeypatch.delattr("foldwise.evaluation.resampling.evaluate.run_trials")
+    monkeypatch.delattr("foldwise.evaluation.resampling.evaluate.run_experiment")
     said = fw.evaluate(estimator, X, y, cv="loo").predictions
     np.testing.assert_allclose(said.probabilities, expected, atol=1e-7)
 

@@ -39,7 +39,7 @@ def test_measures_agree_with_scikit_learn(seed):
         "cost": np.mean((y != called) * (1 + 3 * (y == 1))),
         "mcc": theirs.matthews_corrcoef(y, called),
         "log_loss": theirs.log_loss(y, chances),
-        "brier": theirs.brier_score_loss(y, chances),
+        "brier": sum(map(theirs.brier_score_loss, one_hot.T, chances.T)) / (1 + is_binary),
         "roc_auc": theirs.roc_auc_score(*ranked),
         "roc_auc_weighted": theirs.roc_auc_score(one_hot, chances, average="weighted"),
         "average_precision": theirs.average_precision_score(*ranked),

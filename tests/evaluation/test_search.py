@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import foldwise as fw
-from support import mixed_table
+from support import is_older, mixed_table
 
 X, y = make_classification(90, 6, flip_y=0.15, random_state=0)
 TREE, DEPTHS = fw.DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3, None]}
@@ -77,7 +77,12 @@ def test_results_equal_scikit_learns(estimator, grid, with_training):
         {"cv": None},
         {"cv": model_selection.ShuffleSplit(2, random_state=0), "n_jobs": 1},
         {"cv": model_selection.GroupKFold(3), "fitting": {"groups": np.arange(90) // 9}},
-        {"fitting": {"sample_weight": 1 + np.arange(90) % 4}},
+        pytest.param(
+            {"fitting": {"sample_weight": 1 + np.arange(90) % 4}},
+            marks=pytest.mark.skipif(
+                is_older("scikit-learn", (1, 7)), reason="it weighs no scores"
+            ),
+        ),
     ],
 )
 def test_options_mean_what_they_do_in_scikit_learn(options):

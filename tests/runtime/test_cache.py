@@ -74,6 +74,7 @@ def test_ctrl_c_inside_a_callback_from_llvm_is_heard(monkeypatch):
 
     engine = kernel(lambda x: x).targetctx.codegen()._engine._ee
     monkeypatch.setattr(engine, "_object_cache_notify", pressed)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
     with pytest.raises(KeyboardInterrupt):
         kernel(lambda x: x + 1)(1)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.signal(signal.SIGINT, earlier) is signal.default_int_handler

@@ -174,7 +174,7 @@ def damage_explained(job: Job, kind: str, *errors: type[BaseException]) -> Itera
         if not isinstance(error, errors) and type(error).__name__ != "PanicException":
             raise
         reason = shortened(str(error).partition("\n")[0], 120)
-        raise ValueError(
-            f"{job.name} is not a readable {kind} file ({reason}). It may be damaged or cut "
-            "short: copy or export it again."
-        ) from None
+        remedy = "It may be damaged or cut short: copy or export it again."
+        if "not supported by Polars" in str(error):  # As pandas' periods are by Polars 1.35.
+            remedy = "Upgrade Polars, or save the column as text or dates."
+        raise ValueError(f"{job.name} is not a readable {kind} file ({reason}). {remedy}") from None
