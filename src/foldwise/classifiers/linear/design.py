@@ -20,6 +20,7 @@ _LARGEST_FEATURE = 1e120  # Sums of squares must stay finite.
 _MOST_DENSE_LEVELS = 6  # Per column, on average; beyond it the zeros cost more than BLAS saves.
 _GRAM_CELLS = 2**16
 _FEWEST_TRANSPOSED = 4
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class DesignMatrix:
 
     @cached_property
     def rough(self) -> "DesignMatrix":
-        """With the dense part in float32: half the cost, for `margins` and `sums` only."""
+        """With the dense part and lanes in float32: half the cost, for `margins` and `sums`."""
         return replace(self, dense=self.dense.astype(np.float32))
 
     def take(self, rows: slice) -> "DesignMatrix":
@@ -92,8 +93,8 @@ class DesignMatrix:
         of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
         margins = (of_dense @ self.dense.T).astype(np.float64, copy=False)
         margins += self.constant * weights[:, :1]
-        if self._is_long_for(len(weights)):
-            margins += self._in_lanes(_add_lane_margins, self.values, weights, len(self))
+        if self.is_long_for(len(weights)):
+            margins += self._in_lanes(_add_lane_margins, self._lane_values, weights, len(self))
         elif len(self.values):
             _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
         return margins
@@ -105,8 +106,8 @@ class DesignMatrix:
         sums[:, 1 : 1 + self.dense.shape[1]] = (
             amounts.astype(self.dense.dtype, copy=False) @ self.dense
         )
-        if self._is_long_for(len(amounts)):
-            sums += self._in_lanes(_add_lane_sums, self.values, amounts, self.width)
+        if self.is_long_for(len(amounts)):
+            sums += self._in_lanes(_add_lane_sums, self._lane_values, amounts, self.width)
         elif len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
@@ -119,7 +120,7 @@ class DesignMatrix:
         """The diagonals of `grams`."""
         sums = np.zeros((len(amounts), self.width))
         dense, starts, indices, values = self.arrays
-        if self._is_long_for(len(amounts)):
+        if self.is_long_for(len(amounts)):
             sums += self._in_lanes(_add_lane_sums, values**2, amounts, self.width)
             starts = np.zeros_like(starts)
         _add_square_sums(self.constant, dense, starts, indices, values, amounts, sums)
@@ -139,19 +140,30 @@ class DesignMatrix:
                 gram[:n_dense, :n_dense] += filled.T @ filled
         return grams
 
-    def _is_long_for(self, n_outputs: int) -> bool:
+    def is_long_for(self, n_outputs: int) -> bool:
         """Whether to transpose, so that each sparse entry is read once for many outputs."""
         return n_outputs >= _FEWEST_TRANSPOSED and len(self.values) > 4 * (len(self) + self.width)
 
-    def _in_lanes(self, add: Any, values: Floats, given: Floats, length: int) -> Floats:
+    @cached_property
+    def _lane_values(self) -> Any:
+        return self.values.astype(self.dense.dtype, copy=False)
+
+    def _in_lanes(self, add: Any, values: Any, given: Floats, length: int) -> Floats:
         """Run a kernel on each LANES lines of `given`, transposed; each gives `length` numbers."""
-        result, lanes = np.empty((len(given), length)), np.zeros((given.shape[1], LANES))
+        result, lanes = np.empty((len(given), length)), _zero_lanes(given.shape[1], values.dtype)
         for block in blocks(len(given), LANES):
-            used, totals = block.stop - block.start, np.zeros((length, LANES))
+            used, totals = block.stop - block.start, _zero_lanes(length, values.dtype)
             lanes[:, :used] = given[block].T
             add(self.starts, self.indices, values, lanes, totals)
             result[block] = totals[:, :used].T
         return result
+
+
+def _zero_lanes(length: int, dtype: Any) -> Any:
+    """(length, LANES) zeros that start on a cache line, so that no row straddles one too many."""
+    spare = np.zeros((length + 1) * LANES, dtype)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + length * LANES].reshape(length, LANES)
 
 
 def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, DesignMatrix]:

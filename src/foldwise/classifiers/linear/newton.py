@@ -124,9 +124,12 @@ class Newton:
         The gradient stays exact, so the minimum does not move.
         """
         design = self._design
-        if design.dense.size < _LEAST_ROUGH_CELLS or design.dense.shape[1] < _LEAST_ROUGH_COLUMNS:
+        is_wide = design.dense.shape[1] >= _LEAST_ROUGH_COLUMNS
+        is_long = len(design.values) >= _LEAST_ROUGH_CELLS and design.is_long_for(len(self.weights))
+        if not (is_long or (is_wide and design.dense.size >= _LEAST_ROUGH_CELLS)):
             return False
-        curvature = self._loss.weights @ design.dense_norms / design.width
+        of_sparse = self._loss.weights.max() * (design.values @ design.values) if is_long else 0.0
+        curvature = (self._loss.weights @ design.dense_norms + of_sparse) / design.width
         return bool(1e-8 * curvature < ridge.max() < 1e12)
 
     def _sampled(self, curvatures: Floats) -> Floats:

@@ -43,6 +43,12 @@ LEARNER = Learner(
     priority=2,
     cost_per_setting=0.6,
     is_essential=True,
-    on_terms={"grids": term_grids, "cost_model": term_cost, "fixed": {"tol": 0.1}, "priority": 9},
+    on_terms={
+        "grids": term_grids,
+        "cost_model": term_cost,
+        "fixed": {"tol": 0.1},
+        "priority": 9,
+        "cost_per_setting": 0.9,
+    },
     optional_columns=("statistics",),
 )
