@@ -202,7 +202,7 @@ def test_a_port_in_use_is_named(foldwise, path):
     assert ran.status == 1 and "another --port" in ran.err
 
 
-@pytest.mark.parametrize("command", [["serve", "model.fw"]], ids=lambda words: words[0])
+@pytest.mark.parametrize("command", [["serve", "model.fw"], ["app"]], ids=lambda words: words[0])
 def test_without_the_extra_it_says_what_to_install(foldwise, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     ran = foldwise(*command)

@@ -23,6 +23,7 @@ from foldwise.cli import (
     export,
     fit,
     inspect,
+    local_app,
     odds,
     predict,
     score,
@@ -46,6 +47,7 @@ for command in (
     odds.odds,
     export.export,
     serve.serve,
+    local_app.app,
 ):
     app.command()(command)
 app.add_typer(detector.app, name="detector")

@@ -1,5 +1,10 @@
-"""Progress on standard error: a live bar on a terminal, an occasional line in a log."""
+"""Progress on standard error: a live bar on a terminal, an occasional line in a log.
 
+With FOLDWISE_PROGRESS=json it is for a program: lines of {"message"} or {"stage", "share"}.
+"""
+
+import json
+import os
 import sys
 import threading
 import time
@@ -16,6 +21,7 @@ class Progress:
 
     def __init__(self, shown: bool) -> None:
         self._shown = shown
+        self._as_json = shown and os.environ.get("FOLDWISE_PROGRESS") == "json"
         self._live = shown and sys.stderr.isatty()
         self._bar: Any = None
         self._lock = threading.Lock()  # Any worker may announce that it compiles.
@@ -23,7 +29,9 @@ class Progress:
         self._said: set[str] = set()
 
     def say(self, text: str) -> None:
-        if self._shown:
+        if self._as_json:
+            _write_json(message=text)
+        elif self._shown:
             self.clear()
             print(printable(text), file=sys.stderr, flush=True)
 
@@ -33,10 +41,13 @@ class Progress:
             self.say(text)
 
     def advance(self, stage: str, share_done: float) -> None:
-        now = time.monotonic()
-        if now - self._last_drawn < (_LIVE_SECONDS if self._live else _LOG_SECONDS):
+        now, is_watched = time.monotonic(), self._live or self._as_json
+        if now - self._last_drawn < (_LIVE_SECONDS if is_watched else _LOG_SECONDS):
             return
         self._last_drawn, share_done = now, min(share_done, 1.0)
+        if self._as_json:
+            _write_json(stage=stage, share=round(share_done, 4))
+            return
         if not self._live:
             self.say(f"{stage}: {share_done:.0%}")
             return
@@ -50,6 +61,10 @@ class Progress:
             if self._bar is not None:
                 self._bar.stop()
                 self._bar = None
+
+
+def _write_json(**fields: Any) -> None:
+    print(json.dumps(fields) + "\n", end="", file=sys.stderr, flush=True)  # One write, so one line.
 
 
 def _new_bar() -> Any:

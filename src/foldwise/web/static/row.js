@@ -35,6 +35,9 @@ function show({ prediction, probabilities, reasons }) {
     element("p", "figure", String(prediction)),
     element("ul", "shares", ...bars),
   );
+  if (probabilities[prediction] < likeliest[0][1]) {
+    answer.append(element("p", "hint", "This is not the likeliest class: the model’s threshold or costs decide."));
+  }
   if (reasons.length) {
     const items = reasons.map((reason) => element("li", "", reason));
     answer.append(element("h2", "eyebrow", "Strongest reasons"), element("ol", "reasons", ...items));

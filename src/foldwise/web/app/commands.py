@@ -1,0 +1,90 @@
+"""The command line in a process of its own, and what it says."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+_COMMAND = (sys.executable, "-P", "-m", "foldwise")  # -P: import nothing from the user's folder.
+_CLOCK_SLACK = 2.0
+
+
+@dataclass
+class Log:
+    """What a command has written to standard error so far."""
+
+    steps: list[str] = field(default_factory=list)
+    share: float | None = None  # Of the latest step, if that is measured.
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Log":
+        log = cls()
+        text = path.read_text("utf-8", "replace") if path.exists() else ""
+        text, failed, error = ("\n" + text).partition("\nError: ")
+        log.error = error.strip() if failed else None
+        for line in text.split("\n"):
+            if line.startswith("Warning: "):
+                log.warnings.append(line.removeprefix("Warning: "))
+            elif line.startswith(('{"message"', '{"stage"')) and line.endswith("}"):
+                event = json.loads(line)
+                log.share = event.get("share")
+                log.steps += [event["message"]] if "message" in event else []
+        return log
+
+
+def launch(arguments: Sequence[str], folder: Path, log: Path) -> tuple[int, float]:
+    """Start a command that outlives this process. Return its id and its time of birth."""
+    child = _started(arguments, folder, log, start_new_session=True)
+    identity = child.pid, psutil.Process(child.pid).create_time()
+    threading.Thread(target=child.wait, daemon=True).start()
+    return identity
+
+
+def run(arguments: Sequence[str], folder: Path, log: Path) -> None:
+    """Run a command to its end, and raise its error if it has one."""
+    if status := _started(arguments, folder, log).wait():
+        raise ValueError(Log.read(log).error or f"The work stopped ({status}). Try a smaller file.")
+
+
+def is_alive(identity: Sequence[Any] | None) -> bool:
+    """Ids are used again, so the time of birth must agree too."""
+    if identity is None:
+        return False
+    try:
+        process = psutil.Process(identity[0])
+        is_same = abs(process.create_time() - identity[1]) < _CLOCK_SLACK
+        return is_same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def stop(identity: Sequence[Any] | None) -> None:
+    """A study records each task as it ends, so killing it loses only those in hand."""
+    while identity is not None and is_alive(identity):
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(identity[0]).kill()
+        time.sleep(0.02)
+
+
+def _started(arguments: Sequence[str], folder: Path, log: Path, **how: Any) -> subprocess.Popen:
+    with log.open("wb") as errors:
+        return subprocess.Popen(
+            [*_COMMAND, *arguments],
+            cwd=folder,
+            env=os.environ | {"FOLDWISE_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            **how,
+        )

@@ -1,0 +1,72 @@
+"""A file's first rows and its inspection, kept while the user changes other settings."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fastexcel
+
+from foldwise.data.files import ReadOptions
+from foldwise.data.files.column_flags import ColumnFlags
+from foldwise.data.files.sources import new_job, read_batches
+from foldwise.data.inspection import Inspection, inspected
+
+Found = TypeVar("Found")
+
+FAULTS = (ValueError, OSError, MemoryError)
+
+_ROWS_SHOWN = 6
+_MOST_KEPT = 16
+_kept: dict[str, Any] = {}
+
+
+@dataclass
+class Head:
+    """The top of a table as its file spells it, or the `error` that reading it gave."""
+
+    names: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)
+    sheet: str | None = None
+    error: str | None = None
+
+
+def head_of(source: str, options: ReadOptions) -> Head:
+    return _remembered(_head, source, options)
+
+
+def inspection_of(
+    source: str, target: str | None, options: ReadOptions, flags: ColumnFlags
+) -> Inspection:
+    return _remembered(inspected, source, target, options, flags)
+
+
+def _head(source: str, options: ReadOptions) -> Head:
+    head, job = Head(), new_job(source, options)
+    try:
+        batches: Any = read_batches(source, job)
+        with closing(batches):
+            frame = next(batches).frame
+        head.names, head.rows = frame.columns, frame[:_ROWS_SHOWN].to_dicts()
+    except FAULTS as error:
+        head.error = str(error)
+    if job.read_as.startswith("sheet "):  # So the workbook has passed the checks on its size.
+        with suppress(fastexcel.FastExcelError):
+            head.sheets = fastexcel.read_excel(Path(source).read_bytes()).sheet_names
+        chosen = (name for name in head.sheets if job.read_as.startswith(f"sheet {name!r}"))
+        head.sheet = next(chosen, None)
+    return head
+
+
+def _remembered(read: Callable[..., Found], source: str, *how: Any) -> Found:
+    """Options hold lists and dicts, so `lru_cache` cannot take them."""
+    path = Path(source)
+    key = repr((read, source, path.is_file() and path.stat().st_mtime_ns, how))
+    if (found := _kept.get(key)) is None:
+        found = read(source, *how)
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        _kept[key] = found
+    return found

@@ -1,0 +1,101 @@
+"""The controls for reading a file: each stands for the flag of its name."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from foldwise.data.files import ReadOptions
+
+
+class Control(NamedTuple):
+    """A menu of `choices`, from value to label, or without them a box that shows an `example`."""
+
+    label: str
+    choices: Mapping[str, str] | None = None
+    example: str = ""
+
+
+_GUESS = {"": "Guess"}
+CONTROLS = {
+    "sheet": Control("Sheet", example="Name or number"),
+    "encoding": Control(
+        "Encoding",
+        {
+            "": "UTF-8",
+            "cp1252": "Western (cp1252)",
+            "cp1250": "Central European (cp1250)",
+            "cp1251": "Cyrillic (cp1251)",
+            "cp932": "Japanese (cp932)",
+            "gb18030": "Chinese (gb18030)",
+            "cp949": "Korean (cp949)",
+            "utf-16": "UTF-16",
+        },
+    ),
+    "header": Control("First row", _GUESS | {"yes": "Holds the names", "no": "Holds data"}),
+    "skip-rows": Control("Lines above the table", example="Guess"),
+    "all-rows": Control("Totals and notes", {"": "Leave out", "yes": "Keep as rows"}),
+    "decimal": Control("Decimal mark", _GUESS | {".": "Point: 1.5", ",": "Comma: 1,5"}),
+    "date-format": Control("Date order", _GUESS | {"dmy": "Day first", "mdy": "Month first"}),
+    "missing": Control("Marks for a missing value", example="Such as -999; unknown"),
+    "keep-na": Control("NA and ?", {"": "Mean missing", "yes": "Are real values"}),
+    "separator": Control(
+        "Separator",
+        _GUESS | {name: name.title() for name in ("comma", "semicolon", "tab", "bar", "space")},
+    ),
+    "quote": Control("Quotes", _GUESS | {'"': "Double", "'": "Single", "none": "None"}),
+    "format": Control(
+        "Format", _GUESS | {name: name.upper() for name in ("csv", "json", "arff", "libsvm")}
+    ),
+}
+_LABELS = {name: control.label for name, control in CONTROLS.items()} | {
+    "no-header": "First row",
+    "target": "Column to predict",
+    "group": "Related rows",
+    "time": "Time order",
+    "weight": "Row weights",
+    "cost": "Cost of each mistake",
+    "kind": "Treat as",
+    "use": "Treat as",
+    "drop": "Treat as: Leave out",
+    "text": "Treat as: Text",
+    "not-text": "Treat as: Category",
+}
+# A quoted name or value is matched first, so that the user's own text stays as it is.
+_FLAG = re.compile(r"""(?<!\w)'[^']*'|(?:\b([Pp]ass|name it with|name its) )?--([a-z][a-z-]*)""")
+_VERBS = {None: "", "pass": "set ", "Pass": "Set ", "name it with": "set ", "name its": "set "}
+
+
+def in_page_words(message: str) -> str:
+    """Name the page's controls where a message names the command line's flags."""
+
+    def control(found: re.Match[str]) -> str:
+        return f"{_VERBS[found[1]]}“{_LABELS[found[2]]}”" if found[2] in _LABELS else found[0]
+
+    return _FLAG.sub(control, message)
+
+
+def reading_flags(form: Mapping[str, str]) -> list[str]:
+    flags = []
+    for name, value in _given(form).items():
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no-{name}")
+        else:
+            flags += [f"--{name}={each}" for each in (value if name == "missing" else [value])]
+    return flags
+
+
+def read_options(form: Mapping[str, str]) -> ReadOptions:
+    return ReadOptions(**{name.replace("-", "_"): value for name, value in _given(form).items()})
+
+
+def _given(form: Mapping[str, str]) -> dict[str, Any]:
+    given: dict[str, Any] = {name: form[name] for name in CONTROLS if form.get(name, "").strip()}
+    for name in given.keys() & {"header", "all-rows", "keep-na"}:
+        given[name] = given[name] == "yes"
+    if "missing" in given:
+        given["missing"] = [mark.strip() for mark in given["missing"].split(";") if mark.strip()]
+    if "skip-rows" in given:
+        if not given["skip-rows"].strip().isdecimal():
+            raise ValueError("“Lines above the table” takes a whole number, such as 3.")
+        given["skip-rows"] = int(given["skip-rows"])
+    return given

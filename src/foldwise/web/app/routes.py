@@ -1,0 +1,80 @@
+"""The addresses of the app, behind its guard."""
+
+from collections.abc import Callable
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from foldwise.data.files.cells import MAX_COLUMNS
+from foldwise.web.app import actions, uses, views
+from foldwise.web.app.preview import FAULTS
+from foldwise.web.app.reading import in_page_words
+from foldwise.web.app.run_folder import RunFolder
+from foldwise.web.app.shelf import Shelf
+from foldwise.web.guard import Guard
+from foldwise.web.pages import HANDLERS, STATIC, refusal
+
+_STUDY = "/studies/{study}"
+_FORM_BYTES = 100_000  # Around an upload of the greatest size.
+
+
+def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
+    def study_of(request: Request) -> RunFolder:
+        if (study := shelf.find(request.path_params["study"])) is None:
+            raise HTTPException(404, "There is no such study. It may have been deleted.")
+        return study
+
+    def get(path: str, view: Callable[[RunFolder], Response]) -> Route:
+        return Route(_STUDY + path, lambda request: view(study_of(request)))
+
+    def post(path: str, act: Callable[[Request, actions.Form], Response]) -> Route:
+        async def respond(request: Request) -> Response:
+            async with request.form(max_files=1, max_fields=2 * MAX_COLUMNS) as form:
+                return await run_in_threadpool(act, request, form)
+
+        return Route(path, respond, methods=["POST"])
+
+    def on_study(action: Callable[[RunFolder, actions.Form], Response]) -> Route:
+        path = f"{_STUDY}/{action.__name__}"
+        return post(path, lambda request, form: action(study_of(request), form))
+
+    def output(request: Request) -> Response:
+        key, is_download = request.path_params["key"], "download" in request.query_params
+        return views.output(study_of(request), key, is_download)
+
+    async def predict(request: Request) -> Response:
+        endpoint = await run_in_threadpool(lambda: uses.endpoint_of(study_of(request)))
+        return await endpoint.respond(request)
+
+    routes = [
+        Route("/", lambda _: views.home(shelf)),
+        get("", views.overview),
+        get("/progress", views.progress),
+        get("/report.html", views.report),
+        get("/model.fw", views.model),
+        *(get(f"/{name}", partial(views.tab, name=name)) for name in views.TABS if name),
+        Route(_STUDY + "/outputs/{key}", output),
+        post("/studies", lambda _, form: actions.create(shelf, form)),
+        post(_STUDY + "/copy", lambda request, _: actions.copy(shelf, study_of(request))),
+        *map(on_study, actions.ON_A_STUDY),
+        Route(_STUDY + "/predict", predict, methods=["POST"]),
+        STATIC,
+    ]
+    return Guard(
+        Starlette(routes=routes, exception_handlers=HANDLERS | dict.fromkeys(FAULTS, _explained)),
+        views.MOST_UPLOAD + _FORM_BYTES,
+        too_large=views.TOO_LARGE,
+        no_token="Open the whole address that Foldwise printed. It changes at each start.",
+        token=token,
+        hosts=[name + f":{port}" * (port != 80) for name in ("127.0.0.1", "localhost")],
+    )
+
+
+def _explained(request: Request, error: Exception) -> Response:
+    return refusal(request, HTTPException(422, in_page_words(str(error))))
