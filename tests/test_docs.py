@@ -13,6 +13,7 @@ from support import shared
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SCORECARD = ROOT / "docs" / "scorecard.md"
 
 
 def blocks(page, language):
@@ -24,7 +25,9 @@ def named(page):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=named)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page != SCORECARD], ids=named
+)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -33,14 +36,29 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), names)
 
 
-def test_the_guides_commands_run(foldwise):
-    Path("telco.csv").write_bytes(shared("files/Telco-Customer-Churn.csv").read_bytes())
-    session = "".join(blocks(ROOT / "docs" / "guide.md", "console"))
-    commands = re.findall(r"^\$ foldwise (.*)", session, re.MULTILINE)
-    assert len(commands) > 4
+def run_commands(foldwise, page):
+    commands = re.findall(r"^\$ foldwise (.*)", "".join(blocks(page, "console")), re.MULTILINE)
+    assert len(commands) > 1
     for command in commands:
         ran = foldwise(*shlex.split(command))
         assert ran.status == 0, ran.err
+
+
+def test_the_guides_commands_run(foldwise):
+    Path("telco.csv").write_bytes(shared("files/Telco-Customer-Churn.csv").read_bytes())
+    run_commands(foldwise, ROOT / "docs" / "guide.md")
+
+
+def test_the_scorecard_is_monotone_and_each_refusal_has_reasons(foldwise):
+    Path("credit-g.arff").write_bytes(shared("files/credit-g.arff").read_bytes())
+    run_commands(foldwise, SCORECARD)
+    names = {}
+    exec("".join(blocks(SCORECARD, "python")), names)
+    for column in ("duration", "installment_commitment"):
+        points = names["card"].filter(column=column)["points"][:-1]  # The last is for gaps.
+        assert points.is_sorted(descending=True) and points[0] > points[-1]
+    assert len(names["refused"]) > 300 and not names["refused"]["reason_1"].null_count()
+    assert "Points for &#39;bad&#39;" in Path("card/report.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=named)

@@ -31,7 +31,7 @@ def photograph(report: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": PAGE_WIDTH, "height": 800})
         page.goto(report.as_uri())
-        height = page.evaluate("document.getElementById('mistakes').offsetTop")
+        height = page.evaluate("document.querySelector('.control .listing').offsetTop")
         top = {"x": 0, "y": 0, "width": PAGE_WIDTH, "height": height - 8}
         page.screenshot(path="report.png", clip=top, full_page=True)
         browser.close()

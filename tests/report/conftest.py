@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import matplotlib
 import numpy as np
 import polars as pl
@@ -8,6 +11,8 @@ import foldwise as fw
 from support import mixed_table
 
 matplotlib.use("agg")
+
+CHROMIUM = "/usr/bin/chromium"
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +45,13 @@ def awkward_study(awkward_words):
     )
     y = pl.Series("</title><img src=x>", words[codes])
     return fw.compare(X, y, ["bayes", "tree"], folds=3, progress=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not Path(CHROMIUM).exists():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is absent")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)

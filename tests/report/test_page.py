@@ -1,10 +1,8 @@
 """The report: what it says, that it always says the same, and that a browser shows it."""
 
-import os
 import re
 from dataclasses import replace
 from html import unescape
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -17,8 +15,6 @@ from foldwise.report import page as pages
 from support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-CHROMIUM = "/usr/bin/chromium"
 
 
 def render(outcome):
@@ -60,16 +56,6 @@ def large_page():
     X = np.random.default_rng(0).normal(size=(520, 800))
     X[:, 700] += 2 * codes
     return page_of(X, np.array([f"class-with-a-long-name-{code}" for code in codes]), ["tree"])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not Path(CHROMIUM).exists():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is absent")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 def test_every_part_is_there(costed_study, costed_page):
@@ -185,5 +171,7 @@ def test_users_text_stays_text(awkward_page, awkward_words, browser):
     assert tab.title() == "Predicting </title><img src=x>"
     for place in (".matrix th[scope=row]", "[aria-label='Permutation importance'] text"):
         assert set(awkward_words) <= set(tab.locator(place).all_text_contents())
+    cards = {name.removesuffix(" *") for name in tab.locator(".driver h3").all_text_contents()}
+    assert "<script>" in cards and cards <= set(awkward_words)
     legend = tab.locator("[aria-label='ROC curve'] text").all_text_contents()
     assert {text.split(": AUC")[0] for text in legend} >= set(awkward_words)

@@ -303,6 +303,7 @@ class Diagnostics:
     def _curve_seconds(self, candidate: Candidate, n_rows: int) -> float:
         return sum(
             _PER_FIT
+            + _PER_CELL * share * n_rows * self._shape.columns
             + refit_seconds(
                 best_setting.grid, best_setting.setting, self._shape.with_rows(share * n_rows)
             )

@@ -12,7 +12,7 @@ from foldwise.report.effects import Effect
 from foldwise.runtime.messages import listed
 
 _MOST_DRIVERS = 6
-_LEAST_SWING = 0.3  # Of the largest.
+_SLIGHT_SWING, _LEAST_SWING = 0.12, 0.3  # Of the largest.
 _LEAST_CHANGE = 0.005
 _MOST_TURNING_BACK = 0.2  # Of a trend's whole rise.
 _MOST_WORDS, _MOST_WORDED_CLASSES = 8, 12
@@ -21,8 +21,8 @@ _MOST_WORDS, _MOST_WORDED_CLASSES = 8, 12
 def headline(diagnostics: Diagnostics) -> str:
     if not diagnostics.advice.has_skill:
         return "Nothing that these rows can show."
-    found = diagnostics.importance
-    clear = [listed([found.names[place]]) for place in np.flatnonzero(found.is_clear)[:5]]
+    names = diagnostics.outcome.problem.table.schema.names
+    clear = [listed([names[position]]) for position in _relied_on(diagnostics)[:5]]
     if not clear:
         return "These rows single out no one column that it relies on."
     return f"It relies most on {in_a_row(clear)}."
@@ -38,8 +38,7 @@ def drivers(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Paragraph(headline(diagnostics), "finding")
     if not diagnostics.advice.has_skill:
         return
-    found, effects = diagnostics.importance, diagnostics.effects
-    clear = found.columns[found.is_clear].tolist()
+    clear, effects = _relied_on(diagnostics), diagnostics.effects
     # A measure of a few hundred answers is too coarse to vouch for every column that moves them.
     by_swing = sorted(effects, key=lambda position: -effects[position].swing)
     least = _LEAST_SWING * effects[by_swing[0]].swing
@@ -59,6 +58,13 @@ def drivers(diagnostics: Diagnostics) -> Iterator[Block]:
             f"{bars * any(card.bars for card in cards)} This is what the model does, not what "
             f"causes what.{unproven * (not set(shown) <= set(clear))}".strip(),
         )
+
+
+def _relied_on(diagnostics: Diagnostics) -> list[int]:
+    """Of many columns some look important by luck, but those hardly move the probabilities."""
+    found, effects = diagnostics.importance, diagnostics.effects
+    least = _SLIGHT_SWING * max(effect.swing for effect in effects.values())
+    return [at for at in found.columns[found.is_clear].tolist() if effects[at].swing > least]
 
 
 def _driver(diagnostics: Diagnostics, position: int, is_clear: bool) -> Driver:

@@ -86,8 +86,9 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
             fold="Show the scorecard",
         )
         return
+    favoured = f" More points favour {listed(classes[1:])}." * (len(classes) == 2)
     yield Paragraph(
-        "The model adds up points for each column. These are the columns that give most. For every "
+        f"The model adds up points for each column, and these give most.{favoured} For every "
         "line, call foldwise.load('model.fw').scorecard()."
     )
     singles = additive.term_importances_[: additive.n_features_in_]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.runtime.messages import Finding
 from foldwise.study.methods import BASELINE
 from foldwise.study.results.outcome import Outcome
@@ -34,13 +35,9 @@ class Advice:
 
         A rare class is often well ranked by a model that is no more accurate than the baseline.
         """
-        outcome, classes = self._outcome, self._outcome.objective.classes
-        if self._beats_baseline or self._is_baseline or len(classes) > 2:
+        if self._beats_baseline or self._is_baseline:
             return self._beats_baseline
-        if outcome.objective.measure.name == "roc_auc":  # It has had its test.
-            return False
-        auc = estimate(measure_named("roc_auc", classes), outcome.held_out, outcome.problem.groups)
-        return auc.low > 0.5
+        return self._ranks_rows(self._outcome.held_out)
 
     @property
     def tone(self) -> str:
@@ -72,10 +69,16 @@ class Advice:
     @property
     def remedies(self) -> list[str]:
         """What to do with a model that has no skill."""
-        sentences = [
-            "Do not act on its answers.",
-            "Add rows, or columns that say more about the class, and compare again.",
-        ]
+        outcome, sentences = self._outcome, ["Do not act on its answers."]
+        rival = next((row.name for row in outcome.ranking if row.name != BASELINE), None)
+        if self._is_baseline and rival and self._ranks_rows([outcome.held_out_by_method[rival]]):
+            return [
+                *sentences,
+                f"But {rival} does put rows in order better than chance, which "
+                f"{outcome.objective.measure.title} does not reward here. Compare again by "
+                "roc_auc, or give the cost of a miss.",
+            ]
+        sentences.append("Add rows, or columns that say more about the class, and compare again.")
         tally, measure = self.tally, self._outcome.objective.measure
         if measure.name == "accuracy" and 3 * tally.commonest_right > 2 * tally.total:
             sentences.append(
@@ -98,6 +101,12 @@ class Advice:
         if not self._beats_baseline:
             return record
         return f"{record}, and beats guessing on {measure.title}, the aim it was given"
+
+    def _ranks_rows(self, repeats: list[Predictions]) -> bool:
+        objective, groups = self._outcome.objective, self._outcome.problem.groups
+        if len(objective.classes) > 2 or objective.measure.name == "roc_auc":  # Already tested.
+            return False
+        return estimate(measure_named("roc_auc", objective.classes), repeats, groups).low > 0.5
 
     def _could_change_answer(self, finding: Finding) -> bool:
         if finding.kind == "imbalance":

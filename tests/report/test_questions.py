@@ -1,0 +1,213 @@
+"""The four questions: their figures against held-out predictions, and their words against truth."""
+
+import json
+import re
+import shlex
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix, fbeta_score, make_scorer
+
+import foldwise as fw
+from foldwise.report.pictures import style
+from foldwise.report.questions import action, drivers, examples
+from foldwise.study.results.summary import as_text
+from foldwise.study.results.tally import Tally
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+QUESTIONS = ["Can I use this?", "What should I do with it?", "What drives it?", "How do we know?"]
+
+
+def loans(n_rows=900):
+    """Debt raises the risk and income lowers it; a middling age and the north lower it too."""
+    random = np.random.default_rng(0)
+    debt, income, age, noise = random.normal(size=(4, n_rows)).round(1)
+    area = random.choice(["north", "south", "east"], n_rows)
+    logit = 1.5 * (debt - income) + 3 * (np.abs(age) > 0.9) - 2.5 * (area == "north")
+    X = pl.DataFrame({"debt": debt, "income": income, "age": age, "area": area, "noise": noise})
+    return X, np.where(random.logistic(size=n_rows) < logit, "late", "paid")
+
+
+def compare(X, y, methods=("logistic",), **options):
+    return fw.compare(X, y, methods, folds=3, progress=False, **options)
+
+
+def pooled(study):
+    repeats = study._outcome.held_out
+    return repeats[0].joined(repeats)
+
+
+@pytest.fixture(scope="module")
+def weighted():
+    X, y = loans()
+    weights = np.where(X["debt"] > 0, 5.0, 1.0)
+    return compare(X, y, ["additive"], positive="late", sample_weight=weights)
+
+
+def test_the_hundred_rows_are_the_held_out_ones_by_weight(weighted):
+    said, tally = pooled(weighted), Tally.of(weighted._outcome)
+    shares = confusion_matrix(
+        said.truth, said.predicted, sample_weight=said.weights, normalize="all"
+    )
+    counts = [tally.caught, tally.missed, tally.false_alarms, tally.cleared]
+    assert sum(counts) == 100
+    np.testing.assert_allclose(counts, 100 * shares.ravel(), atol=1)
+
+
+def test_each_threshold_counts_what_that_rule_would_do(weighted):
+    said = pooled(weighted)
+    control = next(b for b in action.action(weighted._diagnostics) if hasattr(b, "stops"))
+    is_late, weights = said.truth == 0, 1000 * said.weights / said.weights.sum()
+    for threshold, caught, alarms in control.stops:
+        flagged = said.probabilities[:, 0] >= float(threshold)
+        expected = weights[flagged & is_late].sum(), weights[flagged & ~is_late].sum()
+        assert (caught, alarms) == pytest.approx(expected, abs=0.501)
+        gain = np.interp((caught + alarms) / 1000, np.linspace(0, 1, 201), control.gains)
+        assert gain == pytest.approx(caught / control.positives, abs=0.01)
+
+
+def test_directions_are_those_that_made_the_data(weighted):
+    headline, cards = drivers.drivers(weighted._diagnostics)
+    said = {card.name.removesuffix(" *"): card.direction for card in cards.drivers}
+    assert "noise" not in said and "noise" not in headline.text
+    assert said["debt"] == "Higher values make 'late' likelier."
+    assert said["income"] == "Higher values make 'late' less likely."
+    assert said["area"].endswith("least likely with north.")
+    assert "Higher" not in said["age"]
+
+
+def test_the_scorecard_gives_points_for_the_positive_class(weighted):
+    _, card = examples.scorecard(weighted._diagnostics)
+    points = {span: float(p) for column, span, p in card.rows if column == "area"}
+    assert points["north"] < -1 < 0 < points["south"]
+
+
+def test_explained_rows_have_the_models_own_reasons(weighted):
+    _, shown = examples.explained_rows(weighted._diagnostics)
+    rows = loans()[0][[int(each.name.removeprefix("Row ")) - 1 for each in shown.examples]]
+    assert [each.reasons for each in shown.examples] == fw.reasons(weighted.model, rows)
+    assert {each.answer for each in shown.examples} == {"It answers 'late'", "It answers 'paid'"}
+
+
+def test_a_rare_class_is_counted_in_more_rows_and_may_only_be_ranked():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 2))
+    y = random.logistic(size=3000) < X[:, 0] - 4.8
+    by_accuracy = str(compare(X, y))
+    assert by_accuracy.startswith("Can I use this? No:") and "again by roc_auc" in by_accuracy
+    flagging = str(compare(X, y, threshold=0.005))
+    assert flagging.startswith("Can I use this? Only to put rows in order")
+    assert f"Of 1,000 rows, {1000 * y.mean():.0f} are 'True'" in flagging
+
+
+def test_a_leak_changes_the_answer():
+    X, y = loans(200)
+    text = str(compare(X.with_columns(chased=y == "late"), y))
+    opening = text.partition(QUESTIONS[1])[0]
+    assert "Not until" in opening and "name it with --drop" in opening
+    assert text.count("'chased' alone") == 1
+
+
+def test_noise_gets_no_encouragement(tmp_path):
+    random = np.random.default_rng(0)
+    study = compare(random.normal(size=(200, 3)), random.random(200) < 0.5, ["logistic", "knn"])
+    page = study.report(tmp_path / "report.html").read_text()
+    assert re.search(r'class="answer bad">\s*<p class="verdict">No', page)
+    assert "Do not act" in page and "--threshold" not in page and "relies most" not in page
+
+
+def test_many_classes_are_settled_by_sureness():
+    iris = fw.read_table("example:iris")
+    study = compare(iris[:, :2], iris[:, 4])
+    said, table = pooled(study), list(action.action(study._diagnostics))[1]
+    sure = said.probabilities.max(axis=1) >= 0.7
+    right = (said.truth == said.predicted)[sure].mean()
+    assert ["at least 70% sure", f"{sure.mean():.0%}", f"{right:.0%}"] in [
+        r[:3] for r in table.rows
+    ]
+
+
+def test_a_guest_under_a_scorer_is_not_offered_the_file_of_another_model(tmp_path):
+    X, y = loans(300)
+    scorer = make_scorer(fbeta_score, beta=2, pos_label="late")
+    study = compare(X.select("debt", "income"), y, [LogisticRegression()], metric=scorer)
+    page = unescape(study.report(tmp_path / "report.html").read_text())
+    assert 'class="absent"' not in page.partition('id="evidence"')[0]
+    assert "model.fw is not the winner" in page.partition('id="action"')[0]
+    assert "foldwise predict" not in page and "with_decision(threshold=" in page
+
+
+def test_a_simple_winner_is_the_one_marked():
+    study = compare(*loans(100), ["bayes", "logistic", "knn", "blend"], prefer="simple")
+    place = [row.name for row in study.methods].index(study.winner)
+    dots = [line for line in fw.plots.ranking(study).lines if line.get_marker() == "o"]
+    assert place > 0
+    assert [d.get_ydata()[0] for d in dots if d.get_color() == style.ORANGE] == [place]
+
+
+def test_the_command_on_the_page_applies_the_threshold(foldwise):
+    X, y = loans(300)
+    X.with_columns(y=y).write_csv("new.csv")
+    options = "--target y --methods logistic --positive late --cost late=3 --folds 3 --out ."
+    out = foldwise("compare", "new.csv", *options.split()).out
+    assert "What drives it? It relies most on" in out
+    page = Path("report.html").read_text()
+    assert "Odds ratios" in page
+    command = re.sub("<.*?>", "", re.search("<code>(foldwise predict.*?)</code>", page)[1])
+    assert "--threshold 0.25 " in command
+    assert foldwise(*shlex.split(command.replace("0.25", "0.7"))[1:]).status == 0
+    scored = pl.read_csv("scored.csv")
+    assert ((scored["prediction"] == "late") == (scored["p_late"] >= 0.7)).all()
+
+
+def test_the_summary_of_many_methods_fits_a_screen():
+    methods = ["logistic", "tree", "bayes", "knn", "perceptron", "linear-svm", "adaboost", "blend"]
+    study = compare(*loans(150), methods)
+    text = as_text(study._outcome, Path("run"), "It relies most on 'debt'.", 80)
+    assert len(text.splitlines()) <= 30 and max(map(len, text.splitlines())) <= 80
+    assert sorted(QUESTIONS, key=text.index) == QUESTIONS
+    assert all(re.search(rf"{m.name}\s+{m.estimate.value:.4f}", text) for m in study.methods)
+
+
+@pytest.fixture(scope="module")
+def address(weighted, tmp_path_factory):
+    return weighted.report(tmp_path_factory.mktemp("page") / "report.html").as_uri()
+
+
+def test_the_control_follows_the_slider_and_the_costs(address, browser):
+    tab = browser.new_page(offline=True)
+    tab.goto(address)
+    figures = json.loads(tab.locator(".control").get_attribute("data-figures"))
+    stops, positives = figures["stops"], figures["positives"]
+    tab.get_by_label("A miss costs").fill("9")
+    tab.get_by_role("slider").fill("70")
+    threshold, caught, alarms = stops[70]
+    missed = positives - caught
+    shown = [f"{count:,}" for count in (caught, alarms, missed, 9 * missed + alarms)]
+    assert tab.locator(".control dd").all_inner_texts() == shown
+    assert f"--threshold {threshold} " in tab.locator(".control code").first.inner_text()
+
+    tab.get_by_role("button", name="Find the cheapest").click()
+    cheapest = min(stops, key=lambda stop: stop[2] - 9 * stop[1])[0]
+    assert tab.locator("output").inner_text() == cheapest
+    tab.get_by_label("A miss costs").fill("")
+    assert "NaN" not in tab.locator(".control").inner_text()
+
+
+@pytest.mark.parametrize("media", ["screen", "print"])
+def test_it_reads_the_same_without_scripts(address, browser, media):
+    texts = []
+    for scripts in (True, False):
+        tab = browser.new_page(java_script_enabled=scripts, viewport={"width": 360, "height": 700})
+        tab.emulate_media(media=media)
+        tab.goto(address)
+        assert tab.locator("h2").all_inner_texts() == QUESTIONS
+        assert tab.get_by_role("slider").is_visible() == (scripts and media == "screen")
+        assert tab.get_by_text("every row", exact=True).is_visible() == (media == "print")
+        texts.append(tab.locator(".control :is(dd, td, code)").all_inner_texts())
+    assert texts[0] == texts[1]
