@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, fbeta_score, make_scorer
 
 import foldwise as fw
+from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import style
-from foldwise.report.questions import action, drivers, examples
+from foldwise.report.questions import action, drivers, evidence, examples
 from foldwise.study.results.summary import as_text
 from foldwise.study.results.tally import Tally
 
@@ -56,7 +58,7 @@ def test_the_hundred_rows_are_the_held_out_ones_by_weight(weighted):
     )
     counts = [tally.caught, tally.missed, tally.false_alarms, tally.cleared]
     assert sum(counts) == 100
-    np.testing.assert_allclose(counts, 100 * shares.ravel(), atol=1)
+    np.testing.assert_allclose(counts, 100 * shares.ravel(), atol=1.5)
 
 
 def test_each_threshold_counts_what_that_rule_would_do(weighted):
@@ -142,12 +144,11 @@ def test_a_guest_under_a_scorer_is_not_offered_the_file_of_another_model(tmp_pat
     assert "foldwise predict" not in page and "with_decision(threshold=" in page
 
 
-def test_a_simple_winner_is_the_one_marked():
-    study = compare(*loans(100), ["bayes", "logistic", "knn", "blend"], prefer="simple")
-    place = [row.name for row in study.methods].index(study.winner)
-    dots = [line for line in fw.plots.ranking(study).lines if line.get_marker() == "o"]
-    assert place > 0
-    assert [d.get_ydata()[0] for d in dots if d.get_color() == style.ORANGE] == [place]
+def test_a_winner_that_is_not_the_best_is_the_one_marked(costed_study):
+    outcome = replace(costed_study._outcome, winner=costed_study.methods[1])
+    dots = [line for line in fw.plots.ranking(outcome).lines if line.get_marker() == "o"]
+    assert [dot.get_ydata()[0] for dot in dots if dot.get_color() == style.ORANGE] == [1]
+    assert "preferred as simpler" in list(evidence.ranking(Diagnostics(outcome)))[-1].caption
 
 
 def test_the_command_on_the_page_applies_the_threshold(foldwise):

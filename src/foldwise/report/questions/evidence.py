@@ -146,7 +146,9 @@ def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
 def learning(diagnostics: Diagnostics) -> Iterator[Block]:
     curve = diagnostics.learning_curve
     last = " The last point is the study's own." * diagnostics.ends_with_study
-    yield Paragraph(str(curve.diagnosis), "finding")
+    measure = diagnostics.outcome.objective.measure
+    if np.isfinite(measure.bounds[measure.higher_is_better]):  # A diagnosis needs a perfect score.
+        yield Paragraph(str(curve.diagnosis), "finding")
     yield Picture.of(
         "Learning curve",
         f"The winner, refitted on ever more rows{_refits(diagnostics)}.{last} A wide gap between "

@@ -47,11 +47,11 @@ class Tally:
         common = total, right, listed([classes[shares.argmax()]]), round(total * shares.max())
         if len(classes) > 2:
             return cls(*common)
-        # The parts are rounded within their sums, so that the page's figures add up.
+        # Sums are rounded first and parts made to fit, so that the figures add up.
         yes = outcome.objective.decision.positive
-        caught = round(right * rights[yes] / (rights.sum() or 1))
-        missed = round((total - right) * wrongs[yes] / (wrongs.sum() or 1))
-        return cls(*common, listed([classes[yes]]), caught, missed)
+        positives = common[-1] if yes == shares.argmax() else total - common[-1]
+        missed = min(max(round(total * wrongs[yes]), positives - right), total - right, positives)
+        return cls(*common, listed([classes[yes]]), positives - missed, missed)
 
     @property
     def wrong(self) -> int:
