@@ -1,15 +1,19 @@
 """A scikit-learn scorer as a measure, with influences from the jackknife."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import as_decision
 from foldwise.data.labels import distinct_labels
 from foldwise.data.user_rows import take_rows
+from foldwise.evaluation.metrics.contingency import contingency
 from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
 from foldwise.runtime.arrays import Floats, Ints
@@ -49,11 +53,14 @@ class ScorerMeasure(Measure):
 
     X : the user's rows, for a scorer that may read them.
     is_weighted : whether the user gave weights. Those of repeats alone are all alike.
+    by_counts : where a confusion matrix, as weighted rows, is all that it needs: the value of
+        each one so far. Thousands of settings give far fewer matrices.
     """
 
     scorer: Any
     X: Any = None
     is_weighted: bool = False
+    by_counts: dict[bytes, float] | None = None
 
     @classmethod
     def of(cls, scorer: Any, example: Predictions, X: Any, is_weighted: bool) -> "ScorerMeasure":
@@ -82,7 +89,13 @@ class ScorerMeasure(Measure):
                 f"The metric {name} fails as a scorer on these labels. {remedy} Its error was "
                 f"{type(error).__name__}: {error}"
             ) from error
-        return replace(measure, needs="scores" if asked.gave_scores_ else "labels")
+        if asked.gave_scores_:
+            return replace(measure, needs="scores")
+        with suppress(Exception):  # It may take no weights, or read them otherwise.
+            counted = replace(measure, by_counts={})
+            if is_made and np.isclose(counted(example), value, rtol=1e-9, atol=0):
+                return counted
+        return measure
 
     def unit_influences(self, predictions: Predictions, units: Ints, n_units: int = 0) -> Floats:
         """Leave out blocks of units in turn. A block's whole influence goes to one of its units."""
@@ -117,12 +130,27 @@ class ScorerMeasure(Measure):
 
     def _value(self, predictions: Predictions) -> float:
         folds = predictions.folds
+        if self.by_counts is not None:
+            return self._of_counts(predictions, self.by_counts)
         if folds is not None and self.needs == "scores":  # As for ROC AUC: see `with_folds`.
             values = [self._pooled(predictions.take(folds == fold)) for fold in np.unique(folds)]
             sizes = np.bincount(folds, row_weights(predictions))[np.unique(folds)]
             if 2 * sizes[defined := ~np.isnan(values)].sum() > sizes.sum():
                 return float(np.average(np.array(values)[defined], weights=sizes[defined]))
         return self._pooled(predictions)
+
+    def _of_counts(self, predictions: Predictions, known: dict[bytes, float]) -> float:
+        counts = contingency(
+            predictions if self.is_weighted else replace(predictions, weights=None)
+        ).counts
+        truth, predicted = np.nonzero(counts)
+        cells = Predictions(
+            predictions.classes, truth, predicted, weights=counts[truth, predicted] * 1.0
+        )
+        key = hashlib.sha256(np.array([truth, predicted, row_weights(cells)]).tobytes()).digest()
+        if key not in known:
+            known[key] = replace(self, is_weighted=True)._pooled(cells)
+        return known[key]
 
     def _pooled(self, predictions: Predictions) -> float:
         try:
@@ -138,7 +166,8 @@ class ScorerMeasure(Measure):
         model, y = Replay(predictions), predictions.classes[predictions.truth]
         X = None if self.X is None else take_rows(self.X, row_positions(predictions))
         weights = {"sample_weight": row_weights(predictions)} if self.is_weighted else {}
-        return float(self.scorer(model, X, y, **weights)), model
+        with config_context(skip_parameter_validation=True):
+            return float(self.scorer(model, X, y, **weights)), model
 
 
 def _name_of(scorer: Any) -> str:
