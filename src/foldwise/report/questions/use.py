@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from foldwise.report.blocks import Answer, Block, Count, Counts, Notices
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.messages import counted
+from foldwise.study.methods import BASELINE
 from foldwise.study.results import verdict
 
 
@@ -17,7 +18,8 @@ def answer(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def right_and_wrong(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome, tally = diagnostics.outcome, diagnostics.advice.tally
-    if (yes := tally.positive) is None:
+    # A delivered baseline flags all or none, whatever other methods some folds chose.
+    if (yes := tally.positive) is None or outcome.winner.name == BASELINE:
         counts = [
             Count("caught", tally.right, "right", "get their true class"),
             Count("missed", tally.wrong, "wrong", "get another"),
