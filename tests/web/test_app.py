@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import xlsxwriter
 from playwright.sync_api import expect
 
 import foldwise as fw
+from foldwise.web.app.commands import Log
 from servers import customers, started
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -40,7 +42,7 @@ def download(tab, name):
 
 
 def only_methods(tab, *names):
-    tab.get_by_text("Row weights and methods").click()
+    tab.get_by_text("Row weights, ranking and methods").click()
     for name in names:
         tab.get_by_label(name).check()
 
@@ -224,6 +226,7 @@ def test_a_study_outlives_a_cancel_a_closed_tab_and_restarts(tab, tmp_path):
         tab.get_by_role("button", name="Breast cancer").click()
         tab.get_by_label("5 minutes").check()
         only_methods(tab, "Naive Bayes", "Random forest")
+        tab.get_by_label("Rank methods by").select_option("roc_auc")
         press(tab, "Start")
         tab.get_by_text("Comparing methods").wait_for()
         cancelled = worker()
@@ -232,9 +235,12 @@ def test_a_study_outlives_a_cancel_a_closed_tab_and_restarts(tab, tmp_path):
         assert not cancelled.is_running()
         tab.get_by_label("No limit").check()
         press(tab, "Start")
-        tab.locator("#share", has_text="%").wait_for()
+        tab.get_by_text("Comparing methods").wait_for()
         first = worker()
-        first.suspend()  # Held part of the way through, however fast the machine.
+        while first.is_running() and not Log.read(folder / ".app/log.txt").share:
+            time.sleep(0.01)
+        first.suspend()  # Held part of the way through, so that there is something to resume.
+        expect(tab.locator("#share")).to_contain_text("%")
         assert_usable(tab)
         tab.goto("about:blank")
         running.process.kill()
@@ -252,4 +258,4 @@ def test_a_study_outlives_a_cancel_a_closed_tab_and_restarts(tab, tmp_path):
         reopen(running)
         tab.get_by_title("Report").wait_for()
     results = json.loads((folder / "results.json").read_text())
-    assert 0 < results["reused_tasks"] < results["tasks"]
+    assert 0 < results["reused_tasks"] < results["tasks"] and results["metric"] == "roc_auc"

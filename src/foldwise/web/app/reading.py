@@ -54,6 +54,7 @@ _LABELS = {name: control.label for name, control in CONTROLS.items()} | {
     "time": "Time order",
     "weight": "Row weights",
     "cost": "Cost of each mistake",
+    "metric": "Rank methods by",
     "kind": "Treat as",
     "use": "Treat as",
     "drop": "Treat as: Leave out",

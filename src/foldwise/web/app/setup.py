@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,13 @@ from foldwise.web.app.run_folder import RunFolder
 ROLES = ("group", "time", "weight")
 KINDS = {"numeric": "Number", "categorical": "Category", "date": "Date", "text": "Text"}
 BUDGETS = {"10": "10 seconds", "30": "30 seconds", "300": "5 minutes", "": "No limit"}
-METHODS = {name: LEARNERS[name].title for name in NAMES[1:]}
+METRICS = {
+    "": "Share right, or cost if costs differ",
+    "balanced_accuracy": "Balanced accuracy: classes count alike",
+    "roc_auc": "AUC: how well it orders rows",
+    "log_loss": "Log loss: how good its probabilities are",
+}
+METHODS = {name: re.sub("^an? ", "", LEARNERS[name].title) for name in NAMES[1:]}
 
 _DEFAULT_BUDGET = "30"
 _MOST_CLASSES_SHOWN = 20
@@ -136,6 +143,8 @@ class Setup:
         costs = {label: float(self.cost(label).strip() or 1) for label in self.costed}
         if len({*costs.values()}) > 1:
             flags += [f"--cost={label}={cost:.15g}" for label, cost in costs.items()]
+        if metric := self.form.get("metric"):
+            flags.append(f"--metric={metric}")
         if self.form.get("simple"):
             flags.append("--prefer=simple")
         if methods := [name for name in METHODS if self.form.get(f"method:{name}")]:
@@ -213,7 +222,7 @@ class Setup:
 def _likely_target(inspection: Inspection | None) -> str | None:
     """The one that the file declares; else one named like a target; else the last with classes."""
     if inspection is None or inspection.target is not None:
-        return inspection and inspection.target
+        return inspection.target if inspection else None
     fit = [c.name for c in inspection.columns if c.used and 2 <= c.distinct <= _MOST_CLASSES_SHOWN]
     named = [name for name in fit if name.lower() in _TARGET_NAMES]
-    return (named or fit or [None])[-1]
+    return next(reversed(named or fit), None)

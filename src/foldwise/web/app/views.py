@@ -62,8 +62,15 @@ def overview(study: RunFolder) -> Response:
 
 
 def form(study: RunFolder, filled: setup.Setup) -> Response:
-    choices = {"kinds": setup.KINDS, "budgets": setup.BUDGETS, "methods": setup.METHODS}
-    return _page("setup.html", study=study, setup=filled, **choices)
+    return _page(
+        "setup.html",
+        study=study,
+        setup=filled,
+        kinds=setup.KINDS,
+        budgets=setup.BUDGETS,
+        metrics=setup.METRICS,
+        methods=setup.METHODS,
+    )
 
 
 def progress(study: RunFolder) -> Response:
@@ -117,7 +124,7 @@ def finished(study: RunFolder) -> dict[str, Any]:
 
 def _scored(path: Path, classes: list[str]) -> dict[str, Any]:
     """The top of a scored file, and the columns that scoring added."""
-    head = head_of(str(path), ReadOptions(header=True))
+    head = head_of(str(path), ReadOptions(header=True, skip_rows=0, all_rows=True))
     added = head.names[head.names.index("prediction") :] if "prediction" in head.names else []
     shares = added[1 : 1 + len(classes)]
     rows = [row | {name: f"{float(row[name]):.1%}" for name in shares} for row in head.rows]
