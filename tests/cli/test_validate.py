@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from support import entries, rewrite
+from support import entries, rewrite, shared
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "notations"
 
@@ -147,3 +148,15 @@ def test_compare_goes_by_a_column_that_it_drops(foldwise):
         NEW["branch"].value_counts().rows()
     )
     assert found["data"]["columns"] == ["debt", "age"]
+
+
+def test_the_manuals_example_says_what_the_manual_shows(foldwise):
+    flights = pl.read_parquet(shared("tables/flights.parquet")).rename({"target": "arrival"})
+    flights.filter(pl.col("month") <= 6).write_parquet("first-half.parquet")
+    flights.filter(month=12).write_csv("december.csv")
+    manual = (Path(__file__).parents[2] / "docs" / "validation.md").read_text()
+    for command in re.findall(r"^\$ foldwise (.*)", manual, re.MULTILINE):
+        ran = foldwise(*command.split())
+        assert ran.status == 0, ran.err
+    assert ran.out.startswith("Worse than promised")
+    assert re.sub(r"\d", "0", ran.out) in re.sub(r"\d", "0", manual)

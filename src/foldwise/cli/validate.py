@@ -52,7 +52,7 @@ def validate(
         options.refuse_overwriting(data, out / name)
     folder.require_folder(out)
     folder.refuse_foreign_outputs(out, names)
-    predictor, old = predictor_of(load(model)), against and predictor_of(load(against))
+    predictor, old = predictor_of(load(model)), predictor_of(load(against)) if against else None
     found = assess(predictor, FileRows(predictor, old, data, reading, target, by or ()), old)
     validation = Validation(found)
     warn(found.findings)

@@ -92,7 +92,7 @@ class ComparisonTally:
         self._old, self._new_yardstick = old, yardstick
         self._yardstick = replace(yardstick, gives_probabilities=not gives_margins(old))
         self._tally = AnswerTally(self._yardstick)
-        self._changes: list[tuple[Ints, Ints, Ints]] = []
+        self._changes: list[tuple[np.ndarray, ...]] = []
         self._sample: list[tuple[Predictions, Predictions]] = []
         self._share, self._random = 1.0, np.random.default_rng(0)
 

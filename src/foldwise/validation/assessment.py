@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -67,7 +66,7 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
     yardstick = Yardstick.of(predictor)
     monitor, oddities = ShiftMonitor(predictor), Drift(predictor.schema, predictor.origin.profile)
     tally, labels, groups = AnswerTally(yardstick), _Labels(yardstick), dict[str, GroupTally]()
-    rival = old and ComparisonTally(old, predictor.classes, yardstick)
+    rival = ComparisonTally(old, predictor.classes, yardstick) if old else None
     probe = None
     for batch in source:
         table = batch.table
@@ -101,7 +100,7 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
         if ranking and len(yardstick.classes) == 2
         else None,
         breakdowns=[each.breakdown() for each in groups.values()],
-        comparison=rival and rival.comparison(tally, source.unit),
+        comparison=rival.comparison(tally, source.unit) if rival else None,
         findings=[*findings, *_of_the_model(predictor, tally)],
     )
 
@@ -142,7 +141,7 @@ class _Labels:
 
 def _of_the_model(predictor: Predictor, tally: AnswerTally) -> list[Finding]:
     """What the model's making leaves unchecked, or checked in another way than its study's."""
-    profile, promise, notes = predictor.origin.profile, predictor.origin.promise, dict[str, Any]()
+    profile, promise, notes = predictor.origin.profile, predictor.origin.promise, {}
     if profile is None or profile.distribution is None:
         notes["no_summary"] = (
             "This model holds no promise, and no summary of its training rows to test drift "

@@ -66,7 +66,7 @@ def _importances(predictor: Predictor, some: Table) -> Floats | None:
         np.abs(explainer.contributions(rows.take(block)).values).sum(axis=(0, 2))
         for block in explainer.blocks(len(rows))
     )
-    shares = sizes / max(np.sum(sizes), 1e-300)
+    shares = np.asarray(sizes) / max(np.sum(sizes), 1e-300)
     return shares[predictor.origin.positions] if has_guests else shares  # A guest's are of all.
 
 

@@ -72,7 +72,7 @@ class FileRows:
 
     def __iter__(self) -> Iterator[NewBatch]:
         predictor, named = self.predictor, self.target
-        rows, old_rows = self._rows(predictor), self.old and self._rows(self.old)
+        rows, old_rows = self._rows(predictor), self._rows(self.old) if self.old else None
         for cells, beside in rows:
             trained_on = predictor.origin.target
             self.target = (
@@ -150,8 +150,8 @@ class GivenRows:
 
 def _for(predictor: Predictor, X: Any) -> Any:
     """Another library's estimator may refuse columns beyond its own, such as labels and groups."""
-    trained_on = predictor.background if isinstance(predictor, GuestPredictor) else None
-    if not all(map(nw.dependencies.is_into_dataframe, (X, trained_on))):
+    trained_on: Any = predictor.background if isinstance(predictor, GuestPredictor) else None
+    if not all(nw.dependencies.is_into_dataframe(each) for each in (X, trained_on)):
         return X
     frame, known = nw.from_native(X), set(nw.from_native(trained_on).columns)
     return frame.drop([name for name in frame.columns if name not in known]).to_native()

@@ -5,6 +5,7 @@ from typing import Any
 
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.explanation.wording import capitalised, in_a_row
+from foldwise.model.promise import Answers
 from foldwise.runtime.messages import counted, listed
 from foldwise.validation.against import Comparison
 from foldwise.validation.assessment import Assessment
@@ -114,29 +115,18 @@ def as_dict(found: Assessment) -> dict[str, Any]:
 
 
 def _answers_as_dict(found: Assessment) -> dict[str, Any]:
-    promise, changes = found.predictor.origin.promise, found.answer_changes
-    now, before = (
-        answers
-        and {
-            "decisions": dict(
-                zip(
-                    found.yardstick.classes, (answers.called / answers.n_rows).tolist(), strict=True
-                )
-            ),
-            "mean_probabilities": dict(
-                zip(
-                    found.yardstick.classes,
-                    (answers.expected / answers.n_rows).tolist(),
-                    strict=True,
-                )
-            ),
+    def shares(answers: Answers) -> dict[str, Any]:
+        totals = {"decisions": answers.called, "mean_probabilities": answers.expected}
+        return {
+            name: dict(zip(found.yardstick.classes, (each / answers.n_rows).tolist(), strict=True))
+            for name, each in totals.items()
         }
-        for answers in (found.answers, promise and promise.held_out)
-    )
-    tested = {"drifted": None, "p_value": None, "changes": None}
+
+    promise, changes = found.predictor.origin.promise, found.answer_changes
+    tested: dict[str, Any] = dict.fromkeys(["drifted", "p_value", "changes"])
     if changes is not None:
         tested = {"drifted": bool(found.answer_alarms)} | changes_as_dict(changes)
-    return {"now": now, "held_out": before} | tested
+    return {"now": shares(found.answers), "held_out": promise and shares(promise.held_out)} | tested
 
 
 def _of_measures(found: Assessment) -> list[str]:

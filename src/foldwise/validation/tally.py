@@ -76,7 +76,7 @@ class AnswerTally:
             return None
         if positive is not None:
             return self._scores.probability_ranking(positive)
-        return self._likeliest and self._likeliest.probability_ranking(1)
+        return self._likeliest.probability_ranking(1) if self._likeliest else None
 
     def calibration(self) -> CalibrationCheck | None:
         ranking = self.ranking()
