@@ -3,6 +3,7 @@
 import json
 import zipfile
 from datetime import datetime, timedelta
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 import foldwise as fw
 from foldwise.data.splits import Split
 from foldwise.data.user_rows import TableWithSource
+from foldwise.features import tokens
 from foldwise.features.recipe import FeatureRecipe
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
@@ -243,3 +245,21 @@ def test_rows_that_are_kept_for_a_guest_keep_their_texts():
     table = model._predictor.rows(X)
     kept = TableWithSource(table.schema, table.cells, X)
     np.testing.assert_array_equal(model._predictor.apply(kept)[1], model.predict_proba(X))
+
+
+def test_a_file_of_texts_is_counted_piece_by_piece_and_forgotten(foldwise, monkeypatch):
+    X, y = reviews()
+    fw.save(fw.fit(X, y, "bayes"), "model.fw")
+    X.write_parquet("new.parquet")
+    whole, held, count = foldwise("predict", "model.fw", "new.parquet").out, [], tokens._count_words
+
+    def counted(texts):
+        held.append((len(texts), len(tokens._counted)))
+        return count(texts)
+
+    monkeypatch.setattr(tokens, "_count_words", counted)
+    monkeypatch.setattr(tokens, "_counted", WeakKeyDictionary())
+    monkeypatch.setattr("foldwise.model.batch._MOST_TEXT_BYTES", 1000)
+    assert foldwise("predict", "model.fw", "new.parquet").out == whole
+    assert len(held) > 7
+    assert all(n_texts < 40 and n_kept <= 2 for n_texts, n_kept in held)

@@ -20,10 +20,12 @@ from scipy import sparse
 
 from foldwise.data.table import Column, Table
 from foldwise.runtime.arrays import Ints
+from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import checkpoint
 
 MOST_CHARACTERS = 20_000
 """A cell is read this far. Saved models depend on this and on every rule below."""
+_BYTES_A_CHARACTER = 40
 _GRAM_LENGTHS = (3, 4)
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 
@@ -76,6 +78,12 @@ def _once(column: Column, kind: str, build: Callable[[], TermCounts]) -> TermCou
 
 
 def _count_words(texts: Sequence[str]) -> TermCounts:
+    n_characters = sum(min(len(text), MOST_CHARACTERS) for text in texts)
+    require_memory(
+        _BYTES_A_CHARACTER * n_characters,
+        f"Counting the words in {n_characters:,} characters of text",
+        "Use fewer rows, or leave the column out.",
+    )
     words, ids, owners = _numbered(map(words_of, texts))
     follows = owners[1:] == owners[:-1]
     pairs, pair_ids = np.unique((ids[:-1] * len(words) + ids[1:])[follows], return_inverse=True)

@@ -23,6 +23,7 @@ from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.threads import blocks
 
+_MOST_TEXT_BYTES = 8_000_000
 _MOST_SCORES = 2_000_000  # Rows by classes, in one batch.
 
 
@@ -76,7 +77,7 @@ class FileBatches:
         return [*found, *self._monitor.gross_shift(found)]
 
     def __iter__(self) -> Iterator[Batch]:
-        for cells, beside in self._rows:
+        for cells, beside in self._pieces():
             labels = None
             if self._is_labelled:
                 labels = file_labels(cells, beside[-1], self._rows.job, self._predictor)
@@ -95,6 +96,17 @@ class FileBatches:
                 yield Batch(
                     table.take(rows), kept[rows], cells.lines[rows], labels_here, self._monitor
                 )
+
+    def _pieces(self) -> Iterator[tuple[Cells, list[str]]]:
+        """Counting words takes many times a text's size, and Parquet's batches go by rows."""
+        for cells, beside in self._rows:
+            n_bytes = cells.frame.estimated_size() if self._predictor.schema.is_text.any() else 0
+            n_pieces = 1 + int(n_bytes) // _MOST_TEXT_BYTES
+            if n_pieces == 1:
+                yield cells, beside
+                continue
+            pieces = pl.int_range(len(cells), eager=True) * n_pieces // len(cells)
+            yield from ((cells.filter(pieces == piece), beside) for piece in range(n_pieces))
 
 
 def scoring_blocks(n_rows: int, predictor: Predictor) -> list[slice]:

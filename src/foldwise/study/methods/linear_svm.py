@@ -1,8 +1,10 @@
 """The linear support vector machine in a study."""
 
+from foldwise.classifiers.base import Setting
 from foldwise.classifiers.linear.svm import LinearSVC
-from foldwise.study.methods.learner import Grids, Learner, grid
-from foldwise.study.methods.logistic import WIDE_FEATURES, cost_model, term_cost
+from foldwise.study.methods import logistic
+from foldwise.study.methods.learner import Cost, Grids, Learner, grid
+from foldwise.study.methods.logistic import WIDE_FEATURES, cost_model
 from foldwise.study.planning.shape import Shape
 
 
@@ -14,6 +16,10 @@ def grids(shape: Shape) -> Grids:
 
 def term_grids(shape: Shape) -> Grids:
     return [grid(C=[0.05, 0.2, 0.8]), grid(C=[0.4])]
+
+
+def term_cost(shape: Shape, setting: Setting) -> Cost:
+    return logistic.term_cost(shape, setting, passes=120)
 
 
 LEARNER = Learner(
