@@ -48,6 +48,8 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Picture:
+    """A plot, as SVG inside the page."""
+
     title: str
     caption: str
     svg: Markup
@@ -77,7 +79,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Matrix:
-    """`cells[true][predicted]` is a count, with how dark to shade it from 0 to 1."""
+    """A contingency matrix. `cells[true][predicted]` is a count, and its shade from 0 to 1."""
 
     classes: Sequence[str]
     cells: Sequence[Sequence[tuple[int, float]]]
@@ -165,7 +167,7 @@ class Drivers:
         )
 
 
-class Example(NamedTuple):
+class ExplainedRow(NamedTuple):
     """One row's answer, and the reasons for it."""
 
     name: str
@@ -175,10 +177,10 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Examples:
+class ExplainedRows:
     """A card for each explained row."""
 
-    examples: Sequence[Example]
+    examples: Sequence[ExplainedRow]
     caption: str
 
 
@@ -193,5 +195,5 @@ Block = (
     | Counts
     | ThresholdControl
     | Drivers
-    | Examples
+    | ExplainedRows
 )

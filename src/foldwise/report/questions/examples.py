@@ -12,7 +12,15 @@ from foldwise.explanation.odds import odds_ratios
 from foldwise.explanation.reasons import reasons_for
 from foldwise.explanation.wording import cell_words, one_line
 from foldwise.model.model import Model
-from foldwise.report.blocks import Block, Example, Examples, Heading, Listing, Paragraph, Picture
+from foldwise.report.blocks import (
+    Block,
+    ExplainedRow,
+    ExplainedRows,
+    Heading,
+    Listing,
+    Paragraph,
+    Picture,
+)
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures.shapes import shapes
 from foldwise.report.thresholds import threshold_of
@@ -44,7 +52,7 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
     for row, code, chance, why in zip(rows, codes, chances, reasons, strict=True):
         about = outcome.objective.decision.positive if len(classes) == 2 else code
         examples.append(
-            Example(
+            ExplainedRow(
                 _row_name(problem, row),
                 f"It answers {listed([classes[code]])}",
                 f"Probability of {listed([classes[about]])}: {_chance(chance[about])}. "
@@ -57,7 +65,7 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
         positive = listed([classes[model.decision.positive]])
         percent = 100 * threshold_of(model.decision)
         rule = f"It answers {positive} from a probability of {percent:.3g}%. "
-    yield Examples(
+    yield ExplainedRows(
         examples,
         f"{rule}The strongest reasons come first. The model learnt from these rows, so they show "
         f"how it reasons, not how often it is right. {how}",

@@ -39,7 +39,7 @@ class Tally:
             np.bincount(truth, weights * chosen, len(classes)) / weights.sum()
             for chosen in (is_right, ~is_right)
         )
-        shares = rights + wrongs
+        shares = (rights + wrongs).round(12)  # So that a tie goes to the first class.
         visible = [wrongs.sum(), *(shares / _FEWEST_OF_A_CLASS if len(classes) == 2 else [])]
         least = min(filter(None, visible), default=1)
         total = next((each for each in _TOTALS if each * least >= 1), _TOTALS[-1])
