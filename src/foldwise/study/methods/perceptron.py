@@ -16,7 +16,7 @@ def cost_model(shape: Shape, setting: Setting, *, per_weight: float = 0.15) -> C
 
 
 def term_cost(shape: Shape, setting: Setting) -> Cost:
-    per_row = NS * (shape.kinds.terms + shape.columns + 30) * shape.n_outputs
+    per_row = 2 * NS * (shape.kinds.terms + shape.columns + 30) * shape.n_outputs
     return Cost(setting["max_iter"] * per_row * shape.rows, per_row)
 
 

@@ -16,6 +16,8 @@ def grids(shape: Shape) -> Grids:
 
 
 def growing_seconds(shape: Shape, columns: float, depth: float) -> float:
+    if shape.kinds.texts:  # Each text score peels off one class, so the trees grow lopsided.
+        depth *= max(1, shape.n_outputs / 3)
     return NS * shape.rows * depth * (columns + 2) * (2.5 + 0.1 * shape.classes)
 
 

@@ -25,7 +25,8 @@ def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
     if shape.kinds.texts and learner.on_terms:
         return _with_recipe(replace(learner, **learner.on_terms), FeatureRecipe(sparse=True))
     if is_mostly_text(shape):
-        learner = replace(learner, priority=learner.priority * _PRIORITY_ON_SCORES)
+        priority = learner.priority * _PRIORITY_ON_SCORES
+        learner = replace(learner, priority=priority, is_essential=False)
     return _with_recipe(learner, FeatureRecipe())
 
 
