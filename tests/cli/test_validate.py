@@ -1,3 +1,4 @@
+import gc
 import json
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
+from foldwise.data.files.cells import Cells
 from support import entries, rewrite, shared
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "notations"
@@ -160,3 +162,13 @@ def test_the_manuals_example_says_what_the_manual_shows(foldwise):
         assert ran.status == 0, ran.err
     assert ran.out.startswith("Worse than promised")
     assert re.sub(r"\d", "0", ran.out) in re.sub(r"\d", "0", manual)
+
+
+def test_a_batch_is_freed_without_the_garbage_collector(validate):
+    gc.collect()
+    gc.disable()
+    try:
+        assert validate(NEW, "--by", "branch", "--against", "model.fw").status == 0
+        assert not [each for each in gc.get_objects() if type(each) is Cells]
+    finally:
+        gc.enable()

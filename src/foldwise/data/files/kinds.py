@@ -1,8 +1,8 @@
 """Typing a file's columns, by the rule in `data.notation`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -50,7 +50,8 @@ class Typer:
             job.exact_numbers,
             has_types=cells.typed,
             is_file=True,
-            neighbours=lambda: self._samples,
+            # Not a method: a cycle through `self` would keep every batch until a collection.
+            neighbours=cache(partial(_text_samples, cells, numeric)),
             place=lambda row: f"{job.unit} {cells.lines[row]}",
             settled=settled,
         )
@@ -146,17 +147,17 @@ class Typer:
         frame = pl.DataFrame([column for column in self._cells.frame if column.name in names])
         return plain_columns(frame, NA_CATEGORIES, context.exact_numbers or context.decimal == ".")
 
-    @cached_property
-    def _samples(self) -> list[list[str]]:
-        texts: Iterator[pl.Series] = (c for c in self._cells.frame if c.dtype == pl.String)
-        return [[*{*_sample(text)}] for text in texts if text.name in self._numeric]
-
     def _refuse_infinity(self, name: str, is_infinite: pl.Series) -> None:
         if is_infinite.any():
             raise ValueError(
                 f"Column {name!r} holds infinity: {self._job.first(self._cells, name, is_infinite)}"
                 ". Replace it with a finite number, or leave it empty."
             )
+
+
+def _text_samples(cells: Cells, numeric: Collection[str]) -> list[list[str]]:
+    texts = (column for column in cells.frame if column.dtype == pl.String)
+    return [[*{*_sample(text)}] for text in texts if text.name in numeric]
 
 
 def _distinct(column: pl.Series) -> DistinctCells:
