@@ -165,10 +165,14 @@ def test_the_manuals_example_says_what_the_manual_shows(foldwise):
 
 
 def test_a_batch_is_freed_without_the_garbage_collector(validate):
+    def n_batches():
+        return sum(type(each) is Cells for each in gc.get_objects())
+
     gc.collect()
     gc.disable()
     try:
+        before = n_batches()
         assert validate(NEW, "--by", "branch", "--against", "model.fw").status == 0
-        assert not [each for each in gc.get_objects() if type(each) is Cells]
+        assert n_batches() == before
     finally:
         gc.enable()
