@@ -19,7 +19,7 @@ METHODS = ["bayes", "tree"]
 
 @pytest.fixture(autouse=True)
 def quick_report(monkeypatch):
-    monkeypatch.setattr(page, "render", lambda outcome: f"<p>{outcome.seed}")
+    monkeypatch.setattr(page, "render", lambda diagnostics: f"<p>{diagnostics.outcome.seed}")
 
 
 def results(out, X=X, y=y, **options):

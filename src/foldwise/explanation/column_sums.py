@@ -6,18 +6,18 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
-from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
 from foldwise.explanation.shapley.additive import BayesShapley
 from foldwise.explanation.wording import cell_words
 
 
-def of_shares(form: ClassShares, query: Query) -> Breakdown:
+def of_shares(form: ClassShares, query: Query) -> ScoreTerms:
     share = Term("start", "the class's share of the training rows", float(query.net(form.shares)))
     return query.breakdown("ignoring every column", [share])
 
 
-def of_linear(form: Linear, query: Query) -> Breakdown:
+def of_linear(form: Linear, query: Query) -> ScoreTerms:
     encoding, columns = form.encoding, query.row.schema.columns
     weights = query.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
     features = encoding.csr(query.row).toarray()[0]
@@ -35,7 +35,7 @@ def of_linear(form: Linear, query: Query) -> Breakdown:
     )
 
 
-def of_bayes(form: Bayes, query: Query) -> Breakdown:
+def of_bayes(form: Bayes, query: Query) -> ScoreTerms:
     bayes = BayesShapley(form, query.row.schema, np.arange(len(query.cells)))
     amounts = query.net(bayes.values(query.row, 1)[0].T)
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}

@@ -15,7 +15,7 @@ from foldwise.classifiers.trees.form import Trees
 from foldwise.data.table import Table
 from foldwise.explanation import column_sums, training_rows, tree_paths
 from foldwise.explanation.contributions import Explainer, lead
-from foldwise.explanation.query import Breakdown, Query, largest_first
+from foldwise.explanation.query import Query, ScoreTerms, largest_first
 from foldwise.explanation.result import Explanation, MemberExplanation, Term
 from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.wording import cell_words
@@ -26,7 +26,7 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
 
-_EXPLAINERS: dict[type, Callable[[Any, Query], Breakdown]] = {
+_EXPLAINERS: dict[type, Callable[[Any, Query], ScoreTerms]] = {
     Bayes: column_sums.of_bayes,
     Cascade: tree_paths.of_cascade,
     ClassShares: column_sums.of_shares,

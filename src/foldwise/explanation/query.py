@@ -18,7 +18,7 @@ from foldwise.runtime.threads import serial_blas
 _MOST_DIFFERENCES = 8
 
 
-class Breakdown(NamedTuple):
+class ScoreTerms(NamedTuple):
     """A raw score and the terms that add up to it.
 
     `rival` is a position among the form's classes, or None for a probability.
@@ -79,8 +79,8 @@ class Query:
         """From an amount for each class, on the first axis, to what it adds to the score."""
         return by_class[self.chosen] - (0 if self.rival is None else by_class[self.rival])
 
-    def breakdown(self, basis: str, terms: list[Term]) -> Breakdown:
-        return Breakdown(basis, terms, float(self.net(self.scores)), self.rival)
+    def breakdown(self, basis: str, terms: list[Term]) -> ScoreTerms:
+        return ScoreTerms(basis, terms, float(self.net(self.scores)), self.rival)
 
     def value(self, column: int) -> str:
         cell = self.given.values[0, column]

@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.classifiers.kernel.form import Expansion, contests
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.data.encoding import Encoding, Features
-from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, listed
@@ -14,7 +14,7 @@ _MOST_DESCRIBED = 50
 _ROUNDING = 1e-9
 
 
-def of_neighbours(form: Neighbours, query: Query) -> Breakdown:
+def of_neighbours(form: Neighbours, query: Query) -> ScoreTerms:
     voters = form.voters(query.row)
     details = [
         f"{listed([name])}, {share:.0%} of the vote, distance {distance:.3g}"
@@ -29,7 +29,7 @@ def of_neighbours(form: Neighbours, query: Query) -> Breakdown:
     return query.breakdown(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
 
 
-def of_expansion(form: Expansion, query: Query) -> Breakdown:
+def of_expansion(form: Expansion, query: Query) -> ScoreTerms:
     basis, rival = form.basis, query.rival
     assert rival is not None
     features = basis.encoding.features(query.row)

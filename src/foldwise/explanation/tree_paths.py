@@ -5,13 +5,13 @@ import numpy as np
 from foldwise.classifiers.cascade.estimator import Cascade
 from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
-from foldwise.explanation.query import Breakdown, Query
+from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
 from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.runtime.messages import counted
 
 
-def of_trees(form: Trees, query: Query) -> Breakdown:
+def of_trees(form: Trees, query: Query) -> ScoreTerms:
     if isinstance(query.estimator, DecisionTreeClassifier):
         return _of_one_tree(query.estimator, query)
     shapley = TreeShapley(form, query.row.schema, np.arange(len(query.cells)))
@@ -20,7 +20,7 @@ def of_trees(form: Trees, query: Query) -> Breakdown:
     return query.breakdown(f"by the tests on each column in {counted(len(form), 'tree')}", terms)
 
 
-def of_cascade(form: Cascade, query: Query) -> Breakdown:
+def of_cascade(form: Cascade, query: Query) -> ScoreTerms:
     """Passing a stage is worth 1, and the last one reached gives its lead, squashed into +-1."""
     sign = 1.0 if query.chosen == form.positive else -1.0
     terms = [Term("start", "no stage passed", sign * (1 - len(form.stages)))]
@@ -41,7 +41,7 @@ def of_cascade(form: Cascade, query: Query) -> Breakdown:
     return query.breakdown("stage by stage", terms)
 
 
-def _of_one_tree(tree: DecisionTreeClassifier, query: Query) -> Breakdown:
+def _of_one_tree(tree: DecisionTreeClassifier, query: Query) -> ScoreTerms:
     form, n_rows = tree._fitted.form, tree._fitted.record.n_rows
     values = query.net(form.node_values(0).T)
     path = set(_path_to(form.leaves(query.row)[0, 0], form.column, form.link))

@@ -65,7 +65,7 @@ class Assessment:
 def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None) -> Assessment:
     yardstick = Yardstick.of(predictor)
     monitor, oddities = ShiftMonitor(predictor), Drift(predictor.schema, predictor.origin.profile)
-    tally, labels, groups = AnswerTally(yardstick), _Labels(yardstick), dict[str, GroupTally]()
+    tally, labels, groups = AnswerTally(yardstick), _LabelCoder(yardstick), dict[str, GroupTally]()
     rival = ComparisonTally(old, predictor.classes, yardstick) if old else None
     probe = None
     for batch in source:
@@ -105,7 +105,7 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
     )
 
 
-class _Labels:
+class _LabelCoder:
     """Turns labels into true codes, and counts those that are no class of the model."""
 
     def __init__(self, yardstick: Yardstick) -> None:

@@ -8,8 +8,8 @@ from foldwise.classifiers.trees.search import (
     mixed,
     purity,
     search_node,
-    sort_keys,
 )
+from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.walk import ALL_PRESENT, LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,

@@ -14,13 +14,13 @@ import numpy as np
 from numba import int64, uint64
 
 from foldwise.classifiers.trees.direct import gather, is_usual, search_directly
+from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,
     ENTROPY,
     GINI,
     NO_SPLIT,
-    RADIX_BITS,
     CodedRows,
     Limits,
     Node,
@@ -31,10 +31,9 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.jit.compiling import inline_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
-from foldwise.runtime.jit.instructions import leading_zeros, trailing_zeros
+from foldwise.runtime.jit.instructions import trailing_zeros
 
 _LOW_HALF = 2**32 - 1
-_FEW_KEYS = 64
 _CACHED_CELLS = 2**13
 _MOST_ORDERINGS = 16
 _GATHER_BITS = np.uint64(0x0102040810204080)  # Times eight bytes of 0 or 1: their bits, on top.
@@ -71,42 +70,6 @@ def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
         return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * log2(weight))
     # Most splits leave the error rate as it was, so Gini decides among them.
     return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
-
-
-@inner_kernel
-def sort_keys(keys: Ints, spare: Ints) -> None:
-    """Sort distinct `keys` by their upper halves. `spare` has room for them and the counters."""
-    if len(keys) <= _FEW_KEYS:  # Counting the smaller keys has no branch to mispredict.
-        for i in range(len(keys)):
-            place = 0
-            for j in range(len(keys)):
-                place += keys[j] < keys[i]
-            spare[uint64(place)] = keys[i]
-        for i in range(len(keys)):
-            keys[i] = spare[i]
-        return
-    bits = 1
-    for i in range(len(keys)):
-        bits |= keys[i] >> 32
-    n_bits, widest = 64 - leading_zeros(bits), RADIX_BITS if len(keys) > 512 else 8
-    n_passes = (n_bits + widest - 1) // widest
-    width = (n_bits + n_passes - 1) // n_passes
-    source, target, mask = keys, spare[1 << RADIX_BITS :], (1 << width) - 1
-    for shift in range(32, 32 + n_bits, width):
-        for digit in range(mask + 1):
-            spare[digit] = 0
-        for i in range(len(keys)):
-            spare[uint64(source[i] >> shift & mask)] += 1
-        place = 0
-        for digit in range(mask + 1):
-            spare[digit], place = place, place + spare[digit]
-        for i in range(len(keys)):
-            counter = uint64(source[i] >> shift & mask)
-            place = spare[counter]
-            target[uint64(place)], spare[counter] = source[i], place + 1
-        source, target = target, source
-    for i in range(len(keys) * (n_passes & 1)):
-        keys[i] = source[i]
 
 
 @inline_kernel

@@ -33,6 +33,7 @@ _HOPELESS_LAG = 0.2
 _TELLING_ROWS = 4000
 _OVERRUN = 4
 _MOST_ROUNDS = 200
+_ROWS_SCORED_AFTERWARDS = 5000  # For the model's promise and the report, at the least.
 _SECONDS_PER_CHOICE = 1.5e-3
 _SECONDS_PER_INNER_CELL = 1.2e-7
 
@@ -271,21 +272,23 @@ class BudgetedSearch:
         return finished
 
     def _time_to_conclude(self) -> float:
-        """Seconds to calibrate and blend in every outer fold, and to refit the likely members."""
+        """Seconds to calibrate and blend in every outer fold, and to refit and use the model."""
         design, best_settings = self._design, self._store.best_settings(self._design.final)
         likely = self._contenders(design.final).values()
         ranked = sorted((p for each in likely for p in each[:3]), key=lambda p: p.loss)
-        refit = sum(
-            plan.refit_seconds(p.grid, p.setting, self._shape)
-            * self._slowness.get(p.grid.method, 1)
-            for p in ranked[:6]
-        )
+        refits, scoring = [], 0.0
+        for grid, setting in ((best.grid, best.setting) for best in ranked[:6]):
+            slowness = self._slowness.get(grid.method, 1)
+            refits.append(slowness * plan.refit_seconds(grid, setting, self._shape))
+            per_row = grid.learner.cost_model(self._shape, setting).per_row
+            scoring += slowness * per_row * _ROWS_SCORED_AFTERWARDS
         cells = sum(
             min(INNER_CELLS, self._shape.classes * sum(len(design.rows(s)) for s in outer.inner))
             for outer in design.all_folds
         )
         choosing = len(design.all_folds) * _SECONDS_PER_CHOICE + cells * _SECONDS_PER_INNER_CELL
-        return (refit + (len(best_settings) + 6) * choosing) / min(self._n_threads, 2)
+        shared = sum(refits) + scoring + (len(best_settings) + 6) * choosing
+        return max(shared / min(self._n_threads, 2), max(refits) + scoring)
 
 
 def _fits_of(outer_folds: Iterable[OuterFold]) -> set[int]:

@@ -15,7 +15,7 @@ from foldwise.data.inspection import Inspection, inspected
 
 Found = TypeVar("Found")
 
-FAULTS = (ValueError, OSError, MemoryError)
+USER_ERRORS = (ValueError, OSError, MemoryError)
 
 _ROWS_SHOWN = 6
 _MOST_KEPT = 16
@@ -50,7 +50,7 @@ def _head(source: str, options: ReadOptions) -> Head:
         with closing(batches):
             frame = next(batches).frame
         head.names, head.rows = frame.columns, frame[:_ROWS_SHOWN].to_dicts()
-    except FAULTS as error:
+    except USER_ERRORS as error:
         head.error = str(error)
     if job.read_as.startswith("sheet "):  # So the workbook has passed the checks on its size.
         with suppress(fastexcel.FastExcelError):

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from foldwise.data.files.cells import MAX_COLUMNS
 from foldwise.web.app import actions, uses, views
-from foldwise.web.app.preview import FAULTS
+from foldwise.web.app.preview import USER_ERRORS
 from foldwise.web.app.reading import in_page_words
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.shelf import Shelf
@@ -67,7 +67,9 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
         STATIC,
     ]
     return Guard(
-        Starlette(routes=routes, exception_handlers=HANDLERS | dict.fromkeys(FAULTS, _explained)),
+        Starlette(
+            routes=routes, exception_handlers=HANDLERS | dict.fromkeys(USER_ERRORS, _explained)
+        ),
         views.MOST_UPLOAD + _FORM_BYTES,
         too_large=views.TOO_LARGE,
         no_token="Open the whole address that Foldwise printed. It changes at each start.",

@@ -15,7 +15,7 @@ from foldwise.data.inspection import ColumnSummary, Inspection
 from foldwise.evaluation.metrics.predictions import positive_code
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS
-from foldwise.web.app.preview import FAULTS, Head, head_of, inspection_of
+from foldwise.web.app.preview import USER_ERRORS, Head, head_of, inspection_of
 from foldwise.web.app.reading import in_page_words, read_options, reading_flags
 from foldwise.web.app.run_folder import RunFolder
 
@@ -187,7 +187,7 @@ class Setup:
         options = replace(self._options, kinds=kinds)
         try:
             return inspection_of(self._study.source, target, options, flags)
-        except FAULTS as error:
+        except USER_ERRORS as error:
             self._blame(self._control_named_in(str(error)) or "file", error)
             return None
 
