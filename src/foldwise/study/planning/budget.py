@@ -34,6 +34,7 @@ _TELLING_ROWS = 4000
 _OVERRUN = 4
 _MOST_ROUNDS = 200
 _ROWS_SCORED_AFTERWARDS = 5000  # For the model's promise and the report, at the least.
+_SECONDS_PER_PREPARED_CELL = 5e-8  # For each member: scaled or binned, and perhaps saved.
 _SECONDS_PER_CHOICE = 1.5e-3
 _SECONDS_PER_INNER_CELL = 1.2e-7
 
@@ -276,10 +277,11 @@ class BudgetedSearch:
         design, best_settings = self._design, self._store.best_settings(self._design.final)
         likely = self._contenders(design.final).values()
         ranked = sorted((p for each in likely for p in each[:3]), key=lambda p: p.loss)
+        preparing = _SECONDS_PER_PREPARED_CELL * self._shape.rows * self._shape.columns
         refits, scoring = [], 0.0
         for grid, setting in ((best.grid, best.setting) for best in ranked[:6]):
             slowness = self._slowness.get(grid.method, 1)
-            refits.append(slowness * plan.refit_seconds(grid, setting, self._shape))
+            refits.append(preparing + slowness * plan.refit_seconds(grid, setting, self._shape))
             per_row = grid.learner.cost_model(self._shape, setting).per_row
             scoring += slowness * per_row * _ROWS_SCORED_AFTERWARDS
         cells = sum(
