@@ -75,6 +75,7 @@ def duplicates(table: Table, labels: Labels, used: list[int]) -> list[Finding]:
         )
         findings.append(Finding("duplicate_rows", None, message))
         is_suspect &= repeats * (n_rows - counts) > 2 * (total - repeats) * counts
+        is_suspect &= 4 * repeats >= counts  # With fewer, the first warning has said it all.
     copied = [
         f"{repeats[code]:,} of the {counts[code]:,} rows of class {listed([labels.classes[code]])}"
         for code in np.flatnonzero(is_suspect)
