@@ -284,7 +284,6 @@ def fit(
         text=text,
         sample_weight=sample_weight,
         monotone=monotone,
-        has_guests=options.has_guests,
         order=order,
     )
     objective = Objective.of(problem, costs=costs, positive=positive, threshold=threshold)

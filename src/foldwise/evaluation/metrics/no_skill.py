@@ -44,7 +44,7 @@ class NoSkill:
             expected = Totals(options * shares, np.broadcast_to(shares, options.shape), options)
             values = measure.formula(expected)
         else:
-            if isinstance(measure, ScorerMeasure) and len(shares) > 1:
+            if isinstance(measure, ScorerMeasure):
                 options = np.vstack([options, shares, options.mean(axis=0)])
             values = np.array(
                 [_mean_value(cls(measure, classes, shares, o), seen) for o in options]

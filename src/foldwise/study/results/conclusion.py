@@ -14,6 +14,7 @@ from foldwise.evaluation.metrics.ordinal import ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.design import OuterFold
 from foldwise.model.conformal import SetCutoffs
+from foldwise.model.predictor import Predictor
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
@@ -70,16 +71,8 @@ def conclude(
         winner = next(row for row in ranking if row.name == simplest)
 
     progress.say(f"Fitting {winner.name} for the final model.")
-    predictor = refitted(problem, final[winner.name], options.seed, n_threads)
-    predictor = replace(predictor, sets=selection.set_cutoffs(winner.name))
-    predictor = with_promise(predictor, problem, objective, procedure.repeats)
-    storable = None
-    if final[winner.name].has_guests:
-        row, tested = selection.storable_row()
-        name = STORABLE_BLEND if row.name == BLEND else row.name
-        ours = refitted(problem, final[name], options.seed, n_threads)
-        ours = with_promise(ours, problem, objective, tested.repeats)
-        storable = StorableModel(row, replace(ours, sets=selection.set_cutoffs(name)))
+    predictor = selection.delivered(winner.name, procedure)
+    storable = selection.storable() if final[winner.name].has_guests else None
     return Outcome(
         problem=problem,
         objective=objective,
@@ -120,6 +113,7 @@ class _NestedSelection:
         n_threads: int,
     ) -> None:
         self._problem, self._objective, self._store = problem, objective, store
+        self._seed, self._n_threads = options.seed, n_threads
         design = self._design = store.design
         *self.of_folds, self.final = thread_map(
             lambda outer: candidates(store, outer, problem, objective, options.blend),
@@ -152,7 +146,13 @@ class _NestedSelection:
             ]
         )
 
-    def set_cutoffs(self, name: str) -> SetCutoffs:
+    def delivered(self, name: str, procedure: HeldOut) -> Predictor:
+        """The candidate refitted on all rows, with its sets and the promise of `procedure`."""
+        predictor = refitted(self._problem, self.final[name], self._seed, self._n_threads)
+        predictor = replace(predictor, sets=self._set_cutoffs(name))
+        return with_promise(predictor, self._problem, self._objective, procedure.repeats)
+
+    def _set_cutoffs(self, name: str) -> SetCutoffs:
         """From the method's outer folds, lowered where its final calibration needs that.
 
         A tree gives few distinct probabilities, which each fold calibrates a little differently.
@@ -193,8 +193,8 @@ class _NestedSelection:
                 return name
         return best
 
-    def storable_row(self) -> tuple[MethodResult, HeldOut]:
-        """The best candidate without guests, and the predictions of choosing among those."""
+    def storable(self) -> StorableModel:
+        """The best candidate without guests, with the estimate for choosing among those."""
         learners = self._store.learners
         names = [n for n in self.final if n != BLEND and not (n and learners[n].is_guest)]
         best = simplest_best(
@@ -206,7 +206,8 @@ class _NestedSelection:
         )
         tested = self.procedure(names, False)
         estimate = self.ranker.estimate(tested)
-        return MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan), tested
+        row = MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan)
+        return StorableModel(row, self.delivered(best, tested))
 
     def _tested(self, chosen: Sequence[str]) -> HeldOut:
         folds = zip(self._design.outer_folds, self.of_folds, chosen, strict=True)
