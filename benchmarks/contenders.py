@@ -5,7 +5,8 @@ from importlib import import_module
 
 import numpy as np
 
-TABLES = ("letter", "spambase", "satellite", "shuttle", "adult", "fashion")
+TABLES = ("letter", "spambase", "satellite", "shuttle", "adult", "fashion", "splice", "amazon")
+TEXTS = ("midwest_survey", "clothing_reviews", "banking77")
 WITH_FLIGHTS = (*TABLES, "flights")
 GRID_TABLES = ("spambase", "satellite", "letter")
 CORES = 2
@@ -83,13 +84,13 @@ BOOSTERS = {
 WORK = {
     "svm": Work(
         "RBF SVM, C = 10",
-        3,
+        4,
         TABLES,
         alike("SVC", {"intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}, C=10),
     ),
     "forest": Work(
         "Forest, 100 trees",
-        2,
+        3,
         WITH_FLIGHTS,
         alike(
             "RandomForestClassifier",
@@ -102,7 +103,7 @@ WORK = {
     ),
     "knn": Work(
         "Exact 5-NN",
-        1.5,
+        2,
         TABLES,
         alike(
             "KNeighborsClassifier",
@@ -132,12 +133,24 @@ WORK = {
         splits_on_codes=True,
     ),
     "boosting": Work(
-        "Gradient boosting, 100 rounds", 1.2, WITH_FLIGHTS, BOOSTERS, splits_on_codes=True
+        "Gradient boosting, 100 rounds", 2.5, WITH_FLIGHTS, BOOSTERS, splits_on_codes=True
     ),
     "linear-svm": Work(
         "Linear SVM",
         1.5,
         WITH_FLIGHTS,
+        alike("LinearSVC", {"scikit-learn": "sklearn.svm"}, random_state=0),
+    ),
+    "logistic-text": Work(
+        "Logistic regression on text, C = 10",
+        3,
+        TEXTS,
+        alike("LogisticRegression", {"scikit-learn": "sklearn.linear_model"}, C=10, max_iter=1000),
+    ),
+    "linear-svm-text": Work(
+        "Linear SVM on text",
+        3,
+        TEXTS,
         alike("LinearSVC", {"scikit-learn": "sklearn.svm"}, random_state=0),
     ),
     "perceptron": Work(

@@ -5,11 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 FASHION_ROWS = 16_000
+AMAZON_ROWS, AMAZON_CATEGORIES = 12_000, 500
+TEXT_COLUMNS = {
+    "midwest_survey": "What_would_you_call_the_part_of_the_country_you_live_in_now",
+    "clothing_reviews": "Review Text",
+    "banking77": "text",
+}
 
 
 def frame(name):
@@ -24,11 +31,16 @@ def split(X, y, seed=0):
 
 
 def numeric(name, *, ordinal=False):
-    """Return a split of standardised arrays. Categories are one-hot, or codes if `ordinal`."""
+    """Return a split of standardised arrays. Categories are one-hot, or codes if `ordinal`.
+
+    A table of texts gives sparse TF-IDF.
+    """
+    if name in TEXT_COLUMNS:
+        return _tf_idf(name)
     if name == "fashion":
         X, y = _fashion()
     else:
-        features, labels = frame(name)
+        features, labels = _amazon() if name == "amazon" else frame(name)
         if ordinal:
             for column in features.select_dtypes(exclude="number"):
                 features[column] = pd.factorize(features[column], sort=True)[0]
@@ -38,6 +50,21 @@ def numeric(name, *, ordinal=False):
     centre, spread = X_train.mean(axis=0), X_train.std(axis=0)
     spread[spread == 0] = 1
     return (X_train - centre) / spread, (X_test - centre) / spread, y_train, y_test
+
+
+def _amazon():
+    """A wide one-hot table, of those columns whose categories fit in a dense array."""
+    table = pd.read_parquet(SHARED / "arena" / "amazon.parquet").drop(columns="is_test")
+    table = table.loc[:, table.nunique() < AMAZON_CATEGORIES].sample(AMAZON_ROWS, random_state=0)
+    return table.drop(columns="target").astype(str), table["target"].to_numpy(dtype=str)
+
+
+def _tf_idf(name):
+    table = pd.read_parquet(SHARED / "text" / f"{name}.parquet")
+    y = np.unique(table["target"].to_numpy(dtype=str), return_inverse=True)[1]
+    train, test, y_train, y_test = split(table[TEXT_COLUMNS[name]].fillna(""), y)
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    return words.fit_transform(train), words.transform(test), y_train, y_test
 
 
 def _fashion():
