@@ -80,6 +80,14 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     feature_importances_ : ndarray
         The trees' importances, averaged by their say.
 
+    Notes
+    -----
+    A tree that is no better than chance is dropped. If it is the first, the model gives the class
+    priors and warns, where scikit-learn's raises. Of equal stumps on complete numbers, the first
+    column and then the lowest cut wins. Other ties, missing values and categories are as for
+    `DecisionTreeClassifier`. As in scikit-learn, `predict_proba` is a softmax of the mean vote and
+    stays close to uniform; `foldwise.compare` and `foldwise.fit` calibrate it.
+
     Examples
     --------
     >>> model = AdaBoostClassifier(n_estimators=3).fit([[1], [2], [3], [4]], list("abba"))

@@ -75,6 +75,17 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
     n_iter_ : int
         Rounds kept.
 
+    Notes
+    -----
+    A round gives each column a Newton step: the mean of all its stumps, weighted by their gains.
+    Columns with less gain take smaller steps. Pairs are sought among the 32 most important columns,
+    and boosted on what is left. Training takes about 200 bytes a row for each class. Repeated rows,
+    such as one person's, straddle the folds and make it stop late, so lower `max_iter` for them.
+
+    A column's points average 0 in training. Missing values have their own points, which are 0 if
+    training met none, and a rare category stays near 0. With 5 to 10 `max_bins`, the scorecard is
+    short enough to use by hand.
+
     Examples
     --------
     >>> model = AdditiveClassifier().fit([[0], [1], [10], [11]], list("aabb"))

@@ -68,6 +68,18 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         For each categorical column: its levels, and their (n_classes, n_levels) counts and
         smoothed log-likelihoods.
 
+    Notes
+    -----
+    A category's likelihood is (count + alpha) / (class count + levels x alpha), over the rows where
+    the column is known. An `alpha` of 0 gives the limit from above, so scores stay finite. A
+    constant Gaussian column gives no evidence. Leave-one-out is exact without refitting, when rows
+    are unweighted and every class has two or more.
+
+    It covers scikit-learn's `GaussianNB`, `CategoricalNB` and `MultinomialNB`, whose `class_prior`
+    is `priors` here. `GaussianNB` takes its variance floor from the widest column, which drowns
+    columns in small units; here each column has its own. Integer codes are numbers unless the
+    column's type is categorical.
+
     Examples
     --------
     >>> model = NaiveBayes().fit([["red"], ["red"], ["blue"]], ["a", "a", "b"])

@@ -125,6 +125,18 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
     validation_score_ : ndarray
         With early stopping, minus the held-out log loss at the start and after each round.
 
+    Notes
+    -----
+    Of equal splits, the earlier column wins, then the lower threshold, which lies in the middle of
+    any run of empty bins. Missing values and unseen categories go to the better side, or to the
+    larger if the node met none. Of up to four levels, missing included, one is parted from the
+    rest. Any greater number are ordered by their smoothed gradient and cut in two, with a penalty
+    for each level, so that a column of noise with many levels does not crowd out the others.
+
+    It has the parameter names of scikit-learn's `GradientBoostingClassifier` and the algorithm of
+    its `HistGradientBoostingClassifier`, so a default tree has 31 leaves, not a depth of 3.
+    `train_score_` is not doubled for two classes. There is no `init` or `estimators_`.
+
     Examples
     --------
     >>> model = GradientBoostingClassifier().fit([[0], [1], [10], [11]], list("aabb"))

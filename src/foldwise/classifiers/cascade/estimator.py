@@ -92,6 +92,14 @@ class CascadeClassifier(MarginMixin, Classifier[Cascade]):
     stop_reason_ : str
         Why training ended.
 
+    Notes
+    -----
+    It takes two classes, and has no `predict_proba`. Each stage boosts on from the last one's
+    scores, on the rows that survive, and a row exactly at a threshold is rejected. Recall
+    compounds: ten stages at 0.99 pass about 90% of positives. The rates in `stages_` come from the
+    rows that set the thresholds and trained the stages, so new rows do somewhat worse. Missing
+    values and categories are as for `DecisionTreeClassifier`.
+
     Examples
     --------
     >>> model = CascadeClassifier(random_state=0).fit([[0], [1], [8], [9]], [0, 0, 1, 1])

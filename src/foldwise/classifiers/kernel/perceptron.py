@@ -77,6 +77,14 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
     n_iter_ : int
         Passes made.
 
+    Notes
+    -----
+    Reaching `max_iter` does not warn, since noisy data always does. A row of weight 3 makes one
+    update three times as large, which is not the same as three rows visited apart. Up to 7,000 rows
+    it holds one Gram matrix (200 MB at most, and up to 400 MB more while filling it for a wide
+    table); above that, memory is linear in the rows. Missing values, categories and the checks of a
+    Gram matrix are as for `SVC`.
+
     Examples
     --------
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]

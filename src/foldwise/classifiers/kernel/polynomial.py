@@ -36,6 +36,11 @@ class PolynomialMap(TransformerMixin, BaseEstimator):
     weights_ : ndarray of shape (n_output_features,)
         The factor on each feature's product.
 
+    Notes
+    -----
+    Unlike scikit-learn's `PolynomialFeatures`, it weights each product. It takes complete numbers
+    only, and refuses to make more than a million features.
+
     Examples
     --------
     >>> PolynomialMap(degree=2).fit_transform([[1.0, 3.0]]).round(3)

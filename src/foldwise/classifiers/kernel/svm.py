@@ -116,6 +116,17 @@ class SVC(KernelClassifier):
     class_weight_, n_iter_, fit_status_
         Each class's factor on C; steps per pair; 0 if the solver converged, else 1.
 
+    Notes
+    -----
+    Missing values and categories are as for `LinearSVC`. Reaching `max_iter` warns. A precomputed
+    or callable kernel's whole matrix is held, whatever `cache_size` says. It is refused if it is
+    asymmetric, and warns if it is not positive semi-definite; above 2,000 rows, an evenly spaced
+    part is judged. A model with a callable cannot be saved, and neither kind exports to ONNX.
+
+    Unlike in scikit-learn, `predict` always agrees with `decision_function`, "scale" counts the row
+    weights, and probabilities are a softmax of margins with one fitted sharpness, not pairwise
+    Platt scaling.
+
     Examples
     --------
     >>> model = SVC(kernel="linear", C=float("inf")).fit([[-1], [3]], ["a", "b"])

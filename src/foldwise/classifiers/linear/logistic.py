@@ -54,6 +54,11 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         The weight of a number being missing, on top of that of the mean which fills the gap.
     n_iter_ : ndarray of shape (1,)
         Iterations taken.
+
+    Notes
+    -----
+    It is solved by Newton's method, or with an L1 penalty by L-BFGS-B, which is slower. Missing
+    values, categories, scaling and convergence are as for `LinearSVC`.
     """
 
     _output = "logit"

@@ -103,6 +103,16 @@ class Perceptron(LinearClassifier):
         Passes made.
     history_ : record of the arrays `epoch`, `row`, `output`, `coef` and `intercept`
         One entry for each update of the last call to `fit` or `partial_fit`.
+
+    Notes
+    -----
+    Of equally good weights, the pocket keeps the latest. A row's weight multiplies its updates,
+    which is not the same as visiting copies of it. Missing values and categories are as for
+    `LinearSVC`.
+
+    With ``pocket=False, shuffle=False, tol=None`` the weights on dense rows are scikit-learn's;
+    shuffled orders differ. There is no `penalty`, `alpha`, `l1_ratio`, `early_stopping`,
+    `validation_fraction` or `warm_start`.
     """
 
     _output = "margin"

@@ -61,6 +61,17 @@ class LinearSVC(PenalisedClassifier):
         The weight of a number being missing, on top of that of the mean which fills the gap.
     n_iter_ : int
         Most iterations taken by any class.
+
+    Notes
+    -----
+    A missing number becomes the mean, beside a 0/1 flag if training had gaps in that column. A
+    missing or unseen level sets no feature. For a table of numbers alone, `coef_` has just its
+    columns, as `RFE` needs. `scale` does not centre sparse columns.
+
+    Hundreds of correlated columns with a large `C` need many iterations, and reaching `max_iter`
+    warns. For the squared hinge, `tol` is relative to the objective. With more than two classes, a
+    class weight applies to its rows in every class's problem, where LIBLINEAR applies it only in
+    that class's own.
     """
 
     _output = "margin"

@@ -67,6 +67,23 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         Training rows kept: those of positive weight.
     effective_metric_ : str
         The metric's usual name, such as "euclidean" for "minkowski" with ``p=2``.
+
+    Notes
+    -----
+    Distances within a relative 1e-10 count as tied, and a tied vote goes to the first class. The
+    row weights must add up to `n_neighbors` or more. A missing or unseen level sets no feature. By
+    cosine, a row of zeros is at distance 1 from every row; by Gower's distance, so are two rows
+    with no column in common. Without `scale`, values near 1e150 are refused, except by those two. A
+    model whose `weights` is a function cannot be saved or exported.
+
+    Euclidean, Manhattan and cosine distances are bounded in float32, and only the rows still in
+    doubt are measured in float64. Other metrics measure every row, and are several times slower.
+    From 5,000 rows, with up to 12 numeric features, a k-d tree takes over if a trial shows that it
+    prunes. Without `scale` or Gower's distance, one search serves leave-one-out (if no number is
+    missing) and overlapping splits (of a complete numeric table).
+
+    scikit-learn's class breaks ties by row order, and has no row or class weights. This one has no
+    precomputed or callable metrics.
     """
 
     _output = "probability"

@@ -88,6 +88,14 @@ class RandomForestClassifier(TreeLearner):
         The score over rows that some tree did not draw. Needs `oob_score`.
     oob_decision_function_ : ndarray
         Out-of-bag probabilities; NaN for a row that every tree drew. Needs `oob_score`.
+
+    Notes
+    -----
+    Ties, missing values and categories are as for the tree, with columns in the order drawn. A node
+    takes 25 bytes, and a forest that cannot fit in memory is refused as soon as its first trees
+    show their size. With `max_leaf_nodes` or `ccp_alpha`, a search grows one forest for each depth.
+    Unlike in scikit-learn, a tree's `n_node_samples` count weight, and there is no
+    `estimators_samples_`.
     """
 
     _rules: ClassVar[Mapping[str, rules.Rule]] = {

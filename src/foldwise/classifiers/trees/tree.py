@@ -86,6 +86,22 @@ class DecisionTreeClassifier(TreeLearner):
     tree_ : Bunch
         The nodes as arrays, under scikit-learn's names.
 
+    Notes
+    -----
+    This is CART, on one thread. "entropy" with "multiway" gives Quinlan's ID3. Of equally good
+    splits, the one with the most distinct training values in its gap wins, then the earlier column
+    and the lower threshold; under "error", Gini decides first. Row order has no effect.
+
+    Missing values go to the better side, or form a side of their own. At a node that met none they
+    follow the heavier branch. Categories are split as sets, and an unseen one counts as missing.
+    With two classes in a node the best set is found. With more, the levels are ordered by each
+    class's share in turn (16 classes at most), and the best cut of those orders is taken.
+
+    Unlike scikit-learn's tree, it neither rounds values to float32 nor breaks ties at random, and
+    `splitter="random"` stores the midpoint of the gap that its draw fell in. `tree_` has its nodes
+    in another order, a NaN threshold for a test of a category, and a multiway split as several
+    binary nodes. Use `rules` in place of `export_text`.
+
     Examples
     --------
     >>> tree = DecisionTreeClassifier().fit([[1], [2], [4]], ["a", "a", "b"])
