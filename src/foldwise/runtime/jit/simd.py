@@ -154,18 +154,30 @@ def places(_: Any) -> Any:
     return _INTS(), lambda *_: _INTS.line(list(range(LANES)))
 
 
-@intrinsic
-def largest(_: Any, vector: Any) -> Any:
-    """The largest number of an int32 or float64 vector that holds no NaN."""
-    name, result = ("fmax", types.float64) if vector == _DOUBLES else ("smax", types.int32)
+def _reduced(vector: _Lines, name: str, flag: str = "", start: float | None = None) -> Any:
+    """The signature and code of one of LLVM's reductions of a vector to a number."""
+    result = next(number for number, kind in _VECTOR_OF.items() if kind == vector)
 
     def emit(builder: Any, line: Any) -> Any:
-        kind = ir.FunctionType(line.type.element, [line.type])
+        arguments = [line] if start is None else [line.type.element(start), line]
+        kind = ir.FunctionType(line.type.element, [argument.type for argument in arguments])
         full_name = f"llvm.vector.reduce.{name}.v{LANES}{vector.element}"
         function = cgutils.get_or_insert_function(builder.module, kind, full_name)
-        return builder.call(function, [line], fastmath=("nnan",) if vector == _DOUBLES else ())
+        return builder.call(function, arguments, fastmath=(flag,) if flag else ())
 
     return result(vector), _by_line(emit)
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The largest number of a vector that holds no NaN."""
+    return _reduced(vector, "smax") if vector == _INTS else _reduced(vector, "fmax", "nnan")
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a vector's numbers, in no set order."""
+    return _reduced(vector, "add") if vector == _INTS else _reduced(vector, "fadd", "reassoc", -0.0)
 
 
 @intrinsic
