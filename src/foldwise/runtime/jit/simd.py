@@ -3,7 +3,8 @@
 The compiler vectorises only a loop's innermost level. That is too short in a tree's small node,
 and cannot hold the two-dimensional sums that give a matrix product its speed. A *vector* is LANES
 of int32, float32 or float64. A *tile* is TILE_HEIGHT lines of TILE_WIDTH float32. Two of one kind
-support `+ - *`, `<` and `==`, and floats also `/`. Arrays are C-ordered; no bounds are checked.
+support `+ - *`, `<` and `==`, floats also `/`, and whole numbers `& | >>`. Arrays are C-ordered;
+no bounds are checked.
 """
 
 import operator
@@ -86,6 +87,9 @@ _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
+_define(operator.and_, "and_", "")
+_define(operator.or_, "or_", "")
+_define(operator.rshift, "ashr", "")
 _define(operator.lt, "icmp_signed", "fcmp_ordered", "<")
 _define(operator.eq, "icmp_signed", "fcmp_ordered", "==")
 
@@ -102,6 +106,19 @@ def as_floats(_: Any, whole: Any) -> Any:
     kind = _Lines("f32", whole.width, whole.height) if is_mask else _DOUBLES
     convert = ir.IRBuilder.uitofp if is_mask else ir.IRBuilder.sitofp
     return kind(whole), _by_line(lambda builder, line: convert(builder, line, kind.line))
+
+
+@intrinsic
+def widened(_: Any, singles: Any) -> Any:
+    """A float32 vector as float64."""
+    return _DOUBLES(singles), _by_line(lambda builder, line: builder.fpext(line, _DOUBLES.line))
+
+
+@intrinsic
+def reinterpreted(_: Any, vector: Any) -> Any:
+    """The bits of a float32 vector as int32, or the reverse."""
+    kind = _VECTOR_OF[types.float32] if vector == _INTS else _INTS
+    return kind(vector), _by_line(lambda builder, line: builder.bitcast(line, kind.line))
 
 
 def _repeated(builder: Any, kind: _Lines, number: Any) -> Any:
