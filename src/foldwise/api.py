@@ -87,7 +87,20 @@ class Study(Tabular):
         return results_file.as_dict(self._outcome) | breakdowns_as_dict(self._breakdowns)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write the report, one self-contained HTML file, and return its path."""
+        """Write the report, one self-contained HTML file, and return its path.
+
+        Its held-out predictions are those of the whole procedure, from the first repeat of the
+        folds. Importances, directions and the learning curve come from refits of the winning
+        method, tuned without the rows that test it. Their work is capped by the table's shape, so a
+        large table gets a sample of one fold, and only the 100 columns that differ most between
+        classes are shuffled. Captions give the counts, and a part that cannot be drawn is replaced
+        by the reason.
+
+        It details the 26 classes with most mistakes, and draws decision regions for up to 200
+        columns and 26 classes. It lists a winning "additive" model's scorecard, or past two classes
+        or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" wins on two
+        classes, with at most 80 terms and 500,000 rows times terms, and no text, groups or weights.
+        """
         from foldwise.report.page import render  # Matplotlib is slow to import.
 
         with working(Progress(shown=False)):
@@ -219,6 +232,22 @@ def compare(
         Foldwise did not write are never replaced: the study is refused.
     progress : bool, default=True
         Show progress on standard error.
+
+    Notes
+    -----
+    The baseline gives the one best answer for accuracy and cost; always the class, for its F1,
+    precision or recall (so recall alone can show no skill); random guesses in the best proportions,
+    for averaged F1 and MCC; one score for every row, for ROC AUC and average precision; the
+    classes' shares, for log loss and the Brier score; and the best of these, for a scorer. It can
+    win only where the decision rule would give its answer, and is otherwise listed last.
+
+    The estimator that a scorer is given replays calibrated held-out predictions for exactly the
+    rows in its `X`, and has no other use.
+
+    With no `order`, an ordered pandas categorical of three or more classes gives its own, with a
+    warning if that is not the sorted one; a matrix of `costs` is then still read in sorted order.
+    Numbers, even as text, and a Polars Enum give theirs when the metric needs one. A step that no
+    row has still counts in distances, if the order names it.
     """
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer)

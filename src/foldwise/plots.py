@@ -3,6 +3,9 @@
 Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes. One with
 several panels takes an array of axes, and returns the figure. Save either as SVG, PDF or PNG:
 ``plots.roc(study).figure.savefig("roc.pdf")``.
+
+Names are drawn as they are spelt, never as mathematics. Scripts that Matplotlib's font lacks, such
+as Chinese, need an installed font that has them; in the report, the browser supplies it.
 """
 
 from foldwise.report.pictures.densities import bayes_densities

@@ -103,6 +103,28 @@ def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = N
     -------
     Validation
 
+    Notes
+    -----
+    Drift is tested on shares of rows: beyond each 5% quantile of training, for a number, a date or
+    a text's length; at each level of a category, in all the levels that rose, and at new levels,
+    against the Good-Turing expectation; missing; and given each class, with its mean probability,
+    against held-out rows. Rows count as independent unless the model was trained with groups.
+    Drifted columns are ranked by their mean absolute contribution.
+
+    Each row counts once, in the promise too, even if the study had row weights. If the study's
+    metric was a scorer, the verdict goes by balanced accuracy, or by log loss if the scorer reads
+    scores. After `with_decision`, only log loss and the Brier score are still promised. A row with
+    no label counts for drift and selection rates only, and one whose label is no class of the model
+    is a mistake.
+
+    Calibration's `slope` and `intercept` are those of a logistic regression of the outcome on the
+    model's log odds, and `in_the_large` is the intercept with the slope held at 1. With more than
+    two classes and no positive one, they are about each row's likeliest class.
+
+    The test `against` an older model is McNemar's for accuracy, DeLong's for ROC AUC, and otherwise
+    a t test. Past a million rows by classes it takes a random sample, while the difference still
+    takes all.
+
     Examples
     --------
     >>> from foldwise import fit, read_table

@@ -61,7 +61,14 @@ def predict(
     *,
     reading: Any,
 ) -> None:
-    """Give each row of a file its class and probabilities, in the same order."""
+    """Give each row of a file its class and probabilities, in the same order.
+
+    A kept column whose name is taken gets a trailing underscore. In .parquet and
+    .xlsx, kept columns have their types if they came from Parquet, SPSS, Stata or
+    SAS, and are otherwise text; from .xlsx to .xlsx, each cell keeps its type. In
+    the column `set`, a class with a bar or a double quote in its name is written
+    as a JSON string.
+    """
     out = None if out == Path("-") else out
     options.refuse_overwriting(data, out)
     options.refuse_overwriting(model, out)

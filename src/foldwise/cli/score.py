@@ -54,7 +54,13 @@ def score(
     *,
     reading: Any,
 ) -> None:
-    """Measure a model on a labelled file, or someone else's predictions against true labels."""
+    """Measure a model on a labelled file, or someone else's predictions against true labels.
+
+    Unlabelled rows are left out, and a missing prediction is refused. A label
+    that the model does not know counts as a mistake, and is left out of the
+    measures of probabilities. A model of two classes brings its own positive
+    class and costs. With no column of predictions, the likeliest class is taken.
+    """
     if len(paths) > 2:
         raise ValueError("Give MODEL DATA, or DATA alone. Name columns with flags, as in --target.")
     if len(paths) == 2 and (predicted or probability or ranking):

@@ -77,6 +77,27 @@ def contributions(
     -------
     Contributions
 
+    Notes
+    -----
+    The values start as those of each member's raw scores. In trees, a column that is left out takes
+    both branches of a test, in the shares of the training weight, as in shap's path-dependent
+    `TreeExplainer`. In a linear model it has its mean effect, and in naive Bayes it gives no
+    evidence. In other methods it takes 32 quantiles of its training values, independently of other
+    columns, or as few as 4 past 64 columns. Another library's estimator is sampled against 32
+    training rows, which the model holds in memory, and so in a pickle; `columns` then lists all
+    that it was given.
+
+    Calibration is not linear, so each column's part is multiplied by the mean slope between the
+    base scores and the row's (the Aumann-Shapley rule). The result adds up exactly, but is not the
+    Shapley value of the calibrated function. A blend adds its members' values by their weights. A
+    derived column counts as the columns that it comes from, in equal shares. For an estimator
+    without probabilities, the values add up to its margins.
+
+    A bare estimator keeps no quantiles, nor does a model file of the first release. Then k-NN and
+    kernel methods take quantiles of the rows that they hold, and a cascade starts from a row of
+    gaps. A linear model of that release takes categories as equally common, and numbers from their
+    mean, or from 0 if it kept none.
+
     Examples
     --------
     >>> from foldwise import NaiveBayes

@@ -51,6 +51,13 @@ def odds_ratios(
     reference : dict of column to level, optional
         By default a column's commonest level.
 
+    Notes
+    -----
+    Divide a column by 1,000 for a ratio per thousand. Of collinear columns, the later is left out.
+    A term that settles some rows' outcome has a ratio of 0 or infinity and no interval, while those
+    that the other rows determine keep their estimates. The intervals do not suit survey weights, or
+    repeated rows of one subject. More than 500 terms are refused.
+
     Examples
     --------
     >>> X, y = [[0], [0], [1], [1]], ["well", "ill", "well", "ill"]

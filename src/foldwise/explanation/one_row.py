@@ -56,6 +56,15 @@ def explain(model: Any, X: Any, row: int = 0) -> Explanation:
         path, the neighbours, the support vectors, or what each column adds. Training rows are
         numbered from 1.
 
+    Notes
+    -----
+    The raw score comes before calibration. It is the predicted class's share for k-NN, a tree or a
+    forest, its log odds for naive Bayes, and otherwise its lead over its closest rival. Forests,
+    boosting and methods that read a text's words have a Shapley value for each column, and a
+    cascade has a term for each stage reached. An `SVC` that decides among three or more classes by
+    votes has a term for the contests won, and its support vectors account only for the tie-break.
+    Training rows that came from a file go by their line or row in it.
+
     Examples
     --------
     >>> from foldwise import DecisionTreeClassifier

@@ -39,6 +39,14 @@ def reasons(
     list of list of str
         For each row, strongest first.
 
+    Notes
+    -----
+    A column must favour the class over the mean of the others, and a row with no reason gets its
+    class from the base alone. A text's words are the three at most, single or in pairs, that the
+    model weighs most towards the class; for another library's estimator the text is quoted. A name
+    that starts with a sign follows the word "Column", so that no spreadsheet takes the reason for a
+    formula.
+
     Examples
     --------
     >>> from foldwise import NaiveBayes

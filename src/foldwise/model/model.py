@@ -37,6 +37,17 @@ class Model(ClassifierMixin, BaseEstimator):
         The columns that the model uses.
     estimators_ : list
         The fitted estimators inside: one, or a blend's members.
+
+    Notes
+    -----
+    New rows are read with the training rows' missing marks, decimal mark and date order. A column
+    overrides the last two only if its own cells prove another and none contradicts it. Where
+    training does not say, other rows, other columns of numbers or the separator decide. In a list
+    of dicts, a key that only some rows have is missing in the others.
+
+    A value is out of range if it lies beyond the training range by more than half its width. In 50
+    rows or more, a column also warns if it spans under a tenth of the middle 80% of the training
+    values, or its share of gaps is over 50 points above that in training.
     """
 
     def __init__(self, _predictor: Predictor) -> None:
@@ -71,6 +82,11 @@ class Model(ClassifierMixin, BaseEstimator):
 
         Over rows like those of training, a share `coverage` of the sets hold the true class.
         Several classes say "not sure", and so does none. The decision rule plays no part.
+
+        The model stores a cutoff for every tenth of a point of coverage, and finer above 99.9%.
+        With row weights, coverage is a share of the weight. Rows of one group count as independent,
+        so with few groups it strays further. Ties are included, so a model with few distinct
+        probabilities, such as a tree, covers more than was asked.
         """
         cutoff = cutoff_for(self._predictor.sets, coverage)
         return self._apply(X)[1] >= cutoff

@@ -98,6 +98,18 @@ class HaarDetector(BaseEstimator):
         Each stage's `size`, `threshold`, `recall` and `false_alarm_rate`.
     stop_reason_ : str
         Why training ended.
+
+    Notes
+    -----
+    This is Viola and Jones's method. The window takes the positives' median shape. Some positives
+    are held out, in runs of neighbouring files so that frames of one shot mostly stay together, and
+    each part is made up with copies that are shifted, turned, blurred and relit. Each stage adds
+    stumps on Haar features until it meets both its rates. The negatives are then topped up with
+    background windows that still pass every stage. Detection tries every pixel of every scale, and
+    averages the windows that overlap the best one into a box.
+
+    Folders are read with their subfolders, in name order, leaving out hidden files and those
+    without an image suffix. An image that cannot be read stops training, and is named.
     """
 
     def __init__(

@@ -106,6 +106,26 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
     -------
     polars.DataFrame
 
+    Notes
+    -----
+    A header of several rows gives one name a column: the names above units, types or questions, as
+    from Qualtrics; SurveyMonkey's question, or "Question - choice" where it spans several columns;
+    of merged cells, the lower name, or the upper where there is none. In an Orange .tab file,
+    "discrete" columns are categories, "class" is the default target, and "meta", "ignore" and
+    "weight" columns are set aside.
+
+    Numbers such as 20240131, or a spreadsheet's 45322, are dates where the column's name has the
+    word "date" or is "day", "datetime", "timestamp" or "dob". A Parquet file or a frame could have
+    held numbers, so its text stays categorical if it is all whole numbers, up to 20 different plain
+    numbers, or up to 30 among words. So does any column of a categorical type and, with a warning,
+    text that would be refused as unclear.
+
+    The limit on a file's expanded size applies to its unpacked bytes, to the text that a workbook's
+    cells share, and to the cells from A1 to a sheet's last value, at one byte each. In Parquet each
+    value adds one byte, and text its length beyond 100 bytes. The sheets of .xls and .xlsb
+    workbooks are read unmeasured. Some damage to a Parquet file makes Polars print its own
+    diagnostics above the error.
+
     Examples
     --------
     >>> read_table("example:iris").shape

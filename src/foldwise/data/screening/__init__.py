@@ -106,6 +106,21 @@ def check_data(X: Any, y: Any = None) -> list[Finding]:
     list of Finding
         Each has a stable `kind`, a `column` (or None) and a `message`.
 
+    Notes
+    -----
+    Whether a column is set aside never depends on the labels. An "identifier" is strings, other
+    than text, with more than one distinct value for every two cells; row numbers, or an index that
+    pandas saved; or whole numbers that seldom repeat, under a name such as "id". The other kinds
+    are given as follows. After five of one kind, one warning lists the remaining columns.
+
+    - "leak": one column alone removes 95% of the commonest-class rule's mistakes, or surely 90%, by
+      leave-one-out on up to 20,000 rows. "date_leak": a date surely removes a fifth of them.
+    - "row_order": neighbouring rows share labels, or class shares move through the table.
+    - "duplicate_rows": at least 1% of rows repeat another, and over twice as many as chance would
+      give. "copies_in_class": the same for a tenth of one class's rows.
+    - "rare_class": a class has under 5 rows, or under 20 and under a third of an even share.
+    - "imbalance": one class has 80% of the rows, or 60% and over ten times the rarest.
+
     Examples
     --------
     >>> [finding.kind for finding in check_data([[1, 7], [2, 7], [3, 7]])]

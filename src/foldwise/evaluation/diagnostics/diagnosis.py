@@ -44,6 +44,15 @@ class Diagnosis(Tabular):
     remedy : str
     more_rows_help : bool
         Whether the held-out measure is still improving with the rows, or has a gap to close.
+
+    Notes
+    -----
+    An error is the distance from a perfect score, as a share of the baseline's error. It is
+    overfitting if held-out error exceeds training error by over 15%, and by more than its interval
+    allows. Otherwise it is underfitting if the flexible reference model has over 5% less held-out
+    error, beyond the interval, and less than the training error; with no reference, if training
+    error is over a third, which noise can also cause. More rows help if it beats the baseline, and
+    either overfits, or has a gap and gained over 2% from the last doubling of rows.
     """
 
     verdict: Verdict

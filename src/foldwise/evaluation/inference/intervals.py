@@ -39,6 +39,15 @@ class Estimate(Tabular):
         The measure in plain words, with the positive class where there is one.
     spread : float
         The standard deviation between splits, where known. It is not a standard error.
+
+    Notes
+    -----
+    The rows' influences on the measure, summed within groups, give a variance V. After resampling,
+    V is multiplied by 1.5, since overlapping fits make the rows' errors dependent. A share t, such
+    as accuracy, F1, ROC AUC or a rescaled MCC, gets Clopper and Pearson's interval on t (1 - t) / V
+    rows, or on the rows or groups that bear on the measure if those are fewer. A mean loss or cost
+    gets gamma quantiles that allow for one more row with the worst loss. A scorer's interval comes
+    from a jackknife over 50 blocks of rows or groups.
     """
 
     value: float

@@ -155,6 +155,14 @@ def score(
     -------
     Scorecard
         `card["f1"]` is a measure's value, and `card.estimate("f1")` has its interval too.
+
+    Notes
+    -----
+    Of two classes that are numbers written as text, the greater is the last. An undefined measure
+    is NaN with a `reason`, never 0, and averages leave out the classes for which it is undefined.
+    Tied scores move together in ROC AUC and average precision. Log loss and the Brier score are
+    clipped and scaled as in scikit-learn. Labels that are an ordered categorical give their order,
+    but unnamed columns are then still taken to be sorted.
     """
     order = None if order is None else given_order(order)
     numbers = scores if probabilities is None else probabilities

@@ -69,6 +69,19 @@ def evaluate(
     -------
     Evaluation
         Ask it for `estimate("accuracy")`, or any other measure.
+
+    Notes
+    -----
+    Predictions are pooled over the folds, then measured. That makes ROC AUC too low where folds
+    hold very few rows of a class, most of all in leave-one-out. Where folds differ in their class
+    shares, as groups and periods do, ROC AUC and average precision are taken within folds. A class
+    that some training set lacks raises a warning, and gets probability 0 there; log loss stays
+    finite.
+
+    With `time`, only folds and the hold-out apply. Groups and time also hold in any search or
+    calibration inside the estimator, where a bootstrap's copies of a row stay together too. A
+    splitter that would break them is replaced, with a warning. Other libraries' estimators get one
+    thread by default because some are not safe on threads.
     """
     data, rows = labelled_input(estimator, X, y, groups, time, sample_weight)
     if isinstance(cv, LeaveOneOut):

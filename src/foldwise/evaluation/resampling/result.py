@@ -120,6 +120,14 @@ def paired_test(
         default is "corrected-t", or "rows" where splits are too few, too small or too alike for it.
     **options
         `positive`, `class_weights` and `costs`, as for `Evaluation.estimate`.
+
+    Notes
+    -----
+    "corrected-t" is Nadeau and Bengio's test: the variance of the J splits' differences is
+    multiplied by 1/J + test rows / training rows, because the training sets overlap. The classic
+    "t" and "z" raise far too many false alarms on splits of one table. "mcnemar" is exact for
+    accuracy on rows that are each tested once, and compares fitted models, not methods. "rows" is
+    the same idea for any measure and for groups; for ROC AUC it is DeLong's test.
     """
     (rules.NONE | rules.one_of("corrected-t", "t", "z", "rows", "mcnemar")).check("test", test)
     ours, theirs = first._held_out, second._held_out

@@ -18,6 +18,11 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     There is one `[n, 1]` input per used column, under its name: double with NaN for missing, or
     string with "" for missing; dates are days since 1970. The outputs are `prediction`, and
     `probabilities` in the order of `classes_`.
+
+    A cascade, a callable or precomputed kernel, callable k-NN weights and a model that reads text
+    are refused. A large forest takes several times its file's size in memory to export and to load.
+    A bare margin estimator's probabilities are only the softmax of its scores, so where they
+    matter, export a model from `compare` or `fit`.
     """
     path = Path(path)
     if path.suffix.lower() not in _ENDINGS and not is_stream(path):

@@ -30,6 +30,20 @@ class Method:
         As for `GridSearchCV`. Of settings that tie, the first wins.
     name : str, optional
         Its name in the ranking. By default, that of its class.
+
+    Notes
+    -----
+    These also hold for a bare estimator in `methods`.
+
+    - It gets every column, even those that were set aside, and labels of their own type.
+    - The study's groups and time replace the folds of any `cv` parameter inside it.
+    - Row weights go to `fit`, or to a pipeline's last step. If it takes none, a note says so.
+    - One such estimator is fitted at a time, since some are not safe on threads, unless the study
+      has `n_jobs`.
+    - Under a budget it is timed on small samples, then its grid is thinned and its rows are sampled
+      to fit. A fit that has begun cannot be stopped.
+    - A resumed study reuses its work while the rows, the parameters, its library's version and the
+      source of your functions are the same.
     """
 
     estimator: Any
