@@ -4,11 +4,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
-__all__ = ["add_pair", "leading_zeros", "prefetch", "trailing_zeros"]
+from foldwise.runtime.jit.compiling import inline_kernel
+
+__all__ = [
+    "add_pair",
+    "count_ones",
+    "items_from",
+    "leading_zeros",
+    "prefetch",
+    "trailing_zeros",
+    "word_at",
+]
 
 _INT32 = ir.IntType(32)
 
@@ -44,3 +54,47 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, for_reading, keep_near, is_data])
 
     return types.void(array, types.uintp), generate
+
+
+@intrinsic
+def count_ones(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def word_at(_: Any, items: Any, offset: Any) -> Any:
+    """The uint32 that begins at byte `offset` of `items_from` an array of bytes, as an int64."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        if isinstance(items, types.Array):
+            array = context.make_array(items)(context, builder, arguments[0])
+            cell = cgutils.get_item_pointer(
+                context, builder, items, array, arguments[1:], boundscheck=True
+            )
+        else:
+            cell = builder.gep(arguments[0], arguments[1:])
+        word = builder.load(builder.bitcast(cell, _INT32.as_pointer()), align=1)
+        return builder.zext(word, ir.IntType(64))
+
+    return types.int64(items, types.intp), generate
+
+
+@intrinsic
+def _pointer_to(_: Any, array: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.gep(data, arguments[1:])
+
+    return types.CPointer(array.dtype)(array, types.intp), generate
+
+
+@inline_kernel
+def _slice_from(array: Any, start: int) -> Any:
+    return array[start:]
+
+
+items_from = _slice_from if config.BOUNDSCHECK else _pointer_to
+"""items_from(array, start) is array[start:] with no length, for indices of 32 bits or more.
+
+A bare pointer is quicker to compile and takes one register. Under NUMBA_BOUNDSCHECK it is a slice.
+"""

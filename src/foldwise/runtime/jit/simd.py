@@ -109,6 +109,23 @@ def as_floats(_: Any, whole: Any) -> Any:
 
 
 @intrinsic
+def as_singles(_: Any, ints: Any) -> Any:
+    """Whole numbers as float32."""
+    kind = _VECTOR_OF[types.float32]
+    return kind(ints), _by_line(lambda builder, line: builder.sitofp(line, kind.line))
+
+
+@intrinsic
+def as_bits(_: Any, mask: Any) -> Any:
+    """A comparison of vectors as one number, with a bit for each lane."""
+
+    def emit(builder: Any, line: Any) -> Any:
+        return builder.zext(builder.bitcast(line, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), _by_line(emit)
+
+
+@intrinsic
 def widened(_: Any, singles: Any) -> Any:
     """A float32 vector as float64."""
     return _DOUBLES(singles), _by_line(lambda builder, line: builder.fpext(line, _DOUBLES.line))
