@@ -74,9 +74,13 @@ class Training:
         points = self.points
         if kernels[0].name == "rbf":
             longest = float(points.squared_lengths.max())
-            error = 2**-23 * longest * max(kernel.gamma for kernel in kernels)
-            if error <= allowed_error and 1e-15 < longest < 1e15:
-                points = points.single
+            gamma = max(1e-100, *(kernel.gamma for kernel in kernels))
+            reach = 2**23 * allowed_error / gamma
+            # Rounding the cells costs this much even to differences.
+            error = 2**-23 * max(1.0, math.sqrt(gamma * longest))
+            in_range = 1e-15 < longest < 1e15
+            if error <= allowed_error and in_range and points.suit_single(reach):
+                points = points.single(reach)
         return [Gram(points, kernel, self._unit(kernel)) for kernel in kernels]
 
     def _unit(self, kernel: Kernel) -> float:

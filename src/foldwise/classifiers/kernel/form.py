@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, KernelRows
+from foldwise.classifiers.kernel.loops import PANEL
 from foldwise.data.encoding import Encoding, Features
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
@@ -68,15 +69,16 @@ class Basis:
         one_hot = sparse.csr_array((np.ones(len(rows)), (rows, ones)), shape=shape)
         return sparse.hstack([sparse.csr_array(features.dense), one_hot], format="csr")
 
-    def products(self, kernel: Kernel, features: Features, single: bool = False) -> Any:
-        """A (vectors, rows) matrix for `kernel.values`, in double precision unless `single`."""
+    def products(self, kernel: Kernel, features: Features, vectors: Any = None) -> Any:
+        """A (vectors, rows) matrix for `kernel.values`, in the precision of any `vectors` given."""
         if kernel.name == "precomputed":
             return features.dense.T[self.rows]
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
         rows = KernelRows.of(features.dense, features.codes, self.centre, kernel.name == "rbf")
-        vectors = self.points(kernel)
-        return vectors.single.products(rows.single) if single else vectors.products(rows)
+        if vectors is None:
+            return self.points(kernel).products(rows)
+        return vectors.products(rows.single() if vectors.dtype == np.float32 else rows)
 
     def reduce_products(
         self,
@@ -84,7 +86,7 @@ class Basis:
         table: Table,
         reduce: Callable[[Any], Any],
         n_threads: int,
-        single: bool = False,
+        vectors: Any = None,
     ) -> Floats:
         """Reduce the products of each block of rows, and join the results on their last axis."""
         if kernel.name == "precomputed":
@@ -94,11 +96,12 @@ class Basis:
         def reduced(block: slice) -> Any:
             with np.errstate(over="ignore", invalid="ignore"):
                 rows = Features(features.dense[block], features.codes[block])
-                return reduce(self.products(kernel, rows, single))
+                return reduce(self.products(kernel, rows, vectors))
 
         # A block should stay in cache, yet be wide enough to repay reading the vectors.
         per_row = len(self) + 4 * len(self.counts) ** 2
         size = max(2**17 // per_row, min(192, 2**24 // per_row), 1)
+        size -= size % PANEL if size > PANEL else 0
         parts = thread_map(reduced, blocks(max(len(table), 1), size), n_threads)
         return np.concatenate(parts, axis=-1, dtype=np.float64)
 

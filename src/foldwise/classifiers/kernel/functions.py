@@ -4,6 +4,7 @@ Two rows' *product* is x.x', or -|x - x'|^2 / 2 for the RBF kernel. A kernel val
 of the product alone.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,16 +12,21 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from foldwise.classifiers.kernel.loops import (
+    PANEL,
+    ListedRows,
+    aligned,
+    fill_exponentials,
+    fill_powers,
+    fill_products,
+)
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
-from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.stored import stored
 
-_LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
 _SPARSE_SHARE = 0.3  # With fewer cells than this other than zero, skipping zeros beats BLAS.
-_COSTLY_WIDTH = 64
-_FEWEST_SPARSE_COLUMNS = 64
+_COSTLY_TERMS = 80
 _SAMPLED_ROWS = 64
-_TILE_COLUMNS = 1024
 
 
 @stored("Kernel")
@@ -37,27 +43,32 @@ class Kernel:
     degree: int = 1
     coef0: float = 0.0
 
+    @property
+    def rate(self) -> float:
+        """The RBF kernel is 2 ^ (rate x product)."""
+        return 2 * self.gamma / math.log(2)
+
     def values(self, products: Floats) -> Floats:
         """Kernel values in double precision. The result may be `products` itself."""
         if self.name not in ("rbf", "poly", "sigmoid"):
             return products
+        if self.name == "rbf":
+            values = np.empty(products.shape)
+            fill_exponentials(products.ravel(), 2.0 * self.gamma, values.reshape(-1))
+            return values
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.name == "rbf":
-                inner = products * (2 * self.gamma)
-                return np.exp(inner.clip(_LOWEST_EXPONENT, 0.0, out=inner), out=inner)
             inner = products * self.gamma
             inner += self.coef0
             return _power(inner, self.degree) if self.name == "poly" else np.tanh(inner, out=inner)
 
     def fill_single(self, out: Floats32, products: Any, unit: float) -> None:
         """Write kernel values over `unit`, which is 1 for RBF, in single precision."""
-        if self.name == "rbf":
-            _exponentials(
-                products.reshape(-1), products.dtype.type(2 * self.gamma), out.reshape(-1)
-            )
+        if products.dtype == np.float32 and products.size >= LANES:
+            fill_powers(products.reshape(-1), products.size, self.rate, out.reshape(-1))
         else:
             with np.errstate(over="ignore"):
-                np.multiply(self.values(products), 1 / unit, out=out, casting="same_kind")
+                values = self.values(products.astype(np.float64, copy=False))
+                np.multiply(values, 1 / unit, out=out, casting="same_kind")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,13 +93,18 @@ class KernelRows:
     """Rows laid out so that their products come from one matrix multiplication.
 
     If `radial`, `dense` ends with the columns -|x|^2 / 2 and 1. `codes` are as in `Features`.
-    One-hot features and counts are `mostly_zero`, and stay so when centred on their medians.
+    `filled` is the share of cells other than zero. It is low for one-hot features and counts,
+    standardised or not, once they are centred on their medians.
+
+    Only radial rows come in single precision. There a product of two long rows would lose their
+    distance, so rows whose squared length is beyond `reach` go by differences.
     """
 
     dense: Any
     codes: Ints32
     radial: bool
-    mostly_zero: bool
+    filled: float
+    reach: float = math.inf
 
     @classmethod
     def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "KernelRows":
@@ -100,29 +116,42 @@ class KernelRows:
                 laid_out[:, -2] = -0.5 * _squared_lengths(centred, codes)
                 laid_out[:, -1] = 1.0
         sample = laid_out[:: 1 + len(dense) // _SAMPLED_ROWS]
-        mostly_zero = bool(np.count_nonzero(sample) < _SPARSE_SHARE * sample.size)
-        return cls(laid_out, codes, radial, mostly_zero)
+        return cls(laid_out, codes, radial, np.count_nonzero(sample) / max(sample.size, 1))
 
     def __len__(self) -> int:
         return len(self.dense)
 
     def __getitem__(self, rows: Ints | slice) -> "KernelRows":
-        return KernelRows(self.dense[rows], self.codes[rows], self.radial, self.mostly_zero)
+        return KernelRows(self.dense[rows], self.codes[rows], self.radial, self.filled, self.reach)
 
     @property
     def dtype(self) -> Any:
         return self.dense.dtype
 
     @property
-    def costly(self) -> bool:
-        """Whether a product takes longer to compute than to copy from its mirror image."""
-        return self.dense.shape[1] >= _COSTLY_WIDTH * (4 if self.mostly_zero else 1)
+    def mostly_zero(self) -> bool:
+        return self.filled < _SPARSE_SHARE
 
-    @cached_property
-    def single(self) -> "KernelRows":
+    @property
+    def costly(self) -> bool:
+        """Whether a product takes far longer to compute than to copy from its mirror image."""
+        return self.dense.shape[1] * (self.filled if self.mostly_zero else 1) >= _COSTLY_TERMS
+
+    @property
+    def quick_by_row(self) -> bool:
+        """Whether one row's products take little longer alone than as part of a matrix."""
+        return self.dtype == np.float32 and not self.costly
+
+    def single(self, reach: float = math.inf) -> "KernelRows":
         """The same points in single precision."""
         with np.errstate(over="ignore"):
-            return replace(self, dense=self.dense.astype(np.float32))
+            return replace(self, dense=self.dense.astype(np.float32), reach=reach)
+
+    def suit_single(self, reach: float) -> bool:
+        """Whether the rows beyond `reach` can go by differences, and at little cost."""
+        far = np.count_nonzero(self.squared_lengths > reach)
+        cheap = far * self.dense.shape[1] <= _COSTLY_TERMS * len(self) and not self.costly
+        return not far or (cheap and not self.codes.size)
 
     @cached_property
     def squared_lengths(self) -> Floats:
@@ -131,17 +160,48 @@ class KernelRows:
     def own_products(self) -> Floats:
         return np.zeros(len(self)) if self.radial else self.squared_lengths
 
-    def products(self, others: "KernelRows", out: Any = None) -> Any:
-        """A (self, others) matrix. Reusing `others` is cheaper than reusing `self`."""
-        products = np.empty((len(self), len(others)), self.dtype) if out is None else out
-        if self.mostly_zero and len(others) >= _FEWEST_SPARSE_COLUMNS:
-            nonzero = np.zeros(self.dense.shape[1] + 4, dtype=np.uint64)
-            _sparse_products(self.dense, others._by_feature, nonzero, products)
-        else:
-            np.matmul(self.dense, others._partner, out=products)
+    def products(self, others: "KernelRows") -> Any:
+        """A (self, others) matrix. Both sides keep what they have prepared for it."""
+        n, m = len(self), len(others)
+        if self.quick_by_row or (self.mostly_zero and m >= PANEL):
+            flat = aligned(n * m, self.dtype)
+            fill_products(self.listed, 0, n, others.panels, flat, m)
+            return flat[: n * m].reshape(n, m)
+        products = self.dense @ others._partner
         for ours, theirs in zip(self.codes.T, others.codes.T, strict=True):
             products += ours[:, None] == np.where(theirs < 0, -2, theirs)
         return products
+
+    @cached_property
+    def listed(self) -> ListedRows:
+        (n, width), n_codes = self.dense.shape, self.codes.shape[1]
+        cells = self.dense
+        if n_codes:
+            cells = np.hstack([cells, np.where(self.codes < 0, -2, self.codes)], dtype=self.dtype)
+        kept, by_difference = cells != 0, np.zeros(n, dtype=bool)
+        kept[:, width:] = True
+        if self.quick_by_row and not n_codes:
+            by_difference = self.squared_lengths > (self.reach if self.mostly_zero else -1)
+            kept[by_difference] = np.arange(width) < width - 2
+        places, firsts = np.flatnonzero(kept), np.arange(n + 1) * cells.shape[1]
+        starts = places.searchsorted(firsts)
+        features = (places - firsts[:-1].repeat(starts[1:] - starts[:-1])).astype(np.int32)
+        return ListedRows(starts, features, cells.take(places), by_difference, n_codes)
+
+    @cached_property
+    def panels(self) -> Any:
+        (n, width), whole = self.dense.shape, len(self) // PANEL
+        shape = (-(-n // PANEL), width + self.codes.shape[1], PANEL)
+        panels = aligned(math.prod(shape), self.dtype)[:-PANEL].reshape(shape)
+        by_row = panels.transpose(0, 2, 1)
+        by_row[whole:] = 0
+        for cells, target in ((self.dense, by_row[..., :width]), (self.codes, by_row[..., width:])):
+            target[:whole] = cells[: whole * PANEL].reshape(target[:whole].shape)
+            target[whole:, : n % PANEL] = cells[whole * PANEL :]
+        if self.radial:
+            panels[:, width - 1] = panels[:, width - 2]
+            panels[:, width - 2] = 1
+        return panels
 
     @cached_property
     def _partner(self) -> Any:
@@ -151,10 +211,6 @@ class KernelRows:
         swapped[:, -2:] = self.dense[:, :-3:-1]
         return swapped.T
 
-    @cached_property
-    def _by_feature(self) -> Any:
-        return np.ascontiguousarray(self._partner)
-
 
 @dataclass(frozen=True, eq=False)
 class GivenPoints:
@@ -163,6 +219,7 @@ class GivenPoints:
     gram: Floats
     positions: Ints
     costly: ClassVar[bool] = False
+    quick_by_row: ClassVar[bool] = False
     dtype: ClassVar[Any] = np.float64
 
     def __len__(self) -> int:
@@ -174,8 +231,8 @@ class GivenPoints:
     def own_products(self) -> Floats:
         return self.gram[self.positions, self.positions]
 
-    def products(self, others: "GivenPoints", out: Any = None) -> Floats:
-        return self.gram[self.positions].take(others.positions, axis=1, out=out)
+    def products(self, others: "GivenPoints") -> Floats:
+        return self.gram[self.positions].take(others.positions, axis=1)
 
 
 def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
@@ -190,41 +247,3 @@ def _power(base: Floats, degree: int) -> Floats:
         if digit == "1":
             result *= base
     return result
-
-
-@borrowing_vector_kernel
-def _sparse_products(rows: Any, partner: Any, nonzero: Any, out: Any) -> None:
-    """Set out = rows @ partner, passing over the zeros of `rows`. `nonzero` is scratch space."""
-    zero = rows.dtype.type(0)
-    for start in range(0, out.shape[1], _TILE_COLUMNS):
-        for row in range(len(rows)):
-            x, target, count = rows[row], out[row, start : start + _TILE_COLUMNS], 0
-            for t in range(len(target)):
-                target[t] = zero
-            for feature in range(len(x)):
-                nonzero[count] = feature
-                count += x[feature] != 0
-            for k in range(0, count, 4):  # Four features a visit, to spare loads and stores.
-                p, q = partner[nonzero[k], start:], partner[nonzero[k + 1], start:]
-                r, s = partner[nonzero[k + 2], start:], partner[nonzero[k + 3], start:]
-                a = x[nonzero[k]]
-                b = x[nonzero[k + 1]] if k + 1 < count else zero
-                c = x[nonzero[k + 2]] if k + 2 < count else zero
-                d = x[nonzero[k + 3]] if k + 3 < count else zero
-                for t in range(len(target)):
-                    target[t] += a * p[t] + b * q[t] + c * r[t] + d * s[t]
-
-
-@borrowing_kernel
-def _exponentials(products: Any, factor: Any, out: Floats32) -> None:
-    """Set out = exp(min(factor * products, 0)) to within 2e-7. Unlike `exp`, it vectorises."""
-    f = np.float32
-    for i in range(len(products)):
-        x = f(products[i] * factor)
-        x = x if x > f(_LOWEST_EXPONENT) else f(_LOWEST_EXPONENT)
-        x = x if x < f(0) else f(0)
-        halvings = np.int32(x * f(1.442695) - f(0.5))
-        x = x - f(halvings) * f(0.693359375) + f(halvings) * f(2.12194440e-4)  # ln 2, in two parts.
-        series = f(1 / 24) + x * (f(1 / 120) + x * (f(1 / 720) + x * f(1 / 5040)))
-        series = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * series)))
-        out[i] = series * np.int32((halvings + 127) << 23).view(np.float32)

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.loops import PANEL, TILE_ROWS, add_radial_rows, add_rows, aligned
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import Workers, blocks
-
-PADDING = 64
-"""Finite numbers after a flat Gram matrix, so that loops may overrun to a whole vector."""
 
 _TILE_ROWS = 256  # Smaller tiles fit the cache better, but threads then queue for the GIL.
 _TILE_COLUMNS = 1024
+_FUSED_ROWS = 1024
 _MIRRORED_ROWS = 128  # Transposing is quick only within the cache.
 
 
 class Buffers(threading.local):
-    """Padded memory that a thread reuses, as fresh pages cost more than filling them."""
+    """Memory that a thread reuses, as fresh pages cost more than filling them.
+
+    It holds only finite numbers, so that loops may overrun into what they have not written.
+    """
 
     def get(self, name: str, size: int) -> Floats32:
         held = vars(self)
-        if len(held.get(name, ())) < size + PADDING:
+        if len(held.get(name, ())) < size + PANEL:
             held.pop(name, None)
-            held[name] = np.zeros(size + PADDING, dtype=np.float32)
+            held[name] = aligned(size, make=np.zeros)
         return held[name]
 
 
@@ -64,7 +65,7 @@ class Gram:
             held = held_products(points, workers)
 
         def fill(strip: slice) -> None:
-            products = points[strip].products(points) if held is None else held[strip]
+            products = _strip(points, strip).products(points) if held is None else held[strip]
             self.kernel.fill_single(square[strip], products, self.unit)
 
         workers.map(fill, _row_strips(n))
@@ -72,29 +73,44 @@ class Gram:
 
     def add_rows(self, rows: Ints, factors: Floats, totals: Floats, workers: Workers) -> None:
         """totals += factors @ gram[rows], summed in double precision."""
+        is_fused = self.points.quick_by_row
         parts = [
             (self.points[rows[part]], factors[:, part].copy())
-            for part in blocks(len(rows), _TILE_ROWS)
+            for part in blocks(len(rows), _FUSED_ROWS if is_fused else _TILE_ROWS)
         ]
 
         def add(item: tuple[slice, Any]) -> None:
             strip, others = item
+            m = len(others)
+            sums = np.zeros((len(factors), m + -m % PANEL))
+            room = aligned(4 * TILE_ROWS * PANEL if is_fused else _TILE_ROWS * m)
             for points, part in parts:
-                values = np.empty((len(points), len(others)), dtype=np.float32)
+                if is_fused:
+                    add_radial_rows(
+                        points.listed, others.panels, self.kernel.rate, part, sums, room
+                    )
+                    continue
+                values = room[: len(points) * m].reshape(-1, m)
                 self.kernel.fill_single(values, points.products(others), self.unit)
-                _add_rows(values, part, totals, strip.start)
+                for own, total in zip(part, sums, strict=True):
+                    add_rows(room, m, own, total[:m])
+            totals[:, strip] += sums[:, :m]
 
         workers.map(add, self._strips)
 
     @cached_property
     def _strips(self) -> list[tuple[slice, Any]]:
-        return [(strip, self.points[strip]) for strip in blocks(len(self), _TILE_COLUMNS)]
+        size = _TILE_COLUMNS * (2 if self.points.quick_by_row else 1)
+        return [(strip, self.points[strip]) for strip in blocks(len(self), size)]
 
 
-def held_products(points: Any, workers: Workers) -> Any:
-    """The products of all the rows with one another."""
+def held_products(points: Any, workers: Workers, flat: Any = None) -> Any:
+    """The products of all the rows with one another, at the start of `flat` if it is given."""
     n = len(points)
-    square = np.empty((n, n), dtype=points.dtype)
+    square = np.empty((n, n), points.dtype) if flat is None else flat[: n * n].reshape(n, n)
+
+    def fill(strip: slice) -> None:
+        square[strip] = _strip(points, strip).products(points)
 
     def fill_and_mirror(strip: slice) -> None:
         above = points[: strip.stop].products(points[strip])
@@ -105,21 +121,13 @@ def held_products(points: Any, workers: Workers) -> Any:
     if points.costly:
         workers.map(fill_and_mirror, blocks(n, _TILE_ROWS)[::-1])
     else:
-        workers.map(lambda strip: points[strip].products(points, square[strip]), _row_strips(n))
+        workers.map(fill, _row_strips(n))
     return square
+
+
+def _strip(points: Any, rows: slice) -> Any:
+    return points if rows.stop - rows.start == len(points) else points[rows]
 
 
 def _row_strips(n: int) -> list[slice]:
     return blocks(n, max(_TILE_ROWS // 2, _TILE_ROWS * _TILE_COLUMNS // n))
-
-
-@borrowing_vector_kernel
-def _add_rows(values: Floats32, factors: Floats, totals: Floats, start: int) -> None:
-    """Add factors @ values to the columns of `totals` from `start` on. Most factors are zero."""
-    n_rows, n_columns = values.shape
-    for output in range(len(factors)):
-        for row in range(n_rows):
-            factor = factors[output, row]
-            if factor != 0:
-                for t in range(n_columns):
-                    totals[output, np.uint64(start + t)] += factor * values[row, t]

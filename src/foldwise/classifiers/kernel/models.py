@@ -65,5 +65,5 @@ def stacked_scores(
             scores.append(class_scores(outputs, len(basis.counts), rule))
         return np.concatenate(scores)
 
-    single = all(models.gram.is_single for models in groups)
-    return basis.reduce_products(groups[0].gram.kernel, test, score, n_threads, single)
+    gram = max((models.gram for models in groups), key=lambda gram: gram.kernel.gamma)
+    return basis.reduce_products(gram.kernel, test, score, n_threads, gram.points[support])

@@ -1,4 +1,4 @@
-"""Sequential minimal optimisation of the SVM dual, on a Gram matrix held in memory.
+"""Sequential minimal optimisation of the SVM dual, on a Gram matrix that fits in memory.
 
 With a = y alpha, the dual maximises y.a - a.Ka / 2 subject to sum(a) = 0 and low <= a <= high,
 where a row's bounds are 0 and y C weight. Its gradient is the *residual* r = y - Ka. At the
@@ -9,29 +9,37 @@ largest residual, and lowers the partner that gains most (Fan, Chen and Lin, 200
 Steps run in rounds on single-precision residuals, which doubles the vector width. Between rounds
 the residuals are brought up to date in double precision, so rounding does not build up.
 
-Gram matrices are flat, and followed by PADDING finite numbers: loops overrun a row to a whole
-number of vectors, since a scalar remainder would cost as much as the rest.
+Loops overrun a row of kernel values to a whole number of vectors, since a scalar remainder would
+cost as much as the rest.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import contests
-from foldwise.classifiers.kernel.gram import PADDING, Buffers
+from foldwise.classifiers.kernel.gram import Buffers
+from foldwise.classifiers.kernel.loops import ZERO, add_rows, aligned
+from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache, fetch
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import (
-    borrowing_kernel,
-    borrowing_vector_kernel,
-    inline_kernel,
-    inner_kernel,
+from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.simd import (
+    LANES,
+    largest,
+    load,
+    places,
+    reinterpreted,
+    spread,
+    store,
+    where,
 )
 
-_WORK_PER_CALL = 400_000_000  # Matrix entries visited: a few tenths of a second.
+_WORK_PER_CALL = 600_000_000  # Matrix entries visited: a few tenths of a second.
 FINEST_GAP = 1e-11
 _FLATTEST = 1e-12  # Stands in for a curvature of zero or less.
 _MOSTLY_SLACK = 0.3
-_ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
+_FEWEST_SHRUNK = 64
 
 
 class Stopping(NamedTuple):
@@ -73,82 +81,139 @@ class Duals(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for a pair of n rows.
+    """Room for a pair of n rows, with a column for each.
 
-    `pair_gram` holds n^2 numbers if there are more than two classes, and `shrunk_gram` n^2 / 4.
-    The rows of `state` are a, r, low and high, and those of `round_state` a, low and high.
+    state : a, r, low and high, then the kernel's diagonal and the change of a in each slot.
+    round_state : a, low and high of the rows in a round.
+    singles : their r and half diagonal, and infinity if they cannot rise, and cannot fall.
+    active : which rows those are, and their slots in `shrunk_gram`.
     """
 
-    pair_gram: Floats32
     shrunk_gram: Floats32
     state: Floats
     round_state: Floats
     singles: Floats32
-    members: Ints
     active: Ints
 
     @classmethod
-    def of(cls, n: int, buffers: Buffers, gathers_pairs: bool = False) -> "Scratch":
+    def of(cls, n: int, buffers: Buffers) -> "Scratch":
+        padded = n + -n % LANES
         return cls(
-            buffers.get("pair", n * n * gathers_pairs),
-            buffers.get("shrunk", n * n // 4),
-            np.empty((4, n)),
+            buffers.get("shrunk", n * (n + 2 * LANES) // 4),
+            np.zeros((6, padded)),
             np.empty((3, n)),
-            np.empty((4, n + PADDING), dtype=np.float32),
-            np.empty(n, dtype=np.int64),
-            np.empty(n, dtype=np.int64),
+            aligned(4 * padded)[: 4 * padded].reshape(4, padded),
+            np.arange(2 * n).reshape(2, n) - n,
         )
 
 
 @borrowing_kernel
 def solve_pairs(
-    gram: Floats32, starts: Ints, bounds: Floats, limits: Stopping, duals: Duals, scratch: Scratch
+    pairs: Ints,
+    cache: RowCache,
+    rate: float,
+    bounds: Floats,
+    limits: Stopping,
+    duals: Duals,
+    scratch: Scratch,
 ) -> bool:
-    """Carry on with `duals` for a while, in place; return whether all are finished.
+    """Carry on with `duals` for a while, in place; return whether all of `pairs` are finished.
 
-    Rows are sorted by class, and class c begins at `starts[c]`. `bounds` is (C, rows): each C,
+    A row of `pairs` is a pair's number and its two classes. `bounds` is (C, rows): each C,
     ascending, times each row's weight. Every C but the first starts from the one before.
     """
-    coefficients, residuals, intercepts, steps, gaps = duals
-    state, members = scratch.state, scratch.members
-    n_classes, last = len(starts) - 1, len(bounds) - 1
-    work, pair = _ZERO, -1
-    for first in range(n_classes):
-        for second in range(first + 1, n_classes):
-            pair += 1
-            if not np.isnan(gaps[last, pair]):
-                continue
-            n_first = starts[first + 1] - starts[first]
-            n = n_first + starts[second + 1] - starts[second]
-            for t in range(n):
-                members[t] = starts[first] + t if t < n_first else starts[second] + t - n_first
-            pair_gram = gram
-            if n_classes > 2:
-                pair_gram = scratch.pair_gram
-                _gather(gram, starts[n_classes], members, n, pair_gram)
-                work += n * n
-            for c in range(len(bounds)):
-                if not np.isnan(gaps[c, pair]):
-                    continue
-                source = c - 1 if c > 0 and steps[c, pair] == 0 else c
+    keep_compact()
+    coefficients, residuals, intercepts, all_steps, gaps = duals
+    shrunk_gram, state, own, singles, active = scratch
+    starts, slots, tallies, values = cache.starts, cache.slots, cache.tallies, cache.values
+    work, last = 0, len(bounds) - 1
+    for place in range(len(pairs) * len(bounds)):
+        k, c = place // len(bounds), place % len(bounds)
+        pair, first, second = pairs[k, 0], pairs[k, 1], pairs[k, 2]
+        if not np.isnan(gaps[c, pair]):
+            continue
+        n_first = starts[first + 1] - starts[first]
+        n = n_first + starts[second + 1] - starts[second]
+        stride = (n + 2 * LANES - 1) // LANES * LANES
+        for kind in range(2):
+            if tallies[kind, 0] != pair:
+                tallies[kind, 0], tallies[kind, 1] = pair, 0
                 for t in range(n):
-                    rival, row = second - 1 if t < n_first else first, members[t]
-                    state[0, t] = coefficients[source, rival, row]
-                    state[1, t] = residuals[source, rival, row]
-                    state[2, t] = 0.0 if t < n_first else -bounds[c, row]
-                    state[3, t] = bounds[c, row] if t < n_first else 0.0
-                if source != c:
-                    warm_start(state, n, bounds[c, 0] / bounds[source, 0])
-                gap, intercepts[c, pair], steps[c, pair], work = solve_pair(
-                    pair_gram, n, limits, c == last, steps[c, pair], work, scratch
-                )
-                gaps[c, pair] = gap
-                for t in range(n):
-                    rival = second - 1 if t < n_first else first
-                    coefficients[c, rival, members[t]] = state[0, t]
-                    residuals[c, rival, members[t]] = state[1, t]
-                if np.isnan(gap):
-                    return False
+                    slots[kind, t] = -1
+        steps, stalled = all_steps[c, pair], False
+        source = c - 1 if c > 0 and steps == 0 else c
+        t = 0
+        for side in range(2):
+            label, rival = (second, first) if side else (first, second - 1)
+            for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
+                u, bound = np.uint64(t), bounds[c, row]
+                state[0, u] = coefficients[source, rival, row]
+                state[1, u] = residuals[source, rival, row]
+                state[2, u], state[3, u] = (-bound, 0.0) if side else (0.0, bound)
+                state[4, u] = 1.0
+                if rate == NO_RATE:
+                    state[4, u] = cache.products[np.int64(row) * (starts[-1] + 1)]
+                t += 1
+        if source != c:
+            warm_start(state, n, bounds[c, 0] / bounds[source, 0])
+
+        while True:
+            top, bottom, too_thin = _survey(state, n, limits.thinnest if c == last else 0.0)
+            refining = steps < limits.least_steps
+            aim = FINEST_GAP if refining else limits.tolerance
+            if (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin:
+                gaps[c, pair] = top - bottom if top > bottom else 0.0
+                break
+            if work > _WORK_PER_CALL:
+                break
+            # Shrink to the rows that could join a violating pair, if that repays copying them.
+            most = min(n // 2, int(np.sqrt(steps * n))) * (limits.shrinking & (n > _FEWEST_SHRUNK))
+            m, i = _begin_round(state, n, top, bottom, most, active[0], own, singles)
+            gram, width, slot_of, quota = values, stride, slots[0], 64 + n // 4
+            if m < n:
+                width = (m + LANES - 1) // LANES * LANES
+                gram, slot_of, quota = shrunk_gram, active[1], 2 * n
+            quota = min(quota, (limits.least_steps if refining else limits.most_steps) - steps)
+            taken, gathered, j = 0, 0, -ZERO - 1
+            while True:
+                if m < n and gathered < m:
+                    wanted = active[0, gathered]
+                    if slots[0, wanted] >= 0:
+                        _gather(
+                            values[slots[0, wanted] * stride :],
+                            active[0],
+                            m,
+                            gram[gathered * width :],
+                        )
+                        gathered += 1
+                        continue
+                else:
+                    more, i, j, wanted = _take_steps(
+                        gram, width, slot_of, m, i, j, 0.99 * aim, quota - taken, own, singles
+                    )
+                    taken += more
+                    if wanted < 0:
+                        break
+                fetch(cache, first, second, wanted, rate, stride)
+                work += 4 * n
+            steps, stalled = steps + taken, taken == 0
+            changes = state[5][: tallies[0, 1]]
+            work += (
+                taken * (m + 400)
+                + 50 * n
+                + n * _end_round(state, active[0], m, own, slots[0], changes)
+            )
+            add_rows(values, stride, changes, state[1][:n])
+
+        intercepts[c, pair], all_steps[c, pair], t = (top + bottom) / 2, steps, 0
+        for side in range(2):
+            label, rival = (second, first) if side else (first, second - 1)
+            for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
+                coefficients[c, rival, row] = state[0, np.uint64(t)]
+                residuals[c, rival, row] = state[1, np.uint64(t)]
+                t += 1
+        if np.isnan(gaps[c, pair]):
+            return False
     return True
 
 
@@ -171,75 +236,26 @@ def warm_start(state: Floats, n: int, growth: float) -> None:
             state[1, t] = y - growth * (y - state[1, t])
 
 
-@borrowing_kernel
-def solve_pair(
-    gram: Floats32, n: int, limits: Stopping, last: bool, steps: int, work: int, scratch: Scratch
-) -> tuple[float, float, int, int]:
-    """Run rounds on `scratch.state`. Return the gap (NaN to pause), intercept, steps and work.
-
-    Only the `last` C of a path can be a hard margin.
-    """
-    state, own, singles, active = (
-        scratch.state,
-        scratch.round_state,
-        scratch.singles,
-        scratch.active,
-    )
-    a, residual, low, high = state[0], state[1], state[2], state[3]
-    stalled = False
-    while True:
-        top, bottom = -np.inf, np.inf
-        for t in range(n):
-            top = residual[t] if (a[t] < high[t]) & (residual[t] > top) else top
-            bottom = residual[t] if (a[t] > low[t]) & (residual[t] < bottom) else bottom
-        total, squared_length, size = 0.0, 0.0, 0.0
-        if last and limits.thinnest > 0:
-            for t in range(n):
-                total += abs(a[t])
-                squared_length += abs(a[t]) - a[t] * residual[t]
-                size += abs(a[t] * gram[t * n + t])
-        too_thin = is_too_thin(total, squared_length, size, limits.thinnest)
-        refining = steps < limits.least_steps
-        aim = FINEST_GAP if refining else limits.tolerance
-        if (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin:
-            return (top - bottom if top > bottom else 0.0), (top + bottom) / 2, steps, work
-        if work > _WORK_PER_CALL:
-            return np.nan, 0.0, steps, work
-
-        # Shrink to the rows that could join a violating pair, if that repays copying their Gram.
-        m = _ZERO
-        for t in range(n):
-            active[m] = t
-            rises = (a[t] < high[t]) & (residual[t] >= bottom)
-            m += rises | ((a[t] > low[t]) & (residual[t] <= top))
-        round_gram, quota = gram, 64 + n // 4
-        if limits.shrinking & (n > PADDING) & (2 * m <= n) & (m * m <= steps * n):
-            round_gram, quota = scratch.shrunk_gram, 2 * n
-            _gather(gram, n, active, m, round_gram)
-        else:
-            m = n
-            for t in range(n):
-                active[t] = t
-        quota = min(quota, (limits.least_steps if refining else limits.most_steps) - steps)
-        start = _ZERO
-        for t in range(m):
-            row = active[t]
-            own[0, t], own[1, t], own[2, t] = a[row], low[row], high[row]
-            singles[0, t] = residual[row] - top
-            if (residual[row] == top) & (a[row] < high[row]):
-                start = t
-        taken = _take_steps(round_gram, m, start, 0.99 * aim, quota, own, singles)
-        steps, stalled = steps + taken, taken == 0
-        work += taken * (m + 400) + 50 * n
-        for t in range(m):
-            row = active[t]
-            change = own[0, t] - a[row]
-            if change != 0:
-                values = gram[row * n :]
-                for u in range(n):
-                    residual[u] -= change * values[u]
-                a[row] = own[0, t]
-                work += n
+@inner_kernel
+def _survey(state: Floats, n: int, thinnest: float) -> tuple[float, float, bool]:
+    """The largest residual that can rise, the least that can fall, and whether to give up."""
+    keep_compact()
+    tops, bottoms = spread(-np.inf), spread(-np.inf)
+    lowest, width = tops, state.shape[1]
+    for t in range(n, (n + LANES - 1) // LANES * LANES):
+        state[0, t] = state[1, t] = state[2, t] = state[3, t] = 0.0
+    for t in range(0, n, LANES):
+        a, residual = load(state, t), load(state, width + t)
+        rising = where(a < load(state, 3 * width + t), residual, lowest)
+        falling = where(load(state, 2 * width + t) < a, spread(0.0) - residual, lowest)
+        tops = where(tops < rising, rising, tops)
+        bottoms = where(bottoms < falling, falling, bottoms)
+    total, squared_length, size = 0.0, 0.0, 0.0
+    for t in range(n if thinnest > 0 else 0):
+        total += abs(state[0, t])
+        squared_length += abs(state[0, t]) - state[0, t] * state[1, t]
+        size += abs(state[0, t] * state[4, t])
+    return largest(tops), -largest(bottoms), is_too_thin(total, squared_length, size, thinnest)
 
 
 @inline_kernel
@@ -248,76 +264,143 @@ def is_too_thin(total: float, squared_length: float, size: float, thinnest: floa
     return (total > 0) & (4 * squared_length <= thinnest * total * size)
 
 
-@borrowing_vector_kernel
-def _take_steps(
-    gram: Floats32, n: int, i: Any, aim: float, quota: int, state: Floats, singles: Floats32
-) -> int:
-    """Take up to `quota` steps, the first of which raises row `i`; return how many were taken.
-
-    The rows of `state` are a, low and high; `singles[0]` holds residuals. Both are updated.
-    """
-    a, low, high = state[0], state[1], state[2]
-    residual, diagonal, cannot_rise, cannot_fall = singles[0], singles[1], singles[2], singles[3]
-    padded = (n + PADDING - 1) // PADDING * PADDING
-    for t in range(padded):  # Infinite handicaps take the place of branches.
-        diagonal[t] = gram[t * n + t] if t < n else np.float32(0)
-        residual[t] = residual[t] if t < n else np.float32(0)
-        cannot_rise[t] = 0.0 if t < n and a[t] < high[t] else np.inf
-        cannot_fall[t] = 0.0 if t < n and a[t] > low[t] else np.inf
-    positions = PADDING - 1
-    while positions < padded - 1:
-        positions = 2 * positions + 1
-    keep = np.int32(~positions)
-
-    for taken in range(quota):
-        row_i, top, own = gram[i * n : i * n + padded], residual[i], diagonal[i]
-        best, widest = np.int32(0), np.int32(0)
-        for t in range(padded):
-            gap = top - residual[t] - cannot_fall[t]
-            gain = gap * abs(gap) / _curvature(own, diagonal[t], row_i[t])
-            best = max(best, _ranked(gain, t, keep))
-            widest = max(widest, np.float32(gap).view(np.int32))
-        j = best & positions
-        gap = top - residual[j] - cannot_fall[j]
-        if np.int32(widest).view(np.float32) < aim or not gap > 0 or cannot_rise[i] > 0:
-            return taken
-
-        room_i, room_j = high[i] - a[i], a[j] - low[j]
-        step = min(np.float64(gap) / _curvature(own, diagonal[j], row_i[j]), min(room_i, room_j))
-        a[i] = a[i] + step if step < room_i else high[i]
-        a[j] = a[j] - step if step < room_j else low[j]
-        cannot_rise[i], cannot_fall[i] = 0.0 if a[i] < high[i] else np.inf, 0.0
-        cannot_fall[j], cannot_rise[j] = 0.0 if a[j] > low[j] else np.inf, 0.0
-
-        # Residuals are kept relative to j's, so they are most precise where the choice is close.
-        row_j, move = gram[j * n : j * n + padded], np.float32(step)
-        origin = residual[j] - move * (row_i[j] - row_j[j])
-        best = np.int32(j)
-        for t in range(padded):
-            residual[t] -= move * (row_i[t] - row_j[t]) + origin
-            best = max(best, _ranked(residual[t] - cannot_rise[t], t, keep))
-        i = best & positions
-        if i >= n or cannot_rise[i] > 0:  # Only overflow leads here.
-            return taken + 1
-    return quota
-
-
-@inline_kernel
-def _curvature(own: np.float32, other: np.float32, between: np.float32) -> np.float32:
-    curvature = (own - between) + (other - between)
-    return curvature if curvature > np.float32(_FLATTEST) else np.float32(_FLATTEST)
-
-
-@inline_kernel
-def _ranked(value: np.float32, position: int, keep: np.int32) -> np.int32:
-    """The bits of `value` with `position` in the last few, so that an integer maximum finds it."""
-    return np.int32((np.float32(value).view(np.int32) & keep) | position)
+@inner_kernel
+def _begin_round(
+    state: Floats,
+    n: int,
+    top: float,
+    bottom: float,
+    most: int,
+    active: Ints,
+    own: Floats,
+    singles: Floats32,
+) -> tuple[int, int]:
+    """Set out the rows that could violate, or all if over `most`. Return how many, and the top."""
+    keep_compact()
+    m, start = ZERO, ZERO
+    for t in range(n if most else 0):
+        active[np.uint64(m)] = t
+        rises = (state[0, t] < state[3, t]) & (state[1, t] >= bottom)
+        m += rises | ((state[0, t] > state[2, t]) & (state[1, t] <= top))
+    if m > most or m == 0:
+        m = n
+        for t in range(n):
+            active[t] = t
+    for t in range(m):
+        row = np.uint64(active[t])
+        a, residual, low, high = state[0, row], state[1, row], state[2, row], state[3, row]
+        own[0, t], own[1, t], own[2, t] = a, low, high
+        singles[0, t], singles[1, t] = residual - top, state[4, row] / 2
+        singles[2, t], singles[3, t] = _handicap(a < high), _handicap(a > low)
+        if (residual == top) & (a < high):
+            start = t
+    for t in range(m, (m + LANES - 1) // LANES * LANES):
+        singles[0, t] = singles[1, t] = 0.0
+        singles[2, t] = singles[3, t] = np.inf
+    return m, start
 
 
 @inner_kernel
-def _gather(gram: Floats32, n: int, members: Ints, m: int, out: Floats32) -> None:
-    """Copy the Gram matrix of the first `m` members."""
-    for s in range(m):
-        source, target = gram[members[s] * n :], out[s * m :]
-        for t in range(m):
-            target[t] = source[np.uint64(members[t])]
+def _end_round(
+    state: Floats, active: Ints, m: int, own: Floats, slots: Ints, changes: Floats
+) -> int:
+    """Take over the round's coefficients. Note by slot how far each fell, and count those."""
+    keep_compact()
+    for slot in range(len(changes)):
+        changes[slot] = 0.0
+    moved = 0
+    for t in range(m):
+        row = np.uint64(active[t])
+        if own[0, t] != state[0, row]:
+            changes[slots[row]] = state[0, row] - own[0, t]
+            state[0, row] = own[0, t]
+            moved += 1
+    return moved
+
+
+@inner_kernel
+def _take_steps(
+    gram: Floats32,
+    stride: int,
+    slots: Ints,
+    n: int,
+    i: int,
+    j: int,
+    aim: float,
+    quota: int,
+    own: Floats,
+    singles: Floats32,
+) -> tuple[int, int, int, int]:
+    """Take up to `quota` steps. The first raises row `i`, and lowers `j` unless that is -1.
+
+    Return the steps taken, `i` and `j` to go on from, and a row that `gram` lacks, or -1.
+    """
+    keep_compact()
+    halves, cannot_rise, cannot_fall = singles.shape[1], 2 * singles.shape[1], 3 * singles.shape[1]
+    # A value's last few bits give way to its position, so that an integer maximum finds both.
+    positions = LANES - 1
+    while positions < n - 1:
+        positions = 2 * positions + 1
+    keep, flattest = spread(~positions), spread(np.float32(_FLATTEST))
+    for taken in range(quota):
+        if slots[i] < 0:
+            return taken, i, j, i
+        row_i, top = slots[i] * stride, singles[0, i]
+        if j < 0:
+            best, widest, position = spread(-(2**31)), spread(0), places()
+            tops, half = spread(top), spread(singles[1, i])
+            for t in range(0, n, LANES):
+                gaps = reinterpreted(tops - load(singles, t) - load(singles, cannot_fall + t))
+                gaps = where(gaps < spread(0), spread(0), gaps)
+                bends = half + load(singles, halves + t) - load(gram, row_i + t)
+                bends = reinterpreted(where(flattest < bends, bends, flattest))
+                # The gain is gap^2 / curvature, and a float's bits are nearly its logarithm.
+                ranks = (gaps - (bends >> spread(1))) & keep | position
+                best = where(best < ranks, ranks, best)
+                widest = where(widest < gaps, gaps, widest)
+                position = position + spread(LANES)
+            j = largest(best) & positions
+            if np.int32(largest(widest)).view(np.float32) < aim:
+                return taken, i, j, -1
+        gap = top - singles[0, j] - singles[3, j]
+        if not gap > 0:
+            return taken, i, j, -1
+        if slots[j] < 0:
+            return taken, i, j, j
+
+        row_j = slots[j] * stride
+        fall_j = gram[row_j + j] - gram[row_i + j]
+        curvature = max(gram[row_i + i] - gram[row_j + i] + fall_j, np.float32(_FLATTEST))
+        room_i, room_j = own[2, i] - own[0, i], own[0, j] - own[1, j]
+        step = min(np.float64(gap) / curvature, min(room_i, room_j))
+        own[0, i] = own[0, i] + step if step < room_i else own[2, i]
+        own[0, j] = own[0, j] - step if step < room_j else own[1, j]
+        singles[2, i], singles[3, i] = _handicap(own[0, i] < own[2, i]), 0.0
+        singles[3, j], singles[2, j] = _handicap(own[0, j] > own[1, j]), 0.0
+
+        # Residuals are kept relative to j's, so they are most precise where the choice is close.
+        move, origin = spread(np.float32(step)), spread(singles[0, j] + np.float32(step) * fall_j)
+        best, position = spread(j), places()
+        for t in range(0, n, LANES):
+            change = move * (load(gram, row_i + t) - load(gram, row_j + t)) + origin
+            residuals = load(singles, t) - change
+            store(singles, t, residuals)
+            ranks = reinterpreted(residuals - load(singles, cannot_rise + t)) & keep | position
+            best = where(best < ranks, ranks, best)
+            position = position + spread(LANES)
+        i, j = largest(best) & positions, -1
+        if i >= n or singles[2, i] > 0:  # Only overflow leads here.
+            return taken + 1, i, j, -1
+    return quota, i, j, -1
+
+
+@inline_kernel
+def _handicap(is_able: bool) -> np.float32:
+    """0 or infinity, which takes the place of a branch."""
+    return np.int32((is_able - 1) & 0x7F800000).view(np.float32)
+
+
+@inner_kernel
+def _gather(source: Floats32, members: Ints, m: int, out: Floats32) -> None:
+    for t in range(m):
+        out[t] = source[np.uint64(members[t])]

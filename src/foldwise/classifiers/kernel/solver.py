@@ -6,20 +6,22 @@ solved a working set at a time.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from foldwise.classifiers.kernel import smo
 from foldwise.classifiers.kernel.form import class_pairs
-from foldwise.classifiers.kernel.gram import Buffers, held_products
+from foldwise.classifiers.kernel.gram import Buffers
+from foldwise.classifiers.kernel.in_memory import solve_by_rows, solve_whole
 from foldwise.classifiers.kernel.path import CostPath
 from foldwise.classifiers.kernel.working_sets import WorkingSets
-from foldwise.runtime.threads import Workers, checkpoint, thread_map
+from foldwise.runtime.threads import Workers, thread_map
 
 _BYTES_PER_ENTRY = 13  # A product, a kernel value and the solver's copy of a quarter.
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
 _WHOLE_ROWS = 2500
+_ENTRIES_PER_TASK = 10**7
 _SMALL_CLASS_ROWS = 100  # Below this, calls from Python for each pair would outweigh the solving.
 
 
@@ -31,16 +33,17 @@ class Solver:
 
     def __init__(self, paths: Sequence[CostPath], cache_bytes: float) -> None:
         self._paths, self._cache_bytes = paths, cache_bytes
+        points = paths[0].gram.points
         shares = 1 if len(paths[0].counts) == 2 else 2  # So that two pairs can run at once.
         affordable = math.sqrt(cache_bytes / shares / _BYTES_PER_ENTRY)
         self._most_rows = int(np.clip(affordable, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS))
         reused = sum(len(path.bounds) for path in paths) > 1
-        worthwhile = _WHOLE_ROWS * (2 if paths[0].gram.points.costly else 1)
+        worthwhile = _WHOLE_ROWS * (2 if points.costly or points.quick_by_row else 1)
         self._whole_rows = self._most_rows if reused else min(self._most_rows, worthwhile)
         self._buffers = Buffers()
 
     def solve(self, n_threads: int) -> None:
-        counts = self._paths[0].counts
+        counts, points = self._paths[0].counts, self._paths[0].gram.points
         if len(counts) == 2 or counts.sum() <= min(
             self._most_rows, _SMALL_CLASS_ROWS * len(counts)
         ):
@@ -48,11 +51,18 @@ class Solver:
             return
         first, second = class_pairs(len(counts))
         sizes = counts[first] + counts[second]
-        largest_first = np.argsort(-sizes, kind="stable").tolist()
+        largest_first = np.argsort(-sizes, kind="stable")
         at_once = self._affordable(n_threads, int(sizes.max()))
-        thread_map(
-            lambda pair: self._solve_pair(pair, n_threads // at_once), largest_first, at_once
-        )
+        n_apart = np.count_nonzero(sizes > self._whole_rows) if points.quick_by_row else len(sizes)
+        tasks = [
+            partial(self._solve_pair, pair, n_threads // at_once)
+            for pair in largest_first[:n_apart].tolist()
+        ]
+        rest = largest_first[n_apart:]
+        batches = np.cumsum(sizes[rest] ** 2 * len(self._paths)) // _ENTRIES_PER_TASK
+        for pairs in np.split(rest, np.flatnonzero(np.diff(batches)) + 1) if len(rest) else ():
+            tasks.append(partial(solve_by_rows, self._paths, pairs, self._buffers))
+        thread_map(lambda task: task(), tasks, at_once)
 
     def _affordable(self, n_threads: int, n_rows: int) -> int:
         """How many threads may each hold a Gram matrix."""
@@ -80,22 +90,6 @@ class Solver:
             if len(counts) == 2 and len(points) > self._whole_rows:
                 for path in paths:
                     WorkingSets(path, self._most_rows, self._buffers, workers).solve()
-            elif len(paths) == 1:
-                self._solve_whole(paths[0], workers, None)
             else:
-                held = held_products(points, workers)
-                with Workers(1) as alone:
-                    thread_map(
-                        lambda path: self._solve_whole(path, alone, held),
-                        paths,
-                        self._affordable(n_threads, len(points)),
-                    )
-
-    def _solve_whole(self, path: CostPath, workers: Workers, held: np.ndarray | None) -> None:
-        flat = self._buffers.get("gram", len(path.gram) ** 2)
-        path.gram.fill(flat, workers, held)
-        starts = np.concatenate([[0], np.cumsum(path.counts)])
-        largest_pair = int(np.sort(path.counts)[-2:].sum())
-        scratch = smo.Scratch.of(largest_pair, self._buffers, gathers_pairs=len(path.counts) > 2)
-        while not smo.solve_pairs(flat, starts, path.bounds, path.limits, path.duals, scratch):
-            checkpoint()
+                at_once = self._affordable(n_threads, len(points))
+                solve_whole(paths, self._buffers, workers, at_once)

@@ -4,6 +4,8 @@ import numpy as np
 
 from foldwise.classifiers.kernel import smo
 from foldwise.classifiers.kernel.gram import Buffers
+from foldwise.classifiers.kernel.in_memory import solve_whole
+from foldwise.classifiers.kernel.loops import PANEL
 from foldwise.classifiers.kernel.path import CostPath
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import Workers, checkpoint
@@ -22,9 +24,11 @@ class WorkingSets:
     def __init__(self, path: CostPath, most_rows: int, buffers: Buffers, workers: Workers) -> None:
         self._path, self._workers = path, workers
         self._most_rows = min(most_rows, len(path.gram))
+        self._buffers = buffers
         # Pages cost nothing until touched, and growing by steps would touch new ones each time.
-        self._flat = buffers.get("gram", self._most_rows**2)
-        self._scratch = smo.Scratch.of(self._most_rows, buffers)
+        buffers.get("values", self._most_rows * (self._most_rows + PANEL))
+        if not path.gram.points.quick_by_row:
+            buffers.get("products", self._most_rows**2)
         self._random = np.random.default_rng(0)
         self._state = np.zeros((4, len(path.gram)))  # As in `smo.Scratch`.
 
@@ -44,6 +48,7 @@ class WorkingSets:
         (a, residual, low, high), limits = self._state, self._path.limits
         steps, stalled = 0, False
         while True:
+            checkpoint()
             rising = np.where(a < high, residual, -np.inf)
             falling = np.where(a > low, residual, np.inf)
             top, bottom = float(rising.max()), float(falling.min())
@@ -90,14 +95,14 @@ class WorkingSets:
 
     def _solve_part(self, chosen: Ints, limits: smo.Stopping) -> tuple[Floats, int]:
         """Return the chosen rows' new coefficients, and the steps taken."""
-        n, flat, scratch = len(chosen), self._flat, self._scratch
-        self._path.gram.among(chosen).fill(flat, self._workers)
-        scratch.state[:, :n] = self._state[:, chosen]
-        gap, steps = np.nan, 0
-        while np.isnan(gap):
-            checkpoint()
-            gap, _, steps, _ = smo.solve_pair(flat, n, limits, False, steps, 0, scratch)
-        return scratch.state[0, :n], steps
+        a, residual, low, high = self._state.take(chosen, axis=1)
+        n_first = np.count_nonzero(high)
+        counts = np.array([n_first, len(chosen) - n_first])
+        duals = smo.Duals.unsolved(counts, 1)
+        duals.coefficients[0, 0], duals.residuals[0, 0] = a, residual
+        part = CostPath(self._path.gram.among(chosen), counts, (high - low)[None], limits, duals)
+        solve_whole([part], self._buffers, self._workers, 1)
+        return duals.coefficients[0, 0], int(duals.steps[0, 0])
 
     def _too_thin(self) -> bool:
         a, residual = self._state[:2]

@@ -1,0 +1,73 @@
+"""Solves pairs of classes whose Gram matrices fit in memory. The paths given share their points."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from foldwise.classifiers.kernel import smo
+from foldwise.classifiers.kernel.form import class_pairs
+from foldwise.classifiers.kernel.gram import Buffers, held_products
+from foldwise.classifiers.kernel.path import CostPath
+from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache
+from foldwise.runtime.arrays import Ints
+from foldwise.runtime.threads import Workers, checkpoint, thread_map
+
+
+def solve_by_rows(paths: Sequence[CostPath], chosen: Ints, buffers: Buffers) -> None:
+    """Solve the `chosen` pairs, computing a row of products when the first path needs it."""
+    counts, points = paths[0].counts, paths[0].gram.points
+    pairs = _numbered_pairs(len(counts))[chosen]
+    n = int(counts[pairs[:, 1:]].sum(axis=1).max())
+    scratch = smo.Scratch.of(n, buffers)
+    cache = RowCache.of_rows(
+        points.listed, points.panels, _starts(counts), n, buffers, keeps=len(paths) > 1
+    )
+    for batch in pairs[:, None] if len(paths) > 1 else [pairs]:
+        for path in paths:
+            _solve(path, batch, cache, path.gram.kernel.rate, scratch)
+
+
+def solve_whole(
+    paths: Sequence[CostPath], buffers: Buffers, workers: Workers, at_once: int
+) -> None:
+    """Solve every pair, for `at_once` paths at a time."""
+    counts, gram = paths[0].counts, paths[0].gram
+    at_once = min(at_once, len(paths))
+    if len(counts) == 2 and at_once == 1 and gram.points.quick_by_row:
+        solve_by_rows(paths, np.zeros(1, dtype=np.int64), buffers)
+        return
+    starts, n = _starts(counts), int(np.sort(counts)[-2:].sum())
+    matrix = held = None
+    if gram.is_single:
+        matrix = buffers.get("products", len(gram) ** 2)
+        held_products(gram.points, workers, matrix)
+    elif len(paths) > 1:
+        held = held_products(gram.points, workers)
+
+    def solve(path: CostPath) -> None:
+        source, rate = matrix, path.gram.kernel.rate
+        if source is None:
+            source, rate = buffers.get("products", len(gram) ** 2), NO_RATE
+            path.gram.fill(source, workers, held)
+        cache = RowCache.of_matrix(source, starts, n, buffers)
+        _solve(path, _numbered_pairs(len(counts)), cache, rate, smo.Scratch.of(n, buffers))
+
+    thread_map(solve, paths, at_once)
+
+
+def _solve(path: CostPath, pairs: Ints, cache: RowCache, rate: float, scratch: smo.Scratch) -> None:
+    cache.forget_values()
+    checkpoint()
+    while not smo.solve_pairs(pairs, cache, rate, path.bounds, path.limits, path.duals, scratch):
+        checkpoint()
+
+
+def _starts(counts: Ints) -> Ints:
+    return np.concatenate([[0], counts.cumsum()])
+
+
+@lru_cache(maxsize=16)
+def _numbered_pairs(n_classes: int) -> Ints:
+    first, second = class_pairs(n_classes)
+    return np.column_stack([np.arange(len(first)), first, second])

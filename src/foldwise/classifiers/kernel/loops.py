@@ -1,0 +1,162 @@
+"""The loops that compute products and kernel values, and add them up.
+
+A product's columns come in *panels* of PANEL, laid out as (panels, features, PANEL). One panel's
+sums fit in registers, so a row costs one load for each of its features other than zero.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.simd import (
+    LANES,
+    load,
+    reinterpreted,
+    spread,
+    store,
+    where,
+    widened,
+)
+
+PANEL = 4 * LANES
+TILE_ROWS = 32
+LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
+ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
+
+_CACHE_LINE = 64
+_ROUNDER = 1.5 * 2**23  # Adding it to a float32 leaves the nearest whole number in the last bits.
+
+
+class ListedRows(NamedTuple):
+    """Rows as lists of terms: those of row r are at `starts[r] : starts[r + 1]`.
+
+    A term is its value times a column's feature or, in a row that goes `by_difference`, minus half
+    their squared difference. The last `n_codes` terms are instead 1 where the two are equal.
+    """
+
+    starts: Ints
+    features: Ints32
+    values: Any
+    by_difference: Any
+    n_codes: int
+
+
+def aligned(size: int, dtype: Any = np.float32, make: Any = np.empty) -> Any:
+    """An array that starts on a cache line, and has a PANEL of spare cells for loops to overrun."""
+    cells = make(size + PANEL + _CACHE_LINE // 4, dtype)
+    skipped = -cells.ctypes.data % _CACHE_LINE // cells.itemsize
+    return cells[skipped : skipped + size + PANEL]
+
+
+@borrowing_vector_kernel
+def fill_products(
+    rows: ListedRows, first: int, last: int, panels: Any, out: Any, stride: int
+) -> None:
+    """Write the products of rows `first:last` with `panels` to `out`, with rows `stride` apart."""
+    starts, features, values, by_difference, n_codes = rows
+    zero, minus_half = spread(values.dtype.type(0)), spread(values.dtype.type(-0.5))
+    one = spread(values.dtype.type(1))
+    for panel in range(len(panels) - 1, -1, -1):  # Later writes mend the last panel's overrun.
+        origin = panel * panels.shape[1]
+        for row in range(first, last):
+            a = b = c = d = zero
+            begin, end = starts[np.uint64(row)], starts[np.uint64(row + 1)] - n_codes
+            if by_difference[np.uint64(row)]:
+                for term in range(begin, end):
+                    x, at = spread(values[np.uint64(term)]), (origin + term - begin) * PANEL
+                    p, q = load(panels, at) - x, load(panels, at + LANES) - x
+                    r, s = load(panels, at + 2 * LANES) - x, load(panels, at + 3 * LANES) - x
+                    a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
+                a, b, c, d = a * minus_half, b * minus_half, c * minus_half, d * minus_half
+            else:
+                for term in range(np.uint64(begin), np.uint64(end)):
+                    x, at = spread(values[term]), (origin + features[term]) * PANEL
+                    a, b = a + x * load(panels, at), b + x * load(panels, at + LANES)
+                    c = c + x * load(panels, at + 2 * LANES)
+                    d = d + x * load(panels, at + 3 * LANES)
+                for term in range(np.uint64(end), np.uint64(end + n_codes)):
+                    x, at = spread(values[term]), (origin + features[term]) * PANEL
+                    a = a + where(x == load(panels, at), one, zero)
+                    b = b + where(x == load(panels, at + LANES), one, zero)
+                    c = c + where(x == load(panels, at + 2 * LANES), one, zero)
+                    d = d + where(x == load(panels, at + 3 * LANES), one, zero)
+            at = (row - first) * stride + panel * PANEL
+            store(out, at, a)
+            store(out, at + LANES, b)
+            store(out, at + 2 * LANES, c)
+            store(out, at + 3 * LANES, d)
+
+
+@borrowing_kernel
+def fill_powers(exponents: Floats32, n: int, rate: float, out: Floats32) -> None:
+    """Set out[:n] = 2 ^ min(rate * exponents, 0), to within 2e-7. It needs n >= LANES."""
+    f = np.float32
+    zero, lowest = spread(f(0)), spread(f(LOWEST_EXPONENT * 1.442695))
+    for start in range(0, n, LANES):
+        at = min(start, n - LANES)
+        x = load(exponents, at) * spread(f(rate))
+        x = where(lowest < x, x, lowest)
+        x = where(x < zero, x, zero)
+        whole = x + spread(f(_ROUNDER))
+        x = x - (whole - spread(f(_ROUNDER)))
+        series = spread(f(0.00967151338)) + x * spread(f(0.00132647279))
+        series = spread(f(0.240222421)) + x * (spread(f(0.0555073375)) + x * series)
+        series = spread(f(1)) + x * (spread(f(0.693146978)) + x * series)
+        doubled = reinterpreted(series) + reinterpreted(whole) * spread(1 << 23)
+        store(out, at, reinterpreted(doubled))
+
+
+@borrowing_vector_kernel
+def fill_exponentials(exponents: Floats, factor: float, out: Floats) -> None:
+    """Set out = exp(min(factor * exponents, 0)). Unlike `exp`, it vectorises everywhere."""
+    for t in range(len(out)):
+        x = exponents[t] * factor
+        x = x if x > LOWEST_EXPONENT else LOWEST_EXPONENT
+        x = x if x < 0.0 else 0.0
+        halvings = np.int32(x * 1.4426950408889634 - 0.5)
+        x -= halvings * 0.6931471805599453
+        series = 1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800 + x * (1 / 479001600)))
+        series = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * series)))
+        series = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * series))))
+        out[t] = series * np.int64((halvings + 1023) << 52).view(np.float64)
+
+
+@borrowing_vector_kernel
+def add_rows(values: Floats32, stride: int, factors: Floats, totals: Floats) -> None:
+    """totals += factors @ values, whose rows are `stride` apart. It overruns to a whole vector."""
+    a = b = c = d = 0.0
+    p = q = r = s = held = 0
+    for row in range(len(factors)):
+        if factors[row] != 0:
+            a, b, c, d, p, q, r, s = factors[row], a, b, c, row * stride, p, q, r
+            held += 1
+        if held == 4 or (held > 0 and row == len(factors) - 1):  # Fewer loads and stores of totals.
+            for t in range(0, len(totals), LANES):
+                one = spread(a) * widened(load(values, p + t)) + load(totals, t)
+                two = spread(b) * widened(load(values, q + t))
+                one = spread(c) * widened(load(values, r + t)) + one
+                two = spread(d) * widened(load(values, s + t)) + two
+                store(totals, t, one + two)
+            a = b = c = d = 0.0
+            held = 0
+
+
+@borrowing_kernel
+def add_radial_rows(
+    rows: ListedRows, panels: Floats32, rate: float, factors: Floats, totals: Floats, room: Floats32
+) -> None:
+    """totals += factors @ the RBF kernel's values, which are made in `room` a tile at a time."""
+    n_rows, size = factors.shape[1], 2 * TILE_ROWS * PANEL
+    products, values = room[:size], room[size:]
+    for panel in range(0, len(panels), 2):
+        both = panels[panel : panel + 2]
+        width = len(both) * PANEL
+        for first in range(0, n_rows, TILE_ROWS):
+            last = min(first + TILE_ROWS, n_rows)
+            fill_products(rows, first, last, both, products, width)
+            fill_powers(products, (last - first) * width, rate, values)
+            for output in range(len(factors)):
+                own = totals[output][panel * PANEL : panel * PANEL + width]
+                add_rows(values, width, factors[output][first:last], own)
