@@ -49,6 +49,7 @@ class _LinesModel(models.PrimitiveModel):
 
 
 _INTS, _DOUBLES, _TILE = _Lines("i32"), _Lines("f64"), _Lines("f32", TILE_WIDTH, TILE_HEIGHT)
+_WHOLE_TILE = _Lines("i32", TILE_WIDTH, TILE_HEIGHT)
 _VECTOR_OF = {types.int32: _INTS, types.float32: _Lines("f32"), types.float64: _DOUBLES}
 
 
@@ -101,9 +102,9 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def as_floats(_: Any, whole: Any) -> Any:
-    """Whole numbers as float64, or the result of a comparison as float32 ones and zeros."""
+    """An int32 vector as float64; a tile, or a comparison's ones and zeros, as float32."""
     is_mask = whole.element == "i1"
-    kind = _Lines("f32", whole.width, whole.height) if is_mask else _DOUBLES
+    kind = _DOUBLES if whole == _INTS else _Lines("f32", whole.width, whole.height)
     convert = ir.IRBuilder.uitofp if is_mask else ir.IRBuilder.sitofp
     return kind(whole), _by_line(lambda builder, line: convert(builder, line, kind.line))
 
@@ -136,6 +137,14 @@ def reinterpreted(_: Any, vector: Any) -> Any:
     """The bits of a float32 vector as int32, or the reverse."""
     kind = _VECTOR_OF[types.float32] if vector == _INTS else _INTS
     return kind(vector), _by_line(lambda builder, line: builder.bitcast(line, kind.line))
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """A comparison of vectors as a number, whose lowest bit is the first lane's."""
+    return types.int64(mask), _by_line(
+        lambda builder, line: builder.zext(builder.bitcast(line, ir.IntType(LANES)), ir.IntType(64))
+    )
 
 
 def _repeated(builder: Any, kind: _Lines, number: Any) -> Any:
@@ -259,6 +268,13 @@ load_tile = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cell) for cell in 
 down = _tile_reader(lambda b, cells: [_repeated(b, _TILE, b.load(cell)) for cell in cells])
 """down(matrix, row, col) is matrix[row : row + TILE_HEIGHT, col], repeated across."""
 
+upright = _tile_reader(
+    lambda b, cells: [
+        _repeated(b, _TILE, b.load(b.gep(cells[0], [_INT32(line)]))) for line in range(TILE_HEIGHT)
+    ]
+)
+"""upright(matrix, row, col) is matrix[row, col : col + TILE_HEIGHT] on end, repeated across."""
+
 across = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cells[0])] * TILE_HEIGHT)
 """across(matrix, row, col) is matrix[row, col : col + TILE_WIDTH], repeated down."""
 
@@ -266,6 +282,42 @@ across = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cells[0])] * TILE_HEI
 @intrinsic
 def zero_tile(_: Any) -> Any:
     return _TILE(), lambda *_: ir.ArrayType(_TILE.line, TILE_HEIGHT)(None)
+
+
+@intrinsic
+def whole_zero_tile(_: Any) -> Any:
+    return _WHOLE_TILE(), lambda *_: ir.ArrayType(_WHOLE_TILE.line, TILE_HEIGHT)(None)
+
+
+@intrinsic
+def pair_products(_: Any, first: Any, second: Any) -> Any:
+    """Read each cell of two tiles as a pair of int16, and give their dot products as int32."""
+
+    def picked(builder: Any, a: Any, b: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
+    def emit(builder: Any, *lines: Any) -> Any:
+        width = TILE_WIDTH
+        shorts = [builder.bitcast(line, ir.VectorType(ir.IntType(16), 2 * width)) for line in lines]
+        name = "avx512.pmaddw.d.512" if width == 32 else "avx2.pmadd.wd"
+        if ("+avx512bw" if width == 32 else "+avx2") in _FEATURES:
+            half = ir.VectorType(ir.IntType(16), width)
+            kind = ir.FunctionType(ir.VectorType(_INT32, width // 2), [half, half])
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
+            halves = [
+                builder.call(function, [picked(builder, each, each, lanes) for each in shorts])
+                for lanes in (range(width), range(width, 2 * width))
+            ]
+            return picked(builder, halves[0], halves[1], range(width))
+        products = [
+            builder.mul(
+                *(builder.sext(picked(builder, s, s, lanes), _WHOLE_TILE.line) for s in shorts)
+            )
+            for lanes in (range(0, 2 * width, 2), range(1, 2 * width, 2))
+        ]
+        return builder.add(*products)
+
+    return _WHOLE_TILE(_TILE, _TILE), _by_line(emit)
 
 
 @intrinsic
