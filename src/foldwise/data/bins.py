@@ -11,6 +11,7 @@ from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, thread_map
 
 MISSING_BIN = 255
+_PADDING = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Bins:
     """A table's cells as small bin numbers.
 
     `codes` is (columns, rows). Column j uses bins `0:counts[j]`, and MISSING_BIN for a gap.
+    `padded_codes` is the same memory, flat and with room to read a vector from its last cell.
 
     A number is in bin b or lower if it is at most `thresholds[j, b]`; from the last bin on, that
     is the largest float, which parts present from missing. A level has a bin to itself while
@@ -26,6 +28,7 @@ class Bins:
     """
 
     codes: Bytes
+    padded_codes: Bytes
     counts: Ints
     thresholds: Floats
     bin_of: Bytes
@@ -65,13 +68,14 @@ def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
     between = threshold_between(ranks.values[tops], ranks.values[tops + 1])
     thresholds[column_of[tops], bin_of[tops]] = between
 
-    codes = np.empty(ranks.codes.shape, np.uint8)
+    padded_codes = np.zeros(ranks.codes.size + _PADDING, np.uint8)
+    codes = padded_codes[:-_PADDING].reshape(ranks.codes.shape)
 
     def recode(block: slice) -> None:
         _recode(ranks.codes[block], ranks.starts[block.start :], bin_of, codes[block])
 
     thread_map(recode, blocks(n_columns, max(1, 2**20 // len(table))), n_threads)
-    return Bins(codes, counts, thresholds, bin_of, ranks)
+    return Bins(codes, padded_codes, counts, thresholds, bin_of, ranks)
 
 
 @borrowing_kernel

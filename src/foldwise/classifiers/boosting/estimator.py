@@ -329,6 +329,8 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             n_tried_cuts=int(min(self.max_thresholds or _EVERY_CUT, _EVERY_CUT)),
             depth_first=max_leaves == room,  # Then the order of splits cannot matter.
             is_monotone=bool(directions.any()),
+            is_screened=self.max_thresholds is None and int(counts.sum()) < 2**31,
+            is_weighted=bool(np.any(weights != 1)),
             seed=seed,
         )
 

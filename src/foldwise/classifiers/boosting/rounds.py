@@ -1,41 +1,51 @@
 """Steering the rounds of boosting: batches, threads, and turning nodes into trees."""
 
+import threading
+import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from foldwise.classifiers.boosting import kernels
+from foldwise.classifiers.boosting.histograms import AHEAD
+from foldwise.classifiers.boosting.kernels import grow
 from foldwise.classifiers.boosting.layout import BinnedRows
+from foldwise.classifiers.boosting.row_sets import LISTED_AT_ONCE
 from foldwise.classifiers.boosting.state import (
+    LIVE,
     N_GROUPS,
     NO_NODE,
     NODE,
     PAIR,
     PROGRESS,
-    Offers,
+    WORD,
     Plan,
     Rows,
     Workspace,
 )
+from foldwise.classifiers.boosting.teams import GROWN, new_parts, new_turns
 from foldwise.classifiers.trees.form import LEAF, Trees, scalar_trees
 from foldwise.data.bins import MISSING_BIN
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.threads import Workers, blocks, checkpoint
+from foldwise.runtime.threads import Workers, blocks, checkpoint, usable_cores
 
 # Work is counted in histogram cells, which take under a nanosecond each.
 _WORK_A_CALL = 100_000_000
-_WORK_WORTH_A_THREAD = 700_000
+_WORK_WORTH_A_THREAD = 150_000  # In a round.
+_WORK_WORTH_WAKING = 4_000_000  # In all the rounds that a thread is woken for.
 _BYTES_A_BATCH = 2**22
 _DEPTH_FIRST_SLOTS = 256  # Few leaves wait their turn when a tree grows depth first.
+_SHORTEST_NAP, _LONGEST_NAP = 5e-5, 2e-3
+_CROWDED_SECONDS, _REST_SECONDS = 0.02, 0.25
 
 
 class Booster:
     """Grows one tree a round for each class, or only for the second of two.
 
-    Threads divide the classes of a round, or with one tree a round the rows of large nodes.
+    Teams of threads take the trees of a round in turn, and each team shares out its histograms.
     """
 
     def __init__(
@@ -51,18 +61,18 @@ class Booster:
         self._layout, self._thresholds, self._schema = layout, thresholds, schema
         self._plan, self._rows, self._workers = plan, rows, workers
         self._n_outputs = trees_per_round(len(rows.odds))
-        n_rows, n_bins = len(rows.labels), int(layout.columns["stop"][-1])
-        root_work = len(layout.entries) + 4 * n_rows
+        n_bins = layout.n_bins + LANES  # The last may begin a vector.
+        root_work = len(layout.dense) + len(layout.sparse) + 4 * len(rows.labels)
         self._round_work = self._n_outputs * (3 * root_work + 2 * plan.max_leaves * n_bins)
-        self._rows_worth_a_thread = 1 + (_WORK_WORTH_A_THREAD + 4 * n_bins) * n_rows // root_work
-        self._threads_a_node = workers.n_threads if self._n_outputs == 1 else 1
-        busy = 1 + self._round_work // (2 * _WORK_WORTH_A_THREAD)
-        n_spaces = min(workers.n_threads, self._n_outputs, busy)
+        n_threads = min(workers.n_threads, max(1, self._round_work // _WORK_WORTH_A_THREAD))
+        n_threads = min(n_threads, usable_cores()) if n_threads > 1 else 1
+        n_teams = min(n_threads, self._n_outputs)
+        self._team_size = n_threads // n_teams
         useful = min(plan.max_leaves, _DEPTH_FIRST_SLOTS) if plan.depth_first else plan.max_leaves
-        slot_bytes = n_spaces * n_bins * PAIR.itemsize
+        slot_bytes = n_teams * (n_bins * PAIR.itemsize + len(schema) * LIVE.itemsize)
         n_slots = max(2, int(min(useful, cache_bytes // slot_bytes)))
         require_memory(n_slots * slot_bytes, "Boosting's cache of histograms", "Lower cache_size.")
-        self._spaces = [self._workspace(n_slots, n_bins) for _ in range(n_spaces)]
+        self._spaces = [self._workspace(n_slots, n_bins) for _ in range(n_teams)]
 
     def grow(
         self, rounds: range, should_stop: Callable[[], bool] | None
@@ -71,65 +81,78 @@ class Booster:
         n_leaves, n_levels = self._plan.max_leaves, int(self._schema.level_counts.max())
         round_bytes = self._n_outputs * n_leaves * (2 * NODE.itemsize + n_levels)
         require_memory(round_bytes, "A round of boosting", "Lower max_leaf_nodes.")
-        one_by_one = should_stop or len(self._spaces) > 1
-        at_once = 1 if one_by_one else 1 + _WORK_A_CALL // self._round_work
         parts, gains, stopped = [], np.zeros(len(self._schema)), False
         batch_size = 1 + _BYTES_A_BATCH // round_bytes
         for first in rounds[::batch_size]:
             shape = (min(batch_size, rounds.stop - first), self._n_outputs)
             nodes = np.zeros((*shape, 2 * n_leaves - 1), NODE)
             level_sets = np.zeros((*shape, n_leaves, n_levels), np.bool_)
-            for some in blocks(len(nodes), at_once):
-                kernels.start_round(self._rows, first + some.start)
-                grow = partial(self._grow, nodes[some], level_sets[some], first + some.start)
-                self._workers.map(grow, range(len(self._spaces)))
+            if first == rounds.start:
+                self._grow(nodes[:0], level_sets[:0], first)
+            for some in blocks(len(nodes), 1 if should_stop else len(nodes)):
+                self._grow(nodes[some], level_sets[some], first + some.start)
                 if stopped := bool(should_stop and should_stop()):
                     break
             parts.append(self._trees(nodes, level_sets, gains))
             if stopped:
                 break
-        kernels.start_round(self._rows, rounds.start + sum(map(len, parts)) // self._n_outputs)
         return parts, gains
 
-    def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int, part: int) -> None:
-        """Grow one thread's share of the trees in `nodes`."""
-        space = self._spaces[part]
-        progress, trees = space.progress[0], nodes.reshape(-1, nodes.shape[2])
-        progress["first_round"], progress["tree"] = first_round, part
-        progress["stop_tree"], progress["stride"] = len(trees), len(self._spaces)
-        progress["wanted"] = NO_NODE
-        most_rows = 2 * self._rows_worth_a_thread if self._threads_a_node > 1 else len(space.pairs)
-        arguments = (self._layout, self._plan, self._rows, space, nodes, level_sets)
-        while not kernels.grow(*arguments, _WORK_A_CALL, most_rows):
-            checkpoint()
-            self._add_rows(space, trees[progress["tree"], progress["wanted"]])
+    def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int) -> None:
+        turns, n_trees = new_turns(self._n_outputs), len(nodes) * self._n_outputs
+        finished = threading.Event()
 
-    def _add_rows(self, space: Workspace, node: np.void) -> None:
-        start, n_rows = int(node["start"]), int(node["stop"] - node["start"])
-        order, sums = space.order[node["depth"] % 2], space.pool[node["slot"]]
-        n_parts = max(1, min(self._threads_a_node, n_rows // self._rows_worth_a_thread))
+        def serve(number: int) -> None:
+            member, team = divmod(number, len(self._spaces))
+            space = self._spaces[team]
+            work = partial(grow, self._layout, self._plan, self._rows, space, nodes, level_sets)
+            nap, crowded = _SHORTEST_NAP, 0.0
+            while True:
+                began, used = time.perf_counter(), time.thread_time()
+                has_worked = work(turns, first_round, member, _WORK_A_CALL)
+                if turns[GROWN] == n_trees:
+                    return finished.set()
+                # A leader waits for a helper that loses its core, so such a helper keeps away.
+                crowded += time.perf_counter() - began - 1.5 * (time.thread_time() - used)
+                crowded = max(crowded, -_CROWDED_SECONDS)
+                if member and crowded > _CROWDED_SECONDS:
+                    crowded = 0.0
+                    finished.wait(_REST_SECONDS)
+                elif not has_worked:
+                    finished.wait(nap)
+                nap = _SHORTEST_NAP if has_worked else min(2 * nap, _LONGEST_NAP)
+                checkpoint()
 
-        def add(part: int) -> Ints:
-            own = np.zeros_like(sums) if part else sums
-            low, high = (start + n_rows * end // n_parts for end in (part, part + 1))
-            kernels.add_rows(self._layout, space.pairs, order, low, high, own)
-            return own.view(np.int64)
-
-        total, *others = self._workers.map(add, range(n_parts))
-        for other in others:
-            total += other
+        n_threads = len(self._spaces) * self._team_size
+        worth_waking = 1 + len(nodes) * self._round_work // _WORK_WORTH_WAKING
+        self._workers.map(serve, range(min(n_threads, worth_waking)))
 
     def _workspace(self, n_slots: int, n_bins: int) -> Workspace:
-        n_rows = len(self._rows.labels)
+        n_rows, n_columns = len(self._rows.labels), len(self._schema)
+        n_words, n_histograms = -(-n_rows // 64), n_slots + self._team_size - 1
+        spare = np.empty(2 * n_histograms * n_bins + 8, np.int64)
+        on_cache_lines = spare[-spare.ctypes.data % 64 // 8 :][: len(spare) - 8]
+        histograms = on_cache_lines.view(PAIR).reshape(n_histograms, n_bins)
+        progress = np.zeros(1, PROGRESS)
+        progress["wanted"] = NO_NODE
         return Workspace(
             pairs=np.empty(n_rows, PAIR),
-            order=np.empty((2, n_rows), np.uint32),
-            pool=np.empty((n_slots, n_bins), PAIR),
+            words=np.empty(n_rows, WORD),
+            spare=np.empty(n_words, WORD),
+            sampled=np.empty(n_words, np.uint64),
+            listed=np.empty(n_rows + max(LISTED_AT_ONCE, AHEAD), np.uint32),
+            pool=histograms[:n_slots],
             holders=np.empty(n_slots, np.int64),
+            live=np.empty((n_slots, n_columns), LIVE),
+            n_live=np.empty((n_slots, len(self._layout.panels)), np.int64),
+            shards=histograms[n_slots:],
+            parts=new_parts(self._team_size),
             open=np.empty(self._plan.max_leaves, np.int64),
+            tried=np.empty(n_columns, LIVE),
+            drawn=np.ones(n_columns, np.bool_),
             marks=np.empty(n_bins, np.uint8),
-            offers=Offers(*np.empty((3, 2 * MISSING_BIN + N_GROUPS), np.int64)),
-            progress=np.zeros(1, PROGRESS),
+            offers=np.empty((3, 2 * MISSING_BIN + N_GROUPS), np.int64),
+            progress=progress,
         )
 
     def _trees(self, grown: np.ndarray, level_sets: Bools, gains: Floats) -> Trees:

@@ -6,86 +6,99 @@ import numpy as np
 from numba import float32, int64, uint64
 
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER
-from foldwise.classifiers.boosting.state import N_GROUPS, Offers, Plan
+from foldwise.classifiers.boosting.state import N_GROUPS
 from foldwise.runtime.arrays import Bytes, Ints
 from foldwise.runtime.jit.compiling import inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
 
 _ROUNDING = 1e-6
+_G, _H, _CUT = range(3)
 
 
 @inner_kernel
-def search_node(
-    columns: Any,
-    plan: Plan,
-    sums: Any,
-    offers: Offers,
-    groups: Bytes,
-    node: Any,
-    seed: int,
-    level_penalty: float,
-) -> None:
-    """Record the node's best split. Its gain stays 0 if none helps."""
+def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> None:
+    """Record the node's best split, or the first of equals. Its gain stays 0 if none helps.
+
+    The live column with the highest bound is searched first, which rules out most others.
+    """
+    keep_compact()
+    columns, sums, offers = layout.columns, space.pool[node.slot], space.offers
+    live, drawn, tried = space.live[node.slot], space.drawn, space.tried
     n_wanted, n_cuts = plan.n_tried_columns, plan.n_tried_cuts
     unsplit = _worth(float32(node.g), float32(node.h) + float32(plan.l2), float32(plan.max_value))
     to_beat = (1 + _ROUNDING) * unsplit
     if plan.is_monotone:  # Bounds can force a step that is worth less than nothing.
         to_beat = bounded_step(plan, node, node.g, node.h)[1]
         to_beat += _ROUNDING * abs(to_beat)
-    for number in range(len(columns)):
-        if (mixed(seed, number) * (len(columns) - number)) >> 31 >= n_wanted:
+    for number in range(len(columns) if n_wanted < len(columns) else 0):
+        drawn[number] = (mixed(seed, number) * (len(columns) - number)) >> 31 < n_wanted
+        n_wanted -= drawn[number]
+    n_tried, top, highest = 0, 0, -np.inf
+    for panel in range(len(layout.panels)):
+        first = layout.panels[panel].first_column
+        for place in range(uint64(first), uint64(first + space.n_live[node.slot, panel])):
+            tried[uint64(n_tried)] = each = live[place]
+            is_drawn = drawn[uint64(each.column)]
+            if is_drawn & (each.bound > highest):
+                top, highest = n_tried, each.bound
+            n_tried += is_drawn
+    for turn in range(n_tried):
+        each = tried[uint64(turn - (turn <= top) if turn else top)]
+        if each.bound - to_beat < node.gain:
             continue
-        n_wanted -= 1
+        number = each.column
         column, n_free = columns[number], 0
         if column.kind == GROUPED:
-            n_offers, n_free = offer_groups(plan, column, node, sums, offers, groups)
+            n_offers, n_free = offer_groups(plan, column, node, sums, offers, space.marks)
         else:
             n_offers = _offer_bins(column, sums, offers)
             if n_offers > n_cuts and column.kind == IN_ORDER:
                 stride, shift = n_offers / n_cuts, mixed(~seed, number) / 2**31
                 for kept in range(n_cuts):
                     at = uint64((kept + shift) * stride)
-                    offers.g[kept], offers.h[kept] = offers.g[at], offers.h[at]
-                    offers.cuts[kept] = offers.cuts[at]
+                    offers[_G, kept], offers[_H, kept] = offers[_G, at], offers[_H, at]
+                    offers[_CUT, kept] = offers[_CUT, at]
                 n_offers = n_cuts
         if plan.is_monotone:
             best, worth, direction = _best_bounded_offer(plan, column, node, sums, offers, n_offers)
         else:
-            best, worth = _best_offer(plan, node.g, node.h, offers.g, offers.h, n_offers)
+            best, worth = _best_offer(plan, node.g, node.h, offers[_G], offers[_H], n_offers)
             direction = 0
-        gain = worth - to_beat - level_penalty * n_free
-        if gain > node.gain:
-            node.gain, node.column, node.cut = gain, number, offers.cuts[best]
-            node.left_g, node.left_h = offers.g[best], offers.h[best]
+        gain = worth - to_beat - space.progress[0].level_penalty * n_free
+        if (gain > node.gain) | ((gain == node.gain) & (number < node.column)):
+            node.gain, node.column, node.cut = gain, number, offers[_CUT, best]
+            node.left_g, node.left_h = offers[_G, best], offers[_H, best]
             node.direction = direction
 
 
 @inner_kernel
-def _offer_bins(column: Any, sums: Any, offers: Offers) -> int:
+def _offer_bins(column: Any, sums: Any, offers: Ints) -> int:
     """Offer a cut at each bin that has rows; return how many.
 
     Cut b sends left bin b, with those before it if the column is IN_ORDER. Cut ~b also sends
     missing values left.
     """
-    n_offers, g, h = uint64(0), 0, 0
+    keep_compact()
+    n_offers, before = uint64(0), 0
     carried = -1 if column.kind == IN_ORDER else 0
     for cell in range(uint64(column.first), uint64(column.stop)):
-        cell_h = sums[cell].h
-        g, h = (g & carried) + sums[cell].g, (h & carried) + cell_h
-        offers.g[n_offers], offers.h[n_offers], offers.cuts[n_offers] = g, h, cell
-        n_offers += uint64(cell_h != 0)
+        g, h = sums[cell].g, sums[cell].h
+        offers[_G, n_offers], offers[_H, n_offers], offers[_CUT, n_offers] = g, h, cell
+        n_offers, before = n_offers + uint64(h != before), h & carried
     n_plain = int64(n_offers) - (column.kind == IN_ORDER)  # The last would send all rows left.
-    g, h = sums[column.stop - 1].g, sums[column.stop - 1].h
+    last, known = sums[column.stop - 1], sums[column.stop - 2]
+    g, h = last.g - known.g, last.h - known.h
     n_more = max(n_plain - 1, 0) if column.has_missing & carried and h else 0
     for plain in range(n_more):
         more = uint64(n_plain + plain)
-        offers.g[more], offers.h[more] = offers.g[plain] + g, offers.h[plain] + h
-        offers.cuts[more] = ~offers.cuts[plain]
+        offers[_G, more], offers[_H, more] = offers[_G, plain] + g, offers[_H, plain] + h
+        offers[_CUT, more] = ~offers[_CUT, plain]
     return n_plain + n_more
 
 
 @inner_kernel
 def offer_groups(
-    plan: Plan, column: Any, node: Any, sums: Any, offers: Offers, groups: Bytes
+    plan: Any, column: Any, node: Any, sums: Any, offers: Ints, groups: Bytes
 ) -> tuple[int, int]:
     """Put a column's levels in `groups` by their smoothed pull, which spares a sort.
 
@@ -93,11 +106,12 @@ def offer_groups(
     and so on. Rare levels are in no group. Return the number of offers, and of levels beyond two
     that were free to move.
     """
+    keep_compact()
     n_sides = min(N_GROUPS // 2, column.stop - column.first)
     mean, mask = node.g / node.h, (1 << plan.count_bits) - 1
     strongest, n_free = 1e-30, -2
     for group in range(2 * n_sides):
-        offers.g[group], offers.h[group], offers.cuts[group] = 0, 0, group
+        offers[_G, group], offers[_H, group], offers[_CUT, group] = 0, 0, group
     for is_placing in range(2):
         for cell in range(uint64(column.first), uint64(column.stop)):
             g, h, groups[cell] = sums[cell].g, sums[cell].h, N_GROUPS
@@ -107,18 +121,18 @@ def offer_groups(
                 if is_placing:
                     group = 2 * int64((n_sides - 0.5) * (1 - abs(pull) / strongest)) + (pull > 0)
                     groups[cell] = group
-                    offers.g[uint64(group)] += g
-                    offers.h[uint64(group)] += h
+                    offers[_G, uint64(group)] += g
+                    offers[_H, uint64(group)] += h
                     n_free += 1
     for group in range(2, 2 * n_sides):
-        offers.g[group] += offers.g[group - 2]
-        offers.h[group] += offers.h[group - 2]
+        offers[_G, group] += offers[_G, group - 2]
+        offers[_H, group] += offers[_H, group - 2]
     return 2 * n_sides, max(n_free, 0)
 
 
 @inner_kernel
 def _best_offer(
-    plan: Plan, g: int, h: int, left_g: Ints, left_h: Ints, n_offers: int
+    plan: Any, g: int, h: int, left_g: Ints, left_h: Ints, n_offers: int
 ) -> tuple[int, Any]:
     """The first best offer and the worth of its two sides, which is 0 if none is allowed."""
     l2, limit, least = float32(plan.l2), float32(plan.max_value), float32(plan.min_hessian)
@@ -141,16 +155,17 @@ def _best_offer(
 
 @inner_kernel
 def _best_bounded_offer(
-    plan: Plan, column: Any, node: Any, sums: Any, offers: Offers, n_offers: int
+    plan: Any, column: Any, node: Any, sums: Any, offers: Ints, n_offers: int
 ) -> tuple[int, Any, int]:
     """As `_best_offer`, under monotone constraints. Also return the direction that it keeps."""
+    keep_compact()
     best, best_worth, best_direction, mask = 0, -np.inf, 0, (1 << plan.count_bits) - 1
-    missing_h = sums[column.stop - 1].h if column.has_missing else 0
+    missing_h = missing_hessian(column, sums)
     for offer in range(n_offers):
-        g, h = offers.g[offer], offers.h[offer]
+        g, h = offers[_G, offer], offers[_H, offer]
         left, left_worth = bounded_step(plan, node, g, h)
         right, right_worth = bounded_step(plan, node, node.g - g, node.h - h)
-        parts_off_missing = (offers.cuts[offer] >= 0) & (node.h - h == missing_h)
+        parts_off_missing = (offers[_CUT, offer] >= 0) & (node.h - h == missing_h)
         direction = 0 if parts_off_missing else column.direction
         if (
             (left_worth + right_worth > best_worth)
@@ -163,7 +178,13 @@ def _best_bounded_offer(
 
 
 @inner_kernel
-def bounded_step(plan: Plan, node: Any, g: int, h: int) -> tuple[float, float]:
+def missing_hessian(column: Any, sums: Any) -> int:
+    known = sums[column.stop - 2].h * (column.kind == IN_ORDER)
+    return (sums[column.stop - 1].h - known) * column.has_missing
+
+
+@inner_kernel
+def bounded_step(plan: Any, node: Any, g: int, h: int) -> tuple[float, float]:
     """The Newton step for some of a node's rows, held within its bounds, and that step's worth."""
     curvature = h + plan.l2 + plan.min_hessian * _ROUNDING
     step = min(max(g / curvature, node.low), node.high)
@@ -171,7 +192,7 @@ def bounded_step(plan: Plan, node: Any, g: int, h: int) -> tuple[float, float]:
 
 
 @inner_kernel
-def bound_children(plan: Plan, node: Any, left: Any, right: Any) -> None:
+def bound_children(plan: Any, node: Any, left: Any, right: Any) -> None:
     """A constrained split holds each side's descendants to its own side of their midpoint."""
     left.low, left.high, right.low, right.high = node.low, node.high, node.low, node.high
     if node.direction:
@@ -183,6 +204,12 @@ def bound_children(plan: Plan, node: Any, left: Any, right: Any) -> None:
             left.high = right.low = both / 2
         else:
             left.low = right.high = both / 2
+
+
+@inner_kernel
+def may_split(plan: Any, node: Any) -> bool:
+    has_rows = node.h & ((1 << plan.count_bits) - 1) >= plan.min_split
+    return has_rows & (node.h >= 2 * plan.min_hessian) & (node.depth < plan.max_depth)
 
 
 @inner_kernel

@@ -4,20 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.runtime.arrays import Bytes, Floats, Ints
+from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
 
 NO_NODE = -1
 N_GROUPS = 32
 FIXED_POINT = 2.0**62  # The weight of all rows together.
 
 PAIR = np.dtype([("g", np.int64), ("h", np.int64)], align=True)  # A gradient and a hessian.
+WORD = np.dtype([("bits", np.uint64), ("first", np.int64)], align=True)  # Bit i is row first + i.
+
+# A column that a node may split on, and the most that any of its cuts could be worth.
+LIVE = np.dtype([("column", np.int64), ("bound", np.float64)], align=True)
 
 NODE = np.dtype(
     [
         # Its gradient and hessian, and the parts of them that its best split sends left.
         *((name, np.int64) for name in ("g", "h", "left_g", "left_h")),
-        # Its sampled rows are order[depth % 2, start:stop], and its others rest_start:rest_stop.
-        *((name, np.int64) for name in ("start", "stop", "rest_start", "rest_stop")),
+        *((name, np.int64) for name in ("start", "stop", "n_rows")),  # Of its words.
         *((name, np.int64) for name in ("depth", "slot", "column", "cut", "link")),
         *((name, np.float64) for name in ("gain", "value", "weight")),
         # Its value is held between these, and its split's values rise or fall in `direction`.
@@ -31,10 +34,14 @@ NODE = np.dtype(
 
 PROGRESS = np.dtype(
     [
-        # The trees still to grow are range(tree, stop_tree, stride), counted within their batch.
-        *((name, np.int64) for name in ("first_round", "tree", "stop_tree", "stride")),
-        ("wanted", np.int64),  # The node whose histogram is being built, or NO_NODE.
-        ("slot", np.int64),  # Where it is being built.
+        ("tree", np.int64),  # Counted within its batch.
+        # The node whose histogram is being built, or NO_NODE, and the one that gets the rest of
+        # their parent's. With no such sibling, that is the node itself.
+        *((name, np.int64) for name in ("wanted", "other")),
+        ("n_listed", np.int64),  # The wanted node's sampled rows.
+        ("n_shards", np.int64),  # In so many pieces they are added up first, if not 0.
+        ("is_adding", np.int64),  # Whether the team is at those shards, and not yet at the panels.
+        ("slot", np.int64),  # The last to be taken.
         *((name, np.int64) for name in ("n_nodes", "n_open", "seed")),
         ("level_penalty", np.float64),
     ]
@@ -61,6 +68,8 @@ class Plan(NamedTuple):
     n_tried_cuts: int
     depth_first: bool
     is_monotone: bool
+    is_screened: bool
+    is_weighted: bool
     seed: int
 
 
@@ -82,27 +91,36 @@ class Rows(NamedTuple):
     losses: Floats
 
 
-class Offers(NamedTuple):
-    """Splits of one column: the gradient and hessian that each sends left, and its cut."""
-
-    g: Ints
-    h: Ints
-    cuts: Ints
-
-
 class Workspace(NamedTuple):
-    """One thread's scratch arrays.
+    """The scratch arrays of a team of threads, which grows one tree at a time.
 
-    `pairs` has a PAIR for each row, and `pool` is (slots, bins) of them. A slot holds the
-    histogram of node `holders[slot]`. `order` is (2, rows), and a split moves its rows from one
-    half to the other. `open` lists the leaves worth splitting, and `marks` has an entry per bin.
+    `pairs` has a PAIR for each row. `words` holds the leaves' rows, `sampled` has a bit for each
+    row, and `listed` has the rows of one node.
+
+    `pool` is (slots, bins) of pairs, and a slot holds the histogram of node `holders[slot]`. Its
+    LIVE columns in a panel are the first `n_live[slot, panel]` of the panel's span of
+    `live[slot]`. `shards` has a histogram for each member of the team but its leader, and `parts`
+    are the counters by which they share a job.
+
+    `open` lists the leaves worth splitting, and `tried` the columns worth searching. `drawn` has
+    an entry per column, and `marks` one per bin. `offers` is (3, offers): the gradient and hessian
+    that each split of one column sends left, and its cut.
     """
 
     pairs: np.ndarray
-    order: np.ndarray
+    words: np.ndarray
+    spare: np.ndarray
+    sampled: np.ndarray
+    listed: np.ndarray
     pool: np.ndarray
     holders: Ints
+    live: np.ndarray
+    n_live: Ints
+    shards: np.ndarray
+    parts: Ints
     open: Ints
+    tried: np.ndarray
+    drawn: Bools
     marks: Bytes
-    offers: Offers
+    offers: Ints
     progress: np.ndarray

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from foldwise.runtime.jit.compiling import inline_kernel
 
 __all__ = [
-    "add_pair",
+    "bytes_between",
     "count_ones",
     "items_from",
     "leading_zeros",
@@ -24,21 +24,20 @@ _INT32 = ir.IntType(32)
 
 
 @intrinsic
-def add_pair(_: Any, pairs: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add to both fields of `pairs[index]`, a record of two int64, in one vector addition."""
+def bytes_between(_: Any, array: Any, start: Any, low: Any, high: Any) -> Any:
+    """A word whose bit i says whether `low <= array[start + i] <= high`. It reads 64 bytes."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        array = context.make_array(pairs)(context, builder, arguments[0])
-        cell = cgutils.get_item_pointer(
-            context, builder, pairs, array, arguments[1:2], boundscheck=context.enable_boundscheck
-        )
-        pair = ir.VectorType(ir.IntType(64), 2)(ir.Undefined)
-        for lane, value in enumerate(arguments[2:]):
-            pair = builder.insert_element(pair, value, _INT32(lane))
-        cell = builder.bitcast(cell, pair.type.as_pointer())
-        builder.store(builder.add(builder.load(cell, align=8), pair), cell, align=8)
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        line = ir.VectorType(ir.IntType(8), 64)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, arguments[1:2]), line.as_pointer())
+        found = builder.load(address, align=1)
+        ends = (builder.insert_element(line(None), end, _INT32(0)) for end in arguments[2:])
+        lows, highs = (builder.shuffle_vector(e, e, ir.VectorType(_INT32, 64)(None)) for e in ends)
+        inside = builder.icmp_unsigned("<=", builder.sub(found, lows), builder.sub(highs, lows))
+        return builder.bitcast(inside, ir.IntType(64))
 
-    return types.void(pairs, types.uintp, types.int64, types.int64), generate
+    return types.uint64(array, types.intp, types.uint8, types.uint8), generate
 
 
 @intrinsic

@@ -25,6 +25,7 @@ TILE_HEIGHT, TILE_WIDTH = (12, 32) if "+avx512f" in _FEATURES else (6, 16)
 
 _INT32 = ir.IntType(32)
 _ELEMENTS = {"i1": ir.IntType(1), "i32": _INT32, "f32": ir.FloatType(), "f64": ir.DoubleType()}
+_ELEMENTS["i64"] = ir.IntType(64)
 
 
 class _Lines(types.Type):
@@ -74,7 +75,8 @@ def _define(operation: Any, for_ints: str, for_floats: str, comparison: str = ""
         return None
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        method = getattr(builder, for_ints if a.type.element == _INT32 else for_floats)
+        is_whole = isinstance(a.type.element, ir.IntType)
+        method = getattr(builder, for_ints if is_whole else for_floats)
         if comparison:
             return method(comparison, a, b)
         may_fuse = a.type.element == _ELEMENTS["f32"]  # In float64, equal splits must tie exactly.
