@@ -9,11 +9,13 @@ from foldwise.classifiers.neighbours.index import Index
 from foldwise.classifiers.neighbours.metric import Metric, Points
 from foldwise.classifiers.neighbours.voting import TIE, Listed, VotingRule, count_votes
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.threads import thread_map
+from foldwise.runtime.threads import blocks, thread_map
 
 DEEPER = 4
 
-_CROWDED = 8  # Copies of the average row, from which merging them saves time.
+_CROWDED = 4  # Copies of the average row, from which merging them saves time.
+_SAMPLE_FACTOR = 16  # Times the root of the rows: a crowded sample holds hundreds of equal pairs.
+_CELLS_AT_ONCE = 2**16
 
 
 class DeduplicatedIndex:
@@ -22,18 +24,20 @@ class DeduplicatedIndex:
     Where rows repeat often, copies of one class become one voter, or ties would be huge.
     """
 
-    def __init__(self, metric: Metric, points: Points, labels: Ints, k: int) -> None:
+    def __init__(
+        self, metric: Metric, points: Points, labels: Ints, k: int, n_threads: int
+    ) -> None:
         self._n_classes = int(labels.max()) + 1
         self._voter_of_row = np.arange(len(labels))
-        if (originals := _originals(points, labels)) is not None:
-            kept, self._voter_of_row = np.unique(originals, return_inverse=True)
+        if _is_crowded(points, labels):
+            kept, self._voter_of_row = np.unique(_originals(points, labels), return_inverse=True)
             points, labels = points.take(kept), labels[kept]
         self._labels = labels
-        self.index = Index(metric, points, k + 1)
+        self.index = Index(metric, points, k + 1, n_threads)
 
     def pooled(self, row_weights: Floats | Ints) -> Floats:
         """Each voter's weight."""
-        return np.bincount(self._voter_of_row, row_weights, len(self.index)).astype(np.float64)
+        return np.bincount(self._voter_of_row, row_weights, len(self.index))
 
     def first_depth(self, k: int, weights: Floats) -> int:
         """One more than the vote needs shows whether a tie goes on; another spares most repeats."""
@@ -61,10 +65,10 @@ class DeduplicatedIndex:
         index, everyone = self.index, np.arange(len(queries.dense))
 
         def settle(asked: Ints, distances: Floats, found: Ints) -> None:
-            counts, depth = weights[found], found.shape[1]
+            counts, depth = weights.take(found), found.shape[1]
             if leave_out:
                 counts -= found == self._voter_of_row[asked, None]
-            listed = Listed(distances, counts, self._labels[found], depth == len(index))
+            listed = Listed(distances, counts, self._labels.take(found), depth == len(index))
             short = asked[count_votes(listed, rules, asked, shares)]
             depth = min(DEEPER * depth, len(index))
             for block in index.blocks(len(short), depth, n_threads=1):
@@ -90,21 +94,33 @@ def require_voters(k: int, total_weight: float) -> None:
         )
 
 
-def _originals(points: Points, labels: Ints) -> Ints | None:
-    """For each row, a row that it is a copy of, or itself. None if copies are few."""
+def _is_crowded(points: Points, labels: Ints) -> bool:
+    """Whether the average row has many copies, judging by the equal pairs in a sample."""
+    stride = 1 + math.isqrt(len(labels)) // _SAMPLE_FACTOR
+    sample = slice(None, None, stride)
+    keys = _keys(points.take(sample), labels[sample])
+    keys.sort()
+    n_pairs = len(keys) * (len(keys) - 1) // 2 - int(keys.searchsorted(keys).sum())
+    return 2 * n_pairs * stride**2 >= (_CROWDED - 1) * len(labels)
+
+
+def _keys(points: Points, labels: Ints) -> Floats:
+    """Square roots of different numbers seldom add up alike, so few rows but copies share a key."""
     dense, codes = points.dense, points.codes
-    # Square roots of different numbers seldom add up alike; what collides is told apart below.
-    factors = np.sqrt(np.pi + np.arange(dense.shape[1] + codes.shape[1]))
+    factors = np.sqrt(np.pi + np.arange(dense.shape[1] + codes.shape[1] + 1))
     keys = dense @ factors[: dense.shape[1]]
     if np.isnan(keys).any():
-        dense = np.nan_to_num(dense, nan=np.e)
-        keys = dense @ factors[: dense.shape[1]]
-    keys += codes @ factors[dense.shape[1] :] + np.euler_gamma * labels
-    counts = np.unique(keys, return_counts=True)[1]
-    if counts @ counts < _CROWDED * len(keys):
-        return None
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        keys = np.nan_to_num(dense, nan=np.e) @ factors[: dense.shape[1]]
+    return keys + (codes @ factors[dense.shape[1] : -1] + factors[-1] * labels)
+
+
+def _originals(points: Points, labels: Ints) -> Ints:
+    """For each row, a row that it is a copy of, or itself."""
+    _, firsts, groups = np.unique(_keys(points, labels), return_index=True, return_inverse=True)
     originals = firsts[groups]
-    same = (dense == dense[originals]).all(axis=1) & (codes == codes[originals]).all(axis=1)
-    same &= (labels == labels[originals]) & (points.heights == points.heights[originals])
-    return np.where(same, originals, np.arange(len(keys)))
+    same = (labels == labels[originals]) & (points.heights == points.heights[originals])
+    same &= (points.codes == points.codes[originals]).all(axis=1)
+    cells = points.dense.view(np.int64)  # So that gaps are equal.
+    for rows in blocks(len(cells), 1 + _CELLS_AT_ONCE // (1 + cells.shape[1])):
+        same[rows] &= (cells[rows] == cells.take(originals[rows], axis=0)).all(axis=1)
+    return np.where(same, originals, np.arange(len(same)))

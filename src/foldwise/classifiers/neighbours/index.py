@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.kd_tree import KdTree
 from foldwise.classifiers.neighbours.metric import Metric, Points
-from foldwise.classifiers.neighbours.ranking import offer_all, sort_heaps
+from foldwise.classifiers.neighbours.ranking import Nearest, offer
 from foldwise.classifiers.neighbours.screen import Screen
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
@@ -26,9 +26,9 @@ _CELLS_PER_CALL = 10**7
 class Index:
     """Points made ready for search. `depth` is about how many neighbours will be asked for."""
 
-    def __init__(self, metric: Metric, points: Points, depth: int) -> None:
+    def __init__(self, metric: Metric, points: Points, depth: int, n_threads: int = 1) -> None:
         self._metric, self._points, self._power = metric, points, float(metric.p)
-        self._search = self._quickest_search(min(depth, len(self)))
+        self._search = self._quickest_search(min(depth, len(self)), n_threads)
 
     def __len__(self) -> int:
         return len(self._points.dense)
@@ -47,8 +47,7 @@ class Index:
         lengths, found = np.full(shape, np.inf), np.zeros(shape, np.int64)
 
         def search(block: slice) -> None:
-            self._search(queries.take(block), lengths[block], found[block])
-            sort_heaps(lengths[block], found[block])
+            self._search(queries.take(block), Nearest.filling(lengths[block], found[block]))
 
         if n_threads == 1:
             search(slice(None))
@@ -56,7 +55,7 @@ class Index:
             thread_map(search, self.blocks(*shape, n_threads), n_threads)
         return self._metric.distances(lengths), found
 
-    def _quickest_search(self, depth: int) -> Callable[[Points, Floats, Ints], Any]:
+    def _quickest_search(self, depth: int, n_threads: int) -> Callable[[Points, Nearest], Any]:
         points, can_screen = self._points, self._power in (1, 2)
         if (
             self._metric.name != "gower"
@@ -66,15 +65,14 @@ class Index:
             # How well a tree prunes depends on how the points lie, so try it on a few.
             tree = KdTree(points, self._power)
             probes = points.take(np.arange(_PROBES) * (len(self) // _PROBES))
-            heaps = np.full((_PROBES, depth), np.inf), np.zeros((_PROBES, depth), np.int64)
-            n_read = tree.search(probes, *heaps) / _PROBES
+            lists = np.full((_PROBES, depth), np.inf), np.zeros((_PROBES, depth), np.int64)
+            n_read = tree.search(probes, Nearest.filling(*lists)) / _PROBES
             if not can_screen or n_read * _SCREENED_PER_TREE_READ < len(self):
                 return tree.search
-        return Screen(points, self._power).search if can_screen else self._measure_all
+        return Screen(points, self._power, n_threads).search if can_screen else self._measure_all
 
-    def _measure_all(self, queries: Points, lengths: Floats, found: Ints) -> None:
-        everyone = np.arange(len(self))
-        for block in blocks(len(lengths), 1 + _CELLS_PER_CALL // self._points.size):
+    def _measure_all(self, queries: Points, nearest: Nearest) -> None:
+        points, everyone = self._points, np.arange(len(self))
+        for some in blocks(len(queries.dense), 1 + _CELLS_PER_CALL // points.size):
             checkpoint()
-            heaps = lengths[block], found[block]
-            offer_all(queries.take(block), self._points, self._power, everyone, *heaps)
+            offer(queries, some.start, some.stop, points, self._power, everyone, len(self), nearest)

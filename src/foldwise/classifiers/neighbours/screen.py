@@ -1,8 +1,12 @@
-"""Searching all the points: float32 lower bounds rule out nearly all, and the rest are measured.
+"""Searching all the points: narrow copies rule out nearly all, and the rest are measured.
 
 With a product that is a * b for power 2 and min(a, b) for power 1,
 |a - b| ** power = product(a, a) + product(b, b) - 2 * product(a, b). Summed over the columns,
 the last term has the shape of a matrix product, and runs as quickly.
+
+For power 1 the copies are float32. For power 2 they are int16, which multiplies twice as fast:
+each point is rounded to whole steps, _STEPS of which make its length. Rounding moves it by at
+most `_drift` steps, so by the triangle inequality no length changes by more than two such moves.
 """
 
 import math
@@ -10,110 +14,313 @@ import math
 import numpy as np
 
 from foldwise.classifiers.neighbours.metric import Points
-from foldwise.classifiers.neighbours.ranking import offer_screened
-from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import borrowing_vector_kernel
-from foldwise.runtime.jit.simd import TILE_HEIGHT, TILE_WIDTH
-from foldwise.runtime.threads import blocks, checkpoint
+from foldwise.classifiers.neighbours.ranking import Nearest, offer
+from foldwise.runtime.arrays import Bools, Floats, Floats32, Ints
+from foldwise.runtime.jit import simd
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.instructions import prefetch, trailing_zeros
+from foldwise.runtime.jit.simd import LANES, TILE_HEIGHT, TILE_WIDTH
+from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _MOST_SLAB_POINTS = 16384
-_MOST_SLAB_CELLS = 2**19
+_MOST_SLAB_CELLS = 2**20
+_CELLS_PER_CALL = 2**20
 _PRODUCTS_PER_CALL = 4 * 10**9
-_LANE_MULTIPLE = 128
-_POINTS_PER_LANE = 32
+_LANE_MULTIPLE = 64
+_LANE_FACTOR = 4
 _SAMPLE_ROWS = 31
+_MOST_BISECTIONS = 24
+_STEPS = 32_000  # A coordinate fits in int16, and a dot product in int32.
+_LEAST_STEP = 1e-18
 _LARGEST = 1e15  # Squares must fit in float32. Clipping only shortens, so bounds stay bounds.
 _UNDERFLOW = 1e-30
 _ROUNDING = 2.0**-22  # Of a float32 sum, for each term, relative to the two points' sizes.
 _CACHE_LINE = 64
+_HEIGHT, _STEP, _OWN, _CODES = range(4)
 
 
 class Screen:
-    """Bounds on (unit * length) ** power, for powers 1 and 2.
+    """Bounds on half of (unit * length) ** power, less the query's own term, for powers 1 and 2.
 
-    A narrowed point is its codes, its height, its dense part, and its own term of the sum.
-    A panel holds a SIMD tile's width of them as columns, so that it is read in order.
+    A narrowed point is a row of 32-bit cells: its height, its step, its own term of the sum, its
+    codes, and its dense part. A panel holds one side of a SIMD tile's points as columns, so that
+    it is read in order.
     """
 
-    def __init__(self, points: Points, power: float) -> None:
+    def __init__(self, points: Points, power: float, n_threads: int) -> None:
         self._points, self._power = points, power
-        n_points, n_codes = points.codes.shape
+        (n_points, n_dense), n_codes = points.dense.shape, points.codes.shape[1]
         # The median is not dragged off by outliers, which would cost all other rows their digits.
+        # It is also the commonest value of a sparse or one-hot column, whose zeros can be skipped.
         sample = np.sort(points.dense[:: -(-n_points // _SAMPLE_ROWS)], axis=0)
         self._centre = sample[len(sample) // 2]
         reach = np.abs(sample - self._centre).max(initial=min(n_codes, 1))
         self._unit = 1 / max(float(reach), 1e-300) if reach else 1.0
-        self._size = n_codes + points.dense.shape[1] + 2
-        panels = _aligned(-(-n_points // TILE_WIDTH), self._size, TILE_WIDTH)
-        for some in blocks(len(panels), 1 + _MOST_SLAB_CELLS // (4 * self._size * TILE_WIDTH)):
-            checkpoint()
-            rows = slice(some.start * TILE_WIDTH, some.stop * TILE_WIDTH)
-            narrowed = self._narrowed(points.take(rows), TILE_WIDTH, missing=-1)
-            panels[some] = narrowed.reshape(-1, TILE_WIDTH, self._size).transpose(0, 2, 1)
-        self._panels = panels.reshape(-1, TILE_WIDTH)
+        self._size = _CODES + n_codes + (-(-n_dense // 2) if power == 2 else n_dense)
+        self._drift = 0.501 * math.sqrt(n_dense + 1)
+        self._panels = self._narrowed(points, TILE_WIDTH, -1, n_threads)[0]
 
-    def search(self, queries: Points, lengths: Floats, found: Ints) -> None:
-        """Fill each query's heap, from one slab of points after another."""
-        n_points = len(self._points.dense)
+    def search(self, queries: Points, nearest: Nearest) -> None:
+        """Fill each query's list, from one slab of points after another."""
+        n_points, (n_queries, depth) = len(self._points.dense), nearest.found.shape
         n_slabs = -(-n_points // min(_MOST_SLAB_POINTS, 1 + _MOST_SLAB_CELLS // self._size))
         width = _rounded_up(n_points / n_slabs, TILE_WIDTH)
-        n_lanes = _rounded_up(max(6 * lengths.shape[1], width / _POINTS_PER_LANE), _LANE_MULTIPLE)
-        bounds, candidates = _aligned(TILE_HEIGHT, width), np.empty(width + 1, np.int64)
-        lanes = np.empty(n_lanes + 1, np.int64)
-        for block in blocks(len(lengths), TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
-            asked = queries.take(block)
-            narrowed = self._narrowed(asked, TILE_HEIGHT, missing=-2)
+        n_lanes = _rounded_up(
+            max(4 * depth, math.sqrt(_LANE_FACTOR * depth * width)), _LANE_MULTIPLE
+        )
+        bounds = _aligned(TILE_HEIGHT, n_lanes + width + LANES)
+        scratch = np.empty(max(width + 1, self._size), np.int64)
+        for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
+            asked, lists = queries.take(block), nearest.take(block)
+            narrowed, used = self._narrowed(asked, TILE_HEIGHT, -2, 1)
             for slab in blocks(n_points, width):
                 checkpoint()
-                minima = _aligned(
-                    TILE_HEIGHT, min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH))
-                )
-                offer_screened(
-                    *(asked, self._points, self._power, self._unit),
-                    *(narrowed, self._panels, slab.start, slab.stop),
-                    *(bounds, minima, lanes, candidates),
-                    *(lengths[block], found[block]),
+                _offer_screened(
+                    *(asked, self._points, self._power, self._unit, self._drift),
+                    *(narrowed, used, self._panels, slab.start, slab.stop),
+                    min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH)),
+                    *(bounds, scratch, lists),
                 )
 
-    def _narrowed(self, points: Points, multiple: int, missing: int) -> Floats32:
-        """Padded to a `multiple` of rows. The two sides' `missing` codes differ, so never match."""
-        n_points, n_codes = points.codes.shape
-        narrowed = np.zeros((_rounded_up(n_points, multiple), self._size), np.float32)
-        narrowed[n_points:, -1] = np.inf
-        coded = np.zeros(n_points)
-        if n_codes:
-            known, heights = points.codes >= 0, (self._unit * points.heights) ** (self._power / 2)
-            narrowed[:n_points, :n_codes] = np.where(known, points.codes, missing)
-            narrowed[:n_points, n_codes] = heights
-            coded = known.sum(axis=1) * heights**2
-        _narrow(points.dense, self._centre, self._unit, self._power, coded, narrowed)
-        return narrowed
+    def _narrowed(
+        self, points: Points, width: int, missing: int, n_threads: int
+    ) -> tuple[Floats32, Bools]:
+        """Panels, and which of their cells hold more than zeros.
+
+        The two sides' `missing` codes differ, so they never match.
+        """
+        n_panels, size = -(-len(points.dense) // width), self._size
+        panels, used = _aligned(n_panels * size, width), np.zeros((n_panels, size), bool)
+        panels[-size:] = 0
+        panels[_OWN - size] = np.inf
+
+        def narrow(some: slice) -> None:
+            cells = np.zeros(size, np.float32)
+            _narrow(
+                points.take(slice(some.start * width, some.stop * width)),
+                *(self._centre, self._unit, self._power, missing, cells, cells.view(np.int16)),
+                *(panels[some.start * size :], used[some]),
+            )
+
+        thread_map(narrow, blocks(n_panels, 1 + _CELLS_PER_CALL // (size * width)), n_threads)
+        return panels, used
 
 
 def _rounded_up(count: float, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
-def _aligned(*shape: int) -> Floats32:
-    """An empty array that starts on a cache line; a vector astride two costs two loads."""
-    size = math.prod(shape)
-    space = np.empty(size + _CACHE_LINE, np.float32)
-    return space[-space.ctypes.data % _CACHE_LINE // space.itemsize :][:size].reshape(shape)
+def _aligned(n_rows: int, n_columns: int) -> Floats32:
+    """An empty matrix that starts on a cache line; a vector astride two costs two loads."""
+    space = np.empty(n_rows * n_columns + _CACHE_LINE, np.float32)
+    start = -space.ctypes.data % _CACHE_LINE // space.itemsize
+    return space[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
 @borrowing_vector_kernel
 def _narrow(
-    dense: Floats, centre: Floats, unit: float, power: float, coded: Floats, narrowed: Floats32
+    points: Points,
+    centre: Floats,
+    unit: float,
+    power: float,
+    missing: int,
+    cells: Floats32,
+    shorts: np.ndarray,
+    panels: Floats32,
+    used: Bools,
 ) -> None:
-    """Centre and scale each row. Its own term is lowered by all that float32 could get wrong."""
-    last = narrowed.shape[1] - 1
-    first, rounding = np.uint64(last - dense.shape[1]), _ROUNDING * (last + 8)
+    """Centre, scale and round each point in `cells`, of which `shorts` is a view, and file it.
+
+    Its own term is lowered by all that float32 could get wrong.
+    """
+    dense, codes, heights = points
+    first, width = np.uint64(_CODES + codes.shape[1]), panels.shape[1]
+    rounding = _ROUNDING * (8 if power == 2 else 8 + len(cells))
     for row in range(len(dense)):
-        own = size = coded[row]
+        height = unit * heights[row] if power == 2 else np.sqrt(unit * heights[row])
+        own, size, cells[_STEP] = 0.0, 0.0, 1.0
         for col in range(np.uint64(dense.shape[1])):
-            value = min(max((dense[row, col] - centre[col]) * unit, -_LARGEST), _LARGEST)
-            narrowed[row, first + col] = value
-            term = value * value if power == 2 else value
-            own += term
-            size += abs(term)
-        narrowed[row, last] = own - rounding * size - _UNDERFLOW
+            value = (dense[row, col] - centre[col]) * unit
+            value = value if value < _LARGEST else _LARGEST
+            value = value if value > -_LARGEST else -_LARGEST
+            if power == 2:
+                size += value * value
+            else:
+                cells[first + col] = value
+                own += value
+                size += abs(value)
+        if power == 2:
+            cells[_STEP] = np.sqrt(size) / _STEPS + _LEAST_STEP
+            step = np.float64(cells[_STEP])
+            per_step = 1 / step
+            for col in range(np.uint64(dense.shape[1])):
+                value = (dense[row, col] - centre[col]) * unit
+                value = value if value < _LARGEST else _LARGEST
+                value = value if value > -_LARGEST else -_LARGEST
+                steps = np.rint(value * per_step)
+                shorts[first + first + col] = np.int32(steps)
+                own += steps * steps
+            own = size = own * step * step
+        n_known = 0
+        for col in range(np.uint64(codes.shape[1])):
+            cells[np.uint64(_CODES) + col] = codes[row, col] if codes[row, col] >= 0 else missing
+            n_known += codes[row, col] >= 0
+        coded = n_known * height * height if n_known else 0.0
+        cells[_HEIGHT] = height
+        cells[_OWN] = 0.5 * (own + coded) - rounding * (size + coded) - _UNDERFLOW
+        panel, lane = np.uint64(row // width), np.uint64(row % width)
+        for col in range(np.uint64(len(cells))):
+            panels[panel * np.uint64(len(cells)) + col, lane] = cells[col]
+        for col in range(np.uint64(len(cells))):
+            used[panel, col] |= np.float32(cells[col]).view(np.int32) != 0
+
+
+@borrowing_kernel
+def _offer_screened(
+    queries: Points,
+    points: Points,
+    power: float,
+    unit: float,
+    drift: float,
+    narrowed: Floats32,
+    used: Bools,
+    panels: Floats32,
+    start: int,
+    stop: int,
+    n_lanes: int,
+    bounds: Floats32,
+    scratch: Ints,
+    nearest: Nearest,
+) -> None:
+    """Offer each query those points from `start` to `stop` that its bounds cannot rule out.
+
+    The points are dealt into lanes, and a line of `bounds` begins with the lanes' minima. A level
+    that a list's worth of those lie under picks out the likely points, and measuring them seldom
+    leaves any others in doubt.
+    """
+    keep_compact()
+    lengths, n_codes, size = nearest.lengths, points.codes.shape[1], used.shape[1]
+    end, depth = np.uint64(n_lanes + stop - start), lengths.shape[1]
+    for query in range(len(lengths)):
+        tile, line = query // TILE_HEIGHT, query % TILE_HEIGHT
+        if line == 0:
+            n_used = np.int64(0)
+            for col in range(_CODES + n_codes, size):
+                scratch[n_used] = col
+                n_used += used[tile, col] | (power == 1)
+            _fill_bounds(
+                narrowed, tile * size, scratch, n_used, n_codes, size, power,
+                panels, start, stop, n_lanes, bounds,
+            )  # fmt: skip
+        margin = 2 * drift * narrowed[tile * size + _STEP, line]
+        own = narrowed[tile * size + _OWN, line]
+        done, wanted, first = np.float32(-np.inf), depth, line * bounds.shape[1]
+        while True:
+            reach = unit * lengths[query, depth - 1]
+            if power == 2:
+                reach = reach * (1 + drift / _STEPS) + margin
+                reach *= reach
+            level = np.float32(0.5 * reach - own)
+            if level <= done:
+                break
+            level = _lowered(level, -own, bounds, line, n_lanes, wanted)
+            n_candidates = np.int64(0)
+            for lanes in range(0, n_lanes, LANES):
+                hits = simd.bits(simd.spread(level) < simd.load(bounds, first + lanes))
+                hits ^= 2**LANES - 1
+                while hits:
+                    column = np.uint64(n_lanes + lanes + trailing_zeros(hits))
+                    hits &= hits - 1
+                    while column < end:
+                        bound = bounds[np.uint64(line), column]
+                        scratch[np.uint64(n_candidates)] = start - n_lanes + np.int64(column)
+                        n_candidates += (bound > done) & (bound <= level)
+                        column += np.uint64(n_lanes)
+            if n_candidates:
+                offer(queries, query, query + 1, points, power, scratch, n_candidates, nearest)
+            done, wanted = level, n_lanes
+
+
+@inner_kernel
+def _fill_bounds(
+    narrowed: Floats32,
+    ours: int,
+    used: Ints,
+    n_used: np.int64,
+    n_codes: int,
+    size: int,
+    power: float,
+    panels: Floats32,
+    start: int,
+    stop: int,
+    n_lanes: int,
+    bounds: Floats32,
+) -> None:
+    """For the panel of queries from row `ours`: the lanes' minima, then the bounds themselves."""
+    keep_compact()
+    lane = 0
+    for column in range(0, stop - start, TILE_WIDTH):
+        theirs, total = (start + column) // TILE_WIDTH * size, simd.zero_tile()
+        if power == 2:
+            whole = simd.whole_zero_tile()
+            for place in range(np.uint64(n_used)):
+                col = used[place]
+                for cell in range(0, TILE_WIDTH, LANES):  # Skipping hides the order from the cache.
+                    prefetch(panels, (theirs + size + col) * TILE_WIDTH + cell)
+                whole = whole + simd.pair_products(
+                    simd.upright(narrowed, ours + col, 0), simd.across(panels, theirs + col, 0)
+                )
+            total = simd.as_floats(whole) * simd.across(panels, theirs + _STEP, 0)
+        else:
+            for col in range(_CODES + n_codes, size):
+                a, b = simd.upright(narrowed, ours + col, 0), simd.across(panels, theirs + col, 0)
+                total = total + simd.where(a < b, a, b)
+        total = total * simd.upright(narrowed, ours + _STEP, 0)
+        total = simd.across(panels, theirs + _OWN, 0) - total
+        if n_codes:
+            simd.store_tile(bounds, 0, n_lanes + column, total)  # The registers hold one tile.
+            total = simd.zero_tile()
+            for col in range(_CODES, _CODES + n_codes):
+                a, b = simd.upright(narrowed, ours + col, 0), simd.across(panels, theirs + col, 0)
+                total = total + simd.as_floats(a == b)
+            total = total * simd.across(panels, theirs + _HEIGHT, 0)
+            total = total * simd.upright(narrowed, ours + _HEIGHT, 0)
+            total = simd.load_tile(bounds, 0, n_lanes + column) - total
+        simd.store_tile(bounds, 0, n_lanes + column, total)
+        if column > lane:
+            least = simd.load_tile(bounds, 0, lane)
+            total = simd.where(total < least, total, least)
+        simd.store_tile(bounds, 0, lane, total)
+        lane = lane + TILE_WIDTH if lane + TILE_WIDTH < n_lanes else 0
+
+
+@inner_kernel
+def _lowered(
+    level: np.float32, zero: np.float32, bounds: Floats32, line: int, n_lanes: int, wanted: int
+) -> np.float32:
+    """Bisect toward a level with just over `wanted` of a line's minima under it.
+
+    `zero` is the level of a point that lies on the query.
+    """
+    keep_compact()
+    low, trial, first = zero, level, line * bounds.shape[1]
+    for _ in range(_MOST_BISECTIONS):
+        over = simd.spread(0)
+        for cell in range(first, first + n_lanes, LANES):
+            is_over = simd.spread(trial) < simd.load(bounds, cell)
+            over = simd.where(is_over, over + simd.spread(1), over)
+        count = n_lanes - simd.total(over)
+        if count <= wanted and trial < level:
+            low = trial
+        else:
+            level = trial
+            if count <= wanted + 2 + wanted // 8:
+                break
+        if level < np.inf:
+            trial = np.float32(0.5) * (low + level)
+        elif low > zero:
+            trial = zero + np.float32(4) * (low - zero)
+        else:
+            trial = bounds[line, 0] + np.float32(1e-4) * (np.float32(1e-2) + abs(zero))
+    return level

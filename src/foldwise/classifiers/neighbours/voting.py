@@ -11,11 +11,15 @@ import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.hints import keep_compact
 
 Weighting = Literal["uniform", "distance"] | Callable[..., Any]
 
 TIE = 1e-10
 """Distances, weights and votes that are this close, relatively, differ only by rounding."""
+
+_BEFORE = 4
+_MET, _N_MET, _MET_BY = range(3)
 
 
 class VotingRule(NamedTuple):
@@ -73,8 +77,12 @@ def _called(weighting: Callable[..., Any], distances: Floats) -> Floats:
 def _count(listed: Listed, rules: Sequence[VotingRule], places: Ints, shares: Floats) -> Bools:
     ks = np.array([rule.k for rule in rules], dtype=np.float64)
     by_distance = np.array([rule.weighting == "distance" for rule in rules], dtype=np.int64)
-    short, scratch = np.zeros(len(places), bool), np.empty((3, listed.distances.shape[1] + 1))
-    _tally(*listed, ks, ks.max(), by_distance, places, scratch, shares, short)
+    size = max(listed.distances.shape[1], shares.shape[2]) + 1
+    short, scratch = (
+        np.zeros(len(places), bool),
+        (np.empty((5, size)), np.zeros((3, size), np.int64)),
+    )
+    _tally(*listed, ks, ks.argsort(), by_distance, places, *scratch, shares, short)
     return short
 
 
@@ -85,55 +93,70 @@ def _tally(
     labels: Ints,
     whole: bool,
     ks: Floats,
-    largest_k: float,
+    by_k: Ints,
     by_distance: Ints,
     places: Ints,
-    scratch: Floats,
+    sums: Floats,
+    classes: Ints,
     shares: Floats,
     short: Bools,
 ) -> None:
-    """`scratch` holds a query's uniform votes, its votes by distance, and the weight before each.
+    """Count the rules in order of k, each from where the last ended.
+
+    `sums` holds a query's uniform votes and its votes by distance; the same for each class, of
+    the neighbours that are wholly in the vote; and the weight before each neighbour. `classes`
+    lists the classes met, how many there are up to each neighbour, and who last met each.
 
     A vote by distance is in units of the nearest voter's, so it is finite; if that one lies at
     distance 0, only those at 0 vote.
     """
-    depth = distances.shape[1]
+    keep_compact()
+    depth, one = np.uint64(distances.shape[1]), np.uint64(1)
     for query in range(len(distances)):
-        nearest, passed, edge = np.inf, 0.0, np.inf
+        nearest, passed, edge, n_met = np.inf, 0.0, np.inf, np.uint64(0)
         for place in range(depth):
             distance, weight = distances[query, place], weights[query, place]
             if weight > 0 and distance < nearest:
                 nearest = distance
-            scratch[0, place], scratch[2, place] = weight, passed
-            scratch[1, place] = weight * (nearest / distance) if distance > nearest else weight
+            sums[0, place], sums[_BEFORE, place] = weight, passed
+            sums[1, place] = weight * (nearest / distance) if distance > nearest else weight
             passed += weight
-            if passed >= largest_k * (1 - TIE) and distance < edge:
+            if passed >= ks[by_k[-1]] * (1 - TIE) and distance < edge:
                 edge = distance
-        scratch[2, depth] = passed
-        if not (whole or distances[query, depth - 1] > edge * (1 + TIE)):
+            label = np.uint64(labels[query, place])
+            classes[_MET, n_met] = label
+            n_met += np.uint64(classes[_MET_BY, label] <= query)
+            classes[_N_MET, place], classes[_MET_BY, label] = n_met, query + 1
+            sums[2, label] = sums[3, label] = 0.0
+        sums[_BEFORE, depth] = passed
+        if not (whole or distances[query, depth - one] > edge * (1 + TIE)):
             short[query] = True
             continue
-        row, last = np.uint64(places[query]), 0
-        for rule in range(len(ks)):
-            needed = ks[rule] * (1 - TIE)
-            if scratch[2, last] >= needed:  # Otherwise go on from where the last rule ended.
-                last = 0
-            while last < depth - 1 and scratch[2, last + 1] < needed:
-                last += 1
-            start, stop, edge = last, last + 1, distances[query, last]
-            while start > 0 and distances[query, start - 1] >= edge * (1 - TIE):
-                start -= 1
+        row, last, start = np.uint64(places[query]), np.uint64(0), np.uint64(0)
+        for position in range(len(by_k)):
+            rule = np.uint64(by_k[position])
+            while last + one < depth and sums[_BEFORE, last + one] < ks[rule] * (1 - TIE):
+                last += one
+            stop, edge = last + one, distances[query, last]
+            while distances[query, start] < edge * (1 - TIE):
+                label = np.uint64(labels[query, start])
+                sums[2, label] += sums[0, start]
+                sums[3, label] += sums[1, start]
+                start += one
             while stop < depth and distances[query, stop] <= edge * (1 + TIE):
-                stop += 1
-            part = (ks[rule] - scratch[2, start]) / (scratch[2, stop] - scratch[2, start])
-            kind, total, top = np.uint64(by_distance[rule]), 0.0, 0.0
-            for place in range(np.uint64(stop)):
-                vote = scratch[kind, place] * (1.0 if place < np.uint64(start) else part)
-                label = np.uint64(labels[query, place])
-                gathered = shares[rule, row, label] + vote
-                shares[rule, row, label] = gathered
+                stop += one
+            before, kind = sums[_BEFORE, start], np.uint64(by_distance[rule])
+            part = (ks[rule] - before) / (sums[_BEFORE, stop] - before)
+            for place in range(start, stop):
+                shares[rule, row, np.uint64(labels[query, place])] += sums[kind, place] * part
+            total, top, n_met = 0.0, 0.0, np.uint64(classes[_N_MET, stop - one])
+            for place in range(n_met):
+                label = np.uint64(classes[_MET, place])
+                vote = shares[rule, row, label] + sums[kind + np.uint64(2), label]
+                shares[rule, row, label] = vote
                 total += vote
-                top = max(top, gathered)
-            for each in range(np.uint64(shares.shape[2])):
-                gathered = shares[rule, row, each]
-                shares[rule, row, each] = (top if gathered >= top * (1 - TIE) else gathered) / total
+                top = vote if vote > top else top
+            for place in range(n_met):
+                label = np.uint64(classes[_MET, place])
+                vote = shares[rule, row, label]
+                shares[rule, row, label] = (top if vote >= top * (1 - TIE) else vote) / total
