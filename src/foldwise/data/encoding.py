@@ -103,7 +103,8 @@ class Encoding:
     def csr(self, table: Table) -> Any:
         """Encode every feature in a sparse matrix; a sparse table is not densified."""
         if table.is_sparse and not self.centre.any():
-            return self._csr_of_sparse(table.cells)
+            is_ready = not (table.has_missing or self._rescales or len(self.flagged))
+            return table.cells if is_ready else self._csr_of_sparse(table.cells)
         values, categorical = table.values, np.concatenate([self.narrow, self.wide])
         rows, features = self._ones(values, categorical)
         shape = (len(table), int(self.level_counts[categorical].sum()))
@@ -159,8 +160,6 @@ class Encoding:
 
     def _csr_of_sparse(self, cells: Any) -> Any:
         gaps = np.isnan(cells.data)
-        if not (gaps.any() or self._rescales or len(self.flagged)):
-            return cells
         data = np.where(gaps, self.fill[cells.indices], cells.data) / self.spread[cells.indices]
         flags = _with_data(cells, gaps.astype(np.float64))[:, self.flagged]
         return sparse.hstack([_with_data(cells, data), flags], format="csr")

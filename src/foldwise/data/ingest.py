@@ -151,9 +151,12 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: NotationContex
     schema = _made_up(X.shape[1]) if like is None else like
     if sparse.issparse(X):
         if not schema.categorical.any():
-            cells = sparse.csr_array(X, dtype=np.float64, copy=not X.has_canonical_format)
-            cells.sum_duplicates()
-            return Table(schema, cells)
+            cells = sparse.csr_array(X, dtype=np.float64)
+            if cells.has_canonical_format:
+                return Table(schema, cells)
+            from foldwise.data.sparse_rows import canonical  # Numba is slow to import.
+
+            return Table(schema, canonical(cells))
         X = X.toarray()
     if X.dtype.kind in "biuf" and not (schema.categorical.any() or context.missing):
         return Table(schema, np.require(X, np.float64, ["C", "W", "E"]))
