@@ -159,6 +159,10 @@ class Table:
 
     def for_training(self) -> "Table":
         """Keep only the levels that occur, so that other rows leave no trace in a model."""
+        return self.recoded(self._occurring)
+
+    @cached_property
+    def _occurring(self) -> Schema:
         columns = list(self.schema.columns)
         for position in np.flatnonzero(self.schema.categorical & ~self.schema.is_text):
             codes, levels = self.cells[:, position], columns[position].levels
@@ -167,8 +171,8 @@ class Table:
                 kept = tuple(levels[code] for code in seen)
                 columns[position] = replace(columns[position], levels=kept)
         if columns == list(self.schema.columns):
-            return self
-        return self.recoded(Schema(tuple(columns), self.schema.named))
+            return self.schema
+        return Schema(tuple(columns), self.schema.named)
 
     def recoded(self, schema: Schema) -> "Table":
         """Express the same columns in `schema`'s levels. A level that it lacks becomes missing."""

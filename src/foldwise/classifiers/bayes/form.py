@@ -47,7 +47,7 @@ class Bayes:
     log_likelihoods: Floats
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        scores = np.tile(self.log_priors, (len(table), 1))
+        scores = self.log_priors[None].repeat(len(table), axis=0)
         if table.is_sparse:
             self._add_sparse_evidence(table.cells, scores)
             return scores
@@ -134,7 +134,9 @@ class Bayes:
 
 
 def level_starts(schema: Schema) -> Ints:
-    return np.concatenate([[0], np.cumsum(schema.level_counts)])
+    starts = np.zeros(len(schema) + 1, np.int64)
+    schema.level_counts.cumsum(out=starts[1:])
+    return starts
 
 
 def log_density(values: Floats, means: Floats, deviations: Floats) -> Floats:

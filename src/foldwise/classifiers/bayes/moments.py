@@ -1,6 +1,7 @@
 """Means and spreads of numeric columns by class, which pool without loss of precision."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,11 @@ class Moments:
 
     def times(self, units: Floats) -> "Moments":
         return Moments(self.weights, self.means * units, self.deviations * units)
+
+    @cached_property
+    def overall(self) -> "Moments":
+        """`pooled`, worked out once for all the settings of a sweep."""
+        return self.pooled()
 
     def pooled(self) -> "Moments":
         """The moments of all the groups along the first axis together."""

@@ -102,12 +102,14 @@ class BayesTotals:
 
     def known_per_level(self, schema: Schema) -> Floats:
         """For each entry of `levels`, the total over the levels of its column."""
+        if not self.levels.size:
+            return self.levels
         used = schema.level_counts > 0
         totals = np.add.reduceat(self.levels, level_starts(schema)[:-1][used], axis=1)
         return np.repeat(totals, schema.level_counts[used], axis=1)
 
     def smoothed(self, schema: Schema, log_priors: Floats, smoothing: Smoothing) -> Bayes:
-        overall = self.moments.pooled()
+        overall = self.moments.overall
         gaussian = np.flatnonzero(overall.deviations)  # A constant column tells nothing.
         means, deviations = smoothing.bells(self.moments, overall)
         counted = np.flatnonzero(~schema.categorical & self.multinomial)
