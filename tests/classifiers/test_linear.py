@@ -7,13 +7,16 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn import linear_model, svm
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.preprocessing import normalize
 
 import foldwise as fw
 from estimators import name_of
 from foldwise import LinearSVC, LogisticRegression, Perceptron
-from support import mixed_table
+from support import assert_sweep_equals_fits, mixed_table
 
 CONVEX = [
     LogisticRegression(tol=1e-12),
@@ -142,3 +145,85 @@ def test_selectors_work_on_data_with_gaps(estimator):
     filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
     by_hand = filled @ model.coef_[0] + np.isnan(X) @ model.missing_coef_[0] + model.intercept_
     np.testing.assert_allclose(model.decision_function(X), by_hand, atol=1e-4)
+
+
+def documents(classes, rows=500, words=1500):
+    """Rows of unit length, over words whose frequencies fall off as in text."""
+    random = np.random.default_rng(classes)
+    y = np.r_[
+        np.arange(3 * classes) % classes, random.binomial(classes - 1, 0.4, rows - 3 * classes)
+    ]
+    drawn = (random.zipf(1.3, (rows, 12)) + y[:, None] * (random.random((rows, 12)) < 0.4)) % words
+    counts = np.array([np.bincount(row, minlength=words) for row in drawn])
+    counts[-1] = 0
+    return sparse.csr_array(normalize(counts)), y
+
+
+def objective(model, X, y, weights):
+    margins = X @ model.coef_.T + model.intercept_
+    if hasattr(model, "predict_proba"):
+        losses = -model.predict_log_proba(X)[np.arange(len(y)), y]
+        return np.sum(model.coef_**2) / 2 + model.C * weights @ losses
+    signs = np.where(y[:, None] == model.classes_[-margins.shape[1] :], 1, -1)
+    losses = (np.maximum(0, 1 - signs * margins) ** 2).sum(axis=1)
+    penalty = np.sum(model.coef_**2) + np.sum((model.intercept_ / model.intercept_scaling) ** 2)
+    return penalty / 2 + model.C * weights @ losses
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("classes", [2, 5, 17])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"C": 0.002}, {"C": 10, "fit_intercept": False}, {"intercept_scaling": 5}, {"C": 300}],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("ours", "theirs", "excess"),
+    [
+        (LogisticRegression(), linear_model.LogisticRegression(solver="newton-cg"), 2e-6),
+        (LinearSVC(), svm.LinearSVC(dual=False), 2e-6),
+    ],
+    ids=["logistic", "svm"],
+)
+def test_text_reaches_the_minimum(ours, theirs, excess, settings, classes):
+    X, y = documents(classes)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    weights = np.random.default_rng(0).uniform(0.2, 2, len(y))
+    ours = clone(ours).set_params(**settings).fit(X, y, weights)
+    theirs = clone(theirs).set_params(tol=1e-8, **settings).fit(X, y, weights)
+    assert objective(ours, X, y, weights) <= (1 + excess) * objective(theirs, X, y, weights)
+
+
+@pytest.mark.parametrize("classes", [2, 20])
+@pytest.mark.parametrize("estimator", [LogisticRegression(), LinearSVC(n_jobs=1)], ids=name_of)
+def test_text_obeys_tolerances_limits_and_threads(estimator, classes):
+    X, y = documents(classes, rows=200, words=600)
+    exact = clone(estimator).set_params(tol=1e-12)
+    expected = clone(exact).fit(X.toarray(), y).coef_
+    np.testing.assert_allclose(exact.fit(X, y).coef_, expected, atol=1e-6)
+    threaded = clone(estimator).set_params(n_jobs=3).fit(X, y)
+    np.testing.assert_array_equal(threaded.coef_, clone(estimator).fit(X, y).coef_)
+    with pytest.warns(ConvergenceWarning):
+        clone(estimator).set_params(C=50, max_iter=1).fit(X, y)
+    assert_sweep_equals_fits(estimator, X, y, [{"C": cost} for cost in (1, 0.1, 5)], 2e-2)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+@pytest.mark.parametrize("kind", [LogisticRegression, LinearSVC])
+def test_text_in_units_beyond_float32_gives_the_same_model(kind, size):
+    X, y = documents(3, rows=200, words=600)
+    usual = kind(fit_intercept=False).fit(X, y)
+    other = kind(fit_intercept=False, C=size**-2).fit(X * size, y)
+    np.testing.assert_allclose(other.coef_ * size, usual.coef_, atol=1e-2)
+
+
+def test_unsorted_and_repeated_entries_are_read_as_their_sums():
+    random = np.random.default_rng(0)
+    starts = np.r_[0, 0, np.sort(random.integers(0, 60_000, 398)), 60_000].astype(np.int32)
+    columns = random.integers(0, 9000, 60_000, dtype=np.int32)
+    X = sparse.csr_array((random.random(60_000), columns.copy(), starts), shape=(400, 9000))
+    tidy, y = X.copy(), np.arange(400) % 2
+    tidy.sum_duplicates()
+    model = LinearSVC(C=0.01)
+    np.testing.assert_allclose(model.fit(X, y).coef_, model.fit(tidy, y).coef_, atol=1e-6)
+    np.testing.assert_array_equal(X.indices, columns)

@@ -43,7 +43,8 @@ class DesignMatrix:
         if table.is_sparse:
             matrix = encoding.csr(table)
             dense, starts = np.empty((len(table), 0)), matrix.indptr.astype(np.int64)
-            indices, values = matrix.indices + 1, np.require(matrix.data, requirements=["C", "W"])
+            indices = np.add(matrix.indices, 1, dtype=np.uint32, casting="unsafe")
+            values = np.require(matrix.data, requirements=["C", "W"])
         else:
             features = encoding.features(table)
             dense, starts = np.ascontiguousarray(features.dense), np.zeros(len(table) + 1, np.int64)
@@ -53,7 +54,7 @@ class DesignMatrix:
             if len(indices):
                 np.cumsum(known.sum(axis=1), out=starts[1:])
         width = 1 + encoding.n_features
-        return cls(constant, dense, starts, indices.astype(np.uint32), values, width)
+        return cls(constant, dense, starts, indices.astype(np.uint32, copy=False), values, width)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -78,6 +79,8 @@ class DesignMatrix:
         return replace(self, dense=self.dense.astype(np.float32))
 
     def take(self, rows: slice) -> "DesignMatrix":
+        if rows.stop - rows.start == len(self):
+            return self
         starts = self.starts[rows.start : rows.stop + 1]
         return replace(self, dense=self.dense[rows], starts=starts)
 
@@ -89,12 +92,20 @@ class DesignMatrix:
         sparse_part = starts, self.indices[entries], self.values[entries]
         return DesignMatrix(self.constant, self.dense.take(rows, axis=0), *sparse_part, self.width)
 
+    def in_full(self) -> Floats:
+        """The whole matrix as one dense array."""
+        full = np.zeros((len(self), self.width))
+        full[:, 0], full[:, 1 : 1 + self.dense.shape[1]] = self.constant, self.dense
+        if len(self.values):
+            full[np.repeat(np.arange(len(self)), np.diff(self.starts)), self.indices] = self.values
+        return full
+
     def margins(self, weights: Floats) -> Floats:
         of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
         margins = (of_dense @ self.dense.T).astype(np.float64, copy=False)
         margins += self.constant * weights[:, :1]
         if self.is_long_for(len(weights)):
-            margins += self._in_lanes(_add_lane_margins, self._lane_values, weights, len(self))
+            margins += self._in_lanes(_add_lane_margins, self.lane_values, weights, len(self))
         elif len(self.values):
             _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
         return margins
@@ -107,7 +118,7 @@ class DesignMatrix:
             amounts.astype(self.dense.dtype, copy=False) @ self.dense
         )
         if self.is_long_for(len(amounts)):
-            sums += self._in_lanes(_add_lane_sums, self._lane_values, amounts, self.width)
+            sums += self._in_lanes(_add_lane_sums, self.lane_values, amounts, self.width)
         elif len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
@@ -145,25 +156,25 @@ class DesignMatrix:
         return n_outputs >= _FEWEST_TRANSPOSED and len(self.values) > 4 * (len(self) + self.width)
 
     @cached_property
-    def _lane_values(self) -> Any:
+    def lane_values(self) -> Any:
         return self.values.astype(self.dense.dtype, copy=False)
 
     def _in_lanes(self, add: Any, values: Any, given: Floats, length: int) -> Floats:
         """Run a kernel on each LANES lines of `given`, transposed; each gives `length` numbers."""
-        result, lanes = np.empty((len(given), length)), _zero_lanes(given.shape[1], values.dtype)
+        result, lanes = np.empty((len(given), length)), zero_lanes(given.shape[1], values.dtype)
         for block in blocks(len(given), LANES):
-            used, totals = block.stop - block.start, _zero_lanes(length, values.dtype)
+            used, totals = block.stop - block.start, zero_lanes(length, values.dtype)
             lanes[:, :used] = given[block].T
             add(self.starts, self.indices, values, lanes, totals)
             result[block] = totals[:, :used].T
         return result
 
 
-def _zero_lanes(length: int, dtype: Any) -> Any:
-    """(length, LANES) zeros that start on a cache line, so that no row straddles one too many."""
-    spare = np.zeros((length + 1) * LANES, dtype)
+def zero_lanes(length: int, dtype: Any, n_lanes: int = LANES) -> Any:
+    """(length, n_lanes) zeros that start on a cache line, so that no row straddles one too many."""
+    spare = np.zeros(length * n_lanes + LANES, dtype)
     start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
-    return spare[start : start + length * LANES].reshape(length, LANES)
+    return spare[start : start + length * n_lanes].reshape(length, n_lanes)
 
 
 def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, DesignMatrix]:

@@ -37,7 +37,8 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows.
     max_iter : int, default=100
-        Most Newton steps. With an L1 penalty, each stands for 50 quasi-Newton steps.
+        Most Newton steps. Each stands for ten passes of coordinate ascent, or with an L1 penalty
+        for 50 quasi-Newton steps.
     scale : bool, default=False
         Standardise numeric columns first.
     dual, intercept_scaling, random_state, solver, verbose, warm_start, n_jobs
@@ -57,8 +58,9 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
 
     Notes
     -----
-    It is solved by Newton's method, or with an L1 penalty by L-BFGS-B, which is slower. Missing
-    values, categories, scaling and convergence are as for `LinearSVC`.
+    It is solved by Newton's method; on wide sparse rows by dual coordinate ascent, while that makes
+    good progress; and with an L1 penalty by L-BFGS-B, which is slower. Missing values,
+    categories, scaling and convergence are as for `LinearSVC`.
     """
 
     _output = "logit"

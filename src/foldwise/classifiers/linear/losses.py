@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 
-_LEAST_EXPONENT = -200.0  # Smaller powers would make subnormal products, which are slow.
+LEAST_EXPONENT = -200.0  # Smaller powers would make subnormal products, which are slow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Binomial(Loss):
     def at(self, margins: Floats) -> Derivatives:
         signs = 1.0 - 2.0 * self.codes
         wrongness = signs * margins
-        odds = np.exp(np.maximum(-np.abs(margins), _LEAST_EXPONENT))
+        odds = np.exp(np.maximum(-np.abs(margins), LEAST_EXPONENT))
         value = (np.log1p(odds) + np.maximum(wrongness, 0.0)) @ self.weights
         likelier = 1 / (1 + odds)
         weighted = self.weights * likelier
@@ -77,7 +77,7 @@ class Multinomial(Loss):
         truths = self.codes, np.arange(len(self.codes))
         shares = margins - margins.max(axis=0)
         true_margins = shares[truths]
-        np.exp(np.maximum(shares, _LEAST_EXPONENT, out=shares), out=shares)
+        np.exp(np.maximum(shares, LEAST_EXPONENT, out=shares), out=shares)
         totals = shares.sum(axis=0)
         shares /= totals
         slopes = shares * self.weights

@@ -7,6 +7,7 @@ seldom form a matrix, and no table costs much over twice what the better choice 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
 
-_MOST_FACTOR_CELLS = 2**23
+MOST_FACTOR_CELLS = 2**23
+MOST_HALVINGS = 50
+
 _MOST_CG_STEPS = 250
-_MOST_HALVINGS = 50
 _LEAST_ROUGH_CELLS = 2**18
 _LEAST_ROUGH_COLUMNS = 100
 _LEAST_SAMPLE = 500
@@ -30,10 +32,10 @@ _TINY = 1e-300
 class Newton:
     """Holds its `weights` and preconditioner between calls, to start the next penalty warm."""
 
-    def __init__(self, design: DesignMatrix, loss: Loss) -> None:
-        self.weights = np.zeros((len(loss.positives), design.width))
+    def __init__(self, design: DesignMatrix, loss: Loss, start: Floats | None = None) -> None:
+        self.weights = np.zeros((len(loss.positives), design.width)) if start is None else start
         self._design, self._loss = design, loss
-        self._margins = np.zeros((len(loss.positives), len(design)))
+        self._margins = design.margins(self.weights)
         self._here = loss.at(self._margins)
         self._factors: Floats | None = None
         self._steps_since_factors = 0
@@ -44,8 +46,7 @@ class Newton:
     def minimise(self, ridge: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
         """Return the steps taken, and whether the last promised under tol / 10 of the objective."""
         loss = self._loss
-        # With no penalty, separable rows drive the objective to 0 and it has no minimum.
-        floor = _TINY if ridge.any() else 1e-3 * loss.weights.sum()
+        floor = objective_floor(loss, ridge)
         objective = self._here.value + 0.5 * loss.dot(self.weights, ridge * self.weights)
         for iteration in range(1, max_iter + 1):
             checkpoint()
@@ -53,19 +54,19 @@ class Newton:
             step = self._step(descent, ridge, objective + floor)
             promised = loss.dot(descent, step)
             before, objective = objective, self._advance(step, ridge, objective, promised)
-            if ((promised <= 0.1 * tol * (before + floor)) | (objective >= before)).all():
+            if has_settled(objective, before, promised, tol, floor).all():
                 return iteration, True
         return max_iter, False
 
     def _advance(self, step: Floats, ridge: Floats, objective: Floats, promised: Floats) -> Floats:
         """Halve each problem's step until it brings enough; return the new objective."""
         changes, lengths = self._design.margins(step), np.ones_like(objective)
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MOST_HALVINGS):
             checkpoint()
             weights, margins = self.weights + lengths * step, self._margins + lengths * changes
             there = self._loss.at(margins)
             reached = there.value + 0.5 * self._loss.dot(weights, ridge * weights)
-            enough = reached <= objective * (1 + 1e-13) - _SUFFICIENT_DECREASE * lengths * promised
+            enough = is_enough(reached, objective, lengths * promised)
             if enough.all():
                 self.weights, self._margins, self._here = weights, margins, there
                 return reached
@@ -82,7 +83,7 @@ class Newton:
             if not loss.coupled:
                 return self._preconditioned(descent, None)
         if self._factors is None:
-            diagonal = _padded(design.square_sums(here.curvatures) + ridge)
+            diagonal = padded(design.square_sums(here.curvatures) + ridge)
         if self._may_be_rough(ridge):
             design = design.rough
         if not loss.coupled:
@@ -111,7 +112,7 @@ class Newton:
         if diagonal is None:
             assert self._factors is not None
             result = residual.copy()
-            _solve_in_place(self._factors, result)
+            solve_in_place(self._factors, result)
         else:
             result = residual / diagonal
         if self._loss.coupled:  # A shift of all classes alike changes no probability.
@@ -142,7 +143,7 @@ class Newton:
     def _price_of_factors(self, here: Derivatives) -> float:
         """What factorising costs in conjugate-gradient steps, from rough nanoseconds for each."""
         design, (n_outputs, width) = self._design, self.weights.shape
-        if n_outputs * width**2 > _MOST_FACTOR_CELLS:
+        if n_outputs * width**2 > MOST_FACTOR_CELLS:
             return math.inf
         n_dense, n_sparse = design.dense.shape[1], len(design.values) / len(design)
         row = 10 + n_dense * (1 + n_dense / 40) + n_sparse * (n_sparse + n_dense) / 2
@@ -155,6 +156,20 @@ class Newton:
         reading += 2 * n_outputs * (len(design.values) + len(design))
         step = 40_000 + reading * min(1, n_curved / len(design)) + n_outputs * width**2 / 2
         return round(factors / step)
+
+
+def objective_floor(loss: Loss, ridge: Floats) -> float:
+    """With no penalty, separable rows drive the objective to 0 and it has no minimum."""
+    return _TINY if ridge.any() else 1e-3 * float(loss.weights.sum())
+
+
+def is_enough(reached: Any, before: Any, promised: Any) -> Any:
+    """Whether a step brought a fair part of the decrease that its slope promised."""
+    return reached <= before * (1 + 1e-13) - _SUFFICIENT_DECREASE * promised
+
+
+def has_settled(reached: Any, before: Any, promised: Any, tol: float, floor: float) -> Any:
+    return (promised <= 0.1 * tol * (before + floor)) | (reached >= before)
 
 
 def _curved_rows(design: DesignMatrix, here: Derivatives) -> tuple[DesignMatrix, Derivatives]:
@@ -170,17 +185,17 @@ def _curved_rows(design: DesignMatrix, here: Derivatives) -> tuple[DesignMatrix,
 def _factorised(design: DesignMatrix, curvatures: Floats, ridge: Floats) -> Floats:
     hessians = design.grams(curvatures)
     diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
-    diagonals[:] = _padded(diagonals + ridge)
+    diagonals[:] = padded(diagonals + ridge)
     return np.linalg.cholesky(hessians).astype(np.float64, copy=False)
 
 
-def _padded(diagonals: Floats) -> Floats:
+def padded(diagonals: Floats) -> Floats:
     """Keep a Hessian positive definite despite rounding, and features that are always 0."""
     return np.where(diagonals > 1e-280, diagonals * (1 + 1e-11), 1.0)
 
 
 @borrowing_vector_kernel
-def _solve_in_place(factors: Floats, vectors: Floats) -> None:
+def solve_in_place(factors: Floats, vectors: Floats) -> None:
     """Replace each vector v by the x with L L' x = v, for its lower triangular factor L."""
     width = vectors.shape[1]
     for output in range(len(vectors)):

@@ -127,7 +127,7 @@ class Passes:
 
 
 @borrowing_kernel
-def _shuffle(order: Ints, seed: int, number: int) -> None:
+def shuffle(order: Ints, seed: int, number: int) -> None:
     """Fill `order` with the permutation of pass `number`."""
     state = np.uint64(seed) << np.uint64(32) | np.uint64(number)
     state = (state ^ state >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -162,7 +162,7 @@ def _train(
             tallies[0, output] = tallies[1, output] = 0.0  # Mistakes, and their loss.
         n_passes += running
         if running and seed >= 0:
-            _shuffle(order, seed, first_pass + number)
+            shuffle(order, seed, first_pass + number)
         for place in range(n_rows * running):
             row, soon = np.uint64(order[place]), order[min(place + _ROWS_AHEAD, n_rows - 1)]
             prefetch(dense, soon * dense.shape[1])  # Shuffled rows would miss the cache.

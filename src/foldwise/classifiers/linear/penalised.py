@@ -7,10 +7,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
+from foldwise.classifiers.linear.dual import DualAscent, suits_dual_ascent
 from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
 from foldwise.classifiers.linear.lasso import minimise_lasso
 from foldwise.classifiers.linear.losses import Loss
 from foldwise.classifiers.linear.newton import Newton
+from foldwise.classifiers.linear.small_newton import SmallNewton, is_small
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats
@@ -84,8 +86,22 @@ class PenalisedClassifier(LinearClassifier):
                 Solution(*minimise_lasso(design, loss, l1_ratio * p, (1 - l1_ratio) * p, *limits))
                 for p in penalties
             ]
-        newton, solutions = Newton(design, loss), []
-        for penalty in penalties:
-            n_iter, converged = newton.minimise(penalty, *limits)
-            solutions.append(Solution(newton.weights.copy(), n_iter, converged))
+        solutions: list[Solution] = []
+        start, spent = None, 0
+        small = is_small(design, loss)
+        if not small and suits_dual_ascent(design, len(loss.positives)):
+            ascent = DualAscent(design, loss)
+            for penalty in penalties:
+                spent, converged = ascent.minimise(penalty, self.tol, -(-self.max_iter // 2))
+                start = ascent.weights
+                if not converged:  # Weaker penalties would be slower still.
+                    break
+                solutions.append(Solution(start, spent, True))
+            else:
+                return solutions
+        newton = SmallNewton(design, loss) if small else Newton(design, loss, start)
+        for penalty in penalties[len(solutions) :]:
+            n_iter, converged = newton.minimise(penalty, self.tol, self.max_iter - spent)
+            solutions.append(Solution(newton.weights.copy(), spent + n_iter, converged))
+            spent = 0
         return solutions

@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.classifiers.linear.design import DesignMatrix
+from foldwise.classifiers.linear.dual import suits_dual_ascent
 from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.hinge import DualDescent
 from foldwise.classifiers.linear.losses import SquaredHinge
 from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
+from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.threads import blocks, thread_map
 
 _MARGINS_PER_GROUP = 2**14
@@ -28,7 +30,8 @@ class LinearSVC(PenalisedClassifier):
     penalty : {"l2", "l1"}, default="l2"
         "l1" penalises ``sum(|w|)``, which sets weights to 0. It needs the squared hinge.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
-        The squared hinge is solved by Newton's method, the hinge by dual coordinate descent.
+        The hinge is solved by dual coordinate descent. So is the squared hinge on wide sparse rows,
+        while that makes good progress, and otherwise by Newton's method.
     tol : float, default=1e-4
         Stopping tolerance.
     C : float, default=1.0
@@ -42,7 +45,8 @@ class LinearSVC(PenalisedClassifier):
     random_state : int or RandomState, default=None
         Seeds the order of rows for the hinge loss.
     max_iter : int, default=1000
-        Most Newton steps, or most passes' worth of rows for the hinge loss.
+        Most Newton steps, for each of which ten passes over sparse rows may stand. For the hinge
+        loss, most passes' worth of rows.
     scale : bool, default=False
         Standardise numeric columns first.
     n_jobs : int, default=None
@@ -69,9 +73,9 @@ class LinearSVC(PenalisedClassifier):
     columns, as `RFE` needs. `scale` does not centre sparse columns.
 
     Hundreds of correlated columns with a large `C` need many iterations, and reaching `max_iter`
-    warns. For the squared hinge, `tol` is relative to the objective. With more than two classes, a
-    class weight applies to its rows in every class's problem, where LIBLINEAR applies it only in
-    that class's own.
+    warns. In Newton's method `tol` is relative to the objective; in coordinate descent it bounds
+    the dual's slopes. With more than two classes, a class weight applies to its rows in every
+    class's problem, where LIBLINEAR applies it only in that class's own.
     """
 
     _output = "margin"
@@ -144,7 +148,10 @@ class LinearSVC(PenalisedClassifier):
         else:
             penalties = [np.full(design.width, strength) for strength in strengths]
             # On a small table, classes solved in step share the cost of each call.
-            groups = blocks(len(positives), max(1, _MARGINS_PER_GROUP // len(design)))
+            size = max(1, _MARGINS_PER_GROUP // len(design))
+            if self.penalty == "l2" and suits_dual_ascent(design, min(len(positives), LANES)):
+                size = LANES
+            groups = blocks(len(positives), size)
             paths = thread_map(
                 lambda loss: self._smooth_path(design, loss, penalties, self.penalty == "l1"),
                 [SquaredHinge(labels.codes, labels.weights, positives[g]) for g in groups],

@@ -1,0 +1,223 @@
+"""One pass of dual coordinate ascent over sparse rows, for each kind of loss.
+
+Weights are the sum of the rows, each times its dual. A visit moves a row's duals, and with them
+the weights, towards the best that they can be while the other rows' stay as they are. `weights`
+is (width, lanes) and `duals` is (rows, lanes), with a lane for each output, all in float32.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foldwise.classifiers.linear.design import Indices
+from foldwise.runtime.arrays import Floats, Floats32, Ints
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
+from foldwise.runtime.jit.instructions import prefetch
+from foldwise.runtime.jit.simd import LANES, largest, load, places, spread, store, total, where
+
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_STRIDE = np.float32(1.2)  # Going past each minimum saves a sixth of the passes.
+_TINY = np.float32(1e-12)
+_LEAST_EXPONENT = np.float32(-32)
+_SQUARINGS = 5
+_SERIES = tuple(
+    np.float32(2.0 ** (-_SQUARINGS * k) / f) for k, f in enumerate([1, 1, 2, 6, 24, 120])
+)
+
+
+class Rows(NamedTuple):
+    """Sparse rows, with each one's class, the cost of its loss, and its sum of squares."""
+
+    starts: Ints
+    indices: Indices
+    values: Floats32
+    codes: Ints
+    costs: Floats32
+    norms: Floats32
+
+
+@inner_kernel
+def _fetch_ahead(rows: Rows, order: Ints, place: int, duals: Floats32) -> None:
+    """Rows come in random order, so each would miss the cache."""
+    later, soon = order[min(place + 6, len(order) - 1)], order[min(place + 2, len(order) - 1)]
+    prefetch(rows.starts, later)
+    prefetch(duals, later * duals.shape[1])
+    for entry in range(rows.starts[soon], rows.starts[soon + 1] + 15, 16):
+        prefetch(rows.indices, entry)
+        prefetch(rows.values, entry)
+
+
+@inner_kernel
+def _margins(rows: Rows, row: int, weights: Floats32, lane: int) -> Any:
+    margins = load(weights, lane)
+    for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+        at = rows.indices[entry] * weights.shape[1] + lane
+        margins = margins + load(weights, at) * spread(rows.values[entry])
+    return margins
+
+
+@inner_kernel
+def _move(rows: Rows, row: int, weights: Floats32, lane: int, changes: Any, share: Any) -> None:
+    store(weights, lane, load(weights, lane) + changes * spread(share))
+    for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+        at = rows.indices[entry] * weights.shape[1] + lane
+        store(weights, at, load(weights, at) + changes * spread(rows.values[entry]))
+
+
+@borrowing_vector_kernel
+def fill_norms(starts: Ints, values: Floats, norms: Floats) -> None:
+    for row in range(len(norms)):
+        norm = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            norm += values[entry] * values[entry]
+        norms[row] = norm
+
+
+@borrowing_vector_kernel
+def binary_pass(
+    rows: Rows,
+    order: Ints,
+    share: np.float32,
+    weights: Floats32,
+    duals: Floats32,
+    clearances: Floats32,
+    positive: int,
+    is_logistic: bool,
+) -> tuple[float, float]:
+    """For one output. Return as `softmax_pass` does if `is_logistic`, else as `hinges_pass`."""
+    error, loss = 0.0, 0.0
+    for place in range(len(order)):
+        _fetch_ahead(rows, order, place, duals)
+        row = order[place]
+        first, stop = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
+        margin, cost, norm = weights[0, 0], rows.costs[row], rows.norms[row] + share
+        for entry in range(first, stop):
+            margin += weights[rows.indices[entry], 0] * rows.values[entry]
+        sign = _ONE if rows.codes[row] == positive else -_ONE
+        dual = sign * duals[row, 0]
+        if is_logistic:
+            odds = np.exp(min(max(-sign * margin, _LEAST_EXPONENT), -_LEAST_EXPONENT))
+            wrong, held = odds / (_ONE + odds), dual / cost
+            curvature = abs(_HALF * (wrong + held) * (_ONE - _HALF * (wrong + held))) + _TINY
+            change = cost * (wrong - held) / (_ONE + cost * norm * curvature)
+            error += _HALF * cost * (wrong - held) ** 2 / curvature
+            loss += cost * np.log(_ONE + odds)
+        else:
+            slope = sign * margin - _ONE + _HALF * dual / cost
+            change = max(-_STRIDE * slope / (norm + _HALF / cost), -dual)
+            clearances[row] = slope if dual == 0 else _ZERO
+            error = max(error, abs(slope) if change else _ZERO)
+        if change:
+            change *= sign
+            duals[row, 0] += change
+            weights[0, 0] += change * share
+            for entry in range(first, stop):
+                weights[rows.indices[entry], 0] += change * rows.values[entry]
+    return error, loss
+
+
+@borrowing_kernel
+def hinges_pass(
+    rows: Rows,
+    order: Ints,
+    share: np.float32,
+    weights: Floats32,
+    duals: Floats32,
+    clearances: Floats32,
+    first_class: int,
+    n_classes: int,
+) -> float:
+    """The squared hinge, for up to LANES classes. Return the steepest slope met.
+
+    A row's clearance is how far it lies beyond all the hinges, if its duals are 0.
+    """
+    zero, one, steepest = spread(_ZERO), spread(_ONE), spread(_ZERO)
+    is_used = places() < spread(n_classes)
+    for place in range(len(order)):
+        _fetch_ahead(rows, order, place, duals)
+        row = order[place]
+        signs = where(places() == spread(rows.codes[row] - first_class), one, zero - one)
+        held, softness = signs * load(duals, row * LANES), _HALF / rows.costs[row]
+        slopes = signs * _margins(rows, row, weights, np.int64(0)) - one + held * spread(softness)
+        slopes = where(is_used, slopes, spread(-_LEAST_EXPONENT))
+        sizes = where(zero < held, _larger(slopes, zero - slopes), zero - slopes)
+        size = largest(sizes)
+        clearances[row] = -size
+        if size > 0:
+            steepest = _larger(steepest, sizes)
+            rate = spread(-_STRIDE / (rows.norms[row] + share + softness))
+            changes = signs * _larger(slopes * rate, zero - held)
+            store(duals, row * LANES, signs * held + changes)
+            _move(rows, row, weights, np.int64(0), changes, share)
+    return largest(steepest)
+
+
+@borrowing_kernel
+def softmax_pass(
+    rows: Rows,
+    order: Ints,
+    share: np.float32,
+    weights: Floats32,
+    duals: Floats32,
+    scratch: Floats32,
+    n_classes: int,
+) -> tuple[float, float]:
+    """The log loss of many classes. Return the duality gap and the loss, summed as rows are met.
+
+    A row's duals stand for probabilities, and its step is Newton's towards those of its margins.
+    The curvature is taken halfway between the two, for at either end the step could overshoot.
+    """
+    zero, one, n_lanes, gap, loss = spread(_ZERO), spread(_ONE), weights.shape[1], 0.0, 0.0
+    for place in range(len(order)):
+        _fetch_ahead(rows, order, place, duals)
+        row = order[place]
+        code, cost, tops = rows.codes[row], rows.costs[row], spread(np.float32(-np.inf))
+        for lane in range(0, n_lanes, LANES):
+            margins = _margins(rows, row, weights, lane)
+            margins = where(places() < spread(n_classes - lane), margins, spread(np.float32(-1e30)))
+            store(scratch, lane, margins)
+            tops = _larger(tops, margins)
+        top, sums = largest(tops), zero
+        shortfall = top - scratch[0, code]
+        for lane in range(0, n_lanes, LANES):
+            powers = _exp(load(scratch, lane) - spread(top))
+            store(scratch, lane, powers)
+            sums = sums + powers
+        norm = total(sums)
+        loss += cost * (np.log(norm) + shortfall)
+
+        stiffness, pushes, gives, gaps = spread(cost * (rows.norms[row] + share)), zero, zero, zero
+        for lane in range(0, n_lanes, LANES):
+            held = where(places() == spread(code - lane), one, zero)
+            held = held - load(duals, row * n_lanes + lane) * spread(_ONE / cost)
+            wanted = load(scratch, lane) * spread(_ONE / norm)
+            curvatures = spread(_HALF) * (wanted + _larger(held, zero - held))
+            misses, damping = held - wanted, one / (one + stiffness * curvatures)
+            store(scratch, lane, misses * damping)
+            store(scratch, n_lanes + lane, curvatures * damping)
+            pushes, gives = pushes + misses * damping, gives + curvatures * damping
+            gaps = gaps + misses * misses / curvatures
+        gap += _HALF * cost * total(gaps)
+        balance = spread(total(pushes) / total(gives))  # The probabilities must still sum to 1.
+        for lane in range(0, n_lanes, LANES):
+            changes = spread(cost) * (load(scratch, lane) - balance * load(scratch, n_lanes + lane))
+            at = row * n_lanes + lane
+            store(duals, at, load(duals, at) + changes)
+            _move(rows, row, weights, lane, changes, share)
+    return gap, loss
+
+
+@inner_kernel
+def _larger(first: Any, second: Any) -> Any:
+    return where(first < second, second, first)
+
+
+@inner_kernel
+def _exp(exponents: Any) -> Any:
+    """For exponents up to 0, to six digits: the series of a small root, squared repeatedly."""
+    exponents, powers = _larger(exponents, spread(_LEAST_EXPONENT)), spread(_SERIES[5])
+    for degree in range(4, -1, -1):
+        powers = powers * exponents + spread(_SERIES[degree])
+    for _ in range(_SQUARINGS):
+        powers = powers * powers
+    return powers
