@@ -192,8 +192,24 @@ def test_the_direct_search_grows_the_trees_of_the_general_one(n_values, n_classe
     X[:, 1] *= random.random(len(X)) < 0.1
     X[random.random(len(X)) < 0.02, 2] = np.nan
     y = (X[:, 0] / n_values * n_classes + random.normal(size=len(X))).astype(int) % n_classes
-    direct = forest(3).fit(X, y).fitted_.form
+    assert_the_general_search_agrees(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7])
+@pytest.mark.parametrize(("n_columns", "max_features"), [(5, None), (33, 1), (400, "sqrt")])
+def test_columns_of_two_values_grow_the_trees_of_the_general_search(
+    n_columns, n_classes, max_features
+):
+    random = np.random.default_rng(n_columns)
+    X = 3.0 * (random.random((1500, n_columns)) < random.random(n_columns) ** 3) - 1
+    y = (X[:, ::3] > 0).sum(axis=1) % n_classes
+    X = np.column_stack([random.normal(y), X, np.where(y, X[:, 0], np.nan)])
+    assert_the_general_search_agrees(X, y, max_features=max_features)
+
+
+def assert_the_general_search_agrees(X, y, **settings):
+    direct = forest(3, **settings).fit(X, y).fitted_.form
     # A least weight that binds nowhere still rules the direct search out.
-    general = forest(3, min_weight_fraction_leaf=1e-12).fit(X, y).fitted_.form
+    general = forest(3, min_weight_fraction_leaf=1e-12, **settings).fit(X, y).fitted_.form
     for name in ("column", "link", "threshold", "missing_left", "weight"):
         np.testing.assert_array_equal(getattr(direct, name), getattr(general, name))

@@ -8,7 +8,7 @@ import pytest
 from sklearn import tree as sklearn_tree
 
 from foldwise import DecisionTreeClassifier
-from foldwise.classifiers.trees import workspace
+from foldwise.classifiers.trees import coding
 from foldwise.data.ingest import as_table
 from foldwise.data.ranks import ranked
 from foldwise.runtime.threads import stop_when
@@ -211,8 +211,23 @@ def test_a_large_node_is_searched_in_parts_that_can_be_stopped():
 def test_reading_a_large_table_by_row_changes_nothing(monkeypatch):
     X, y = mixed_table(2000)
     expected = DecisionTreeClassifier().fit(X, y).rules()
-    monkeypatch.setattr(workspace, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(coding, "_CACHED_BYTES", 0)
     assert DecisionTreeClassifier().fit(X, y).rules() == expected
+
+
+@pytest.mark.parametrize("n_values", [255, 256, 257])
+@pytest.mark.parametrize("last", [np.nan, 0])
+def test_values_at_the_limit_of_one_byte(n_values, last):
+    X = np.append(np.arange(n_values), last)[:, None]
+    y = np.nan_to_num(X[:, 0], nan=1) % 2
+    assert DecisionTreeClassifier().fit(X, y).score(X, y) == 1
+
+
+def test_cuts_that_float32_cannot_tell_apart():
+    X, y = column(0, 1, 2, 3), [0, 1, 0, 1]
+    for weights, threshold in (([1, 0, 0, 0], 0.5), ([0, 0, 0, 1], 2.5)):
+        model = DecisionTreeClassifier(max_depth=1).fit(X, y, 10**8 + np.array(weights))
+        assert model.tree_.threshold[0] == threshold
 
 
 def test_more_distinct_values_than_two_bytes_hold():

@@ -8,10 +8,12 @@ from numba import uint64
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.instructions import prefetch
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, thread_map
 
 _SLOT_BITS = 14
+_ROWS_AHEAD = 12
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -95,6 +97,9 @@ def _number_values(
     """
     mask = uint64(slots.shape[1] - 1)
     for row in range(len(cells)):
+        ahead = (row + _ROWS_AHEAD) * cells.shape[1] + first  # Too far for the processor to guess.
+        prefetch(cells, ahead)
+        prefetch(cells, ahead + len(seen) - 1)
         for j in range(len(seen)):
             value, key = cells[row, uint64(first + j)], bits[row, uint64(first + j)]
             if value != value:

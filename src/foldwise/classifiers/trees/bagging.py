@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from foldwise.classifiers.trees.drawing import draw_rows
 from foldwise.classifiers.trees.form import Trees, joined
 from foldwise.classifiers.trees.growing import Grower, Grown
-from foldwise.classifiers.trees.kernels import draw_rows
 from foldwise.classifiers.trees.pruning import Cut, Pruner
 from foldwise.classifiers.trees.workspace import Limits
 from foldwise.data.table import Schema, Table

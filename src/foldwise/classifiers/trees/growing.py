@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foldwise.classifiers.trees.coding import coded_rows
 from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.kernels import grow_trees
 from foldwise.classifiers.trees.monotone import clip_shares
@@ -19,7 +20,6 @@ from foldwise.classifiers.trees.workspace import (
     Work,
     new_nodes,
     new_work,
-    training_columns,
     with_room,
 )
 from foldwise.data.labels import Labels
@@ -67,7 +67,7 @@ class Grower:
             "Use fewer rows or columns" + (", or lower n_jobs." if n_threads > 1 else "."),
         )
         directions = np.zeros(n_columns, np.int64) if directions is None else directions
-        self._columns = training_columns(table, labels, directions, max_bins, n_threads)
+        self._columns = coded_rows(table, labels, directions, max_bins, n_threads)
         self._is_monotone = bool(directions.any())
         self._n_classes = labels.n_classes
         self._idle_work: list[Work] = []

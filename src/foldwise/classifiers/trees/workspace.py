@@ -1,15 +1,12 @@
-"""The arrays that the tree-growing kernel reads, works in and writes."""
+"""The arrays that the tree-growing kernel works in and writes."""
 
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.trees.coding import CodedRows
 from foldwise.classifiers.trees.walk import LEAF
-from foldwise.data.bins import MISSING_BIN, binned
-from foldwise.data.labels import Labels
-from foldwise.data.ranks import ranked
-from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
 from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.memory import require_memory
@@ -18,32 +15,21 @@ EFFORT_PER_CALL = 2**24
 """In rows x columns x classes. After this much the kernel returns, so that Ctrl-C is heard."""
 
 COPIES = 4  # Of the direct search's histogram.
+MOST_COMPARED = 256  # Rows, in the direct search.
 RADIX_BITS = 11
 GINI, ENTROPY, ERROR = range(3)
 TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
+N_FIELDS = 10
+NUMBER, START, SIZE, HALF, RUNS, N_RUNS, DEPTH, FORCED, SEED, IS_SMALLER = range(N_FIELDS)
+"""The fields of a node that waits in `Work.stack`.
+
+Its rows are `Work.rows` from `HALF + START`, and its classes `Work.runs` from `RUNS`, some of which
+may have no rows. It must split on the column `FORCED`, unless that is LEAF.
+"""
 
 _MOST_CELLS = 2**16
-_CACHED_BYTES = 2**20
+_MOST_BINS = 2**19
 _STACK_ROWS = 36  # Each waiting node has at most half the rows of the one below.
-
-
-class CodedRows(NamedTuple):
-    """Training rows. `codes` are ranks or bins, column after column; missing is `counts[j]`.
-
-    Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
-    `codes_by_row` is the same row after row, or empty for a table that fits the cache as it is.
-    """
-
-    codes: np.ndarray
-    codes_by_row: np.ndarray
-    counts: Ints
-    starts: Ints
-    lows: Floats
-    highs: Floats
-    categorical: Bools
-    directions: Ints  # Of the monotone constraints.
-    labels: np.ndarray
-    by_class: np.ndarray
 
 
 class Limits(NamedTuple):
@@ -66,18 +52,31 @@ class Limits(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch space. A node numbers its own k classes from 0, which keeps its histograms small."""
+    """Scratch space. A node numbers its own k classes from 0, which keeps its histograms small.
+
+    A node's rows lie in one half of `rows`, in a run for each class, and its children's in the
+    other. Arrays of int32 have room to read a whole vector past their end.
+    """
 
     stack: Ints
-    constant: Bools  # Per waiting node, the columns known to have one value there.
-    rows: np.ndarray
+    runs: Ints  # Each is a class, its rows and their weight.
+    constant: Ints  # Per column, the start and stop of a node's rows on which it has one value.
+    rows: Ints32  # Each row and then its weight, if the tree's whole weight fits.
+    pairs: Ints  # The same memory, to move the two as one.
+    side_of: Bytes  # By row, for a split on categories.
     weights: Ints  # Of the current node's rows, as are `labels` and one column's `codes`.
-    labels: np.ndarray
+    labels: Ints32
     codes: Ints32
-    cuts: Ints32  # Like `codes`, it has room to read a whole vector past the rows.
-    carried: Ints32  # Each class's weight in the bins read so far.
+    bit_sums: Ints32  # By (waiting node, class, bit), the weight of the rows that have the bit.
+    held: Ints  # A bit for each code. Zero between searches.
+    held_before: Ints32  # How many bits the earlier words of `held` have.
+    code_of: Ints32  # By rank within the node.
+    sums: Ints32  # The weight left of each cut, by (vector of cuts, class, lane).
+    filled: Ints32
+    scores: np.ndarray
     classes: Ints
     ends: Ints  # Of each class's run of rows.
+    whole_totals: Ints
     totals: Floats
     left: Floats
     right: Floats
@@ -86,7 +85,7 @@ class Work(NamedTuple):
     bins: Ints32  # The same by (class, bin), for the direct search.
     bin_rows: Ints32
     marks: Bytes
-    mark_words: np.ndarray  # The same memory as `marks`.
+    mark_words: Ints  # The same memory as `marks`.
     keys: Ints
     spare: Ints
     chosen: Ints
@@ -97,14 +96,24 @@ class Work(NamedTuple):
 class Node(NamedTuple):
     """The node being split. It has k classes, and each branch must weigh `min_weight` or more.
 
-    A row's code for a column is `codes[row * row_step + column * column_step]`.
+    Its pairs begin at `first`, which is `start` within its half. A row's code for a
+    column is at byte `row * row_step + column * column_step` of `codes`. `is_usual` is as in the
+    direct search, and `bit_sums` is where its own begin, or NO_BIT. `of_row` is the tree's weights.
     """
 
-    rows: np.ndarray
+    start: int
+    first: int
+    n_rows: int
     k: int
     weight: float
     min_weight: float
-    codes: np.ndarray
+    seed: int
+    forced: int
+    is_usual: bool
+    bit_sums: int
+    of_row: Ints
+    codes: Bytes
+    mask: int
     row_step: int
     column_step: int
 
@@ -152,57 +161,8 @@ class Nodes(NamedTuple):
 NO_SPLIT = NodeSplit(-np.inf, 0, LEAF, 0, 0, 0.0, False)
 
 
-def training_columns(
-    table: Table, labels: Labels, directions: Ints, max_bins: int | None, n_threads: int
-) -> CodedRows:
-    """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
-    ranks, categorical = ranked(table, n_threads), table.schema.categorical
-    if max_bins is None:
-        codes, counts, lows, highs = ranks.codes, ranks.counts, ranks.values, ranks.values
-        by_row = table.prepared("ranks by row", lambda: _by_row(codes))
-    else:
-        codes, counts, lows, highs = _coarse(table, labels.weights, max_bins, n_threads)
-        by_row = _by_row(codes)
-    narrow = labels.codes.astype(np.min_scalar_type(labels.n_classes))  # Sorts by radix.
-    return CodedRows(
-        codes=codes.ravel(),
-        codes_by_row=by_row,
-        counts=counts,
-        starts=ranks.starts,
-        lows=lows,
-        highs=highs,
-        categorical=categorical,
-        directions=directions,
-        labels=labels.codes.astype(np.uint32),
-        by_class=narrow.argsort(kind="stable").astype(np.uint32),
-    )
-
-
-def _by_row(codes: np.ndarray) -> np.ndarray:
-    return codes.T.ravel() if codes.nbytes > _CACHED_BYTES else np.empty(0, codes.dtype)
-
-
-def _coarse(
-    table: Table, weights: Floats, max_bins: int, n_threads: int
-) -> tuple[np.ndarray, Ints, Floats, Floats]:
-    """The codes, counts, lows and highs of `CodedRows`, with bins in place of too many ranks."""
-    bins = binned(table, weights, max_bins, n_threads)
-    ranks = bins.ranks
-    is_binned = (ranks.counts > max_bins) & ~table.schema.categorical
-    counts = np.where(is_binned, bins.counts, ranks.counts)
-    codes = ranks.codes.astype(np.uint16 if counts.max() < 2**16 else np.uint32)
-    lows, highs = ranks.values.copy(), ranks.values.copy()
-    for column in np.flatnonzero(is_binned).tolist():
-        start, count = ranks.starts[column], counts[column]
-        edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
-        lows[start : start + count] = ranks.values[edges[:-1]]
-        highs[start : start + count] = ranks.values[edges[1:] - 1]
-        codes[column] = np.where(bins.codes[column] == MISSING_BIN, count, bins.codes[column])
-    return codes, counts, lows, highs
-
-
 def new_work(data: CodedRows, n_classes: int) -> Work:
-    n_rows, n_columns = len(data.labels), len(data.counts)
+    n_rows, n_columns = len(data.by_class), len(data.counts)
     n_levels = int(data.counts.max(where=data.categorical, initial=0)) + 1
     n_codes = int(data.counts.max()) + 1
     n_cells = max(min(n_codes * n_classes, _MOST_CELLS), n_levels * n_classes)
@@ -212,15 +172,27 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         "Drop the column with the most categories, or merge classes.",
     )
     marks = np.zeros(64 * (min(n_codes, n_cells) // 64 + 1), np.uint8)
+    n_cuts = n_codes + LANES
+    n_bins = min((n_codes + LANES) * n_classes, _MOST_BINS)
+    pairs = np.empty(2 * (n_rows + 1), np.int64)
     return Work(
-        stack=np.empty((_STACK_ROWS, 7), np.int64),
-        constant=np.empty((_STACK_ROWS, n_columns), np.bool_),
-        rows=np.empty((2, n_rows + 1), np.uint32),
+        stack=np.empty(_STACK_ROWS * N_FIELDS, np.int64),
+        runs=np.empty(2 * _STACK_ROWS * 3 * n_classes, np.int64),
+        constant=np.empty(2 * n_columns, np.int64),
+        rows=pairs.view(np.int32),
+        pairs=pairs,
+        side_of=np.empty(n_rows + 3, np.uint8),
         weights=np.empty(n_rows, np.int64),
-        labels=np.empty(n_rows, np.uint32),
+        labels=np.empty(n_rows + LANES, np.int32),
         codes=np.empty(n_rows + LANES, np.int32),
-        cuts=np.empty(n_rows + LANES, np.int32),
-        carried=np.empty(n_classes, np.int32),
+        bit_sums=np.empty(_STACK_ROWS * n_classes * data.n_bits, np.int32),
+        held=np.zeros(n_codes // 64 + 1, np.int64),
+        held_before=np.empty(n_codes // 64 + 1, np.int32),
+        code_of=np.empty(n_cuts, np.int32),
+        sums=np.zeros(n_bins + (LANES + MOST_COMPARED + LANES) * n_classes, np.int32),
+        filled=np.empty(n_cuts + MOST_COMPARED, np.int32),
+        scores=np.empty(n_cuts + MOST_COMPARED, np.float32),
+        whole_totals=np.empty(n_classes, np.int64),
         classes=np.empty(n_classes, np.int64),
         ends=np.empty(n_classes, np.int64),
         totals=np.empty(n_classes),
@@ -228,10 +200,10 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         right=np.empty(n_classes),
         order=np.arange(n_columns),
         cells=np.zeros(n_cells, np.int64),
-        bins=np.zeros(COPIES * min((n_codes + LANES) * n_classes, _MOST_CELLS), np.int32),
+        bins=np.zeros(COPIES * n_bins, np.int32),
         bin_rows=np.zeros(len(marks), np.int32),
         marks=marks,
-        mark_words=marks.view(np.uint64),
+        mark_words=marks.view(np.int64),
         keys=np.empty(2 * n_rows, np.int64),
         spare=np.empty(2**RADIX_BITS + 2 * n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),

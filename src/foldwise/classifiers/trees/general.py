@@ -1,0 +1,302 @@
+"""The search of a column under any criterion and limits, of categories and missing values too.
+
+Weights are whole numbers here, so every sum is exact and equal splits tie exactly. A split's
+score is the sum of its branches' *purity*, which is minus weight times impurity, up to a term
+that all splits of a node share. Of equal splits, the one across the most ranks wins.
+
+A *key* holds what to sort by in its upper half, and a bin, row or class in its lower.
+"""
+
+from math import log2
+
+import numpy as np
+from numba import int64, uint64
+
+from foldwise.classifiers.trees.coding import CodedRows
+from foldwise.classifiers.trees.drawing import mixed
+from foldwise.classifiers.trees.sorting import sort_keys
+from foldwise.classifiers.trees.workspace import ENTROPY, GINI, Limits, Node, NodeSplit, Work
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.jit.compiling import inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.instructions import items_from, trailing_zeros
+
+_LOW_HALF = 2**32 - 1
+_CACHED_CELLS = 2**13
+_MOST_ORDERINGS = 16
+_GATHER_BITS = 0x0102040810204080  # Times eight bytes of 0 or 1: their bits, on top.
+
+
+@inner_kernel
+def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
+    keep_compact()
+    weight = squares = largest = logs = 0.0
+    for label in range(k):
+        total = totals[uint64(label)]
+        weight += total
+        if criterion == ENTROPY:
+            is_listed = total < len(x_log_x)
+            logs += x_log_x[uint64(int64(total))] if is_listed else total * log2(total)
+        else:
+            squares += total * total
+            largest = total if total > largest else largest
+    if criterion == ENTROPY:
+        is_listed = weight < len(x_log_x)
+        return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * log2(weight))
+    # Most splits leave the error rate as it was, so Gini decides among them.
+    return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
+
+
+@inner_kernel
+def list_weights(work: Work, of_row: Ints, first: int, k: int) -> float:
+    """Fill `work.weights` and `work.totals` for a node's k classes, and return its weight."""
+    keep_compact()
+    rows, source = items_from(work.rows, 2 * first), items_from(of_row, 0)
+    weights, start, whole = items_from(work.weights, 0), 0, 0.0
+    for label in range(k):
+        stop, total = work.ends[label], 0
+        for i in range(start, stop):
+            weights[i] = weight = source[rows[2 * i]]
+            total += weight
+        work.totals[label], start = total, stop
+        whole += total
+    return whole
+
+
+@inner_kernel
+def _list_rows(work: Work, node: Node) -> int:
+    """Put the rows' classes in `work.keys`, in order of code, and their weights in `work.spare`."""
+    keep_compact()
+    keys, codes, n_rows = items_from(work.keys, 0), items_from(work.codes, 0), node.n_rows
+    for i in range(n_rows):
+        keys[i] = codes[i] << 32 | i
+    sort_keys(work, n_rows)
+    labels, weights = items_from(work.labels, 0), items_from(work.weights, 0)
+    spare = items_from(work.spare, 0)
+    for i in range(n_rows):  # Apart from the scan, these cache misses overlap.
+        place = keys[i] & _LOW_HALF
+        keys[i], spare[i] = keys[i] - place + labels[place], weights[place]
+    return n_rows
+
+
+@inner_kernel
+def _list_bins(limits: Limits, work: Work, node: Node, lowest: int, highest: int) -> int:
+    """Fill the histogram. Put the bins in use in `work.keys`, in order, and return their number."""
+    keep_compact()
+    keys, codes, n_keys = items_from(work.keys, 0), items_from(work.codes, 0), 0
+    labels, weights = items_from(work.labels, 0), items_from(work.weights, 0)
+    cells, marks, k = items_from(work.cells, 0), items_from(work.marks, 0), node.k
+    for i in range(node.n_rows):
+        code = codes[i]
+        cells[code * k + labels[i]] += weights[i]
+        marks[code] = 1
+    bin_rows, words = items_from(work.bin_rows, 0), items_from(work.mark_words, 0)
+    for i in range(node.n_rows * (limits.min_leaf > 1)):
+        bin_rows[codes[i]] += 1
+    for group in range(lowest >> 6, (highest >> 6) + 1):
+        bits = 0
+        for word in range(8):
+            bits |= (words[8 * group + word] * _GATHER_BITS >> 56 & 255) << 8 * word
+            words[8 * group + word] = 0
+        while bits:
+            code = 64 * group + trailing_zeros(bits)
+            keys[n_keys] = code << 32 | code
+            n_keys += 1
+            bits &= bits - 1
+    return n_keys
+
+
+@inner_kernel
+def _order_levels(work: Work, n_keys: int, k: int, label: int) -> None:
+    """Sort a categorical column's bins by their share of one class."""
+    keep_compact()
+    keys, cells = items_from(work.keys, 0), items_from(work.cells, 0)
+    for i in range(n_keys):
+        code, weight = keys[i] & _LOW_HALF, 0
+        for other in range(k):
+            weight += cells[code * k + other]
+        keys[i] = int64(cells[code * k + label] / weight * (2**31 - 1)) << 32 | code
+    sort_keys(work, n_keys)
+
+
+@inner_kernel
+def _random_pivot(data: CodedRows, work: Work, n_keys: int, column: int, seed: int) -> int:
+    """The last code left of a threshold that is drawn evenly between the keys' extremes."""
+    keys, values = items_from(work.keys, 0), items_from(data.lows, data.starts[column])
+    last, share = keys[n_keys - 1] >> 32, (mixed(seed, -1 - column) & _LOW_HALF) / 2**32
+    threshold, i = (1 - share) * values[keys[0] >> 32] + share * values[last], 0
+    while i + 1 < n_keys and keys[i + 1] >> 32 < last and values[keys[i + 1] >> 32] <= threshold:
+        i += 1
+    return keys[i] >> 32
+
+
+@inner_kernel
+def _scan(
+    limits: Limits,
+    work: Work,
+    node: Node,
+    by_row: bool,
+    first: int,
+    n_keys: int,
+    keep: int,
+    pivot: int,
+    direction: int,
+    missing: int,
+    to_beat: NodeSplit,
+) -> tuple[float, int, int, float]:
+    """Move keys from `first` left one by one. Return the best score, gap, cut and left weight.
+
+    The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
+    is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
+    they are all zero if the keys are rows. The second class's share may change only in a non-zero
+    `direction`, except across the cut before the `missing` code.
+    """
+    keep_compact()
+    cells, bin_rows = items_from(work.cells, 0), items_from(work.bin_rows, 0)
+    keys, weights = items_from(work.keys, first), items_from(work.spare, first)
+    left, right = items_from(work.left, 0), items_from(work.right, 0)
+    totals, k, criterion = items_from(work.totals, 0), node.k, limits.criterion
+    whole, min_leaf = node.weight, limits.min_leaf
+    best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
+    is_pair = k == 2 and criterion == GINI  # Most nodes, even among many classes.
+    first_left, second_left, rows_left = 0.0, 0.0, 0
+    for label in range(k):
+        left[label] = 0.0
+    for i in range(n_keys):
+        item, is_last = keys[i] & _LOW_HALF, i + 1 == n_keys
+        if by_row:
+            if is_pair:
+                first_left += weights[i] * (1 - item)
+                second_left += weights[i] * item
+            else:
+                left[item] += weights[i]
+            rows_left += 1
+            if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
+                continue
+            item = 0
+        elif min_leaf > 1:
+            rows_left += bin_rows[item]
+            bin_rows[item] &= keep
+        if is_pair:
+            first_left += cells[2 * item]
+            second_left += cells[2 * item + 1]
+            cells[2 * item] &= keep
+            cells[2 * item + 1] &= keep
+            left_weight = first_left + second_left
+            left_squares = first_left * first_left + second_left * second_left
+            first_right, second_right = totals[0] - first_left, totals[1] - second_left
+            right_squares = first_right * first_right + second_right * second_right
+        else:
+            left_weight = left_squares = right_squares = 0.0
+            for label in range(k):
+                cell = item * k + label
+                on_left = left[label] + cells[cell]
+                on_right = totals[label] - on_left
+                cells[cell] &= keep
+                left[label], right[label] = on_left, on_right
+                left_weight += on_left
+                left_squares += on_left * on_left
+                right_squares += on_right * on_right
+        if is_last:
+            break
+        right_weight = whole - left_weight
+        if criterion == GINI:
+            score = left_squares * right_weight + right_squares * left_weight
+            score /= left_weight * right_weight
+        else:
+            score = purity(work.left, k, criterion, work.x_log_x)
+            score += purity(work.right, k, criterion, work.x_log_x)
+        if score >= best_score:
+            low, high = keys[i] >> 32, keys[i + 1] >> 32
+            has_rows = (rows_left >= min_leaf) & (node.n_rows - rows_left >= min_leaf)
+            fall = (first_left if is_pair else left[0]) * whole - totals[0] * left_weight
+            rise = fall * (1 - 2 * work.classes[0])  # The node's first class may be either.
+            if (
+                (low <= high)
+                & ((rise * direction >= 0) | (high == missing))
+                & ((score > best_score) | (high - low > best_gap))
+                & (left_weight >= node.min_weight)
+                & (right_weight >= node.min_weight)
+                & ((min_leaf == 1) | has_rows)
+                & ((pivot < 0) | (low == pivot))
+            ):
+                best_score, best_gap, best_cut, best_weight = score, high - low, i + 1, left_weight
+    return best_score, best_gap, best_cut, best_weight
+
+
+@inner_kernel
+def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tuple[float, float]:
+    """Return the score of a branch per bin, and the weight of the first half. Clears the bins."""
+    keep_compact()
+    left, bin_rows = items_from(work.left, 0), items_from(work.bin_rows, 0)
+    score = half_weight = 0.0
+    for i in range(n_keys):
+        code, weight = work.keys[i] & _LOW_HALF, 0.0
+        cells = items_from(work.cells, code * node.k)
+        for label in range(node.k):
+            left[label], cells[label] = cells[label], 0
+            weight += left[label]
+        score += purity(work.left, node.k, limits.criterion, work.x_log_x)
+        half_weight += weight * (i < n_keys >> 1)
+        if (weight < node.min_weight) | (0 < bin_rows[code] < limits.min_leaf):
+            score = -np.inf
+        bin_rows[code] = 0
+    return score, half_weight
+
+
+@inner_kernel
+def search_generally(
+    data: CodedRows,
+    limits: Limits,
+    work: Work,
+    node: Node,
+    column: int,
+    lowest: int,
+    highest: int,
+    best: NodeSplit,
+) -> NodeSplit:
+    """Return the better of `best` and the splits of a gathered column that varies.
+
+    Levels are scanned in order of each class's share. Numbers are scanned with the missing last,
+    then first: a copy of the present keys after the missing ones gives that order.
+    """
+    keep_compact()
+    by_level, missing, k = data.categorical[column], data.counts[column], node.k
+    # Sorting beats a histogram that is mostly empty, and sooner if that outgrows the cache.
+    n_cells = (missing + 1) * k
+    most_codes = 64 * node.n_rows if n_cells <= _CACHED_CELLS else node.n_rows >> 1
+    by_row = (not by_level) & ((n_cells > len(work.cells)) | (missing >= most_codes))
+    n_keys = _list_rows(work, node) if by_row else _list_bins(limits, work, node, lowest, highest)
+    keys, spare = items_from(work.keys, 0), items_from(work.spare, 0)
+    n_present, n_orders, pivot = n_keys * (not by_level), 1, int64(-1)
+    if not by_level:
+        while keys[n_present - 1] >> 32 == missing:
+            n_present -= 1
+        n_orders += n_present < n_keys
+        for i in range(n_present * (n_orders - 1)):
+            keys[n_keys + i], spare[n_keys + i] = keys[i], spare[i]
+        if limits.random_cuts:
+            pivot = _random_pivot(data, work, n_present, column, node.seed)
+    elif (k > 2) & (n_keys > 2) & (not limits.multiway):
+        n_orders = k if k < _MOST_ORDERINGS else _MOST_ORDERINGS
+    for order in range(n_orders):
+        first = order * n_present
+        if by_level & limits.multiway:
+            score, weight = _score_branches(limits, work, node, n_keys)
+            gap, cut = 0, n_keys >> 1
+        else:
+            if by_level:
+                _order_levels(work, n_keys, k, order * k // n_orders)
+            keep, direction = 0 - (order + 1 < n_orders), data.directions[column]
+            score, gap, cut, weight = _scan(
+                limits, work, node, by_row, first, n_keys, keep, pivot, direction, missing, best
+            )
+        if (cut > 0) & (not by_level):
+            missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
+            low, high = keys[first + cut - 1] >> 32, keys[first + cut] >> 32
+            best = NodeSplit(score, gap, column, low, high, weight, missing_left)
+        elif (cut > 0) & (score > best.score):
+            for i in range(n_keys):
+                work.chosen[i] = keys[i] & _LOW_HALF
+            best = NodeSplit(score, 1, column, cut, n_keys, weight, False)
+    return best
