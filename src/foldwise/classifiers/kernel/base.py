@@ -10,7 +10,13 @@ import numpy as np
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.kernel.form import Basis, Expansion, require_complete_gram
-from foldwise.classifiers.kernel.functions import FunctionKernel, GivenPoints, Kernel
+from foldwise.classifiers.kernel.functions import (
+    CACHED_CELLS,
+    FunctionKernel,
+    GivenPoints,
+    Kernel,
+    KernelRows,
+)
 from foldwise.classifiers.kernel.gram import Gram
 from foldwise.data.encoding import Features, encoding_of
 from foldwise.data.ingest import as_table
@@ -20,6 +26,7 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import DataWarning, warn
+from foldwise.runtime.threads import blocks
 
 KERNEL_RULES = {
     "kernel": rules.one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | rules.CALLABLE,
@@ -42,10 +49,13 @@ class ClassWeightedLabels(Labels):
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Training rows sorted by class. `order` gives their positions in the training table."""
+    """Training rows sorted by class. `order` gives their positions in the training table.
+
+    `given` holds the Gram matrix of a precomputed or callable kernel.
+    """
 
     basis: Basis
-    points: Any
+    given: GivenPoints | None
     order: Ints
     weights: Floats
     sample_weights: Floats
@@ -54,51 +64,60 @@ class Training:
     def scale_gamma(self) -> float:
         """1 / (features x variance of all cells), as if every one-hot feature were written out."""
         basis, shares = self.basis, self.sample_weights / self.sample_weights.sum()
-        # Points are centred if they can be, so these moments survive a large offset.
-        centred = self.points.dense[:, : len(basis.centre)]
-        if not self.points.radial:
-            centred = centred - centred[0]
-        shift = shares @ centred
-        spread = shares @ np.einsum("ij,ij->i", centred, centred) - shift @ shift
-        means = [shift + (basis.centre if self.points.radial else basis.dense[0])]
+        spread = 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin = basis.dense[0]
+            shift = np.zeros(len(origin))  # Moments about a row survive a large offset.
+            for part in blocks(len(basis), 1 + CACHED_CELLS // (len(origin) + 1)):
+                centred = basis.dense[part] - origin
+                shift += shares[part] @ centred
+                spread += shares[part] @ np.einsum("ij,ij->i", centred, centred)
+            spread -= shift @ shift
+        means = [shift + origin]
         for codes in basis.codes.T:
             means.append(np.bincount(codes + 1, shares)[1:])
             spread += means[-1] @ (1 - means[-1])
         mean = np.concatenate(means)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = spread + (len(mean) * mean.var() if len(mean) else 0.0)
+            mean -= mean.sum() / max(len(mean), 1)
+            total = spread + mean @ mean
         return float(1 / total) if total > 1 / _LARGEST_VALUE else 1.0
 
     def grams(self, kernels: Sequence[Kernel], allowed_error: float) -> list[Gram]:
         """Their points are in single precision, if that moves no value by `allowed_error`."""
-        points = self.points
-        if kernels[0].name == "rbf":
-            longest = float(points.squared_lengths.max())
-            gamma = max(1e-100, *(kernel.gamma for kernel in kernels))
-            reach = 2**23 * allowed_error / gamma
-            # Rounding the cells costs this much even to differences.
-            error = 2**-23 * max(1.0, math.sqrt(gamma * longest))
-            in_range = 1e-15 < longest < 1e15
-            if error <= allowed_error and in_range and points.suit_single(reach):
-                points = points.single(reach)
-        return [Gram(points, kernel, self._unit(kernel)) for kernel in kernels]
+        points: Any = self.given
+        if kernels[0].name == "rbf" and allowed_error >= 2**-23:
+            points = self._single_points(max(kernel.gamma for kernel in kernels), allowed_error)
+        if points is None:
+            points = self.basis.points(kernels[0])
+            _refuse_overflow(points.squared_lengths.max())
+        return [Gram(points, kernel, _unit(points, kernel)) for kernel in kernels]
 
-    def _unit(self, kernel: Kernel) -> float:
-        """The power of two that brings the kernel's values within the range of single precision."""
-        exponent = math.frexp(self._largest_value(kernel))[1] - 1
-        return math.ldexp(1.0, max(exponent, -600) if exponent < 0 else max(exponent - 60, 0))
+    def _single_points(self, gamma: float, allowed_error: float) -> KernelRows | None:
+        longest = float(self._single.squared_lengths.max())
+        # Rounding the cells costs this much, even to differences.
+        if 1e-15 < longest < 1e15 and 2**-23 * math.sqrt(gamma * longest) <= allowed_error:
+            return self._single.with_reach(2**23 * allowed_error / max(gamma, 1e-100))
+        return None
 
-    def _largest_value(self, kernel: Kernel) -> float:
-        """A bound on the size of the kernel's values, which is refused if it could overflow."""
-        if isinstance(self.points, GivenPoints):
-            largest = float(max(self.points.gram.max(), -self.points.gram.min()))
-        elif kernel.name == "poly":
-            longest = self.points.squared_lengths.max(keepdims=True)
-            largest = replace(kernel, coef0=abs(kernel.coef0)).values(longest)[0]
-        else:
-            largest = self.points.squared_lengths.max() if kernel.name == "linear" else 1.0
-        _refuse_overflow(largest)
-        return float(largest)
+    @cached_property
+    def _single(self) -> KernelRows:
+        basis = self.basis
+        return KernelRows.of(basis.dense, basis.codes, basis.centre, True, np.float32)
+
+
+def _unit(points: Any, kernel: Kernel) -> float:
+    """The power of two that brings the kernel's values within the range of single precision."""
+    if isinstance(points, GivenPoints):
+        largest = float(max(points.gram.max(), -points.gram.min()))
+    elif kernel.name == "poly":
+        longest = points.squared_lengths.max(keepdims=True)
+        largest = replace(kernel, coef0=abs(kernel.coef0)).values(longest)[0]
+    else:
+        largest = points.squared_lengths.max() if kernel.name == "linear" else 1.0
+    _refuse_overflow(largest)
+    exponent = math.frexp(largest)[1] - 1
+    return math.ldexp(1.0, max(exponent, -600) if exponent < 0 else max(exponent - 60, 0))
 
 
 class KernelClassifier(Classifier[Expansion]):
@@ -172,10 +191,10 @@ class KernelClassifier(Classifier[Expansion]):
         rows = labels.rows[order]
         basis = Basis(encoding, centre, dense, features.codes[order], rows, labels.counts)
         return Training(
-            basis, self._points(basis, table, order), order, labels.weights[order], weights[order]
+            basis, self._given(basis, table, order), order, labels.weights[order], weights[order]
         )
 
-    def _points(self, basis: Basis, table: Table, order: Ints) -> Any:
+    def _given(self, basis: Basis, table: Table, order: Ints) -> GivenPoints | None:
         if self._precomputed:
             require_complete_gram(table)
             _require_square(int(basis.rows.max()) < len(table.schema), table)
@@ -189,33 +208,38 @@ class KernelClassifier(Classifier[Expansion]):
             kernel = FunctionKernel("callable", function=self.kernel)
             gram = basis.products(kernel, Features(basis.dense, basis.codes))
         else:
-            points = basis.points(Kernel(self.kernel))
-            _refuse_overflow(points.squared_lengths.max())
-            return points
+            return None
         _check_gram(gram)
         return GivenPoints(gram, np.arange(len(gram)))
 
-    def _kernel(self, training: Training, setting: Setting) -> Kernel:
+    def _kernel(self, gamma: float) -> Kernel:
         if callable(self.kernel):
             return FunctionKernel("callable", function=self.kernel)
         if self.kernel in ("linear", "precomputed"):
             return Kernel(self.kernel)
+        return Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
+
+    def _gamma(self, training: Training, setting: Setting) -> float:
+        if self.kernel not in ("rbf", "poly", "sigmoid"):
+            return 1.0
         gamma = setting.get("gamma", self.gamma)
         if gamma == "scale":
             gamma = training.scale_gamma
         elif gamma == "auto":
             gamma = 1 / max(training.basis.encoding.n_features, 1)
-        gamma = min(float(gamma) * setting.get("gamma_factor", self.gamma_factor), 1e300)
-        return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+        return min(float(gamma) * float(setting.get("gamma_factor", self.gamma_factor)), 1e300)
 
-    def _kernels(
-        self, training: Training, settings: Sequence[Setting]
-    ) -> tuple[list[Kernel], Ints]:
-        """The distinct kernels among the settings, and which of them each setting uses."""
-        kernels = [self._kernel(training, setting) for setting in settings]
-        gammas = [kernel.gamma for kernel in kernels]
-        _, firsts, kernel_of = np.unique(gammas, return_index=True, return_inverse=True)
-        return [kernels[first] for first in firsts], kernel_of
+    def _grouped(
+        self, training: Training, settings: Sequence[Setting], name: str
+    ) -> tuple[list[Kernel], list[list[Any]], list[int]]:
+        """The settings' distinct kernels, each one's ascending values of the parameter `name`,
+        and each setting's place in those values laid end to end."""
+        asked = [(self._gamma(training, s), s.get(name, getattr(self, name))) for s in settings]
+        places = {pair: place for place, pair in enumerate(sorted(set(asked)))}
+        values: dict[float, list[Any]] = {}
+        for gamma, value in places:
+            values.setdefault(gamma, []).append(value)
+        return list(map(self._kernel, values)), list(values.values()), [places[a] for a in asked]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,6 @@
 """The kernel expansion: a weighted sum of kernel values with some of the training rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import prod
@@ -11,17 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, KernelRows
-from foldwise.classifiers.kernel.loops import PANEL
 from foldwise.data.encoding import Encoding, Features
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
+from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, thread_map
 
 Rule = Literal["direct", "votes", "margin"]
-
-_LARGEST_OUTPUT = 1e300
 
 
 @stored("Basis")
@@ -50,9 +47,9 @@ class Basis:
 
     def take(self, kept: Ints) -> "Basis":
         """The vectors at the ascending positions `kept`."""
-        counts = np.diff(np.searchsorted(kept, self.starts))
-        parts = {name: getattr(self, name)[kept] for name in ("dense", "codes", "rows")}
-        return replace(self, counts=counts, **parts)
+        starts = kept.searchsorted(self.starts)
+        parts = self.dense[kept], self.codes[kept], self.rows[kept]
+        return Basis(self.encoding, self.centre, *parts, starts[1:] - starts[:-1])
 
     def points(self, kernel: Kernel) -> KernelRows:
         return self._radial_points if kernel.name == "rbf" else self._plain_points
@@ -70,15 +67,14 @@ class Basis:
         return sparse.hstack([sparse.csr_array(features.dense), one_hot], format="csr")
 
     def products(self, kernel: Kernel, features: Features, vectors: Any = None) -> Any:
-        """A (vectors, rows) matrix for `kernel.values`, in the precision of any `vectors` given."""
+        """A (vectors, rows) matrix for `kernel.values`, of `vectors` if given, else of ours."""
         if kernel.name == "precomputed":
             return features.dense.T[self.rows]
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
-        rows = KernelRows.of(features.dense, features.codes, self.centre, kernel.name == "rbf")
-        if vectors is None:
-            return self.points(kernel).products(rows)
-        return vectors.products(rows.single() if vectors.dtype == np.float32 else rows)
+        vectors = self.points(kernel) if vectors is None else vectors
+        rows = features.dense, features.codes, self.centre
+        return vectors.products(KernelRows.of(*rows, vectors.radial, vectors.dtype))
 
     def reduce_products(
         self,
@@ -99,7 +95,7 @@ class Basis:
                 return reduce(self.products(kernel, rows, vectors))
 
         # A block should stay in cache, yet be wide enough to repay reading the vectors.
-        per_row = len(self) + 4 * len(self.counts) ** 2
+        per_row = len(self if vectors is None else vectors) + 4 * len(self.counts) ** 2
         size = max(2**17 // per_row, min(192, 2**24 // per_row), 1)
         size -= size % PANEL if size > PANEL else 0
         parts = thread_map(reduced, blocks(max(len(table), 1), size), n_threads)
@@ -192,23 +188,25 @@ class Expansion:
 
     def _outputs(self, products: Floats) -> Floats:
         values = self.kernel.values(products)
-        return weighted_sums(values, self.coefficients, self.intercepts, self.basis, self.rule)
+        return weighted_sums(
+            values, self.coefficients, self.intercepts, self.basis.starts, self.rule
+        )
 
 
-def weighted_sums(values: Any, coefficients: Any, intercepts: Any, basis: Basis, rule: Rule) -> Any:
-    """Finite (outputs, rows) from (vectors, rows). Leading axes may stack several models."""
+def weighted_sums(values: Any, coefficients: Any, intercepts: Any, starts: Any, rule: Rule) -> Any:
+    """Finite (outputs, rows) from (vectors, rows). A leading axis may stack several models."""
     if rule == "direct":
         sums = coefficients @ values
     else:
         # One tall product for all the models is quicker than a short one for each.
         stacked = coefficients.reshape(prod(coefficients.shape[:-1]), len(values))
-        by_class = np.empty((len(basis.counts), len(stacked), values.shape[1]), dtype=values.dtype)
-        for part, (a, b) in zip(by_class, pairwise(basis.starts.tolist()), strict=True):
+        by_class = np.empty((len(starts) - 1, len(stacked), values.shape[1]), dtype=values.dtype)
+        for part, (a, b) in zip(by_class, pairwise(starts), strict=True):
             np.matmul(stacked[:, a:b], values[a:b], out=part)
         shape = (len(by_class), *coefficients.shape[:-1], values.shape[1])
-        sums = pair_totals(np.moveaxis(by_class.reshape(shape), 0, -3))
+        sums = pair_totals(by_class.reshape(shape).swapaxes(0, -3))
     sums += intercepts[..., None]
-    largest = min(_LARGEST_OUTPUT, float(np.finfo(sums.dtype).max) * 1e-8)
+    largest = 1e300 if sums.dtype == np.float64 else 3e30
     if not np.abs(sums).max(initial=0.0) <= largest:  # Rows far beyond any seen in training.
         sums = np.nan_to_num(sums).clip(-largest, largest)
     return sums

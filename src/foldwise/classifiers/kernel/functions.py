@@ -13,20 +13,23 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from foldwise.classifiers.kernel.loops import (
-    PANEL,
     ListedRows,
     aligned,
-    fill_exponentials,
+    exponentiate,
     fill_powers,
     fill_products,
 )
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
+from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.stored import stored
+from foldwise.runtime.threads import blocks
 
-_SPARSE_SHARE = 0.3  # With fewer cells than this other than zero, skipping zeros beats BLAS.
-_COSTLY_TERMS = 80
+_SPARSE_SHARE = 0.4  # With fewer cells than this other than zero, skipping zeros beats BLAS.
+_COSTLY_TERMS = 48
+_COSTLY_WIDTH = 64
 _SAMPLED_ROWS = 64
+CACHED_CELLS = 2**16
 
 
 @stored("Kernel")
@@ -49,12 +52,12 @@ class Kernel:
         return 2 * self.gamma / math.log(2)
 
     def values(self, products: Floats) -> Floats:
-        """Kernel values in double precision. The result may be `products` itself."""
+        """Kernel values in double precision. They may take the place of `products`."""
         if self.name not in ("rbf", "poly", "sigmoid"):
             return products
         if self.name == "rbf":
-            values = np.empty(products.shape)
-            fill_exponentials(products.ravel(), 2.0 * self.gamma, values.reshape(-1))
+            values = np.ascontiguousarray(products)
+            exponentiate(values.reshape(-1), 2.0 * self.gamma)
             return values
         with np.errstate(over="ignore", invalid="ignore"):
             inner = products * self.gamma
@@ -67,7 +70,7 @@ class Kernel:
             fill_powers(products.reshape(-1), products.size, self.rate, out.reshape(-1))
         else:
             with np.errstate(over="ignore"):
-                values = self.values(products.astype(np.float64, copy=False))
+                values = self.values(products.astype(np.float64, copy=self.name == "rbf"))
                 np.multiply(values, 1 / unit, out=out, casting="same_kind")
 
 
@@ -107,16 +110,19 @@ class KernelRows:
     reach: float = math.inf
 
     @classmethod
-    def of(cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool) -> "KernelRows":
-        width = dense.shape[1]
-        laid_out = np.empty((len(dense), width + 2 * radial))
+    def of(
+        cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool, dtype: Any = np.float64
+    ) -> "KernelRows":
+        n, width = dense.shape
+        laid_out = np.empty((n, width + 2 * radial), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            centred = np.subtract(dense, centre, out=laid_out[:, :width])
-            if radial:
-                laid_out[:, -2] = -0.5 * _squared_lengths(centred, codes)
-                laid_out[:, -1] = 1.0
-        sample = laid_out[:: 1 + len(dense) // _SAMPLED_ROWS]
-        return cls(laid_out, codes, radial, np.count_nonzero(sample) / max(sample.size, 1))
+            for part in blocks(n, 1 + CACHED_CELLS // (width + 1)):
+                laid_out[part, :width] = centred = dense[part] - centre
+                if radial:
+                    laid_out[part, -2] = -0.5 * _squared_lengths(centred, codes[part])
+                    laid_out[part, -1] = 1.0
+        sample = laid_out[:: 1 + n // _SAMPLED_ROWS]
+        return cls(laid_out, codes, radial, np.count_nonzero(sample != 0) / max(sample.size, 1))
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -135,54 +141,66 @@ class KernelRows:
     @property
     def costly(self) -> bool:
         """Whether a product takes far longer to compute than to copy from its mirror image."""
-        return self.dense.shape[1] * (self.filled if self.mostly_zero else 1) >= _COSTLY_TERMS
+        width = self.dense.shape[1]
+        return width * self.filled >= _COSTLY_TERMS if self.mostly_zero else width >= _COSTLY_WIDTH
 
     @property
     def quick_by_row(self) -> bool:
         """Whether one row's products take little longer alone than as part of a matrix."""
         return self.dtype == np.float32 and not self.costly
 
-    def single(self, reach: float = math.inf) -> "KernelRows":
-        """The same points in single precision."""
-        with np.errstate(over="ignore"):
-            return replace(self, dense=self.dense.astype(np.float32), reach=reach)
-
-    def suit_single(self, reach: float) -> bool:
-        """Whether the rows beyond `reach` can go by differences, and at little cost."""
+    def with_reach(self, reach: float) -> "KernelRows | None":
+        """None if the rows beyond `reach` cannot go by differences at little cost."""
         far = np.count_nonzero(self.squared_lengths > reach)
-        cheap = far * self.dense.shape[1] <= _COSTLY_TERMS * len(self) and not self.costly
-        return not far or (cheap and not self.codes.size)
+        if not far:
+            return self
+        if self.codes.size or not self._goes_by_terms:
+            return None
+        if not self.mostly_zero:  # Then all go by differences.
+            return self
+        cheap = far * self.dense.shape[1] <= _COSTLY_WIDTH * len(self)
+        return replace(self, reach=reach) if cheap else None
+
+    @property
+    def _goes_by_terms(self) -> bool:
+        """Whether products in single precision come from `listed`, and not from BLAS."""
+        return self.dtype == np.float32 and (self.mostly_zero or not self.costly)
 
     @cached_property
     def squared_lengths(self) -> Floats:
-        return -2 * self.dense[:, -2] if self.radial else _squared_lengths(self.dense, self.codes)
+        if self.radial:
+            return np.multiply(self.dense[:, -2], -2, dtype=np.float64)
+        return _squared_lengths(self.dense, self.codes)
 
     def own_products(self) -> Floats:
         return np.zeros(len(self)) if self.radial else self.squared_lengths
 
-    def products(self, others: "KernelRows") -> Any:
-        """A (self, others) matrix. Both sides keep what they have prepared for it."""
-        n, m = len(self), len(others)
-        if self.quick_by_row or (self.mostly_zero and m >= PANEL):
-            flat = aligned(n * m, self.dtype)
-            fill_products(self.listed, 0, n, others.panels, flat, m)
-            return flat[: n * m].reshape(n, m)
-        products = self.dense @ others._partner
-        for ours, theirs in zip(self.codes.T, others.codes.T, strict=True):
+    def products(self, others: "KernelRows", rows: slice = slice(None)) -> Any:
+        """A (`rows` of self, others) matrix. Both sides keep what they have prepared for it."""
+        (first, last, _), m = rows.indices(len(self)), len(others)
+        if self._goes_by_terms or (self.mostly_zero and m >= PANEL):
+            flat = aligned((last - first) * m, self.dtype)
+            fill_products(self.listed, first, last, others.panels, flat, m)
+            return flat[:-PANEL].reshape(last - first, m)
+        products = self.dense[rows] @ others._partner
+        for ours, theirs in zip(self.codes[rows].T, others.codes.T, strict=True):
             products += ours[:, None] == np.where(theirs < 0, -2, theirs)
         return products
 
     @cached_property
     def listed(self) -> ListedRows:
         (n, width), n_codes = self.dense.shape, self.codes.shape[1]
-        cells = self.dense
+        cells, by_difference = self.dense, np.zeros(n, dtype=bool)
         if n_codes:
             cells = np.hstack([cells, np.where(self.codes < 0, -2, self.codes)], dtype=self.dtype)
-        kept, by_difference = cells != 0, np.zeros(n, dtype=bool)
+        elif not self.mostly_zero:
+            unused = np.empty(0, np.int32)
+            return ListedRows(np.arange(n + 1) * width, unused, cells.ravel(), ~by_difference, 0)
+        kept = cells != 0
         kept[:, width:] = True
-        if self.quick_by_row and not n_codes:
-            by_difference = self.squared_lengths > (self.reach if self.mostly_zero else -1)
-            kept[by_difference] = np.arange(width) < width - 2
+        if self.reach < math.inf:
+            by_difference = self.squared_lengths > self.reach
+            kept[by_difference] = True
         places, firsts = np.flatnonzero(kept), np.arange(n + 1) * cells.shape[1]
         starts = places.searchsorted(firsts)
         features = (places - firsts[:-1].repeat(starts[1:] - starts[:-1])).astype(np.int32)
@@ -195,9 +213,11 @@ class KernelRows:
         panels = aligned(math.prod(shape), self.dtype)[:-PANEL].reshape(shape)
         by_row = panels.transpose(0, 2, 1)
         by_row[whole:] = 0
-        for cells, target in ((self.dense, by_row[..., :width]), (self.codes, by_row[..., width:])):
-            target[:whole] = cells[: whole * PANEL].reshape(target[:whole].shape)
-            target[whole:, : n % PANEL] = cells[whole * PANEL :]
+        cells = (
+            np.hstack([self.dense, self.codes], dtype=self.dtype) if self.codes.size else self.dense
+        )
+        by_row[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, shape[1])
+        by_row[whole:, : n % PANEL] = cells[whole * PANEL :]
         if self.radial:
             panels[:, width - 1] = panels[:, width - 2]
             panels[:, width - 2] = 1
@@ -231,12 +251,13 @@ class GivenPoints:
     def own_products(self) -> Floats:
         return self.gram[self.positions, self.positions]
 
-    def products(self, others: "GivenPoints") -> Floats:
-        return self.gram[self.positions].take(others.positions, axis=1)
+    def products(self, others: "GivenPoints", rows: slice = slice(None)) -> Floats:
+        return self.gram[self.positions[rows]].take(others.positions, axis=1)
 
 
 def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
-    return np.einsum("ij,ij->i", dense, dense) + (codes >= 0).sum(axis=1)
+    lengths = np.einsum("ij,ij->i", dense, dense)
+    return lengths + (codes >= 0).sum(axis=1) if codes.size else lengths
 
 
 def _power(base: Floats, degree: int) -> Floats:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.loops import PANEL, TILE_ROWS, add_radial_rows, add_rows, aligned
+from foldwise.classifiers.kernel.loops import TILE_ROWS, add_radial_rows, add_rows, aligned
 from foldwise.runtime.arrays import Floats, Floats32, Ints
+from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.threads import Workers, blocks
 
 _TILE_ROWS = 256  # Smaller tiles fit the cache better, but threads then queue for the GIL.
@@ -65,7 +66,7 @@ class Gram:
             held = held_products(points, workers)
 
         def fill(strip: slice) -> None:
-            products = _strip(points, strip).products(points) if held is None else held[strip]
+            products = points.products(points, strip) if held is None else held[strip]
             self.kernel.fill_single(square[strip], products, self.unit)
 
         workers.map(fill, _row_strips(n))
@@ -104,29 +105,32 @@ class Gram:
         return [(strip, self.points[strip]) for strip in blocks(len(self), size)]
 
 
-def held_products(points: Any, workers: Workers, flat: Any = None) -> Any:
-    """The products of all the rows with one another, at the start of `flat` if it is given."""
-    n = len(points)
+def held_products(points: Any, workers: Workers, flat: Any = None, known: Any = None) -> Any:
+    """The products of all the rows with one another, at the start of `flat` if it is given.
+
+    `known` may hold the two blocks on the diagonal, which are the same for a class in every pair.
+    """
+    n, split = len(points), len(known[0]) if known else 0
     square = np.empty((n, n), points.dtype) if flat is None else flat[: n * n].reshape(n, n)
 
     def fill(strip: slice) -> None:
-        square[strip] = _strip(points, strip).products(points)
+        square[strip] = points.products(points, strip)
 
     def fill_and_mirror(strip: slice) -> None:
-        above = points[: strip.stop].products(points[strip])
-        square[: strip.stop, strip] = above
-        for part in blocks(strip.start, _MIRRORED_ROWS):
+        above = points.products(points[strip], slice(split or strip.stop))
+        square[: len(above), strip] = above
+        for part in blocks(split or strip.start, _MIRRORED_ROWS):
             square[strip, part] = above[part].T
 
-    if points.costly:
+    if known:
+        square[:split, :split], square[split:, split:] = known
+        parts = blocks(n - split, 2 * _TILE_ROWS)
+        workers.map(fill_and_mirror, [slice(split + p.start, split + p.stop) for p in parts])
+    elif points.costly:
         workers.map(fill_and_mirror, blocks(n, _TILE_ROWS)[::-1])
     else:
         workers.map(fill, _row_strips(n))
     return square
-
-
-def _strip(points: Any, rows: slice) -> Any:
-    return points if rows.stop - rows.start == len(points) else points[rows]
 
 
 def _row_strips(n: int) -> list[slice]:

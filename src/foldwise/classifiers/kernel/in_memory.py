@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -29,31 +31,35 @@ def solve_by_rows(paths: Sequence[CostPath], chosen: Ints, buffers: Buffers) -> 
 
 
 def solve_whole(
-    paths: Sequence[CostPath], buffers: Buffers, workers: Workers, at_once: int
+    paths: Sequence[CostPath], buffers: Buffers, workers: Workers, at_once: int, known: Any = None
 ) -> None:
-    """Solve every pair, for `at_once` paths at a time."""
+    """Solve every pair, for `at_once` paths at a time. `known` is as for `held_products`."""
     counts, gram = paths[0].counts, paths[0].gram
     at_once = min(at_once, len(paths))
     if len(counts) == 2 and at_once == 1 and gram.points.quick_by_row:
         solve_by_rows(paths, np.zeros(1, dtype=np.int64), buffers)
         return
-    starts, n = _starts(counts), int(np.sort(counts)[-2:].sum())
+    starts, n = _starts(counts), sum(sorted(counts.tolist())[-2:])
     matrix = held = None
     if gram.is_single:
         matrix = buffers.get("products", len(gram) ** 2)
-        held_products(gram.points, workers, matrix)
-    elif len(paths) > 1:
-        held = held_products(gram.points, workers)
+        held_products(gram.points, workers, matrix, known)
+    elif len(paths) > 1 or known:
+        held = held_products(gram.points, workers, known=known)
 
-    def solve(path: CostPath) -> None:
-        source, rate = matrix, path.gram.kernel.rate
-        if source is None:
-            source, rate = buffers.get("products", len(gram) ** 2), NO_RATE
-            path.gram.fill(source, workers, held)
-        cache = RowCache.of_matrix(source, starts, n, buffers)
-        _solve(path, _numbered_pairs(len(counts)), cache, rate, smo.Scratch.of(n, buffers))
+    def solve(batch: Sequence[CostPath]) -> None:
+        source = buffers.get("products", len(gram) ** 2) if matrix is None else matrix
+        cache, scratch = RowCache.of_matrix(source, starts, n, buffers), smo.Scratch.of(n, buffers)
+        for path in batch:
+            if matrix is None:
+                path.gram.fill(source, workers, held)
+            rate = NO_RATE if matrix is None else path.gram.kernel.rate
+            _solve(path, _numbered_pairs(len(counts)), cache, rate, scratch)
 
-    thread_map(solve, paths, at_once)
+    if at_once == 1:
+        solve(paths)
+    else:
+        thread_map(solve, [[path] for path in paths], at_once)
 
 
 def _solve(path: CostPath, pairs: Ints, cache: RowCache, rate: float, scratch: smo.Scratch) -> None:
@@ -64,7 +70,7 @@ def _solve(path: CostPath, pairs: Ints, cache: RowCache, rate: float, scratch: s
 
 
 def _starts(counts: Ints) -> Ints:
-    return np.concatenate([[0], counts.cumsum()])
+    return np.array([0, *accumulate(counts.tolist())])
 
 
 @lru_cache(maxsize=16)

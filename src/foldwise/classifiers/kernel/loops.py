@@ -10,6 +10,8 @@ import numpy as np
 
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
+from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.panels import PANEL, load_panel, spread_panel, store_panel
 from foldwise.runtime.jit.simd import (
     LANES,
     load,
@@ -20,9 +22,8 @@ from foldwise.runtime.jit.simd import (
     widened,
 )
 
-PANEL = 4 * LANES
 TILE_ROWS = 32
-LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
+_LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
 ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
 
 _CACHE_LINE = 64
@@ -32,8 +33,8 @@ _ROUNDER = 1.5 * 2**23  # Adding it to a float32 leaves the nearest whole number
 class ListedRows(NamedTuple):
     """Rows as lists of terms: those of row r are at `starts[r] : starts[r + 1]`.
 
-    A term is its value times a column's feature or, in a row that goes `by_difference`, minus half
-    their squared difference. The last `n_codes` terms are instead 1 where the two are equal.
+    A term is its value times a column's feature, but the last `n_codes` are 1 where the two are
+    equal. A radial row that goes `by_difference` instead has a value for every feature.
     """
 
     starts: Ints
@@ -55,45 +56,37 @@ def fill_products(
     rows: ListedRows, first: int, last: int, panels: Any, out: Any, stride: int
 ) -> None:
     """Write the products of rows `first:last` with `panels` to `out`, with rows `stride` apart."""
+    keep_compact()
     starts, features, values, by_difference, n_codes = rows
-    zero, minus_half = spread(values.dtype.type(0)), spread(values.dtype.type(-0.5))
-    one = spread(values.dtype.type(1))
+    zero, one = spread_panel(values.dtype.type(0)), spread_panel(values.dtype.type(1))
     for panel in range(len(panels) - 1, -1, -1):  # Later writes mend the last panel's overrun.
         origin = panel * panels.shape[1]
         for row in range(first, last):
-            a = b = c = d = zero
             begin, end = starts[np.uint64(row)], starts[np.uint64(row + 1)] - n_codes
+            total = zero
             if by_difference[np.uint64(row)]:
-                for term in range(begin, end):
-                    x, at = spread(values[np.uint64(term)]), (origin + term - begin) * PANEL
-                    p, q = load(panels, at) - x, load(panels, at + LANES) - x
-                    r, s = load(panels, at + 2 * LANES) - x, load(panels, at + 3 * LANES) - x
-                    a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
-                a, b, c, d = a * minus_half, b * minus_half, c * minus_half, d * minus_half
+                for feature in range(end - begin - 2):
+                    x = spread_panel(values[np.uint64(begin + feature)])
+                    difference = load_panel(panels, (origin + feature) * PANEL) - x
+                    total = total + difference * difference
+                total = total * spread_panel(values.dtype.type(-0.5))
             else:
-                for term in range(np.uint64(begin), np.uint64(end)):
-                    x, at = spread(values[term]), (origin + features[term]) * PANEL
-                    a, b = a + x * load(panels, at), b + x * load(panels, at + LANES)
-                    c = c + x * load(panels, at + 2 * LANES)
-                    d = d + x * load(panels, at + 3 * LANES)
-                for term in range(np.uint64(end), np.uint64(end + n_codes)):
-                    x, at = spread(values[term]), (origin + features[term]) * PANEL
-                    a = a + where(x == load(panels, at), one, zero)
-                    b = b + where(x == load(panels, at + LANES), one, zero)
-                    c = c + where(x == load(panels, at + 2 * LANES), one, zero)
-                    d = d + where(x == load(panels, at + 3 * LANES), one, zero)
-            at = (row - first) * stride + panel * PANEL
-            store(out, at, a)
-            store(out, at + LANES, b)
-            store(out, at + 2 * LANES, c)
-            store(out, at + 3 * LANES, d)
+                for term in range(np.uint64(begin), np.uint64(end + n_codes)):
+                    x = spread_panel(values[term])
+                    theirs = load_panel(panels, (origin + features[term]) * PANEL)
+                    if term < np.uint64(end):
+                        total = total + x * theirs
+                    else:
+                        total = total + where(x == theirs, one, zero)
+            store_panel(out, (row - first) * stride + panel * PANEL, total)
 
 
 @borrowing_kernel
 def fill_powers(exponents: Floats32, n: int, rate: float, out: Floats32) -> None:
     """Set out[:n] = 2 ^ min(rate * exponents, 0), to within 2e-7. It needs n >= LANES."""
+    keep_compact()
     f = np.float32
-    zero, lowest = spread(f(0)), spread(f(LOWEST_EXPONENT * 1.442695))
+    zero, lowest = spread(f(0)), spread(f(_LOWEST_EXPONENT * 1.442695))
     for start in range(0, n, LANES):
         at = min(start, n - LANES)
         x = load(exponents, at) * spread(f(rate))
@@ -109,23 +102,25 @@ def fill_powers(exponents: Floats32, n: int, rate: float, out: Floats32) -> None
 
 
 @borrowing_vector_kernel
-def fill_exponentials(exponents: Floats, factor: float, out: Floats) -> None:
-    """Set out = exp(min(factor * exponents, 0)). Unlike `exp`, it vectorises everywhere."""
-    for t in range(len(out)):
-        x = exponents[t] * factor
-        x = x if x > LOWEST_EXPONENT else LOWEST_EXPONENT
+def exponentiate(cells: Floats, factor: float) -> None:
+    """Set cells = exp(min(factor * cells, 0)). Unlike `exp`, it vectorises everywhere."""
+    for t in range(len(cells)):
+        x = cells[t] * factor
+        x = x if x > _LOWEST_EXPONENT else _LOWEST_EXPONENT
         x = x if x < 0.0 else 0.0
-        halvings = np.int32(x * 1.4426950408889634 - 0.5)
-        x -= halvings * 0.6931471805599453
+        doublings = np.rint(x * 1.4426950408889634)
+        x -= doublings * 0.6931471805599453
         series = 1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800 + x * (1 / 479001600)))
         series = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * series)))
         series = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * series))))
-        out[t] = series * np.int64((halvings + 1023) << 52).view(np.float64)
+        exponent = np.float64(doublings + (2.0**52 + 1023)).view(np.int64)
+        cells[t] = series * np.int64(exponent << 52).view(np.float64)
 
 
 @borrowing_vector_kernel
 def add_rows(values: Floats32, stride: int, factors: Floats, totals: Floats) -> None:
     """totals += factors @ values, whose rows are `stride` apart. It overruns to a whole vector."""
+    keep_compact()
     a = b = c = d = 0.0
     p = q = r = s = held = 0
     for row in range(len(factors)):
@@ -148,6 +143,7 @@ def add_radial_rows(
     rows: ListedRows, panels: Floats32, rate: float, factors: Floats, totals: Floats, room: Floats32
 ) -> None:
     """totals += factors @ the RBF kernel's values, which are made in `room` a tile at a time."""
+    keep_compact()
     n_rows, size = factors.shape[1], 2 * TILE_ROWS * PANEL
     products, values = room[:size], room[size:]
     for panel in range(0, len(panels), 2):

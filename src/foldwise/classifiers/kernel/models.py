@@ -34,23 +34,12 @@ class Models:
         )
 
 
-def grouped(values: np.ndarray, groups: Ints) -> tuple[list[np.ndarray], Ints]:
-    """Each group's distinct values, ascending, and each value's place in those laid end to end."""
-    distinct: list[np.ndarray] = []
-    places = np.empty(len(values), dtype=np.int64)
-    for group in range(groups.max() + 1):
-        ascending, within = np.unique(values[groups == group], return_inverse=True)
-        places[groups == group] = sum(map(len, distinct)) + within
-        distinct.append(ascending)
-    return distinct, places
-
-
 def stacked_scores(
     groups: Sequence[Models], basis: Basis, test: Table, rule: Rule, n_threads: int
 ) -> Floats:
     """(models, classes, rows) from one matrix of products, in the precision of training."""
-    support = np.unique(np.concatenate([models.support for models in groups]))
-    basis = basis.take(support)
+    support = np.flatnonzero(np.concatenate([m.coefficients for m in groups]).any(axis=(0, 1)))
+    starts = support.searchsorted(basis.starts).tolist()
     with np.errstate(over="ignore"):
         factors = [
             (models.coefficients.take(support, axis=2) * models.gram.unit).astype(np.float32)
@@ -61,9 +50,11 @@ def stacked_scores(
         values, scores = np.empty(products.shape, dtype=np.float32), []
         for models, coefficients in zip(groups, factors, strict=True):
             models.gram.kernel.fill_single(values, products, models.gram.unit)
-            outputs = weighted_sums(values, coefficients, models.intercepts, basis, rule)
+            outputs = weighted_sums(values, coefficients, models.intercepts, starts, rule)
             scores.append(class_scores(outputs, len(basis.counts), rule))
         return np.concatenate(scores)
 
     gram = max((models.gram for models in groups), key=lambda gram: gram.kernel.gamma)
-    return basis.reduce_products(gram.kernel, test, score, n_threads, gram.points[support])
+    vectors = gram.points[support] if gram.kernel.name not in ("precomputed", "callable") else None
+    basis = basis.take(support) if vectors is None else basis
+    return basis.reduce_products(gram.kernel, test, score, n_threads, vectors)

@@ -1,5 +1,6 @@
 """The SVMs of one kernel at ascending values of C: their problem, and what its solution says."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,14 +47,15 @@ class CostPath:
         coefficients = self.duals.coefficients * (sign / self.gram.unit)
         return Models(self.gram, coefficients, sign * self.duals.intercepts)
 
+    @cached_property
     def slacks(self) -> Floats:
         """1 - y f(x) for each rival and row at the last C; negative beyond the margin."""
-        pairs, signs = (np.repeat(part.T, self.counts, 1) for part in contests(len(self.counts)))
+        pairs, signs = (part.T.repeat(self.counts, 1) for part in contests(len(self.counts)))
         return signs * (self.duals.residuals[-1] - self.duals.intercepts[-1][pairs])
 
     def margin_widths(self) -> Floats:
         """2 / |w| for each pair at the last C, where |w|^2 is the sum of alpha y f(x)."""
-        terms = np.abs(self.duals.coefficients[-1]) * (1 - self.slacks())
+        terms = np.abs(self.duals.coefficients[-1]) * (1 - self.slacks)
         by_class = np.add.reduceat(terms, np.cumsum(self.counts) - self.counts, axis=1)
         squared_lengths = pair_totals(by_class.T[:, :, None])[:, 0] / self.gram.unit
         return 2 / np.sqrt(squared_lengths.clip(min=np.finfo(float).tiny))
@@ -63,6 +65,8 @@ class CostPath:
         """How the solver ran out of steps or of precision, if it did."""
         if not self.duals.gaps.max() <= self.limits.tolerance:
             return f"stopped after {self.duals.steps.max():,} steps"
+        if self.gram.kernel.name == "rbf" and self.bounds[-1].sum() * 2**-24 <= _TOLERABLE_ROUNDING:
+            return None
         diagonal = self.gram.diagonal()
         terms = np.linalg.norm(self.duals.coefficients[-1] * diagonal, axis=1)
         if terms.max() * 2**-24 > _TOLERABLE_ROUNDING:
@@ -74,7 +78,7 @@ class CostPath:
         """Raise if the last C asks for a hard margin, and a row is on the wrong side."""
         if not self.limits.thinnest:
             return
-        slacks = self.slacks()
+        slacks = self.slacks
         rival, row = np.unravel_index(slacks.argmax(), slacks.shape)
         if not slacks[rival, row] < 0.999:
             own = np.searchsorted(np.cumsum(self.counts), row, side="right")
@@ -87,7 +91,10 @@ class CostPath:
 
 
 def unsolved_paths(
-    training: Training, kernels: Sequence[Kernel], penalties: Sequence[Floats], limits: Stopping
+    training: Training,
+    kernels: Sequence[Kernel],
+    penalties: Sequence[Sequence[float]],
+    limits: Stopping,
 ) -> list[CostPath]:
     counts, weights = training.basis.counts, training.weights
     require_memory(
@@ -96,15 +103,20 @@ def unsolved_paths(
         "Merge rare classes, use fewer rows or settings, or use LinearSVC.",
     )
     # An error in a kernel value is multiplied by a coefficient, which can reach its bound.
-    largest_bound = max(float(ascending[-1]) for ascending in penalties) * float(weights.max())
+    heaviest = float(weights.max())
+    largest_bound = max(float(ascending[-1]) for ascending in penalties) * heaviest
     allowed_error = 0.0 if limits.least_steps else limits.tolerance / max(largest_bound, 1.0)
-    paths = []
-    for gram, ascending in zip(training.grams(kernels, allowed_error), penalties, strict=True):
-        with np.errstate(over="ignore"):
-            capped = np.minimum(ascending * gram.unit, _LARGEST_BOUND / weights.max())
-        bounds = np.outer(capped, weights).clip(min=np.finfo(float).tiny)
-        own_limits = limits._replace(thinnest=_THINNEST_MARGIN if np.isinf(ascending[-1]) else 0.0)
-        paths.append(
-            CostPath(gram, counts, bounds, own_limits, Duals.unsolved(counts, len(bounds)))
-        )
+    grams = training.grams(kernels, allowed_error)
+    capped = [
+        min(float(penalty) * gram.unit, _LARGEST_BOUND / heaviest)
+        for gram, ascending in zip(grams, penalties, strict=True)
+        for penalty in ascending
+    ]
+    bounds = np.maximum(np.array(capped)[:, None] * weights, sys.float_info.min)
+    duals, paths, start = Duals.unsolved(counts, len(bounds)), [], 0
+    for gram, ascending in zip(grams, penalties, strict=True):
+        own, start = slice(start, start + len(ascending)), start + len(ascending)
+        own_limits = limits._replace(thinnest=_THINNEST_MARGIN if ascending[-1] == np.inf else 0.0)
+        own_duals = Duals(*(part[own] for part in duals))
+        paths.append(CostPath(gram, counts, bounds[own], own_limits, own_duals))
     return paths

@@ -9,8 +9,8 @@ from foldwise.classifiers.base import MarginMixin, Setting
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.gram import Buffers
-from foldwise.classifiers.kernel.models import Models, grouped, stacked_scores
+from foldwise.classifiers.kernel.gram import Buffers, Gram, held_products
+from foldwise.classifiers.kernel.models import Models, stacked_scores
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -22,6 +22,7 @@ from foldwise.runtime.threads import Workers, blocks, checkpoint
 
 _ALLOWED_ERROR = 1e-4  # In a kernel value. It can only turn a near tie.
 _WHOLE_ROWS = 7000  # Their Gram matrix takes 200 MB.
+_SHARED_ROWS = 2000  # Up to here, holding their products as well costs little memory.
 _BLOCK_ROWS = 256
 
 
@@ -134,37 +135,44 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Expansion, KernelPerceptronRecord]:
         training = self._training(table, labels)
-        passes = _KernelPasses(training, self._kernel(training, {}), Buffers())
-        models = self._train(passes, training, [self.max_iter], self._seed())
-        return models.expansion(training.basis, "direct"), KernelPerceptronRecord(passes.count)
+        kernel = self._kernel(self._gamma(training, {}))
+        (models,), count = self._train(training, [kernel], [[self.max_iter]])
+        return models.expansion(training.basis, "direct"), KernelPerceptronRecord(count)
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
-        training, seed, buffers = self._training(train, labels), self._seed(), Buffers()
-        asked = np.array([setting.get("max_iter", self.max_iter) for setting in settings])
-        kernels, kernel_of = self._kernels(training, settings)
-        lengths, places = grouped(asked, kernel_of)
-        models = [
-            self._train(_KernelPasses(training, kernel, buffers), training, ascending, seed)
-            for kernel, ascending in zip(kernels, lengths, strict=True)
-        ]
+        training = self._training(train, labels)
+        kernels, lengths, places = self._grouped(training, settings, "max_iter")
+        models, _ = self._train(training, kernels, lengths)
         scores = stacked_scores(models, training.basis, test, "direct", self._threads)
         return (scores[place].T.copy() for place in places)
 
     def _train(
-        self, passes: "_KernelPasses", training: Training, lengths: Any, seed: int
-    ) -> Models:
-        """The model after each of `lengths` passes, which ascend."""
-        random, as_given = np.random.default_rng(seed), np.argsort(training.order)
-        kept, mistaken = np.empty((len(lengths), *passes.coefficients.shape)), True
+        self, training: Training, kernels: Sequence[Kernel], lengths: Sequence[Sequence[int]]
+    ) -> tuple[list[Models], int]:
+        """Each kernel's models after its ascending numbers of passes, and the last one's passes."""
+        steps, as_given, buffers = _steps(training), training.order.argsort(), Buffers()
+        random, models = np.random.default_rng(self._seed()), []
+        seeded = random.bit_generator.state
+        grams = [training.grams([kernel], _ALLOWED_ERROR)[0] for kernel in kernels]
         with Workers(self._threads) as workers:
-            for place, length in enumerate(lengths):
-                while mistaken and passes.count < length:
-                    order = random.permutation(as_given) if self.shuffle else as_given
-                    mistaken = passes.run(order, workers)
-                kept[place] = passes.averaged() if self.average else passes.coefficients
-        return Models(passes.gram, kept, kept.sum(axis=2))
+            held, points = None, grams[0].points
+            if len(grams) > 1 and len(points) <= _SHARED_ROWS:
+                held = held_products(points, workers)
+            for gram, ascending in zip(grams, lengths, strict=True):
+                passes = _KernelPasses(
+                    gram, steps, buffers, held if gram.points is points else None
+                )
+                kept, mistaken = np.empty((len(ascending), *steps.shape)), True
+                random.bit_generator.state = seeded
+                for place, length in enumerate(ascending):
+                    while mistaken and passes.count < length:
+                        order = random.permutation(as_given) if self.shuffle else as_given
+                        mistaken = passes.run(order, workers)
+                    kept[place] = passes.averaged() if self.average else passes.coefficients
+                models.append(Models(gram, kept, kept.sum(axis=2)))
+        return models, passes.count
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -175,29 +183,36 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         )
 
 
-class _KernelPasses:
-    """Training that keeps f up to date at every row, so that only mistakes cost kernel values."""
+def _steps(training: Training) -> Floats:
+    """(outputs, rows): y times the row's weight."""
+    counts = training.basis.counts
+    n_rows, classes = len(training.order), np.arange(len(counts))
+    require_memory(
+        48 * n_rows * len(counts),
+        f"A kernel perceptron for each of {len(counts):,} classes, on {n_rows:,} rows,",
+        "Merge rare classes, use fewer rows, or use Perceptron.",
+    )
+    chosen = classes[1:] if len(counts) == 2 else classes
+    return np.where(classes.repeat(counts) == chosen[:, None], training.weights, -training.weights)
 
-    def __init__(self, training: Training, kernel: Kernel, buffers: Buffers) -> None:
-        counts = training.basis.counts
-        n_rows, classes = len(training.order), np.arange(len(counts))
-        require_memory(
-            48 * n_rows * len(counts),
-            f"A kernel perceptron for each of {len(counts):,} classes, on {n_rows:,} rows,",
-            "Merge rare classes, use fewer rows, or use Perceptron.",
-        )
-        chosen = classes[1:] if len(counts) == 2 else classes
-        is_chosen = np.repeat(classes, counts) == chosen[:, None]
-        self._steps = np.where(is_chosen, training.weights, -training.weights)
-        (self.gram,) = training.grams([kernel], _ALLOWED_ERROR)
-        self._buffers = buffers
+
+class _KernelPasses:
+    """Training that keeps f up to date at every row, so that only mistakes cost kernel values.
+
+    `held` is as for `Gram.fill`.
+    """
+
+    def __init__(self, gram: Gram, steps: Floats, buffers: Buffers, held: Any) -> None:
+        self._gram, self._steps, self._buffers, self._held = gram, steps, buffers, held
         self._square: Floats32 | None = None
-        self._sums = np.zeros(self._steps.shape)  # f less its intercept, in the Gram's unit.
-        self._delays = np.zeros(self._steps.shape)  # Each update times the visits before it.
-        self._intercepts = np.zeros(len(chosen))
+        self._state = np.zeros((3, *steps.shape))  # As in `_visit_rows`.
+        self._intercepts = np.zeros(len(steps))
         self._visits = 0
         self.count = 0
-        self.coefficients = np.zeros(self._steps.shape)
+
+    @property
+    def coefficients(self) -> Floats:
+        return self._state[1]
 
     def run(self, order: Ints, workers: Workers) -> bool:
         """Visit the rows in `order`; return whether any was a mistake."""
@@ -207,38 +222,31 @@ class _KernelPasses:
             parts = blocks(n_rows, _BLOCK_ROWS)
             return sum(self._run_block(order[part], workers) for part in parts) > 0
         if self._square is None:
-            self._square = self.gram.fill(self._buffers.get("gram", n_rows**2), workers)
+            self._square = self._gram.fill(
+                self._buffers.get("gram", n_rows**2), workers, self._held
+            )
         checkpoint()
-        updates = self._visit(self._square, order, self._steps, self._sums)
-        self._record(order, updates)
-        return bool(updates.any())
+        return self._visit(self._square, order, self._steps, self._state)
 
     def averaged(self) -> Floats:
-        return self.coefficients - self._delays / self._visits
+        return self.coefficients - self._state[2] / self._visits
 
     def _run_block(self, rows: Ints, workers: Workers) -> bool:
-        steps, sums = self._steps.take(rows, axis=1), self._sums.take(rows, axis=1)
-        if (steps * (sums * self.gram.unit + self._intercepts[:, None]) > 0).all():
+        steps, state = self._steps.take(rows, axis=1), self._state.take(rows, axis=2)
+        if (steps * (state[0] * self._gram.unit + self._intercepts[:, None]) > 0).all():
             self._visits += len(rows)
             return False
-        square = self.gram.among(rows).fill(self._buffers.get("gram", len(rows) ** 2), workers)
-        updates = self._visit(square, np.arange(len(rows)), steps, sums)
-        self._record(rows, updates)
-        mistaken = np.flatnonzero(updates.any(axis=0))
-        self.gram.add_rows(rows[mistaken], updates[:, mistaken], self._sums, workers)
+        square = self._gram.among(rows).fill(self._buffers.get("gram", len(rows) ** 2), workers)
+        state[1:] = 0
+        self._visit(square, np.arange(len(rows)), steps, state)
+        self._state[1:, :, rows] += state[1:]
+        mistaken = np.flatnonzero(state[1].any(axis=0))
+        self._gram.add_rows(rows[mistaken], state[1][:, mistaken], self._state[0], workers)
         return len(mistaken) > 0
 
-    def _visit(self, square: Floats32, order: Ints, steps: Floats, sums: Floats) -> Floats:
-        updates = np.zeros(steps.shape)
-        _visit_rows(square, self.gram.unit, order, steps, sums, self._intercepts, updates)
-        return updates
-
-    def _record(self, rows: Ints, updates: Floats) -> None:
-        outputs, visits = np.nonzero(updates)
-        places, made = (outputs, rows[visits]), updates[outputs, visits]
-        self.coefficients[places] += made
-        self._delays[places] += made * (self._visits + visits)
-        self._visits += len(rows)
+    def _visit(self, square: Floats32, order: Ints, steps: Floats, state: Floats) -> bool:
+        visits, self._visits = self._visits, self._visits + len(order)
+        return _visit_rows(square, self._gram.unit, order, visits, steps, state, self._intercepts)
 
 
 @borrowing_kernel
@@ -246,22 +254,26 @@ def _visit_rows(
     gram: Floats32,
     unit: float,
     order: Ints,
+    visits: int,
     steps: Floats,
-    sums: Floats,
+    state: Floats,
     intercepts: Floats,
-    updates: Floats,
-) -> None:
-    """Make one pass, in which f is `unit * sums + intercepts`; both are kept up to date.
+) -> bool:
+    """Make one pass after `visits` earlier visits, in place; return whether it made a mistake.
 
-    `steps` is (outputs, rows): y times the row's weight. `updates` is (outputs, visits), and gets
-    the step of each mistake.
+    `state` holds three (outputs, rows) arrays: sums, such that f is `unit * sums + intercepts`;
+    coefficients; and each update times the visits before it.
     """
+    mistaken = False
     for output in range(len(steps)):
         for visit in range(len(order)):
             row = order[visit]
-            step, value = steps[output, row], unit * sums[output, row] + intercepts[output]
+            step, value = steps[output, row], unit * state[0, output, row] + intercepts[output]
             if value <= 0 if step > 0 else value >= 0:
-                updates[output, visit] = step
+                mistaken = True
                 intercepts[output] += step
+                state[1, output, row] += step
+                state[2, output, row] += step * (visits + visit)
                 for t in range(len(order)):
-                    sums[output, t] += step * gram[row, t]
+                    state[0, output, t] += step * gram[row, t]
+    return mistaken

@@ -3,14 +3,16 @@
 Only support vectors are ever asked for, and they are often a small part of the rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.kernel.gram import Buffers
-from foldwise.classifiers.kernel.loops import PANEL, ZERO, ListedRows, fill_powers, fill_products
+from foldwise.classifiers.kernel.loops import ZERO, ListedRows, fill_powers, fill_products
 from foldwise.runtime.arrays import Floats32, Ints
 from foldwise.runtime.jit.compiling import inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.jit.simd import LANES, load, store
 
 NO_RATE = -1.0
@@ -59,11 +61,26 @@ class RowCache(NamedTuple):
 
 
 @inner_kernel
-def fetch(cache: RowCache, first: int, second: int, t: int, rate: float, stride: int) -> None:
+def turn_to(cache: Any, pair: int, first: int, second: int) -> int:
+    """Forget the rows of any other pair. Return the number of rows in this one."""
+    keep_compact()
+    starts = cache.starts
+    n = starts[first + 1] - starts[first] + starts[second + 1] - starts[second]
+    for kind in range(2):
+        if cache.tallies[kind, 0] != pair:
+            cache.tallies[kind, 0], cache.tallies[kind, 1] = pair, 0
+            for t in range(n):
+                cache.slots[kind, t] = -1
+    return n
+
+
+@inner_kernel
+def fetch(cache: Any, first: int, second: int, t: int, rate: float, stride: int) -> None:
     """Give row `t` of two classes' rows a slot, and fill that with its kernel values.
 
     They are 2 ^ (`rate` x product) or, with NO_RATE, the products themselves.
     """
+    keep_compact()
     starts, slots, tallies, panels = cache.starts, cache.slots, cache.tallies, cache.panels
     products, values = cache.products, cache.values
     n_first = starts[first + 1] - starts[first]

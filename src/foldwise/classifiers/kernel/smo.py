@@ -8,36 +8,25 @@ largest residual, and lowers the partner that gains most (Fan, Chen and Lin, 200
 
 Steps run in rounds on single-precision residuals, which doubles the vector width. Between rounds
 the residuals are brought up to date in double precision, so rounding does not build up.
-
-Loops overrun a row of kernel values to a whole number of vectors, since a scalar remainder would
-cost as much as the rest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import contests
 from foldwise.classifiers.kernel.gram import Buffers
 from foldwise.classifiers.kernel.loops import ZERO, add_rows, aligned
-from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache, fetch
+from foldwise.classifiers.kernel.rounds import begin_round, end_round, gather, take_steps
+from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache, fetch, turn_to
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel, inner_kernel
-from foldwise.runtime.jit.hints import keep_compact
-from foldwise.runtime.jit.simd import (
-    LANES,
-    largest,
-    load,
-    places,
-    reinterpreted,
-    spread,
-    store,
-    where,
-)
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact, reference_to
+from foldwise.runtime.jit.simd import LANES, largest, load, spread, where
 
 _WORK_PER_CALL = 600_000_000  # Matrix entries visited: a few tenths of a second.
 FINEST_GAP = 1e-11
-_FLATTEST = 1e-12  # Stands in for a curvature of zero or less.
+_STRETCH = 1.25  # Overshooting each pair's own optimum saves a sixth of the steps.
 _MOSTLY_SLACK = 0.3
 _FEWEST_SHRUNK = 64
 
@@ -72,7 +61,7 @@ class Duals(NamedTuple):
     @classmethod
     def unsolved(cls, counts: Ints, n_penalties: int) -> "Duals":
         """All coefficients zero, so that each residual is its row's y."""
-        signs = np.repeat(contests(len(counts))[1].T, counts, axis=1)
+        signs = contests(len(counts))[1].T.repeat(counts, axis=1)
         per_pair = (n_penalties, len(counts) * (len(counts) - 1) // 2)
         residuals = np.empty((n_penalties, *signs.shape))
         residuals[:] = signs
@@ -103,7 +92,7 @@ class Scratch(NamedTuple):
             np.zeros((6, padded)),
             np.empty((3, n)),
             aligned(4 * padded)[: 4 * padded].reshape(4, padded),
-            np.arange(2 * n).reshape(2, n) - n,
+            np.arange(-n, n).reshape(2, n),
         )
 
 
@@ -123,98 +112,127 @@ def solve_pairs(
     ascending, times each row's weight. Every C but the first starts from the one before.
     """
     keep_compact()
-    coefficients, residuals, intercepts, all_steps, gaps = duals
-    shrunk_gram, state, own, singles, active = scratch
-    starts, slots, tallies, values = cache.starts, cache.slots, cache.tallies, cache.values
-    work, last = 0, len(bounds) - 1
+    held, room, found = reference_to(cache), reference_to(scratch), reference_to(duals)
+    work, last = ZERO, len(bounds) - 1
     for place in range(len(pairs) * len(bounds)):
-        k, c = place // len(bounds), place % len(bounds)
+        k, c = divmod(place, len(bounds))
         pair, first, second = pairs[k, 0], pairs[k, 1], pairs[k, 2]
-        if not np.isnan(gaps[c, pair]):
+        if not np.isnan(found.gaps[c, pair]):
             continue
-        n_first = starts[first + 1] - starts[first]
-        n = n_first + starts[second + 1] - starts[second]
-        stride = (n + 2 * LANES - 1) // LANES * LANES
-        for kind in range(2):
-            if tallies[kind, 0] != pair:
-                tallies[kind, 0], tallies[kind, 1] = pair, 0
-                for t in range(n):
-                    slots[kind, t] = -1
-        steps, stalled = all_steps[c, pair], False
-        source = c - 1 if c > 0 and steps == 0 else c
-        t = 0
-        for side in range(2):
-            label, rival = (second, first) if side else (first, second - 1)
-            for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-                u, bound = np.uint64(t), bounds[c, row]
-                state[0, u] = coefficients[source, rival, row]
-                state[1, u] = residuals[source, rival, row]
-                state[2, u], state[3, u] = (-bound, 0.0) if side else (0.0, bound)
-                state[4, u] = 1.0
-                if rate == NO_RATE:
-                    state[4, u] = cache.products[np.int64(row) * (starts[-1] + 1)]
-                t += 1
+        n, steps, stalled = turn_to(held, pair, first, second), found.steps[c, pair], False
+        source = c - ((c > 0) & (steps == 0))
+        _load_state(room.state, held, found, source, first, second, bounds[c], rate)
         if source != c:
-            warm_start(state, n, bounds[c, 0] / bounds[source, 0])
-
+            warm_start(room.state, n, bounds[c, 0] / bounds[source, 0])
         while True:
-            top, bottom, too_thin = _survey(state, n, limits.thinnest if c == last else 0.0)
+            top, bottom, too_thin = _survey(room.state, n, limits.thinnest * (c == last))
             refining = steps < limits.least_steps
-            aim = FINEST_GAP if refining else limits.tolerance
-            if (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin:
-                gaps[c, pair] = top - bottom if top > bottom else 0.0
-                break
-            if work > _WORK_PER_CALL:
+            aim, stretch = (FINEST_GAP, 1.0) if refining else (limits.tolerance, _STRETCH)
+            ended = (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin
+            if ended | (work > _WORK_PER_CALL):
                 break
             # Shrink to the rows that could join a violating pair, if that repays copying them.
             most = min(n // 2, int(np.sqrt(steps * n))) * (limits.shrinking & (n > _FEWEST_SHRUNK))
-            m, i = _begin_round(state, n, top, bottom, most, active[0], own, singles)
-            gram, width, slot_of, quota = values, stride, slots[0], 64 + n // 4
-            if m < n:
-                width = (m + LANES - 1) // LANES * LANES
-                gram, slot_of, quota = shrunk_gram, active[1], 2 * n
-            quota = min(quota, (limits.least_steps if refining else limits.most_steps) - steps)
-            taken, gathered, j = 0, 0, -ZERO - 1
-            while True:
-                if m < n and gathered < m:
-                    wanted = active[0, gathered]
-                    if slots[0, wanted] >= 0:
-                        _gather(
-                            values[slots[0, wanted] * stride :],
-                            active[0],
-                            m,
-                            gram[gathered * width :],
-                        )
-                        gathered += 1
-                        continue
-                else:
-                    more, i, j, wanted = _take_steps(
-                        gram, width, slot_of, m, i, j, 0.99 * aim, quota - taken, own, singles
-                    )
-                    taken += more
-                    if wanted < 0:
-                        break
-                fetch(cache, first, second, wanted, rate, stride)
-                work += 4 * n
-            steps, stalled = steps + taken, taken == 0
-            changes = state[5][: tallies[0, 1]]
-            work += (
-                taken * (m + 400)
-                + 50 * n
-                + n * _end_round(state, active[0], m, own, slots[0], changes)
+            m, i = begin_round(
+                room.state, n, top, bottom, most, room.active[0], room.round_state, room.singles
             )
-            add_rows(values, stride, changes, state[1][:n])
-
-        intercepts[c, pair], all_steps[c, pair], t = (top + bottom) / 2, steps, 0
-        for side in range(2):
-            label, rival = (second, first) if side else (first, second - 1)
-            for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-                coefficients[c, rival, row] = state[0, np.uint64(t)]
-                residuals[c, rival, row] = state[1, np.uint64(t)]
-                t += 1
-        if np.isnan(gaps[c, pair]):
+            left = (limits.least_steps if refining else limits.most_steps) - steps
+            taken, moved = _run_round(
+                held, room, first, second, rate, n, m, i, 0.99 * aim, stretch, left
+            )
+            steps, stalled = steps + taken, taken == 0
+            work += taken * (m + 400) + (50 + 4 * moved) * n
+        _store_state(room.state, held, found, c, first, second)
+        found.intercepts[c, pair], found.steps[c, pair] = (top + bottom) / 2, steps
+        if not ended:
             return False
+        found.gaps[c, pair] = top - bottom if top > bottom else 0.0
     return True
+
+
+@inner_kernel
+def _run_round(
+    cache: Any,
+    scratch: Any,
+    first: int,
+    second: int,
+    rate: float,
+    n: int,
+    m: int,
+    i: int,
+    aim: float,
+    stretch: float,
+    left: int,
+) -> tuple[int, int]:
+    """Step on `m` of the `n` rows, then update all. Return the steps taken and the rows moved."""
+    keep_compact()
+    stride, active, slots = (n + 2 * LANES - 1) // LANES * LANES, scratch.active[0], cache.slots[0]
+    gram, width, slot_of, quota = cache.values, stride, slots, 64 + n // 4
+    if m < n:
+        gram, slot_of, quota = scratch.shrunk_gram, scratch.active[1], 2 * n
+        width = (m + LANES - 1) // LANES * LANES
+        for t in range(m):
+            if slots[active[t]] < 0:
+                fetch(cache, first, second, active[t], rate, stride)
+            gather(cache.values, slots[active[t]] * stride, active, m, gram, t * width)
+    taken, j, quota = ZERO, ZERO - 1, min(quota, left)
+    while True:
+        more, i, j, wanted = take_steps(
+            gram,
+            width,
+            slot_of,
+            m,
+            i,
+            j,
+            aim,
+            stretch,
+            quota - taken,
+            scratch.round_state,
+            scratch.singles,
+        )
+        taken += more
+        if wanted < 0:
+            break
+        fetch(cache, first, second, wanted, rate, stride)
+    changes = scratch.state[5][: cache.tallies[0, 1]]
+    moved = end_round(scratch.state, active, m, scratch.round_state, slots, changes)
+    add_rows(cache.values, stride, changes, scratch.state[1][:n])
+    return taken, moved
+
+
+@inner_kernel
+def _load_state(
+    state: Floats,
+    cache: Any,
+    duals: Any,
+    c: int,
+    first: int,
+    second: int,
+    bounds: Floats,
+    rate: float,
+) -> None:
+    keep_compact()
+    starts, t = cache.starts, np.uint64(0)
+    for side in range(2):
+        label, rival = (second, first) if side else (first, second - 1)
+        for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
+            state[0, t] = duals.coefficients[c, rival, row]
+            state[1, t] = duals.residuals[c, rival, row]
+            state[2, t], state[3, t] = -side * bounds[row], (1 - side) * bounds[row]
+            state[4, t] = cache.products[row * np.uint64(starts[-1] + 1)] if rate == NO_RATE else 1
+            t += np.uint64(1)
+
+
+@inner_kernel
+def _store_state(state: Floats, cache: Any, duals: Any, c: int, first: int, second: int) -> None:
+    keep_compact()
+    starts, t = cache.starts, np.uint64(0)
+    for side in range(2):
+        label, rival = (second, first) if side else (first, second - 1)
+        for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
+            duals.coefficients[c, rival, row] = state[0, t]
+            duals.residuals[c, rival, row] = state[1, t]
+            t += np.uint64(1)
 
 
 @borrowing_kernel
@@ -224,6 +242,7 @@ def warm_start(state: Floats, n: int, growth: float) -> None:
     Where slack makes up most of the loss, coefficients grow with C, so scale them. Otherwise
     they are near their final values already.
     """
+    keep_compact()
     total, squared_length = 0.0, 0.0
     for t in range(n):
         total += abs(state[0, t])
@@ -258,149 +277,7 @@ def _survey(state: Floats, n: int, thinnest: float) -> tuple[float, float, bool]
     return largest(tops), -largest(bottoms), is_too_thin(total, squared_length, size, thinnest)
 
 
-@inline_kernel
+@borrowing_kernel
 def is_too_thin(total: float, squared_length: float, size: float, thinnest: float) -> bool:
     """The classes' convex hulls are at most 2 |w| / sum(alpha) apart. `size` is alpha.diag(K)."""
     return (total > 0) & (4 * squared_length <= thinnest * total * size)
-
-
-@inner_kernel
-def _begin_round(
-    state: Floats,
-    n: int,
-    top: float,
-    bottom: float,
-    most: int,
-    active: Ints,
-    own: Floats,
-    singles: Floats32,
-) -> tuple[int, int]:
-    """Set out the rows that could violate, or all if over `most`. Return how many, and the top."""
-    keep_compact()
-    m, start = ZERO, ZERO
-    for t in range(n if most else 0):
-        active[np.uint64(m)] = t
-        rises = (state[0, t] < state[3, t]) & (state[1, t] >= bottom)
-        m += rises | ((state[0, t] > state[2, t]) & (state[1, t] <= top))
-    if m > most or m == 0:
-        m = n
-        for t in range(n):
-            active[t] = t
-    for t in range(m):
-        row = np.uint64(active[t])
-        a, residual, low, high = state[0, row], state[1, row], state[2, row], state[3, row]
-        own[0, t], own[1, t], own[2, t] = a, low, high
-        singles[0, t], singles[1, t] = residual - top, state[4, row] / 2
-        singles[2, t], singles[3, t] = _handicap(a < high), _handicap(a > low)
-        if (residual == top) & (a < high):
-            start = t
-    for t in range(m, (m + LANES - 1) // LANES * LANES):
-        singles[0, t] = singles[1, t] = 0.0
-        singles[2, t] = singles[3, t] = np.inf
-    return m, start
-
-
-@inner_kernel
-def _end_round(
-    state: Floats, active: Ints, m: int, own: Floats, slots: Ints, changes: Floats
-) -> int:
-    """Take over the round's coefficients. Note by slot how far each fell, and count those."""
-    keep_compact()
-    for slot in range(len(changes)):
-        changes[slot] = 0.0
-    moved = 0
-    for t in range(m):
-        row = np.uint64(active[t])
-        if own[0, t] != state[0, row]:
-            changes[slots[row]] = state[0, row] - own[0, t]
-            state[0, row] = own[0, t]
-            moved += 1
-    return moved
-
-
-@inner_kernel
-def _take_steps(
-    gram: Floats32,
-    stride: int,
-    slots: Ints,
-    n: int,
-    i: int,
-    j: int,
-    aim: float,
-    quota: int,
-    own: Floats,
-    singles: Floats32,
-) -> tuple[int, int, int, int]:
-    """Take up to `quota` steps. The first raises row `i`, and lowers `j` unless that is -1.
-
-    Return the steps taken, `i` and `j` to go on from, and a row that `gram` lacks, or -1.
-    """
-    keep_compact()
-    halves, cannot_rise, cannot_fall = singles.shape[1], 2 * singles.shape[1], 3 * singles.shape[1]
-    # A value's last few bits give way to its position, so that an integer maximum finds both.
-    positions = LANES - 1
-    while positions < n - 1:
-        positions = 2 * positions + 1
-    keep, flattest = spread(~positions), spread(np.float32(_FLATTEST))
-    for taken in range(quota):
-        if slots[i] < 0:
-            return taken, i, j, i
-        row_i, top = slots[i] * stride, singles[0, i]
-        if j < 0:
-            best, widest, position = spread(-(2**31)), spread(0), places()
-            tops, half = spread(top), spread(singles[1, i])
-            for t in range(0, n, LANES):
-                gaps = reinterpreted(tops - load(singles, t) - load(singles, cannot_fall + t))
-                gaps = where(gaps < spread(0), spread(0), gaps)
-                bends = half + load(singles, halves + t) - load(gram, row_i + t)
-                bends = reinterpreted(where(flattest < bends, bends, flattest))
-                # The gain is gap^2 / curvature, and a float's bits are nearly its logarithm.
-                ranks = (gaps - (bends >> spread(1))) & keep | position
-                best = where(best < ranks, ranks, best)
-                widest = where(widest < gaps, gaps, widest)
-                position = position + spread(LANES)
-            j = largest(best) & positions
-            if np.int32(largest(widest)).view(np.float32) < aim:
-                return taken, i, j, -1
-        gap = top - singles[0, j] - singles[3, j]
-        if not gap > 0:
-            return taken, i, j, -1
-        if slots[j] < 0:
-            return taken, i, j, j
-
-        row_j = slots[j] * stride
-        fall_j = gram[row_j + j] - gram[row_i + j]
-        curvature = max(gram[row_i + i] - gram[row_j + i] + fall_j, np.float32(_FLATTEST))
-        room_i, room_j = own[2, i] - own[0, i], own[0, j] - own[1, j]
-        step = min(np.float64(gap) / curvature, min(room_i, room_j))
-        own[0, i] = own[0, i] + step if step < room_i else own[2, i]
-        own[0, j] = own[0, j] - step if step < room_j else own[1, j]
-        singles[2, i], singles[3, i] = _handicap(own[0, i] < own[2, i]), 0.0
-        singles[3, j], singles[2, j] = _handicap(own[0, j] > own[1, j]), 0.0
-
-        # Residuals are kept relative to j's, so they are most precise where the choice is close.
-        move, origin = spread(np.float32(step)), spread(singles[0, j] + np.float32(step) * fall_j)
-        best, position = spread(j), places()
-        for t in range(0, n, LANES):
-            change = move * (load(gram, row_i + t) - load(gram, row_j + t)) + origin
-            residuals = load(singles, t) - change
-            store(singles, t, residuals)
-            ranks = reinterpreted(residuals - load(singles, cannot_rise + t)) & keep | position
-            best = where(best < ranks, ranks, best)
-            position = position + spread(LANES)
-        i, j = largest(best) & positions, -1
-        if i >= n or singles[2, i] > 0:  # Only overflow leads here.
-            return taken + 1, i, j, -1
-    return quota, i, j, -1
-
-
-@inline_kernel
-def _handicap(is_able: bool) -> np.float32:
-    """0 or infinity, which takes the place of a branch."""
-    return np.int32((is_able - 1) & 0x7F800000).view(np.float32)
-
-
-@inner_kernel
-def _gather(source: Floats32, members: Ints, m: int, out: Floats32) -> None:
-    for t in range(m):
-        out[t] = source[np.uint64(members[t])]

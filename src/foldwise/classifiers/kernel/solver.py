@@ -7,17 +7,19 @@ solved a working set at a time.
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import class_pairs
-from foldwise.classifiers.kernel.gram import Buffers
+from foldwise.classifiers.kernel.gram import Buffers, held_products
 from foldwise.classifiers.kernel.in_memory import solve_by_rows, solve_whole
 from foldwise.classifiers.kernel.path import CostPath
 from foldwise.classifiers.kernel.working_sets import WorkingSets
 from foldwise.runtime.threads import Workers, thread_map
 
-_BYTES_PER_ENTRY = 13  # A product, a kernel value and the solver's copy of a quarter.
+_BYTES_PER_ENTRY = 9  # A product, a kernel value and the solver's copy of a quarter.
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
 _WHOLE_ROWS = 2500
@@ -32,11 +34,16 @@ class Solver:
     """
 
     def __init__(self, paths: Sequence[CostPath], cache_bytes: float) -> None:
-        self._paths, self._cache_bytes = paths, cache_bytes
-        points = paths[0].gram.points
-        shares = 1 if len(paths[0].counts) == 2 else 2  # So that two pairs can run at once.
-        affordable = math.sqrt(cache_bytes / shares / _BYTES_PER_ENTRY)
-        self._most_rows = int(np.clip(affordable, _FEWEST_HELD_ROWS, _MOST_HELD_ROWS))
+        counts, points = paths[0].counts, paths[0].gram.points
+        self._entry_bytes = _BYTES_PER_ENTRY + (0 if paths[0].gram.is_single else 8)
+        # A class's costly products with itself are kept for all its pairs, if there is room.
+        own_bytes = points.costly and points.dense.itemsize * int(counts @ counts)
+        self._keeps_own = len(counts) > 2 and 0 < own_bytes <= cache_bytes / 4
+        self._own_products: list[Any] = []
+        self._paths, self._cache_bytes = paths, cache_bytes - own_bytes * self._keeps_own
+        shares = 1 if len(counts) == 2 else 2  # So that two pairs can run at once.
+        affordable = int(math.sqrt(self._cache_bytes / shares / self._entry_bytes))
+        self._most_rows = min(max(affordable, _FEWEST_HELD_ROWS), _MOST_HELD_ROWS)
         reused = sum(len(path.bounds) for path in paths) > 1
         worthwhile = _WHOLE_ROWS * (2 if points.costly or points.quick_by_row else 1)
         self._whole_rows = self._most_rows if reused else min(self._most_rows, worthwhile)
@@ -53,6 +60,11 @@ class Solver:
         sizes = counts[first] + counts[second]
         largest_first = np.argsort(-sizes, kind="stable")
         at_once = self._affordable(n_threads, int(sizes.max()))
+        if self._keeps_own and sizes.max() <= self._whole_rows:
+            classes = [points[a:b] for a, b in pairwise([0, *counts.cumsum()])]
+            with Workers(1) as alone:
+                products = partial(held_products, workers=alone)
+                self._own_products = thread_map(products, classes, n_threads)
         n_apart = np.count_nonzero(sizes > self._whole_rows) if points.quick_by_row else len(sizes)
         tasks = [
             partial(self._solve_pair, pair, n_threads // at_once)
@@ -66,8 +78,8 @@ class Solver:
 
     def _affordable(self, n_threads: int, n_rows: int) -> int:
         """How many threads may each hold a Gram matrix."""
-        held = _BYTES_PER_ENTRY * min(n_rows, self._most_rows) ** 2
-        return int(np.clip(self._cache_bytes // held, 1, n_threads))
+        held = self._entry_bytes * min(n_rows, self._most_rows) ** 2
+        return int(max(min(self._cache_bytes / held, n_threads), 1))
 
     def _solve_pair(self, pair: int, n_threads: int) -> None:
         counts = self._paths[0].counts
@@ -76,7 +88,8 @@ class Solver:
         rows = np.concatenate([np.arange(ends[c] - counts[c], ends[c]) for c in (a, b)])
         points = self._paths[0].gram.points[rows]
         parts = [path.among(rows, points, sizes) for path in self._paths]
-        self._solve_together(parts, n_threads)
+        known = self._own_products and (self._own_products[a], self._own_products[b])
+        self._solve_together(parts, n_threads, known)
         rivals = np.repeat([b - 1, a], sizes)
         for part, path in zip(parts, self._paths, strict=True):
             for ours, whole in zip(part.duals[:2], path.duals[:2], strict=True):
@@ -84,7 +97,7 @@ class Solver:
             for found, per_pair in zip(part.duals[2:], path.duals[2:], strict=True):
                 per_pair[:, pair] = found[:, 0]
 
-    def _solve_together(self, paths: Sequence[CostPath], n_threads: int) -> None:
+    def _solve_together(self, paths: Sequence[CostPath], n_threads: int, known: Any = None) -> None:
         counts, points = paths[0].counts, paths[0].gram.points
         with Workers(n_threads) as workers:
             if len(counts) == 2 and len(points) > self._whole_rows:
@@ -92,4 +105,4 @@ class Solver:
                     WorkingSets(path, self._most_rows, self._buffers, workers).solve()
             else:
                 at_once = self._affordable(n_threads, len(points))
-                solve_whole(paths, self._buffers, workers, at_once)
+                solve_whole(paths, self._buffers, workers, at_once, known)

@@ -13,7 +13,7 @@ from foldwise.classifiers.base import Setting, as_decision
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
 from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair_totals
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.models import grouped, stacked_scores
+from foldwise.classifiers.kernel.models import stacked_scores
 from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
 from foldwise.classifiers.kernel.smo import FINEST_GAP, Stopping
 from foldwise.classifiers.kernel.solver import Solver
@@ -271,11 +271,11 @@ class SVC(KernelClassifier):
 
     def _learn(self, table: Table, labels: Any) -> tuple[Expansion, SvmRecord]:
         training = self._training(table, labels)
-        kernel = self._kernel(training, {})
-        (path,) = self._solve(training, labels, [kernel], [np.array([self.C], dtype=float)])
+        kernel = self._kernel(self._gamma(training, {}))
+        (path,) = self._solve(training, labels, [kernel], [[self.C]])
         models = path.models()
         form = models.expansion(training.basis, _rule(labels.n_classes, self.multiclass))
-        slacks = path.slacks().take(models.support, axis=1).clip(0, np.finfo(np.float32).max)
+        slacks = path.slacks.take(models.support, axis=1).clip(0, np.finfo(np.float32).max)
         record = SvmRecord(
             path.duals.steps[0],
             path.margin_widths(),
@@ -290,9 +290,7 @@ class SVC(KernelClassifier):
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         training = self._training(train, labels)
-        asked = np.array([setting.get("C", self.C) for setting in settings], dtype=float)
-        kernels, kernel_of = self._kernels(training, settings)
-        penalties, places = grouped(asked, kernel_of)
+        kernels, penalties, places = self._grouped(training, settings, "C")
         models = [path.models() for path in self._solve(training, labels, kernels, penalties)]
         rule = _rule(labels.n_classes, self.multiclass)
         scores = stacked_scores(models, training.basis, test, rule, self._threads)
@@ -303,7 +301,7 @@ class SVC(KernelClassifier):
         training: Training,
         labels: Labels,
         kernels: Sequence[Kernel],
-        penalties: Sequence[Floats],
+        penalties: Sequence[Sequence[float]],
     ) -> list[CostPath]:
         """Solve each kernel at its ascending values of C."""
         n_rows = len(training.basis)

@@ -5,9 +5,9 @@ import numpy as np
 from foldwise.classifiers.kernel import smo
 from foldwise.classifiers.kernel.gram import Buffers
 from foldwise.classifiers.kernel.in_memory import solve_whole
-from foldwise.classifiers.kernel.loops import PANEL
 from foldwise.classifiers.kernel.path import CostPath
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.threads import Workers, checkpoint
 
 _LEAST_ROWS = 512
