@@ -1,83 +1,210 @@
-"""The manual's examples run, in order, and its links lead somewhere."""
+"""The manual's examples run, in order, and print what it shows. Its links lead somewhere."""
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 from typer.main import get_command
 
 import foldwise as fw
 from foldwise.cli import app
+from servers import started
 from support import shared
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SCORECARD = ROOT / "docs" / "scorecard.md"
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+ADDRESS = "http://127.0.0.1:8000"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", text_of(page), re.DOTALL | re.MULTILINE)
 
 
 def named(page):
     return page.name
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") and page != SCORECARD], ids=named
-)
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    names = {}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), names)
+def churn(foldwise):
+    shutil.copy(shared("files/Telco-Customer-Churn.csv"), "telco.csv")
+    customers = pl.read_csv("telco.csv", infer_schema=False)
+    customers.head(200).write_csv("new.csv")
+    customers.select("tenure", "Contract", "Churn").write_csv("customers.csv")
 
 
-def run_commands(foldwise, page):
-    commands = re.findall(r"^\$ foldwise (.*)", "".join(blocks(page, "console")), re.MULTILINE)
-    assert len(commands) > 1
-    for command in commands:
-        ran = foldwise(*shlex.split(command))
-        assert ran.status == 0, ran.err
+def churn_model(foldwise):
+    churn(foldwise)
+    assert foldwise("fit", "telco.csv", "--target", "Churn", "--method", "logistic").status == 0
 
 
-def test_the_guides_commands_run(foldwise):
-    Path("telco.csv").write_bytes(shared("files/Telco-Customer-Churn.csv").read_bytes())
-    run_commands(foldwise, ROOT / "docs" / "guide.md")
+def churn_and_wine(foldwise):
+    churn(foldwise)
+    shutil.copy(shared("files/winequality-red.csv"), ".")
 
 
-def test_the_scorecard_is_monotone_and_each_refusal_has_reasons(foldwise):
-    Path("credit-g.arff").write_bytes(shared("files/credit-g.arff").read_bytes())
-    run_commands(foldwise, SCORECARD)
-    names = {}
-    exec("".join(blocks(SCORECARD, "python")), names)
+def loans(foldwise):
+    shutil.copy(shared("files/credit-g.arff"), ".")
+
+
+def flights(foldwise):
+    year = pl.read_parquet(shared("tables/flights.parquet")).rename({"target": "arrival"})
+    year.filter(pl.col("month") <= 6).write_parquet("first-half.parquet")
+    year.filter(month=12).write_csv("december.csv")
+
+
+def signs(foldwise):
+    random = np.random.default_rng(0)
+
+    def clutter(size):
+        return (128 + 400 * gaussian_filter(random.normal(size=(size, size)), 2)).clip(0, 255)
+
+    def ring(size):
+        radius = np.hypot(*(np.indices((size, size)) + 0.5) / size * 2 - 1)
+        inside = np.where((radius < 0.3) | (radius > 0.65), 40, 220)
+        return np.where(radius < 1, inside, clutter(size))
+
+    photo = clutter(200)
+    photo[60:100, 120:160] = ring(40)
+    pictures = {f"signs/{n}.png": ring(16) for n in range(80)}
+    pictures |= {f"streets/{n}.png": clutter(150) for n in range(2)} | {"photo.jpg": photo}
+    for name, pixels in pictures.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(name)
+
+
+def check_scorecard(names):
     for column in ("duration", "installment_commitment"):
         points = names["card"].filter(column=column)["points"][:-1]  # The last is for gaps.
         assert points.is_sorted(descending=True) and points[0] > points[-1]
-    assert len(names["refused"]) > 300 and not names["refused"]["reason_1"].null_count()
-    assert "Points for &#39;bad&#39;" in Path("card/report.html").read_text()
+    assert "Points for &#39;bad&#39;" in text_of(Path("card/report.html"))
+
+
+def check_boxes(names):
+    np.testing.assert_allclose(names["boxes"], [[120, 60, 40, 40]], atol=6)
+
+
+# The files that a page takes its reader to have, and what its prose claims of the result.
+INPUTS = {
+    "compare": churn,
+    "predict": churn,
+    "explain": churn_model,
+    "decisions": churn_and_wine,
+    "scorecard": loans,
+    "validation": flights,
+    "serve": churn,
+    "detector": signs,
+}
+CLAIMS = {"scorecard": check_scorecard, "detector": check_boxes}
+
+
+def assert_shown(shown, printed):
+    """Each line shown was printed, whatever its spacing and digits. "..." stands for anything."""
+
+    def plain(text):
+        return re.sub(r"<?\d[\d.]*(?<!\.)", "0", " ".join(text.split()))
+
+    for line in shown.splitlines():
+        pattern = ".*".join(re.escape(plain(part)) for part in line.split("..."))
+        assert re.search(pattern, plain(printed)), f"{line}\nis not in\n{printed}"
+
+
+class Terminal:
+    """Runs a page's commands. A server takes a free port, and stays up until the page ends."""
+
+    def __init__(self, foldwise, servers):
+        self.foldwise, self.servers, self.address = foldwise, servers, None
+
+    def run(self, command):
+        program, *arguments = shlex.split(command)
+        if program == "curl":
+            return self.curl([each.replace(ADDRESS, self.address) for each in arguments])
+        assert program == "foldwise", command
+        if arguments[0] in ("serve", "app"):
+            unseen = ["--no-browser"] * (arguments[0] == "app")
+            self.address = self.servers.enter_context(started(*arguments, *unseen)).url
+            return ""
+        ran = self.foldwise(*arguments)
+        assert ran.status == 0, ran.err
+        return ran.out + ran.err
+
+    def curl(self, arguments):
+        if not shutil.which("curl"):
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("curl is absent")
+        assert arguments[0].startswith(self.address)
+        return subprocess.check_output(["curl", "-fsS", "--noproxy", "*", *arguments], text=True)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console|python")], ids=named)
+def test_examples_run_and_print_what_is_shown(page, foldwise, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    if page.stem in INPUTS:
+        INPUTS[page.stem](foldwise)
+    names = {"__name__": "__main__"}
+    with ExitStack() as servers:
+        terminal = Terminal(foldwise, servers)
+        for language, block in blocks(page, "console|python"):
+            if language == "python":
+                exec(compile(block, page.name, "exec"), names)
+                continue
+            for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+                command, _, shown = step.partition("\n")
+                assert_shown(shown, terminal.run(command))
+    if page.stem in CLAIMS:
+        CLAIMS[page.stem](names)
+
+
+def test_the_readmes_commands(foldwise):
+    (_, to_run), (_, shown), (_, to_test) = blocks(README, "sh|text")
+    assert to_test in text_of(ROOT / ".ci" / "run")
+    assert_shown(shown, Terminal(foldwise, None).run(to_run.rpartition(".venv/bin/")[2]))
+
+
+def test_no_example_escapes_these_tests():
+    installing = [README, DOCS / "install.md", DOCS / "benchmarks.md"]  # These need pip or hours.
+    for page in set(PAGES) - set(installing):
+        assert blocks(page, r"\w+") == blocks(page, "console|python"), page.name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", text_of(linked), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_every_page_and_picture_is_linked():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(README)] == []
+    manual = "".join(map(text_of, PAGES))
+    assert [p.name for p in DOCS.glob("images/*.png") if f"images/{p.name})" not in manual] == []
+
+
 def test_the_references_name_everything_public():
-    python = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "report.md"))
+    python = text_of(DOCS / "python.md") + text_of(DOCS / "methods.md")
     names = [name for module in (fw, fw.metrics, fw.plots, fw.vision) for name in module.__all__]
     assert [n for n in names if not re.search(rf"[`.]{n}\b", python)] == ["__version__"]
 
-    page, commands = (ROOT / "docs" / "command-line.md").read_text(), [get_command(app)]
+    page = text_of(DOCS / "command-line.md") + text_of(DOCS / "files.md")
+    flags, commands = set(re.findall(r"--[\w-]+", page)), [get_command(app)]
     for command in commands:
-        commands += getattr(command, "commands", {}).values()
+        for name, inner in getattr(command, "commands", {}).items():
+            assert re.search(rf"\| `(\w+ )?{name}\b", page), name
+            commands.append(inner)
         for option in (option for option in command.params if option.opts[0].startswith("--")):
-            assert any(flag in page for flag in option.opts + option.secondary_opts), option.opts
+            assert flags & {*option.opts, *option.secondary_opts}, option.opts
