@@ -208,3 +208,14 @@ def test_the_references_name_everything_public():
             commands.append(inner)
         for option in (option for option in command.params if option.opts[0].startswith("--")):
             assert flags & {*option.opts, *option.secondary_opts}, option.opts
+
+
+def test_each_commands_row_lists_only_its_own_flags():
+    rows = re.findall(r"^\| `([a-z]+(?: [a-z]+)?)\b(.*)", text_of(DOCS / "command-line.md"), re.M)
+    assert len(rows) > 10
+    for name, row in rows:
+        command = get_command(app)
+        for word in name.split():
+            command = command.commands[word]
+        flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
+        assert set(re.findall(r"--[\w-]+", row)) <= flags, name
