@@ -17,6 +17,7 @@ from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
+NEIGHBOURS = "foldwise.classifiers.neighbours"
 METRICS = [
     {"metric": "euclidean"},
     {"metric": "manhattan"},
@@ -32,6 +33,11 @@ every_weighting = pytest.mark.parametrize("weights", ["uniform", "distance"])
 SETTINGS = [{"n_neighbors": k, "weights": w} for k in (7, 1, 4) for w in ("uniform", "distance")]
 
 
+@pytest.fixture(params=[0, np.inf], ids=["screened", "unscreened"])
+def either_search(request, monkeypatch):
+    monkeypatch.setattr(f"{NEIGHBOURS}.index._MOST_CELLS_UNSCREENED", request.param)
+
+
 def cloud(rows, columns, seed=0):
     random = np.random.default_rng(seed)
     return random.normal(size=(rows, columns)), random.integers(0, 3, rows)
@@ -40,6 +46,19 @@ def cloud(rows, columns, seed=0):
 def lattice(rows, columns, values, seed=0):
     random = np.random.default_rng(seed)
     return random.integers(0, values, (rows, columns)).astype(float), random.integers(0, 3, rows)
+
+
+def one_hot(rows, seed):
+    """Standardised, so that no two columns weigh the same and none holds a zero."""
+    shares = 0.8 ** np.arange(33) / (0.8 ** np.arange(33)).sum()
+    ones = np.eye(33)[np.random.default_rng(seed).choice(33, (rows, 3), p=shares)]
+    return ((ones - shares) / np.sqrt(shares * (1 - shares))).reshape(rows, -1)
+
+
+def coded(rows, seed):
+    codes = np.random.default_rng(seed).integers(-1, 5, (3, rows))
+    levels = [[f"v{code}" if code >= 0 else None for code in column] for column in codes]
+    return pl.DataFrame(dict(zip("abc", levels, strict=True)) | {"x": codes[0] / 3})
 
 
 def votes_by_hand(distances, y, k, weights="uniform", counts=None):
@@ -91,7 +110,52 @@ def test_the_search_is_exact(metric, rows, columns):
 @pytest.mark.parametrize(("columns", "uses_tree"), [(2, True), (12, False)])
 def test_a_tree_is_used_only_where_it_prunes(columns, uses_tree):
     index = KNeighborsClassifier().fit(*cloud(9000, columns))._fitted.form.index
-    assert isinstance(index._search.__self__, KdTree) == uses_tree
+    assert isinstance(index.prepare(n_queries=100, n_threads=1).__self__, KdTree) == uses_tree
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("depth", [1, 6, 150, 700])
+@pytest.mark.parametrize("table", [one_hot, coded, lambda rows, seed: lattice(rows, 7, 2, seed)[0]])
+def test_screening_in_slabs_finds_what_measuring_every_row_does(table, depth, metric, monkeypatch):
+    monkeypatch.setattr(f"{NEIGHBOURS}.screen._MOST_SLAB_POINTS", 250)
+    monkeypatch.setattr(f"{NEIGHBOURS}.screen._CELLS_PER_CALL", 2000)
+    model = KNeighborsClassifier(depth, metric=metric).fit(table(700, 0), np.arange(700) % 2)
+    results = []
+    for most_cells in (0, np.inf):
+        monkeypatch.setattr(f"{NEIGHBOURS}.index._MOST_CELLS_UNSCREENED", most_cells)
+        results.append(model.kneighbors(table(29, 1)))
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("depth", [3, 40, 300, 6000])
+@pytest.mark.parametrize("columns", [2, 15])
+def test_equally_distant_rows_are_listed_in_their_order(columns, depth):
+    X, y = lattice(6000, columns, 60 if columns == 2 else 2)
+    distances, found = KNeighborsClassifier().fit(X, y).kneighbors(X[:9], depth)
+    expected = cdist(X[:9], X)
+    np.testing.assert_array_equal(found, expected.argsort(kind="stable")[:, :depth])
+    np.testing.assert_array_equal(distances, np.sort(expected)[:, :depth])
+
+
+@pytest.mark.parametrize("columns", [1, 2, 31, 600])
+def test_rounding_to_int16_never_costs_a_neighbour(columns):
+    """Each query has a shell of rows whose distances differ by far less than a step."""
+    random = np.random.default_rng(0)
+    asked, directions = random.normal(size=(40, columns)), random.normal(size=(40, 20, columns))
+    radii = 1e-3 * (1 + 1e-6 * random.random((40, 20, 1)))
+    shells = asked[:, None] + radii * directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    X = shells.reshape(-1, columns)
+    found = KNeighborsClassifier(3).fit(X, np.arange(800) % 2).kneighbors(asked)[1]
+    np.testing.assert_array_equal(found, cdist(asked, X).argsort()[:, :3])
+
+
+def test_rows_with_one_key_are_merged_only_if_they_are_copies():
+    X = np.column_stack([np.full(60, 1e30), np.arange(60) % 3])  # The first column swamps the key.
+    model = KNeighborsClassifier(1).fit(X, X[:, 1])
+    assert len(model._fitted.form.deduplicated.index) < 60
+    np.testing.assert_array_equal(model.predict_proba(X[:3]), np.eye(3))
+    labels = np.r_[np.zeros(59), 1]
+    np.testing.assert_allclose(model.fit(X, labels).predict_proba(X[2:3]), [[0.95, 0.05]])
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -147,12 +211,14 @@ def test_neither_row_order_nor_threads_nor_batch_matter(weights):
 
 
 @pytest.mark.parametrize("batch", [1, 50])
+@pytest.mark.usefixtures("either_search")
 def test_a_large_offset_costs_no_digits(batch):
     model = KNeighborsClassifier(1).fit(1e9 + np.array([[0], [1], [3]]), list("abc"))
     distances, found = model.kneighbors(1e9 + 2.75 + np.arange(batch)[:, None])
     assert (distances[0, 0], found[0, 0]) == (0.25, 2)
 
 
+@pytest.mark.usefixtures("either_search")
 def test_tiny_gaps_are_told_apart_and_huge_values_refused():
     X = np.array([[1.0], [2], [3], [4]])
     model = KNeighborsClassifier(1).fit(X * 1e-200, list("aabb"))
@@ -188,6 +254,7 @@ def test_class_weights_multiply_row_weights():
 
 
 @every_metric
+@pytest.mark.usefixtures("either_search")
 def test_categories_are_measured_as_their_one_hot_features(metric):
     random = np.random.default_rng(0)
     codes = np.column_stack([random.integers(-1, n, 260) for n in (3, 90)])
@@ -219,6 +286,7 @@ def test_gowers_distance_skips_what_either_row_lacks():
     assert found.tolist() == [[0, 1, 2, 3]] * 2
 
 
+@pytest.mark.usefixtures("either_search")
 def test_cosine_puts_zero_rows_at_one_and_parallel_rows_at_zero():
     X = np.array([[0, 0, 0], [0.1, 0.2, 0.7], [0.3, 0.6, 2.1], [1, 0, 0]])
     model = KNeighborsClassifier(1, metric="cosine", weights="distance").fit(X, list("aabb"))
@@ -234,6 +302,7 @@ def test_sparse_rows_give_what_dense_ones_do_and_training_rows_are_copied():
     np.testing.assert_array_equal(model.predict_proba(asked), expected)
 
 
+@pytest.mark.usefixtures("either_search")
 def test_no_row_is_its_own_neighbour_even_among_copies():
     found = KNeighborsClassifier(2).fit(np.zeros((40, 1)), np.arange(40) % 2).kneighbors()[1]
     assert found[[0, 1, 2, 39]].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
@@ -328,5 +397,5 @@ def test_leave_one_out_has_no_short_cut_where_preparation_would_leak():
 
 
 def test_a_sweep_with_many_scores_counts_them_in_parts(monkeypatch):
-    monkeypatch.setattr("foldwise.classifiers.neighbours.estimator._SHARES_AT_ONCE", 400)
+    monkeypatch.setattr(f"{NEIGHBOURS}.estimator._SHARES_AT_ONCE", 400)
     assert_sweep_equals_fits(KNeighborsClassifier(scale=True), *lattice(150, 3, 4), SETTINGS)

@@ -8,14 +8,14 @@ import numpy as np
 from foldwise.classifiers.neighbours.index import Index
 from foldwise.classifiers.neighbours.metric import Metric, Points
 from foldwise.classifiers.neighbours.voting import TIE, Listed, VotingRule, count_votes
-from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.threads import blocks, thread_map
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.threads import thread_map
 
 DEEPER = 4
 
 _CROWDED = 4  # Copies of the average row, from which merging them saves time.
 _SAMPLE_FACTOR = 16  # Times the root of the rows: a crowded sample holds hundreds of equal pairs.
-_CELLS_AT_ONCE = 2**16
 
 
 class DeduplicatedIndex:
@@ -24,24 +24,22 @@ class DeduplicatedIndex:
     Where rows repeat often, copies of one class become one voter, or ties would be huge.
     """
 
-    def __init__(
-        self, metric: Metric, points: Points, labels: Ints, k: int, n_threads: int
-    ) -> None:
-        self._n_classes = int(labels.max()) + 1
-        self._voter_of_row = np.arange(len(labels))
+    def __init__(self, metric: Metric, points: Points, labels: Ints, k: int) -> None:
+        self._labels, self._n_classes = labels, int(labels.max()) + 1
+        voters = self._voter_of_row = np.arange(len(labels))
         if _is_crowded(points, labels):
-            kept, self._voter_of_row = np.unique(_originals(points, labels), return_inverse=True)
-            points, labels = points.take(kept), labels[kept]
-        self._labels = labels
-        self.index = Index(metric, points, k + 1, n_threads)
+            self._voter_of_row = _originals(points, labels)
+            voters = voters[self._voter_of_row == voters]
+        self.index = Index(metric, points, voters, k + 1)
 
     def pooled(self, row_weights: Floats | Ints) -> Floats:
-        """Each voter's weight."""
-        return np.bincount(self._voter_of_row, row_weights, len(self.index))
+        """Each row's weight as a voter: that of all the rows merged into it."""
+        return np.bincount(self._voter_of_row, row_weights, len(self._labels))
 
-    def first_depth(self, k: int, weights: Floats) -> int:
+    def first_depth(self, k: int, total_weight: float) -> int:
         """One more than the vote needs shows whether a tie goes on; another spares most repeats."""
-        return math.ceil(min(k / min(1.0, weights.mean()) + 2, len(self.index)))
+        n_voters = len(self.index)
+        return math.ceil(min(k * max(1.0, n_voters / total_weight) + 2, n_voters))
 
     def votes(
         self,
@@ -58,8 +56,8 @@ class DeduplicatedIndex:
         `known` are the queries' nearest voters, if a search has been made already. With
         `leave_out` the queries are the training rows, and none votes for itself.
         """
-        k = max(rule.k for rule in rules)
-        require_voters(k, weights.sum() - leave_out)
+        k, total_weight = max(rule.k for rule in rules), float(weights.sum())
+        require_voters(k, total_weight - leave_out)
         shares = np.zeros((len(rules), len(queries.dense), self._n_classes))
 
         index, everyone = self.index, np.arange(len(queries.dense))
@@ -70,11 +68,15 @@ class DeduplicatedIndex:
                 counts -= found == self._voter_of_row[asked, None]
             listed = Listed(distances, counts, self._labels.take(found), depth == len(index))
             short = asked[count_votes(listed, rules, asked, shares)]
+            if not len(short):
+                return
             depth = min(DEEPER * depth, len(index))
             for block in index.blocks(len(short), depth, n_threads=1):
                 settle(short[block], *index.nearest(queries.take(short[block]), depth))
 
-        depth = self.first_depth(k + leave_out, weights)
+        depth = self.first_depth(k + leave_out, total_weight)
+        if known is None:
+            index.prepare(len(everyone), n_threads)
 
         def begin(block: slice) -> None:
             if known is None:
@@ -120,7 +122,15 @@ def _originals(points: Points, labels: Ints) -> Ints:
     originals = firsts[groups]
     same = (labels == labels[originals]) & (points.heights == points.heights[originals])
     same &= (points.codes == points.codes[originals]).all(axis=1)
-    cells = points.dense.view(np.int64)  # So that gaps are equal.
-    for rows in blocks(len(cells), 1 + _CELLS_AT_ONCE // (1 + cells.shape[1])):
-        same[rows] &= (cells[rows] == cells.take(originals[rows], axis=0)).all(axis=1)
+    _compare(points.dense.view(np.int64), originals, same)  # As bits, so that gaps are equal.
     return np.where(same, originals, np.arange(len(same)))
+
+
+@borrowing_kernel
+def _compare(cells: Ints, originals: Ints, same: Bools) -> None:
+    """Clear `same` for the rows that differ from their originals."""
+    for row in range(len(cells)):
+        differences = 0
+        for col in range(cells.shape[1] if originals[row] != row else 0):
+            differences |= cells[row, col] ^ cells[originals[row], col]
+        same[row] &= differences == 0

@@ -207,7 +207,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         ):
             return None
         form, asked = self._swept_form(table, labels, settings)
-        deduplicated, queries = form.deduplicated(self._threads), form.queries()
+        deduplicated, queries = form.deduplicated, form.queries()
         depth = min(depth, len(deduplicated.index))
         distances, found = deduplicated.index.nearest(queries, depth, self._threads)
 
@@ -230,9 +230,9 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         for column in codes.T:  # Without its only row, a level is unseen.
             column[np.bincount(column + 1)[column + 1] == 1] = -1
         queries = form.metric.points(Features(form.dense, codes), asking=True)
-        return form.deduplicated(self._threads).votes(
-            queries, form.pooled, asked, self._threads, leave_out=True
-        )[0]
+        return form.deduplicated.votes(queries, form.pooled, asked, self._threads, leave_out=True)[
+            0
+        ]
 
     @property
     def _learns_scale(self) -> bool:
@@ -265,9 +265,9 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         known: tuple[Floats, Ints] | None = None,
     ) -> Iterator[Floats]:
         """Scores for each rule from one search, a few rules at a time to stay in cache."""
-        deduplicated, n_queries = form.deduplicated(self._threads), len(queries.dense)
+        deduplicated, n_queries = form.deduplicated, len(queries.dense)
         size = max(1, _SHARES_AT_ONCE // (1 + n_queries * (int(form.labels.max()) + 1)))
-        depth = deduplicated.first_depth(form.k, weights)
+        depth = deduplicated.first_depth(form.k, weights.sum())
         if known is None and size < len(asked) and depth * n_queries <= _MOST_SHARED_NEIGHBOURS:
             known = deduplicated.index.nearest(queries, depth, self._threads)
         for some in blocks(len(asked), size):

@@ -58,9 +58,7 @@ class Neighbours:
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         rules = [VotingRule(self.k, self.weighting)]
-        return self.deduplicated(n_threads).votes(
-            self.queries(table), self.pooled, rules, n_threads
-        )[0]
+        return self.deduplicated.votes(self.queries(table), self.pooled, rules, n_threads)[0]
 
     def voters(self, table: Table) -> Voters:
         """Who votes on the first row of `table`. With ties there may be more than `k`."""
@@ -88,24 +86,21 @@ class Neighbours:
     def points(self) -> Points:
         return self.metric.points(self._features, asking=False)
 
-    def deduplicated(self, n_threads: int = 1) -> DeduplicatedIndex:
-        """Built once, on the threads of whoever asks first."""
-        built: dict[str, DeduplicatedIndex] = vars(self)
-        if "_index" not in built:
-            built["_index"] = DeduplicatedIndex(
-                self.metric, self.points, self.labels, self.k, n_threads
-            )
-        return built["_index"]
+    @cached_property
+    def deduplicated(self) -> DeduplicatedIndex:
+        return DeduplicatedIndex(self.metric, self.points, self.labels, self.k)
 
     @cached_property
     def pooled(self) -> Floats:
-        return self.deduplicated().pooled(self.weights)
+        return self.deduplicated.pooled(self.weights)
 
     @cached_property
     def index(self) -> Index:
         """Over every row, where the deduplicated index may have merged some."""
-        merged = self.deduplicated().index
-        return merged if len(merged) == len(self.rows) else Index(self.metric, self.points, self.k)
+        merged, everyone = self.deduplicated.index, np.arange(len(self.rows))
+        if len(merged) == len(everyone):
+            return merged
+        return Index(self.metric, self.points, everyone, self.k)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         metric, encoding, shape = self.metric, self.metric.encoding, self.rows.shape

@@ -16,22 +16,36 @@ from foldwise.runtime.threads import blocks, checkpoint, thread_map
 _MOST_TREE_COLUMNS = 12
 _LEAST_TREE_POINTS = 5000
 _PROBES = 16
-_SCREENED_PER_TREE_READ = 30  # Reading a point in a leaf costs about as much as screening these.
+_SCREENED_PER_TREE_READ = 14  # Reading a point in a leaf costs about as much as screening these.
 _MOST_BLOCK_QUERIES = 8192
 _MOST_BLOCK_NEIGHBOURS = 2**19
 _LEAST_BLOCK_PAIRS = 2**19
-_CELLS_PER_CALL = 10**7
+_CELLS_PER_CALL = 2 * 10**7
+_CELLS_PER_PAIR = 30  # What measuring a pair costs besides its cells.
+_MOST_CELLS_UNSCREENED = 400_000  # Measuring these costs about as much as setting up a screen.
+
+Search = Callable[[Points, Nearest], Any]
 
 
 class Index:
-    """Points made ready for search. `depth` is about how many neighbours will be asked for."""
+    """The `members` of some points, in rising order, to be searched about `depth` deep."""
 
-    def __init__(self, metric: Metric, points: Points, depth: int, n_threads: int = 1) -> None:
-        self._metric, self._points, self._power = metric, points, float(metric.p)
-        self._search = self._quickest_search(min(depth, len(self)), n_threads)
+    def __init__(self, metric: Metric, points: Points, members: Ints, depth: int) -> None:
+        self._metric, self._points, self._members = metric, points, members
+        self._power, self._depth = float(metric.p), min(depth, len(members))
+        self._cells_per_query = len(members) * (points.size // len(points.dense) + _CELLS_PER_PAIR)
+        self._search: Search | None = None
 
     def __len__(self) -> int:
-        return len(self._points.dense)
+        return len(self._members)
+
+    def prepare(self, n_queries: int, n_threads: int) -> Search:
+        """The way to search for so many queries. A tree or screen is built when first needed."""
+        if n_queries * self._cells_per_query <= _MOST_CELLS_UNSCREENED:
+            return self._measure_all
+        if self._search is None:
+            self._search = self._quickest_search(n_threads)
+        return self._search
 
     def blocks(self, n_queries: int, depth: int, n_threads: int) -> list[slice]:
         """Even shares for the threads; a query's neighbours do not depend on its block."""
@@ -45,9 +59,10 @@ class Index:
         shape = len(queries.dense), depth
         require_memory(16 * shape[0] * depth, "Listing these neighbours", "Ask for fewer.")
         lengths, found = np.full(shape, np.inf), np.zeros(shape, np.int64)
+        way = self.prepare(shape[0], n_threads)
 
         def search(block: slice) -> None:
-            self._search(queries.take(block), Nearest.filling(lengths[block], found[block]))
+            way(queries.take(block), Nearest.filling(lengths[block], found[block]))
 
         if n_threads == 1:
             search(slice(None))
@@ -55,24 +70,29 @@ class Index:
             thread_map(search, self.blocks(*shape, n_threads), n_threads)
         return self._metric.distances(lengths), found
 
-    def _quickest_search(self, depth: int, n_threads: int) -> Callable[[Points, Nearest], Any]:
-        points, can_screen = self._points, self._power in (1, 2)
+    def _quickest_search(self, n_threads: int) -> Search:
+        points, members, can_screen = self._points, self._members, self._power in (1, 2)
         if (
             self._metric.name != "gower"
             and 0 < points.dense.shape[1] <= _MOST_TREE_COLUMNS
             and len(self) >= _LEAST_TREE_POINTS
         ):
             # How well a tree prunes depends on how the points lie, so try it on a few.
-            tree = KdTree(points, self._power)
-            probes = points.take(np.arange(_PROBES) * (len(self) // _PROBES))
-            lists = np.full((_PROBES, depth), np.inf), np.zeros((_PROBES, depth), np.int64)
+            tree = KdTree(points, members, self._power)
+            probes = points.take(members[:: len(self) // _PROBES][:_PROBES])
+            shape = _PROBES, self._depth
+            lists = np.full(shape, np.inf), np.zeros(shape, np.int64)
             n_read = tree.search(probes, Nearest.filling(*lists)) / _PROBES
             if not can_screen or n_read * _SCREENED_PER_TREE_READ < len(self):
                 return tree.search
-        return Screen(points, self._power, n_threads).search if can_screen else self._measure_all
+        return (
+            Screen(points, members, self._power, n_threads).search
+            if can_screen
+            else self._measure_all
+        )
 
     def _measure_all(self, queries: Points, nearest: Nearest) -> None:
-        points, everyone = self._points, np.arange(len(self))
-        for some in blocks(len(queries.dense), 1 + _CELLS_PER_CALL // points.size):
+        points, members = self._points, self._members
+        for some in blocks(len(queries.dense), 1 + _CELLS_PER_CALL // self._cells_per_query):
             checkpoint()
-            offer(queries, some.start, some.stop, points, self._power, everyone, len(self), nearest)
+            offer(queries, some.start, some.stop, points, self._power, members, len(self), nearest)

@@ -24,10 +24,10 @@ class KdTree:
     The right child follows the left. A node's box is each column's least and greatest value.
     """
 
-    def __init__(self, points: Points, power: float) -> None:
+    def __init__(self, points: Points, members: Ints, power: float) -> None:
         self._points, self._power = points, power
-        n_points, n_dense = points.dense.shape
-        self._order = np.arange(n_points)
+        n_points, n_dense = len(members), points.dense.shape[1]
+        self._order = members.copy()
         nodes = np.zeros((1 + 8 * n_points // _LEAF_POINTS, 4), np.int64)
         self._pivots = np.empty(len(nodes))
         self._nodes = nodes[: _split(points.dense, self._order, nodes, self._pivots)]

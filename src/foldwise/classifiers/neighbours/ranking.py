@@ -14,7 +14,6 @@ UNDERFLOW = 1e-280
 """A smaller sum of squares may have lost its terms."""
 
 _MOST_BATCH_POINTS = 64
-_MOST_CELLS_AHEAD = 64
 
 
 class Nearest(NamedTuple):
@@ -53,10 +52,10 @@ def offer(
     lengths, found, batch_lengths, batch_found = nearest
     ours, theirs, last = queries.dense, points.dense, np.uint64(lengths.shape[1] - 1)
     row, place, n_batched, one = np.uint64(first), np.uint64(0), np.uint64(0), np.uint64(1)
-    n_dense, n_ahead = theirs.shape[1], min(n_candidates, _MOST_BATCH_POINTS)
-    for ahead in range(n_ahead):  # Sorting stalls on each point in turn, unless it is in cache.
-        for cell in range(0, min(n_dense + 7, _MOST_CELLS_AHEAD), 8):
-            prefetch(theirs, candidates[ahead] * n_dense + cell)
+    # Sorting stalls on each point in turn, unless it is in cache.
+    for ahead in range(n_candidates if n_candidates < _MOST_BATCH_POINTS else _MOST_BATCH_POINTS):
+        for cell in range(0, theirs.shape[1] + 7 if theirs.shape[1] < 64 else 64, 8):
+            prefetch(theirs, candidates[ahead] * theirs.shape[1] + cell)
     for _ in range((stop - first) * n_candidates):
         candidate, farthest = candidates[place], lengths[row, last]
         point = np.uint64(candidate)

@@ -48,22 +48,23 @@ class Screen:
     it is read in order.
     """
 
-    def __init__(self, points: Points, power: float, n_threads: int) -> None:
-        self._points, self._power = points, power
-        (n_points, n_dense), n_codes = points.dense.shape, points.codes.shape[1]
+    def __init__(self, points: Points, members: Ints, power: float, n_threads: int) -> None:
+        self._points, self._members, self._power = points, members, power
+        n_dense, n_codes = points.dense.shape[1], points.codes.shape[1]
         # The median is not dragged off by outliers, which would cost all other rows their digits.
         # It is also the commonest value of a sparse or one-hot column, whose zeros can be skipped.
-        sample = np.sort(points.dense[:: -(-n_points // _SAMPLE_ROWS)], axis=0)
+        sample = points.dense.take(members[:: -(-len(members) // _SAMPLE_ROWS)], axis=0)
+        sample.sort(axis=0)
         self._centre = sample[len(sample) // 2]
         reach = np.abs(sample - self._centre).max(initial=min(n_codes, 1))
         self._unit = 1 / max(float(reach), 1e-300) if reach else 1.0
         self._size = _CODES + n_codes + (-(-n_dense // 2) if power == 2 else n_dense)
         self._drift = 0.501 * math.sqrt(n_dense + 1)
-        self._panels = self._narrowed(points, TILE_WIDTH, -1, n_threads)[0]
+        self._panels = self._narrowed(points, members, TILE_WIDTH, -1, n_threads)[0]
 
     def search(self, queries: Points, nearest: Nearest) -> None:
         """Fill each query's list, from one slab of points after another."""
-        n_points, (n_queries, depth) = len(self._points.dense), nearest.found.shape
+        n_points, (n_queries, depth) = len(self._members), nearest.found.shape
         n_slabs = -(-n_points // min(_MOST_SLAB_POINTS, 1 + _MOST_SLAB_CELLS // self._size))
         width = _rounded_up(n_points / n_slabs, TILE_WIDTH)
         n_lanes = _rounded_up(
@@ -73,24 +74,24 @@ class Screen:
         scratch = np.empty(max(width + 1, self._size), np.int64)
         for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
             asked, lists = queries.take(block), nearest.take(block)
-            narrowed, used = self._narrowed(asked, TILE_HEIGHT, -2, 1)
+            narrowed, used = self._narrowed(asked, np.arange(len(asked.dense)), TILE_HEIGHT, -2, 1)
             for slab in blocks(n_points, width):
                 checkpoint()
                 _offer_screened(
-                    *(asked, self._points, self._power, self._unit, self._drift),
+                    *(asked, self._points, self._members, self._power, self._unit, self._drift),
                     *(narrowed, used, self._panels, slab.start, slab.stop),
                     min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH)),
                     *(bounds, scratch, lists),
                 )
 
     def _narrowed(
-        self, points: Points, width: int, missing: int, n_threads: int
+        self, points: Points, rows: Ints, width: int, missing: int, n_threads: int
     ) -> tuple[Floats32, Bools]:
         """Panels, and which of their cells hold more than zeros.
 
         The two sides' `missing` codes differ, so they never match.
         """
-        n_panels, size = -(-len(points.dense) // width), self._size
+        n_panels, size = -(-len(rows) // width), self._size
         panels, used = _aligned(n_panels * size, width), np.zeros((n_panels, size), bool)
         panels[-size:] = 0
         panels[_OWN - size] = np.inf
@@ -98,7 +99,7 @@ class Screen:
         def narrow(some: slice) -> None:
             cells = np.zeros(size, np.float32)
             _narrow(
-                points.take(slice(some.start * width, some.stop * width)),
+                *(points, rows[some.start * width : some.stop * width]),
                 *(self._centre, self._unit, self._power, missing, cells, cells.view(np.int16)),
                 *(panels[some.start * size :], used[some]),
             )
@@ -121,6 +122,7 @@ def _aligned(n_rows: int, n_columns: int) -> Floats32:
 @borrowing_vector_kernel
 def _narrow(
     points: Points,
+    rows: Ints,
     centre: Floats,
     unit: float,
     power: float,
@@ -137,7 +139,8 @@ def _narrow(
     dense, codes, heights = points
     first, width = np.uint64(_CODES + codes.shape[1]), panels.shape[1]
     rounding = _ROUNDING * (8 if power == 2 else 8 + len(cells))
-    for row in range(len(dense)):
+    for place in range(len(rows)):
+        row = np.uint64(rows[place])
         height = unit * heights[row] if power == 2 else np.sqrt(unit * heights[row])
         own, size, cells[_STEP] = 0.0, 0.0, 1.0
         for col in range(np.uint64(dense.shape[1])):
@@ -169,7 +172,7 @@ def _narrow(
         coded = n_known * height * height if n_known else 0.0
         cells[_HEIGHT] = height
         cells[_OWN] = 0.5 * (own + coded) - rounding * (size + coded) - _UNDERFLOW
-        panel, lane = np.uint64(row // width), np.uint64(row % width)
+        panel, lane = np.uint64(place // width), np.uint64(place % width)
         for col in range(np.uint64(len(cells))):
             panels[panel * np.uint64(len(cells)) + col, lane] = cells[col]
         for col in range(np.uint64(len(cells))):
@@ -180,6 +183,7 @@ def _narrow(
 def _offer_screened(
     queries: Points,
     points: Points,
+    members: Ints,
     power: float,
     unit: float,
     drift: float,
@@ -237,6 +241,8 @@ def _offer_screened(
                         scratch[np.uint64(n_candidates)] = start - n_lanes + np.int64(column)
                         n_candidates += (bound > done) & (bound <= level)
                         column += np.uint64(n_lanes)
+            for place in range(n_candidates):
+                scratch[place] = members[scratch[place]]
             if n_candidates:
                 offer(queries, query, query + 1, points, power, scratch, n_candidates, nearest)
             done, wanted = level, n_lanes
