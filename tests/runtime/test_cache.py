@@ -12,7 +12,7 @@ import pytest
 import foldwise
 
 _PROGRAM = """
-from foldwise.runtime.jit.compiling import watch_compiling
+from foldwise.runtime.jit.watching import watch_compiling
 from foldwise.sample import scaled
 with watch_compiling(print):
     print(scaled(2.0))

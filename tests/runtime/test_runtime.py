@@ -9,7 +9,8 @@ from threadpoolctl import ThreadpoolController
 
 from foldwise.runtime import memory, progress
 from foldwise.runtime.atomic import replacing
-from foldwise.runtime.jit.compiling import kernel, watch_compiling
+from foldwise.runtime.jit.compiling import kernel
+from foldwise.runtime.jit.watching import watch_compiling
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import quiet_warnings, warn
 from foldwise.runtime.terminal_text import aligned

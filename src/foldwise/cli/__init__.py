@@ -18,6 +18,7 @@ import typer
 
 from foldwise.cli import (
     compare,
+    compile,
     detector,
     explain,
     export,
@@ -30,7 +31,10 @@ from foldwise.cli import (
     serve,
     validate,
 )
+from foldwise.cli.start_up import starting_quickly
 from foldwise.cli.terminal import note, say
+from foldwise.runtime.jit.watching import watch_compiling
+from foldwise.runtime.progress import Progress
 from foldwise.runtime.version import VERSION, environment
 
 _DEBUG = "--debug"
@@ -49,7 +53,8 @@ for command in (
     serve.serve,
     local_app.app,
 ):
-    app.command()(command)
+    app.command()(starting_quickly(command))
+app.command("compile")(compile.compile_)
 app.add_typer(detector.app, name="detector")
 
 
@@ -85,7 +90,11 @@ def main() -> None:
     debug = _DEBUG in arguments[:end]  # Taken out here, so that it may stand anywhere.
     arguments[:end] = [argument for argument in arguments[:end] if argument != _DEBUG]
     try:
-        with warnings.catch_warnings(), _debugging() if debug else nullcontext():
+        with (
+            warnings.catch_warnings(),
+            watch_compiling(Progress(shown=True).say),
+            _debugging() if debug else nullcontext(),
+        ):
             warnings.showwarning = _show_warning
             app(arguments, prog_name="foldwise")
     except (ValueError, OSError, ImportError, MemoryError) as error:

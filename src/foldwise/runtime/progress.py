@@ -20,25 +20,19 @@ class Progress:
     """What a long job tells its user while it runs. Call `clear` when it ends."""
 
     def __init__(self, shown: bool) -> None:
-        self._shown = shown
+        self.shown = shown
         self._as_json = shown and os.environ.get("FOLDWISE_PROGRESS") == "json"
         self._live = shown and sys.stderr.isatty()
         self._bar: Any = None
         self._lock = threading.Lock()  # Any worker may announce that it compiles.
         self._last_drawn = time.monotonic()
-        self._said: set[str] = set()
 
     def say(self, text: str) -> None:
         if self._as_json:
             _write_json(message=text)
-        elif self._shown:
+        elif self.shown:
             self.clear()
             print(printable(text), file=sys.stderr, flush=True)
-
-    def say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self.say(text)
 
     def advance(self, stage: str, share_done: float) -> None:
         now, is_watched = time.monotonic(), self._live or self._as_json

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from operator import attrgetter
 from pathlib import Path
 
 from foldwise.evaluation.resampling.design import draw_design
 from foldwise.evaluation.resampling.execution import executor
 from foldwise.evaluation.resampling.inputs import weight_parameter
 from foldwise.runtime.fingerprint import fingerprint
-from foldwise.runtime.jit.compiling import CompileClock, watch_compiling
+from foldwise.runtime.jit import ahead
+from foldwise.runtime.jit.watching import CompileClock, watch_compiling
 from foldwise.runtime.messages import quiet_warnings
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas
@@ -27,6 +29,8 @@ from foldwise.study.tuning.journal import Journal
 from foldwise.study.tuning.refit import RefitError
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.tasks import Context
+
+_MOST_FORKED_CELLS = 100_000  # With more, tasks are mostly kernels, and threads share memory.
 
 
 def run_study(
@@ -48,6 +52,9 @@ def run_study(
     ]
     with working(progress) as compiling:
         clock = Clock(compiling, options.started)
+        if ahead.is_wanted():
+            ours = [name for name, each in learners.items() if not each.is_custom]
+            ahead.compile_ahead(ours[::-1], progress, n_threads)  # The slowest to compile first.
         if budget is None:
             scheme = default_scheme(shape, options.folds)
         else:
@@ -65,7 +72,9 @@ def run_study(
         def on_progress(share: float) -> None:
             progress.advance("Tuning", clock.seconds / budget if budget else share)
 
-        with executor(context, n_threads, options.scheduler) as pool:
+        is_small = budget is None and shape.rows * shape.columns <= _MOST_FORKED_CELLS
+        fork_by = attrgetter("fit") if is_small else None
+        with executor(context, n_threads, options.scheduler, fork_by) as pool:
             store = ScoreStore(learners, design, problem, pool, journal, on_progress)
             progress.say(f"Tuning on {shape.rows:,} rows: {design.scheme.description}.")
             if budget is None:
@@ -101,7 +110,7 @@ def _output_seconds(shape: Shape, budget: float) -> float:
 def working(progress: Progress, *, quiet: bool = True) -> Iterator[CompileClock]:
     """Announce compiling, and quieten the warnings of settings that are only being tried."""
     with (
-        watch_compiling(progress.say_once) as compiling,
+        watch_compiling(progress.say if progress.shown else None) as compiling,
         serial_blas,
         quiet_warnings() if quiet else nullcontext(),
     ):

@@ -1,8 +1,8 @@
-"""Where tasks run: on this machine's threads, or on a Dask cluster. The task code is the same."""
+"""Where tasks run: on this machine's cores, or on a Dask cluster. The task code is the same."""
 
 import pickle
-from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -11,6 +11,7 @@ from threading import Lock
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
+from foldwise.runtime.forks import can_fork, forked
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.runtime.threads import Workers, blocks, checkpoint, serial_blas, thread_count
 from foldwise.runtime.version import VERSION
@@ -18,6 +19,7 @@ from foldwise.runtime.version import VERSION
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_FEWEST_FORKED_TASKS = 100
 _CONNECT_SECONDS = 5
 _WAIT_FOR_WORKERS_SECONDS = 30
 _WAIT_FOR_RETURN_SECONDS = 15  # Enough for Dask to restart a worker that died.
@@ -52,22 +54,30 @@ class Pool(Protocol):
 
 
 @contextmanager
-def executor(context: Any, n_jobs: int | None = None, scheduler: Any = None) -> Iterator[Pool]:
-    """`context` is what all tasks share. `scheduler` is None, a Dask address or a Client."""
+def executor(
+    context: Any,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    fork_by: Callable[[Any], Hashable] | None = None,
+) -> Iterator[Pool]:
+    """`context` is what all tasks share. `scheduler` is None, a Dask address or a Client.
+
+    With `fork_by`, tasks may run in copies of this process, those of one key in the same copy.
+    """
     if scheduler is None:
-        yield _Threads(context, thread_count(n_jobs))
+        yield _ThisMachine(context, thread_count(n_jobs), fork_by)
         return
     with _connected(scheduler) as client:
         yield _Cluster(context, client)
 
 
-class _Threads:
-    """A pool of this machine's threads."""
+class _ThisMachine:
+    """A pool of this machine's cores."""
 
     is_local = True
 
-    def __init__(self, context: Any, slots: int) -> None:
-        self._context = context
+    def __init__(self, context: Any, slots: int, fork_by: Callable[[Any], Hashable] | None) -> None:
+        self._context, self._fork_by = context, fork_by
         self.slots = slots
 
     def run(
@@ -75,6 +85,32 @@ class _Threads:
         function: Callable[[Any, Task], Result],
         tasks: Sequence[Task],
         one_at_a_time: Collection[int] = (),
+    ) -> Iterator[tuple[int, Result]]:
+        if self._fork_by and can_fork() and len(tasks) >= _FEWEST_FORKED_TASKS:
+            return self._in_forks(function, tasks, self._fork_by)
+        return self._on_threads(function, tasks, one_at_a_time)
+
+    def _in_forks(
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        key: Callable[[Task], Hashable],
+    ) -> Iterator[tuple[int, Result]]:
+        batches = defaultdict(list)
+        for position, task in enumerate(tasks):
+            batches[key(task)].append(position)
+
+        def run_batch(positions: list[int]) -> list[tuple[int, Result]]:
+            return [(at, _call(function, self._context, tasks[at])) for at in positions]
+
+        for _, done in forked(run_batch, list(batches.values()), self.slots):
+            yield from done
+
+    def _on_threads(
+        self,
+        function: Callable[[Any, Task], Result],
+        tasks: Sequence[Task],
+        one_at_a_time: Collection[int],
     ) -> Iterator[tuple[int, Result]]:
         serial, lane = deque(sorted(one_at_a_time)), Lock()
         others = deque(sorted(set(range(len(tasks))).difference(one_at_a_time)))

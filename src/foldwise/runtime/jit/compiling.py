@@ -1,7 +1,6 @@
-"""The one wrapper of Numba's compiler, and a way to hear when it is at work."""
+"""The one wrapper of Numba's compiler."""
 
 import gc
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,16 +9,11 @@ from numba import njit
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
+from foldwise.runtime.jit import watching
 from foldwise.runtime.jit.cache import KernelCache, can_save
 from foldwise.runtime.jit.interrupts import hearing_interrupts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_ONCE = "Compiling the methods for this machine. This happens once per install."
-_EVERY_RUN = (
-    "Compiling the methods for this machine. The result cannot be saved, so this happens on every "
-    "run: set NUMBA_CACHE_DIR to a writable folder with free space."
-)
 
 
 def _compiled(function: Function, **options: Any) -> Function:
@@ -79,36 +73,14 @@ def inline_kernel(function: Function) -> Function:
     return _compiled(function, inline="always")
 
 
-class CompileClock(event.Listener):
-    """Seconds spent compiling. Loading from the disk cache does not count."""
-
-    def __init__(self, announce: Callable[[str], None]) -> None:
-        self._announce = announce
-        self._depth = 0  # Numba compiles under one lock, so events only ever nest.
-        self._started = 0.0
-        self._finished_seconds = 0.0
-
-    @property
-    def seconds(self) -> float:
-        running = time.monotonic() - self._started if self._depth else 0.0
-        return self._finished_seconds + running
+class _Relay(event.Listener):
+    """Passes Numba's news of compiling to our clocks."""
 
     def on_start(self, _: Any) -> None:
-        if not self._started:
-            self._announce(_ONCE if can_save() else _EVERY_RUN)
-        if not self._depth:
-            self._started = time.monotonic()
-        self._depth += 1
+        watching.compiling_starts(can_save)
 
     def on_end(self, _: Any) -> None:
-        if self._depth == 1:
-            self._finished_seconds = self.seconds
-        self._depth = max(self._depth - 1, 0)
+        watching.compiling_ends()
 
 
-@contextmanager
-def watch_compiling(announce: Callable[[str], None]) -> Iterator[CompileClock]:
-    """Give `announce` one message, if and when anything inside the block starts to compile."""
-    clock = CompileClock(announce)
-    with event.install_listener("numba:compile", clock):
-        yield clock
+event.register("numba:compile", _Relay())

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from foldwise.evaluation.resampling.design import OuterFold, Scheme
 from foldwise.features.recipe import FeatureRecipe
-from foldwise.runtime.jit.compiling import CompileClock
+from foldwise.runtime.jit.watching import CompileClock
 from foldwise.runtime.threads import Stopped, stop_when
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner

@@ -1,0 +1,52 @@
+"""Run in fresh processes, since a process with other threads never forks."""
+
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+
+
+def output(program):
+    opening = "import os\nfrom foldwise.runtime.forks import *\nparent = os.getpid()\n"
+    return subprocess.check_output([sys.executable, "-c", opening + program], text=True).split()
+
+
+def test_only_the_command_line_forks():
+    program = """
+work = lambda n: (n * n, os.getpid() == parent)
+print(forked_map(work, range(9), 2) == [(n * n, True) for n in range(9)])
+with allowing_forks():
+    print(forked_map(work, range(9), 2) == [(n * n, False) for n in range(9)])
+"""
+    assert output(program) == ["True", "True"]
+
+
+def test_the_parent_finishes_what_a_copy_could_not_and_leaves_none_behind():
+    program = """
+import psutil
+def dying(n):
+    if n == 2 and os.getpid() != parent:
+        os.kill(os.getpid(), 9)
+    return n
+with allowing_forks():
+    print(*forked_map(dying, range(5), 2))
+    try:
+        forked_map(lambda n: 1 / n, range(5), 2)
+    except ZeroDivisionError:
+        print("raised")
+print(len(psutil.Process().children()))
+"""
+    assert output(program) == ["0", "1", "2", "3", "4", "raised", "0"]
+
+
+def test_a_study_writes_the_same_files_with_and_without_forks(tmp_path):
+    def written(jobs):
+        (folder := tmp_path / jobs).mkdir()
+        command = [sys.executable, "-m", "foldwise", "compare", "example:wine", "--jobs", jobs]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        names = "report.html", "results.json", "model.fw"
+        return [(folder / "run" / name).read_bytes() for name in names]
+
+    assert written("1") == written("2")
