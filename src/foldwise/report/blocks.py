@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from markupsafe import Markup
-
 from foldwise.report.pictures.style import PANEL
-from foldwise.report.svg import inline_svg
 
 
 @dataclass(frozen=True)
@@ -48,18 +45,13 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Picture:
-    """A plot, as SVG inside the page."""
+    """A plot. `draw` takes `ax`, and making the page fills `svg`. No two titles may be alike."""
 
     title: str
     caption: str
-    svg: Markup
-
-    @classmethod
-    def of(
-        cls, title: str, caption: str, draw: Callable[..., Any], size: tuple[float, float] = PANEL
-    ) -> "Picture":
-        """No two titles in a report may be alike."""
-        return cls(title, caption, inline_svg(draw, size, title))
+    draw: Callable[..., Any]
+    size: tuple[float, float] = PANEL
+    svg: str = ""
 
 
 @dataclass(frozen=True)

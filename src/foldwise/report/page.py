@@ -83,7 +83,14 @@ def render(diagnostics: Diagnostics) -> str:
         Section(name, heading, _blocks(parts, diagnostics)) for name, heading, parts in _SECTIONS
     ]
     title = f"Predicting {one_line(problem.origin.target or 'the class')}"
-    return page_of("Foldwise report", title, facts, sections, script="threshold.js")
+    return page_of(
+        "Foldwise report",
+        title,
+        facts,
+        sections,
+        "threshold.js",
+        diagnostics.outcome.options.n_threads,
+    )
 
 
 def _blocks(parts: Parts, diagnostics: Diagnostics) -> list[Block]:

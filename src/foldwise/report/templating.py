@@ -4,7 +4,7 @@ import base64
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -12,7 +12,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from foldwise.report.blocks import Block, Paragraph
+from foldwise.report.blocks import Block, Paragraph, Picture
+from foldwise.report.svg import inline_svg
+from foldwise.runtime.forks import forked_map
 from foldwise.runtime.terminal_text import printable
 
 
@@ -26,7 +28,12 @@ class Section:
 
 
 def page_of(
-    maker: str, title: str, facts: Sequence[str], sections: Sequence[Section], script: str = ""
+    maker: str,
+    title: str,
+    facts: Sequence[str],
+    sections: Sequence[Section],
+    script: str = "",
+    n_jobs: int = 1,
 ) -> str:
     """`script` names a file among the templates. The page's policy lets no other script run."""
     environment = _environment()
@@ -35,7 +42,7 @@ def page_of(
         maker=maker,
         title=title,
         facts=list(filter(None, facts)),
-        sections=sections,
+        sections=_with_pictures_drawn(sections, n_jobs),
         script=Markup(code),
         script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
     )
@@ -46,9 +53,33 @@ def attempted(name: str, part: Callable[..., Iterable[Block]], *arguments: Any) 
     try:
         yield from part(*arguments)
     except Exception as error:  # No picture is worth losing a finished study for.
-        logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
-        cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-        yield Paragraph(f"No {name}. {cause}", "absent")
+        yield _absence(name, error)
+
+
+def _absence(name: str, error: Exception) -> Paragraph:
+    logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
+    cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    return Paragraph(f"No {name}. {cause}", "absent")
+
+
+def _with_pictures_drawn(sections: Sequence[Section], n_jobs: int) -> list[Section]:
+    pictures = [b for section in sections for b in section.blocks if isinstance(b, Picture)]
+    drawings = iter(forked_map(_drawing, pictures, n_jobs))
+
+    def drawn(block: Block) -> Block:
+        if not isinstance(block, Picture):
+            return block
+        drawing = next(drawings)
+        return drawing if isinstance(drawing, Paragraph) else replace(block, svg=drawing)
+
+    return [replace(section, blocks=[*map(drawn, section.blocks)]) for section in sections]
+
+
+def _drawing(picture: Picture) -> Markup | Paragraph:
+    try:
+        return inline_svg(picture.draw, picture.size, picture.title)
+    except Exception as error:
+        return _absence(f"picture {picture.title!r}", error)
 
 
 def file_name(quoted_path: str | None) -> str:

@@ -40,7 +40,7 @@ def by_group(breakdown: Breakdown) -> Iterator[Block]:
             names, estimates = [g.name for g in drawn], [g.measures[name] for g in drawn]
             draw = partial(monitoring.group_estimates, names, estimates, titles[name])
             caption = "The largest groups first, with 95% intervals."
-            yield Picture.of(
+            yield Picture(
                 f"{titles[name]} by {column}", caption, draw, style.height_for(len(drawn))
             )
     caption = (

@@ -80,7 +80,7 @@ def _drift(found: Assessment) -> Iterator[Block]:
         sentences += [f"The {change}." for change in found.answer_changes or ()]
         yield Paragraph(" ".join(sentences), "finding")
         drawn = columns[:_MOST_DRAWN]
-        yield Picture.of(
+        yield Picture(
             "Each column's largest change",
             "From training (ring) to these rows (dot). Orange is drift. See the table for details.",
             partial(monitoring.column_drift, drawn),
@@ -93,7 +93,7 @@ def _drift(found: Assessment) -> Iterator[Block]:
         held_out = promise.held_out.histogram[order] if promise else None
         draw = partial(monitoring.score_histograms, found.answers.histogram[order], held_out, about)
         caption = "Held-out rows were scored by the folds' models, so small differences are normal."
-        yield Picture.of("The model's scores", caption if promise else "", draw)
+        yield Picture("The model's scores", caption if promise else "", draw)
     if columns is not None:
         rest = len(columns) - _MOST_LISTED
         yield Listing(
@@ -122,9 +122,9 @@ def _calibration(found: Assessment) -> Iterator[Block]:
         return
     yield Paragraph(summary.of_calibration(check), "finding")
     caption = "On the dashed line, probabilities come true as often as they say."
-    yield Picture.of("Calibration curve", caption, partial(quality.calibration, check.curve))
+    yield Picture("Calibration curve", caption, partial(quality.calibration, check.curve))
     if found.decision_curve is not None:
-        yield Picture.of(
+        yield Picture(
             "Decision curve",
             "The model is worth using where it beats acting on every row and on none. "
             "Net benefit is true positives, less false ones weighted by the threshold's odds.",

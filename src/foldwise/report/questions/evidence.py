@@ -45,7 +45,7 @@ def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
     key = "Orange: the winner. Blue: cannot be told from it."
     if outcome.winner is not outcome.ranking[0]:
         key = "Orange: the winner, preferred as simpler. Blue: the best, or cannot be told from it."
-    yield Picture.of(
+    yield Picture(
         "Score on unseen rows, with 95% intervals",
         f"{key} Hollow: measurably worse. The test is paired, so it can part two methods whose "
         "intervals overlap.",
@@ -120,13 +120,13 @@ def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
         precisions = [curves.precision_recall_curve(said, name) for name in worst]
         text += f" ROC and precision are for the {len(worst)} classes most often missed."
     yield Paragraph(text)
-    yield Picture.of(
+    yield Picture(
         "ROC curve",
         "What is found against the false alarms raised, as the threshold falls. The area under it "
         "(AUC) is 1 for a perfect ranking, and 0.5 for the dashed line of guessing.",
         partial(quality.roc, rocs),
     )
-    yield Picture.of(
+    yield Picture(
         "Precision and recall",
         "How often the answer is right, as more of the class is found. Average precision (AP) is "
         "1 at best; guessing gives the class's share of the rows.",
@@ -135,7 +135,7 @@ def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
 
 
 def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
-    yield Picture.of(
+    yield Picture(
         "Calibration",
         "On the dashed line, a probability of 0.8 comes true 8 times in 10. Larger dots stand for "
         "more rows; small ones stray by chance.",
@@ -149,7 +149,7 @@ def learning(diagnostics: Diagnostics) -> Iterator[Block]:
     measure = diagnostics.outcome.objective.measure
     if np.isfinite(measure.bounds[measure.higher_is_better]):  # A diagnosis needs a perfect score.
         yield Paragraph(str(curve.diagnosis), "finding")
-    yield Picture.of(
+    yield Picture(
         "Learning curve",
         f"The winner, refitted on ever more rows{_refits(diagnostics)}.{last} A wide gap between "
         "the lines is overfitting, and two poor lines close together may be underfitting. The band "
@@ -170,7 +170,7 @@ def tuning(diagnostics: Diagnostics) -> Iterator[Block]:
     )
     for name in methods:
         draw = partial(study.tuning, outcome, name)
-        yield Picture.of(f"Tuning {name}", caption * (name == methods[0]), draw)
+        yield Picture(f"Tuning {name}", caption * (name == methods[0]), draw)
 
 
 def importance(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -182,7 +182,7 @@ def importance(diagnostics: Diagnostics) -> Iterator[Block]:
             f" Of {n_columns:,} columns, the {len(found.names)} that differ most between classes "
             "were tried."
         )
-    yield Picture.of(
+    yield Picture(
         "Permutation importance",
         f"The winner was refitted on {len(diagnostics.folds[0].train):,} rows"
         f"{_refits(diagnostics)}, and each column shuffled {times} among {found.n_rows:,} held-out "
@@ -213,7 +213,7 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
         caption += " too, so one in another class's region need not be a mistake"
     dots = f"{MOST_DOTS} rows drawn at random" if len(table) > MOST_DOTS else "the rows"
     spread = ", spread out where they would coincide" * any(side.is_spread for side in plane.sides)
-    yield Picture.of(
+    yield Picture(
         "Decision regions",
         f"{caption}. The dots are {dots}, by true class{spread}.",
         partial(draw_regions, diagnostics.delivered, plane, diagnostics.grid_steps),

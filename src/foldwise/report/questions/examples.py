@@ -102,7 +102,7 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
     singles = additive.term_importances_[: additive.n_features_in_]
     for place, at in enumerate(np.argsort(-singles, kind="stable")[:_MOST_SHAPES], start=1):
         term = additive.term_names_[at]
-        yield Picture.of(f"{place}. {one_line(term)}", "", partial(_draw_shape, additive, term))
+        yield Picture(f"{place}. {one_line(term)}", "", partial(_draw_shape, additive, term))
 
 
 def odds(diagnostics: Diagnostics) -> Iterator[Block]:
