@@ -56,7 +56,7 @@ def test_a_killed_command_resumes(tmp_path):
     command = [sys.executable, "-m", "foldwise", "compare", "example:wine", "--json"]
     command += ["--methods", "forest,svm", "--jobs", "1", "--out", tmp_path]
     with subprocess.Popen(command) as first:
-        while first.poll() is None and len(list(tmp_path.rglob("*.npz"))) < 3:
+        while first.poll() is None and len(list(tmp_path.rglob("*.task"))) < 3:
             time.sleep(0.005)
         first.kill()
     resumed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

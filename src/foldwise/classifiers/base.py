@@ -186,7 +186,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
 
     def _with(self, setting: Setting) -> Self:
         """An unfitted copy with other parameters; far quicker than `clone`."""
-        names = _parameter_names(self.__class__.__init__)
+        names = _defaults(self.__class__.__init__).keys()
         for name in setting.keys() - names:
             hint = suggestion(name, sorted(names))
             raise ValueError(f"{type(self).__name__} has no parameter {name!r}. {hint}")
@@ -196,10 +196,10 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         return changed
 
     def _check_parameters(self) -> None:
-        for name in _parameter_names(self.__class__.__init__):
-            rule = self._rules.get(name) or _COMMON_RULES.get(name)
-            if rule:
-                rule.check(f"{type(self).__name__}'s {name}", getattr(self, name))
+        for name, default in _defaults(self.__class__.__init__).items():
+            value = getattr(self, name)
+            if value is not default and (rule := self._rules.get(name) or _COMMON_RULES.get(name)):
+                rule.check(f"{type(self).__name__}'s {name}", value)
 
     def _check_loaded(self) -> None:
         """Raise ValueError unless state read from a file is safe. Extend it to check a record."""
@@ -248,5 +248,6 @@ def as_decision(scores: Floats) -> Floats:
 
 
 @cache
-def _parameter_names(initialiser: Callable[..., None]) -> frozenset[str]:
-    return frozenset(signature(initialiser).parameters) - {"self"}
+def _defaults(initialiser: Callable[..., None]) -> dict[str, Any]:
+    _, *parameters = signature(initialiser).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}

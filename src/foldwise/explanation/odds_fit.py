@@ -8,7 +8,8 @@ coefficients that those determine keep their estimates and standard errors.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+import scipy  # Which loads its slow `optimize` on first use.
+from scipy import linalg, sparse
 from scipy.special import expit
 
 from foldwise.classifiers.linear.logistic import LogisticRegression
@@ -98,7 +99,7 @@ def _separable(rows: Floats) -> Bools:
     n_rows, n_free = rows.shape
     if not n_free:
         return np.zeros(n_rows, np.bool_)
-    found = optimize.linprog(
+    found = scipy.optimize.linprog(
         np.r_[np.zeros(n_free), -np.ones(n_rows)],
         sparse.hstack([sparse.csr_array(-rows), sparse.eye_array(n_rows)]),
         np.zeros(n_rows),
@@ -111,7 +112,7 @@ def _sparsest_direction(rows: Floats, free: Floats) -> Floats:
     """The mix of `free` directions that separates `rows` with the least sum of absolute slopes."""
     slopes = free[1:]
     each = -sparse.eye_array(len(slopes))
-    found = optimize.linprog(
+    found = scipy.optimize.linprog(
         np.r_[np.zeros(free.shape[1]), np.ones(len(slopes))],
         sparse.block_array([[-rows @ free, None], [slopes, each], [-slopes, each]]),
         np.r_[-np.ones(len(rows)), np.zeros(2 * len(slopes))],
@@ -120,7 +121,7 @@ def _sparsest_direction(rows: Floats, free: Floats) -> Floats:
     return free @ _solution(found)[: free.shape[1]]
 
 
-def _solution(found: optimize.OptimizeResult) -> Floats:
+def _solution(found: "scipy.optimize.OptimizeResult") -> Floats:
     if not found.success:
         raise ValueError(
             "The columns all but separate the classes, so odds ratios cannot be estimated. Use "

@@ -2,11 +2,12 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -60,15 +61,16 @@ class Workers:
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
-        self._pool = ThreadPoolExecutor(n_threads)  # Starts threads only when given work.
-        self._leaving = threading.Event()
+        self._pool: ThreadPoolExecutor | None = None
+        self._is_leaving = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leaving.set()
-        self._pool.shutdown(cancel_futures=True)
+        self._is_leaving = True
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
 
     def completed(
         self, function: Callable[[Item], Result], items: Iterable[Item]
@@ -80,21 +82,42 @@ class Workers:
                 checkpoint()
                 yield position, function(item)
             return
-        positions = {
-            self._pool.submit(copy_context().run, self._run, function, item): position
-            for position, item in enumerate(items)
-        }
+        positions = {self._submit(partial(function, item)): at for at, item in enumerate(items)}
         for future in as_completed(positions):
             yield positions.pop(future), future.result()
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        results = dict(self.completed(function, items))
-        return [results[position] for position in range(len(results))]
+        """Return the results in order. The caller works too, as waking a thread takes a while."""
+        waiting = deque(enumerate(items))
+        results: list[Any] = [None] * len(waiting)
 
-    def _run(self, function: Callable[[Any], Result], item: Any) -> Result:
-        with stop_when(self._leaving.is_set):
-            checkpoint()
-            return function(item)
+        def work() -> None:
+            try:
+                while waiting:
+                    try:
+                        position, item = waiting.popleft()
+                    except IndexError:  # Another thread took the last.
+                        return
+                    checkpoint()
+                    results[position] = function(item)
+            finally:
+                waiting.clear()
+
+        others = [self._submit(work) for _ in range(min(self.n_threads, len(results)) - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
+        return results
+
+    def _submit(self, call: Callable[[], Result]) -> Future[Result]:
+        def run() -> Result:
+            with stop_when(lambda: self._is_leaving):
+                checkpoint()
+                return call()
+
+        self._pool = self._pool or ThreadPoolExecutor(self.n_threads)
+        return self._pool.submit(copy_context().run, run)
 
 
 def thread_map(

@@ -15,6 +15,7 @@ import webencodings
 
 from foldwise.data.files import archives, attributes, delimited, parquet, signatures, workbook
 from foldwise.data.files.cells import Cells, Job
+from foldwise.data.files.examples import example_cells
 from foldwise.data.files.json_tables import JSON_START, json_batches
 from foldwise.data.files.layout import laid_out
 from foldwise.data.files.limits import require_room
@@ -24,12 +25,6 @@ from foldwise.data.files.parquet_size import refuse_huge_parquet
 from foldwise.data.files.statistical import PACKAGES, statistical_cells
 from foldwise.runtime.messages import suggestion
 
-_EXAMPLE_TARGETS = {
-    "iris": "species",
-    "wine": "cultivar",
-    "breast-cancer": "diagnosis",
-    "digits": "digit",
-}
 _MOST_LAYERS = 2
 _BLOCK_LENGTH = 2**22
 _MAX_LINE_LENGTH = 10_000_000
@@ -67,7 +62,7 @@ def read_whole(source: Source, job: Job) -> Cells:
 
 def _batches(source: Source, job: Job) -> Iterator[Cells]:
     if isinstance(source, str) and source.startswith("example:"):
-        yield _example(source.removeprefix("example:"), job)
+        yield example_cells(source.removeprefix("example:"), job)
         return
     if source == "-" and sys.stdin.isatty():
         raise ValueError("Nothing is piped to standard input. Name a file in place of -.")
@@ -168,15 +163,3 @@ def _blocks(block: str, text: IO[str], job: Job) -> Iterator[str]:
             )
         yield block if block.endswith("\n") else block + "\n"
         block = text.read(_BLOCK_LENGTH)
-
-
-def _example(name: str, job: Job) -> Cells:
-    from sklearn import datasets
-
-    if name not in _EXAMPLE_TARGETS:
-        raise ValueError(f"There is no example {name!r}. {suggestion(name, _EXAMPLE_TARGETS)}")
-    job.unit, job.read_as = "row", "a built-in example"
-    example, target = getattr(datasets, f"load_{name.replace('-', '_')}")(), _EXAMPLE_TARGETS[name]
-    frame = pl.DataFrame(example.data, list(map(str, example.feature_names)), orient="row")
-    frame = frame.with_columns(pl.Series(target, example.target_names[example.target]))
-    return Cells(frame, pl.int_range(1, len(frame) + 1, eager=True), target=target)

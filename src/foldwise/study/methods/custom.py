@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 
 from foldwise.classifiers.base import Setting
 from foldwise.evaluation.resampling.engine import configured
@@ -59,6 +58,8 @@ class Method:
         configured(self.estimator, self._settings()[0])  # Refuses a parameter that it lacks.
 
     def _settings(self) -> list[Setting]:
+        from sklearn.model_selection import ParameterGrid  # Slow, and only guests need it.
+
         try:
             settings = list(ParameterGrid(self.grid or {}))
         except TypeError as error:

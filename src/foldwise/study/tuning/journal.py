@@ -1,13 +1,15 @@
 """Finished tasks on disk, so that a study that was cut short can resume."""
 
 import hashlib
+import io
 import re
-import zipfile
+import struct
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 
+import numba
 import numpy as np
 
 from foldwise.runtime.fingerprint import fingerprint
@@ -15,12 +17,17 @@ from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.study.tuning.tasks import Context, Task, TaskResult
 
 _LARGEST_KEPT_BYTES = 50_000_000
-_RECORD = re.compile(r"[0-9a-f]{24}/[0-9a-f]{24}\.npz")
-_FIRST_ENTRY, _NAME_OFFSET = b"losses.npy", 30  # Where a zip file names its first entry.
+_RECORD = re.compile(r"[0-9a-f]{24}/[0-9a-f]{24}\.(task|npz)")
+_SIGNATURE = b"Foldwise task\n"
+_FIRST_RELEASE_SIGNATURE = 30, b"losses.npy"  # Its records were zip files, with this first entry.
+_SHAPES = struct.Struct("<5q")  # Of the losses, and of the stacked gaps.
 
 
 class Journal:
-    """One file per task, in a folder named for everything that the results depend on."""
+    """One file per task, in a folder named for everything that the results depend on.
+
+    Each is a signature, a checksum, and plain arrays. `np.savez` takes longer than a small task.
+    """
 
     def __init__(self, root: Path, context: Context, options: Iterable[object]) -> None:
         self._folder = root / _study_digest(context, options)
@@ -29,23 +36,35 @@ class Journal:
 
     def read(self, task: Task) -> TaskResult | None:
         try:
-            with self._path(task).open("rb") as file, np.load(file) as saved:
-                gaps = dict(zip(saved["settings"].tolist(), saved["gaps"], strict=True))
-                return TaskResult(saved["losses"], gaps)
-        except (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile):
-            return None  # Absent, or cut short by a crash or a full disk: its checksums tell.
-
-    def write(self, task: Task, result: TaskResult) -> None:
-        self._folder.mkdir(exist_ok=True)  # Through a link, other studies may share the root.
-        np.savez(
-            self._path(task),
-            losses=result.losses,
-            settings=list(result.gaps),
-            gaps=list(result.gaps.values()),
+            content = self._path(task).read_bytes().removeprefix(_SIGNATURE)
+        except OSError:
+            return None
+        checksum, body = content[:4], io.BytesIO(content[4:])
+        if len(content) < 4 + _SHAPES.size or checksum != _checksum(content[4:]):
+            return None  # It was cut short by a crash or a full disk.
+        n_settings, n_parts, n_kept, *shape = _SHAPES.unpack(body.read(_SHAPES.size))
+        losses = np.frombuffer(body.read(8 * n_settings * n_parts), "<f8")
+        settings = np.frombuffer(body.read(8 * n_kept), "<i8").tolist()
+        gaps = np.frombuffer(body.read(), "<f4").reshape(n_kept, *shape).copy()
+        return TaskResult(
+            losses.reshape(n_settings, n_parts), dict(zip(settings, gaps, strict=True))
         )
 
+    def write(self, task: Task, result: TaskResult) -> None:
+        gaps = np.array([*result.gaps.values()], "<f4")
+        arrays = result.losses.astype("<f8"), np.array([*result.gaps], "<i8"), gaps
+        body = _SHAPES.pack(*result.losses.shape, *gaps.shape) + b"".join(
+            a.tobytes() for a in arrays
+        )
+        self._folder.mkdir(exist_ok=True)  # Through a link, other studies may share the root.
+        self._path(task).write_bytes(_SIGNATURE + _checksum(body) + body)
+
     def _path(self, task: Task) -> Path:
-        return self._folder / f"{hashlib.sha256(task.identity.encode()).hexdigest()[:24]}.npz"
+        return self._folder / f"{hashlib.sha256(task.identity.encode()).hexdigest()[:24]}.task"
+
+
+def _checksum(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(4)
 
 
 def discard_if_large(root: Path) -> None:
@@ -60,12 +79,15 @@ def discard_if_large(root: Path) -> None:
 def _records(root: Path) -> list[Path]:
     """The files that a journal wrote, by name and by content. The user's own may lie beside."""
     found = []
-    for path in root.glob("*/*.npz"):
+    for path in root.glob("*/*"):
         is_linked = path.is_symlink() or path.parent.is_symlink()
         if _RECORD.fullmatch(path.relative_to(root).as_posix()) and not is_linked:
             with suppress(OSError), path.open("rb") as file:
-                file.seek(_NAME_OFFSET)
-                if file.read(len(_FIRST_ENTRY)) == _FIRST_ENTRY:
+                offset, signature = (
+                    _FIRST_RELEASE_SIGNATURE if path.suffix == ".npz" else (0, _SIGNATURE)
+                )
+                file.seek(offset)
+                if file.read(len(signature)) == signature:
                     found.append(path)
     return found
 
@@ -98,4 +120,4 @@ def _study_digest(context: Context, options: Iterable[object]) -> str:
 
 
 def _code_version() -> str:
-    return repr((SOURCE_DIGEST, version("numba"), np.__version__))
+    return repr((SOURCE_DIGEST, numba.__version__, np.__version__))

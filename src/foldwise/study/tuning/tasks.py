@@ -1,9 +1,9 @@
 """The unit of threads, clusters and resuming: one grid swept on one fit."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from foldwise.study.tuning.deriving import DerivedSplits
 
 _KEPT_BYTES = 2**20
 _FEWEST_KEPT = 2
+_REMEMBERED_ANSWERS = 8
 _QUICK_CALIBRATION_CELLS = 20_000
 
 
@@ -111,27 +112,37 @@ def _result(context: Context, task: Task) -> TaskResult:
     problem, grid, (split, parts) = context.problem, task.grid, context.fits[task.fit]
     train = stratified_sample(split.train, problem.labels.codes, grid.most_rows, context.seed)
     split = split if train is split.train else Split(train, split.test)
-    truths = [problem.truths(split.test[part]) for part in parts]
+    loss_of = [_loss_on(context.objective, problem.truths(split.test[part])) for part in parts]
     losses = np.full((len(grid.settings), len(parts)), np.nan)
     kept: dict[int, Floats32] = {}
     for setting, gaps in held_out_gaps(context.derived, grid, split, task.n_threads, task.keep):
         kept[setting] = gaps
         if not task.keep:
-            pairs = zip(parts, truths, strict=True)
-            losses[setting] = [_loss(context.objective, gaps[part], truth) for part, truth in pairs]
+            losses[setting] = [loss(gaps[part]) for part, loss in zip(parts, loss_of, strict=True)]
             if len(kept) > max(_FEWEST_KEPT, _KEPT_BYTES // gaps.nbytes):
                 del kept[max(kept, key=lambda other: (np.nansum(losses[other]), other))]
     return TaskResult(losses, kept)
 
 
-def _loss(objective: Objective, gaps: Floats32, truths: Predictions) -> float:
+def _loss_on(objective: Objective, truths: Predictions) -> Callable[[Floats32], float]:
     """What settings are chosen by. It reads one fold alone, so it can serve any other's choice."""
+    is_plain = objective.decision.is_plain and not objective.tunes_decision
+    if objective.measure.needs != "labels" or not is_plain:
+        return partial(_loss_of_scores, objective, truths)
+
+    @lru_cache(maxsize=_REMEMBERED_ANSWERS)  # On small tables, many settings answer alike.
+    def of_answers(answers: bytes) -> float:
+        loss = objective.loss(replace(truths, predicted=np.frombuffer(answers, np.intp)))
+        # Precision, say, is undefined for a setting that never answers yes. That is no merit.
+        is_whole = np.isnan(loss) and len(np.unique(truths.truth)) == len(objective.classes)
+        return np.inf if is_whole else loss
+
+    return lambda gaps: of_answers(gaps.argmin(axis=1).tobytes())
+
+
+def _loss_of_scores(objective: Objective, truths: Predictions, gaps: Floats32) -> float:
     classes, measure, is_tuned = objective.classes, objective.measure, objective.tunes_decision
     held_out = replace(truths, predicted=gaps.argmin(axis=1))
-    if measure.needs == "labels" and objective.decision.is_plain and not is_tuned:
-        loss = objective.loss(held_out)
-        # Precision, say, is undefined for a setting that never answers yes. That is no merit.
-        return np.inf if np.isnan(loss) and len(np.unique(truths.truth)) == len(classes) else loss
     if len(classes) == 2 and (isinstance(measure, RankMeasure) or is_tuned):
         # Whatever threshold is tuned later, it gains from a better ranking.
         auc = measure_named("roc_auc", classes) if is_tuned else measure
