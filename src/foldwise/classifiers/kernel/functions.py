@@ -67,7 +67,7 @@ class Kernel:
     def fill_single(self, out: Floats32, products: Any, unit: float) -> None:
         """Write kernel values over `unit`, which is 1 for RBF, in single precision."""
         if products.dtype == np.float32 and products.size >= LANES:
-            fill_powers(products.reshape(-1), products.size, self.rate, out.reshape(-1))
+            fill_powers(products.reshape(-1), 0, products.size, self.rate, out.reshape(-1), 0)
         else:
             with np.errstate(over="ignore"):
                 values = self.values(products.astype(np.float64, copy=self.name == "rbf"))
@@ -180,7 +180,9 @@ class KernelRows:
         (first, last, _), m = rows.indices(len(self)), len(others)
         if self._goes_by_terms or (self.mostly_zero and m >= PANEL):
             flat = aligned((last - first) * m, self.dtype)
-            fill_products(self.listed, first, last, others.panels, flat, m)
+            fill_products(
+                self.listed, first, last, others.panels, 0, len(others.panels), flat, 0, m
+            )
             return flat[:-PANEL].reshape(last - first, m)
         products = self.dense[rows] @ others._partner
         for ours, theirs in zip(self.codes[rows].T, others.codes.T, strict=True):

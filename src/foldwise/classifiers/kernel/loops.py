@@ -11,6 +11,7 @@ import numpy as np
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.instructions import items_from
 from foldwise.runtime.jit.panels import PANEL, load_panel, spread_panel, store_panel
 from foldwise.runtime.jit.simd import (
     LANES,
@@ -53,43 +54,53 @@ def aligned(size: int, dtype: Any = np.float32, make: Any = np.empty) -> Any:
 
 @borrowing_vector_kernel
 def fill_products(
-    rows: ListedRows, first: int, last: int, panels: Any, out: Any, stride: int
+    rows: ListedRows,
+    first: int,
+    last: int,
+    panels: Any,
+    low: int,
+    high: int,
+    out: Any,
+    at: int,
+    stride: int,
 ) -> None:
-    """Write the products of rows `first:last` with `panels` to `out`, with rows `stride` apart."""
+    """Write rows `first:last` times `panels[low:high]` from `out[at]` on, rows `stride` apart."""
     keep_compact()
-    starts, features, values, by_difference, n_codes = rows
-    zero, one = spread_panel(values.dtype.type(0)), spread_panel(values.dtype.type(1))
-    for panel in range(len(panels) - 1, -1, -1):  # Later writes mend the last panel's overrun.
+    starts, features = items_from(rows.starts, 0), items_from(rows.features, 0)
+    values, number = items_from(rows.values, 0), panels.dtype.type
+    zero, one = spread_panel(number(0)), spread_panel(number(1))
+    for panel in range(high - 1, low - 1, -1):  # Later writes mend the last panel's overrun.
         origin = panel * panels.shape[1]
         for row in range(first, last):
-            begin, end = starts[np.uint64(row)], starts[np.uint64(row + 1)] - n_codes
-            total = zero
-            if by_difference[np.uint64(row)]:
-                for feature in range(end - begin - 2):
-                    x = spread_panel(values[np.uint64(begin + feature)])
-                    difference = load_panel(panels, (origin + feature) * PANEL) - x
+            begin, end, total = starts[row], starts[row + 1] - rows.n_codes, zero
+            if rows.by_difference[row]:
+                for term in range(begin, end - 2):
+                    theirs = load_panel(panels, (origin + term - begin) * PANEL)
+                    difference = theirs - spread_panel(values[term])
                     total = total + difference * difference
-                total = total * spread_panel(values.dtype.type(-0.5))
+                total = total * spread_panel(number(-0.5))
             else:
-                for term in range(np.uint64(begin), np.uint64(end + n_codes)):
+                for term in range(begin, end + rows.n_codes):
                     x = spread_panel(values[term])
                     theirs = load_panel(panels, (origin + features[term]) * PANEL)
-                    if term < np.uint64(end):
+                    if term < end:
                         total = total + x * theirs
                     else:
                         total = total + where(x == theirs, one, zero)
-            store_panel(out, (row - first) * stride + panel * PANEL, total)
+            store_panel(out, at + (row - first) * stride + (panel - low) * PANEL, total)
 
 
 @borrowing_kernel
-def fill_powers(exponents: Floats32, n: int, rate: float, out: Floats32) -> None:
-    """Set out[:n] = 2 ^ min(rate * exponents, 0), to within 2e-7. It needs n >= LANES."""
+def fill_powers(
+    exponents: Floats32, start: int, n: int, rate: float, out: Floats32, at: int
+) -> None:
+    """Set out[at:][:n] = 2 ^ min(rate * exponents[start:], 0) to within 2e-7, for n >= LANES."""
     keep_compact()
     f = np.float32
     zero, lowest = spread(f(0)), spread(f(_LOWEST_EXPONENT * 1.442695))
-    for start in range(0, n, LANES):
-        at = min(start, n - LANES)
-        x = load(exponents, at) * spread(f(rate))
+    for step in range(0, n, LANES):
+        t = min(step, n - LANES)
+        x = load(exponents, start + t) * spread(f(rate))
         x = where(lowest < x, x, lowest)
         x = where(x < zero, x, zero)
         whole = x + spread(f(_ROUNDER))
@@ -98,7 +109,7 @@ def fill_powers(exponents: Floats32, n: int, rate: float, out: Floats32) -> None
         series = spread(f(0.240222421)) + x * (spread(f(0.0555073375)) + x * series)
         series = spread(f(1)) + x * (spread(f(0.693146978)) + x * series)
         doubled = reinterpreted(series) + reinterpreted(whole) * spread(1 << 23)
-        store(out, at, reinterpreted(doubled))
+        store(out, at + t, reinterpreted(doubled))
 
 
 @borrowing_vector_kernel
@@ -144,15 +155,14 @@ def add_radial_rows(
 ) -> None:
     """totals += factors @ the RBF kernel's values, which are made in `room` a tile at a time."""
     keep_compact()
-    n_rows, size = factors.shape[1], 2 * TILE_ROWS * PANEL
-    products, values = room[:size], room[size:]
-    for panel in range(0, len(panels), 2):
-        both = panels[panel : panel + 2]
-        width = len(both) * PANEL
+    n_rows = factors.shape[1]
+    for low in range(0, len(panels), 2):
+        high = min(low + 2, len(panels))
+        width, size = (high - low) * PANEL, 2 * TILE_ROWS * PANEL
         for first in range(0, n_rows, TILE_ROWS):
             last = min(first + TILE_ROWS, n_rows)
-            fill_products(rows, first, last, both, products, width)
-            fill_powers(products, (last - first) * width, rate, values)
+            fill_products(rows, first, last, panels, low, high, room, ZERO + size, width)
+            fill_powers(room, ZERO + size, (last - first) * width, rate, room, ZERO)
             for output in range(len(factors)):
-                own = totals[output][panel * PANEL : panel * PANEL + width]
-                add_rows(values, width, factors[output][first:last], own)
+                own = totals[output][low * PANEL : high * PANEL]
+                add_rows(room, width, factors[output][first:last], own)

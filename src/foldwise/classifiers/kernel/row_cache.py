@@ -12,6 +12,7 @@ from foldwise.classifiers.kernel.loops import ZERO, ListedRows, fill_powers, fil
 from foldwise.runtime.arrays import Floats32, Ints
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
+from foldwise.runtime.jit.instructions import items_from
 from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.jit.simd import LANES, load, store
 
@@ -28,8 +29,8 @@ class RowCache(NamedTuple):
     If there are `panels`, products are computed from them and `rows`. If `keeps_products`, they
     then stay in `products` for the next gamma. With no panels, that is the whole matrix already.
 
-    The pair's row t is in slot `slots[0, t]` of `values` and `slots[1, t]` of `products`, or in -1.
-    For each of the two, `tallies` has the pair that it holds and the number of slots in use.
+    The pair's row t is in `value_slots[t]` and `product_slots[t]`, or those are -1. `tallies` has
+    the pair whose values are held and the slots that they take, then the same for products.
     """
 
     starts: Ints
@@ -38,15 +39,16 @@ class RowCache(NamedTuple):
     keeps_products: bool
     products: Floats32
     values: Floats32
-    slots: Ints
+    value_slots: Ints
+    product_slots: Ints
     tallies: Ints
 
     @classmethod
     def of_matrix(cls, matrix: Floats32, starts: Ints, n: int, buffers: Buffers) -> "RowCache":
         """For pairs of up to `n` rows. The matrix is flat, and followed by a vector of numbers."""
         values = buffers.get("values", n * (n + 2 * LANES))
-        slots, tallies = np.empty((2, n + LANES), np.int64), np.full((2, 2), -1)
-        return cls(starts, _NO_ROWS, _NO_PANELS, False, matrix, values, slots, tallies)
+        slots, tallies = np.empty((2, n), np.int64), np.array([-1, 0, -1, 0])
+        return cls(starts, _NO_ROWS, _NO_PANELS, False, matrix, values, slots[0], slots[1], tallies)
 
     @classmethod
     def of_rows(
@@ -57,20 +59,21 @@ class RowCache(NamedTuple):
         return given._replace(rows=rows, panels=panels, keeps_products=keeps)
 
     def forget_values(self) -> None:
-        self.tallies[0, 0] = -1
+        self.tallies[0] = -1
 
 
 @inner_kernel
 def turn_to(cache: Any, pair: int, first: int, second: int) -> int:
     """Forget the rows of any other pair. Return the number of rows in this one."""
     keep_compact()
-    starts = cache.starts
+    starts, tallies = items_from(cache.starts, 0), items_from(cache.tallies, 0)
     n = starts[first + 1] - starts[first] + starts[second + 1] - starts[second]
-    for kind in range(2):
-        if cache.tallies[kind, 0] != pair:
-            cache.tallies[kind, 0], cache.tallies[kind, 1] = pair, 0
+    for kind in (0, 2):
+        if tallies[kind] != pair:
+            tallies[kind], tallies[kind + 1] = pair, 0
+            slots = items_from(cache.product_slots if kind else cache.value_slots, 0)
             for t in range(n):
-                cache.slots[kind, t] = -1
+                slots[t] = -1
     return n
 
 
@@ -81,31 +84,31 @@ def fetch(cache: Any, first: int, second: int, t: int, rate: float, stride: int)
     They are 2 ^ (`rate` x product) or, with NO_RATE, the products themselves.
     """
     keep_compact()
-    starts, slots, tallies, panels = cache.starts, cache.slots, cache.tallies, cache.panels
-    products, values = cache.products, cache.values
+    starts, tallies = items_from(cache.starts, 0), items_from(cache.tallies, 0)
     n_first = starts[first + 1] - starts[first]
-    row = starts[first] + t if t < n_first else starts[second] + t - n_first
-    is_new = slots[1, t] < 0
-    if is_new and cache.keeps_products:
-        slots[1, t] = tallies[1, 1]
-        tallies[1, 1] += 1
-    slots[0, t] = tallies[0, 1]
-    tallies[0, 1] += 1
     n = n_first + starts[second + 1] - starts[second]
-    room, target = max(slots[1, t], 0) * (n // PANEL + 4) * PANEL, slots[0, t] * stride
-    for side in range(2):
-        own = second if side else first
-        begin, end = starts[own], starts[own + 1]
-        source = row * starts[-1] + begin
-        if len(panels):  # Whole panels, of which the outer two reach into other classes.
-            covering = panels[begin // PANEL : (end + PANEL - 1) // PANEL]
+    row = starts[first] + t if t < n_first else starts[second] + t - n_first
+    slot = cache.product_slots[t]
+    is_new = slot < 0
+    if is_new:
+        slot = tallies[3]
+        if cache.keeps_products:
+            cache.product_slots[t], tallies[3] = slot, slot + 1
+    room, target = slot * (n // PANEL + 4) * PANEL, tallies[1] * stride
+    cache.value_slots[t], tallies[1] = tallies[1], tallies[1] + 1
+    for label in (first, second):
+        begin, end = starts[label], starts[label + 1]
+        source = row * starts[len(cache.starts) - 1] + begin
+        if len(cache.panels):  # Whole panels, of which the outer two reach into other classes.
+            low, high = begin // PANEL, (end + PANEL - 1) // PANEL
             if is_new:
-                fill_products(cache.rows, row, row + 1, covering, products[room:], ZERO)
-            source = room + begin % PANEL
-            room += len(covering) * PANEL
+                fill_products(
+                    cache.rows, row, row + 1, cache.panels, low, high, cache.products, room, ZERO
+                )
+            source, room = room + begin % PANEL, room + (high - low) * PANEL
         if rate == NO_RATE:
             for u in range(0, end - begin, LANES):
-                store(values, target + u, load(products, source + u))
+                store(cache.values, target + u, load(cache.products, source + u))
         else:
-            fill_powers(products[source:], max(end - begin, LANES), rate, values[target:])
+            fill_powers(cache.products, source, max(end - begin, LANES), rate, cache.values, target)
         target += end - begin

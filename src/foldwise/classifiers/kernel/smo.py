@@ -10,6 +10,7 @@ Steps run in rounds on single-precision residuals, which doubles the vector widt
 the residuals are brought up to date in double precision, so rounding does not build up.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ import numpy as np
 from foldwise.classifiers.kernel.form import contests
 from foldwise.classifiers.kernel.gram import Buffers
 from foldwise.classifiers.kernel.loops import ZERO, add_rows, aligned
-from foldwise.classifiers.kernel.rounds import begin_round, end_round, gather, take_steps
+from foldwise.classifiers.kernel.rounds import PairState, begin_round, take_steps
 from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache, fetch, turn_to
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
+from foldwise.runtime.jit.instructions import items_from
 from foldwise.runtime.jit.simd import LANES, largest, load, spread, where
 
 _WORK_PER_CALL = 600_000_000  # Matrix entries visited: a few tenths of a second.
@@ -29,6 +31,7 @@ FINEST_GAP = 1e-11
 _STRETCH = 1.25  # Overshooting each pair's own optimum saves a sixth of the steps.
 _MOSTLY_SLACK = 0.3
 _FEWEST_SHRUNK = 64
+_SAVES: Any = np.True_  # Like ZERO, no literal.
 
 
 class Stopping(NamedTuple):
@@ -70,30 +73,17 @@ class Duals(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for a pair of n rows, with a column for each.
-
-    state : a, r, low and high, then the kernel's diagonal and the change of a in each slot.
-    round_state : a, low and high of the rows in a round.
-    singles : their r and half diagonal, and infinity if they cannot rise, and cannot fall.
-    active : which rows those are, and their slots in `shrunk_gram`.
-    """
+    """Room for a pair of n rows. The arrays of `PairState` lie end to end in the last three."""
 
     shrunk_gram: Floats32
-    state: Floats
-    round_state: Floats
-    singles: Floats32
+    doubles: Floats
     active: Ints
+    singles: Floats32
 
     @classmethod
     def of(cls, n: int, buffers: Buffers) -> "Scratch":
-        padded = n + -n % LANES
-        return cls(
-            buffers.get("shrunk", n * (n + 2 * LANES) // 4),
-            np.zeros((6, padded)),
-            np.empty((3, n)),
-            aligned(4 * padded)[: 4 * padded].reshape(4, padded),
-            np.arange(-n, n).reshape(2, n),
-        )
+        width, shrunk_gram = n + -n % LANES, buffers.get("shrunk", n * (n + 2 * LANES) // 4)
+        return cls(shrunk_gram, np.zeros(6 * width), np.empty(width, np.int64), aligned(4 * width))
 
 
 @borrowing_kernel
@@ -112,37 +102,83 @@ def solve_pairs(
     ascending, times each row's weight. Every C but the first starts from the one before.
     """
     keep_compact()
-    held, room, found = reference_to(cache), reference_to(scratch), reference_to(duals)
-    work, last = ZERO, len(bounds) - 1
+    shrunk_gram, doubles, active, singles = scratch
+    width, held, found = len(active), reference_to(cache), reference_to(duals)
+    state = reference_to(
+        PairState(
+            items_from(doubles, 0),
+            items_from(doubles, width),
+            items_from(doubles, 2 * width),
+            items_from(doubles, 3 * width),
+            items_from(doubles, 4 * width),
+            items_from(doubles, 5 * width),
+            items_from(active, 0),
+            items_from(singles, 0),
+            items_from(singles, width),
+            items_from(singles, 2 * width),
+            items_from(singles, 3 * width),
+        )
+    )
+    slots, work, last = items_from(held.value_slots, 0), ZERO, len(bounds) - 1
     for place in range(len(pairs) * len(bounds)):
-        k, c = divmod(place, len(bounds))
+        k, c = place // len(bounds), place % len(bounds)
         pair, first, second = pairs[k, 0], pairs[k, 1], pairs[k, 2]
         if not np.isnan(found.gaps[c, pair]):
             continue
-        n, steps, stalled = turn_to(held, pair, first, second), found.steps[c, pair], False
-        source = c - ((c > 0) & (steps == 0))
-        _load_state(room.state, held, found, source, first, second, bounds[c], rate)
+        n, steps, taken = turn_to(held, pair, first, second), found.steps[c, pair], ZERO + 1
+        stride, source = (n + 2 * LANES - 1) & -LANES, c - ((c > 0) & (steps == 0))
+        _exchange(state, held, found, source, first, second, bounds[c], rate, ~_SAVES)
         if source != c:
-            warm_start(room.state, n, bounds[c, 0] / bounds[source, 0])
+            warm_start(doubles, width, n, bounds[c, 0] / bounds[source, 0])
         while True:
-            top, bottom, too_thin = _survey(room.state, n, limits.thinnest * (c == last))
-            refining = steps < limits.least_steps
-            aim, stretch = (FINEST_GAP, 1.0) if refining else (limits.tolerance, _STRETCH)
-            ended = (not top - bottom >= aim) | (steps >= limits.most_steps) | stalled | too_thin
+            top, bottom, too_thin = _survey(state, n, limits.thinnest * (c == last))
+            aim, stretch, left = limits.tolerance, _STRETCH, limits.most_steps - steps
+            if steps < limits.least_steps:
+                aim, stretch, left = FINEST_GAP, 1.0, limits.least_steps - steps
+            ended = (not top - bottom >= aim) | (left <= 0) | (taken == 0) | too_thin
             if ended | (work > _WORK_PER_CALL):
                 break
             # Shrink to the rows that could join a violating pair, if that repays copying them.
-            most = min(n // 2, int(np.sqrt(steps * n))) * (limits.shrinking & (n > _FEWEST_SHRUNK))
-            m, i = begin_round(
-                room.state, n, top, bottom, most, room.active[0], room.round_state, room.singles
+            most = min(n // 2, int(math.sqrt(steps * n))) * (
+                limits.shrinking & (n > _FEWEST_SHRUNK)
             )
-            left = (limits.least_steps if refining else limits.most_steps) - steps
-            taken, moved = _run_round(
-                held, room, first, second, rate, n, m, i, 0.99 * aim, stretch, left
-            )
-            steps, stalled = steps + taken, taken == 0
-            work += taken * (m + 400) + (50 + 4 * moved) * n
-        _store_state(room.state, held, found, c, first, second)
+            m, i = begin_round(state, n, top, bottom, most)
+            gram, pitch, quota = items_from(held.values, 0), stride, 64 + n // 4
+            if m < n:
+                gram, pitch, quota = items_from(shrunk_gram, 0), (m + LANES - 1) & -LANES, 2 * n
+            taken, gathered, j, quota = ZERO, 0, ZERO - 1, min(quota, left)
+            while True:
+                if (m < n) & (gathered < m):
+                    lacking = state.active[gathered]
+                    if slots[lacking] >= 0:
+                        values = items_from(held.values, slots[lacking] * stride)
+                        _gather(values, state.active, m, gram, gathered * pitch)
+                        gathered += 1
+                        continue
+                else:
+                    more, i, j, lacking = take_steps(
+                        state,
+                        gram,
+                        pitch,
+                        slots,
+                        m < n,
+                        m,
+                        i,
+                        j,
+                        0.99 * aim,
+                        stretch,
+                        quota - taken,
+                    )
+                    taken += more
+                    if lacking < 0:
+                        break
+                fetch(held, first, second, lacking, rate, stride)
+            falls = doubles[5 * width : 5 * width + held.tallies[1]]
+            add_rows(held.values, stride, falls, doubles[width : width + n])
+            for slot in range(len(falls)):
+                state.falls[slot] = 0.0
+            steps, work = steps + taken, work + taken * (m + 400) + (50 + 2 * len(falls)) * n
+        _exchange(state, held, found, c, first, second, bounds[c], rate, _SAVES)
         found.intercepts[c, pair], found.steps[c, pair] = (top + bottom) / 2, steps
         if not ended:
             return False
@@ -151,58 +187,8 @@ def solve_pairs(
 
 
 @inner_kernel
-def _run_round(
-    cache: Any,
-    scratch: Any,
-    first: int,
-    second: int,
-    rate: float,
-    n: int,
-    m: int,
-    i: int,
-    aim: float,
-    stretch: float,
-    left: int,
-) -> tuple[int, int]:
-    """Step on `m` of the `n` rows, then update all. Return the steps taken and the rows moved."""
-    keep_compact()
-    stride, active, slots = (n + 2 * LANES - 1) // LANES * LANES, scratch.active[0], cache.slots[0]
-    gram, width, slot_of, quota = cache.values, stride, slots, 64 + n // 4
-    if m < n:
-        gram, slot_of, quota = scratch.shrunk_gram, scratch.active[1], 2 * n
-        width = (m + LANES - 1) // LANES * LANES
-        for t in range(m):
-            if slots[active[t]] < 0:
-                fetch(cache, first, second, active[t], rate, stride)
-            gather(cache.values, slots[active[t]] * stride, active, m, gram, t * width)
-    taken, j, quota = ZERO, ZERO - 1, min(quota, left)
-    while True:
-        more, i, j, wanted = take_steps(
-            gram,
-            width,
-            slot_of,
-            m,
-            i,
-            j,
-            aim,
-            stretch,
-            quota - taken,
-            scratch.round_state,
-            scratch.singles,
-        )
-        taken += more
-        if wanted < 0:
-            break
-        fetch(cache, first, second, wanted, rate, stride)
-    changes = scratch.state[5][: cache.tallies[0, 1]]
-    moved = end_round(scratch.state, active, m, scratch.round_state, slots, changes)
-    add_rows(cache.values, stride, changes, scratch.state[1][:n])
-    return taken, moved
-
-
-@inner_kernel
-def _load_state(
-    state: Floats,
+def _exchange(
+    state: Any,
     cache: Any,
     duals: Any,
     c: int,
@@ -210,70 +196,72 @@ def _load_state(
     second: int,
     bounds: Floats,
     rate: float,
+    saves: bool,
 ) -> None:
+    """Copy a pair's solution at one C from `duals` to `state`, or the other way if it `saves`."""
     keep_compact()
-    starts, t = cache.starts, np.uint64(0)
+    starts, bound, t = items_from(cache.starts, 0), items_from(bounds, 0), 0
     for side in range(2):
         label, rival = (second, first) if side else (first, second - 1)
-        for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-            state[0, t] = duals.coefficients[c, rival, row]
-            state[1, t] = duals.residuals[c, rival, row]
-            state[2, t], state[3, t] = -side * bounds[row], (1 - side) * bounds[row]
-            state[4, t] = cache.products[row * np.uint64(starts[-1] + 1)] if rate == NO_RATE else 1
-            t += np.uint64(1)
+        a = items_from(duals.coefficients[c, rival], 0)
+        residual = items_from(duals.residuals[c, rival], 0)
+        for row in range(starts[label], starts[label + 1]):
+            if saves:
+                a[row], residual[row] = state.a[t], state.residual[t]
+            else:
+                state.a[t], state.residual[t] = a[row], residual[row]
+                state.low[t], state.high[t] = -side * bound[row], (1 - side) * bound[row]
+                state.diagonal[t] = (
+                    cache.products[row * (len(bounds) + 1)] if rate == NO_RATE else 1
+                )
+            t += 1
+    for u in range(t, (t + LANES - 1) & -LANES):  # Padding, which can neither rise nor fall.
+        state.a[u] = state.residual[u] = state.low[u] = state.high[u] = 0.0
 
 
 @inner_kernel
-def _store_state(state: Floats, cache: Any, duals: Any, c: int, first: int, second: int) -> None:
-    keep_compact()
-    starts, t = cache.starts, np.uint64(0)
-    for side in range(2):
-        label, rival = (second, first) if side else (first, second - 1)
-        for row in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-            duals.coefficients[c, rival, row] = state[0, t]
-            duals.residuals[c, rival, row] = state[1, t]
-            t += np.uint64(1)
+def _gather(source: Any, members: Any, m: int, out: Any, at: int) -> None:
+    for t in range(m):
+        out[at + t] = source[members[t]]
 
 
 @borrowing_kernel
-def warm_start(state: Floats, n: int, growth: float) -> None:
+def warm_start(state: Floats, width: int, n: int, growth: float) -> None:
     """Adapt a solution to bounds that have grown `growth` times.
 
     Where slack makes up most of the loss, coefficients grow with C, so scale them. Otherwise
-    they are near their final values already.
+    they are near their final values already. `state` has a, r, low and high, `width` apart.
     """
     keep_compact()
+    a, residual = items_from(state, 0), items_from(state, width)
+    low, high = items_from(state, 2 * width), items_from(state, 3 * width)
     total, squared_length = 0.0, 0.0
     for t in range(n):
-        total += abs(state[0, t])
-        squared_length += abs(state[0, t]) - state[0, t] * state[1, t]
-    if total > _MOSTLY_SLACK * growth * squared_length:
-        for t in range(n):
-            y = 1.0 if state[3, t] > 0 else -1.0
-            grown, bound = growth * state[0, t], state[2, t] + state[3, t]
-            state[0, t] = bound if grown / bound > 1 - 1e-14 else grown
-            state[1, t] = y - growth * (y - state[1, t])
+        total += abs(a[t])
+        squared_length += abs(a[t]) - a[t] * residual[t]
+    for t in range(n * (total > _MOSTLY_SLACK * growth * squared_length)):
+        y = 1.0 if high[t] > 0 else -1.0
+        grown, bound = growth * a[t], low[t] + high[t]
+        a[t] = bound if grown / bound > 1 - 1e-14 else grown
+        residual[t] = y - growth * (y - residual[t])
 
 
 @inner_kernel
-def _survey(state: Floats, n: int, thinnest: float) -> tuple[float, float, bool]:
+def _survey(state: Any, n: int, thinnest: float) -> tuple[float, float, bool]:
     """The largest residual that can rise, the least that can fall, and whether to give up."""
     keep_compact()
-    tops, bottoms = spread(-np.inf), spread(-np.inf)
-    lowest, width = tops, state.shape[1]
-    for t in range(n, (n + LANES - 1) // LANES * LANES):
-        state[0, t] = state[1, t] = state[2, t] = state[3, t] = 0.0
+    tops = bottoms = lowest = spread(-np.inf)
     for t in range(0, n, LANES):
-        a, residual = load(state, t), load(state, width + t)
-        rising = where(a < load(state, 3 * width + t), residual, lowest)
-        falling = where(load(state, 2 * width + t) < a, spread(0.0) - residual, lowest)
+        a, residual = load(state.a, t), load(state.residual, t)
+        rising = where(a < load(state.high, t), residual, lowest)
+        falling = where(load(state.low, t) < a, spread(0.0) - residual, lowest)
         tops = where(tops < rising, rising, tops)
         bottoms = where(bottoms < falling, falling, bottoms)
     total, squared_length, size = 0.0, 0.0, 0.0
-    for t in range(n if thinnest > 0 else 0):
-        total += abs(state[0, t])
-        squared_length += abs(state[0, t]) - state[0, t] * state[1, t]
-        size += abs(state[0, t] * state[4, t])
+    for t in range(n * (thinnest > 0)):
+        alpha = abs(state.a[t])
+        total, size = total + alpha, size + alpha * abs(state.diagonal[t])
+        squared_length += alpha - state.a[t] * state.residual[t]
     return largest(tops), -largest(bottoms), is_too_thin(total, squared_length, size, thinnest)
 
 

@@ -30,7 +30,7 @@ class WorkingSets:
         if not path.gram.points.quick_by_row:
             buffers.get("products", self._most_rows**2)
         self._random = np.random.default_rng(0)
-        self._state = np.zeros((4, len(path.gram)))  # As in `smo.Scratch`.
+        self._state = np.zeros((4, len(path.gram)))  # a, r, low and high.
 
     def solve(self) -> None:
         duals, bounds, state = self._path.duals, self._path.bounds, self._state
@@ -39,7 +39,9 @@ class WorkingSets:
         for c, bound in enumerate(bounds):
             state[2], state[3] = np.where(is_first, 0.0, -bound), np.where(is_first, bound, 0.0)
             if c:
-                smo.warm_start(state, len(bound), bound[0] / bounds[c - 1, 0])
+                smo.warm_start(
+                    state.reshape(-1), len(bound), len(bound), bound[0] / bounds[c - 1, 0]
+                )
             duals.gaps[c], duals.intercepts[c], duals.steps[c] = self._rounds(c == len(bounds) - 1)
             duals.coefficients[c, 0], duals.residuals[c, 0] = state[:2]
 

@@ -171,7 +171,9 @@ def spread(_: Any, number: Any) -> Any:
 
 
 def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    kind, data = signature.args[0], arguments[0]
+    if isinstance(kind, types.Array):  # Otherwise it comes from `items_from`.
+        data = context.make_array(kind)(context, builder, data).data
     return builder.gep(data, arguments[1:2])
 
 
