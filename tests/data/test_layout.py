@@ -200,3 +200,26 @@ def test_a_missing_file_gets_the_nearest_name(read):
         fw.read_table(".")
     with pytest.raises(ValueError, match="Did you mean 'iris'"):
         fw.read_table("example:irs")
+
+
+@pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
+def test_each_column_of_a_wide_file_reads_as_it_does_in_a_narrow_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_BLOCK_LENGTH", 100_000)
+    kinds = [
+        lambda row: f" {row * 1001}",
+        lambda row: "NA" if row == 7 else f"{row / 7:.4f}",
+        lambda row: f"{row:05}",
+        lambda row: ("red", "", "?", "green")[row % 4],
+        lambda row: "#DIV/0!" if row == 40 else f"{row}.250",
+        lambda row: f"2024-03-{row % 28 + 1:02}",
+    ]
+
+    def table(width):
+        rows = [[kinds[at % len(kinds)](row) for at in range(width)] for row in range(60)]
+        lines = map(",".join, [[f"c{at}" for at in range(width)], *rows])
+        (tmp_path / "table.csv").write_text("\n".join(lines))
+        return fw.read_table(tmp_path / "table.csv").get_columns()
+
+    narrow = table(len(kinds))
+    for at, column in enumerate(table(1800)):
+        assert column.equals(narrow[at % len(kinds)], check_dtypes=True)

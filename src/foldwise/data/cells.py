@@ -86,7 +86,8 @@ def distinct_cells(
         cells = (cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells).tolist()
     objects: list[Any] = list(cells)
     try:
-        distinct = [cell for cell in dict.fromkeys(objects) if not is_missing(cell)]
+        code_of = dict.fromkeys(objects, -1)
+        distinct = [cell for cell in code_of if not is_missing(cell)]
         if context.missing:
             distinct = [cell for cell in distinct if not context.is_marked_missing(cell)]
         plain = [cell if isinstance(cell, _PLAIN_TYPES) else _spelt(cell) for cell in distinct]
@@ -97,8 +98,8 @@ def distinct_cells(
             "each cell of the X argument must be a string, a number or a date. Convert the "
             "column, or leave it out."
         ) from None
-    code_of = {cell: code for code, cell in enumerate(distinct)}
-    codes = np.fromiter((code_of.get(cell, -1) for cell in objects), np.int64, len(objects))
+    code_of.update((cell, code) for code, cell in enumerate(distinct))
+    codes = np.fromiter(map(code_of.__getitem__, objects), np.int64, len(objects))
     return DistinctCells(name, plain, codes)
 
 

@@ -75,7 +75,7 @@ def numbered_names(labels: Sequence[str], like: Schema) -> list[str] | None:
 def series_cells(series: Any) -> np.ndarray:
     """A narwhals series as an array, with None or NaN where it is missing."""
     dtype = series.dtype
-    if dtype == nw.Datetime and dtype.time_zone:
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_nested():
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
@@ -111,7 +111,7 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: NotationContex
         return _like(like, list(cells), context)
 
     typed, columns = [], [frame.get_column(label) for label in labels]
-    texts = [series for series in columns if series.dtype in (nw.String, nw.Object)]
+    texts = (series for series in columns if series.dtype in (nw.String, nw.Object))
     context.neighbours = cache(lambda: [sample_of_text(series_cells(text)) for text in texts])
     for series, name in zip(columns, names, strict=True):
         kind: Kind | None = "categorical" if series.dtype in (nw.Categorical, nw.Enum) else None

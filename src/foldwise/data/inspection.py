@@ -1,5 +1,6 @@
 """What was understood of a file, before anything is fitted."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -74,21 +75,22 @@ def inspected(
 
 
 def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:
-    filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).drop_nulls()
+    if cells.dtype.is_float() and math.isnan(cells.sum()):
+        cells = cells.fill_nan(None)
     is_text = column.kind == "categorical" and role in ("text", "identifier", "free_text")
     is_used = role in USED_ROLES
-    if column.kind == "categorical" or not len(filled):
+    if column.kind == "categorical" or not cells.count():
         values = listed(column.levels, 3)
     else:
-        ends = filled.min(), filled.max()
+        ends = cells.min(), cells.max()
         values = " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
     return ColumnSummary(
         name=column.name,
         kind="text" if is_text else column.kind,
         used=is_used,
         reason=None if is_used else role,
-        missing=len(cells) - len(filled),
-        distinct=filled.n_unique(),
+        missing=cells.null_count(),
+        distinct=cells.n_unique() - cells.has_nulls(),
         values=values,
         read_as=("words" if is_text else _READ_AS[column.kind]) if is_used else None,
     )

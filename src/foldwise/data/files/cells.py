@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, reduce
 
 import polars as pl
 
@@ -109,6 +110,20 @@ class Job:
         return f"{count:,} rows ({self.unit}s {numbers}{', …' if count > len(shown) else ''})"
 
 
+def text_columns(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([column for column in frame.get_columns() if column.dtype == pl.String])
+
+
+def stacked(frame: pl.DataFrame) -> pl.Series:
+    """Columns of one type, end to end. One expression costs Polars as much as 1,000 cells."""
+    return pl.concat(frame.get_columns(), rechunk=False)
+
+
+def unstacked(cells: pl.Series, names: Sequence[str]) -> dict[str, pl.Series]:
+    cells, length = cells.rechunk(), len(cells) // len(names)
+    return {name: cells.slice(at * length, length).alias(name) for at, name in enumerate(names)}
+
+
 def trimmed(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(_PADDING)
     return pl.when(text != "").then(text).name.keep()
@@ -118,11 +133,19 @@ def without_marks(column: pl.Series, marks: Sequence[str]) -> pl.Series:
     """The column with null for each of the `marks`. A mark such as -999 also means -999.0."""
     if not marks or not (column.dtype == pl.String or column.dtype.is_numeric()):
         return column
-    text = pl.Series(marks, dtype=pl.String)
-    marked = column.is_in(marks) if column.dtype == pl.String else column.is_null()
-    if numbers := text.cast(pl.Float64, strict=False).fill_nan(None).drop_nulls().to_list():
-        marked |= column.cast(pl.Float64, strict=False).is_in(numbers)
-    return column.set(marked.fill_null(False), None) if marked.any() else column
+    # Unlike `is_in`, comparing starts no query, which would cost more than a short column does.
+    matches = [column == mark for mark in marks] if column.dtype == pl.String else []
+    if numbers := _numbers_among(tuple(marks)):
+        matches += map(column.cast(pl.Float64, strict=False).__eq__, numbers)
+    if matches and (marked := reduce(pl.Series.__or__, matches)).any():
+        return column.set(marked.fill_null(False) if marked.has_nulls() else marked, None)
+    return column
+
+
+@lru_cache(maxsize=8)
+def _numbers_among(marks: tuple[str, ...]) -> list[float]:
+    numbers = pl.Series(marks, dtype=pl.String).cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None).drop_nulls().to_list()
 
 
 def with_one_form(text: pl.Series) -> pl.Series:
@@ -150,8 +173,8 @@ def refuse_width(job: Job, width: int) -> None:
 
 
 def refuse_long_cells(job: Job, frame: pl.DataFrame, lines: pl.Series) -> None:
-    text = frame.select(pl.col(pl.String))
-    if text.width:
+    text = text_columns(frame)
+    if text.width and (stacked(text).str.len_bytes() > MAX_CELL_LENGTH).any():
         long = text.select(pl.any_horizontal(pl.all().str.len_chars() > MAX_CELL_LENGTH))
         if long.to_series().any():
             raise long_cell(job, lines.filter(long.to_series())[0])

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,7 @@ from foldwise.data.files.limits import require_room
 from foldwise.data.files.options import SEPARATORS
 
 _SAMPLE_LINES = 200
-_QUOTED_FIELD = re.compile(r'(?<![^,;\t| \n])"[^"]*(?:""[^"]*)*"')
+_QUOTED_FIELD = re.compile(r'"(?<![^,;\t| \n]")[^"]*(?:""[^"]*)*"')
 _COMMENTS = re.compile(r"(?:#+(?: .*)?\n){1,1000}+(?=\s*[^#\s])")  # Unlike a first cell "#12".
 # A run of spaces inside a field, or numbers side by side that are not groups of thousands.
 _LINED_UP = re.compile(r"\S  +\S|(?<!\S)-?[\d.]+ (?!\d{3}\b)-?[\d.]+(?!\S)")
@@ -81,8 +82,11 @@ def _separator_of(text: str, job: Job) -> str:
     if not lines or (lines[0].strip() in job.wanted and job.like and len(job.like.columns) <= 2):
         return ";" if job.like and any("," in line for line in lines) else ","
 
+    @cache
     def agreement(separator: str) -> float:
-        widths = Counter(len(line.split(None if separator == " " else separator)) for line in lines)
+        widths = Counter(
+            len(line.split()) if separator == " " else line.count(separator) + 1 for line in lines
+        )
         width, count = max(widths.items(), key=lambda item: item[::-1])
         # Titles can outnumber the rows of a short file, but they do not end it.
         if width == 1 and separator != " " and separator in lines[-1]:
@@ -110,10 +114,12 @@ def _are_lined_up(lines: list[str], by_spaces: float, by_tabs: float) -> bool:
 
 def _quote_of(text: str, separator: str) -> str:
     """Single quotes, if they enclose a field in most lines and there are no double ones."""
+    if separator == "'" or '"' in text or "'" not in text:
+        return '"'
     lines, mark = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES], re.escape(separator)
     field = re.compile(f"(?:^|{mark}) ?'[^']*'(?:{mark}|$)")
     are_single = 2 * sum(bool(field.search(line)) for line in lines) >= len(lines)
-    return "'" if are_single and separator != "'" and '"' not in text else '"'
+    return "'" if are_single else '"'
 
 
 def _regular(block: str, line: int, marks: _Marks, job: Job) -> RawRows | None:

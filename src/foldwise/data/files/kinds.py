@@ -1,5 +1,6 @@
 """Typing a file's columns, by the rule in `data.notation`."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -76,7 +77,7 @@ class Typer:
             column = self._from_text(column, kind)
         elif kind == "categorical":
             column = _as_levels(column)
-        if column.dtype.is_float():
+        if column.dtype.is_float() and not math.isfinite(column.sum()):
             self._refuse_infinity(name, column.is_infinite())
         return column
 
@@ -169,9 +170,11 @@ def _distinct(column: pl.Series) -> DistinctCells:
 
 
 def _sample(text: pl.Series) -> list[Any]:
-    filled = text.drop_nulls()
-    cells = filled.gather_every(len(filled) // SAMPLE_ROWS + 1).to_list()
-    return [cell for cell in cells if not is_missing_figure(cell)]
+    filled = text.drop_nulls() if text.has_nulls() else text
+    step = len(filled) // SAMPLE_ROWS + 1
+    cells = filled.to_list()[::step] if step < 10 else filled.gather_every(step).to_list()
+    marks = set(filter(is_missing_figure, set(cells)))
+    return [cell for cell in cells if cell not in marks] if marks else cells
 
 
 def _as_dates(name: str, days: Floats) -> pl.Series:

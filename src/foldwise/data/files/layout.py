@@ -9,7 +9,15 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.data.files.cells import Cells, Job, refuse_long_cells, refuse_width, trimmed
+from foldwise.data.files.cells import (
+    Cells,
+    Job,
+    refuse_long_cells,
+    refuse_width,
+    stacked,
+    trimmed,
+    unstacked,
+)
 from foldwise.data.files.header import Row, find_start, is_figure
 from foldwise.data.files.header_rows import Header, whole_header
 from foldwise.data.files.names import distinct_names, numbered
@@ -22,7 +30,7 @@ _ERRORS = (
     r"^#(?:(?:ERROR|DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!"
     r"|NAME\?|GETTING_DATA)$"
 )
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _WIDE_SAMPLE_ROWS = 100, 40
 _MOST_FOOTER_ROWS = 10
 _TOTAL = re.compile(
     r"((grand|sub)[ -]?)?(totals?|sum|average|mean)\b\W{0,9}(\(.*\))?", re.IGNORECASE
@@ -94,9 +102,10 @@ class _Blanks:
         self._held = pl.DataFrame(schema={"line": pl.Int64, "has_fields": pl.Boolean})
 
     def without(self, grid: RawRows) -> RawRows:
-        grid = replace(grid, frame=grid.frame.select(trimmed(pl.all())))
+        cells = stacked(grid.frame).to_frame().select(trimmed(pl.all())).to_series()
+        grid = replace(grid, frame=pl.DataFrame(unstacked(cells, grid.frame.columns)))
         refuse_long_cells(self._job, grid.frame, grid.lines)
-        filled = grid.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        filled = pl.Series(cells.is_not_null().to_numpy().reshape(grid.frame.width, -1).any(axis=0))
         kept = grid.filter(filled)
         self._last_filled = kept.lines[-1] if len(kept) else self._last_filled
         if self._job.like and len(kept) < len(grid):
@@ -114,7 +123,7 @@ class _Blanks:
 
 def _settled(grid: RawRows, job: Job) -> tuple[_Layout, RawRows]:
     """Read the layout from the first grid, and return that grid's rows of data."""
-    rows = grid.frame.head(_SAMPLE_ROWS).rows()
+    rows = grid.frame.head(_SAMPLE_ROWS if grid.frame.width < 1000 else _WIDE_SAMPLE_ROWS).rows()
     start, has_header = find_start(rows, job)
     header = whole_header(rows, start, job) if has_header else None
     start, stop = (header.start, header.stop) if header else (start, start)
@@ -247,7 +256,8 @@ def _without_errors(
     frame: pl.DataFrame, names: list[str], lines: pl.Series, job: Job
 ) -> pl.DataFrame:
     """A formula that failed gives no value, in a sheet or in the text that is saved from one."""
-    suspects = frame.select(pl.all().str.starts_with("#").any()).row(0)
+    marked = stacked(frame).str.starts_with("#").fill_null(False)
+    suspects = marked.to_numpy().reshape(frame.width, -1).any(axis=1)
     for key, name, is_suspect in zip(frame.columns, names, suspects, strict=True):
         if is_suspect:
             errors = frame[key].str.contains(_ERRORS).fill_null(False)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from foldwise.data.files.cells import stacked, text_columns, unstacked
 from foldwise.data.notation.numbers import figures
 
 AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
@@ -15,26 +16,30 @@ def plain_columns(frame: pl.DataFrame, marks: Sequence[str], exact: bool) -> dic
     Most do, and reading them all at once is far quicker for a wide file than one by one. Unless
     the numbers are `exact`, a column whose every point may set off thousands is left out.
     """
-    text, cell = frame.select(pl.col(pl.String)), pl.all()
+    text = text_columns(frame)
     if not text.width:
         return {}
-    floats = text.select(cell.cast(pl.Float64, strict=False).fill_nan(None))
-    text = pl.DataFrame([text[column.name] for column in floats if column.count()])
-    if not text.width:
+    floats = stacked(text).cast(pl.Float64, strict=False).fill_nan(None)
+    numbers = {name: c for name, c in unstacked(floats, text.columns).items() if c.count()}
+    if not numbers:
         return {}
-    n_values = text.select((~cell.is_in(marks)).sum()).row(0)
-    is_unclear = cell.str.contains(r"^0[0-9]+$").any()
+    cells, cell = stacked(text[list(numbers)]).alias("cell").to_frame(), pl.col("cell")
+    tests = {"filled": ~cell.is_in(marks), "padded": cell.str.contains(r"^0[0-9]+$")}
     if not exact:
-        n_ambiguous = cell.str.contains(AMBIGUOUS).sum()
-        n_points = cell.str.contains(".", literal=True).sum()
-        is_unclear |= (n_ambiguous > 0) & (n_ambiguous == n_points)
-    wholes = text.select(cell.cast(pl.Int64, strict=False))
+        tests["ambiguous"] = cell.str.contains(AMBIGUOUS)
+        tests["pointed"] = cell.str.contains(".", literal=True)
+    counts = {
+        test.name: test.to_numpy().reshape(len(numbers), -1).sum(axis=1)
+        for test in cells.select(**tests).fill_null(False)
+    }
+    is_unclear = counts["padded"] > 0
+    if not exact:
+        is_unclear |= (counts["ambiguous"] > 0) & (counts["ambiguous"] == counts["pointed"])
+    wholes = unstacked(cells.select(cell.cast(pl.Int64, strict=False)).to_series(), list(numbers))
     return {
-        whole.name: whole if whole.count() == count else floats[whole.name]
-        for whole, count, unclear in zip(
-            wholes, n_values, text.select(is_unclear).row(0), strict=True
-        )
-        if floats[whole.name].count() == count and not unclear
+        name: wholes[name] if wholes[name].count() == count else numbers[name]
+        for name, count, unclear in zip(numbers, counts["filled"], is_unclear, strict=True)
+        if numbers[name].count() == count and not unclear
     }
 
 

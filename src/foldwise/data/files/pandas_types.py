@@ -34,6 +34,8 @@ class PandasTypes:
     def restored(self, column: pl.Series) -> pl.Series:
         """Periods and intervals as pandas spells them; any other column as it is."""
         kind = self.types.get(column.name, "")
+        if "[" not in kind:
+            return column
         period = re.fullmatch(r"period\[\d*(\w+)-?(\w*)\]", kind)
         interval = re.fullmatch(r"interval\[.*?(?:, (right|left|both|neither))?\]", kind)
         if not (period or interval):

@@ -11,6 +11,7 @@ from foldwise.data.files.pandas_types import PandasTypes
 from foldwise.data.table import Kind
 
 _BATCH_CELLS = 1_000_000
+_WIDE = 2000  # Each batch has a cost for each column, so wider ones get no fewer rows.
 
 
 def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
@@ -25,7 +26,7 @@ def parquet_batches(source: Path | bytes, job: Job) -> Iterator[Cells]:
         kinds: dict[str, Kind] = {
             name: "categorical" for name, dtype in types if dtype in (pl.Categorical, pl.Enum)
         }
-        for frame in scan.collect_batches(chunk_size=_BATCH_CELLS // max(width, 10)):
+        for frame in scan.collect_batches(chunk_size=_BATCH_CELLS // min(max(width, 10), _WIDE)):
             frame = pl.DataFrame({column.name: saved.restored(column) for column in frame})
             lines = pl.int_range(start, start + len(frame), eager=True)
             refuse_long_cells(job, frame, lines)

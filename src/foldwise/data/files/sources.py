@@ -27,6 +27,7 @@ from foldwise.runtime.messages import suggestion
 
 _MOST_LAYERS = 2
 _BLOCK_LENGTH = 2**22
+_LONG_LINE = 10_000
 _MAX_LINE_LENGTH = 10_000_000
 
 
@@ -162,4 +163,6 @@ def _blocks(block: str, text: IO[str], job: Job) -> Iterator[str]:
                 "characters. Check that it is a table, with one row to a line."
             )
         yield block if block.endswith("\n") else block + "\n"
-        block = text.read(_BLOCK_LENGTH)
+        # Each block has a cost for each column, so long lines come in larger ones.
+        is_wide = len(block) > _LONG_LINE * (1 + block.count("\n"))
+        block = text.read(_BLOCK_LENGTH * (8 if is_wide else 1))

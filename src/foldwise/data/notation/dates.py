@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from math import nan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def looks_like_dates(sample: Sequence[Any]) -> bool:
     if texts and (n_spans > 0.9 * len(texts) or all(map(_VERSION.fullmatch, texts))):
         return False
     dated = (cell for cell in sample if not (isinstance(cell, str) and cell.strip().isdigit()))
-    return 2 * sum(not np.isnan(moment(cell)).all() for cell in dated) >= len(sample)
+    return 2 * sum(not all(map(isnan, moment(cell))) for cell in dated) >= len(sample)
 
 
 def from_serials(numbers: Floats) -> Floats:

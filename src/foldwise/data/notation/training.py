@@ -2,8 +2,10 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,18 +37,24 @@ def is_said_to_be_dates(name: str, context: NotationContext) -> bool:
 
 def may_be_figures(name: str, sample: Sequence[Any], context: NotationContext) -> bool:
     """A quick look at a column's filled cells, which spares plain text a full reading."""
-    is_figure = {
-        cell: not isinstance(cell, str)
-        or (
-            _DIGIT.search(cell) is not None
-            and (
-                is_said_to_be_dates(name, context)
-                or any(value == value for value in (*figure(cell)[:2], *dates.moment(cell)))
-            )
-        )
-        for cell in set(sample)
-    }
-    return 3 * sum(map(is_figure.__getitem__, sample)) >= len(sample)
+    is_said = is_said_to_be_dates(name, context)
+    n_figures, n_left = 0, len(sample)
+    for cell, count in Counter(sample).items():
+        if 3 * n_figures >= len(sample) or 3 * (n_figures + n_left) < len(sample):
+            break
+        n_figures, n_left = n_figures + count * _may_be_figure(cell, is_said), n_left - count
+    return 3 * n_figures >= len(sample)
+
+
+def _may_be_figure(cell: Any, is_said_to_be_date: bool) -> bool:
+    if not isinstance(cell, str):
+        return True
+    return _DIGIT.search(cell) is not None and (is_said_to_be_date or _reads_as_figure(cell))
+
+
+@lru_cache(maxsize=2**12)  # The columns of a wide table share their levels.
+def _reads_as_figure(cell: str) -> bool:
+    return any(value == value for value in (*figure(cell)[:2], *dates.moment(cell)))
 
 
 def learnt(
