@@ -76,9 +76,8 @@ class _AnyTrees:
         self._factors = unweighted.reweighted(tree.class_weight).weights
 
     def grow(self, weights: Floats) -> tuple[tuple[Trees, TreeRecord], Bools]:
-        tree, record = self._fitted(weights)
-        votes = tree.link[tree.leaves(self._table)[:, 0]]
-        return (tree, record), _heaviest(tree)[votes] != self._labels.codes
+        tree, record, votes = self._fitted(weights)
+        return (tree, record), _heaviest(tree).take(votes) != self._labels.codes
 
     def gathered(self, grown: Sequence[tuple[Trees, TreeRecord]]) -> tuple[Trees, TreeRecord]:
         trees, records = zip(*grown, strict=True)
@@ -87,9 +86,11 @@ class _AnyTrees:
         record = replace(records[0], depth=depth, n_rows=n_rows)
         return joined(trees, self._table.schema, trees[0].base), record
 
-    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord]:
+    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord, Ints32]:
+        """A tree, its record, and the vote that each row reaches."""
         labels = replace(self._labels, weights=weights * self._factors)
-        return self._tree._learn(self._table, labels)
+        tree, record = self._tree._learn(self._table, labels)
+        return tree, record, tree.link[tree.leaves(self._table)[:, 0]]
 
 
 class _PlainTrees(_AnyTrees):
@@ -100,12 +101,13 @@ class _PlainTrees(_AnyTrees):
         self._grower, self._limits = Grower(table, labels), tree._limits(table, tree._cut(table))
         self._had_missing = ranked(table).has_missing
 
-    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord]:
+    def _fitted(self, weights: Floats) -> tuple[Trees, TreeRecord, Ints32]:
         counts = np.maximum(np.ceil(weights / _WEIGHT_UNIT), 1).astype(np.int64)
-        grown = self._grower.grow_counted(self._limits, counts[None], _NO_SEED)
+        votes = np.empty(len(weights), np.int32)
+        grown = self._grower.grow_counted(self._limits, counts[None], _NO_SEED, votes)
         grown.trees.weight[:] *= _WEIGHT_UNIT
-        record = TreeRecord("gini", grown.depth.copy(), grown.n_rows.copy(), self._had_missing)
-        return grown.trees, record
+        record = TreeRecord("gini", grown.depth, grown.n_rows, self._had_missing)
+        return grown.trees, record, votes
 
 
 class _Stumps:

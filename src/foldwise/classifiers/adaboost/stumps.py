@@ -6,12 +6,14 @@ hold the commonest value are never read. A chain is a series of *runs*, rows of 
 class, which makes a search cost one addition a row, however many classes there are.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 
@@ -60,7 +62,8 @@ class StumpSearch:
             ends = np.empty(counts[part].max(), np.int64)
             _sort_chains(codes[part], counts[part], labels, by_class, ends, rows, runs, starts)
             chains = slice(2 * part.start, 2 * part.stop)
-            return rows, runs, starts, self._gains[chains], self._cuts[chains]
+            scratch = np.empty((2, n_classes)), np.empty(n_rows)
+            return *scratch, rows, runs, starts, self._gains[chains], self._cuts[chains]
 
         n_tasks = max(
             min(workers.n_threads, codes.size // _LEAST_CELLS_PER_TASK),
@@ -71,12 +74,11 @@ class StumpSearch:
 
     def grow(self, weights: Floats) -> tuple[Stump, Bools]:
         """Return the best stump and the rows that it gets wrong. `weights` add up to 1."""
-
-        def search(part: tuple[np.ndarray, ...]) -> None:
-            totals, sums = np.zeros((2, self._n_classes)), np.empty(len(weights))
-            _search_chains(weights, self._labels, totals, sums, *part)
-
-        self._workers.map(search, self._parts)
+        search = partial(_search_chains, weights, self._labels)
+        if len(self._parts) == 1:
+            search(*self._parts[0])
+        else:
+            self._workers.map(lambda part: search(*part), self._parts)
         wrong, totals = np.empty(len(weights), np.bool_), np.zeros((2, self._n_classes))
         column, cut, n_right, left, right = _apply_best(
             self._gains, self._cuts, self._codes, self._labels, weights, totals, wrong
@@ -99,6 +101,7 @@ def _sort_chains(
 
     A run is (its end in `rows`, its class, the cut that follows it). Run 0 is empty.
     """
+    keep_compact()
     position, n_runs = 0, 1
     for column in range(len(codes)):
         count, commonest = counts[column], 0
@@ -148,16 +151,18 @@ def _search_chains(
     gains: Floats,
     cuts: Ints,
 ) -> None:
-    """Write each chain's best cut and gain. `totals`, (2, classes) zeros, and `sums` are scratch.
+    """Write each chain's best cut and gain. `totals` (2, classes) and `sums` are scratch.
 
     If class k weighs T_k in all and S_k on the chain's side of a cut, and s is the sum of the S_k,
     Gini impurity falls by sum((S_k - s T_k)^2) / (s (1 - s)). Each term of that is a running sum.
     """
+    for label in range(totals.shape[1]):
+        totals[0, label] = 0
     for row in range(len(labels)):
         totals[0, np.uint64(labels[row])] += weights[row]
     all_squared = 0.0
     for label in range(totals.shape[1]):
-        all_squared += totals[0, label] ** 2
+        all_squared += totals[0, label] * totals[0, label]
     for chain in range(len(gains)):
         for label in range(totals.shape[1]):
             totals[1, label] = 0

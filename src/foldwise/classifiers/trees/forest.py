@@ -26,7 +26,7 @@ from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import counted, warn
 from foldwise.runtime.stored import require, stored
-from foldwise.runtime.threads import Workers
+from foldwise.runtime.threads import Workers, thread_map
 
 _MOST_DRAWS = 2**31 - 1
 
@@ -228,16 +228,14 @@ class RandomForestClassifier(TreeLearner):
 
         def grow(batch: range) -> Trees:
             if cut.needs_pruning:
-                return bagging.grow_pruned(limits, batch, cut, self.criterion, table.schema)
-            return bagging.grow(limits, batch).trees
+                trees = bagging.grow_pruned(limits, batch, cut, self.criterion, table.schema)
+            else:
+                trees = bagging.grow(limits, batch).trees
+            self._require_room_for_more_like(trees)
+            return trees
 
-        grown = {}
-        with Workers(self._threads) as workers:
-            batches = bagging.batches(sum(map(len, parts)), self.n_estimators)
-            for position, trees in workers.completed(grow, batches):
-                self._require_room_for_more_like(trees)
-                grown[position] = trees
-        parts += [grown[position] for position in sorted(grown)]
+        batches = bagging.batches(sum(map(len, parts)), self.n_estimators)
+        parts += thread_map(grow, batches, self._threads)
         forest = joined(parts, table.schema, np.zeros(labels.n_classes), self.n_estimators)
         shares = bagging.out_of_bag(forest, table, self._threads) if self.oob_score else None
         return forest, ForestRecord(self.criterion, ranked(table).has_missing, shares)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -166,11 +167,11 @@ class Trees:
 
     @cached_property
     def _routes(self) -> Routes:
-        masks = np.zeros(len(self.set_starts) - 1, np.uint64)
+        masks = np.zeros(len(self.set_starts) - 1, np.int64)
         if len(masks):
-            owners = np.repeat(np.arange(len(masks)), np.diff(self.set_starts))
+            owners = np.arange(len(masks)).repeat(self.set_starts[1:] - self.set_starts[:-1])
             masked = self.set_levels < MASKED_LEVELS
-            bits = np.uint64(1) << self.set_levels[masked].astype(np.uint64)
+            bits = 1 << self.set_levels[masked].astype(np.int64)
             np.add.at(masks, owners[masked], bits)
         return Routes(
             self.column,
@@ -211,7 +212,7 @@ class Trees:
 
         def walk(span: slice) -> None:
             some = walkers[span]
-            scratch = np.empty((3, min(block, len(some))), np.uint64)
+            scratch = np.empty(3 * min(block, len(some)), np.int64)
             walk_rows(
                 cells,
                 categorical,
@@ -277,7 +278,7 @@ def joined(parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float 
         return np.concatenate([getattr(part, name) for part in parts])
 
     def chained_starts(name: str) -> Ints:
-        lengths = [np.diff(getattr(part, name)) for part in parts]
+        lengths = [starts[1:] - starts[:-1] for starts in map(attrgetter(name), parts)]
         return np.cumsum(np.concatenate([np.zeros(1, np.int64), *lengths]))
 
     link, threshold = chained("link"), chained("threshold")

@@ -8,15 +8,16 @@ A *key* holds what to sort by in its upper half, and a bin, row or class in its 
 """
 
 from math import log2
+from typing import Any
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64
 
 from foldwise.classifiers.trees.coding import CodedRows
 from foldwise.classifiers.trees.drawing import mixed
 from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.workspace import ENTROPY, GINI, Limits, Node, NodeSplit, Work
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import items_from, trailing_zeros
@@ -28,21 +29,22 @@ _GATHER_BITS = 0x0102040810204080  # Times eight bytes of 0 or 1: their bits, on
 
 
 @inner_kernel
-def purity(totals: Floats, k: int, criterion: int, x_log_x: Floats) -> float:
+def purity(work: Work, totals: Any, k: int, criterion: int) -> float:
     keep_compact()
+    x_log_x, n_listed = items_from(work.x_log_x, 0), len(work.x_log_x)
     weight = squares = largest = logs = 0.0
     for label in range(k):
-        total = totals[uint64(label)]
+        total = totals[label]
         weight += total
         if criterion == ENTROPY:
-            is_listed = total < len(x_log_x)
-            logs += x_log_x[uint64(int64(total))] if is_listed else total * log2(total)
+            is_listed = total < n_listed
+            logs += x_log_x[int64(total)] if is_listed else total * log2(total)
         else:
             squares += total * total
             largest = total if total > largest else largest
     if criterion == ENTROPY:
-        is_listed = weight < len(x_log_x)
-        return logs - (x_log_x[uint64(int64(weight))] if is_listed else weight * log2(weight))
+        is_listed = weight < n_listed
+        return logs - (x_log_x[int64(weight)] if is_listed else weight * log2(weight))
     # Most splits leave the error rate as it was, so Gini decides among them.
     return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
 
@@ -159,6 +161,8 @@ def _scan(
     whole, min_leaf = node.weight, limits.min_leaf
     best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
     is_pair = k == 2 and criterion == GINI  # Most nodes, even among many classes.
+    x_log_x = items_from(work.x_log_x, 0)
+    is_listed = (criterion == ENTROPY) & (whole < len(work.x_log_x))
     first_left, second_left, rows_left = 0.0, 0.0, 0
     for label in range(k):
         left[label] = 0.0
@@ -203,9 +207,15 @@ def _scan(
         if criterion == GINI:
             score = left_squares * right_weight + right_squares * left_weight
             score /= left_weight * right_weight
+        elif is_listed:  # Entropy as in `purity`, without its tests.
+            logs_left = logs_right = 0.0
+            for label in range(k):
+                logs_left += x_log_x[int64(left[label])]
+                logs_right += x_log_x[int64(right[label])]
+            score = logs_left - x_log_x[int64(left_weight)]
+            score += logs_right - x_log_x[int64(right_weight)]
         else:
-            score = purity(work.left, k, criterion, work.x_log_x)
-            score += purity(work.right, k, criterion, work.x_log_x)
+            score = purity(work, left, k, criterion) + purity(work, right, k, criterion)
         if score >= best_score:
             low, high = keys[i] >> 32, keys[i + 1] >> 32
             has_rows = (rows_left >= min_leaf) & (node.n_rows - rows_left >= min_leaf)
@@ -236,7 +246,7 @@ def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tupl
         for label in range(node.k):
             left[label], cells[label] = cells[label], 0
             weight += left[label]
-        score += purity(work.left, node.k, limits.criterion, work.x_log_x)
+        score += purity(work, left, node.k, limits.criterion)
         half_weight += weight * (i < n_keys >> 1)
         if (weight < node.min_weight) | (0 < bin_rows[code] < limits.min_leaf):
             score = -np.inf

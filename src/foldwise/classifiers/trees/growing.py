@@ -16,6 +16,7 @@ from foldwise.classifiers.trees.workspace import (
     VOTES,
     WAITING,
     Limits,
+    Nodes,
     Search,
     Work,
     new_nodes,
@@ -29,7 +30,9 @@ from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import checkpoint
 
 _LARGEST_EXPONENT = 970
-_SHARED_BYTES_PER_CELL = 12  # A cell, and its rank in two layouts.
+_UNWANTED = np.empty(0, np.int32)
+_NOT_BEGUN = Search(NO_SPLIT, 0, False)
+_SHARED_BYTES_PER_CELL = 14  # A cell, and its rank in three layouts.
 _THREAD_BYTES_PER_ROW = 120  # Scratch space, weights, and a node for every few rows.
 
 
@@ -70,7 +73,7 @@ class Grower:
         self._columns = coded_rows(table, labels, directions, max_bins, n_threads)
         self._is_monotone = bool(directions.any())
         self._n_classes = labels.n_classes
-        self._idle_work: list[Work] = []
+        self._idle: list[tuple[Work, Nodes]] = []  # Fresh memory costs a fault for each page.
 
     def grow(self, limits: Limits, weights: Floats, seeds: Ints) -> Grown:
         """Grow a tree for each seed, all with the same row weights."""
@@ -80,24 +83,31 @@ class Grower:
         np.ldexp(grown.trees.weight, min(exponent, _LARGEST_EXPONENT), out=grown.trees.weight)
         return grown
 
-    def grow_counted(self, limits: Limits, counts: Ints, seeds: Ints) -> Grown:
-        """Grow tree t from `counts[t]` copies of each row."""
+    def grow_counted(
+        self, limits: Limits, counts: Ints, seeds: Ints, vote_of_row: Ints32 = _UNWANTED
+    ) -> Grown:
+        """Grow tree t from `counts[t]` copies of each row.
+
+        `vote_of_row` receives, for each row of the last tree, the `observed` vote of its leaf.
+        """
         n_leaves = counts.shape[1]
         if self._is_monotone:
             limits = limits._replace(inner_votes=True)
         if not limits.multiway:
             n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 32))
-        work = self._take_work()
-        out = new_nodes(len(seeds), 2 * n_leaves * len(seeds), self._n_classes)
-        search = Search(NO_SPLIT, 0, False)
+        work, out = self._take_space(len(seeds), 2 * n_leaves * len(seeds))
+        search = _NOT_BEGUN
         while out.used[WAITING] or out.used[TREES] < len(seeds):
             checkpoint()
             out = with_room(out, work)
-            search = grow_trees(self._columns, limits, work, out, counts, seeds, search)
-        self._idle_work.append(work)
-        nodes, sets, votes = slice(out.used[NODES]), out.used[SETS], out.used[VOTES]
+            search = grow_trees(
+                self._columns, limits, work, out, counts, seeds, vote_of_row, search
+            )
+        used = out.used.tolist()
+        nodes, sets, votes = slice(used[NODES]), used[SETS], used[VOTES]
+        entries, vote = slice(out.vote_starts[votes]), out.vote[nodes].copy()
         trees = Trees(
-            out.starts,
+            out.starts[: len(seeds) + 1].copy(),
             out.column[nodes].copy(),
             out.link[nodes].copy(),
             out.threshold[nodes].copy(),
@@ -106,18 +116,24 @@ class Grower:
             out.set_starts[: sets + 1].copy(),
             out.set_levels[: out.set_starts[sets]].copy(),
             out.vote_starts[: votes + 1].copy(),
-            out.vote_classes[: out.vote_starts[votes]].copy(),
-            out.vote_amounts[: out.vote_starts[votes]].copy(),
+            out.vote_classes[entries].copy(),
+            out.vote_amounts[entries].copy(),
             np.zeros(self._n_classes),
         )
-        grown = Grown(trees, out.vote[nodes], out.depth[nodes], out.n_rows[nodes], out.vote[nodes])
+        grown = Grown(trees, vote, out.depth[nodes].copy(), out.n_rows[nodes].copy(), vote)
+        self._idle.append((work, out))
         return _clipped(grown, self._columns.directions) if self._is_monotone else grown
 
-    def _take_work(self) -> Work:
+    def _take_space(self, n_trees: int, n_nodes: int) -> tuple[Work, Nodes]:
+        """Scratch space and empty nodes that no other thread is using."""
         try:
-            return self._idle_work.pop()
+            work, out = self._idle.pop()
         except IndexError:
-            return new_work(self._columns, self._n_classes)
+            work, out = new_work(self._columns, self._n_classes), None
+        if out is None or len(out.starts) <= n_trees or len(out.column) < n_nodes:
+            out = new_nodes(n_trees, n_nodes, self._n_classes)
+        out.used[:], out.used[VOTES] = 0, self._n_classes
+        return work, out
 
 
 def _clipped(grown: Grown, directions: Ints) -> Grown:

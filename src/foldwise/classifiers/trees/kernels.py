@@ -35,7 +35,7 @@ from foldwise.classifiers.trees.workspace import (
     Search,
     Work,
 )
-from foldwise.runtime.arrays import Ints
+from foldwise.runtime.arrays import Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
 from foldwise.runtime.jit.instructions import items_from
@@ -114,12 +114,14 @@ def grow_trees(
     nodes: Nodes,
     tree_weights: Ints,
     seeds: Ints,
+    vote_of_row: Ints32,
     search: Search,
 ) -> Search:
     """Grow a tree for each seed and row of weights. Pass the result back until all are grown.
 
     It pauses after a share of work, and when `nodes` may lack room for a node's set or vote. A
     node's seed comes from its path, so a shallower tree is a truncation of a deeper one.
+    Unless it is empty, `vote_of_row` receives the votes of the rows' leaves.
     """
     keep_compact()
     data, work, out = reference_to(columns), reference_to(scratch), reference_to(nodes)
@@ -182,7 +184,7 @@ def grow_trees(
             split = search.best
         is_leaf = split.column == LEAF
         if (limits.min_gain > 0) & (forced == LEAF):
-            gain = split.score - purity(work.totals, k, limits.criterion, work.x_log_x)
+            gain = split.score - purity(work, items_from(work.totals, 0), k, limits.criterion)
             is_leaf |= gain + 1e-12 * weight < limits.min_gain * whole
 
         vote = work.classes[0]  # The first votes are each wholly for one class.
@@ -192,5 +194,9 @@ def grow_trees(
         out.threshold[number], out.missing_left[number] = 0.0, False
         if not is_leaf:
             branch(data, limits, work, out, node, split)
+        elif len(vote_of_row):
+            rows, votes = items_from(work.rows, 2 * first), items_from(vote_of_row, 0)
+            for i in range(size):
+                votes[rows[2 * i]] = vote
     out.starts[len(seeds)] = used[NODES]
     return search

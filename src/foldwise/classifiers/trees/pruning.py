@@ -12,6 +12,7 @@ from foldwise.classifiers.trees.structure import branches, extracted, impurities
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.hints import keep_compact
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ def _prune(
 
     Overwrites `costs`, and fills `reached`. The slack lets a strength from the path cut its link.
     """
+    keep_compact()
     for node in range(len(link) - 1, -1, -1):
         costs[node] += alpha
         if not is_leaf[node]:

@@ -262,7 +262,7 @@ class DecisionTreeClassifier(TreeLearner):
         else:
             grown = self._grow(table, labels, [cut], inner_votes=False)
         had_missing = ranked(table).has_missing
-        record = TreeRecord(self.criterion, grown.depth.copy(), grown.n_rows.copy(), had_missing)
+        record = TreeRecord(self.criterion, grown.depth, grown.n_rows, had_missing)
         return grown.trees, record
 
     def _sweep_fold(

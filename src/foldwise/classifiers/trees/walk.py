@@ -6,7 +6,9 @@ import numpy as np
 from numba import int64, uint64
 
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
-from foldwise.runtime.jit.compiling import borrowing_kernel, inline_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact, reference_to
+from foldwise.runtime.jit.instructions import items_from
 
 LEAF = -1
 MASKED_LEVELS = 64
@@ -23,7 +25,7 @@ class Routes(NamedTuple):
     missing_left: Bools
     set_starts: Ints
     set_levels: Ints32
-    set_masks: np.ndarray
+    set_masks: Ints
 
 
 class Votes(NamedTuple):
@@ -38,59 +40,63 @@ class Votes(NamedTuple):
     amounts: Floats
 
 
-@inline_kernel
+@inner_kernel
 def _in_set(routes: Routes, number: int, level: int) -> bool:
-    low = routes.set_starts[number]
+    levels, low = items_from(routes.set_levels, 0), routes.set_starts[number]
     length = routes.set_starts[number + 1] - low
     while length > 1:
         half = length >> 1
-        low += half * (routes.set_levels[uint64(low + half)] <= level)
+        low += half * (levels[low + half] <= level)
         length -= half
-    return length == 1 and routes.set_levels[uint64(low)] == level
+    return length == 1 and levels[low] == level
 
 
-@inline_kernel
+@inner_kernel
 def _descend(
-    cells: Floats,
+    values: Floats,
     categorical: Bools,
     is_plain: bool,
     routes: Routes,
     root: int,
-    scratch: np.ndarray,
+    scratch: Ints,
     n_moving: int,
 ) -> int:
-    """Move each of the `moving` rows down one level. Keep, and count, those not yet at a leaf."""
-    offsets, moving, reached = scratch[0], scratch[1], scratch[2]
-    column, link = routes.column[root:], routes.link[root:]
-    threshold, missing_left = routes.threshold[root:], routes.missing_left[root:]
-    has_sets, n_still = len(routes.set_masks) > 0, uint64(0)
-    if is_plain:
-        for i in range(n_moving):
-            row = moving[i]
-            node = reached[row]
-            value = cells[offsets[row] + uint64(column[node])]
-            child = uint64(link[node] + 1 - (value <= threshold[node]))
-            reached[row], moving[n_still] = child, row
-            n_still += uint64(column[child] >= 0)
-        return int64(n_still)
-    for i in range(n_moving):
+    """Move each of the moving rows down one level. Keep, and count, those not yet at a leaf."""
+    keep_compact()
+    size, cells, n_still = len(scratch) // 3, items_from(values, 0), 0
+    moving, reached, offsets = (
+        items_from(scratch, 0),
+        items_from(scratch, size),
+        items_from(scratch, 2 * size),
+    )
+    column, link = items_from(routes.column, root), items_from(routes.link, root)
+    threshold, missing_left = items_from(routes.threshold, root), routes.missing_left
+    for i in range(n_moving * is_plain):
         row = moving[i]
         node = reached[row]
-        tested, limit = uint64(column[node]), threshold[node]
+        reached[row] = link[node] + 1 - (cells[offsets[row] + column[node]] <= threshold[node])
+    masks, has_sets = items_from(routes.set_masks, 0), len(routes.set_masks) > 0
+    for i in range(n_moving * (not is_plain)):
+        row = moving[i]
+        node = reached[row]
+        tested, limit = column[node], threshold[node]
         value = cells[offsets[row] + tested]
         left = value <= limit
         if has_sets:
-            by_level = categorical[tested] & (value == value)
-            number, level = int(limit if by_level else 0.0), int(value if by_level else 0.0)
+            by_level = categorical[uint64(tested)] & (value == value)
+            factor = 1.0 * categorical[uint64(tested)]  # A choice here would compile to a branch.
+            number, level = int64(factor * limit), int64(factor * (value if value > 0 else 0.0))
             if level < MASKED_LEVELS:
-                in_set = (routes.set_masks[uint64(number)] >> uint64(level)) & uint64(1) != 0
+                in_set = masks[number] >> level & 1 != 0
             else:
                 in_set = _in_set(routes, number, level)
-            left = in_set if by_level else left
-        child = uint64(link[node] + 1 - (left | ((value != value) & missing_left[node])))
-        reached[row], moving[n_still] = child, row
-        n_still += uint64(column[child] != LEAF)
-    return int64(n_still)
+            left = (in_set & by_level) | (left & (not by_level))
+        left |= (value != value) & missing_left[uint64(root + node)]
+        reached[row] = link[node] + 1 - left
+    for i in range(n_moving):  # In the loops above, this store would wait for the slowest load.
+        moving[n_still] = row = moving[i]
+        n_still += column[reached[row]] != LEAF
+    return n_still
 
 
 @borrowing_kernel
@@ -105,46 +111,57 @@ def walk_rows(
     depths: Ints,
     totals: Floats,
     leaves: Ints,
-    scratch: np.ndarray,
+    scratch: Ints,
 ) -> None:
     """Add to `totals[d, row]` the votes of the nodes that `rows` reach in `depths[d]` steps.
 
     `cells` is the flattened table. If `leaves` (rows, trees) is not empty, it receives the nodes
-    instead. `scratch` is (3, block size). A block of rows descends one level at a time, so that
-    no step waits for the one before it and no branch depends on the way a row goes. Unsigned
-    indices skip the test for wrapping. `is_plain` promises no sets and no missing cells.
+    instead. `scratch` has three numbers for each row of a block. A block descends one level at a
+    time, so that no step waits for the one before it and no branch depends on the way a row goes.
+    `is_plain` promises no sets and no missing cells.
     """
-    offsets, moving, reached = scratch[0], scratch[1], scratch[2]
-    for first in range(0, len(rows), len(offsets)):
-        block = rows[first : first + len(offsets)]
-        for i in range(len(block)):
+    keep_compact()
+    size, ways = len(scratch) // 3, reference_to(routes)
+    moving, reached, offsets = (
+        items_from(scratch, 0),
+        items_from(scratch, size),
+        items_from(scratch, 2 * size),
+    )
+    starts, classes = items_from(votes.starts, 0), items_from(votes.classes, 0)
+    amounts = items_from(votes.amounts, 0)
+    for first in range(0, len(rows), size):
+        block, n_rows = (
+            items_from(rows, first),
+            size if first + size < len(rows) else len(rows) - first,
+        )
+        for i in range(n_rows):
             offsets[i] = block[i] * len(categorical)
         for tree in range(len(roots)):
             root, depth = roots[tree], 0
-            for i in range(len(block)):
+            for i in range(n_rows):
                 moving[i], reached[i] = i, 0
-            n_moving = len(block) * (routes.column[root] != LEAF)
+            n_moving, of_node = (
+                n_rows * (routes.column[root] != LEAF),
+                items_from(votes.of_node, root),
+            )
             for stage in range(len(depths)):
-                while n_moving and depth < depths[stage]:
-                    n_moving = _descend(
-                        cells, categorical, is_plain, routes, root, scratch, n_moving
-                    )
+                while (n_moving > 0) & (depth < depths[stage]):
+                    n_moving = _descend(cells, categorical, is_plain, ways, root, scratch, n_moving)
                     depth += 1
-                for i in range(len(block)):
-                    row = uint64(block[i])
-                    if leaves.size:
-                        leaves[row, tree] = reached[i]
-                        continue
-                    vote = uint64(votes.of_node[uint64(root) + reached[i]])
-                    entry, stop = uint64(votes.starts[vote]), uint64(votes.starts[vote + uint64(1)])
-                    while entry < stop:
-                        totals[stage, row, uint64(votes.classes[entry])] += votes.amounts[entry]
-                        entry += uint64(1)
+                if leaves.size:
+                    for i in range(n_rows):
+                        leaves[block[i], tree] = reached[i]
+                    continue
+                for i in range(n_rows):
+                    vote, own = of_node[reached[i]], items_from(totals[stage, uint64(block[i])], 0)
+                    for entry in range(starts[vote], starts[vote + 1]):
+                        own[classes[entry]] += amounts[entry]
 
 
 @borrowing_kernel
 def fill_values(column: Ints32, weight: Floats, votes: Votes, values: Floats) -> None:
     """Fill one tree's zeroed (nodes, classes) `values`. `votes.of_node` is the tree's `link`."""
+    keep_compact()
     for node in range(len(column) - 1, -1, -1):
         link = votes.of_node[node]
         if column[node] == LEAF:

@@ -89,7 +89,7 @@ class Work(NamedTuple):
     keys: Ints
     spare: Ints
     chosen: Ints
-    goes_left: Bools
+    goes_left: Bytes
     x_log_x: Floats  # For small whole numbers, since logarithms would dominate entropy.
 
 
@@ -207,7 +207,7 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         keys=np.empty(2 * n_rows, np.int64),
         spare=np.empty(2**RADIX_BITS + 2 * n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),
-        goes_left=np.empty(n_levels, np.bool_),
+        goes_left=np.empty(n_levels, np.uint8),
         x_log_x=_x_log_x(),
     )
 
@@ -221,7 +221,7 @@ def _x_log_x() -> Floats:
 def new_nodes(n_trees: int, n_nodes: int, n_classes: int) -> Nodes:
     """Room for `n_nodes`. Memory that is never written costs nothing."""
     out = Nodes(
-        used=np.zeros(5, np.int64),
+        used=np.empty(5, np.int64),
         starts=np.empty(n_trees + 1, np.int64),
         column=np.empty(n_nodes, np.int32),
         link=np.empty(n_nodes, np.int32),
@@ -237,9 +237,9 @@ def new_nodes(n_trees: int, n_nodes: int, n_classes: int) -> Nodes:
         depth=np.empty(n_nodes, np.int32),
         n_rows=np.empty(n_nodes, np.int32),
     )
-    out.set_starts[0], out.used[VOTES] = 0, n_classes
-    out.vote_starts[: n_classes + 1] = np.arange(n_classes + 1)
-    out.vote_classes[:n_classes], out.vote_amounts[:n_classes] = np.arange(n_classes), 1.0
+    out.set_starts[0] = 0
+    out.vote_starts[: n_classes + 1] = labels = np.arange(n_classes + 1)
+    out.vote_classes[:n_classes], out.vote_amounts[:n_classes] = labels[:-1], 1.0
     return out
 
 
@@ -247,8 +247,11 @@ def with_room(out: Nodes, work: Work) -> Nodes:
     """Lengthen the arrays that could not take one more vote or set."""
     n_entries = out.vote_starts[out.used[VOTES]] + len(work.totals)
     n_levels = out.set_starts[out.used[SETS]] + len(work.chosen)
-    needs = {"vote_classes": n_entries, "vote_amounts": n_entries, "set_levels": n_levels}
-    short = [name for name, need in needs.items() if need > len(getattr(out, name))]
-    if not short:
-        return out
-    return out._replace(**{name: np.resize(getattr(out, name), 2 * needs[name]) for name in short})
+    if n_entries > len(out.vote_classes):
+        classes, amounts = (
+            np.resize(a, 2 * n_entries) for a in (out.vote_classes, out.vote_amounts)
+        )
+        out = out._replace(vote_classes=classes, vote_amounts=amounts)
+    if n_levels > len(out.set_levels):
+        out = out._replace(set_levels=np.resize(out.set_levels, 2 * n_levels))
+    return out
