@@ -227,3 +227,14 @@ def test_unsorted_and_repeated_entries_are_read_as_their_sums():
     model = LinearSVC(C=0.01)
     np.testing.assert_allclose(model.fit(X, y).coef_, model.fit(tidy, y).coef_, atol=1e-6)
     np.testing.assert_array_equal(X.indices, columns)
+
+
+def test_a_million_unnamed_columns_cost_little_memory():
+    X = sparse.csr_array((np.ones(4), ([0, 1, 2, 3], [0, 0, 5, 5])), shape=(4, 2**20))
+    LinearSVC().fit(X[:, :2000], list("aabb")).predict(X[:, :2000])  # Compiling allocates too.
+    tracemalloc.start()
+    predicted = LinearSVC().fit(X, list("aabb")).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert predicted.tolist() == list("aabb")
+    assert peak < 150e6

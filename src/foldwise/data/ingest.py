@@ -45,7 +45,9 @@ def as_table(
         table = _from_records([X] if isinstance(X, Mapping) else X, like, owner, context)
     elif type(X) is dict:
         raise TypeError("X must be a table, not a dict. Wrap it, as in polars.DataFrame(X).")
-    elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+    elif not (
+        isinstance(X, np.ndarray) or sparse.issparse(X)
+    ) and nw.dependencies.is_into_dataframe(X):
         table = _from_frame(X, like, owner, context)
     else:
         table = _from_array(X, like, owner, context)
@@ -228,9 +230,7 @@ def _check_width(width: int, like: Schema, owner: str) -> None:
         )
 
 
-@lru_cache(maxsize=8)
-def _made_up(width: int) -> Schema:
-    return Schema(tuple(Column(f"x{position}") for position in range(width)), named=False)
+_made_up = lru_cache(maxsize=8)(Schema.made_up)
 
 
 def _refuse_infinities(table: Table) -> None:

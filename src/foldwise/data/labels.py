@@ -109,7 +109,7 @@ def label_values(y: Any) -> np.ndarray:
             f"y takes a label for each row, not a column's name. Pass X[{y!r}] as y, and leave "
             "that column out of X."
         )
-    if nw.dependencies.is_into_series(y):
+    if not isinstance(y, np.ndarray) and nw.dependencies.is_into_series(y):
         series = nw.from_native(y, series_only=True)
         is_zoned = getattr(series.dtype, "time_zone", None)  # NumPy's moments have no zone.
         y = np.array(series.to_list(), dtype=object) if is_zoned else series.to_numpy()

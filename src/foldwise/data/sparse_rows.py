@@ -25,7 +25,7 @@ def canonical(cells: Any) -> Any:
         return cells
     parts = cells.data, cells.indices, cells.indptr
     given = tuple(np.require(part, requirements=["C", "W"]) for part in parts)
-    values, columns, starts = (np.zeros_like(part) for part in given)
+    values, columns, starts = (np.empty_like(part) for part in given)
     marks, groups = (np.zeros(width // size + 1, np.uint64) for size in (64, 64**2))
     _sort_rows(*given, values, columns, starts, np.zeros(width), marks, groups)
     cells = sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), cells.shape)
@@ -49,7 +49,7 @@ def _sort_rows(
 
     `marks` has a bit for each column in use, and `groups` one for each word of `marks` in use.
     """
-    place = np.uint64(0)
+    place, starts[0] = np.uint64(0), 0
     for row in range(len(starts) - 1):
         for entry in range(np.uint64(given_starts[row]), np.uint64(given_starts[row + 1])):
             column = np.uint64(given_columns[entry])

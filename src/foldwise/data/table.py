@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -74,8 +74,30 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool
 
+    @classmethod
+    def made_up(cls, width: int) -> "Schema":
+        """Numeric columns x0, x1 and so on, which are built only if asked for.
+
+        Building those of a vocabulary would take longer than fitting a linear model to it.
+        """
+        schema, none = object.__new__(cls), np.zeros(width, dtype=bool)
+        counts = np.zeros(width, dtype=np.int64)
+        vars(schema).update(named=False, categorical=none, is_text=none, level_counts=counts)
+        return schema
+
+    if not TYPE_CHECKING:  # Or a type checker would allow any attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "columns" or "level_counts" not in vars(self):
+                raise AttributeError(f"Schema has no attribute {name!r}.")
+            columns = tuple(Column(f"x{position}") for position in range(len(self)))
+            return vars(self).setdefault(name, columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.columns, self.named)
+
     def __len__(self) -> int:
-        return len(self.columns)
+        return len(self.columns if "columns" in vars(self) else self.level_counts)
 
     @cached_property
     def names(self) -> list[str]:
@@ -159,7 +181,7 @@ class Table:
 
     def for_training(self) -> "Table":
         """Keep only the levels that occur, so that other rows leave no trace in a model."""
-        return self.recoded(self._occurring)
+        return self.recoded(self._occurring) if self.schema.categorical.any() else self
 
     @cached_property
     def _occurring(self) -> Schema:
