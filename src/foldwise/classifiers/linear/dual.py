@@ -45,7 +45,7 @@ class DualAscent:
         n_lanes = 1 if n_outputs == 1 else -(-n_outputs // LANES) * LANES
         self._weights = zero_lanes(design.width, np.float32, n_lanes)
         self._duals = zero_lanes(len(design), np.float32, n_lanes)
-        self._dual_sums = np.zeros(n_lanes)
+        self._intercept_state = np.zeros(n_lanes), np.zeros(n_lanes)
         self._order, self._n_shuffles = np.arange(len(design)), 0
         self._norms = np.empty(len(design))
         dual_passes.fill_norms(design.starts, design.values, self._norms)
@@ -104,15 +104,14 @@ class DualAscent:
         weights, n_outputs = self._weights, len(self._loss.positives)
         scratch = np.empty((2, weights.shape[1]), np.float32)
         while True:
-            before = weights[0].astype(np.float64)
             state = rows, self._shuffled(), np.float32(share), weights, self._duals
             if n_outputs == 1:
                 gap, value = dual_passes.binary_pass(*state, scratch[0], 1, True)
             else:
                 gap, value = dual_passes.softmax_pass(*state, scratch, n_outputs)
-            excess = self._correct_intercepts(before, share, pull)
+            excess = dual_passes.correct_intercepts(weights, *self._intercept_state, share, pull)
             objective = value + 0.5 * float(np.vdot(weights[1:], weights[1:]))
-            gap += share * float(excess @ excess)
+            gap += share * excess**2
             yield 1.0, (10 * gap / (objective + 1e-30)) ** (2 / 3)
 
     def _hinge_passes(
@@ -126,14 +125,15 @@ class DualAscent:
         clearances = np.zeros(n_rows, np.float32)
         is_awake, work, goal = None, 0.0, 0.0
         while True:
-            before, order = weights[0].astype(np.float64), self._shuffled()
+            order = self._shuffled()
             order = order if is_awake is None else order.compress(is_awake.take(order))
             state = rows, order, np.float32(share), weights, self._duals, clearances
             if len(positives) == 1:
                 slope, _ = dual_passes.binary_pass(*state, positives[0], False)
             else:
                 slope = dual_passes.hinges_pass(*state, positives[0], len(positives))
-            slope = max(slope, share * np.abs(self._correct_intercepts(before, share, pull)).max())
+            excess = dual_passes.correct_intercepts(weights, *self._intercept_state, share, pull)
+            slope = max(slope, share * excess)
             work += len(order) / n_rows + 0.05
             if is_awake is None:
                 yield work, 2 * slope
@@ -145,12 +145,3 @@ class DualAscent:
         self._n_shuffles += 1
         shuffle(self._order, 0, self._n_shuffles)
         return self._order
-
-    def _correct_intercepts(self, before: Floats, share: float, pull: float) -> Floats:
-        """At the minimum, the duals add up to `pull` times the intercept. Return their excess."""
-        intercepts = self._weights[0]
-        after = intercepts.astype(np.float64)
-        self._dual_sums += (after - before) / (share or 1.0)
-        excess = self._dual_sums - pull * after
-        intercepts += share * excess
-        return excess

@@ -73,6 +73,23 @@ def fill_norms(starts: Ints, values: Floats, norms: Floats) -> None:
         norms[row] = norm
 
 
+@borrowing_kernel
+def correct_intercepts(
+    weights: Floats32, previous: Floats, dual_sums: Floats, share: float, pull: float
+) -> float:
+    """At the minimum, the duals add up to `pull` times the intercept. Return the largest excess.
+
+    How far the last pass moved each intercept from its `previous` value tells what the duals added.
+    """
+    most = 0.0
+    for lane in range(len(previous) if share else 0):
+        dual_sums[lane] += (weights[0, lane] - previous[lane]) / share
+        excess = dual_sums[lane] - pull * weights[0, lane]
+        weights[0, lane] += share * excess
+        previous[lane], most = weights[0, lane], abs(excess) if abs(excess) > most else most
+    return most
+
+
 @borrowing_vector_kernel
 def binary_pass(
     rows: Rows,
