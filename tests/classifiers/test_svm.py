@@ -16,6 +16,10 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 import foldwise as fw
+from foldwise.classifiers.sweep import sweep
+from foldwise.data.ingest import as_table
+from foldwise.data.labels import as_labels
+from foldwise.data.splits import Split
 from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.threads import Stopped, stop_when
 from support import assert_sweep_equals_fits, mixed_table, real_table
@@ -95,6 +99,24 @@ def test_one_hot_and_wide_tables_match_libsvm(cache_size):
     ours = {"cache_size": cache_size}
     assert_matches_libsvm(*numbers("adult", 1300), ours=ours, C=10, tol=1e-3, atol=1e-2)
     assert_matches_libsvm(*noisy(700, columns=80), ours=ours, tol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize(("columns", "filled"), [(10, 1), (80, 1), (80, 0.2), (300, 0.3)])
+def test_classes_of_unequal_sizes_match_libsvm(columns, filled, kernel):
+    X, y = noisy(900, classes=4, columns=columns)
+    X *= np.random.default_rng(0).random(X.shape) < filled
+    kept = (y > 0) | (np.arange(len(y)) % 30 == 0)  # One class is shorter than a vector.
+    assert_matches_libsvm(X[kept], y[kept], kernel=kernel, tol=1e-4)
+
+
+@pytest.mark.parametrize("cache_size", [1000, 0.3])
+@pytest.mark.parametrize("filled", [1, 0.2])
+def test_a_distant_cluster_keeps_its_inner_distances(filled, cache_size):
+    X, y = noisy(600, columns=20)
+    X *= np.random.default_rng(0).random(X.shape) < filled
+    X[::10, 0] += 3000
+    assert_matches_libsvm(X, y, ours={"cache_size": cache_size}, gamma=0.1, tol=1e-3, atol=5e-3)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
@@ -291,6 +313,19 @@ def test_threads_do_not_change_the_result(classes, cache_size):
     X, y = noisy(1500, classes)
     one, three = (fw.SVC(n_jobs=n, cache_size=cache_size).fit(X, y) for n in (1, 3))
     np.testing.assert_array_equal(one.decision_function(X), three.decision_function(X))
+
+
+@pytest.mark.parametrize(("classes", "columns"), [(2, 6), (3, 6), (3, 80)])
+def test_threads_do_not_change_a_sweep(classes, columns):
+    X, y = noisy(700, classes, columns)
+    table, labels = as_table(X), as_labels(y, len(y), None)
+    splits = [Split(np.arange(600), np.arange(600, 700))]
+    settings = [{"C": C, "gamma_factor": factor} for C in (1, 10) for factor in (0.3, 1, 3)]
+    one, three = (
+        [scores for *_, scores in sweep(fw.SVC(n_jobs=n), table, labels, splits, settings)]
+        for n in (1, 3)
+    )
+    np.testing.assert_array_equal(one, three)
 
 
 def test_memory_follows_the_cache_size():

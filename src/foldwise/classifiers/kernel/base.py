@@ -72,7 +72,7 @@ class Training:
                 centred = basis.dense[part] - origin
                 shift += shares[part] @ centred
                 spread += shares[part] @ np.einsum("ij,ij->i", centred, centred)
-            spread -= shift @ shift
+            spread -= float(shift @ shift)
         means = [shift + origin]
         for codes in basis.codes.T:
             means.append(np.bincount(codes + 1, shares)[1:])

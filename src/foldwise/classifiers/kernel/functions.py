@@ -60,7 +60,7 @@ class Kernel:
             exponentiate(values.reshape(-1), 2.0 * self.gamma)
             return values
         with np.errstate(over="ignore", invalid="ignore"):
-            inner = products * self.gamma
+            inner = np.multiply(products, self.gamma, out=products)
             inner += self.coef0
             return _power(inner, self.degree) if self.name == "poly" else np.tanh(inner, out=inner)
 
@@ -69,9 +69,13 @@ class Kernel:
         if products.dtype == np.float32 and products.size >= LANES:
             fill_powers(products.reshape(-1), 0, products.size, self.rate, out.reshape(-1), 0)
         else:
+            products, flat = products.reshape(-1), out.reshape(-1)
             with np.errstate(over="ignore"):
-                values = self.values(products.astype(np.float64, copy=self.name == "rbf"))
-                np.multiply(values, 1 / unit, out=out, casting="same_kind")
+                for part in blocks(len(flat), CACHED_CELLS // 2):
+                    values = self.values(products[part].astype(np.float64))
+                    if unit != 1:
+                        values *= 1 / unit
+                    flat[part] = values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -173,7 +177,7 @@ class KernelRows:
         return _squared_lengths(self.dense, self.codes)
 
     def own_products(self) -> Floats:
-        return np.zeros(len(self)) if self.radial else self.squared_lengths
+        return np.zeros(len(self)) if self.radial else self.squared_lengths.copy()
 
     def products(self, others: "KernelRows", rows: slice = slice(None)) -> Any:
         """A (`rows` of self, others) matrix. Both sides keep what they have prepared for it."""
@@ -264,8 +268,8 @@ def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
 
 def _power(base: Floats, degree: int) -> Floats:
     """By repeated squaring, which is many times quicker than `np.power`."""
-    result = np.ones_like(base)
-    for digit in f"{degree:b}":
+    result = base.copy() if degree else np.ones_like(base)
+    for digit in f"{degree:b}"[1:]:
         result *= result
         if digit == "1":
             result *= base

@@ -47,19 +47,24 @@ def solve_whole(
     elif len(paths) > 1 or known:
         held = held_products(gram.points, workers, known=known)
 
-    def solve(batch: Sequence[CostPath]) -> None:
+    def solve(batch: Sequence[CostPath], fillers: Workers) -> None:
         source = buffers.get("products", len(gram) ** 2) if matrix is None else matrix
-        cache, scratch = RowCache.of_matrix(source, starts, n, buffers), smo.Scratch.of(n, buffers)
+        if matrix is None and len(counts) == 2:
+            cache = RowCache.of_values(source, starts)
+        else:
+            cache = RowCache.of_matrix(source, starts, n, buffers)
+        scratch = smo.Scratch.of(n, buffers)
         for path in batch:
             if matrix is None:
-                path.gram.fill(source, workers, held)
+                path.gram.fill(source, fillers, held)
             rate = NO_RATE if matrix is None else path.gram.kernel.rate
             _solve(path, _numbered_pairs(len(counts)), cache, rate, scratch)
 
     if at_once == 1:
-        solve(paths)
+        solve(paths, workers)
     else:
-        thread_map(solve, [[path] for path in paths], at_once)
+        with Workers(1) as alone:
+            thread_map(lambda path: solve([path], alone), paths, at_once)
 
 
 def _solve(path: CostPath, pairs: Ints, cache: RowCache, rate: float, scratch: smo.Scratch) -> None:

@@ -117,6 +117,6 @@ def unsolved_paths(
     for gram, ascending in zip(grams, penalties, strict=True):
         own, start = slice(start, start + len(ascending)), start + len(ascending)
         own_limits = limits._replace(thinnest=_THINNEST_MARGIN if ascending[-1] == np.inf else 0.0)
-        own_duals = Duals(*(part[own] for part in duals))
+        own_duals = Duals._make(part[own] for part in duals)
         paths.append(CostPath(gram, counts, bounds[own], own_limits, own_duals))
     return paths

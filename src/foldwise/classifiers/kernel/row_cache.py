@@ -28,6 +28,7 @@ class RowCache(NamedTuple):
 
     If there are `panels`, products are computed from them and `rows`. If `keeps_products`, they
     then stay in `products` for the next gamma. With no panels, that is the whole matrix already.
+    It `is_filled` if `values` is that same matrix, and so has no padding between its rows.
 
     The pair's row t is in `value_slots[t]` and `product_slots[t]`, or those are -1. `tallies` has
     the pair whose values are held and the slots that they take, then the same for products.
@@ -37,6 +38,7 @@ class RowCache(NamedTuple):
     rows: ListedRows
     panels: Floats32
     keeps_products: bool
+    is_filled: bool
     products: Floats32
     values: Floats32
     value_slots: Ints
@@ -48,7 +50,15 @@ class RowCache(NamedTuple):
         """For pairs of up to `n` rows. The matrix is flat, and followed by a vector of numbers."""
         values = buffers.get("values", n * (n + 2 * LANES))
         slots, tallies = np.empty((2, n), np.int64), np.array([-1, 0, -1, 0])
-        return cls(starts, _NO_ROWS, _NO_PANELS, False, matrix, values, slots[0], slots[1], tallies)
+        return cls(
+            starts, _NO_ROWS, _NO_PANELS, False, False, matrix, values, slots[0], slots[1], tallies
+        )
+
+    @classmethod
+    def of_values(cls, matrix: Floats32, starts: Ints) -> "RowCache":
+        """For the kernel values of two classes, which can be used where they lie."""
+        slots, tallies = np.arange(starts[-1]), np.array([0, starts[-1], 0, 0])
+        return cls(starts, _NO_ROWS, _NO_PANELS, False, True, matrix, matrix, slots, slots, tallies)
 
     @classmethod
     def of_rows(
@@ -59,7 +69,8 @@ class RowCache(NamedTuple):
         return given._replace(rows=rows, panels=panels, keeps_products=keeps)
 
     def forget_values(self) -> None:
-        self.tallies[0] = -1
+        if not self.is_filled:
+            self.tallies[0] = -1
 
 
 @inner_kernel

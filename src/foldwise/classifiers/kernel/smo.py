@@ -126,7 +126,8 @@ def solve_pairs(
         if not np.isnan(found.gaps[c, pair]):
             continue
         n, steps, taken = turn_to(held, pair, first, second), found.steps[c, pair], ZERO + 1
-        stride, source = (n + 2 * LANES - 1) & -LANES, c - ((c > 0) & (steps == 0))
+        stride = n if held.is_filled else (n + 2 * LANES - 1) & -LANES
+        source = c - ((c > 0) & (steps == 0))
         _exchange(state, held, found, source, first, second, bounds[c], rate, ~_SAVES)
         if source != c:
             warm_start(doubles, width, n, bounds[c, 0] / bounds[source, 0])

@@ -19,7 +19,7 @@ from foldwise.classifiers.kernel.path import CostPath
 from foldwise.classifiers.kernel.working_sets import WorkingSets
 from foldwise.runtime.threads import Workers, thread_map
 
-_BYTES_PER_ENTRY = 9  # A product, a kernel value and the solver's copy of a quarter.
+_BYTES_PER_ENTRY = 9  # A single-precision product, a kernel value and a copy of a quarter.
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
 _WHOLE_ROWS = 2500
@@ -35,7 +35,7 @@ class Solver:
 
     def __init__(self, paths: Sequence[CostPath], cache_bytes: float) -> None:
         counts, points = paths[0].counts, paths[0].gram.points
-        self._entry_bytes = _BYTES_PER_ENTRY + (0 if paths[0].gram.is_single else 8)
+        self._entry_bytes = _BYTES_PER_ENTRY + (0 if paths[0].gram.is_single else 4)
         # A class's costly products with itself are kept for all its pairs, if there is room.
         own_bytes = points.costly and points.dense.itemsize * int(counts @ counts)
         self._keeps_own = len(counts) > 2 and 0 < own_bytes <= cache_bytes / 4

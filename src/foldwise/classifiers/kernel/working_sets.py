@@ -12,7 +12,7 @@ from foldwise.runtime.threads import Workers, checkpoint
 
 _LEAST_ROWS = 512
 _SPARE_ROWS = 64
-_LOOSENESS = 0.02  # A part need only be solved to this share of the whole problem's gap.
+_LOOSENESS = 0.05  # A part need only be solved to this share of the whole problem's gap.
 
 
 class WorkingSets:
@@ -26,7 +26,8 @@ class WorkingSets:
         self._most_rows = min(most_rows, len(path.gram))
         self._buffers = buffers
         # Pages cost nothing until touched, and growing by steps would touch new ones each time.
-        buffers.get("values", self._most_rows * (self._most_rows + PANEL))
+        if path.gram.is_single:
+            buffers.get("values", self._most_rows * (self._most_rows + PANEL))
         if not path.gram.points.quick_by_row:
             buffers.get("products", self._most_rows**2)
         self._random = np.random.default_rng(0)
