@@ -45,12 +45,6 @@ class Basis:
         """Where each class begins, and then where the last one ends."""
         return np.concatenate([[0], np.cumsum(self.counts)])
 
-    def take(self, kept: Ints) -> "Basis":
-        """The vectors at the ascending positions `kept`."""
-        starts = kept.searchsorted(self.starts)
-        parts = self.dense[kept], self.codes[kept], self.rows[kept]
-        return Basis(self.encoding, self.centre, *parts, starts[1:] - starts[:-1])
-
     def points(self, kernel: Kernel) -> KernelRows:
         return self._radial_points if kernel.name == "rbf" else self._plain_points
 
@@ -73,8 +67,7 @@ class Basis:
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
         vectors = self.points(kernel) if vectors is None else vectors
-        rows = features.dense, features.codes, self.centre
-        return vectors.products(KernelRows.of(*rows, vectors.radial, vectors.dtype))
+        return vectors.products(KernelRows.of(features, self.centre, vectors.radial, vectors.dtype))
 
     def reduce_products(
         self,
@@ -95,7 +88,7 @@ class Basis:
                 return reduce(self.products(kernel, rows, vectors))
 
         # A block should stay in cache, yet be wide enough to repay reading the vectors.
-        per_row = len(self if vectors is None else vectors) + 4 * len(self.counts) ** 2
+        per_row = len(self) + 4 * len(self.counts) ** 2
         size = max(2**17 // per_row, min(192, 2**24 // per_row), 1)
         size -= size % PANEL if size > PANEL else 0
         parts = thread_map(reduced, blocks(max(len(table), 1), size), n_threads)
@@ -124,11 +117,11 @@ class Basis:
 
     @cached_property
     def _radial_points(self) -> KernelRows:
-        return KernelRows.of(self.dense, self.codes, self.centre, radial=True)
+        return KernelRows.of(Features(self.dense, self.codes), self.centre, radial=True)
 
     @cached_property
     def _plain_points(self) -> KernelRows:
-        return KernelRows.of(self.dense, self.codes, self.centre, radial=False)
+        return KernelRows.of(Features(self.dense, self.codes), self.centre, radial=False)
 
     @cached_property
     def _arguments(self) -> Floats:

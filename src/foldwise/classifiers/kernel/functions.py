@@ -19,6 +19,7 @@ from foldwise.classifiers.kernel.loops import (
     fill_powers,
     fill_products,
 )
+from foldwise.data.encoding import Features
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
 from foldwise.runtime.jit.panels import PANEL
 from foldwise.runtime.jit.simd import LANES
@@ -26,6 +27,7 @@ from foldwise.runtime.stored import stored
 from foldwise.runtime.threads import blocks
 
 _SPARSE_SHARE = 0.4  # With fewer cells than this other than zero, skipping zeros beats BLAS.
+_SCATTERED_SHARE = 0.02  # With fewer, placing them one by one beats transposing.
 _COSTLY_TERMS = 48
 _COSTLY_WIDTH = 64
 _SAMPLED_ROWS = 64
@@ -115,13 +117,20 @@ class KernelRows:
 
     @classmethod
     def of(
-        cls, dense: Floats, codes: Ints32, centre: Floats, radial: bool, dtype: Any = np.float64
+        cls,
+        features: Features,
+        centre: Floats,
+        radial: bool,
+        dtype: Any = np.float64,
+        order: Ints | None = None,
     ) -> "KernelRows":
+        dense, codes = features.dense, features.codes if order is None else features.codes[order]
         n, width = dense.shape
         laid_out = np.empty((n, width + 2 * radial), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             for part in blocks(n, 1 + CACHED_CELLS // (width + 1)):
-                laid_out[part, :width] = centred = dense[part] - centre
+                centred = dense[part if order is None else order[part]] - centre
+                laid_out[part, :width] = centred
                 if radial:
                     laid_out[part, -2] = -0.5 * _squared_lengths(centred, codes[part])
                     laid_out[part, -1] = 1.0
@@ -218,12 +227,17 @@ class KernelRows:
         shape = (-(-n // PANEL), width + self.codes.shape[1], PANEL)
         panels = aligned(math.prod(shape), self.dtype)[:-PANEL].reshape(shape)
         by_row = panels.transpose(0, 2, 1)
-        by_row[whole:] = 0
-        cells = (
-            np.hstack([self.dense, self.codes], dtype=self.dtype) if self.codes.size else self.dense
-        )
-        by_row[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, shape[1])
-        by_row[whole:, : n % PANEL] = cells[whole * PANEL :]
+        cells = self.dense
+        if self.codes.size:
+            cells = np.hstack([cells, self.codes], dtype=self.dtype)
+        if self.filled < _SCATTERED_SHARE:
+            rows, features = np.divmod(np.flatnonzero(cells != 0), shape[1])
+            panels.fill(0)
+            by_row[rows // PANEL, rows % PANEL, features] = cells[rows, features]
+        else:
+            by_row[whole:] = 0
+            by_row[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, shape[1])
+            by_row[whole:, : n % PANEL] = cells[whole * PANEL :]
         if self.radial:
             panels[:, width - 1] = panels[:, width - 2]
             panels[:, width - 2] = 1

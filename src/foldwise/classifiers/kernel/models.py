@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.kernel.form import Basis, Expansion, Rule, class_scores, weighted_sums
+from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, weighted_sums
 from foldwise.classifiers.kernel.gram import Gram
+from foldwise.classifiers.kernel.training import Training
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
 
@@ -26,20 +27,21 @@ class Models:
         """The rows that any of the models uses."""
         return np.flatnonzero(self.coefficients.any(axis=(0, 1)))
 
-    def expansion(self, basis: Basis, rule: Rule) -> Expansion:
+    def expansion(self, training: Training, rule: Rule) -> Expansion:
         """The last model as a form."""
         kept = self.coefficients[-1].take(self.support, axis=1)
         return Expansion(
-            self.gram.kernel, basis.take(self.support), kept, self.intercepts[-1], rule
+            self.gram.kernel, training.basis(self.support), kept, self.intercepts[-1], rule
         )
 
 
 def stacked_scores(
-    groups: Sequence[Models], basis: Basis, test: Table, rule: Rule, n_threads: int
+    groups: Sequence[Models], training: Training, test: Table, rule: Rule, n_threads: int
 ) -> Floats:
     """(models, classes, rows) from one matrix of products, in the precision of training."""
     support = np.flatnonzero(np.concatenate([m.coefficients for m in groups]).any(axis=(0, 1)))
-    starts = support.searchsorted(basis.starts).tolist()
+    basis = training.basis(support)
+    starts = basis.starts.tolist()
     with np.errstate(over="ignore"):
         factors = [
             (models.coefficients.take(support, axis=2) * models.gram.unit).astype(np.float32)
@@ -54,7 +56,7 @@ def stacked_scores(
             scores.append(class_scores(outputs, len(basis.counts), rule))
         return np.concatenate(scores)
 
+    # The largest gamma needs the most precision.
     gram = max((models.gram for models in groups), key=lambda gram: gram.kernel.gamma)
-    vectors = gram.points[support] if gram.kernel.name not in ("precomputed", "callable") else None
-    basis = basis.take(support) if vectors is None else basis
+    vectors = gram.points[support] if training.given is None else None
     return basis.reduce_products(gram.kernel, test, score, n_threads, vectors)

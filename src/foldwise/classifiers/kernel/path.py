@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.kernel.base import Training
 from foldwise.classifiers.kernel.form import class_pairs, contests, pair_totals
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.gram import Gram
 from foldwise.classifiers.kernel.models import Models
 from foldwise.classifiers.kernel.smo import Duals, Stopping
+from foldwise.classifiers.kernel.training import Training
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import listed
@@ -96,7 +96,7 @@ def unsolved_paths(
     penalties: Sequence[Sequence[float]],
     limits: Stopping,
 ) -> list[CostPath]:
-    counts, weights = training.basis.counts, training.weights
+    counts, weights = training.counts, training.weights
     require_memory(
         32 * len(weights) * (len(counts) - 1) * sum(map(len, penalties)),
         f"An SVM for each pair of {len(counts):,} classes, on {len(weights):,} rows,",

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from foldwise.classifiers.base import MarginMixin, Setting
-from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
+from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.gram import Buffers, Gram, held_products
 from foldwise.classifiers.kernel.models import Models, stacked_scores
+from foldwise.classifiers.kernel.training import Training
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -137,7 +138,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         training = self._training(table, labels)
         kernel = self._kernel(self._gamma(training, {}))
         (models,), count = self._train(training, [kernel], [[self.max_iter]])
-        return models.expansion(training.basis, "direct"), KernelPerceptronRecord(count)
+        return models.expansion(training, "direct"), KernelPerceptronRecord(count)
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
@@ -145,7 +146,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         training = self._training(train, labels)
         kernels, lengths, places = self._grouped(training, settings, "max_iter")
         models, _ = self._train(training, kernels, lengths)
-        scores = stacked_scores(models, training.basis, test, "direct", self._threads)
+        scores = stacked_scores(models, training, test, "direct", self._threads)
         return (scores[place].T.copy() for place in places)
 
     def _train(
@@ -185,7 +186,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
 
 def _steps(training: Training) -> Floats:
     """(outputs, rows): y times the row's weight."""
-    counts = training.basis.counts
+    counts = training.counts
     n_rows, classes = len(training.order), np.arange(len(counts))
     require_memory(
         48 * n_rows * len(counts),

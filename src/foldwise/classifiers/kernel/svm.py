@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import Setting, as_decision
-from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier, Training
+from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier
 from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair_totals
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.models import stacked_scores
@@ -18,6 +18,7 @@ from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
 from foldwise.classifiers.kernel.smo import FINEST_GAP, Stopping
 from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
+from foldwise.classifiers.kernel.training import Training
 from foldwise.classifiers.linear.form import missing_weights, public_features
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
@@ -274,7 +275,7 @@ class SVC(KernelClassifier):
         kernel = self._kernel(self._gamma(training, {}))
         (path,) = self._solve(training, labels, [kernel], [[self.C]])
         models = path.models()
-        form = models.expansion(training.basis, _rule(labels.n_classes, self.multiclass))
+        form = models.expansion(training, _rule(labels.n_classes, self.multiclass))
         slacks = path.slacks.take(models.support, axis=1).clip(0, np.finfo(np.float32).max)
         record = SvmRecord(
             path.duals.steps[0],
@@ -293,7 +294,7 @@ class SVC(KernelClassifier):
         kernels, penalties, places = self._grouped(training, settings, "C")
         models = [path.models() for path in self._solve(training, labels, kernels, penalties)]
         rule = _rule(labels.n_classes, self.multiclass)
-        scores = stacked_scores(models, training.basis, test, rule, self._threads)
+        scores = stacked_scores(models, training, test, rule, self._threads)
         return (scores[place].T.copy() for place in places)
 
     def _solve(
@@ -304,7 +305,7 @@ class SVC(KernelClassifier):
         penalties: Sequence[Sequence[float]],
     ) -> list[CostPath]:
         """Solve each kernel at its ascending values of C."""
-        n_rows = len(training.basis)
+        n_rows = len(training.order)
         most_steps = int(self.max_iter) if self.max_iter >= 0 else max(10**7, 100 * n_rows)
         limits = Stopping(
             tolerance=max(float(self.tol), FINEST_GAP),
