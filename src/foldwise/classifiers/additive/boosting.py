@@ -45,6 +45,8 @@ class CyclicBooster:
         odds[:] = np.exp(self.base)[:, None]
         masks = 1 - np.eye(LANES + 1, LANES, dtype=np.float32)
         self._rows = LaneRows(labels.codes, self.weights.astype(np.float32), folds, masks, odds)
+        self._own = labels.codes * n_rows + np.arange(n_rows)  # In flat (classes, rows) odds.
+        self._total_weight = self.weights.sum()
         self._learning_rate, self._max_rounds = float(learning_rate), int(max_rounds)
         self.held_out_loss = self._loss()
 
@@ -62,13 +64,14 @@ class CyclicBooster:
         gains = np.ones((len(terms), LANES), np.float32)
         best_shapes, best_odds, best_round, last_fall = shapes.copy(), odds.copy(), 0, 0
         mark = self.held_out_loss
+        spans = blocks(len(terms), 1 + _VISITS_A_CALL // (len(odds) * n_outputs))
         for number in range(1, self._max_rounds + 1):
             sharpness = min(number // _ROUNDS_A_SHARPENING, _MOST_SHARPENINGS)
             gains += 1e-12
             rates = self._learning_rate * (gains / gains.max(axis=0)) ** _GREED
             if number == 1:  # No gain is known yet, so tread lightly.
                 rates *= 0.01
-            for some in blocks(len(terms), 1 + _VISITS_A_CALL // (len(odds) * n_outputs)):
+            for some in spans:
                 checkpoint()
                 boost(
                     terms[some],
@@ -94,7 +97,8 @@ class CyclicBooster:
     def derivatives(self) -> tuple[Floats, Floats]:
         """The (outputs, rows) gradients and hessians of the lanes' mean."""
         odds, labels = self._rows.odds, self._rows.labels
-        shares = self._shares(np.exp(np.log(odds).mean(axis=2, dtype=np.float64)).T)
+        shares = _of_every_class(np.exp(np.log(odds).mean(axis=2, dtype=np.float64)).T)
+        shares = shares / shares.sum(axis=0)
         truths = labels == np.arange(len(shares))[:, None]
         outputs = slice(-odds.shape[1], None)
         g, h = (truths - shares) * self.weights, shares * (1 - shares) * self.weights
@@ -102,11 +106,15 @@ class CyclicBooster:
 
     def _loss(self) -> float:
         """Each row's log loss in the lane that leaves it out, averaged."""
-        shares = self._shares(self._rows.odds.take(self._held))
-        own = shares[self._rows.labels, np.arange(shares.shape[1])]
-        return float(-np.log(own) @ self.weights / self.weights.sum())
+        odds = _of_every_class(self._rows.odds.take(self._held))
+        own = odds.take(self._own) / np.add.reduce(odds)
+        return -float(np.log(own) @ self.weights / self._total_weight)
 
-    @staticmethod
-    def _shares(odds: np.ndarray) -> np.ndarray:
-        odds = np.vstack([np.ones_like(odds), odds]) if len(odds) == 1 else odds
-        return odds / odds.sum(axis=0)
+
+def _of_every_class(odds: np.ndarray) -> np.ndarray:
+    """Turn (outputs, rows) odds into (classes, rows): the first of two classes has odds of 1."""
+    if len(odds) > 1:
+        return odds
+    both = odds.repeat(2, axis=0)
+    both[0] = 1
+    return both

@@ -156,19 +156,24 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         return sum(self._fitted.record.n_rounds)
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Trees, AdditiveRecord]:
-        return next(self._models(table, labels, [self.interactions]))
+        record, intercept = next(self._models(table, labels, [self.interactions]))
+        return as_trees(record.shapes, table.schema, intercept), record
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         counts = [setting.get("interactions", self.interactions) for setting in settings]
-        for trees, _ in self._models(train, labels, counts):
-            yield trees.scores(test, self._threads)
+        n_singles, singles = len(train.schema), None
+        for record, intercept in self._models(train, labels, counts):
+            if singles is None:  # Looking scores up is quicker than making trees to walk.
+                singles = sum(shape.at(test) for shape in record.shapes[:n_singles])
+            scores = sum((shape.at(test) for shape in record.shapes[n_singles:]), singles)
+            yield np.pad(scores + intercept, ((0, 0), (labels.n_classes - len(intercept), 0)))
 
     def _models(
         self, table: Table, labels: Labels, pair_counts: Sequence[int]
-    ) -> Iterator[tuple[Trees, AdditiveRecord]]:
-        """A model for each number of pairs, all on the same shapes of single columns."""
+    ) -> Iterator[tuple[AdditiveRecord, Floats]]:
+        """A model and its intercept for each number of pairs, all on the same single shapes."""
         directions = column_directions(self.monotonic_cst, table.schema, labels.n_classes)
         booster = CyclicBooster(labels, self.learning_rate, self.max_iter, self._seed())
         singles = [(binning,) for binning in self._binnings(table, labels)]
@@ -188,7 +193,7 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
             record = AdditiveRecord(
                 (*shapes, *more) if n_more else tuple(shapes), (n_rounds, n_more)
             )
-            yield as_trees(record.shapes, table.schema, onward.base), record
+            yield record, onward.base
 
     def _binnings(self, table: Table, labels: Labels) -> Iterator[Binning]:
         bins = binned(table, labels.weights, int(self.max_bins), self._threads)
@@ -198,7 +203,9 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
             else:
                 edges = bins.thresholds[column, : max(bins.counts[column] - 1, 0)]
                 values = bins.ranks.values[slice(*bins.ranks.starts[column : column + 2])]
-                short = np.array([float(f"{edge:.12g}") for edge in edges])  # For the scorecard.
+                short = np.array(
+                    [float(f"{edge:.12g}") for edge in edges.tolist()]
+                )  # For the scorecard.
                 is_same = values.searchsorted(short, "right") == values.searchsorted(edges, "right")
                 edges = np.where(is_same, short, edges)
                 yield Binning(column, len(edges) + 2, edges, np.empty(0, np.int64))
@@ -237,6 +244,6 @@ def _boosted(
         weights = weights.reshape(size)
         for axis in range(len(size)):  # A gap that training never met adds what the mean row does.
             if not weights.take(-1, axis).any():
-                np.moveaxis(scores, axis, 0)[-1] = 0.0
+                scores.swapaxes(axis, 0)[-1] = 0.0
         shapes.append(ShapeFunction(binnings, scores, weights).merged())
     return shapes, n_rounds

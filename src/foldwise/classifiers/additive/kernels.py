@@ -14,6 +14,7 @@ from numba import float32, int64
 
 from foldwise.runtime.arrays import Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.simd import LANES, load, spread, store, where
 
 TERM = np.dtype(
@@ -65,22 +66,23 @@ def boost(
     cells, lanes), and `scratch` is (3, outputs, cells of the largest term, lanes). The stumps'
     weights are squared `sharpness` times.
     """
-    g, h, steps = scratch[0], scratch[1], scratch[2]
+    keep_compact()
+    g, h, steps, room = scratch[0], scratch[1], scratch[2], scratch.shape[2] * LANES
     for number in range(len(terms)):
         term, gain = terms[number], spread(_ZERO)
         size, rate = (term.stop - term.first) * LANES, load(rates, number * LANES)
-        for output in range(len(shapes)):
-            for at in range(0, size, LANES):
-                for part in range(3):
-                    store(scratch[part, output], at, spread(_ZERO))
+        for line in range(3 * len(shapes)):
+            for at in range(line * room, line * room + size, LANES):
+                store(scratch, at, spread(_ZERO))
         _add_rows(rows, codes[number], g, h)
         for output in range(len(shapes)):
             shape, step = shapes[output, term.first :], steps[output]
+            own_g, own_h = g[output], h[output]
             if term.width:
-                gain = gain + _step_grid(size, term.width * LANES, g[output], h[output], step)
+                gain = gain + _step_grid(size, term.width * LANES, own_g, own_h, step)
             else:
-                gain = gain + _step_levels(size, term.n_ordered * LANES, g[output], h[output], step)
-                gain = gain + _step_bins(term, sharpness, rate, shape, g[output], h[output], step)
+                gain = gain + _step_levels(size, term.n_ordered * LANES, own_g, own_h, step)
+                gain = gain + _step_bins(term, sharpness, rate, shape, own_g, own_h, step)
             for at in range(0, size, LANES):
                 change = _clipped(rate * load(step, at), -_LONGEST_STEP, _LONGEST_STEP)
                 store(shape, at, load(shape, at) + change)
@@ -92,6 +94,7 @@ def boost(
 @inner_kernel
 def _add_rows(rows: LaneRows, codes: np.ndarray, g: Floats32, h: Floats32) -> None:
     """Add each row's gradients and hessians to its cell."""
+    keep_compact()
     labels, weights, folds, masks, odds = rows
     n_outputs, stride, one = odds.shape[1], g.shape[1] * LANES, spread(_ONE)
     for row in range(len(codes)):
@@ -117,6 +120,7 @@ def _add_rows(rows: LaneRows, codes: np.ndarray, g: Floats32, h: Floats32) -> No
 
 @inner_kernel
 def _scale_odds(odds: Floats32, codes: np.ndarray, factors: Floats32) -> None:
+    keep_compact()
     for row in range(len(codes)):
         for output in range(odds.shape[1]):
             at = (row * odds.shape[1] + output) * LANES
@@ -127,6 +131,7 @@ def _scale_odds(odds: Floats32, codes: np.ndarray, factors: Floats32) -> None:
 @inner_kernel
 def _step_levels(size: int, ordered: int, g: Floats32, h: Floats32, step: Floats32) -> Any:
     """Give each level its own step, and all `ordered` cells one together. Return the gain."""
+    keep_compact()
     for at in range(LANES, ordered, LANES):  # From here on, ordered cells hold running totals.
         store(g, at, load(g, at) + load(g, at - LANES))
         store(h, at, load(h, at) + load(h, at - LANES))
@@ -154,6 +159,7 @@ def _step_bins(
     step: Floats32,
 ) -> Any:
     """Add the mean stump to the common step of a number's bins. Return the best stump's gain."""
+    keep_compact()
     last, zero, best = (term.n_ordered - 1) * LANES, spread(_ZERO), spread(_TINY)
     if last <= 0:
         return zero
@@ -189,6 +195,7 @@ def _step_bins(
 @inner_kernel
 def _step_grid(size: int, width: int, g: Floats32, h: Floats32, step: Floats32) -> Any:
     """The mean of the trees that cut a pair's grid in four. Return the best one's gain."""
+    keep_compact()
     _accumulate(g, size, width)
     _accumulate(h, size, width)
     best, total, bottom = spread(_TINY), spread(_TINY), size - width
@@ -222,6 +229,7 @@ def _step_grid(size: int, width: int, g: Floats32, h: Floats32, step: Floats32) 
 @inner_kernel
 def _accumulate(grid: Floats32, size: int, width: int) -> None:
     """Make each cell the total of those above it and to its left, itself included."""
+    keep_compact()
     for top in range(0, size, width):
         across = spread(_ZERO)
         for at in range(top, top + width, LANES):

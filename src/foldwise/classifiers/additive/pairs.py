@@ -1,7 +1,6 @@
 """Choosing the pairs of columns whose interplay the single shapes miss."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
@@ -9,10 +8,11 @@ from foldwise.classifiers.additive.kernels import QUADRANT_SMOOTHING
 from foldwise.classifiers.additive.shapes import Binning, ShapeFunction
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.threads import checkpoint
+from foldwise.runtime.threads import blocks, checkpoint
 
 _MOST_COLUMNS = 32
 _MOST_BINS = 16
+_CELLS_A_BLOCK = 2**15
 _CAUTION = 0.85  # The tries are far from independent, so chance reaches less than if they were.
 
 
@@ -26,25 +26,34 @@ def strongest_pairs(
     """
     shapes = sorted(shapes, key=lambda shape: -shape.importance)[:_MOST_COLUMNS]
     binnings = [_coarse(shape) for shape in shapes if np.count_nonzero(shape.weights) > 1]
-    bins = [binning.bins(table.values[:, binning.column]) for binning in binnings]
-    found, dispersion = [], np.sum(h * weights) / np.sum(h)
-    for a, b in combinations(range(len(binnings)), 2):
+    if len(binnings) < 2:
+        return []
+    bins = np.array([binning.bins(table.values[:, binning.column]) for binning in binnings])
+    sizes = np.array([binning.size for binning in binnings])
+    side, (firsts, seconds) = int(sizes.max()), np.triu_indices(len(binnings), 1)
+    at_once = min(1 + _CELLS_A_BLOCK // max(len(table), len(g) * side**2), len(firsts))
+    repeated, gains = np.tile(np.concatenate([g, h]), at_once), np.empty(len(firsts))
+    for some in blocks(len(firsts), at_once):
         checkpoint()
-        height, width = binnings[a].size, binnings[b].size
-        cells = bins[a] * width + bins[b]
-        sums = np.array([np.bincount(cells, each, height * width) for each in (*g, *h)], float)
-        gain = _best_gain(sums.reshape(2, len(g), height, width)) / dispersion
-        n_tries = len(binnings) ** 2 / 2 * max(height - 2, 1) * max(width - 2, 1)
-        found.append((gain - _CAUTION * (len(g) - 1 + 2 * np.log(n_tries)), a, b))
-    return [(binnings[a], binnings[b]) for lead, a, b in sorted(found, reverse=True) if lead > 0]
+        n_pairs = some.stop - some.start
+        cells = (bins[firsts[some]] * side + bins[seconds[some]]) * n_pairs
+        cells = (cells + np.arange(n_pairs)[:, None]).ravel()
+        sums = [np.bincount(cells, each[: len(cells)], side**2 * n_pairs) for each in repeated]
+        gains[some] = _best_gains(np.reshape(sums, (2, len(g), side, side, n_pairs)))
+    n_cuts, dispersion = np.maximum(sizes - 2, 1), np.sum(h * weights) / np.sum(h)
+    n_tries = len(binnings) ** 2 / 2 * n_cuts[firsts] * n_cuts[seconds]
+    leads = gains / dispersion - _CAUTION * (len(g) - 1 + 2 * np.log(n_tries))
+    order = np.argsort(leads, kind="stable")[::-1]
+    return [(binnings[firsts[i]], binnings[seconds[i]]) for i in order[leads[order] > 0]]
 
 
-def _best_gain(sums: Floats) -> float:
+def _best_gains(sums: Floats) -> Floats:
+    """`sums` is (g and h, outputs, bins, bins, pairs). Empty bins at the end change nothing."""
     totals = sums.cumsum(axis=2).cumsum(axis=3)
-    top, left, whole = totals[..., -1:], totals[..., -1:, :], totals[..., -1:, -1:]
+    top, left, whole = totals[:, :, :, -1:], totals[:, :, -1:], totals[:, :, -1:, -1:]
     quadrants = totals, top - totals, left - totals, whole - top - left + totals
     gains = [g * g / (np.abs(h) + QUADRANT_SMOOTHING) for g, h in quadrants]
-    return float(np.sum(gains, axis=(0, 1)).max())
+    return np.sum(gains, axis=(0, 1)).max(axis=(0, 1))
 
 
 def _coarse(shape: ShapeFunction) -> Binning:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numba import int64
 
 from foldwise.classifiers.trees.form import LEAF, Trees, joined
 from foldwise.classifiers.trees.walk import ALL_PRESENT
-from foldwise.data.table import Schema
+from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.stored import all_within, require, stored
 
 
@@ -61,15 +63,22 @@ class ShapeFunction:
     @property
     def importance(self) -> float:
         """The mean size of what it adds to a training row's scores."""
-        return float(np.average(np.abs(self.scores).mean(axis=-1), weights=self.weights))
+        sizes = np.abs(self.scores).sum(axis=-1) / self.scores.shape[-1]
+        return float((sizes * self.weights).sum() / self.weights.sum())
+
+    def at(self, table: Table) -> Floats:
+        """The (rows, outputs) scores that it adds."""
+        return self.scores[*(each.bins(table.values[:, each.column]) for each in self.binnings)]
 
     def merged(self) -> "ShapeFunction":
         """The same function, without a number's edges that have equal scores on both sides."""
         binning = self.binnings[0]
         if len(self.binnings) > 1 or not len(binning.edges):
             return self
-        matters = np.diff(self.scores[:-1], axis=0).any(axis=1)
-        firsts = np.flatnonzero(np.r_[True, matters, True])
+        matters = (self.scores[1:-1] != self.scores[:-2]).any(axis=1)
+        if matters.all():
+            return self
+        firsts = np.flatnonzero(np.concatenate([[True], matters, [True]]))
         binning = replace(binning, size=len(firsts), edges=binning.edges[matters])
         return ShapeFunction((binning,), self.scores[firsts], np.add.reduceat(self.weights, firsts))
 
@@ -97,9 +106,10 @@ def as_trees(shapes: Sequence[ShapeFunction], schema: Schema, intercept: Floats)
 def _as_tree(shape: ShapeFunction, schema: Schema, base: Floats) -> Trees:
     n_cells, n_outputs = shape.weights.size, shape.scores.shape[-1]
     weights = shape.weights.reshape(len(shape.weights), -1)
-    boxes, weight = np.empty((2 * n_cells - 1, 2, 2), np.int64), np.empty(2 * n_cells - 1)
+    boxes, weight = np.zeros((2 * n_cells - 1, 2, 2), np.int64), np.empty(2 * n_cells - 1)
     axis, link = np.empty((2, len(boxes)), np.int32)
-    _halve(weights, boxes, axis, link, weight)
+    boxes[0, :, 1] = weights.shape
+    _halve(weights.ravel(), boxes.reshape(-1), axis, link, weight)
     column, threshold = np.full(len(boxes), LEAF, np.int32), np.zeros(len(boxes))
     sets: list[Ints] = []
     for number, binning in enumerate(shape.binnings):
@@ -132,23 +142,24 @@ def _as_tree(shape: ShapeFunction, schema: Schema, base: Floats) -> Trees:
 def _halve(
     weights: Floats, boxes: Ints, axis: np.ndarray, link: np.ndarray, weight: Floats
 ) -> None:
-    """Halve a grid down to its cells. `boxes[node, axis]` is a node's start and stop there."""
-    boxes[0, 0, 0], boxes[0, 0, 1] = 0, weights.shape[0]
-    boxes[0, 1, 0], boxes[0, 1, 1] = 0, weights.shape[1]
+    """Halve a flattened grid down to its cells, from the root's box.
+
+    `boxes` is (nodes, axes, 2) flattened: each node's start and stop on each axis.
+    """
+    keep_compact()
     n_nodes = 1
-    for node in range(len(boxes)):
-        box = boxes[node]
-        side = int(box[1, 1] - box[1, 0] > box[0, 1] - box[0, 0])
-        if box[side, 1] - box[side, 0] == 1:
-            axis[node], link[node] = LEAF, box[0, 0] * weights.shape[1] + box[1, 0]
-            weight[node] = weights[box[0, 0], box[1, 0]]
+    for node in range(len(weight)):
+        at = 4 * node
+        side = int64(boxes[at + 3] - boxes[at + 2] > boxes[at + 1] - boxes[at])
+        start, stop = boxes[at + 2 * side], boxes[at + 2 * side + 1]
+        if stop - start == 1:
+            axis[node], link[node] = LEAF, boxes[at] * boxes[3] + boxes[at + 2]
             continue
-        axis[node], link[node] = side, n_nodes
-        for at in range(8):
-            boxes[n_nodes + at // 4, at // 2 % 2, at % 2] = box[at // 2 % 2, at % 2]
-        middle = (box[side, 0] + box[side, 1]) // 2
-        boxes[n_nodes, side, 1] = boxes[n_nodes + 1, side, 0] = middle
+        axis[node], link[node], left = side, n_nodes, 4 * n_nodes
+        for place in range(8):
+            boxes[left + place] = boxes[at + (place & 3)]
+        boxes[left + 2 * side + 1] = boxes[left + 2 * side + 4] = (start + stop) >> 1
         n_nodes += 2
-    for node in range(len(boxes) - 1, -1, -1):
-        if axis[node] != LEAF:
-            weight[node] = weight[link[node]] + weight[link[node] + 1]
+    for node in range(len(weight) - 1, -1, -1):
+        at = link[node]
+        weight[node] = weights[at] if axis[node] == LEAF else weight[at] + weight[at + 1]
