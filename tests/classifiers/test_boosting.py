@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import support
 from foldwise import GradientBoostingClassifier as Boosting
-from foldwise.classifiers.boosting import rounds
+from foldwise.classifiers.boosting import layout, rounds
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.runtime.threads import Stopped, stop_when
 
@@ -191,11 +193,47 @@ def test_threads_batches_and_cache_change_nothing(classes, monkeypatch):
     model = Boosting(n_estimators=4, **RANDOM)
     expected = clone(model).set_params(n_jobs=1).fit(X, y)._scores(X)
     assert_array_equal(clone(model).set_params(cache_size=1e-6).fit(X, y)._scores(X), expected)
-    monkeypatch.setattr(rounds, "_WORK_WORTH_A_THREAD", 100)
-    monkeypatch.setattr(rounds, "_BYTES_A_BATCH", 1)
-    assert_array_equal(model.set_params(n_jobs=3).fit(X, y)._scores(X), expected)
+    monkeypatch.setattr(rounds, "usable_cores", lambda: 6)
+    for name in ("_WORK_WORTH_A_THREAD", "_WORK_WORTH_WAKING", "_BYTES_A_BATCH"):
+        monkeypatch.setattr(rounds, name, 1)
+    for n_jobs in (2, 6):
+        assert_array_equal(model.set_params(n_jobs=n_jobs).fit(X, y)._scores(X), expected)
     monkeypatch.setattr(rounds, "_WORK_A_CALL", 100)
     assert_array_equal(model.fit(X, y)._scores(X), expected)
+
+
+def test_threads_that_share_the_rows_of_a_tall_table_change_nothing(monkeypatch):
+    monkeypatch.setattr(rounds, "usable_cores", lambda: 3)
+    X, y = support.mixed_table(30_000, 2)
+    one, three = (Boosting(n_estimators=20, n_jobs=n).fit(X, y)._scores(X) for n in (1, 3))
+    assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize(("bins_a_panel", "share_skipped"), [(8, 0), (8, 2), (10**4, 0)])
+def test_panels_and_skipped_bins_change_nothing(bins_a_panel, share_skipped, monkeypatch):
+    X, y = awkward_table()
+    expected = Boosting(n_estimators=5).fit(X, y)._scores(X)
+    monkeypatch.setattr(layout, "_BINS_A_PANEL", bins_a_panel)
+    monkeypatch.setattr(layout, "_SHARE_WORTH_SKIPPING", share_skipped)
+    assert_array_equal(Boosting(n_estimators=5).fit(X, y)._scores(X), expected)
+
+
+@pytest.mark.parametrize("spread", [0, 1, 12])
+@pytest.mark.parametrize("options", [{}, {"l2_regularization": 5}, {"learning_rate": 1}])
+def test_bounds_rule_out_no_best_split(spread, options):
+    """`max_thresholds` turns the bounds off, and this many are all that there are."""
+    X, y = awkward_table()
+    weights = np.exp(spread * np.random.default_rng(0).normal(size=len(y)))
+    models = (Boosting(min_samples_leaf=3, max_thresholds=n, **options) for n in (None, 999))
+    screened, searched = (m.set_params(n_estimators=30).fit(X, y, weights) for m in models)
+    assert_array_equal(screened._scores(X), searched._scores(X))
+
+
+def test_of_equal_columns_the_first_wins():
+    values = np.random.default_rng(0).normal(size=500)
+    X = np.column_stack([values > 1.5] * 12 + [np.round(values)])  # Sparse, so laid out last.
+    X[:, -1] = np.where(values > 1.5, 3, np.minimum(X[:, -1], 2))
+    assert Boosting(n_estimators=1, max_depth=1).fit(X, values > 1.5).feature_importances_[0] == 1
 
 
 @pytest.mark.parametrize("option", ["subsample", "max_features", "max_thresholds"])
@@ -240,10 +278,11 @@ def test_importances_find_the_informative_column():
     assert importances[2] > 0.95
 
 
-def test_fit_can_be_stopped():
-    asked = iter(range(10))
-    with pytest.raises(Stopped), stop_when(lambda: next(asked) > 3):
-        Boosting(n_estimators=10**9).fit(*support.mixed_table())
+@pytest.mark.parametrize(("rows", "classes"), [(300, 3), (20_000, 2), (20_000, 3)])
+def test_fit_can_be_stopped(rows, classes):
+    asked = itertools.count()
+    with pytest.raises(Stopped), stop_when(lambda: next(asked) > 8):
+        Boosting(n_estimators=10**9).fit(*support.mixed_table(rows, classes))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -14,6 +14,7 @@ import numpy as np
 from numba import float32, int32, int64, uint64
 
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN
+from foldwise.classifiers.boosting.search import may_split
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import prefetch
@@ -117,7 +118,7 @@ def screen(columns: Any, chosen: Any, plan: Any, node: Any, sums: Any, live: Any
     too_many = spread(int32((node.h & mask) - plan.min_leaf + 1))
     none, whole, tiny = spread(_NO_CUT), spread(float32(1 - _ERROR)), spread(float32(1e-12))
     n_live, n_rows, min_leaf = uint64(0), node.h & mask, plan.min_leaf
-    for place in range(len(chosen)):
+    for place in range(len(chosen) * may_split(plan, node)):
         number = chosen[place].column
         column, bound = columns[uint64(number)], np.inf
         if column.stop - column.first == 2:  # One cut does not fill a vector.

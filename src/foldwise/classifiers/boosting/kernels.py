@@ -20,11 +20,13 @@ from foldwise.classifiers.boosting.teams import (
     GROWN,
     N_PAUSES,
     READY,
-    build_histograms,
+    do_part,
+    offer_job,
+    take_part,
     take_tree,
 )
 from foldwise.runtime.arrays import Bools, Bytes, Ints
-from foldwise.runtime.jit.atomics import atomic_add
+from foldwise.runtime.jit.atomics import atomic_add, atomic_load
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
 
@@ -44,28 +46,34 @@ def grow(
 ) -> bool:
     """Grow trees in `nodes`, or as a `member` other than 0 help the leader of the team to.
 
-    `nodes` is (rounds, trees in a round, nodes), and `level_sets` (the same, splits, levels). All
+    `nodes` is (trees, nodes), and `level_sets` (trees, splits, levels). All
     teams share `turns`. It pauses after `most_work`, or a short wait, and returns whether it found
     any work. The caller calls again until every tree is GROWN.
     """
     keep_compact()
     layout, plan = reference_to(binned_rows), reference_to(settings)
     rows, space = reference_to(training_rows), reference_to(workspace)
+    n_pauses, work = atomic_load(space.parts, N_PAUSES), 0
     if member:
-        return build_histograms(layout, plan, space, nodes, member)
+        while True:
+            part = take_part(layout, space, member, n_pauses)
+            if part < 0:
+                return work > 0
+            do_part(layout, plan, space, nodes, part)
+            work += 1
     progress, pool, holders, open_ = space.progress[0], space.pool, space.holders, space.open
-    n_outputs, n_trees, work = nodes.shape[1], len(nodes) * nodes.shape[1], 0
+    n_outputs = len(rows.odds) - (len(rows.odds) == 2)
     row_work = 4 + (len(layout.dense) + len(layout.sparse)) // len(rows.labels)
-    if not nodes.size:  # Asked only to start the first round.
+    if not len(nodes):  # Asked only to start the first round.
         start_round(rows, first_round)
     while work <= most_work:
         built, wanted = progress.wanted, NO_NODE
         if built == NO_NODE:
-            progress.tree = take_tree(turns, n_trees)
+            progress.tree = take_tree(turns, len(nodes))
             if progress.tree < 0:
                 break
-        step, output = progress.tree // n_outputs, progress.tree % n_outputs
-        tree, label = nodes[step, output], len(rows.odds) - n_outputs + output
+        step, output = divmod(progress.tree, n_outputs)
+        tree, label = nodes[progress.tree], len(rows.odds) - n_outputs + output
         if built == NO_NODE:
             progress.n_nodes, progress.n_open = 1, 0
             progress.seed = (mixed(plan.seed, first_round + step) << 31) + label
@@ -81,7 +89,12 @@ def grow(
             progress.other = other = built - 1 + 2 * (built & 1) if is_new and built else built
             progress.n_listed = list_rows(space, tree[built], plan.subsample < 1)
             work += progress.n_listed * row_work + 2 * pool.shape[1]
-            build_histograms(layout, plan, space, nodes, member)
+            offer_job(layout, space)
+            while True:
+                part = take_part(layout, space, member, n_pauses)
+                if part < 0:
+                    break
+                do_part(layout, plan, space, nodes, part)
             for number in range(min(built, other), max(built, other) + is_new):
                 node = tree[number]
                 search_node(layout, plan, space, node, mixed(progress.seed, number))
@@ -103,10 +116,11 @@ def grow(
             open_[best] = open_[progress.n_open]
             progress.n_nodes += 2
             node.link, left, right = link, tree[link], tree[link + 1]
-            column, levels = layout.columns[node.column], level_sets[step, output, link // 2]
+            column, levels = layout.columns[node.column], level_sets[progress.tree, link >> 1]
+            sums, marks = pool[node.slot], space.marks
             if column.kind == GROUPED:
-                offer_groups(plan, column, node, pool[node.slot], space.offers, space.marks)
-            _settle_cut(plan.count_bits, column, node, pool[node.slot], space.marks, levels)
+                offer_groups(plan, column, node, sums, space.offers, marks)
+            _settle_cut(plan.count_bits, column, node, sums, marks, levels)
             part_rows(layout, space, node, left, right)
             left.g, right.g = node.left_g, node.g - node.left_g
             left.h, right.h = node.left_h, node.h - node.left_h
@@ -132,7 +146,8 @@ def grow(
         while slot < len(pool) and holders[slot] != NO_NODE:
             slot += 1
         if slot == len(pool):
-            slot = (progress.slot + 1 + ((progress.slot + 1) % len(pool) == node.slot)) % len(pool)
+            slot = (progress.slot + 1) % len(pool)
+            slot = (slot + (slot == node.slot)) % len(pool)
         progress.slot, node.slot, holders[slot] = slot, slot, wanted
     atomic_add(space.parts, N_PAUSES, 1)
     return work > 0

@@ -84,13 +84,13 @@ class Booster:
         parts, gains, stopped = [], np.zeros(len(self._schema)), False
         batch_size = 1 + _BYTES_A_BATCH // round_bytes
         for first in rounds[::batch_size]:
-            shape = (min(batch_size, rounds.stop - first), self._n_outputs)
-            nodes = np.zeros((*shape, 2 * n_leaves - 1), NODE)
-            level_sets = np.zeros((*shape, n_leaves, n_levels), np.bool_)
+            n_trees = min(batch_size, rounds.stop - first) * self._n_outputs
+            nodes = np.zeros((n_trees, 2 * n_leaves - 1), NODE)
+            level_sets = np.zeros((n_trees, n_leaves, n_levels), np.bool_)
             if first == rounds.start:
                 self._grow(nodes[:0], level_sets[:0], first)
-            for some in blocks(len(nodes), 1 if should_stop else len(nodes)):
-                self._grow(nodes[some], level_sets[some], first + some.start)
+            for some in blocks(n_trees, self._n_outputs if should_stop else n_trees):
+                self._grow(nodes[some], level_sets[some], first + some.start // self._n_outputs)
                 if stopped := bool(should_stop and should_stop()):
                     break
             parts.append(self._trees(nodes, level_sets, gains))
@@ -99,8 +99,7 @@ class Booster:
         return parts, gains
 
     def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int) -> None:
-        turns, n_trees = new_turns(self._n_outputs), len(nodes) * self._n_outputs
-        finished = threading.Event()
+        turns, finished = new_turns(self._n_outputs), threading.Event()
 
         def serve(number: int) -> None:
             member, team = divmod(number, len(self._spaces))
@@ -110,7 +109,7 @@ class Booster:
             while True:
                 began, used = time.perf_counter(), time.thread_time()
                 has_worked = work(turns, first_round, member, _WORK_A_CALL)
-                if turns[GROWN] == n_trees:
+                if turns[GROWN] == len(nodes):
                     return finished.set()
                 # A leader waits for a helper that loses its core, so such a helper keeps away.
                 crowded += time.perf_counter() - began - 1.5 * (time.thread_time() - used)
@@ -124,7 +123,7 @@ class Booster:
                 checkpoint()
 
         n_threads = len(self._spaces) * self._team_size
-        worth_waking = 1 + len(nodes) * self._round_work // _WORK_WORTH_WAKING
+        worth_waking = 1 + len(nodes) // self._n_outputs * self._round_work // _WORK_WORTH_WAKING
         self._workers.map(serve, range(min(n_threads, worth_waking)))
 
     def _workspace(self, n_slots: int, n_bins: int) -> Workspace:
@@ -158,7 +157,7 @@ class Booster:
     def _trees(self, grown: np.ndarray, level_sets: Bools, gains: Floats) -> Trees:
         """Convert a batch of rounds, and add to each column's `gains`."""
         places = np.flatnonzero(grown["used"])
-        nodes, tree = grown.reshape(-1).take(places), places // grown.shape[2]
+        nodes, tree = grown.reshape(-1).take(places), places // grown.shape[1]
         link, column = nodes["link"], nodes["column"]
         is_inner, categorical = link > 0, self._schema.categorical[column]
 
@@ -169,7 +168,7 @@ class Booster:
         threshold[by_number] = self._thresholds[tested, bins]
         by_level = np.flatnonzero(is_inner & categorical)
         threshold[by_level] = np.arange(len(by_level))
-        sets = level_sets[*np.divmod(tree[by_level], self._n_outputs), link[by_level] // 2]
+        sets = level_sets[tree[by_level], link[by_level] // 2]
 
         n_classes = len(self._rows.odds)
         gains += np.bincount(column, nodes["gain"] * is_inner, len(gains))

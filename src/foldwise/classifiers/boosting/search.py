@@ -62,7 +62,7 @@ def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> Non
         if plan.is_monotone:
             best, worth, direction = _best_bounded_offer(plan, column, node, sums, offers, n_offers)
         else:
-            best, worth = _best_offer(plan, node.g, node.h, offers[_G], offers[_H], n_offers)
+            best, worth = _best_offer(plan, node.g, node.h, offers, n_offers)
             direction = 0
         gain = worth - to_beat - space.progress[0].level_penalty * n_free
         if (gain > node.gain) | ((gain == node.gain) & (number < node.column)):
@@ -131,26 +131,21 @@ def offer_groups(
 
 
 @inner_kernel
-def _best_offer(
-    plan: Any, g: int, h: int, left_g: Ints, left_h: Ints, n_offers: int
-) -> tuple[int, Any]:
+def _best_offer(plan: Any, g: int, h: int, offers: Ints, n_offers: int) -> tuple[int, Any]:
     """The first best offer and the worth of its two sides, which is 0 if none is allowed."""
+    keep_compact()
     l2, limit, least = float32(plan.l2), float32(plan.max_value), float32(plan.min_hessian)
-    best, mask = 0, (1 << plan.count_bits) - 1
+    best, best_worth, mask = 0, float32(0), (1 << plan.count_bits) - 1
     fewest, most = plan.min_leaf, (h & mask) - plan.min_leaf
     for offer in range(n_offers):
-        left, right, count = (
-            float32(left_h[offer]),
-            float32(h - left_h[offer]),
-            left_h[offer] & mask,
-        )
-        worth = _worth(float32(left_g[offer]), left + l2, limit)
-        worth += _worth(float32(g - left_g[offer]), right + l2, limit)
+        left_g, left_h = offers[_G, offer], offers[_H, offer]
+        left, right, count = float32(left_h), float32(h - left_h), left_h & mask
+        worth = _worth(float32(left_g), left + l2, limit)
+        worth += _worth(float32(g - left_g), right + l2, limit)
         allowed = (count >= fewest) & (count <= most) & (left >= least) & (right >= least)
-        # Positive floats sort as their bits do, and a maximum of integers vectorises.
-        key = (int64(np.float32(worth).view(np.int32)) << 32) - offer
-        best = max(best, key if allowed else 0)
-    return -best & 0xFFFFFFFF, np.int32((best + 0xFFFFFFFF) >> 32).view(np.float32)
+        is_better = allowed & (worth > best_worth)
+        best, best_worth = (offer, worth) if is_better else (best, best_worth)
+    return best, best_worth
 
 
 @inner_kernel

@@ -39,7 +39,8 @@ PROGRESS = np.dtype(
         # their parent's. With no such sibling, that is the node itself.
         *((name, np.int64) for name in ("wanted", "other")),
         ("n_listed", np.int64),  # The wanted node's sampled rows.
-        ("n_shards", np.int64),  # In so many pieces they are added up first, if not 0.
+        ("n_spans", np.int64),  # Of the panels, which the team shares out.
+        ("n_shards", np.int64),  # Of the listed rows, which it adds up first. Often 0.
         ("is_adding", np.int64),  # Whether the team is at those shards, and not yet at the panels.
         ("slot", np.int64),  # The last to be taken.
         *((name, np.int64) for name in ("n_nodes", "n_open", "seed")),

@@ -8,17 +8,16 @@ Sums are whole numbers, so who does what changes no result.
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from foldwise.classifiers.boosting.histograms import add_rows, complete, screen
-from foldwise.classifiers.boosting.search import may_split
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.atomics import atomic_load, atomic_store, compare_and_swap, pause
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.pairs import RUN, load_run, store_run
 
-_APART = 16  # Counters that different threads write keep to cache lines of their own.
+_APART = 16  # Each part's counter has a cache line of its own.
 # The counters of `turns`: trees that have been taken, whose round has started, and that are grown.
 TAKEN, READY, GROWN = 0, 1, 2
 # Those of a team's `parts`: how often its leader has paused, and then the state of each part.
@@ -54,67 +53,75 @@ def take_tree(turns: Ints, n_trees: int) -> int:
 
 
 @inner_kernel
-def build_histograms(layout: Any, plan: Any, space: Any, nodes: Any, member: int) -> bool:
-    """Build the histograms of the wanted node and its sibling, and list their live columns.
+def offer_job(layout: Any, space: Any) -> None:
+    """Offer the team the histograms of the wanted node and its sibling, in parts.
 
-    The leader offers this job in parts, each a span of the panels. If they are few and the rows
-    many, a job that adds up shards of the rows comes first. Other members take parts until the
-    leader pauses or leaves them idle, and return whether they took any.
+    Each part is a span of the panels. If those are few and the rows many, parts that add up shards
+    of the rows come first.
     """
-    keep_compact()
-    parts, progress, n_members = space.parts, space.progress[0], 1 + len(space.shards)
-    n_panels = len(layout.panels)
-    n_spans = min(n_panels, _PARTS_A_MEMBER * n_members if n_members > 1 else 1)
-    n_parts, n_pauses = max(n_spans, n_members), atomic_load(parts, N_PAUSES)
-    if not member:
-        work = progress.n_listed * (len(layout.dense) + len(layout.sparse)) // len(space.pairs)
-        n_shards = min(n_members, work // (_SHARD_WORK_A_BIN * space.pool.shape[1]))
-        progress.n_shards = n_shards if (n_shards > 1) & (n_spans < 2 * n_members) else 0
-        progress.is_adding = progress.n_shards > 0
-    is_offering, has_worked, idle = not member, False, 0
-    while True:
-        if is_offering:
-            for part in range(progress.n_shards if progress.is_adding else n_spans):
-                atomic_store(parts, _APART * (1 + part), _OFFERED)
-        is_offering, is_done = False, True
-        for turn in range(n_parts):  # Each begins with its own, whose bins are in its cache.
-            part = (member * n_parts // n_members + turn) % n_parts
-            at = _APART * (1 + part)
-            state = atomic_load(parts, at)
-            if state == _OFFERED and compare_and_swap(parts, at, _OFFERED, _BEGUN):
-                tree = nodes[progress.tree // nodes.shape[1], progress.tree % nodes.shape[1]]
-                _do_part(
-                    layout, plan, space, tree[progress.wanted], tree[progress.other], part, n_spans
-                )
-                atomic_store(parts, at, _DONE)
-                state, has_worked, idle = _DONE, True, 0
-            is_done &= state == _DONE
-        if member:
-            idle += 1
-            if idle > _SPINS or atomic_load(parts, N_PAUSES) != n_pauses:
-                return has_worked
-        elif is_done:
-            if not progress.is_adding:
-                return True
-            is_offering, progress.is_adding = True, False
-            continue
-        pause()
+    progress, n_members = space.progress[0], 1 + len(space.shards)
+    n_spans = min(len(layout.panels), _PARTS_A_MEMBER * n_members if n_members > 1 else 1)
+    work = progress.n_listed * (len(layout.dense) + len(layout.sparse)) / len(space.pairs)
+    n_shards = min(n_members, int64(work / (_SHARD_WORK_A_BIN * space.pool.shape[1])))
+    progress.is_adding = (n_shards > 1) & (n_spans < 2 * n_members)
+    progress.n_spans, progress.n_shards = n_spans, n_shards * progress.is_adding
+    _offer(space.parts, n_shards if progress.is_adding else n_spans)
 
 
 @inner_kernel
-def _do_part(
-    layout: Any, plan: Any, space: Any, node: Any, other: Any, part: int, n_spans: int
-) -> None:
+def _offer(parts: Ints, n_parts: int) -> None:
+    for part in range(n_parts):
+        atomic_store(parts, _APART * (1 + part), _OFFERED)
+
+
+@inner_kernel
+def take_part(layout: Any, space: Any, member: int, n_pauses: int) -> int:
+    """Wait for a part, and return its number.
+
+    The leader gets -1 once the job is done. Other members get it after a short wait, or once the
+    leader has paused more than `n_pauses` times.
+    """
+    keep_compact()
+    parts, progress, n_members, idle = space.parts, space.progress[0], 1 + len(space.shards), 0
+    n_parts = max(min(len(layout.panels), _PARTS_A_MEMBER * n_members), n_members)
+    own = int64(member * n_parts / n_members)  # The bins from here on are in its own cache.
+    while not member or (idle < _SPINS) & (atomic_load(parts, N_PAUSES) == n_pauses):
+        is_done = not member
+        for turn in range(own, own + n_parts):
+            part = turn - n_parts * (turn >= n_parts)
+            at = _APART * (1 + part)
+            state = atomic_load(parts, at)
+            if state == _OFFERED and compare_and_swap(parts, at, _OFFERED, _BEGUN):
+                return part
+            is_done &= state == _DONE
+        if not is_done:
+            idle += 1
+            pause()
+        elif progress.is_adding:
+            progress.is_adding = False
+            _offer(parts, progress.n_spans)
+        else:
+            break
+    return -1
+
+
+@inner_kernel
+def do_part(layout: Any, plan: Any, space: Any, nodes: Any, part: int) -> None:
     """Add up a shard of the rows, or finish a span of the panels, each while it is in the cache."""
     keep_compact()
     progress, panels, shards, n_live = space.progress[0], layout.panels, space.shards, space.n_live
-    sums, has_parent = space.pool[node.slot], node.slot != other.slot
+    node, other = nodes[progress.tree, progress.wanted], nodes[progress.tree, progress.other]
+    sums, parent, has_parent = (
+        space.pool[node.slot],
+        space.pool[other.slot],
+        node.slot != other.slot,
+    )
     start, stop, first, last = 0, progress.n_listed, 0, len(panels)
     if progress.is_adding:
-        start, stop = stop * part // progress.n_shards, stop * (part + 1) // progress.n_shards
+        start, stop = _span(stop, part, progress.n_shards)
         sums = shards[part - 1] if part else sums
     else:
-        first, last = last * part // n_spans, last * (part + 1) // n_spans
+        first, last = _span(last, part, progress.n_spans)
     for number in range(first, last):
         panel = panels[number]
         n_chosen = (
@@ -126,14 +133,25 @@ def _do_part(
             continue
         for shard in range(progress.n_shards - 1):
             for cell in range(panel.first, panel.stop, RUN):
-                store_run(sums, cell, load_run(sums, cell) + load_run(shards[shard], cell))
+                more = load_run(shards, shard * len(sums) + cell)
+                store_run(sums, cell, load_run(sums, cell) + more)
         chosen = space.live[other.slot, panel.first_column : panel.first_column + n_chosen]
         for place in range(0 if has_parent else n_chosen):
             chosen[place].column = layout.in_panels[uint64(panel.first_column + place)]
-        complete(layout.columns, chosen, node, sums, space.pool[other.slot], has_parent)
+        complete(layout.columns, chosen, node, sums, parent, has_parent)
         for side in range(1 + has_parent):  # The sibling's list replaces the parent's, so is last.
-            child, n_kept = other if side else node, 0
-            if may_split(plan, child):
-                own, live = space.pool[child.slot], space.live[child.slot, panel.first_column :]
-                n_kept = screen(layout.columns, chosen, plan, child, own, live)
-            n_live[child.slot, number] = n_kept
+            child, own = (other, parent) if side else (node, sums)
+            n_live[child.slot, number] = screen(
+                layout.columns,
+                chosen,
+                plan,
+                child,
+                own,
+                space.live[child.slot, panel.first_column :],
+            )
+    atomic_store(space.parts, _APART * (1 + part), _DONE)
+
+
+@inner_kernel
+def _span(length: int, part: int, n_parts: int) -> tuple[int, int]:
+    return length * part // n_parts, length * (part + 1) // n_parts
