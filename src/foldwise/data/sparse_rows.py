@@ -23,9 +23,12 @@ def canonical(cells: Any) -> Any:
         cells = cells.copy()
         cells.sum_duplicates()
         return cells
-    parts = cells.data, cells.indices, cells.indptr
-    given = tuple(np.require(part, requirements=["C", "W"]) for part in parts)
-    values, columns, starts = (np.empty_like(part) for part in given)
+    given = (
+        np.require(cells.data, requirements=["C", "W"]),
+        np.require(cells.indices, requirements=["C", "W"]),
+        np.require(cells.indptr, requirements=["C", "W"]),
+    )
+    values, columns, starts = map(np.empty_like, given)
     marks, groups = (np.zeros(width // size + 1, np.uint64) for size in (64, 64**2))
     _sort_rows(*given, values, columns, starts, np.zeros(width), marks, groups)
     cells = sparse.csr_array((values[: starts[-1]], columns[: starts[-1]], starts), cells.shape)

@@ -48,7 +48,7 @@ def _fetch_ahead(rows: Rows, order: Ints, place: int, duals: Floats32) -> None:
 
 
 @inner_kernel
-def _margins(rows: Rows, row: int, weights: Floats32, lane: int) -> Any:
+def _margins(rows: Rows, row: int, weights: Floats32, lane: Any) -> Any:
     margins = load(weights, lane)
     for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         at = rows.indices[entry] * weights.shape[1] + lane
@@ -57,7 +57,7 @@ def _margins(rows: Rows, row: int, weights: Floats32, lane: int) -> Any:
 
 
 @inner_kernel
-def _move(rows: Rows, row: int, weights: Floats32, lane: int, changes: Any, share: Any) -> None:
+def _move(rows: Rows, row: int, weights: Floats32, lane: Any, changes: Any, share: Any) -> None:
     store(weights, lane, load(weights, lane) + changes * spread(share))
     for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         at = rows.indices[entry] * weights.shape[1] + lane
@@ -123,7 +123,7 @@ def binary_pass(
             slope = sign * margin - _ONE + _HALF * dual / cost
             change = max(-_STRIDE * slope / (norm + _HALF / cost), -dual)
             clearances[row] = slope if dual == 0 else _ZERO
-            error = max(error, abs(slope) if change else _ZERO)
+            error = max(error, float(abs(slope)) if change else 0.0)
         if change:
             change *= sign
             duals[row, 0] += change

@@ -6,6 +6,7 @@ for two classes is that of -G, and as probabilities add up to 1, each row of blo
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -62,8 +63,9 @@ class SmallNewton:
     ) -> tuple[int, bool]:
         loss, weights = self._loss, self.weights[first : first + self._n_coupled]
         rows = self._features, loss.codes, loss.weights, loss.positives[first]
-        rest = isinstance(loss, SquaredHinge), ridge, self._margins, self._gradient, self._roots
-        objective, n_curved = _expand(*rows, weights, *rest)
+        results = self._margins, self._gradient, self._roots
+        expand = partial(_expand, *rows, isinstance(loss, SquaredHinge), ridge, results)
+        objective, n_curved = expand(weights)
         for iteration in range(1, max_iter + 1):
             checkpoint()
             rise = self._solved(self._roots[:n_curved], ridge)
@@ -71,7 +73,7 @@ class SmallNewton:
             for halvings in range(MOST_HALVINGS):
                 length = 0.5**halvings
                 trial = weights - length * rise
-                reached, n_curved = _expand(*rows, trial, *rest)
+                reached, n_curved = expand(trial)
                 if is_enough(reached, before, length * promised):
                     weights[:], objective = trial, reached
                     break
@@ -89,7 +91,8 @@ class SmallNewton:
             self._own_blocks[:] = others
         self._diagonal[:] = padded(self._diagonal + ridge)
         solved = self._gradient.copy()
-        solve_in_place(np.linalg.cholesky(self._hessian)[None], solved.reshape(1, -1))
+        factor = np.linalg.cholesky(self._hessian).astype(np.float64, copy=False)
+        solve_in_place(factor[None], solved.reshape(1, -1))
         if self._loss.coupled:  # A shift of all classes alike changes no probability.
             solved -= solved.sum(axis=0) / len(solved)
         return solved
@@ -101,15 +104,13 @@ def _expand(
     codes: Ints,
     row_weights: Floats,
     positive: int,
-    weights: Floats,
     is_hinge: bool,
     ridge: Floats,
-    margins: Floats,
-    gradient: Floats,
-    roots: Floats,
+    results: tuple[Floats, Floats, Floats],
+    weights: Floats,
 ) -> tuple[float, int]:
     """Fill `gradient` and the first rows of Z, `roots`. Return the objective and their count."""
-    n_outputs, width = weights.shape
+    (n_outputs, width), (margins, gradient, roots) = weights.shape, results
     objective, n_curved = 0.0, 0
     for output in range(n_outputs):
         for col in range(width):

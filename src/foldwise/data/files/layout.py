@@ -105,7 +105,7 @@ class _Blanks:
         cells = stacked(grid.frame).to_frame().select(trimmed(pl.all())).to_series()
         grid = replace(grid, frame=pl.DataFrame(unstacked(cells, grid.frame.columns)))
         refuse_long_cells(self._job, grid.frame, grid.lines)
-        filled = pl.Series(cells.is_not_null().to_numpy().reshape(grid.frame.width, -1).any(axis=0))
+        filled = pl.Series(cells.is_not_null().to_numpy().reshape(grid.frame.width, -1).sum(0) > 0)
         kept = grid.filter(filled)
         self._last_filled = kept.lines[-1] if len(kept) else self._last_filled
         if self._job.like and len(kept) < len(grid):
@@ -257,7 +257,7 @@ def _without_errors(
 ) -> pl.DataFrame:
     """A formula that failed gives no value, in a sheet or in the text that is saved from one."""
     marked = stacked(frame).str.starts_with("#").fill_null(False)
-    suspects = marked.to_numpy().reshape(frame.width, -1).any(axis=1)
+    suspects = marked.to_numpy().reshape(frame.width, -1).sum(axis=1) > 0
     for key, name, is_suspect in zip(frame.columns, names, suspects, strict=True):
         if is_suspect:
             errors = frame[key].str.contains(_ERRORS).fill_null(False)
