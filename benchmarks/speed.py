@@ -19,7 +19,7 @@ from contenders import WORK
 
 WARM_UP_ROWS = 400
 REPEAT_WITHIN_SECONDS = 1
-START_UP_SECONDS = 8
+START_UP_SECONDS = 12
 
 
 def measure(work, table, who):

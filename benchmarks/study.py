@@ -1,7 +1,6 @@
 """The default `foldwise compare` command on each shared table, and its winner under onnxruntime.
 
 python benchmarks/study.py [TABLE ...]    Whole commands: start-up and report included.
-python benchmarks/study.py --first-run    The cost of compiling, with an empty cache.
 python benchmarks/study.py --yardstick    One scikit-learn SVC fit on adult, for scale.
 """
 
@@ -21,7 +20,7 @@ import harness
 ONNX_ROWS = 1000
 
 
-def compare(data, out, *flags, **environment):
+def compare(data, out, *flags):
     """Return the command's seconds, those of them spent on the outputs, and its peak in MB."""
     command = [sys.executable, "-m", "foldwise", "compare", data, "--out", out, *flags]
     started = time.perf_counter()
@@ -30,7 +29,6 @@ def compare(data, out, *flags, **environment):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | environment,
     )
     said = {line.strip(): time.perf_counter() for line in process.stderr}
     _, status, usage = os.wait4(process.pid, 0)
@@ -81,13 +79,6 @@ def measure(table):
     ]
 
 
-def first_run():
-    with tempfile.TemporaryDirectory() as folder:
-        cache = {"NUMBA_CACHE_DIR": f"{folder}/cache"}
-        cold, warm = (compare("example:iris", f"{folder}/{n}", **cache)[0] for n in (1, 2))
-    print(f"example:iris took {cold:.1f} s at first and {warm:.1f} s after.")
-
-
 def yardstick():
     from sklearn.svm import SVC
 
@@ -109,8 +100,6 @@ def main(tables):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
         print(json.dumps(onnx_agreement(sys.argv[2], Path(sys.argv[3]))))
-    elif sys.argv[1:] == ["--first-run"]:
-        first_run()
     elif sys.argv[1:] == ["--yardstick"]:
         yardstick()
     else:

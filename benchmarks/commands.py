@@ -1,0 +1,91 @@
+"""Whole commands, beside those of an earlier commit. Both are installed by pip, in this run.
+
+python benchmarks/commands.py [--against COMMIT]
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+import venv
+from pathlib import Path
+
+import datasets
+import harness
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+REPEATS = 7
+THOUSAND_ROWS = datasets.SHARED / "tables" / "credit_g.parquet"
+IRIS = ("compare", "example:iris", "--out", "run")
+FIRST, UNCOMPILED = "First `compare example:iris`", "The same, from a wheel built elsewhere"
+WARM = {
+    "`compare example:iris` again": IRIS,
+    "A default study of 1,000 rows": (
+        "compare",
+        THOUSAND_ROWS,
+        "--target",
+        "target",
+        "--out",
+        "run",
+    ),
+    "`predict` on 20 rows": ("predict", "model.fw", "few.csv"),
+}
+
+
+class Install:
+    """One commit in a virtual environment, with caches of its own."""
+
+    def __init__(self, folder, commit):
+        self.folder = folder
+        venv.create(folder / "venv", with_pip=True)
+        self.seconds = self.run("pip", "install", "-q", f"git+{REPOSITORY.as_uri()}@{commit}")
+
+    def run(self, program, *arguments):
+        """Return the seconds taken. No study resumes, since its folder is removed first."""
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        variables = {
+            k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "PYTHON", "FOLDWISE"))
+        }
+        command = [self.folder / "venv" / "bin" / program, *arguments]
+        variables["MPLCONFIGDIR"] = str(self.folder / "matplotlib")
+        started = time.perf_counter()
+        subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, check=True)
+        return time.perf_counter() - started
+
+    def forget_kernels(self):
+        """Leave it as another processor would find it."""
+        (package,) = self.folder.glob("venv/lib/*/site-packages/foldwise")
+        for folder in [package / "_compiled", *package.glob("__pycache__/foldwise-*")]:
+            shutil.rmtree(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="a10fb03")
+    against = parser.parse_args().against
+    with tempfile.TemporaryDirectory() as root:
+        head = subprocess.check_output(["git", "-C", REPOSITORY, "rev-parse", "HEAD"], text=True)
+        both = now, _ = (
+            Install(Path(root, "now"), head.strip()),
+            Install(Path(root, "then"), against),
+        )
+        seconds = {"`pip install`": [each.seconds for each in both]}
+        seconds[FIRST] = [each.run("foldwise", *IRIS) for each in both]
+        for each in both:
+            each.run("foldwise", *WARM["A default study of 1,000 rows"])
+            shutil.copy(each.folder / "run" / "model.fw", each.folder)
+            datasets.frame("credit_g")[0].head(20).to_csv(each.folder / "few.csv", index=False)
+        for work, arguments in WARM.items():
+            turns = [[each.run("foldwise", *arguments) for each in both] for _ in range(REPEATS)]
+            seconds[work] = [*map(statistics.median, zip(*turns, strict=True))]
+        now.forget_kernels()
+        seconds[UNCOMPILED] = [now.run("foldwise", *IRIS), seconds[FIRST][1]]
+    rows = [[work, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"] for work, (a, b) in seconds.items()]
+    harness.print_table(["Work", "Seconds", against, "Share"], rows)
+
+
+if __name__ == "__main__":
+    main()
