@@ -1,7 +1,15 @@
+import re
+import subprocess
 import sys
 from typing import NamedTuple
 
 import pytest
+
+
+def pytest_sessionstart(session):
+    """Before a parallel run, share out the compiling, which each worker would otherwise repeat."""
+    if getattr(session.config.option, "numprocesses", None):
+        subprocess.run([sys.executable, "-m", "foldwise", "compile"], check=False)
 
 
 class Ran(NamedTuple):
@@ -22,6 +30,7 @@ def foldwise(monkeypatch, capsys, tmp_path):
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:
             main()
-        return Ran(ended.value.code, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        return Ran(ended.value.code, out, re.sub(r"(?m)^Compiling.*\n", "", err))
 
     return run

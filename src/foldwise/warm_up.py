@@ -53,9 +53,82 @@ def _explanations() -> None:
             foldwise.reasons(foldwise.fit(X, y, name, n_jobs=1), X[:2])
 
 
+def _texts() -> None:
+    words = np.random.default_rng(0).choice([f"word{n}" for n in range(300)], (120, 8))
+    for classes in (2, 3):
+        y = np.arange(len(words)) % classes
+        X = pl.DataFrame(
+            {"text": [" ".join([*row, f"kind{c}"]) for row, c in zip(words, y, strict=True)]}
+        )
+        for name in ("logistic", "linear-svm", "bayes", "boosting"):
+            foldwise.reasons(_study(X, y, name, text=["text"]), X[:2])
+
+
+def _fit(estimator: Any, *tables: tuple[Any, np.ndarray]) -> None:
+    for X, y in tables:
+        estimator.fit(X, y).predict(X[:2000])
+
+
+def _sparse(rows: int, columns: int, density: float, classes: int) -> tuple[Any, np.ndarray]:
+    X = sparse.random_array((rows, columns), density=density, format="csr", rng=0)
+    return X, np.arange(rows) % classes
+
+
+def _linear_models() -> None:
+    """The solver depends on the table's shape and size."""
+    dense = [_numbers(3000, 40, classes) for classes in (2, 3)]
+    wide = [_sparse(200, 600, 0.005, classes) for classes in (2, 3)]
+    long = [_sparse(rows, 300, 0.1, 5) for rows in (3000, 9000)]
+    for model in (foldwise.LogisticRegression, foldwise.LinearSVC):
+        _fit(model(), *dense, *wide)
+        _fit(model(tol=1e-9, max_iter=3), *wide, *long)
+    X, y = long[0]
+    _fit(foldwise.LinearSVC(loss="hinge", max_iter=3), *dense, *wide, (X[:, ::-1], y))
+    _fit(foldwise.Perceptron(max_iter=2), *dense, *wide)
+    for distribution in ("gaussian", "multinomial"):
+        _fit(foldwise.NaiveBayes(distribution=distribution), (X, y), (X.toarray(), y))
+
+
+def _large_tables() -> None:
+    X, y = _numbers(6000, 40, 2)
+    tables = _numbers(6000, 2), (X, y), (X > 2, y)
+    _fit(foldwise.KNeighborsClassifier(), *tables)
+    _fit(foldwise.SVC(), *tables)
+    _fit(foldwise.KernelPerceptron(max_iter=1), *tables)
+    _fit(foldwise.RandomForestClassifier(2), *tables, _numbers(70_000, 1))
+    _fit(foldwise.GradientBoostingClassifier(n_estimators=2), *tables, _numbers(70_000, 1))
+
+
+def _options() -> None:
+    X, y = _numbers(classes=2)
+    _fit(foldwise.DecisionTreeClassifier(monotonic_cst=[1, 0, 0, 0]), (X, y))
+    foldwise.DecisionTreeClassifier().fit(X, y).tree_.value.sum()
+    _fit(foldwise.CascadeClassifier(), (X, y))
+    for kernel in ("linear", "poly", "sigmoid"):
+        _fit(foldwise.SVC(kernel=kernel), _numbers())
+    for metric in ("manhattan", "chebyshev"):
+        _fit(foldwise.KNeighborsClassifier(metric=metric), _numbers())
+    for model in (foldwise.NaiveBayes(), foldwise.KNeighborsClassifier()):
+        foldwise.evaluate(model, X, y, cv="loo")
+
+
+def _detector() -> None:
+    random = np.random.default_rng(0)
+    scene, patches = random.integers(256, size=(60, 60)), random.integers(100, size=(30, 12, 12))
+    patches[:, :6] += 150
+    detector = foldwise.vision.HaarDetector(n_samples=60, n_features=50, random_state=0)
+    detector.fit(list(patches), backgrounds=[scene]).detect(scene)
+    detector.decision_function(list(patches))
+
+
 EXAMPLES: dict[str, Callable[[], None]] = {
     **{name: partial(_method, name) for name in reversed(NAMES)},
+    "linear models": _linear_models,
+    "large tables": _large_tables,
     "explanations": _explanations,
+    "texts": _texts,
+    "detector": _detector,
+    "options": _options,
 }
 
 

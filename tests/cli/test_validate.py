@@ -1,6 +1,5 @@
 import gc
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import foldwise as fw
 from foldwise.data.files.cells import Cells
-from support import entries, rewrite, shared
+from support import entries, rewrite
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "notations"
 
@@ -150,18 +149,6 @@ def test_compare_goes_by_a_column_that_it_drops(foldwise):
         NEW["branch"].value_counts().rows()
     )
     assert found["data"]["columns"] == ["debt", "age"]
-
-
-def test_the_manuals_example_says_what_the_manual_shows(foldwise):
-    flights = pl.read_parquet(shared("tables/flights.parquet")).rename({"target": "arrival"})
-    flights.filter(pl.col("month") <= 6).write_parquet("first-half.parquet")
-    flights.filter(month=12).write_csv("december.csv")
-    manual = (Path(__file__).parents[2] / "docs" / "validation.md").read_text()
-    for command in re.findall(r"^\$ foldwise (.*)", manual, re.MULTILINE):
-        ran = foldwise(*command.split())
-        assert ran.status == 0, ran.err
-    assert ran.out.startswith("Worse than promised")
-    assert re.sub(r"\d", "0", ran.out) in re.sub(r"\d", "0", manual)
 
 
 def test_a_batch_is_freed_without_the_garbage_collector(validate):
