@@ -30,6 +30,7 @@ _SPARSE_SHARE = 0.4  # With fewer cells than this other than zero, skipping zero
 _SCATTERED_SHARE = 0.02  # With fewer, placing them one by one beats transposing.
 _COSTLY_TERMS = 48
 _COSTLY_WIDTH = 64
+_FEW_CELLS = 2**20  # They stay near the processor from one row's products to the next.
 _SAMPLED_ROWS = 64
 CACHED_CELLS = 2**16
 
@@ -155,7 +156,9 @@ class KernelRows:
     def costly(self) -> bool:
         """Whether a product takes far longer to compute than to copy from its mirror image."""
         width = self.dense.shape[1]
-        return width * self.filled >= _COSTLY_TERMS if self.mostly_zero else width >= _COSTLY_WIDTH
+        if self.mostly_zero:
+            return width * self.filled >= _COSTLY_TERMS and self.dense.size > _FEW_CELLS
+        return width >= _COSTLY_WIDTH
 
     @property
     def quick_by_row(self) -> bool:

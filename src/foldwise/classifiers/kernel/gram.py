@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.loops import TILE_ROWS, add_radial_rows, add_rows, aligned
+from foldwise.classifiers.kernel.loops import add_rows, aligned
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.panels import PANEL
+from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.threads import Workers, blocks
 
 _TILE_ROWS = 256  # Smaller tiles fit the cache better, but threads then queue for the GIL.
 _TILE_COLUMNS = 1024
-_FUSED_ROWS = 1024
 _MIRRORED_ROWS = 128  # Transposing is quick only within the cache.
 
 
@@ -74,35 +74,27 @@ class Gram:
 
     def add_rows(self, rows: Ints, factors: Floats, totals: Floats, workers: Workers) -> None:
         """totals += factors @ gram[rows], summed in double precision."""
-        is_fused = self.points.quick_by_row
         parts = [
             (self.points[rows[part]], factors[:, part].copy())
-            for part in blocks(len(rows), _FUSED_ROWS if is_fused else _TILE_ROWS)
+            for part in blocks(len(rows), _TILE_ROWS)
         ]
 
         def add(item: tuple[slice, Any]) -> None:
             strip, others = item
             m = len(others)
-            sums = np.zeros((len(factors), m + -m % PANEL))
-            room = aligned(4 * TILE_ROWS * PANEL if is_fused else _TILE_ROWS * m)
+            room, sums = aligned(_TILE_ROWS * m), np.zeros((len(factors), m + -m % LANES))
             for points, part in parts:
-                if is_fused:
-                    add_radial_rows(
-                        points.listed, others.panels, self.kernel.rate, part, sums, room
-                    )
-                    continue
                 values = room[: len(points) * m].reshape(-1, m)
                 self.kernel.fill_single(values, points.products(others), self.unit)
                 for own, total in zip(part, sums, strict=True):
-                    add_rows(room, m, own, total[:m])
+                    add_rows(room, m, own, total)
             totals[:, strip] += sums[:, :m]
 
         workers.map(add, self._strips)
 
     @cached_property
     def _strips(self) -> list[tuple[slice, Any]]:
-        size = _TILE_COLUMNS * (2 if self.points.quick_by_row else 1)
-        return [(strip, self.points[strip]) for strip in blocks(len(self), size)]
+        return [(strip, self.points[strip]) for strip in blocks(len(self), _TILE_COLUMNS)]
 
 
 def held_products(points: Any, workers: Workers, flat: Any = None, known: Any = None) -> Any:

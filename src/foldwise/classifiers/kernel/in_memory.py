@@ -36,7 +36,7 @@ def solve_whole(
     """Solve every pair, for `at_once` paths at a time. `known` is as for `held_products`."""
     counts, gram = paths[0].counts, paths[0].gram
     at_once = min(at_once, len(paths))
-    if len(counts) == 2 and at_once == 1 and gram.points.quick_by_row:
+    if len(counts) == 2 and at_once == 1 and gram.points.quick_by_row and not known:
         solve_by_rows(paths, np.zeros(1, dtype=np.int64), buffers)
         return
     starts, n = _starts(counts), sum(sorted(counts.tolist())[-2:])

@@ -23,7 +23,6 @@ from foldwise.runtime.jit.simd import (
     widened,
 )
 
-TILE_ROWS = 32
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
 ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
 
@@ -105,6 +104,7 @@ def fill_powers(
         x = where(x < zero, x, zero)
         whole = x + spread(f(_ROUNDER))
         x = x - (whole - spread(f(_ROUNDER)))
+        # The polynomial of least relative error from 2 ^ x, for x within a half of 0.
         series = spread(f(0.00967151338)) + x * spread(f(0.00132647279))
         series = spread(f(0.240222421)) + x * (spread(f(0.0555073375)) + x * series)
         series = spread(f(1)) + x * (spread(f(0.693146978)) + x * series)
@@ -147,22 +147,3 @@ def add_rows(values: Floats32, stride: int, factors: Floats, totals: Floats) -> 
                 store(totals, t, one + two)
             a = b = c = d = 0.0
             held = 0
-
-
-@borrowing_kernel
-def add_radial_rows(
-    rows: ListedRows, panels: Floats32, rate: float, factors: Floats, totals: Floats, room: Floats32
-) -> None:
-    """totals += factors @ the RBF kernel's values, which are made in `room` a tile at a time."""
-    keep_compact()
-    n_rows = factors.shape[1]
-    for low in range(0, len(panels), 2):
-        high = min(low + 2, len(panels))
-        width, size = (high - low) * PANEL, 2 * TILE_ROWS * PANEL
-        for first in range(0, n_rows, TILE_ROWS):
-            last = min(first + TILE_ROWS, n_rows)
-            fill_products(rows, first, last, panels, low, high, room, ZERO + size, width)
-            fill_powers(room, ZERO + size, (last - first) * width, rate, room, ZERO)
-            for output in range(len(factors)):
-                own = totals[output][low * PANEL : high * PANEL]
-                add_rows(room, width, factors[output][first:last], own)

@@ -17,6 +17,7 @@ from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.instructions import items_from
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers, blocks, checkpoint
@@ -247,34 +248,36 @@ class _KernelPasses:
 
     def _visit(self, square: Floats32, order: Ints, steps: Floats, state: Floats) -> bool:
         visits, self._visits = self._visits, self._visits + len(order)
-        return _visit_rows(square, self._gram.unit, order, visits, steps, state, self._intercepts)
+        flat = square.reshape(-1), steps.reshape(-1), state.reshape(-1)
+        return _visit_rows(*flat, self._intercepts, self._gram.unit, order, visits)
 
 
 @borrowing_kernel
 def _visit_rows(
     gram: Floats32,
-    unit: float,
-    order: Ints,
-    visits: int,
     steps: Floats,
     state: Floats,
     intercepts: Floats,
+    unit: float,
+    order: Ints,
+    visits: int,
 ) -> bool:
     """Make one pass after `visits` earlier visits, in place; return whether it made a mistake.
 
-    `state` holds three (outputs, rows) arrays: sums, such that f is `unit * sums + intercepts`;
-    coefficients; and each update times the visits before it.
+    Arrays are flattened. `state` holds three like `steps`, of (outputs, rows): sums, such that f is
+    `unit * sums + intercepts`; coefficients; and each update times the visits before it.
     """
-    mistaken = False
-    for output in range(len(steps)):
-        for visit in range(len(order)):
+    n, mistaken = len(order), False
+    for output in range(len(intercepts)):
+        own_steps, sums = items_from(steps, output * n), items_from(state, output * n)
+        for visit in range(n):
             row = order[visit]
-            step, value = steps[output, row], unit * state[0, output, row] + intercepts[output]
+            step, value = own_steps[row], unit * sums[row] + intercepts[output]
             if value <= 0 if step > 0 else value >= 0:
-                mistaken = True
+                mistaken, values = True, items_from(gram, row * n)
                 intercepts[output] += step
-                state[1, output, row] += step
-                state[2, output, row] += step * (visits + visit)
-                for t in range(len(order)):
-                    state[0, output, t] += step * gram[row, t]
+                sums[len(steps) + row] += step
+                sums[2 * len(steps) + row] += step * (visits + visit)
+                for t in range(n):
+                    sums[t] += step * values[t]
     return mistaken

@@ -263,10 +263,6 @@ def _survey(state: Any, n: int, thinnest: float) -> tuple[float, float, bool]:
         alpha = abs(state.a[t])
         total, size = total + alpha, size + alpha * abs(state.diagonal[t])
         squared_length += alpha - state.a[t] * state.residual[t]
-    return largest(tops), -largest(bottoms), is_too_thin(total, squared_length, size, thinnest)
-
-
-@borrowing_kernel
-def is_too_thin(total: float, squared_length: float, size: float, thinnest: float) -> bool:
-    """The classes' convex hulls are at most 2 |w| / sum(alpha) apart. `size` is alpha.diag(K)."""
-    return (total > 0) & (4 * squared_length <= thinnest * total * size)
+    # The classes' convex hulls are at most 2 |w| / sum(alpha) apart.
+    too_thin = (total > 0) & (4 * squared_length <= thinnest * total * size)
+    return largest(tops), -largest(bottoms), too_thin

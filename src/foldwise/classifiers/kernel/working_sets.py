@@ -108,6 +108,9 @@ class WorkingSets:
         return duals.coefficients[0, 0], int(duals.steps[0, 0])
 
     def _too_thin(self) -> bool:
+        """The test that `smo` makes of a whole problem."""
         a, residual = self._state[:2]
         total, size = np.abs(a).sum(), np.abs(a * self._path.gram.diagonal()).sum()
-        return smo.is_too_thin(total, total - a @ residual, size, self._path.limits.thinnest)
+        return bool(
+            total and 4 * (total - a @ residual) <= self._path.limits.thinnest * total * size
+        )
