@@ -280,8 +280,8 @@ def test_importances_find_the_informative_column():
 
 @pytest.mark.parametrize(("rows", "classes"), [(300, 3), (20_000, 2), (20_000, 3)])
 def test_fit_can_be_stopped(rows, classes):
-    asked = itertools.count()
-    with pytest.raises(Stopped), stop_when(lambda: next(asked) > 8):
+    asked = itertools.count()  # Only one thread is told, and the others must not wait for it.
+    with pytest.raises(Stopped), stop_when(lambda: next(asked) == 8):
         Boosting(n_estimators=10**9).fit(*support.mixed_table(rows, classes))
 
 

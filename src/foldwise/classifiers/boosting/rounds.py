@@ -99,6 +99,7 @@ class Booster:
         return parts, gains
 
     def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int) -> None:
+        """Fill `nodes` with whole rounds of trees. With no room for any, only start the round."""
         turns, finished = new_turns(self._n_outputs), threading.Event()
 
         def serve(number: int) -> None:
@@ -106,11 +107,11 @@ class Booster:
             space = self._spaces[team]
             work = partial(grow, self._layout, self._plan, self._rows, space, nodes, level_sets)
             nap, crowded = _SHORTEST_NAP, 0.0
-            while True:
+            while not finished.is_set():
                 began, used = time.perf_counter(), time.thread_time()
                 has_worked = work(turns, first_round, member, _WORK_A_CALL)
                 if turns[GROWN] == len(nodes):
-                    return finished.set()
+                    break
                 # A leader waits for a helper that loses its core, so such a helper keeps away.
                 crowded += time.perf_counter() - began - 1.5 * (time.thread_time() - used)
                 crowded = max(crowded, -_CROWDED_SECONDS)
@@ -122,9 +123,15 @@ class Booster:
                 nap = _SHORTEST_NAP if has_worked else min(2 * nap, _LONGEST_NAP)
                 checkpoint()
 
+        def serve_or_dismiss(number: int) -> None:
+            try:
+                serve(number)
+            finally:  # The others must not wait for the tree of a thread that has failed.
+                finished.set()
+
         n_threads = len(self._spaces) * self._team_size
         worth_waking = 1 + len(nodes) // self._n_outputs * self._round_work // _WORK_WORTH_WAKING
-        self._workers.map(serve, range(min(n_threads, worth_waking)))
+        self._workers.map(serve_or_dismiss, range(min(n_threads, worth_waking)))
 
     def _workspace(self, n_slots: int, n_bins: int) -> Workspace:
         n_rows, n_columns = len(self._rows.labels), len(self._schema)
