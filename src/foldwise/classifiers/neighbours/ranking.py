@@ -1,19 +1,20 @@
 """Exact lengths in float64, and each query's list of the nearest points that it has met."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.jit.compiling import borrowing_vector_kernel
-from foldwise.runtime.jit.hints import reference_to
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel, inner_kernel
+from foldwise.runtime.jit.hints import keep_compact, reference_to
 from foldwise.runtime.jit.instructions import prefetch
 
 UNDERFLOW = 1e-280
 """A smaller sum of squares may have lost its terms."""
 
-_MOST_BATCH_POINTS = 64
+_BATCH_POINTS = 48
 
 
 class Nearest(NamedTuple):
@@ -29,7 +30,8 @@ class Nearest(NamedTuple):
 
     @classmethod
     def filling(cls, lengths: Floats, found: Ints) -> "Nearest":
-        size = min(lengths.shape[1], _MOST_BATCH_POINTS)
+        depth = lengths.shape[1]
+        size = min(depth, _BATCH_POINTS + math.isqrt(2 * depth))
         return cls(lengths, found, np.empty(size), np.empty(size, np.int64))
 
     def take(self, queries: slice) -> "Nearest":
@@ -50,82 +52,111 @@ def offer(
     """Measure the first `n_candidates` from a range of queries, and list those near enough."""
     queries, points = reference_to(all_queries), reference_to(all_points)
     lengths, found, batch_lengths, batch_found = nearest
-    ours, theirs, last = queries.dense, points.dense, np.uint64(lengths.shape[1] - 1)
-    row, place, n_batched, one = np.uint64(first), np.uint64(0), np.uint64(0), np.uint64(1)
+    ours, theirs, one = queries.dense, points.dense, np.uint64(1)
     # Sorting stalls on each point in turn, unless it is in cache.
-    for ahead in range(n_candidates if n_candidates < _MOST_BATCH_POINTS else _MOST_BATCH_POINTS):
+    for place in range(n_candidates if n_candidates < _BATCH_POINTS else _BATCH_POINTS):
         for cell in range(0, theirs.shape[1] + 7 if theirs.shape[1] < 64 else 64, 8):
-            prefetch(theirs, candidates[ahead] * theirs.shape[1] + cell)
-    for _ in range((stop - first) * n_candidates):
-        candidate, farthest = candidates[place], lengths[row, last]
-        point = np.uint64(candidate)
-        matches = n_ours = n_theirs = shared = 0
-        for col in range(points.codes.shape[1]):
-            our_code, their_code = queries.codes[row, col], points.codes[point, col]
-            n_ours += our_code >= 0
-            n_theirs += their_code >= 0
-            matches += (our_code >= 0) & (our_code == their_code)
-            shared += (our_code >= 0) & (their_code >= 0)
-        differing = n_ours + n_theirs - 2 * matches
-        length = squares = 0.0
-        if power == GOWER_POWER:
-            present = shared
-            for col in range(ours.shape[1]):
-                gap = abs(ours[row, col] - theirs[point, col])
-                length += gap if gap >= 0 else 0.0
-                present += gap >= 0
-            length = (length + (shared - matches)) / present if present else 1.0
-        elif power == 1 or power == 2:
-            for col in range(ours.shape[1]):
-                gap = ours[row, col] - theirs[point, col]
-                length += abs(gap)
-                squares += gap * gap
-            length += differing
-            if n_ours + n_theirs:
-                height, other = queries.heights[row], points.heights[point]
-                squares += (n_ours - matches) * height * height
-                squares += (n_theirs - matches) * other * other
-                squares += matches * (height - other) * (height - other)
-        if power == 2 and squares > UNDERFLOW:
-            length = np.sqrt(squares)
-        elif power != 1 and power != GOWER_POWER and (power != 2 or length > 0):
-            # Powers of gaps over the largest neither overflow nor vanish.
-            length = 1.0 if differing else 0.0
-            for col in range(ours.shape[1]):
-                gap = abs(ours[row, col] - theirs[point, col])
-                length = gap if gap > length else length
-            if 0 < length <= farthest and power < np.inf:
-                total = differing * (1 / length) ** power if differing else 0.0
+            prefetch(theirs, candidates[place] * theirs.shape[1] + cell)
+    for row in range(np.uint64(first), np.uint64(stop)):
+        n_batched, farthest, height = np.uint64(0), lengths[row, -1], queries.heights[row]
+        for place in range(n_candidates):
+            candidate = candidates[place]
+            point = np.uint64(candidate)
+            matches = n_ours = n_theirs = shared = 0
+            for col in range(points.codes.shape[1]):
+                our_code, their_code = queries.codes[row, col], points.codes[point, col]
+                n_ours += our_code >= 0
+                n_theirs += their_code >= 0
+                matches += (our_code >= 0) & (our_code == their_code)
+                shared += (our_code >= 0) & (their_code >= 0)
+            differing, length = n_ours + n_theirs - 2 * matches, 0.0
+            if power == GOWER_POWER:
+                present = shared
                 for col in range(ours.shape[1]):
-                    total += (abs(ours[row, col] - theirs[point, col]) / length) ** power
-                length *= total ** (1 / power)
+                    gap = abs(ours[row, col] - theirs[point, col])
+                    length += gap if gap >= 0 else 0.0
+                    present += gap >= 0
+                length = (length + (shared - matches)) / present if present else 1.0
+            elif power == 1 or power == 2:
+                squares = 0.0
+                if n_ours + n_theirs:
+                    other, length = points.heights[point], 1.0 * differing
+                    squares = (n_ours - matches) * height * height
+                    squares += (n_theirs - matches) * other * other
+                    squares += matches * (height - other) * (height - other)
+                for col in range(ours.shape[1]):
+                    gap = ours[row, col] - theirs[point, col]
+                    length += abs(gap)
+                    squares += gap * gap
+                if power == 2 and squares > UNDERFLOW:
+                    length = np.sqrt(squares)
+                elif power == 2 and length > 0:
+                    length = _norm(ours, row, theirs, point, differing, power, farthest)
+            else:
+                length = _norm(ours, row, theirs, point, differing, power, farthest)
 
-        if length <= farthest and (length < farthest or candidate < found[row, last]):
-            slot = n_batched
-            while slot and batch_lengths[slot - one] >= length:
-                if batch_lengths[slot - one] == length and batch_found[slot - one] < candidate:
-                    break
-                batch_lengths[slot] = batch_lengths[slot - one]
-                batch_found[slot] = batch_found[slot - one]
-                slot -= one
-            batch_lengths[slot], batch_found[slot] = length, candidate
-            n_batched += one
-        place += one
-        if n_batched == np.uint64(len(batch_found)) or place == np.uint64(n_candidates):
-            n_old = last + one
-            while n_batched:  # Merge from the far end, where the list overflows.
-                length, candidate = batch_lengths[n_batched - one], batch_found[n_batched - one]
-                while n_old and lengths[row, n_old - one] >= length:
-                    old_length, old_point = lengths[row, n_old - one], found[row, n_old - one]
-                    if old_length == length and old_point < candidate:
+            if length <= farthest and (length < farthest or candidate < found[row, -1]):
+                slot = n_batched
+                while slot and batch_lengths[slot - one] >= length:
+                    if batch_lengths[slot - one] == length and batch_found[slot - one] < candidate:
                         break
-                    n_old -= one
-                    slot = n_old + n_batched
-                    if slot <= last:
-                        lengths[row, slot], found[row, slot] = old_length, old_point
-                n_batched -= one
-                slot = n_old + n_batched
-                if slot <= last:
-                    lengths[row, slot], found[row, slot] = length, candidate
-        if place == np.uint64(n_candidates):
-            row, place = row + one, np.uint64(0)
+                    batch_lengths[slot] = batch_lengths[slot - one]
+                    batch_found[slot] = batch_found[slot - one]
+                    slot -= one
+                batch_lengths[slot], batch_found[slot] = length, candidate
+                n_batched += one
+                if n_batched == np.uint64(len(batch_found)):
+                    _merge(nearest, row, n_batched)
+                    n_batched, farthest = np.uint64(0), lengths[row, -1]
+        _merge(nearest, row, n_batched)
+
+
+@inner_kernel
+def _norm(
+    ours: Floats,
+    row: np.uint64,
+    theirs: Floats,
+    point: np.uint64,
+    n_ones: int,
+    power: float,
+    farthest: float,
+) -> float:
+    """Any norm of two rows' gaps and `n_ones` gaps of 1; past `farthest`, only a lower bound.
+
+    Powers of gaps over the largest neither overflow nor vanish.
+    """
+    keep_compact()
+    largest = 1.0 if n_ones else 0.0
+    for col in range(ours.shape[1]):
+        gap = abs(ours[row, col] - theirs[point, col])
+        largest = gap if gap > largest else largest
+    if not 0 < largest <= farthest or power == np.inf:
+        return largest
+    total = n_ones * (1 / largest) ** power if n_ones else 0.0
+    for col in range(ours.shape[1]):
+        total += (abs(ours[row, col] - theirs[point, col]) / largest) ** power
+    return float(largest * total ** (1 / power))
+
+
+@inner_kernel
+def _merge(nearest: Nearest, row: np.uint64, n_batched: np.uint64) -> None:
+    """Move the batch into a query's list, from the far end, where the list overflows."""
+    keep_compact()
+    lengths, found, batch_lengths, batch_found = nearest
+    n_old = depth = np.uint64(lengths.shape[1])
+    one = np.uint64(1)
+    while n_batched:
+        length, point = batch_lengths[n_batched - one], batch_found[n_batched - one]
+        while n_old and lengths[row, n_old - one] >= length:
+            old_length, old_point = lengths[row, n_old - one], found[row, n_old - one]
+            if old_length == length and old_point < point:
+                break
+            n_old -= one
+            if n_old + n_batched < depth:
+                lengths[row, n_old + n_batched], found[row, n_old + n_batched] = (
+                    old_length,
+                    old_point,
+                )
+        n_batched -= one
+        if n_old + n_batched < depth:
+            lengths[row, n_old + n_batched], found[row, n_old + n_batched] = length, point
