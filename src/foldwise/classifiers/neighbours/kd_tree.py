@@ -180,7 +180,7 @@ def _offer_leaves(
                 n_candidates = np.int64(0)
                 for place in range(0, n_points, LANES):
                     some = simd.load(sizes, place)
-                    hits = simd.bits(simd.spread(done) < some) & ~simd.bits(
+                    hits = simd.as_bits(simd.spread(done) < some) & ~simd.as_bits(
                         simd.spread(level) < some
                     )
                     while hits:
@@ -227,7 +227,7 @@ def _fill_sizes(
         simd.store(sizes, place, total)
         least = simd.where(total < least, total, least)
     if reach < _FAR:
-        return reach if simd.bits(simd.spread(reach) < least) + 1 < 2**LANES else -1.0
+        return reach if simd.as_bits(simd.spread(reach) < least) + 1 < 2**LANES else -1.0
     spare, ranks = n_points + LANES, zeros
     simd.store(sizes, spare, least)
     for lane in range(spare, spare + LANES):

@@ -15,7 +15,7 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.ranking import Nearest, offer
-from foldwise.runtime.arrays import Bools, Floats, Floats32, Ints
+from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit import simd
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
@@ -59,8 +59,8 @@ class Screen:
         reach = np.abs(sample - self._centre).max(initial=min(n_codes, 1))
         self._unit = 1 / max(float(reach), 1e-300) if reach else 1.0
         self._size = _CODES + n_codes + (-(-n_dense // 2) if power == 2 else n_dense)
-        self._drift = 0.501 * math.sqrt(n_dense + 1)
-        self._panels = self._narrowed(points, members, TILE_WIDTH, -1, n_threads)[0]
+        self._drift = 0.51 * math.sqrt(n_dense + 1)  # Half a step, and float32's rounding.
+        self._panels = self._narrowed(points, members, TILE_WIDTH, -1, n_threads)
 
     def search(self, queries: Points, nearest: Nearest) -> None:
         """Fill each query's list, from one slab of points after another."""
@@ -70,42 +70,40 @@ class Screen:
         n_lanes = _rounded_up(
             max(4 * depth, math.sqrt(_LANE_FACTOR * depth * width)), _LANE_MULTIPLE
         )
-        bounds = _aligned(TILE_HEIGHT, n_lanes + width + LANES)
+        bounds = _aligned(TILE_HEIGHT, n_lanes + width + LANES)  # Staggers the lines in cache.
         scratch = np.empty(max(width + 1, self._size), np.int64)
         for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
             asked, lists = queries.take(block), nearest.take(block)
-            narrowed, used = self._narrowed(asked, np.arange(len(asked.dense)), TILE_HEIGHT, -2, 1)
+            narrowed = self._narrowed(asked, np.arange(len(asked.dense)), TILE_HEIGHT, -2, 1)
             for slab in blocks(n_points, width):
                 checkpoint()
                 _offer_screened(
                     *(asked, self._points, self._members, self._power, self._unit, self._drift),
-                    *(narrowed, used, self._panels, slab.start, slab.stop),
+                    *(narrowed, self._panels, self._size, slab.start, slab.stop),
                     min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH)),
                     *(bounds, scratch, lists),
                 )
 
     def _narrowed(
         self, points: Points, rows: Ints, width: int, missing: int, n_threads: int
-    ) -> tuple[Floats32, Bools]:
-        """Panels, and which of their cells hold more than zeros.
-
-        The two sides' `missing` codes differ, so they never match.
-        """
-        n_panels, size = -(-len(rows) // width), self._size
-        panels, used = _aligned(n_panels * size, width), np.zeros((n_panels, size), bool)
+    ) -> Floats32:
+        """The panels of these `rows`. The two sides' `missing` codes differ, so never match."""
+        n_panels, size, first = -(-len(rows) // width), self._size, _CODES + points.codes.shape[1]
+        panels = _aligned(n_panels * size, width)
         panels[-size:] = 0
         panels[_OWN - size] = np.inf
 
         def narrow(some: slice) -> None:
             cells = np.zeros(size, np.float32)
+            values = np.empty(len(self._centre), np.float32) if self._power == 2 else cells[first:]
             _narrow(
                 *(points, rows[some.start * width : some.stop * width]),
-                *(self._centre, self._unit, self._power, missing, cells, cells.view(np.int16)),
-                *(panels[some.start * size :], used[some]),
+                *(self._centre, self._unit, self._power, missing),
+                *(values, cells[first:].view(np.int16), cells, panels[some.start * size :]),
             )
 
         thread_map(narrow, blocks(n_panels, 1 + _CELLS_PER_CALL // (size * width)), n_threads)
-        return panels, used
+        return panels
 
 
 def _rounded_up(count: float, multiple: int) -> int:
@@ -113,7 +111,10 @@ def _rounded_up(count: float, multiple: int) -> int:
 
 
 def _aligned(n_rows: int, n_columns: int) -> Floats32:
-    """An empty matrix that starts on a cache line; a vector astride two costs two loads."""
+    """An empty matrix that starts on a cache line; a vector astride two costs two loads.
+
+    A vector may be loaded from any of its cells, since there is room after the last.
+    """
     space = np.empty(n_rows * n_columns + _CACHE_LINE, np.float32)
     start = -space.ctypes.data % _CACHE_LINE // space.itemsize
     return space[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
@@ -127,44 +128,38 @@ def _narrow(
     unit: float,
     power: float,
     missing: int,
-    cells: Floats32,
+    values: Floats32,
     shorts: np.ndarray,
+    cells: Floats32,
     panels: Floats32,
-    used: Bools,
 ) -> None:
-    """Centre, scale and round each point in `cells`, of which `shorts` is a view, and file it.
+    """Put each point together in `cells`, and copy it to its panel.
 
-    Its own term is lowered by all that float32 could get wrong.
+    The dense part of `cells` is `values` for power 1, and `shorts` for power 2. A point's own
+    term is halved, and lowered by all that float32 could get wrong.
     """
     dense, codes, heights = points
-    first, width = np.uint64(_CODES + codes.shape[1]), panels.shape[1]
+    width = panels.shape[1]
     rounding = _ROUNDING * (8 if power == 2 else 8 + len(cells))
     for place in range(len(rows)):
         row = np.uint64(rows[place])
         height = unit * heights[row] if power == 2 else np.sqrt(unit * heights[row])
-        own, size, cells[_STEP] = 0.0, 0.0, 1.0
+        own = size = squares = 0.0
         for col in range(np.uint64(dense.shape[1])):
             value = (dense[row, col] - centre[col]) * unit
             value = value if value < _LARGEST else _LARGEST
-            value = value if value > -_LARGEST else -_LARGEST
-            if power == 2:
-                size += value * value
-            else:
-                cells[first + col] = value
-                own += value
-                size += abs(value)
+            values[col] = value = value if value > -_LARGEST else -_LARGEST
+            own += value
+            size += abs(value)
+            squares += value * value
+        cells[_STEP] = np.sqrt(squares) / _STEPS + _LEAST_STEP if power == 2 else 1.0
         if power == 2:
-            cells[_STEP] = np.sqrt(size) / _STEPS + _LEAST_STEP
-            step = np.float64(cells[_STEP])
-            per_step = 1 / step
+            step, square_steps = np.float64(cells[_STEP]), np.int32(0)
+            per_step = np.float32(1 / step)
             for col in range(np.uint64(dense.shape[1])):
-                value = (dense[row, col] - centre[col]) * unit
-                value = value if value < _LARGEST else _LARGEST
-                value = value if value > -_LARGEST else -_LARGEST
-                steps = np.rint(value * per_step)
-                shorts[first + first + col] = np.int32(steps)
-                own += steps * steps
-            own = size = own * step * step
+                shorts[col] = steps = np.int32(np.rint(values[col] * per_step))
+                square_steps = np.int32(square_steps + steps * steps)
+            own = size = square_steps * step * step
         n_known = 0
         for col in range(np.uint64(codes.shape[1])):
             cells[np.uint64(_CODES) + col] = codes[row, col] if codes[row, col] >= 0 else missing
@@ -175,8 +170,6 @@ def _narrow(
         panel, lane = np.uint64(place // width), np.uint64(place % width)
         for col in range(np.uint64(len(cells))):
             panels[panel * np.uint64(len(cells)) + col, lane] = cells[col]
-        for col in range(np.uint64(len(cells))):
-            used[panel, col] |= np.float32(cells[col]).view(np.int32) != 0
 
 
 @borrowing_kernel
@@ -188,8 +181,8 @@ def _offer_screened(
     unit: float,
     drift: float,
     narrowed: Floats32,
-    used: Bools,
     panels: Floats32,
+    size: int,
     start: int,
     stop: int,
     n_lanes: int,
@@ -204,15 +197,16 @@ def _offer_screened(
     leaves any others in doubt.
     """
     keep_compact()
-    lengths, n_codes, size = nearest.lengths, points.codes.shape[1], used.shape[1]
+    lengths, n_codes = nearest.lengths, points.codes.shape[1]
     end, depth = np.uint64(n_lanes + stop - start), lengths.shape[1]
     for query in range(len(lengths)):
         tile, line = query // TILE_HEIGHT, query % TILE_HEIGHT
         if line == 0:
             n_used = np.int64(0)
             for col in range(_CODES + n_codes, size):
-                scratch[n_used] = col
-                n_used += used[tile, col] | (power == 1)
+                cells = simd.reinterpreted(simd.load(narrowed, (tile * size + col) * TILE_HEIGHT))
+                scratch[n_used] = col  # Kept unless all these queries have zeros there.
+                n_used += ~simd.as_bits(cells == simd.spread(0)) & (2**TILE_HEIGHT - 1) != 0
             _fill_bounds(
                 narrowed, tile * size, scratch, n_used, n_codes, size, power,
                 panels, start, stop, n_lanes, bounds,
@@ -231,7 +225,7 @@ def _offer_screened(
             level = _lowered(level, -own, bounds, line, n_lanes, wanted)
             n_candidates = np.int64(0)
             for lanes in range(0, n_lanes, LANES):
-                hits = simd.bits(simd.spread(level) < simd.load(bounds, first + lanes))
+                hits = simd.as_bits(simd.spread(level) < simd.load(bounds, first + lanes))
                 hits ^= 2**LANES - 1
                 while hits:
                     column = np.uint64(n_lanes + lanes + trailing_zeros(hits))
