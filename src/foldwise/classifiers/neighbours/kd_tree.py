@@ -156,9 +156,8 @@ def _offer_leaves(
             node, size = np.uint64(stack[height]), 0.0
             for col in range(asked.shape[1] if reach < _FAR else 0):
                 gap = _outside(asked[row, col], boxes[node, 0, col], boxes[node, 1, col])
-                size = (
-                    size + gap * gap if power == 2 else size + gap if power == 1 else max(size, gap)
-                )
+                gap = gap * gap if power == 2 else gap
+                size = size + gap if power == 2 or power == 1 else max(size, gap)
             if size > reach:
                 continue
             while nodes[node, 2]:
@@ -172,17 +171,14 @@ def _offer_leaves(
                 height += 1
             start, n_points = nodes[node, 0], nodes[node, 1] - nodes[node, 0]
             n_read += n_points
-            done, level = (
-                -1.0,
-                _fill_sizes(asked, row, columns, start, n_points, power, reach, depth, sizes),
-            )
+            level = _fill_sizes(asked, row, columns, start, n_points, power, reach, depth, sizes)
+            done = -1.0
             while done < level:
                 n_candidates = np.int64(0)
                 for place in range(0, n_points, LANES):
                     some = simd.load(sizes, place)
-                    hits = simd.as_bits(simd.spread(done) < some) & ~simd.as_bits(
-                        simd.spread(level) < some
-                    )
+                    hits = simd.as_bits(simd.spread(done) < some)
+                    hits &= ~simd.as_bits(simd.spread(level) < some)
                     while hits:
                         candidates[n_candidates] = order[start + place + trailing_zeros(hits)]
                         n_candidates += 1
@@ -211,11 +207,10 @@ def _fill_sizes(
     While a list has room, that is a level with a list's worth of the lanes' minima under it.
     """
     keep_compact()
-    zeros, least = simd.spread(0.0), simd.spread(np.inf)
+    zeros = simd.spread(0.0)
+    least = padding = simd.spread(np.inf)
     for place in range(0, n_points, LANES):
-        total = simd.where(
-            simd.places() < simd.spread(n_points - place), zeros, simd.spread(np.inf)
-        )
+        total = simd.where(simd.places() < simd.spread(n_points - place), zeros, padding)
         for col in range(asked.shape[1]):
             gaps = simd.load(columns, col * columns.shape[1] + start + place)
             gaps = gaps - simd.spread(asked[row, col])

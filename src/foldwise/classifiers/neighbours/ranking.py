@@ -53,7 +53,7 @@ def offer(
     queries, points = reference_to(all_queries), reference_to(all_points)
     lengths, found, batch_lengths, batch_found = nearest
     ours, theirs, one = queries.dense, points.dense, np.uint64(1)
-    # Sorting stalls on each point in turn, unless it is in cache.
+    # Sorting stalls on each point in turn, unless its first few cache lines are on their way.
     for place in range(n_candidates if n_candidates < _BATCH_POINTS else _BATCH_POINTS):
         for cell in range(0, theirs.shape[1] + 7 if theirs.shape[1] < 64 else 64, 8):
             prefetch(theirs, candidates[place] * theirs.shape[1] + cell)

@@ -257,7 +257,10 @@ def _fill_bounds(
     n_lanes: int,
     bounds: Floats32,
 ) -> None:
-    """For the panel of queries from row `ours`: the lanes' minima, then the bounds themselves."""
+    """For the panel of queries from row `ours`: the lanes' minima, then the bounds themselves.
+
+    For power 2, only the `used` cells of the dense part are multiplied.
+    """
     keep_compact()
     lane = 0
     for column in range(0, stop - start, TILE_WIDTH):
