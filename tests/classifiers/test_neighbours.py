@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from foldwise import KNeighborsClassifier
 from foldwise.classifiers.neighbours.kd_tree import KdTree
+from foldwise.classifiers.neighbours.screen import _STEPS
 from foldwise.classifiers.sweep import leave_one_out, sweep
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
@@ -137,16 +138,16 @@ def test_equally_distant_rows_are_listed_in_their_order(columns, depth):
     np.testing.assert_array_equal(distances, np.sort(expected)[:, :depth])
 
 
-@pytest.mark.parametrize("columns", [1, 2, 31, 600])
-def test_rounding_to_int16_never_costs_a_neighbour(columns):
-    """Each query has a shell of rows whose distances differ by far less than a step."""
-    random = np.random.default_rng(0)
-    asked, directions = random.normal(size=(40, columns)), random.normal(size=(40, 20, columns))
-    radii = 1e-3 * (1 + 1e-6 * random.random((40, 20, 1)))
-    shells = asked[:, None] + radii * directions / np.linalg.norm(directions, axis=2, keepdims=True)
-    X = shells.reshape(-1, columns)
-    found = KNeighborsClassifier(3).fit(X, np.arange(800) % 2).kneighbors(asked)[1]
-    np.testing.assert_array_equal(found, cdist(asked, X).argsort()[:, :3])
+@pytest.mark.usefixtures("either_search")
+@pytest.mark.parametrize("offset", [0, 1, 30])
+def test_rounding_to_int16_never_costs_a_neighbour(offset):
+    """The nearest row and the query round apart in every column; the rows on the axes are exact."""
+    columns = min(range(500, 700), key=lambda n: (_STEPS / n**0.5 - 0.51) % 1)
+    reach = np.sqrt(columns) * (1 + offset) * (1 + 1e-9)
+    on_axis = offset + np.sqrt(reach**2 - (columns - 1) * offset**2)
+    X = np.vstack([on_axis * np.eye(columns), -np.ones(columns)])
+    model = KNeighborsClassifier(1).fit(X, np.arange(len(X)) == columns)
+    assert model.kneighbors(np.full((1, columns), offset))[1].tolist() == [[columns]]
 
 
 def test_rows_with_one_key_are_merged_only_if_they_are_copies():

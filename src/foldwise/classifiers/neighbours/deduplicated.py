@@ -34,7 +34,7 @@ class DeduplicatedIndex:
 
     def pooled(self, row_weights: Floats | Ints) -> Floats:
         """Each row's weight as a voter: that of all the rows merged into it."""
-        return np.bincount(self._voter_of_row, row_weights, len(self._labels))
+        return np.bincount(self._voter_of_row, row_weights, len(self._labels)).astype(np.float64)
 
     def first_depth(self, k: int, total_weight: float) -> int:
         """One more than the vote needs shows whether a tie goes on; another spares most repeats."""

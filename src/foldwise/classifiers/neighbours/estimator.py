@@ -76,8 +76,8 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     with no column in common. Without `scale`, values near 1e150 are refused, except by those two. A
     model whose `weights` is a function cannot be saved or exported.
 
-    Euclidean, Manhattan and cosine distances are bounded in float32, and only the rows still in
-    doubt are measured in float64. Other metrics measure every row, and are several times slower.
+    Euclidean, Manhattan and cosine distances are bounded from 16- or 32-bit copies, and only the
+    rows in doubt are measured in float64. Other metrics measure every row, several times slower.
     From 5,000 rows, with up to 12 numeric features, a k-d tree takes over if a trial shows that it
     prunes. Without `scale` or Gower's distance, one search serves leave-one-out (if no number is
     missing) and overlapping splits (of a complete numeric table).

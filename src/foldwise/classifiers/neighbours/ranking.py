@@ -114,7 +114,7 @@ def offer(
 @inner_kernel
 def _norm(
     ours: Floats,
-    row: np.uint64,
+    row: int,
     theirs: Floats,
     point: np.uint64,
     n_ones: int,
@@ -139,7 +139,7 @@ def _norm(
 
 
 @inner_kernel
-def _merge(nearest: Nearest, row: np.uint64, n_batched: np.uint64) -> None:
+def _merge(nearest: Nearest, row: int, n_batched: np.uint64) -> None:
     """Move the batch into a query's list, from the far end, where the list overflows."""
     keep_compact()
     lengths, found, batch_lengths, batch_found = nearest

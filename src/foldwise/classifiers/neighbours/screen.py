@@ -96,11 +96,9 @@ class Screen:
         def narrow(some: slice) -> None:
             cells = np.zeros(size, np.float32)
             values = np.empty(len(self._centre), np.float32) if self._power == 2 else cells[first:]
-            _narrow(
-                *(points, rows[some.start * width : some.stop * width]),
-                *(self._centre, self._unit, self._power, missing),
-                *(values, cells[first:].view(np.int16), cells, panels[some.start * size :]),
-            )
+            chosen = rows[some.start * width : some.stop * width]
+            out = values, cells[first:].view(np.int16), cells, panels[some.start * size :]
+            _narrow(points, chosen, self._centre, self._unit, self._power, missing, *out)
 
         thread_map(narrow, blocks(n_panels, 1 + _CELLS_PER_CALL // (size * width)), n_threads)
         return panels
