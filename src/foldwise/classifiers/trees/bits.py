@@ -19,7 +19,7 @@ def sum_bits(data: CodedRows, work: Work, node: Node) -> None:
     keep_compact()
     rows = items_from(work.rows, 2 * node.first)
     sums, n_bits, start = work.bit_sums, data.n_bits, 0
-    lanes, zeros = spread(2 ** (LANES - 1)) >> spread(LANES - 1) - places(), spread(0)
+    lanes, zeros = spread(1 << LANES) >> (spread(LANES) - places()), spread(0)  # Bit j in lane j.
     for label in range(node.k):
         own, stop = node.bit_sums + work.classes[label] * n_bits, work.ends[label]
         parent = own - len(work.classes) * n_bits

@@ -78,7 +78,9 @@ def coded_rows(
 
 
 def _as_bytes(matrix: np.ndarray, dtype: np.dtype) -> Bytes:
-    """A copy, with room to read a whole word at the last item."""
+    """Flat, with room to read a whole word at the last item."""
+    if dtype == matrix.dtype == np.uint32:
+        return matrix.ravel().view(np.uint8)
     flat = np.empty(matrix.size + _WORD_BYTES, dtype)
     flat[: matrix.size].reshape(matrix.shape)[:] = matrix
     return flat.view(np.uint8)
@@ -86,7 +88,8 @@ def _as_bytes(matrix: np.ndarray, dtype: np.dtype) -> Bytes:
 
 def _layouts(codes: np.ndarray, counts: Ints) -> tuple[Bytes, Bytes, int]:
     """The codes, codes_by_row and width of `CodedRows`."""
-    dtype = np.min_scalar_type(codes.max() if counts.max() == 2**8 else counts.max())
+    most = counts.max()  # The code for missing, without which 256 values still fit a byte.
+    dtype = np.min_scalar_type(codes.max() if most == 2**8 else most)
     by_column = _as_bytes(codes, dtype)
     if len(by_column) <= _CACHED_BYTES:
         return by_column, np.empty(0, np.uint8), dtype.itemsize

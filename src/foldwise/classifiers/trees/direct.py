@@ -42,8 +42,8 @@ _SORTING_COST = 100
 def cheapest_way(work: Work, node: Node, n_codes: int, gathering_cost: int) -> int:
     """For a range of `n_codes`. All ways but counting cost `gathering_cost` more for each row."""
     n_rows, scoring = node.n_rows, _SCORING_COST * (node.k + 1)
-    by_code, by_row = (n_codes + LANES - 1) >> 4, (n_rows + LANES - 1) >> 4
-    room = len(work.bins) >> 2
+    by_code, by_row = (n_codes + LANES - 1) // LANES, (n_rows + LANES - 1) // LANES  # Vectors.
+    room = len(work.bins) // COPIES
     way, least = NO_WAY, _SORTING_COST * n_rows + by_row * scoring * 4
     cost = by_row * scoring + _RANKING_COST * n_rows + (n_codes >> 4)
     if (cost < least) & (by_row * LANES * node.k <= room):
@@ -97,7 +97,7 @@ def count_codes(work: Work, node: Node, column: int, lowest: int, highest: int) 
     apart = n_cells * (COPIES * node.n_rows > n_cells)
     for label in range(node.k):
         own, end = label * n_bins - lowest, 2 * work.ends[label]
-        while i + 2 * COPIES <= end:
+        while i + 2 * COPIES <= end:  # Unrolled here, since the kernel is kept compact.
             bins[own + (word_at(source, rows[i] * step) & mask)] += rows[i + 1]
             bins[own + apart + (word_at(source, rows[i + 2] * step) & mask)] += rows[i + 3]
             bins[own + 2 * apart + (word_at(source, rows[i + 4] * step) & mask)] += rows[i + 5]

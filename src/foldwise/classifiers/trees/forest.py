@@ -236,7 +236,8 @@ class RandomForestClassifier(TreeLearner):
 
         batches = bagging.batches(sum(map(len, parts)), self.n_estimators)
         parts += thread_map(grow, batches, self._threads)
-        forest = joined(parts, table.schema, np.zeros(labels.n_classes), self.n_estimators)
+        base = np.zeros(labels.n_classes)
+        forest = joined(parts, table.schema, base, self.n_estimators, self._threads)
         shares = bagging.out_of_bag(forest, table, self._threads) if self.oob_score else None
         return forest, ForestRecord(self.criterion, ranked(table).has_missing, shares)
 

@@ -22,6 +22,7 @@ from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _WALKS_PER_TASK = 2**21
 _WALKS_PER_THREAD = 2**15
+_NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree reads it.
 _TO_THE_LEAVES = np.array([np.iinfo(np.int64).max])
 
@@ -271,7 +272,9 @@ def scalar_trees(
     )
 
 
-def joined(parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float = 1.0) -> Trees:
+def joined(
+    parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float = 1.0, n_threads: int = 1
+) -> Trees:
     """The trees of one or more forms, in order, under a new `base` and `divisor`."""
 
     def chained(name: str) -> Any:
@@ -281,7 +284,9 @@ def joined(parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float 
         lengths = [starts[1:] - starts[:-1] for starts in map(attrgetter(name), parts)]
         return np.cumsum(np.concatenate([np.zeros(1, np.int64), *lengths]))
 
-    link, threshold = chained("link"), chained("threshold")
+    n_threads = min(n_threads, 1 + sum(len(part.column) for part in parts) // _NODES_PER_THREAD)
+    names = "threshold", "weight", "link", "column", "missing_left"
+    threshold, weight, link, column, missing_left = thread_map(chained, names, n_threads)
     by_level = np.append(schema.categorical, False)  # LEAF reads the last entry.
     n_nodes = n_votes = n_sets = 0
     for part in parts:
@@ -294,11 +299,11 @@ def joined(parts: Sequence[Trees], schema: Schema, base: Floats, divisor: float 
         n_sets += len(part.set_starts) - 1
     return Trees(
         chained_starts("starts"),
-        chained("column"),
+        column,
         link,
         threshold,
-        chained("missing_left"),
-        chained("weight"),
+        missing_left,
+        weight,
         chained_starts("set_starts"),
         chained("set_levels"),
         chained_starts("vote_starts"),

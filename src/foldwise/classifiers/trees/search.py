@@ -66,6 +66,7 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
         if (constant[0] <= node.start) & (node.start < constant[1]):
             continue
         effort += node.n_rows * (node.k + 2)
+        # Counting reads the table itself. All else gathers first, and so learns the codes' range.
         missing, way = data.counts[column], int64(NO_WAY)
         is_direct = node.is_usual & (not data.categorical[column]) & (data.directions[column] == 0)
         if is_direct & (not data.has_missing[column]):
