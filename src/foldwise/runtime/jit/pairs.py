@@ -25,6 +25,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: A
     return builder.bitcast(builder.gep(data, arguments[1:2]), kind.as_pointer())
 
 
+def _loading(kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, kind), align=8)
+
+    return generate
+
+
 def _pair(builder: Any, first: Any, second: Any) -> Any:
     pair = builder.insert_element(_PAIR(ir.Undefined), first, _INT32(0))
     return builder.insert_element(pair, second, _INT32(1))
@@ -40,7 +47,7 @@ def _picked(builder: Any, vector: Any, lanes: Any) -> Any:
 
 @intrinsic
 def load_pair(_: Any, pairs: Any, index: Any) -> Any:
-    return _ONE(pairs, types.uintp), lambda *call: call[1].load(_address(*call, _PAIR), align=8)
+    return _ONE(pairs, types.uintp), _loading(_PAIR)
 
 
 @intrinsic
@@ -76,7 +83,7 @@ def zero_run(_: Any) -> Any:
 @intrinsic
 def load_run(_: Any, pairs: Any, start: Any) -> Any:
     """`pairs[start : start + RUN]`."""
-    return _RUN(pairs, types.intp), lambda *call: call[1].load(_address(*call, _RUN.line), align=8)
+    return _RUN(pairs, types.intp), _loading(_RUN.line)
 
 
 @intrinsic
