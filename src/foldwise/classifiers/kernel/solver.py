@@ -23,7 +23,7 @@ _BYTES_PER_ENTRY = 9  # A single-precision product, a kernel value and a copy of
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
 _WHOLE_ROWS = 2500
-_ENTRIES_PER_TASK = 10**7
+_TERMS_PER_TASK = 2e8  # Pairs are batched up to this many Gram entries times features.
 _SMALL_CLASS_ROWS = 100  # Below this, calls from Python for each pair would outweigh the solving.
 
 
@@ -71,9 +71,10 @@ class Solver:
             for pair in largest_first[:n_apart].tolist()
         ]
         rest = largest_first[n_apart:]
-        batches = np.cumsum(sizes[rest] ** 2 * len(self._paths)) // _ENTRIES_PER_TASK
-        for pairs in np.split(rest, np.flatnonzero(np.diff(batches)) + 1) if len(rest) else ():
-            tasks.append(partial(solve_by_rows, self._paths, pairs, self._buffers))
+        if len(rest):
+            terms = np.cumsum(sizes[rest] ** 2.0) * len(self._paths) * points.dense.shape[1]
+            for pairs in np.split(rest, np.flatnonzero(np.diff(terms // _TERMS_PER_TASK)) + 1):
+                tasks.append(partial(solve_by_rows, self._paths, pairs, self._buffers))
         thread_map(lambda task: task(), tasks, at_once)
 
     def _affordable(self, n_threads: int, n_rows: int) -> int:
