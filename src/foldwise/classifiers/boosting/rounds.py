@@ -112,10 +112,11 @@ class Booster:
                 has_worked = work(turns, first_round, member, _WORK_A_CALL)
                 if turns[GROWN] == len(nodes):
                     break
-                # A leader waits for a helper that loses its core, so such a helper keeps away.
+                # Others wait for a thread that loses its core, so it keeps away if it can.
                 crowded += time.perf_counter() - began - 1.5 * (time.thread_time() - used)
                 crowded = max(crowded, -_CROWDED_SECONDS)
-                if member and crowded > _CROWDED_SECONDS:
+                is_free = member or space.progress[0]["wanted"] == NO_NODE
+                if number and is_free and crowded > _CROWDED_SECONDS:
                     crowded = 0.0
                     finished.wait(_REST_SECONDS)
                 elif not has_worked:
