@@ -90,13 +90,13 @@ def _linear_models() -> None:
 
 
 def _large_tables() -> None:
-    X, y = _numbers(6000, 40, 2)
-    tables = _numbers(6000, 2), (X, y), (X > 2, y)
-    _fit(foldwise.KNeighborsClassifier(), *tables)
+    X, y = _numbers(300, 40, 2)
+    tables = (X, y), (X > 2, y), (X[:, :1] > 0, y)
+    _fit(foldwise.KNeighborsClassifier(), *tables, _numbers(6000, 2))
     _fit(foldwise.SVC(), *tables)
-    _fit(foldwise.KernelPerceptron(max_iter=1), *tables)
-    _fit(foldwise.RandomForestClassifier(2), *tables, _numbers(70_000, 1))
-    _fit(foldwise.GradientBoostingClassifier(n_estimators=2), *tables, _numbers(70_000, 1))
+    _fit(foldwise.AdditiveClassifier(max_iter=2), *tables)
+    X, y = _numbers(70_000, 1)
+    _fit(foldwise.AdaBoostClassifier(n_estimators=2), (X, y), (X.round(), y))
 
 
 def _options() -> None:

@@ -19,7 +19,8 @@ modules = [import_module(name) for name in names if not name.endswith("__main__"
 kernels = {k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)}
 assert len(kernels) > 100
 for kernel in kernels:
-    is_called = any(kernel.__name__ in other.py_func.__code__.co_names for other in kernels - {kernel})
+    others = (other.py_func.__code__.co_names for other in kernels - {kernel})
+    is_called = any(kernel.__name__ in names for names in others)
     if not (kernel.signatures or is_called or "inline" in kernel.targetoptions):
         print(kernel.py_func.__module__, kernel.__name__)
 """

@@ -97,7 +97,7 @@ class Encoding:
             dense[:, len(self.numeric) : start] = np.isnan(values[:, self.flagged])
             rows, features = self._ones(values, self.narrow)
             dense[rows, start + features] = 1.0
-        codes = np.nan_to_num(values.take(self.wide, axis=1), nan=-1).astype(np.int32)
+        codes = np.fmax(values.take(self.wide, axis=1), -1).astype(np.int32)  # Missing is -1.
         return Features(dense, codes)
 
     def csr(self, table: Table) -> Any:

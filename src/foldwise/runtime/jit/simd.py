@@ -141,14 +141,6 @@ def reinterpreted(_: Any, vector: Any) -> Any:
     return kind(vector), _by_line(lambda builder, line: builder.bitcast(line, kind.line))
 
 
-@intrinsic
-def bits(_: Any, mask: Any) -> Any:
-    """A comparison of vectors as a number, whose lowest bit is the first lane's."""
-    return types.int64(mask), _by_line(
-        lambda builder, line: builder.zext(builder.bitcast(line, ir.IntType(LANES)), ir.IntType(64))
-    )
-
-
 def _repeated(builder: Any, kind: _Lines, number: Any) -> Any:
     first = builder.insert_element(kind.line(ir.Undefined), number, _INT32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, kind.width)(None))
@@ -268,9 +260,6 @@ def _tile_reader(lines: Callable[[Any, list[Any]], list[Any]]) -> Any:
 
 load_tile = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cell) for cell in cells])
 """load_tile(matrix, row, col) is matrix[row : row + TILE_HEIGHT, col : col + TILE_WIDTH]."""
-
-down = _tile_reader(lambda b, cells: [_repeated(b, _TILE, b.load(cell)) for cell in cells])
-"""down(matrix, row, col) is matrix[row : row + TILE_HEIGHT, col], repeated across."""
 
 upright = _tile_reader(
     lambda b, cells: [
