@@ -52,7 +52,7 @@ def refuse_huge_parquet(source: Path | bytes, packed: int, job: Job) -> None:
     if job.like is None:
         require_room(_BYTES_A_VALUE * n_values, reading, "Use a sample of its rows.")
     for n_rows in (_FIRST_ROWS, None):  # The first rows may spare decoding the rest.
-        measured = long_text + _long_text(source, list(unstated), n_rows, job)
+        measured = long_text + _long_text(source, set(unstated), n_rows, job)
         refuse_expansion(job, packed, stated + measured, _REMEDY)
     require_room(3 * measured, reading, _REMEDY)
 
@@ -72,7 +72,7 @@ def _decoded_bytes(column: Any) -> int:
     return column.unpacked_bytes + _BYTES_A_VALUE // 2 * column.n_values
 
 
-def _long_text(source: Path | bytes, names: list[str], n_rows: int | None, job: Job) -> int:
+def _long_text(source: Path | bytes, names: set[str], n_rows: int | None, job: Job) -> int:
     """Polars points each row at its dictionary's entry, so lengths can be summed cheaply."""
     with damage_explained(job, "Parquet", pl.exceptions.PolarsError, OSError):
         file = source.resolve() if isinstance(source, Path) else io.BytesIO(source)
