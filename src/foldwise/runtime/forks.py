@@ -90,10 +90,11 @@ def _from_copies(
             theirs.close()
             assign(ours)
         while busy:
-            for connection in wait(list(busy)):
+            ready: list[Any] = wait(list(busy))
+            for connection in ready:
                 position = busy.pop(connection)
                 try:
-                    result = connection.recv()  # type: ignore[union-attr]
+                    result = connection.recv()
                 except (EOFError, OSError):
                     continue
                 assign(connection)
