@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -327,10 +328,14 @@ def run_and_write(
     problem: Problem, objective: Objective, options: Options, progress: Progress, out: Path | None
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
+
+    def import_report() -> None:
+        if out is not None:
+            import_module("foldwise.report.page")  # Matplotlib is slow to import.
+
     with nullcontext() if out is None else folder.claimed(out):
-        study = Study(
-            run_study(problem, objective, options, progress, out and out / folder.JOURNAL)
-        )
+        journal = out and out / folder.JOURNAL
+        study = Study(run_study(problem, objective, options, progress, journal, import_report))
         if out is not None:
             progress.say("Writing the report.")
             with ExitStack() as stack:  # No earlier output is replaced until all three are whole.

@@ -102,7 +102,9 @@ def test_one_hot_and_wide_tables_match_libsvm(cache_size):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
-@pytest.mark.parametrize(("columns", "filled"), [(10, 1), (80, 1), (80, 0.2), (300, 0.3), (400, 0.01)])
+@pytest.mark.parametrize(
+    ("columns", "filled"), [(10, 1), (80, 1), (80, 0.2), (300, 0.3), (400, 0.01)]
+)
 def test_classes_of_unequal_sizes_match_libsvm(columns, filled, kernel):
     X, y = noisy(900, classes=4, columns=columns)
     X *= np.random.default_rng(0).random(X.shape) < filled

@@ -55,7 +55,7 @@ SAME = {
     "capitals": text(names=[name.upper() for name in NAMES]),
     "decimal commas": text(";").replace(".", ","),
     "separator line": "sep=;\n" + text(";"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -159,7 +159,7 @@ def test_quoted_line_breaks_may_cross_blocks_and_lines_are_still_counted(read, m
 
 
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode(), mtime=0))))
     assert fw.read_table("-").shape == (8, 4)
 
 
@@ -170,7 +170,7 @@ def test_standard_input(monkeypatch):
         ("x,y\n", "is empty"),
         ("x,y\n1,é\n".encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short"),
         (b"PAR1 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable xlsx"),
         ('x,y\n1,a\n2,"b\n3,a\n4,b\n', "quote opens in line 3"),

@@ -15,20 +15,27 @@ def output(program):
 
 def test_only_the_command_line_forks():
     program = """
-work = lambda n: (n * n, os.getpid() == parent)
-print(forked_map(work, range(9), 2) == [(n * n, True) for n in range(9)])
+import time
+def work(n):
+    time.sleep(0.05)
+    return n * n, os.getpid()
+def show():
+    squares, processes = zip(*forked_map(work, range(9), 2))
+    print(list(squares) == [n * n for n in range(9)], len(set(processes)))
+show()
 with allowing_forks():
-    print(forked_map(work, range(9), 2) == [(n * n, False) for n in range(9)])
+    show()
 """
-    assert output(program) == ["True", "True"]
+    assert output(program) == ["True", "1", "True", "2"]
 
 
 def test_the_parent_finishes_what_a_copy_could_not_and_leaves_none_behind():
     program = """
-import psutil
+import psutil, time
 def dying(n):
-    if n == 2 and os.getpid() != parent:
+    if os.getpid() != parent:
         os.kill(os.getpid(), 9)
+    time.sleep(0.05)
     return n
 with allowing_forks():
     print(*forked_map(dying, range(5), 2))

@@ -81,7 +81,7 @@ def _root(
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1, never a traceback."""
     # Imports make many objects that live to the end. Searching them for garbage takes a second.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -90,7 +90,6 @@ def compare(
 
     from foldwise.api import run_and_write
     from foldwise.report.folder import OUTPUTS
-    from foldwise.report.questions.drivers import headline_if_known
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import DEFAULT_METRIC, Objective
     from foldwise.study.options import Options
@@ -113,6 +112,8 @@ def compare(
     if as_json:
         print_json(study.to_dict())
     else:
+        from foldwise.report.questions.drivers import headline_if_known
+
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         say(study._text(out, headline_if_known(study._diagnostics), width))
     note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

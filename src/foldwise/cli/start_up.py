@@ -1,5 +1,7 @@
 """Starting a command quickly. The process is ours here, so we may do what a library must not."""
 
+import gc
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from foldwise.runtime.forks import allowing_forks
 
 # Importing scikit-learn imports these too, which takes longer than all the rest, and most
 # commands never use them.
-_SELDOM_USED = ("pandas", "scipy.stats")
+_SELDOM_USED = ("numpy.f2py", "numpy.testing", "pandas", "scipy.stats")
 
 
 def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,12 +24,20 @@ def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def started(**arguments: Any) -> None:
-        with _imported_on_first_use(*_SELDOM_USED):
-            import_module("sklearn")
+        if "sklearn" not in sys.modules:
+            _import_scikit_learn()
         with allowing_forks():
             command(**arguments)
 
     return started
+
+
+def _import_scikit_learn() -> None:
+    # We hold BLAS to one thread anyway, and its idle threads would spin as we start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with _imported_on_first_use(*_SELDOM_USED):
+        import_module("sklearn")
+    gc.freeze()  # What imports make lives to the end, so searching it for garbage is a waste.
 
 
 class _LazyModule(ModuleType):
@@ -42,21 +52,29 @@ class _LazyModule(ModuleType):
         self.withdraw()
         return getattr(import_module(self.__name__), attribute)
 
+    def install(self) -> None:
+        self.__spec__ = ModuleSpec(self.__name__, None)
+        for namespace, name in self._places():
+            namespace[name] = self
+
     def withdraw(self) -> None:
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
+        for namespace, name in self._places():
+            if namespace.get(name) is self:
+                del namespace[name]
+
+    def _places(self) -> Iterator[tuple[dict[str, Any], str]]:
+        """Where importing puts a module: in `sys.modules`, and in its package."""
+        package, _, name = self.__name__.rpartition(".")
+        if package:
+            yield vars(import_module(package)), name
+        yield sys.modules, self.__name__
 
 
 @contextmanager
 def _imported_on_first_use(*names: str) -> Iterator[None]:
-    stand_ins = [
-        _LazyModule(name)
-        for name in names
-        if name not in sys.modules and find_spec(name.partition(".")[0])
-    ]
+    stand_ins = [_LazyModule(name) for name in names if name not in sys.modules and find_spec(name)]
     for module in stand_ins:
-        module.__spec__ = ModuleSpec(module.__name__, None)
-        sys.modules[module.__name__] = module
+        module.install()
     try:
         yield
     finally:

@@ -5,14 +5,16 @@ the library never does. The work must not use Polars, whose threads a copy lacks
 """
 
 import os
+import pickle
 import signal
 import sys
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from foldwise.runtime.jit.watching import watch_compiling
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_PROCESSES = 8
+_MOST_ITEMS = 2048  # Whose positions fit in the smallest pipe.
 _is_allowed = ContextVar("forks", default=False)
 
 
@@ -45,11 +48,9 @@ def forked(
     Whatever no copy finishes is done here, so an error is raised as it would be without copies.
     """
     left = dict(enumerate(items))
-    n_processes = min(n_processes, len(items), _MOST_PROCESSES)
-    if n_processes > 1 and can_fork():
-        for position, result in _from_copies(
-            lambda at: function(items[at]), len(items), n_processes
-        ):
+    n_copies = min(n_processes, len(items), _MOST_PROCESSES) - 1
+    if n_copies > 0 and len(items) <= _MOST_ITEMS and can_fork():
+        for position, result in _shared(lambda at: function(items[at]), len(items), n_copies):
             del left[position]
             yield position, result
     for position, item in left.items():
@@ -63,53 +64,65 @@ def forked_map(
     return [results[position] for position in range(len(items))]
 
 
-def _from_copies(
-    work: Callable[[int], Result], n_items: int, n_processes: int
+def _shared(
+    work: Callable[[int], Result], n_items: int, n_copies: int
 ) -> Iterator[tuple[int, Result]]:
-    from multiprocessing.connection import Pipe, wait
-
-    waiting, busy = deque(range(n_items)), {}
-
-    def assign(connection: Any) -> None:
-        if waiting:
-            with suppress(OSError):
-                connection.send(position := waiting.popleft())
-                busy[connection] = position
+    """This process and its copies each take the next position from one pipe, until it is empty."""
+    from multiprocessing.connection import Pipe
 
     with ExitStack() as stack:
-        for _ in range(n_processes):
-            ours, theirs = map(stack.enter_context, Pipe())
+        queue, filling = os.pipe()
+        stack.callback(os.close, queue)
+        os.write(filling, b"".join(position.to_bytes(2) for position in range(n_items)))
+        os.close(filling)
+        taken = map(int.from_bytes, iter(partial(os.read, queue, 2), b""))
+        done = ((position, work(position)) for position in taken)
+        copies: list[Any] = []
+        for _ in range(n_copies):
+            ours, theirs = map(stack.enter_context, Pipe(duplex=False))
             try:
                 with warnings.catch_warnings(action="ignore"):  # Of libraries' idle threads.
                     child = os.fork()
             except OSError:
                 break
+            copies.append(ours)
             if not child:
-                _serve(work, theirs, [ours, *busy])
+                _serve(done, theirs, copies)
             stack.callback(_end, child)
             theirs.close()
-            assign(ours)
-        while busy:
-            ready: list[Any] = wait(list(busy))
-            for connection in ready:
-                position = busy.pop(connection)
-                try:
-                    result = connection.recv()
-                except (EOFError, OSError):
-                    continue
-                assign(connection)
-                yield position, result
+        for each in done:
+            yield each
+            yield from _received(copies, timeout=0)
+        yield from _received(copies, timeout=None)
 
 
-def _serve(work: Callable[[int], Any], connection: Any, parents_ends: Sequence[Any]) -> NoReturn:
-    """A copy's whole life. It ends at its first error, or when its parent is gone."""
+def _received(copies: list[Any], timeout: float | None) -> Iterator[Any]:
+    """What has arrived. A copy that has ended leaves the list."""
+    from multiprocessing.connection import wait
+
+    ready: list[Any]
+    while copies and (ready := wait(copies, timeout)):
+        for connection in ready:
+            try:
+                yield pickle.loads(connection.recv_bytes())
+            except (EOFError, OSError):
+                copies.remove(connection)
+
+
+def _serve(results: Iterator[Any], connection: Any, parents_ends: Sequence[Any]) -> NoReturn:
+    """A copy's whole life. It ends at an error, or when its parent is gone.
+
+    It also ends rather than compile, which the parent then does once, and announces.
+    """
     try:
         _is_allowed.set(False)
         for each in parents_ends:
             each.close()
-        with watch_compiling(lambda _: os._exit(0)):  # The parent compiles once, and says so.
-            while True:
-                connection.send(work(connection.recv()))
+        # Another thread sends, so that work goes on while the parent is too busy to read.
+        with watch_compiling(lambda _: os._exit(0)), ThreadPoolExecutor(1) as sender:
+            for result in results:
+                sending = sender.submit(connection.send_bytes, pickle.dumps(result))
+                sending.add_done_callback(lambda sent: sent.exception() and os._exit(0))
     finally:
         os._exit(0)
 

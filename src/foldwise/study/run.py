@@ -1,6 +1,6 @@
 """A study from start to finish: plan, tune and conclude."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from operator import attrgetter
 from pathlib import Path
@@ -39,7 +39,9 @@ def run_study(
     options: Options,
     progress: Progress,
     journal_root: Path | None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Outcome:
+    """`meanwhile` is called now and then as other workers tune, unless tasks are being timed."""
     shape, n_threads, positive = Shape.of(problem), options.n_threads, objective.decision.positive
     learners = {name: with_text_and_dates(each, shape) for name, each in options.learners.items()}
     learners, notes = constrained(learners, problem.monotone, problem.table.schema, positive)
@@ -71,6 +73,8 @@ def run_study(
 
         def on_progress(share: float) -> None:
             progress.advance("Tuning", clock.seconds / budget if budget else share)
+            if budget is None:
+                meanwhile()
 
         is_small = budget is None and shape.rows * shape.columns <= _MOST_FORKED_CELLS
         fork_by = attrgetter("fit") if is_small else None
