@@ -159,7 +159,9 @@ def test_quoted_line_breaks_may_cross_blocks_and_lines_are_still_counted(read, m
 
 
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode(), mtime=0))))
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode(), mtime=0)))
+    )
     assert fw.read_table("-").shape == (8, 4)
 
 
