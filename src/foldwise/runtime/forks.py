@@ -100,7 +100,7 @@ def _received(copies: list[Any], timeout: float | None) -> Iterator[Any]:
     """What has arrived. A copy that has ended leaves the list."""
     from multiprocessing.connection import wait
 
-    ready: list[Any]
+    connection: Any
     while copies and (ready := wait(copies, timeout)):
         for connection in ready:
             try:
