@@ -110,7 +110,7 @@ def _lay_out(
     has_levels = (columns["kind"] == GROUPED) | (categorical & (bins.ranks.counts > max_bins))
     columns["levels"] = np.where(has_levels, np.cumsum(has_levels) - 1, NO_LEVELS)
     levels = bins.ranks.codes[has_levels].astype(np.uint32)
-    cells = _Cells(columns, sizes, bins.codes, levels)
+    cells = _BinnedColumns(columns, sizes, bins.codes, levels)
 
     commonest, shares = cells.commonest()
     is_sparse = (shares >= _SHARE_WORTH_SKIPPING) & (sizes > 1)
@@ -156,7 +156,7 @@ def _shared_out(is_chosen: Bools, sizes: Ints, most_panels: int) -> list[Ints]:
     return np.split(chosen, np.flatnonzero(np.diff(panel)) + 1)
 
 
-class _Cells(NamedTuple):
+class _BinnedColumns(NamedTuple):
     """A binned table by column, read as each cell's place among its column's `sizes` bins."""
 
     columns: np.ndarray

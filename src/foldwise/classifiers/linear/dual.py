@@ -70,7 +70,9 @@ class DualAscent:
             return 0, False
         costs, norms = (loss.weights / strength).astype(np.float32), self._norms.astype(np.float32)
         values = design.rough.lane_values
-        rows = dual_passes.Rows(design.starts, design.indices, values, loss.codes, costs, norms)
+        rows = dual_passes.SparseRows(
+            design.starts, design.indices, values, loss.codes, costs, norms
+        )
         # A light class pins its intercept loosely, so the correction needs a larger share.
         share = 0.05 * float(norms.mean()) + 4 / np.bincount(loss.codes, costs).min()
         pull = ridge[0] / strength / max(design.constant**2, 1e-100)
@@ -95,7 +97,7 @@ class DualAscent:
         return n_iter, error <= tol
 
     def _log_passes(
-        self, rows: dual_passes.Rows, share: float, pull: float
+        self, rows: dual_passes.SparseRows, share: float, pull: float
     ) -> Iterator[tuple[float, float]]:
         """After each pass, yield the work done and the `tol` that is met.
 
@@ -115,7 +117,7 @@ class DualAscent:
             yield 1.0, (10 * gap / (objective + 1e-30)) ** (2 / 3)
 
     def _hinge_passes(
-        self, rows: dual_passes.Rows, share: float, pull: float, tol: float
+        self, rows: dual_passes.SparseRows, share: float, pull: float, tol: float
     ) -> Iterator[tuple[float, float]]:
         """After each pass over all rows, yield the work done and the spread of the dual's slopes.
 

@@ -25,7 +25,7 @@ _SERIES = tuple(
 )
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Sparse rows, with each one's class, the cost of its loss, and its sum of squares."""
 
     starts: Ints
@@ -37,7 +37,7 @@ class Rows(NamedTuple):
 
 
 @inner_kernel
-def _fetch_ahead(rows: Rows, order: Ints, place: int, duals: Floats32) -> None:
+def _fetch_ahead(rows: SparseRows, order: Ints, place: int, duals: Floats32) -> None:
     """Rows come in random order, so each would miss the cache."""
     later, soon = order[min(place + 6, len(order) - 1)], order[min(place + 2, len(order) - 1)]
     prefetch(rows.starts, later)
@@ -48,7 +48,7 @@ def _fetch_ahead(rows: Rows, order: Ints, place: int, duals: Floats32) -> None:
 
 
 @inner_kernel
-def _margins(rows: Rows, row: int, weights: Floats32, lane: Any) -> Any:
+def _margins(rows: SparseRows, row: int, weights: Floats32, lane: Any) -> Any:
     margins = load(weights, lane)
     for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         at = rows.indices[entry] * weights.shape[1] + lane
@@ -57,7 +57,9 @@ def _margins(rows: Rows, row: int, weights: Floats32, lane: Any) -> Any:
 
 
 @inner_kernel
-def _move(rows: Rows, row: int, weights: Floats32, lane: Any, changes: Any, share: Any) -> None:
+def _move(
+    rows: SparseRows, row: int, weights: Floats32, lane: Any, changes: Any, share: Any
+) -> None:
     store(weights, lane, load(weights, lane) + changes * spread(share))
     for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         at = rows.indices[entry] * weights.shape[1] + lane
@@ -92,7 +94,7 @@ def correct_intercepts(
 
 @borrowing_vector_kernel
 def binary_pass(
-    rows: Rows,
+    rows: SparseRows,
     order: Ints,
     share: np.float32,
     weights: Floats32,
@@ -135,7 +137,7 @@ def binary_pass(
 
 @borrowing_kernel
 def hinges_pass(
-    rows: Rows,
+    rows: SparseRows,
     order: Ints,
     share: np.float32,
     weights: Floats32,
@@ -171,7 +173,7 @@ def hinges_pass(
 
 @borrowing_kernel
 def softmax_pass(
-    rows: Rows,
+    rows: SparseRows,
     order: Ints,
     share: np.float32,
     weights: Floats32,
