@@ -13,8 +13,10 @@ finally:
     import scipy.stats
     from sklearn.utils import fixes
     assert scipy.stats.norm.cdf(0) == 0.5 and fixes.pd.Series([1, 2]).sum() == 3
+    from sklearn.linear_model import Ridge
+    assert Ridge(solver="sparse_cg").fit([[0], [1], [2]], [0, 1, 2]).coef_.round(2) == 0.67
 """
-_SLOW = {"pandas", "scipy.stats", "scipy.optimize", "sklearn.metrics", "numba.np.arraymath"}
+_SLOW = {"pandas", "scipy.stats", "scipy.linalg", "sklearn.metrics", "numba.np.arraymath"}
 
 
 def imported_by(folder, *arguments):

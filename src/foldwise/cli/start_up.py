@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -15,8 +15,16 @@ from typing import Any
 from foldwise.runtime.forks import allowing_forks
 
 # Importing scikit-learn imports these too, which takes longer than all the rest, and most
-# commands never use them.
-_SELDOM_USED = ("numpy.f2py", "numpy.testing", "pandas", "scipy.stats")
+# commands never use them. With each go the functions that it takes from there as it is imported.
+_SELDOM_USED = {
+    "numpy.f2py": [],
+    "numpy.testing": [],
+    "pandas": [],
+    "scipy.linalg": [],
+    "scipy.sparse.csgraph": ["laplacian"],
+    "scipy.sparse.linalg": ["cg"],
+    "scipy.stats": [],
+}
 
 
 def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +43,7 @@ def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
 def _import_scikit_learn() -> None:
     # We hold BLAS to one thread anyway, and its idle threads would spin as we start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with _imported_on_first_use(*_SELDOM_USED):
+    with _imported_on_first_use(_SELDOM_USED):
         import_module("sklearn")
     gc.freeze()  # What imports make lives to the end, so searching it for garbage is a waste.
 
@@ -46,6 +54,14 @@ class _LazyModule(ModuleType):
     `importlib.util.LazyLoader` would not do: an `import` statement is enough to set it off.
     """
 
+    def __init__(self, name: str, functions: list[str]) -> None:
+        super().__init__(name)
+        self.__spec__ = ModuleSpec(name, None)
+        vars(self).update({function: partial(self._call, function) for function in functions})
+
+    def _call(self, function: str, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__getattr__(function)(*arguments, **keywords)
+
     def __getattr__(self, attribute: str) -> Any:
         if attribute == "__file__":  # `inspect` asks every module for it.
             raise AttributeError(attribute)
@@ -53,7 +69,6 @@ class _LazyModule(ModuleType):
         return getattr(import_module(self.__name__), attribute)
 
     def install(self) -> None:
-        self.__spec__ = ModuleSpec(self.__name__, None)
         for namespace, name in self._places():
             namespace[name] = self
 
@@ -71,8 +86,12 @@ class _LazyModule(ModuleType):
 
 
 @contextmanager
-def _imported_on_first_use(*names: str) -> Iterator[None]:
-    stand_ins = [_LazyModule(name) for name in names if name not in sys.modules and find_spec(name)]
+def _imported_on_first_use(modules: dict[str, list[str]]) -> Iterator[None]:
+    stand_ins = [
+        _LazyModule(name, functions)
+        for name, functions in modules.items()
+        if find_spec(name) and name not in sys.modules
+    ]
     for module in stand_ins:
         module.install()
     try:

@@ -1,7 +1,9 @@
 """Which Foldwise this is."""
 
 import hashlib
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +15,19 @@ _TOOLS = re.compile(r"extra == .(test|lint)")
 def source_digest() -> str:
     """A digest of the package's source as it is on disk. Two commits may share a `VERSION`."""
     digest = hashlib.sha256(VERSION.encode())
-    for name in sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")):
-        if (PACKAGE / name).is_file():  # An editor's lock may be a dangling link.
-            digest.update(name.encode() + (PACKAGE / name).read_bytes())
+    for name, path in sorted(_source_files(str(PACKAGE))):
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            digest.update(name.encode() + file.read())
     return digest.hexdigest()[:16]
+
+
+def _source_files(folder: str, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each one's name in the package, and its path. pathlib would slow every command's start."""
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py") and entry.is_file():  # An editor's lock may be a dead link.
+            yield prefix + entry.name, entry.path
+        elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
+            yield from _source_files(entry.path, f"{prefix}{entry.name}/")
 
 
 def environment() -> str:

@@ -62,29 +62,32 @@ class DeduplicatedIndex:
 
         index, everyone = self.index, np.arange(len(queries.dense))
 
-        def settle(asked: Ints, distances: Floats, found: Ints) -> None:
-            counts, depth = weights.take(found), found.shape[1]
+        def settle(asked: Ints, distances: Floats, found: Ints) -> Ints:
+            """Count the votes, and return the queries whose lists were too short."""
+            counts, is_whole = weights.take(found), found.shape[1] == len(index)
             if leave_out:
                 counts -= found == self._voter_of_row[asked, None]
-            listed = Listed(distances, counts, self._labels.take(found), depth == len(index))
-            short = asked[count_votes(listed, rules, asked, shares)]
-            if not len(short):
-                return
-            depth = min(DEEPER * depth, len(index))
-            for block in index.blocks(len(short), depth, n_threads=1):
-                settle(short[block], *index.nearest(queries.take(short[block]), depth))
+            listed = Listed(distances, counts, self._labels.take(found), is_whole)
+            return asked[count_votes(listed, rules, asked, shares)]
 
-        depth = self.first_depth(k + leave_out, total_weight)
+        first_depth = self.first_depth(k + leave_out, total_weight)
         if known is None:
             index.prepare(len(everyone), n_threads)
 
-        def begin(block: slice) -> None:
+        def vote(block: slice) -> None:
             if known is None:
-                settle(everyone[block], *index.nearest(queries.take(block), depth))
+                distances, found = index.nearest(queries.take(block), first_depth)
             else:
-                settle(everyone[block], known[0][block], known[1][block])
+                distances, found = known[0][block], known[1][block]
+            short, depth = settle(everyone[block], distances, found), found.shape[1]
+            while len(short):
+                depth = min(DEEPER * depth, len(index))
+                parts = (short[some] for some in index.blocks(len(short), depth, n_threads=1))
+                short = np.concatenate(
+                    [settle(part, *index.nearest(queries.take(part), depth)) for part in parts]
+                )
 
-        thread_map(begin, index.blocks(len(everyone), depth, n_threads), n_threads)
+        thread_map(vote, index.blocks(len(everyone), first_depth, n_threads), n_threads)
         return shares
 
 

@@ -35,6 +35,7 @@ class Index:
         self._power, self._depth = float(metric.p), min(depth, len(members))
         self._cells_per_query = len(members) * (points.size // len(points.dense) + _CELLS_PER_PAIR)
         self._search: Search | None = None
+        self._is_prepared = False
 
     def __len__(self) -> int:
         return len(self._members)
@@ -43,9 +44,10 @@ class Index:
         """The way to search for so many queries. A tree or screen is built when first needed."""
         if n_queries * self._cells_per_query <= _MOST_CELLS_UNSCREENED:
             return self._measure_all
-        if self._search is None:
+        if not self._is_prepared:
             self._search = self._quickest_search(n_threads)
-        return self._search
+            self._is_prepared = True
+        return self._search or self._measure_all  # Stored, it would keep this index alive.
 
     def blocks(self, n_queries: int, depth: int, n_threads: int) -> list[slice]:
         """Even shares for the threads; a query's neighbours do not depend on its block."""
@@ -70,7 +72,7 @@ class Index:
             thread_map(search, self.blocks(*shape, n_threads), n_threads)
         return self._metric.distances(lengths), found
 
-    def _quickest_search(self, n_threads: int) -> Search:
+    def _quickest_search(self, n_threads: int) -> Search | None:
         points, members, can_screen = self._points, self._members, self._power in (1, 2)
         if (
             self._metric.name != "gower"
@@ -85,11 +87,7 @@ class Index:
             n_read = tree.search(probes, Nearest.filling(*lists)) / _PROBES
             if not can_screen or n_read * _SCREENED_PER_TREE_READ < len(self):
                 return tree.search
-        return (
-            Screen(points, members, self._power, n_threads).search
-            if can_screen
-            else self._measure_all
-        )
+        return Screen(points, members, self._power, n_threads).search if can_screen else None
 
     def _measure_all(self, queries: Points, nearest: Nearest) -> None:
         points, members = self._points, self._members

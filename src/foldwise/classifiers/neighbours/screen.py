@@ -25,7 +25,7 @@ from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _MOST_SLAB_POINTS = 16384
 _MOST_SLAB_CELLS = 2**20
-_CELLS_PER_CALL = 2**20
+_CELLS_PER_CALL = 2**17
 _PRODUCTS_PER_CALL = 4 * 10**9
 _LANE_MULTIPLE = 64
 _LANE_FACTOR = 4
