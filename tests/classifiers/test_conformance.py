@@ -1,5 +1,6 @@
 """What every estimator owes to scikit-learn's users."""
 
+import gc
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,21 @@ def test_works_inside_scikit_learns_tools(estimator):
     X, y = load_breast_cancer(return_X_y=True)
     calibrated = CalibratedClassifierCV(make_pipeline(StandardScaler(), estimator), cv=2)
     assert cross_val_score(calibrated, X, y, cv=2, scoring="roc_auc").mean() > 0.9
+
+
+@every_estimator
+def test_a_dropped_model_frees_its_memory_without_the_garbage_collector(estimator):
+    X, y = load_breast_cancer(return_X_y=True)
+    clone(estimator).fit(X, y).predict(X)  # Loading a kernel leaves cycles.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        clone(estimator).fit(X, y).predict(X)
+        gc.collect()
+        assert [each for each in gc.garbage if "foldwise" in str(type(each))] == []
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 @every_estimator

@@ -15,6 +15,12 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.ranking import Nearest, offer
+from foldwise.classifiers.neighbours.sparse_products import (
+    DENSE,
+    UsedCells,
+    multiply_used,
+    used_cells,
+)
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit import simd
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
@@ -27,6 +33,7 @@ _MOST_SLAB_POINTS = 16384
 _MOST_SLAB_CELLS = 2**20
 _CELLS_PER_CALL = 2**17
 _PRODUCTS_PER_CALL = 4 * 10**9
+_PRODUCTS_KEPT = 2**17
 _LANE_MULTIPLE = 64
 _LANE_FACTOR = 4
 _SAMPLE_ROWS = 31
@@ -72,26 +79,34 @@ class Screen:
         )
         bounds = _aligned(TILE_HEIGHT, n_lanes + width + LANES)  # Staggers the lines in cache.
         scratch = np.empty(max(width + 1, self._size), np.int64)
+        n_lines = _rounded_up(min(n_queries, _PRODUCTS_KEPT / width), TILE_HEIGHT)
+        products = _aligned(width // TILE_WIDTH + TILE_HEIGHT, n_lines * TILE_WIDTH)
+        by_panel = self._panels.reshape(-1, self._size * TILE_WIDTH), products
+        by_line = products.reshape(-1, TILE_WIDTH)
+        first = _CODES + queries.codes.shape[1]
         for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
             asked, lists = queries.take(block), nearest.take(block)
             narrowed = self._narrowed(asked, np.arange(len(asked.dense)), TILE_HEIGHT, -2, 1)
+            panels = narrowed[: -TILE_HEIGHT * self._size]
+            used = used_cells(panels, self._size, first) if self._power == 2 else DENSE
             for slab in blocks(n_points, width):
                 checkpoint()
                 _offer_screened(
-                    *(asked, self._points, self._members, self._power, self._unit, self._drift),
-                    *(narrowed, self._panels, self._size, slab.start, slab.stop),
+                    asked, self._points, self._members, self._power, self._unit, self._drift,
+                    narrowed, self._panels, self._size, slab.start, slab.stop,
                     min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH)),
-                    *(bounds, scratch, lists),
-                )
+                    used, by_panel, by_line, bounds, scratch, lists,
+                )  # fmt: skip
 
     def _narrowed(
         self, points: Points, rows: Ints, width: int, missing: int, n_threads: int
     ) -> Floats32:
         """The panels of these `rows`. The two sides' `missing` codes differ, so never match."""
         n_panels, size, first = -(-len(rows) // width), self._size, _CODES + points.codes.shape[1]
-        panels = _aligned(n_panels * size, width)
-        panels[-size:] = 0
-        panels[_OWN - size] = np.inf
+        panels = _aligned((n_panels + TILE_HEIGHT) * size, width)  # A tile may overhang the last.
+        last = panels[(n_panels - 1) * size :]
+        last[:] = 0
+        last[_OWN] = np.inf
 
         def narrow(some: slice) -> None:
             cells = np.zeros(size, np.float32)
@@ -184,6 +199,9 @@ def _offer_screened(
     start: int,
     stop: int,
     n_lanes: int,
+    used: UsedCells,
+    by_panel: tuple[Floats32, Floats32],
+    products: Floats32,
     bounds: Floats32,
     scratch: Ints,
     nearest: Nearest,
@@ -192,21 +210,24 @@ def _offer_screened(
 
     The points are dealt into lanes, and a line of `bounds` begins with the lanes' minima. A level
     that a list's worth of those lie under picks out the likely points, and measuring them seldom
-    leaves any others in doubt.
+    leaves any others in doubt. `by_panel` are `panels` and `products`, with a row for each panel.
     """
     keep_compact()
     lengths, n_codes = nearest.lengths, points.codes.shape[1]
     end, depth = np.uint64(n_lanes + stop - start), lengths.shape[1]
+    n_kept = by_panel[1].shape[1] // TILE_WIDTH if len(used.starts) else 0
     for query in range(len(lengths)):
+        if n_kept and query % n_kept == 0:
+            multiply_used(narrowed, used, query, by_panel[0], start, stop, by_panel[1])
         tile, line = query // TILE_HEIGHT, query % TILE_HEIGHT
         if line == 0:
             n_used = np.int64(0)
-            for col in range(_CODES + n_codes, size):
+            for col in range(_CODES + n_codes, 0 if n_kept else size):
                 cells = simd.reinterpreted(simd.load(narrowed, (tile * size + col) * TILE_HEIGHT))
                 scratch[n_used] = col  # Kept unless all these queries have zeros there.
                 n_used += ~simd.as_bits(cells == simd.spread(0)) & (2**TILE_HEIGHT - 1) != 0
             _fill_bounds(
-                narrowed, tile * size, scratch, n_used, n_codes, size, power,
+                narrowed, tile * size, scratch, n_used, products, n_kept, n_codes, size, power,
                 panels, start, stop, n_lanes, bounds,
             )  # fmt: skip
         margin = 2 * drift * narrowed[tile * size + _STEP, line]
@@ -246,6 +267,8 @@ def _fill_bounds(
     ours: int,
     used: Ints,
     n_used: np.int64,
+    products: Floats32,
+    n_kept: int,
     n_codes: int,
     size: int,
     power: float,
@@ -257,13 +280,17 @@ def _fill_bounds(
 ) -> None:
     """For the panel of queries from row `ours`: the lanes' minima, then the bounds themselves.
 
-    For power 2, only the `used` cells of the dense part are multiplied.
+    For power 2, only the `used` cells of the dense part are multiplied. If `products` keeps
+    those of `n_kept` queries, none are.
     """
     keep_compact()
-    lane = 0
+    lane, kept = 0, ours // size * TILE_HEIGHT % n_kept if n_kept else 0
     for column in range(0, stop - start, TILE_WIDTH):
         theirs, total = (start + column) // TILE_WIDTH * size, simd.zero_tile()
-        if power == 2:
+        if n_kept:
+            total = simd.load_tile(products, column // TILE_WIDTH * n_kept + kept, 0)
+            total = total * simd.across(panels, theirs + _STEP, 0)
+        elif power == 2:
             whole = simd.whole_zero_tile()
             for place in range(np.uint64(n_used)):
                 col = used[place]
