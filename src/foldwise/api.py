@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -329,13 +329,16 @@ def run_and_write(
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
 
-    def import_report() -> None:
+    @cache
+    def prepare_report() -> None:
+        """Import Matplotlib and compile the templates, which is slow, while other workers tune."""
         if out is not None:
-            import_module("foldwise.report.page")  # Matplotlib is slow to import.
+            import_module("foldwise.report.page")
+            import_module("foldwise.report.templating").compile_templates()
 
     with nullcontext() if out is None else folder.claimed(out):
         journal = out and out / folder.JOURNAL
-        study = Study(run_study(problem, objective, options, progress, journal, import_report))
+        study = Study(run_study(problem, objective, options, progress, journal, prepare_report))
         if out is not None:
             progress.say("Writing the report.")
             with ExitStack() as stack:  # No earlier output is replaced until all three are whole.

@@ -1,6 +1,5 @@
 """What all our estimators share: checking input, fitting to a form, and predicting from it."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from inspect import signature
@@ -190,9 +189,9 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         for name in setting.keys() - names:
             hint = suggestion(name, sorted(names))
             raise ValueError(f"{type(self).__name__} has no parameter {name!r}. {hint}")
-        changed = copy.copy(self)
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__, **setting)
         changed.__dict__.pop("fitted_", None)
-        changed.__dict__.update(setting)
         return changed
 
     def _check_parameters(self) -> None:

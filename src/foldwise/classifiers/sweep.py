@@ -39,8 +39,8 @@ def sharing_groups(estimator: Classifier[Any], settings: Sequence[Setting]) -> l
     """Positions of the settings, gathered where one piece of work serves them all."""
     groups: dict[str, list[int]] = {}
     for position, setting in enumerate(settings):
-        fixed = _part(setting, estimator, swept=False)
-        key = repr([(name, _identity(fixed[name])) for name in sorted(fixed)])
+        fixed = sorted(setting.keys() - estimator._swept)
+        key = repr([(name, _identity(setting[name])) for name in fixed])
         groups.setdefault(key, []).append(position)
     return list(groups.values())
 

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -15,14 +15,15 @@ from typing import Any
 from foldwise.runtime.forks import allowing_forks
 
 # Importing scikit-learn imports these too, which takes longer than all the rest, and most
-# commands never use them. With each go the functions that it takes from there as it is imported.
+# commands never use them. Beside each are the names that it takes at once, only to call later.
 _SELDOM_USED = {
+    "asyncio": [],
     "numpy.f2py": [],
     "numpy.testing": [],
     "pandas": [],
     "scipy.linalg": [],
     "scipy.sparse.csgraph": ["laplacian"],
-    "scipy.sparse.linalg": ["cg"],
+    "scipy.sparse.linalg": ["cg", "LinearOperator"],
     "scipy.stats": [],
 }
 
@@ -54,10 +55,12 @@ class _LazyModule(ModuleType):
     `importlib.util.LazyLoader` would not do: an `import` statement is enough to set it off.
     """
 
-    def __init__(self, name: str, functions: list[str]) -> None:
-        super().__init__(name)
-        self.__spec__ = ModuleSpec(name, None)
+    def __init__(self, spec: ModuleSpec, functions: list[str]) -> None:
+        super().__init__(spec.name)
+        self.__spec__ = ModuleSpec(spec.name, None)
         vars(self).update({function: partial(self._call, function) for function in functions})
+        if functions:  # `from package import function` asks for this first.
+            self.__path__ = spec.submodule_search_locations or []
 
     def _call(self, function: str, /, *arguments: Any, **keywords: Any) -> Any:
         return self.__getattr__(function)(*arguments, **keywords)
@@ -87,15 +90,10 @@ class _LazyModule(ModuleType):
 
 @contextmanager
 def _imported_on_first_use(modules: dict[str, list[str]]) -> Iterator[None]:
-    stand_ins = [
-        _LazyModule(name, functions)
-        for name, functions in modules.items()
-        if find_spec(name) and name not in sys.modules
-    ]
-    for module in stand_ins:
-        module.install()
-    try:
+    with ExitStack() as stack:
+        for name, functions in modules.items():  # In turn, as finding one imports its package.
+            if name not in sys.modules and (spec := find_spec(name)) and name not in sys.modules:
+                stand_in = _LazyModule(spec, functions)
+                stand_in.install()
+                stack.callback(stand_in.withdraw)
         yield
-    finally:
-        for module in stand_ins:
-            module.withdraw()

@@ -48,6 +48,11 @@ def page_of(
     )
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 def attempted(name: str, part: Callable[..., Iterable[Block]], *arguments: Any) -> Iterator[Block]:
     """The blocks of `part`, or the reason why there is no `name`."""
     try:
