@@ -107,8 +107,10 @@ def report(results):
             ],
         )
         ours, ranks, gluon, cat = np.array(list(rows.values())).T
-        print(f"Mean rank {ranks.mean():.1f}; ahead of AutoGluon on {sum(ours < gluon)}", end=" ")
-        print(f"of {len(rows)}; {statistics.geometric_mean(ours / cat):.3f} of CatBoost's error.\n")
+        print(f"Rank: median {np.median(ranks):g}, mean {ranks.mean():.1f}.")
+        print(f"Ahead of AutoGluon on {sum(ours < gluon)} of {len(rows)}.")
+        print(f"Error over CatBoost's: median {np.median(ours / cat):.3f},", end=" ")
+        print(f"geometric mean {statistics.geometric_mean(ours / cat):.3f}.\n")
     if ratios := {table: errors[table] / TF_IDF[table] for table in TF_IDF if table in errors}:
         harness.print_table(
             ["Table", "Foldwise", "TF-IDF", "Ratio", "Seconds"],

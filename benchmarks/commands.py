@@ -13,6 +13,8 @@ import time
 import venv
 from pathlib import Path
 
+import numpy as np
+
 import datasets
 import harness
 
@@ -21,16 +23,10 @@ REPEATS = 7
 THOUSAND_ROWS = datasets.SHARED / "tables" / "credit_g.parquet"
 IRIS = ("compare", "example:iris", "--out", "run")
 FIRST, UNCOMPILED = "First `compare example:iris`", "The same, from a wheel built elsewhere"
+STUDY = ("compare", THOUSAND_ROWS, "--target", "target", "--out", "run")
 WARM = {
     "`compare example:iris` again": IRIS,
-    "A default study of 1,000 rows": (
-        "compare",
-        THOUSAND_ROWS,
-        "--target",
-        "target",
-        "--out",
-        "run",
-    ),
+    "A default study of 1,000 rows": STUDY,
     "`predict` on 20 rows": ("predict", "model.fw", "few.csv"),
 }
 
@@ -62,6 +58,13 @@ class Install:
             shutil.rmtree(folder)
 
 
+def write_wide_table(path, rows=500, columns=10_000):
+    numbers = np.random.default_rng(0).normal(size=(rows, columns))
+    numbers[:, 0] = numbers[:, 0] > 0
+    header = ",".join(f"x{column}" for column in range(columns))
+    np.savetxt(path, numbers, "%.4g", ",", header=header, comments="")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", default="a10fb03")
@@ -75,12 +78,16 @@ def main():
         seconds = {"`pip install`": [each.seconds for each in both]}
         seconds[FIRST] = [each.run("foldwise", *IRIS) for each in both]
         for each in both:
-            each.run("foldwise", *WARM["A default study of 1,000 rows"])
+            each.run("foldwise", *STUDY)
             shutil.copy(each.folder / "run" / "model.fw", each.folder)
             datasets.frame("credit_g")[0].head(20).to_csv(each.folder / "few.csv", index=False)
         for work, arguments in WARM.items():
             turns = [[each.run("foldwise", *arguments) for each in both] for _ in range(REPEATS)]
             seconds[work] = [*map(statistics.median, zip(*turns, strict=True))]
+        write_wide_table(wide := Path(root, "wide.csv"))
+        seconds["`inspect` on 500 rows of 10,000 columns"] = [
+            each.run("foldwise", "inspect", wide, "--target", "x0") for each in both
+        ]
         now.forget_kernels()
         seconds[UNCOMPILED] = [now.run("foldwise", *IRIS), seconds[FIRST][1]]
     rows = [[work, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"] for work, (a, b) in seconds.items()]

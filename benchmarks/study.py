@@ -1,7 +1,6 @@
 """The default `foldwise compare` command on each shared table, and its winner under onnxruntime.
 
-python benchmarks/study.py [TABLE ...]    Whole commands: start-up and report included.
-python benchmarks/study.py --yardstick    One scikit-learn SVC fit on adult, for scale.
+python benchmarks/study.py [TABLE ...]
 """
 
 import json
@@ -79,15 +78,6 @@ def measure(table):
     ]
 
 
-def yardstick():
-    from sklearn.svm import SVC
-
-    X, _, y, _ = datasets.numeric("adult")
-    started = time.perf_counter()
-    SVC(C=10).fit(X, y)
-    print(f"SVC(C=10) took {time.perf_counter() - started:.0f} s on {len(y):,} rows of adult.")
-
-
 def main(tables):
     every = sorted(path.stem for path in (datasets.SHARED / "tables").glob("*.parquet"))
     for table in tables or every:
@@ -100,7 +90,5 @@ def main(tables):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
         print(json.dumps(onnx_agreement(sys.argv[2], Path(sys.argv[3]))))
-    elif sys.argv[1:] == ["--yardstick"]:
-        yardstick()
     else:
         main(sys.argv[1:])
