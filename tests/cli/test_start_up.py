@@ -13,13 +13,9 @@ finally:
     import scipy.stats
     from sklearn.utils import fixes
     assert scipy.stats.norm.cdf(0) == 0.5 and fixes.pd.Series([1, 2]).sum() == 3
-    from sklearn.linear_model import Ridge
-    assert Ridge(solver="sparse_cg").fit([[0], [1], [2]], [0, 1, 2]).coef_.round(2) == 0.67
-    from sklearn.decomposition import PCA  # Which centres sparse rows by a LinearOperator.
-    assert PCA(1).fit(scipy.sparse.eye_array(5, format="csr")).explained_variance_.round(2) == 0.25
 """
-_SLOW = {"pandas", "scipy.stats", "scipy.linalg", "sklearn.metrics"}
-_SLOW |= {"numba.np.arraymath", "numpy.f2py"}
+_SLOW = {"pandas", "scipy.stats", "scipy.optimize", "sklearn.metrics", "numba.np.arraymath"}
+_SLOW |= {"numpy.f2py"}
 
 
 def imported_by(folder, *arguments):

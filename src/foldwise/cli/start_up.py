@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial, wraps
+from contextlib import contextmanager
+from functools import wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -15,17 +15,8 @@ from typing import Any
 from foldwise.runtime.forks import allowing_forks
 
 # Importing scikit-learn imports these too, which takes longer than all the rest, and most
-# commands never use them. Beside each are the names that it takes at once, only to call later.
-_SELDOM_USED = {
-    "asyncio": [],
-    "numpy.f2py": [],
-    "numpy.testing": [],
-    "pandas": [],
-    "scipy.linalg": [],
-    "scipy.sparse.csgraph": ["laplacian"],
-    "scipy.sparse.linalg": ["cg", "LinearOperator"],
-    "scipy.stats": [],
-}
+# commands never use them. It takes classes from `scipy.sparse.linalg`, so that cannot wait.
+_SELDOM_USED = ("asyncio", "numpy.f2py", "numpy.testing", "pandas", "scipy.stats")
 
 
 def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +35,7 @@ def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
 def _import_scikit_learn() -> None:
     # We hold BLAS to one thread anyway, and its idle threads would spin as we start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with _imported_on_first_use(_SELDOM_USED):
+    with _imported_on_first_use(*_SELDOM_USED):
         import_module("sklearn")
     gc.freeze()  # What imports make lives to the end, so searching it for garbage is a waste.
 
@@ -55,16 +46,6 @@ class _LazyModule(ModuleType):
     `importlib.util.LazyLoader` would not do: an `import` statement is enough to set it off.
     """
 
-    def __init__(self, spec: ModuleSpec, functions: list[str]) -> None:
-        super().__init__(spec.name)
-        self.__spec__ = ModuleSpec(spec.name, None)
-        vars(self).update({function: partial(self._call, function) for function in functions})
-        if functions:  # `from package import function` asks for this first.
-            self.__path__ = spec.submodule_search_locations or []
-
-    def _call(self, function: str, /, *arguments: Any, **keywords: Any) -> Any:
-        return self.__getattr__(function)(*arguments, **keywords)
-
     def __getattr__(self, attribute: str) -> Any:
         if attribute == "__file__":  # `inspect` asks every module for it.
             raise AttributeError(attribute)
@@ -72,6 +53,7 @@ class _LazyModule(ModuleType):
         return getattr(import_module(self.__name__), attribute)
 
     def install(self) -> None:
+        self.__spec__ = ModuleSpec(self.__name__, None)
         for namespace, name in self._places():
             namespace[name] = self
 
@@ -89,11 +71,12 @@ class _LazyModule(ModuleType):
 
 
 @contextmanager
-def _imported_on_first_use(modules: dict[str, list[str]]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for name, functions in modules.items():  # In turn, as finding one imports its package.
-            if name not in sys.modules and (spec := find_spec(name)) and name not in sys.modules:
-                stand_in = _LazyModule(spec, functions)
-                stand_in.install()
-                stack.callback(stand_in.withdraw)
+def _imported_on_first_use(*names: str) -> Iterator[None]:
+    stand_ins = [_LazyModule(name) for name in names if name not in sys.modules and find_spec(name)]
+    for module in stand_ins:
+        module.install()
+    try:
         yield
+    finally:
+        for module in stand_ins:
+            module.withdraw()

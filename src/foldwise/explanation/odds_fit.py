@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # Which loads its slow `optimize` on first use.
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.special import expit
 
 from foldwise.classifiers.linear.logistic import LogisticRegression
@@ -38,11 +38,11 @@ def dependent_columns(design: Floats) -> dict[int, list[int]]:
     for number, column in enumerate(columns.T):
         rest = column - basis @ (basis.T @ column)
         rest -= basis @ (basis.T @ rest)  # Once more, for what rounding left.
-        if np.linalg.norm(rest) > _NEGLIGIBLE * np.linalg.norm(column):
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+        if linalg.norm(rest) > _NEGLIGIBLE * linalg.norm(column):
+            basis = np.column_stack([basis, rest / linalg.norm(rest)])
             kept.append(number)
         else:
-            amounts = np.linalg.solve(basis.T @ columns[:, kept], basis.T @ column)
+            amounts = linalg.solve_triangular(basis.T @ columns[:, kept], basis.T @ column)
             found[number] = [kept[at] for at in np.flatnonzero(np.abs(amounts) > _NEGLIGIBLE)]
     return found
 
@@ -60,7 +60,7 @@ def fit_logistic(design: Floats, events: Bools, weights: Floats) -> LogisticFit:
     rest, free = ~separated, _spaces(design[~separated])[1]
     if rest.any():
         coefficients, errors = _maximised(design[rest], events[rest], weights[rest])
-    undetermined = np.linalg.norm(free, axis=1) > _NEGLIGIBLE
+    undetermined = linalg.norm(free, axis=1) > _NEGLIGIBLE
     coefficients[undetermined] = errors[undetermined] = np.nan
     direction = _sparsest_direction(signed[separated], free)
     diverges = np.abs(direction) > _NEGLIGIBLE
@@ -77,7 +77,7 @@ def _spaces(rows: Floats) -> tuple[Floats, Floats]:
     """Bases of the coefficients that `rows` see, scaled to whiten them, and of the others."""
     if not len(rows):
         return np.empty((rows.shape[1], 0)), np.eye(rows.shape[1])
-    _, sizes, directions = np.linalg.svd(_triangle(rows))
+    _, sizes, directions = linalg.svd(_triangle(rows))
     rank = np.count_nonzero(sizes > 1e-11 * sizes[0])
     return directions[:rank].T / sizes[:rank], directions[rank:].T
 
@@ -91,7 +91,7 @@ def _maximised(design: Floats, events: Bools, weights: Floats) -> tuple[Floats, 
     margins = whitened @ fitted
     curvatures = weights * expit(margins) * expit(-margins)
     root = _triangle(whitened * np.sqrt(curvatures)[:, None])
-    return basis @ fitted, np.linalg.norm(basis @ np.linalg.pinv(root, rtol=0), axis=1)
+    return basis @ fitted, linalg.norm(basis @ linalg.pinv(root, rtol=0), axis=1)
 
 
 def _separable(rows: Floats) -> Bools:

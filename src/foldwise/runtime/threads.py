@@ -1,7 +1,6 @@
 """Threads for serial kernels. No pool outlives its call, which keeps `fork` safe."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -154,7 +153,7 @@ class _SerialBlas:
         with self._lock:
             if not self._callers:
                 with _in_control_of_blas():
-                    self._limit = _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1)
+                    self._limit = _blas_libraries().limit(limits=1)
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
@@ -177,8 +176,9 @@ def _in_control_of_blas() -> Iterator[None]:
 
 
 @cache
-def _blas_libraries(has_scipy_linalg: bool) -> Any:
-    """The search is slow, and is repeated only once SciPy has brought a BLAS of its own."""
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be found too.
+
     return ThreadpoolController().select(user_api="blas")
 
 
