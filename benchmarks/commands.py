@@ -22,7 +22,8 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 REPEATS = 7
 THOUSAND_ROWS = datasets.SHARED / "tables" / "credit_g.parquet"
 IRIS = ("compare", "example:iris", "--out", "run")
-FIRST, UNCOMPILED = "First `compare example:iris`", "The same, from a wheel built elsewhere"
+FIRST = "First `compare example:iris`"
+UNCOMPILED = f"{FIRST}, with the built code removed"
 STUDY = ("compare", THOUSAND_ROWS, "--target", "target", "--out", "run")
 WARM = {
     "`compare example:iris` again": IRIS,
