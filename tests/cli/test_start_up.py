@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import sklearn
+
 import foldwise as fw
 
 _PROGRAM = """
@@ -16,6 +18,8 @@ finally:
 """
 _SLOW = {"pandas", "scipy.stats", "scipy.optimize", "sklearn.metrics", "numba.np.arraymath"}
 _SLOW |= {"numpy.f2py"}
+if sklearn.__version__.startswith("1.6."):  # With the oldest libraries, these cannot wait.
+    _SLOW -= {"pandas", "scipy.optimize"}
 
 
 def imported_by(folder, *arguments):
