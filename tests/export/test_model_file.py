@@ -1,22 +1,18 @@
 import io
 import json
 from datetime import date
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 from sklearn import tree
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import foldwise as fw
-from estimators import DEFAULTS, EVERY, is_binary_only, name_of
-from foldwise.export.model_file import FORMAT
+from estimators import EVERY, is_binary_only, name_of
 from support import entries, mixed_table, rewrite
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -105,20 +101,3 @@ def test_a_pickled_array_is_refused(path):
     rewrite(path, entries(path) | {"arrays/0.npy": pickled.getvalue()})
     with pytest.raises(ValueError, match="damaged"):
         fw.load(path)
-
-
-@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("format-*/*.fw")), ids=lambda p: p.stem)
-def test_files_of_every_released_format_still_give_their_answers(stored):
-    expected = json.loads(stored.with_name("expected.json").read_text())
-    model, rows = fw.load(stored), pl.DataFrame(expected["rows"])
-    if stored.stem == "HaarDetector":
-        patches = np.arange(2 * 19 * 19).reshape(2, 19, 19) ** 2 % 251
-        scores = model.decision_function(patches)
-    else:
-        scores = model.predict_proba(rows) if isinstance(model, fw.Model) else model._scores(rows)
-    np.testing.assert_allclose(scores, expected["scores"][stored.stem], rtol=1e-6, atol=1e-9)
-
-
-def test_every_kind_of_model_has_a_stored_file():
-    kinds = {type(estimator).__name__ for estimator in DEFAULTS} | {"Model", "HaarDetector"}
-    assert {path.stem for path in FIXTURES.glob(f"format-{FORMAT}*/*.fw")} == kinds

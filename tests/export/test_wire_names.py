@@ -12,14 +12,15 @@ import foldwise as fw
 from foldwise.export.records import decoded, encoded
 from foldwise.runtime.stored import BY_NAME, stored
 
-RELEASED = Path(__file__).parents[1] / "fixtures" / "format-1" / "records.json"
+RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("*/records.json"))
 
 
-def test_every_released_record_and_field_keeps_its_name():
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.parent.name)
+def test_every_released_record_and_field_keeps_its_name(release):
     for module in pkgutil.walk_packages(fw.__path__, "foldwise."):
         if not module.name.endswith("__main__"):
             import_module(module.name)
-    for name, released in json.loads(RELEASED.read_text()).items():
+    for name, released in json.loads(release.read_text()).items():
         wire = BY_NAME[name]
         assert set(released) <= set(wire.fields.values()), name
         for field in dataclasses.fields(wire.record_type):
