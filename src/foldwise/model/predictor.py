@@ -11,6 +11,7 @@ from foldwise.classifiers.base import Classifier
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
 from foldwise.data.ingest import are_records, as_table, numbered_names
+from foldwise.data.labels import distinct_labels
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Notation, Schema, Table
 from foldwise.features.transformer import Transformer
@@ -89,7 +90,15 @@ class Predictor:
 
     @property
     def classes(self) -> np.ndarray:
+        """The classes that codes and columns refer to: sorted, unless they lie on a scale."""
         return self.members[0].estimator.classes_
+
+    @cached_property
+    def sorted_codes(self) -> Ints:
+        """The codes in the sorted order of their classes, which Python's callers are shown."""
+        if self.origin.order is None:
+            return np.arange(len(self.classes))
+        return np.argsort(distinct_labels(self.classes)[1])
 
     @cached_property
     def input_schema(self) -> Schema:
