@@ -25,6 +25,7 @@ from foldwise.report.association import MOST_ROWS, columns_by_association
 from foldwise.report.effects import Effect
 from foldwise.report.importance import Importance
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import blocks, checkpoint
 from foldwise.study.methods import BASELINE
 from foldwise.study.planning.plan import refit_seconds
@@ -65,8 +66,8 @@ class Fold:
 class Diagnostics:
     """Refits of the winner for importances and curves. Each raises ValueError if it cannot."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def __init__(self, outcome: Outcome, progress: Progress | None = None) -> None:
+        self.outcome, self.progress = outcome, progress or Progress(shown=False)
         self._problem, self._shape = outcome.problem, Shape.of(outcome.problem)
         by_size = max(_ALLOWANCE_PER_ROOT_ROW * self._shape.rows**0.5, _LEAST_ALLOWANCE)
         self._allowance = float(min(by_size, _SHARE_OF_BUDGET * (outcome.budget or np.inf)))
