@@ -18,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
-from foldwise.report import page
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(150, 3))
@@ -128,22 +127,6 @@ def test_a_guest_may_read_cells_that_we_cannot():
 def test_a_random_guest_follows_the_seed_whatever_the_threads():
     one, two = (compare(X, [ExtraTreesClassifier(3)], n_jobs=n).to_dict() for n in (1, 2))
     assert one == two
-
-
-def test_only_the_same_guest_on_the_same_rows_is_resumed(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "render", lambda _: "")
-
-    def reused(guest, frame):
-        return compare(frame, [guest], out=tmp_path).to_dict()["reused_tasks"]
-
-    def pipeline(function):
-        return make_pipeline(FunctionTransformer(function), GaussianNB())
-
-    frame = FRAME.assign(unused=1)
-    first = pipeline(lambda rows: rows[["a"]])
-    second = pipeline(lambda rows: rows[["code"]])
-    assert [reused(guest, frame) > 0 for guest in (first, first, second)] == [False, True, False]
-    assert not reused(second, FRAME.assign(unused=2))
 
 
 def test_a_budget_covers_guests():

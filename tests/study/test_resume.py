@@ -7,6 +7,9 @@ import time
 import numpy as np
 import pytest
 from filelock import FileLock
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
 from foldwise.report import page
@@ -89,6 +92,58 @@ def test_only_the_same_version_reuses_work(tmp_path, monkeypatch):
     assert results(tmp_path, n_jobs=1)["reused_tasks"] == n_tasks
     monkeypatch.setattr(journal, "_code_version", lambda: "another")
     assert results(tmp_path)["reused_tasks"] == 0
+
+
+def helper(values):
+    return values
+
+
+def calls_helper(values):
+    return helper(values)
+
+
+def accuracy_by_helper(model, X, y):
+    return helper(np.mean(model.predict(X) == y))
+
+
+def pull_by_helper(distances):
+    return helper(1 / (1 + distances)) + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        (make_pipeline(FunctionTransformer(calls_helper), GaussianNB()), {}),
+        (fw.KNeighborsClassifier(40, weights=pull_by_helper), {}),
+        ("tree", {"metric": accuracy_by_helper}),
+    ],
+    ids=["guest", "parameter", "scorer"],
+)
+def test_edited_code_is_run_again_while_our_methods_resume(tmp_path, monkeypatch, method, options):
+    def run(out, methods):
+        numbers = X.select("size", "weight").fill_nan(0).to_numpy() / [1, 100]
+        return fw.compare(numbers, y, methods, folds=3, out=tmp_path / out, **options).to_dict()
+
+    before = run("used", ["bayes", method])
+    monkeypatch.setitem(globals(), "helper", lambda values: np.abs(np.sin(50 * values)))
+    again, fresh = run("used", ["bayes", method]), run("new", ["bayes", method])
+    assert again["methods"] == fresh["methods"] != before["methods"]
+    assert again["reused_tasks"] == (0 if options else run("ours", ["bayes"])["tasks"])
+
+
+def test_our_estimator_resumes_until_a_parameter_changes(tmp_path):
+    def share_reused(depth):
+        tree = fw.DecisionTreeClassifier(max_depth=depth)
+        found = fw.compare(X, y, [tree], folds=3, out=tmp_path).to_dict()
+        return found["reused_tasks"] / found["tasks"]
+
+    assert [share_reused(depth) for depth in (2, 2, 3)] == [0, 1, 0.5]  # Half are the baseline's.
+
+
+def test_a_new_folder_resumes_nothing(tmp_path, capsys):
+    study = fw.compare(X, y, ["forest", "svm", "boosting"], budget=3, folds=3, out=tmp_path)
+    assert study.to_dict()["reused_tasks"] == 0
+    assert "Resumed" not in capsys.readouterr().err
 
 
 def test_a_second_study_or_a_late_failure_leaves_earlier_outputs_whole(tmp_path, monkeypatch):

@@ -5,10 +5,10 @@ from contextlib import contextmanager, nullcontext
 from operator import attrgetter
 from pathlib import Path
 
+from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.evaluation.resampling.design import draw_design
 from foldwise.evaluation.resampling.execution import executor
 from foldwise.evaluation.resampling.inputs import weight_parameter
-from foldwise.runtime.fingerprint import fingerprint
 from foldwise.runtime.jit import ahead
 from foldwise.runtime.jit.watching import CompileClock, watch_compiling
 from foldwise.runtime.messages import quiet_warnings
@@ -65,11 +65,9 @@ def run_study(
             scheme = budget_scheme(shape, learners.values(), options.folds, budget * n_threads)
         design = draw_design(problem, scheme, seed)
         context, journal = Context(problem, design.fits, objective, seed), None
-        if journal_root:
-            methods = [(name, each.estimator, each.fixed) for name, each in learners.items()]
-            journal = Journal(
-                journal_root, context, (fingerprint(methods), budget, objective.description)
-            )
+        # Every task's losses are the scorer's, and nothing can prove that its code is the same.
+        if journal_root and not isinstance(objective.measure, ScorerMeasure):
+            journal = Journal(journal_root, context, (budget, objective.description))
 
         def on_progress(share: float) -> None:
             progress.advance("Tuning", clock.seconds / budget if budget else share)
@@ -95,9 +93,10 @@ def run_study(
                 search.widen()
         if store.n_reused:
             progress.say(f"Resumed: {store.n_reused:,} of {store.n_tasks:,} tasks were reused.")
+        notes += planned + store.skipping_notes()
         while True:
             try:
-                return conclude(problem, objective, options, store, notes + planned, progress)
+                return conclude(problem, objective, options, store, notes, progress)
             except RefitError as error:
                 if error.method in store.failures:
                     raise

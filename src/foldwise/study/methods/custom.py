@@ -41,8 +41,9 @@ class Method:
       has `n_jobs`.
     - Under a budget it is timed on small samples, then its grid is thinned and its rows are sampled
       to fit. A fit that has begun cannot be stopped.
-    - A resumed study reuses its work while the rows, the parameters, its library's version and the
-      source of your functions are the same.
+    - A setting that fails on some fold is skipped, and a note says so.
+    - A resumed study runs it again, since its code may have changed. Only a Foldwise estimator
+      whose parameters are plain values is resumed.
     """
 
     estimator: Any

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.sweep import sharing_groups
@@ -26,6 +29,20 @@ class Grid:
     def method(self) -> str:
         return self.learner.name
 
+    @cached_property
+    def identity(self) -> str | None:
+        """All that its scores depend on, beside the rows and our own code.
+
+        None for a guest, or where a parameter is more than plain values, such as a function.
+        """
+        learner = self.learner
+        if learner.is_guest:
+            return None
+        parameters = learner.estimator.get_params(deep=False), learner.fixed, self.settings
+        kind = learner.name, type(learner.estimator).__name__
+        described = kind, learner.recipe, parameters, self.most_rows
+        return repr(described) if _is_plain(described) else None
+
     def estimator(self, seed: int, n_threads: int) -> Any:
         estimator = self.learner.estimator
         if self.learner.is_guest:
@@ -42,3 +59,12 @@ class Grid:
         if self.learner.is_guest:
             return [[position] for position in range(len(self.settings))]
         return sharing_groups(self.learner.estimator, self.settings)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether its repr says all that it is."""
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.number | np.bool_)

@@ -12,7 +12,6 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from foldwise.runtime.fingerprint import fingerprint
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.study.tuning.tasks import Context, Task, TaskResult
 
@@ -27,14 +26,22 @@ class Journal:
     """One file per task, in a folder named for everything that the results depend on.
 
     Each is a signature, a checksum, and plain arrays. `np.savez` takes longer than a small task.
+    A task with no `identity`, or in which a setting failed, is not recorded.
     """
 
     def __init__(self, root: Path, context: Context, options: Iterable[object]) -> None:
         self._folder = root / _study_digest(context, options)
         self._folder.mkdir(parents=True, exist_ok=True)
         _delete([path for path in _records(root) if path.parent != self._folder])
+        self._written: set[str] = set()
+
+    def is_from_earlier_run(self, task: Task) -> bool:
+        """Whether a task that was read is not this run's own: a budgeted search repeats some."""
+        return task.identity not in self._written
 
     def read(self, task: Task) -> TaskResult | None:
+        if task.identity is None:
+            return None
         try:
             content = self._path(task).read_bytes().removeprefix(_SIGNATURE)
         except OSError:
@@ -51,6 +58,9 @@ class Journal:
         )
 
     def write(self, task: Task, result: TaskResult) -> None:
+        if task.identity is None or result.errors:
+            return
+        self._written.add(task.identity)
         gaps = np.array([*result.gaps.values()], "<f4")
         arrays = result.losses.astype("<f8"), np.array([*result.gaps], "<i8"), gaps
         body = _SHAPES.pack(*result.losses.shape, *gaps.shape) + b"".join(
@@ -60,6 +70,7 @@ class Journal:
         self._path(task).write_bytes(_SIGNATURE + _checksum(body) + body)
 
     def _path(self, task: Task) -> Path:
+        assert task.identity is not None
         return self._folder / f"{hashlib.sha256(task.identity.encode()).hexdigest()[:24]}.task"
 
 
@@ -111,7 +122,8 @@ def _study_digest(context: Context, options: Iterable[object]) -> str:
     digest.update(problem.table.values.data)
     digest.update(problem.labels.codes.data)
     digest.update(problem.labels.weights.data)
-    digest.update(fingerprint((problem.X, problem.groups, problem.times)).encode())
+    for values in (problem.groups, problem.times):
+        digest.update(b"none" if values is None else values.tobytes())
     for fit in context.fits:
         digest.update(
             repr(fit.parts).encode() + fit.split.train.tobytes() + fit.split.test.tobytes()

@@ -10,6 +10,7 @@ from foldwise.classifiers.base import Setting
 from foldwise.evaluation.resampling.design import FoldScores, OuterFold, ResamplingDesign
 from foldwise.evaluation.resampling.execution import Pool
 from foldwise.runtime.arrays import Floats, Floats32
+from foldwise.runtime.messages import counted
 from foldwise.study.methods.learner import Learner
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.plan import is_mostly_python
@@ -50,6 +51,7 @@ class ScoreStore:
         self.pool = pool
         self._shape, self._weights = Shape.of(problem), problem.labels.weights
         self.failures: dict[str, str] = {}
+        self._skipped: dict[Grid, dict[int, str]] = defaultdict(dict)
         self.n_tasks = 0
         self.n_reused = 0
         self._journal = journal
@@ -62,9 +64,11 @@ class ScoreStore:
         fits = sorted({fold.fit for outer in outer_folds for fold in outer.scores})
         # Fit by fit, so that methods share each fit's prepared tables.
         self._run([(grid, fit, ()) for fit in fits for grid in grids], self._on_progress)
-        grids = [grid for grid in grids if grid.method not in self.failures]
         best_settings = [
-            (outer, self._best(grid, outer)) for grid in grids for outer in outer_folds
+            (outer, best_setting)
+            for grid in grids
+            for outer in outer_folds
+            if (best_setting := self._best(grid, outer))
         ]
 
         wanted: dict[tuple[Grid, int], set[int]] = defaultdict(set)
@@ -75,6 +79,8 @@ class ScoreStore:
         lacking = {key: wanted[key] - self._results[key].gaps.keys() for key in wanted}
         self._run([(*key, tuple(sorted(keep))) for key, keep in lacking.items() if keep])
         for key, positions in wanted.items():
+            for failed in sorted(positions - self._results[key].gaps.keys()):  # This time only.
+                self.failures.setdefault(key[0].method, self._results[key].errors[failed])
             for unwanted in self._results[key].gaps.keys() - positions:
                 del self._results[key].gaps[unwanted]
         for outer, best_setting in best_settings:
@@ -97,17 +103,43 @@ class ScoreStore:
         )
 
     def losses(self, grid: Grid, outer: OuterFold) -> Floats:
-        """Each setting's mean inner loss, over the folds in which the measure is defined."""
+        """Each setting's mean inner loss, over the folds in which the measure is defined.
+
+        That of a setting that failed is infinite.
+        """
         losses = np.array([self._results[grid, fit].losses[:, part] for fit, part in outer.inner])
         sizes = np.array([self._weights[self.design.rows(fold)].sum() for fold in outer.inner])
         weights = sizes[:, None] * ~np.isnan(losses)
         totals = (np.where(np.isnan(losses), 0.0, losses) * weights).sum(axis=0)
         means = np.divide(totals, weights.sum(axis=0), out=totals + np.inf, where=weights.any(0))
+        means[list(self._errors(grid, outer))] = np.inf
         return means.round(_TIE_DIGITS)
 
-    def _best(self, grid: Grid, outer: OuterFold) -> BestSetting:
-        losses = self.losses(grid, outer)
-        return BestSetting(grid, int(losses.argmin()), float(losses.min()))
+    def skipping_notes(self) -> list[str]:
+        """Which settings of the user's own grids failed. Ours are only offers, so need no word."""
+        notes = {
+            grid.method: f"{grid.method} skipped {counted(len(errors), 'setting')} that failed on "
+            f"some folds, such as {grid.settings[min(errors)]}, with {errors[min(errors)]}"
+            for grid, errors in self._skipped.items()
+            if errors and grid.learner.is_custom and grid.method not in self.failures
+        }
+        return list(notes.values())
+
+    def _errors(self, grid: Grid, outer: OuterFold) -> dict[int, str]:
+        """The settings that failed on any fit that `outer` needs."""
+        results = (self._results[grid, fold.fit] for fold in outer.scores)
+        return {setting: why for result in results for setting, why in result.errors.items()}
+
+    def _best(self, grid: Grid, outer: OuterFold) -> BestSetting | None:
+        """None if every setting failed. So then has the method, unless another grid serves."""
+        errors, losses = self._errors(grid, outer), self.losses(grid, outer)
+        self._skipped[grid] |= errors
+        if working := [at for at in range(len(losses)) if at not in errors]:
+            best = working[losses[working].argmin()]
+            return BestSetting(grid, best, float(losses[best]))
+        if grid.method not in self.best_settings(outer):
+            self.failures.setdefault(grid.method, errors[0])
+        return None
 
     def _run(
         self,
@@ -117,23 +149,17 @@ class ScoreStore:
         spare = self.pool.slots // max(len(wanted), 1) if self.pool.is_local else 1
         tasks = []
         for task in (Task(*each, n_threads=max(spare, 1)) for each in wanted):
-            saved = self._journal.read(task) if self._journal else None
-            if saved is None:
-                tasks.append(task)
-            else:
+            if self._journal and (saved := self._journal.read(task)):
                 self._record(task, saved)
-                self.n_reused += 1
-        failed, serial = {}, self._mostly_python(tasks)
-        for done, (position, result) in enumerate(self.pool.run(run_task, tasks, serial), 1):
-            if isinstance(result, str):
-                failed[position] = result
+                self.n_reused += self._journal.is_from_earlier_run(task)
             else:
-                if self._journal:
-                    self._journal.write(tasks[position], result)
-                self._record(tasks[position], result)
+                tasks.append(task)
+        serial = self._mostly_python(tasks)
+        for done, (position, result) in enumerate(self.pool.run(run_task, tasks, serial), 1):
+            if self._journal:
+                self._journal.write(tasks[position], result)
+            self._record(tasks[position], result)
             on_progress(1 - (len(tasks) - done) / len(wanted))
-        for position in sorted(failed):  # In task order, whichever finished first.
-            self.failures.setdefault(tasks[position].grid.method, failed[position])
 
     def _mostly_python(self, tasks: Sequence[Task]) -> list[int]:
         split = self.design.fits[-1].split
@@ -144,4 +170,6 @@ class ScoreStore:
 
     def _record(self, task: Task, result: TaskResult) -> None:
         self.n_tasks += 1
-        self._results.setdefault((task.grid, task.fit), result).gaps.update(result.gaps)
+        known = self._results.setdefault((task.grid, task.fit), result)
+        known.gaps.update(result.gaps)
+        known.errors.update(result.errors)

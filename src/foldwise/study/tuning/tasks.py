@@ -18,7 +18,6 @@ from foldwise.evaluation.resampling.engine import Experiment, KeepScores, held_o
 from foldwise.evaluation.resampling.inputs import input_for
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.runtime.arrays import Floats, Floats32, softmax
-from foldwise.runtime.fingerprint import fingerprint
 from foldwise.runtime.messages import quiet_warnings
 from foldwise.study.objective import Objective, decided
 from foldwise.study.planning.grid import Grid
@@ -58,11 +57,11 @@ class Task:
     keep: tuple[int, ...] = ()
     n_threads: int = 1
 
-    @property
-    def identity(self) -> str:
+    @cached_property
+    def identity(self) -> str | None:
+        """What tells it from a study's other tasks. None if it may run code that is not ours."""
         grid = self.grid
-        method = grid.method, grid.learner.recipe, fingerprint(grid.settings)
-        return repr((*method, grid.most_rows, self.fit, self.keep))
+        return grid.identity and repr((grid.identity, self.fit, self.keep))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,20 +69,28 @@ class TaskResult:
     """What a task keeps of its held-out scores.
 
     `losses` is (settings, parts); `gaps` holds some settings' `score_gaps` on the test rows.
+    `errors` says why each setting that failed did.
     """
 
     losses: Floats
     gaps: dict[int, Floats32]
+    errors: dict[int, str] = field(default_factory=dict)
 
 
-def run_task(context: Context, task: Task) -> TaskResult | str:
-    """Return the reduced scores, or why the method failed, so that the others can go on."""
-    try:
-        with quiet_warnings(), config_context(**context.configuration):
+def run_task(context: Context, task: Task) -> TaskResult:
+    """Return the reduced scores. A failure is a result too, so that other work can go on."""
+    with quiet_warnings(), config_context(**context.configuration):
+        try:
             return _result(context, task)
-    except Exception as error:
-        logging.getLogger(__name__).debug("%s failed", task.grid.method, exc_info=True)
-        return f"{type(error).__name__}: {error}"
+        except Exception as error:
+            n_settings, n_parts = len(task.grid.settings), len(context.fits[task.fit].parts)
+            errors = dict.fromkeys(range(n_settings), _reason(task.grid, error))
+            return TaskResult(np.full((n_settings, n_parts), np.nan), {}, errors)
+
+
+def _reason(grid: Grid, error: Exception) -> str:
+    logging.getLogger(__name__).debug("%s failed", grid.method, exc_info=error)
+    return f"{type(error).__name__}: {error}"
 
 
 def held_out_gaps(
@@ -108,6 +115,31 @@ def held_out_gaps(
         yield result.setting, score_gaps(scores, output).astype(np.float32)
 
 
+def _gaps_or_reasons(
+    context: Context, task: Task, split: Split
+) -> Iterator[tuple[int, Floats32 | str]]:
+    """As `held_out_gaps`, but a setting that these rows cannot support fails alone."""
+    grid, labels = task.grid, context.problem.labels
+    left = set(task.keep or range(len(grid.settings)))
+    try:
+        for setting, gaps in held_out_gaps(context.derived, grid, split, task.n_threads, task.keep):
+            left.remove(setting)
+            yield setting, gaps
+    except Exception as error:
+        if labels.weights[split.train].sum() < 1 and not grid.learner.is_guest:
+            # Less than one row's weight supports no setting, and says nothing of any class.
+            for setting in sorted(left):
+                yield setting, np.zeros((len(split.test), labels.n_classes), np.float32)
+        elif len(grid.settings) == 1:
+            yield 0, _reason(grid, error)
+        else:
+            for setting in sorted(left):
+                alone = replace(
+                    task, grid=replace(grid, settings=[grid.settings[setting]]), keep=()
+                )
+                yield setting, dict(_gaps_or_reasons(context, alone, split))[0]
+
+
 def _result(context: Context, task: Task) -> TaskResult:
     problem, grid, (split, parts) = context.problem, task.grid, context.fits[task.fit]
     train = stratified_sample(split.train, problem.labels.codes, grid.most_rows, context.seed)
@@ -115,13 +147,17 @@ def _result(context: Context, task: Task) -> TaskResult:
     loss_of = [_loss_on(context.objective, problem.truths(split.test[part])) for part in parts]
     losses = np.full((len(grid.settings), len(parts)), np.nan)
     kept: dict[int, Floats32] = {}
-    for setting, gaps in held_out_gaps(context.derived, grid, split, task.n_threads, task.keep):
+    errors: dict[int, str] = {}
+    for setting, gaps in _gaps_or_reasons(context, task, split):
+        if isinstance(gaps, str):
+            errors[setting] = gaps
+            continue
         kept[setting] = gaps
         if not task.keep:
             losses[setting] = [loss(gaps[part]) for part, loss in zip(parts, loss_of, strict=True)]
             if len(kept) > max(_FEWEST_KEPT, _KEPT_BYTES // gaps.nbytes):
                 del kept[max(kept, key=lambda other: (np.nansum(losses[other]), other))]
-    return TaskResult(losses, kept)
+    return TaskResult(losses, kept, errors)
 
 
 def _loss_on(objective: Objective, truths: Predictions) -> Callable[[Floats32], float]:
