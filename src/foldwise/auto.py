@@ -11,7 +11,6 @@ from foldwise.api import compare
 from foldwise.data.screening import TextChoice
 from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.runtime.arrays import Bools, Floats
-from foldwise.study.objective import DEFAULT_METRIC
 
 
 class _RowArguments(TypedDict, total=False):
@@ -25,7 +24,7 @@ class _RowArguments(TypedDict, total=False):
 class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     """A classifier whose `fit` runs `compare` and keeps the winner.
 
-    The parameters are those of `compare`. A `metric` of None is accuracy, or cost with `costs`.
+    The parameters are those of `compare`.
 
     Attributes
     ----------
@@ -33,7 +32,8 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         The ranking, the estimate and the report.
     best_estimator_ : Model
         The winner, refitted and calibrated. `foldwise.save` writes it.
-    classes_ : ndarray
+    classes_, order_ : ndarray
+        As for `Model`.
 
     Examples
     --------
@@ -87,9 +87,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         """
         if unknown := params.keys() - _RowArguments.__annotations__.keys():
             raise TypeError(f"fit takes sample_weight, groups and time, not {min(unknown)}.")
-        options = self.get_params(deep=False)
-        options["metric"] = DEFAULT_METRIC if self.metric is None else self.metric
-        self.study_ = compare(X, y, progress=False, **options, **params)
+        self.study_ = compare(X, y, progress=False, **self.get_params(deep=False), **params)
         self.best_estimator_ = self.study_.model
         problem = self.study_._outcome.problem
         self.n_features_in_ = problem.origin.width
@@ -101,6 +99,10 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> np.ndarray:
         return self.best_estimator_.classes_
+
+    @property
+    def order_(self) -> np.ndarray | None:
+        return self.best_estimator_.order_
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class."""

@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import cohen_kappa_score, get_scorer, log_loss, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, get_scorer, log_loss
 from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
 
 import foldwise as fw
 from foldwise import metrics
@@ -57,7 +54,7 @@ def test_numbers_have_their_own_order_and_words_have_none():
     assert metrics.score([*map(str, true)], [*map(str, called)])["qwk"] == pytest.approx(expected)
     assert "no order" in metrics.score(ORDER, ORDER).estimate(KAPPA).reason
     X, y = graded(names=["2", "9", "10"])
-    assert list(study_of(X, y, metric=DISTANCE).model.classes_) == ["2", "9", "10"]
+    assert list(study_of(X, y, metric=DISTANCE).model.order_) == ["2", "9", "10"]
     with pytest.raises(ValueError, match=r"needs ordered classes.*--order"):
         study_of(*graded(), metric=KAPPA)
     with pytest.raises(ValueError, match="needs ordered classes"):
@@ -76,29 +73,25 @@ def test_intervals_cover_the_truth():
         assert 0.92 <= np.mean([each.low <= value <= each.high for each in found]) < 1
 
 
-def test_unnamed_columns_are_in_the_order_and_a_better_reading_is_pointed_out(study):
+def test_unnamed_columns_are_sorted_and_refused_if_they_plainly_are_not(study):
     X, y = graded(seed=1)
     chances = study.model.predict_proba(X)
-    expected = log_loss(y, chances[:, [2, 0, 1]])
-    assert metrics.score(y, probabilities=chances, order=ORDER)["log_loss"] == pytest.approx(
-        expected
-    )
-    named = metrics.score(
-        y, probabilities=chances[:, [2, 0, 1]], classes=sorted(ORDER), order=ORDER
-    )
-    assert named["log_loss"] == pytest.approx(expected)
-    with pytest.warns(fw.DataWarning, match="classes=model.classes_"):
-        metrics.score(y, probabilities=chances[:, [2, 0, 1]], order=ORDER)
-    with pytest.warns(fw.DataWarning, match="classes=model.classes_"):
-        metrics.score(pd.Categorical(y, ORDER, ordered=True), probabilities=chances)
+    in_order, expected = chances[:, [1, 2, 0]], pytest.approx(log_loss(y, chances))
+    assert metrics.score(y, probabilities=chances, order=ORDER)["log_loss"] == expected
+    assert metrics.score(y, probabilities=in_order, classes=ORDER)["log_loss"] == expected
+    with pytest.raises(ValueError, match="classes="):
+        metrics.score(y, probabilities=in_order, order=ORDER)
+    with pytest.raises(ValueError, match="classes="):
+        metrics.score(pd.Categorical(y, ORDER, ordered=True), probabilities=in_order)
 
 
 def test_the_order_reaches_the_model_its_file_and_onnx(study, tmp_path):
     X, _ = graded(seed=1)
     fw.save(study.model, tmp_path / "m.fw")
     model = fw.load(tmp_path / "m.fw")
-    assert list(model.classes_) == list(study.to_dict()["data"]["classes"]) == ORDER
-    assert model.predict_proba([[-4, 0], [0, 0], [4, 0]]).argmax(axis=1).tolist() == [0, 1, 2]
+    assert list(model.order_) == list(study.to_dict()["data"]["classes"]) == ORDER
+    assert list(model.classes_) == sorted(ORDER)
+    assert model.predict_proba([[-4, 0], [0, 0], [4, 0]]).argmax(axis=1).tolist() == [1, 2, 0]
     runtime = pytest.importorskip("onnxruntime")
     fw.export_onnx(model, tmp_path / "m.onnx")
     session = runtime.InferenceSession(str(tmp_path / "m.onnx"))
@@ -127,23 +120,6 @@ def test_each_rule_beats_the_likeliest_class_on_its_own_measure():
         assert sign * (served - likeliest) > gain
 
 
-@pytest.mark.parametrize("order", [ORDER, ["low", "high"]])
-def test_scikit_learns_scorers_are_right_for_a_model(order):
-    X, y = graded(names=order)
-    model, plain = fw.fit(X, y, "logistic", order=order), fw.fit(X, y, "logistic")
-    chances = model.predict_proba(X)[:, np.argsort(order)]
-    name = "roc_auc_ovr" if len(order) > 2 else "roc_auc"
-    area = roc_auc_score(y, chances if len(order) > 2 else chances[:, 1], multi_class="ovr")
-    for each in (model, FrozenEstimator(model), make_pipeline(model)):
-        assert get_scorer("neg_log_loss")(each, X, y) == pytest.approx(-log_loss(y, chances))
-        assert get_scorer(name)(each, X, y) == pytest.approx(area)
-        assert get_scorer("accuracy")(each, X, y) == pytest.approx(model.score(X, y))
-    assert area == pytest.approx(get_scorer(name)(plain, X, y), abs=0.02)
-    if len(order) > 2:  # It pairs calibrators with the classes that it saw in fitting.
-        again = CalibratedClassifierCV(FrozenEstimator(model)).fit(X, y)
-        assert get_scorer("neg_log_loss")(again, X, y) == -log_loss(y, again.predict_proba(X))
-
-
 def test_scorers_and_guests_are_right_inside_and_around_a_study():
     X, y = graded()
     ours, theirs = (
@@ -151,26 +127,25 @@ def test_scorers_and_guests_are_right_inside_and_around_a_study():
         for metric in ("log_loss", get_scorer("neg_log_loss"))
     )
     assert theirs.estimate.value == pytest.approx(-ours.estimate.value)
-    assert ours.model.predict_proba([[-4, 0], [4, 0]]).argmax(axis=1).tolist() == [0, 2]
+    assert ours.model.predict_proba([[-4, 0], [4, 0]]).argmax(axis=1).tolist() == [1, 0]
     auto = fw.AutoClassifier(["bayes"], order=ORDER, folds=2, metric="log_loss")
     assert cross_val_score(auto, X, y, cv=2, scoring="roc_auc_ovr").min() > 0.65
-    assert list(auto.fit(X, y).classes_) == ORDER
+    assert list(auto.fit(X, y).order_) == ORDER
 
 
-def test_a_categorical_orders_a_model_with_a_warning_and_never_a_plain_estimator():
+def test_a_categorical_orders_a_model_and_never_a_plain_estimator():
     X, y = graded()
     ordered = pd.Series(pd.Categorical(y, ["none", *ORDER], ordered=True))
-    with pytest.warns(fw.DataWarning, match="ordered categorical"):
-        assert list(fw.fit(X, ordered, "bayes").classes_) == ORDER
+    assert list(fw.fit(X, ordered, "bayes").order_) == ORDER
     assert list(fw.NaiveBayes().fit(X, ordered).classes_) == sorted(ORDER)
     assert metrics.score(ordered, y).to_dict()["classes"] == ORDER
     assert metrics.score(ordered, y, costs=1 - np.eye(3)).to_dict()["classes"] == sorted(ORDER)
     assert metrics.score(ordered, ["unsure", *y[1:]])["accuracy"] == 239 / 240
     two = ordered.where(ordered != "medium", "high")
-    assert list(study_of(X, two, ["bayes"]).model.classes_) == ["high", "low"]
+    assert study_of(X, two, ["bayes"]).model.order_ is None
     enum = pl.Series(y, dtype=pl.Enum(ORDER))
-    assert list(fw.fit(X, enum, "bayes").classes_) == sorted(ORDER)
-    assert list(study_of(X, enum, ["bayes"], metric=DISTANCE).model.classes_) == ORDER
+    assert fw.fit(X, enum, "bayes").order_ is None
+    assert list(study_of(X, enum, ["bayes"], metric=DISTANCE).model.order_) == ORDER
 
 
 @pytest.mark.parametrize(
@@ -204,7 +179,6 @@ def test_the_command_line_keeps_the_order_from_fit_to_score(foldwise):
         assert card["measures"][KAPPA]["value"] == pytest.approx(kappa)
 
 
-@pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 def test_a_categorical_alone_does_not_change_what_a_matrix_of_costs_means():
     rows = np.random.default_rng(0).normal(size=(90, 1))
     labels = pd.Series(pd.cut(rows[:, 0], 3, labels=["low", "medium", "high"]))

@@ -9,7 +9,7 @@ import polars as pl
 
 from foldwise.data.labels import label_meaning, matching_codes
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import Finding, listed
+from foldwise.runtime.messages import listed
 
 
 def given_order(order: Any) -> list[Any]:
@@ -67,14 +67,3 @@ def codes_in_order(classes: np.ndarray, order: list[Any]) -> Ints:
             "class, lowest first, spelt as in the data."
         )
     return np.argsort(ranks, kind="stable")
-
-
-def reordering_findings(classes: np.ndarray, target: str | None) -> list[Finding]:
-    """For classes that a categorical put out of sorted order, though nobody asked for that."""
-    message = (
-        "The labels are an ordered categorical, so probability columns follow its order, "
-        f"{listed(classes)}, as classes_ says. A matrix of costs is still read in sorted order, "
-        "and scikit-learn's log_loss and roc_auc_score expect sorted columns. Pass order= to have "
-        "everything in this order, or y.astype(object) to have everything sorted."
-    )
-    return [Finding("class_order", target, message)]

@@ -8,6 +8,7 @@ from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.predictions import positive_code
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import listed
 from foldwise.runtime.stored import require, stored
 
 
@@ -18,11 +19,14 @@ class Decision:
     With a `threshold`: the `positive` class where its probability reaches it, and otherwise the
     most probable of the rest. Else with `costs[true, predicted]`: the least expected cost.
     Ties go to the first class.
+
+    is_positive_guessed : whether a study took another positive class than the last, unasked.
     """
 
     positive: int
     threshold: float | None = None
     costs: Floats | None = None
+    is_positive_guessed: bool = False
 
     @classmethod
     def of(
@@ -44,6 +48,16 @@ class Decision:
     @property
     def is_plain(self) -> bool:
         return self.threshold is None and self.costs is None
+
+    def require_known_positive(self, classes: np.ndarray, setting: str) -> None:
+        """Refuse a setting that is about the positive class, if the user may mean the other."""
+        if self.is_positive_guessed:
+            guess, last = (listed([classes[code]]) for code in (self.positive, 1 - self.positive))
+            raise ValueError(
+                f"{setting} is about the positive class, which could be {guess}, the class of "
+                f"interest by the labels, or {last}, the last in sorted order. Name it with "
+                "--positive, or positive= in Python."
+            )
 
     def codes(self, probabilities: Floats) -> Ints:
         if self.threshold is not None:

@@ -13,7 +13,6 @@ from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
 from foldwise.model.monitor import ShiftMonitor
 from foldwise.model.predictor import Predictor
-from foldwise.model.scorer_view import columns_for_caller
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
@@ -31,8 +30,9 @@ class Model(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray
-        The labels, in the order of `predict_proba`'s columns. Those from a text file are text.
-        They are sorted, unless they have an order; scikit-learn's scorers always see them sorted.
+        The labels, sorted, as are `predict_proba`'s columns. Those from a text file are text.
+    order_ : ndarray or None
+        The classes from lowest to highest, if they lie on a scale.
     feature_names_in_ : ndarray
         The columns that the model uses.
     estimators_ : list
@@ -55,7 +55,11 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._predictor.classes[self._columns()]
+        return self._predictor.classes[self._predictor.sorted_codes]
+
+    @property
+    def order_(self) -> np.ndarray | None:
+        return None if self._predictor.origin.order is None else self._predictor.classes.copy()
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -75,7 +79,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's calibrated probability, in the order of `classes_`."""
-        return self._apply(X)[1][:, self._columns()]
+        return self._apply(X)[1].take(self._predictor.sorted_codes, axis=1)
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
         """Return, for each row and each of `classes_`, whether the class is in the row's set.
@@ -89,7 +93,7 @@ class Model(ClassifierMixin, BaseEstimator):
         probabilities, such as a tree, covers more than was asked.
         """
         cutoff = cutoff_for(self._predictor.sets, coverage)
-        return self._apply(X)[1] >= cutoff
+        return self._apply(X)[1].take(self._predictor.sorted_codes, axis=1) >= cutoff
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""
@@ -106,24 +110,31 @@ class Model(ClassifierMixin, BaseEstimator):
         threshold : float, optional
             Answer the positive class from this probability up.
         costs : mapping or matrix, optional
-            As for `compare`: answer the class of least expected cost. With neither this nor a
-            threshold, the answer is the most probable class.
+            As for `compare`: answer the class of least expected cost. A matrix follows `order_`,
+            if there is one. With neither this nor a threshold, the answer is the most probable.
         positive : label, optional
-            The class that the threshold is for; by default, this model's.
+            The class that the threshold is for; by default, this model's. It must be named where
+            the study took the rarer class as positive, and that is not the last of `classes_`.
         """
         if threshold is not None and costs is not None:
             raise ValueError("A threshold and costs are two rules for one decision. Give one.")
-        classes, earlier = self.classes_, self._predictor.decision
+        classes, earlier = self._predictor.classes, self._predictor.decision
         needs_naming = threshold is not None and len(classes) > 2 and earlier.threshold is None
         if positive is None and not needs_naming:
-            positive = classes[earlier.positive]
-        decision = Decision.of(classes, positive, threshold, costs)
+            decision = Decision.of(classes, classes[earlier.positive], threshold, costs)
+            decision = replace(decision, is_positive_guessed=earlier.is_positive_guessed)
+        else:
+            decision = Decision.of(classes, positive, threshold, costs)
+        if threshold is not None:
+            decision.require_known_positive(classes, "A threshold")
         return Model(replace(self._predictor, decision=decision))
 
     def scorecard(self) -> "pl.DataFrame":
-        """Return an additive model's table of points, as `AdditiveClassifier.scorecard` does.
+        """Return an additive model's table: `column`, `range`, and `points` in favour of `class`.
 
-        The points are calibrated: a row's add up to the log odds that `predict_proba` gives.
+        Of two classes, that is the positive one, and a row's points add up to its log odds, as
+        `predict_proba` gives them. With more, each class has its own lines, and the probabilities
+        are the softmax of the sums.
         """
         import polars as pl
 
@@ -143,7 +154,13 @@ class Model(ClassifierMixin, BaseEstimator):
         points = card["points"].to_numpy() * calibration.slopes[0] / calibration.unit
         shifts = np.diff(calibration.bias) if n_classes == 2 else calibration.bias
         points[:: len(card) // len(shifts)] += shifts
-        return card.with_columns(pl.Series("points", points))
+        if n_classes > 2:
+            return card.with_columns(pl.Series("points", points))
+        positive = self._predictor.decision.positive
+        return card.with_columns(
+            pl.Series("points", points if positive else 0.0 - points),
+            pl.lit(str(self._predictor.classes[positive])).alias("class"),
+        )
 
     def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
         """Refuse. Doing nothing would let cross-validation score the model on its own rows."""
@@ -172,10 +189,6 @@ class Model(ClassifierMixin, BaseEstimator):
         methods = " + ".join(member.method for member in self._predictor.members)
         columns = counted(len(self._predictor.schema), "column")
         return f"<Model: {methods}; {columns}, {len(self.classes_)} classes>"
-
-    def _columns(self) -> Ints | slice:
-        is_sorted = self._predictor.origin.order is None
-        return slice(None) if is_sorted else columns_for_caller(self._predictor.classes)
 
     def _apply(self, X: Any) -> tuple[Ints, Floats]:
         predictor = self._predictor

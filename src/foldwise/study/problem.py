@@ -13,7 +13,6 @@ from foldwise.data.class_order import (
     codes_in_order,
     declared_order,
     given_order,
-    reordering_findings,
 )
 from foldwise.data.drift import Profile
 from foldwise.data.files import Reading
@@ -59,6 +58,7 @@ class Problem(RowMetadata):
     `table` holds only the columns in use. `X` is the rows as given, if a guest needs them.
     `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
     `text` is how the user overruled the guess of which columns are text.
+    `is_order_implicit` where only the labels' dtype orders them: costs are then in sorted order.
     """
 
     _: KW_ONLY
@@ -70,6 +70,7 @@ class Problem(RowMetadata):
     monotone: Mapping[str, int]
     X: Any = None
     text: TextChoice = None
+    is_order_implicit: bool = False
     by: Mapping[str, Any] = field(default_factory=dict)  # Columns to break results down by.
 
     def input_for(self, estimator: Any) -> EstimatorInput:
@@ -112,7 +113,7 @@ def build_problem(
         labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
     )
     _refuse_too_many_classes(labels, target)
-    labels, steps, reordering = _in_order(labels, y, order, needs_order, target)
+    labels, steps = _in_order(labels, y, order, needs_order)
     use = [use] if isinstance(use, str) else list(use)
     for column in sorted(set(use) - set(table.schema.names)):
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
@@ -148,7 +149,7 @@ def build_problem(
         X, y=y, groups=groups, time=time, sample_weight=sample_weight, by=by
     )
     origin = replace(origin, order=steps)
-    findings = (*source.findings, *mismatches, *reordering, *screening.findings)
+    findings = (*source.findings, *mismatches, *screening.findings)
     return Problem(
         labels,
         codes,
@@ -159,6 +160,7 @@ def build_problem(
         identifier=identifier,
         findings=findings,
         text=text,
+        is_order_implicit=steps is not None and order is None and not needs_order,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
         by=grouping_columns(by, X, len(table)),
@@ -166,9 +168,9 @@ def build_problem(
 
 
 def _in_order(
-    labels: Labels, y: Any, order: Any, is_needed: bool, target: str | None
-) -> tuple[Labels, tuple[str, ...] | None, list[Finding]]:
-    """The labels with their classes in order, if they have one; its steps; and any warning."""
+    labels: Labels, y: Any, order: Any, is_needed: bool
+) -> tuple[Labels, tuple[str, ...] | None]:
+    """The labels with their classes in order, if they have one, and its steps."""
     steps = declared_order(y, labels.classes, is_needed) if order is None else given_order(order)
     if steps is None and is_needed:
         raise ValueError(
@@ -176,13 +178,11 @@ def _in_order(
             "Give their order, lowest first, with order= or --order."
         )
     if steps is None:
-        return labels, None, []
+        return labels, None
     codes = codes_in_order(labels.classes, steps)
-    is_unasked = order is None and not is_needed and (np.diff(codes) < 0).any()
-    findings = reordering_findings(labels.classes[codes], target) if is_unasked else []
     for label, rank in zip(labels.classes, class_ranks(labels.classes, steps), strict=True):
         steps[int(rank)] = label  # As the data spell it.
-    return labels.reordered(codes), tuple(map(str, steps)), findings
+    return labels.reordered(codes), tuple(map(str, steps))
 
 
 def _refuse_too_many_classes(labels: Labels, target: str | None) -> None:

@@ -9,18 +9,20 @@ from foldwise.data.labels import distinct_labels, label_values
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.responses import all_classes
 from foldwise.runtime.arrays import Ints
-from foldwise.runtime.messages import DataWarning, listed, warn
+from foldwise.runtime.messages import listed
 
 
 def classes_in_order(order: list[Any], y_true: Any, y_predicted: Any, numbers: Any) -> np.ndarray:
-    """The labels met; and the steps of the order that are not, if they too have columns."""
+    """The labels met, sorted; with the steps of the order that are not, if they too have columns.
+
+    A single column is that of the higher of two classes, so those come in their order.
+    """
     met = all_classes(*(label_values(y) for y in (y_true, y_predicted) if y is not None))
-    codes = codes_in_order(met, order)
-    if numbers is None or (np.shape(numbers)[1:] or (2,))[0] != len(order):
-        return met[codes]
-    classes = np.fromiter(order, dtype=object)
-    classes[class_ranks(met, order).astype(np.int64)] = met
-    return classes
+    classes = met[codes_in_order(met, order)]
+    if numbers is not None and (np.shape(numbers)[1:] or (2,))[0] == len(order):
+        classes = np.fromiter(order, dtype=object)
+        classes[class_ranks(met, order).astype(np.int64)] = met
+    return distinct_labels(classes)[0] if np.ndim(numbers) == 2 else classes
 
 
 def with_classes_reordered(predictions: Predictions, old_codes: Ints) -> Predictions:
@@ -33,15 +35,13 @@ def with_classes_reordered(predictions: Predictions, old_codes: Ints) -> Predict
 
 
 def warn_of_other_column_order(predictions: Predictions, order: list[Any]) -> None:
-    """Unnamed columns may be sorted or in `order`. Say so if the reading not taken fits better."""
-    classes = predictions.classes
+    """Unnamed columns are taken to be sorted. Refuse those that plainly follow `order` instead."""
+    classes, codes = predictions.classes, codes_in_order(predictions.classes, order)
     numbers = predictions.scores if predictions.probabilities is None else predictions.probabilities
     top = np.asarray(numbers).argmax(axis=1)
-    for codes in (np.argsort(distinct_labels(classes)[1]), codes_in_order(classes, order)):
-        if (codes[top] == predictions.truth).sum() > (top == predictions.truth).sum():
-            warn(
-                f"The columns were taken to be {listed(classes)}, but fit the labels better as "
-                f"{listed(classes[codes])}. Name them with classes=model.classes_.",
-                DataWarning,
-                stacklevel=3,
-            )
+    gains = (codes[top] == predictions.truth).astype(int) - (top == predictions.truth)
+    if gains.sum() > np.sqrt(np.count_nonzero(gains)):  # A standard error, as in McNemar's test.
+        raise ValueError(
+            f"Unnamed columns are taken to be sorted, {listed(classes)}, but these fit the labels "
+            f"better as {listed(classes[codes])}. Name them with classes=."
+        )
