@@ -91,6 +91,6 @@ def test_a_model_keeps_its_promise_and_its_summary_of_training(stored, foldwise)
     }
 
 
-def test_a_scorecard_keeps_its_points():
-    card = fw.load(PROMISES / "additive.fw").scorecard()
-    assert_frame_equal(card, pl.read_csv(PROMISES / "additive.card.csv"))
+def test_a_scorecard_keeps_its_points_for_the_class_that_they_were_for():
+    model = fw.load(PROMISES / "additive.fw").with_decision(positive="stayed")
+    assert_frame_equal(model.scorecard().drop("class"), pl.read_csv(PROMISES / "additive.card.csv"))

@@ -1,6 +1,7 @@
 """What each column adds to an additive model's score."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from foldwise.classifiers.additive.estimator import AdditiveClassifier
 from foldwise.classifiers.additive.scorecard import range_names
 from foldwise.classifiers.additive.shapes import Binning, ShapeFunction
+from foldwise.data.labels import class_code
 from foldwise.data.table import Column
 from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Side
@@ -24,11 +26,14 @@ _MOST_TICKS = 8
 _DIVERGING = LinearSegmentedColormap.from_list("points", [style.ORANGE, "white", style.BLUE])
 
 
-def shapes(model: Any, *, terms: Sequence[str] | None = None, ax: Any = None) -> Figure:
+def shapes(
+    model: Any, *, terms: Sequence[str] | None = None, positive: Any = None, ax: Any = None
+) -> Figure:
     """Draw an `AdditiveClassifier`'s shape functions, a panel for each column or pair.
 
-    `terms` are among its `term_names_`, and by default the six most important. With more than two
-    classes a column has a line for each, and a pair shows the class that it moves most.
+    `terms` are among its `term_names_`, and by default the six most important. Of two classes,
+    points favour `positive`, by default the second. With more, a column has a line for each class,
+    and a pair shows the class that it moves most.
     """
     additive = required(model, AdditiveClassifier)
     fitted, names = additive._fitted, additive.term_names_
@@ -40,11 +45,14 @@ def shapes(model: Any, *, terms: Sequence[str] | None = None, ax: Any = None) ->
         if term not in names:
             raise ValueError(f"The model has no term {term!r}. {suggestion(term, names)}")
     classes = [str(label) for label in fitted.classes[fitted.present]]
-    outputs = classes[1:] if len(classes) == 2 else classes
+    favoured = 1 if positive is None else class_code(positive, np.array(classes), "positive")
+    outputs = [classes[favoured]] if len(classes) == 2 else classes
     unit = f"Log odds of {outputs[0]}" if len(outputs) == 1 else "Points"
     axes = style.panels(ax, len(terms))
     for panel, term in zip(map(style.canvas, axes), terms, strict=True):
         shape = fitted.record.shapes[names.index(term)]
+        if len(classes) == 2 and favoured == 0:
+            shape = replace(shape, scores=-shape.scores)
         columns = [fitted.schema.columns[binning.column] for binning in shape.binnings]
         if len(columns) == 2:
             _draw_pair(panel, shape, columns, outputs)
