@@ -100,9 +100,9 @@ def test_a_rare_class_is_counted_in_more_rows_and_may_only_be_ranked():
     random = np.random.default_rng(0)
     X = random.normal(size=(3000, 2))
     y = random.logistic(size=3000) < X[:, 0] - 4.8
-    by_accuracy = str(compare(X, y))
+    by_accuracy = str(compare(X, y, metric="accuracy"))
     assert by_accuracy.startswith("Can I use this? No:") and "again by roc_auc" in by_accuracy
-    flagging = str(compare(X, y, threshold=0.005))
+    flagging = str(compare(X, y, metric="accuracy", threshold=0.005))
     assert flagging.startswith("Can I use this? Only to put rows in order")
     assert f"Of 1,000 rows, {1000 * y.mean():.0f} are 'True'" in flagging
 

@@ -34,7 +34,7 @@ def test_the_delivered_model_is_exactly_monotone(seed, positive):
         ({"monotone": {"upp": 1}}, "no column 'upp'"),
         ({"monotone": {"up": 2}}, "Use 1 or -1"),
         ({"monotone": {"kind": 1}}, "holds categories"),
-        ({"monotone": {"up": 1}, "methods": ["svm"]}, "svm cannot promise"),
+        ({"monotone": {"up": 1}, "methods": ["svm"], "positive": "bad"}, "svm cannot promise"),
         ({"prefer": "easy"}, "prefer"),
     ],
 )

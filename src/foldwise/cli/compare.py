@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import read_problem
+from foldwise.cli.problem import Metric, read_problem
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, print_json, say
 from foldwise.study.methods import BLEND, NAMES
@@ -29,14 +29,7 @@ def compare(
             show_default="all",
         ),
     ] = None,
-    metric: Annotated[
-        str | None,
-        Option(
-            metavar="M",
-            help="What to rank by: accuracy, balanced_accuracy, f1, roc_auc, log_loss, qwk, ...",
-            show_default="accuracy, or cost with --cost",
-        ),
-    ] = None,
+    metric: Metric = None,
     prefer: Annotated[
         str,
         Option(metavar="best|simple", help="simple: the simplest method that is not shown worse."),
@@ -91,13 +84,13 @@ def compare(
     from foldwise.api import run_and_write
     from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
-    from foldwise.study.objective import DEFAULT_METRIC, Objective
+    from foldwise.study.objective import Objective
     from foldwise.study.options import Options
 
     classes = problem.labels.classes
     objective = Objective.of(
         problem,
-        metric or DEFAULT_METRIC,
+        metric or None,
         costs=options.parse_costs(cost, classes),
         class_weights=options.parse_weights(class_weight, classes),
         positive=positive,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import read_problem
+from foldwise.cli.problem import Metric, read_problem
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import say_written
 from foldwise.runtime.messages import counted
@@ -22,6 +22,7 @@ def fit(
         Option("--set", metavar="NAME=VALUE", help="A parameter, such as C=10. Repeatable."),
     ] = None,
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
+    metric: Metric = None,
     group: options.Group = None,
     time: options.Time = None,
     weight: options.Weight = None,
@@ -47,6 +48,7 @@ def fit(
         target,
         reading,
         order=order,
+        metric=metric,
         group=group,
         time=time,
         weight=weight,
@@ -68,6 +70,7 @@ def fit(
     classes = problem.labels.classes
     objective = Objective.of(
         problem,
+        metric or None,
         costs=options.parse_costs(cost, classes),
         positive=positive,
         threshold=options.parse_threshold(threshold),

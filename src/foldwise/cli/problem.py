@@ -2,7 +2,9 @@
 
 import shlex
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from foldwise.cli.options import parse_order
 from foldwise.cli.terminal import warn
@@ -11,6 +13,15 @@ if TYPE_CHECKING:
     from foldwise.study.problem import Problem
 
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
+
+Metric = Annotated[
+    str | None,
+    Option(
+        metavar="M",
+        help="What to judge by: accuracy, balanced_accuracy, f1, roc_auc, log_loss, qwk, ...",
+        show_default="cost with --cost; roc_auc or log_loss with a rare class; else accuracy",
+    ),
+]
 
 
 def read_problem(

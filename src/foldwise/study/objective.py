@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.class_order import class_ranks
-from foldwise.data.labels import distinct_labels
+from foldwise.data.labels import Labels, default_positive, distinct_labels
 from foldwise.data.splits import stratified_sample
 from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.measures import Measure, measure_for
@@ -17,6 +17,12 @@ from foldwise.model.decision import Decision
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, softmax
 from foldwise.runtime.fingerprint import fingerprint
+from foldwise.study.defaults import (
+    class_of_interest,
+    has_rare_class,
+    least_shares,
+    metric_of_probabilities,
+)
 from foldwise.study.problem import Problem
 
 _THRESHOLD = rules.NONE | rules.number(0, 1, "[]") | rules.one_of("auto")
@@ -25,19 +31,13 @@ _KAPPA_ROUNDS = 4
 _LEAST_KAPPA = 0.1
 
 
-class _Unchosen(str):
-    """Equal to its text, but known to be a default."""
-
-
-DEFAULT_METRIC: str = _Unchosen("accuracy")
-
-
 @dataclass(frozen=True, eq=False)
 class Objective:
     """The measure to optimise and the decision rule.
 
     With `tunes_decision`, `decision` is only the starting point.
     `ranks` are the classes' places on their scale, where the rule is to serve an ordinal measure.
+    `names_positive` is whether measures such as recall are of one class, rather than averages.
     """
 
     classes: np.ndarray
@@ -47,12 +47,13 @@ class Objective:
     names_positive: bool
     class_weights: Any
     ranks: Floats | None = None
+    is_metric_default: bool = False
 
     @classmethod
     def of(
         cls,
         rows: Problem,
-        metric: Any = DEFAULT_METRIC,
+        metric: Any = None,
         *,
         X: Any = None,
         costs: Any = None,
@@ -61,12 +62,20 @@ class Objective:
         threshold: Any = None,
     ) -> "Objective":
         _THRESHOLD.check("threshold", threshold)
-        if metric is DEFAULT_METRIC and costs is not None:
-            metric = "cost"
-        elif class_weights is not None and metric == "accuracy":
+        is_auto, is_metric_default = threshold == "auto", metric is None
+        if is_metric_default:
+            metric = _default_metric(rows.labels, costs, class_weights, is_auto)
+        if class_weights is not None and metric == "accuracy":
             metric = "weighted_accuracy"
         classes, example = rows.labels.classes, _example(rows)
-        if costs is not None and any(finding.kind == "class_order" for finding in rows.findings):
+        is_guessed = False
+        if positive is None and len(classes) == 2:
+            last = default_positive(classes)
+            code = (
+                last if rows.origin.order else class_of_interest(classes, least_shares(rows.labels))
+            )
+            positive, is_guessed = classes[code], code != last
+        if costs is not None and rows.is_order_implicit:
             in_sorted_order, places = distinct_labels(classes)
             costs = cost_matrix(costs, in_sorted_order)[np.ix_(places, places)]
         measure = measure_for(
@@ -84,17 +93,30 @@ class Objective:
                 f"Class weights only count in weighted accuracy, and the metric is {measure.name}. "
                 "Leave one of them out."
             )
-        is_auto = threshold == "auto"
         if is_auto and measure.needs != "labels":
             raise ValueError(
                 f"A threshold does not change {measure.name}, so it cannot be tuned for it. "
                 "Give a number, or a metric such as f1 or balanced_accuracy."
             )
         decision = Decision.of(classes, positive, None if is_auto else threshold, costs)
+        decision = replace(decision, is_positive_guessed=is_guessed)
+        if decision.threshold is not None:
+            decision.require_known_positive(classes, "A threshold")
+        if rows.monotone:
+            decision.require_known_positive(classes, "A monotone constraint")
         ranks = None
         if measure.name in ORDINAL_NAMES and decision.is_plain:
             is_auto, ranks = True, class_ranks(classes, rows.origin.order)
-        return cls(classes, measure, decision, is_auto, positive is not None, class_weights, ranks)
+        return cls(
+            classes,
+            measure,
+            decision,
+            tunes_decision=is_auto,
+            names_positive=positive is not None,
+            class_weights=class_weights,
+            ranks=ranks,
+            is_metric_default=is_metric_default,
+        )
 
     @property
     def description(self) -> str:
@@ -117,7 +139,7 @@ class Objective:
         if self.ranks is not None:
             return self._ordinal_decision(held_out, self.ranks)
         probabilities = np.asarray(held_out.probabilities)
-        if len(self.classes) == 2 or self.names_positive:
+        if self.names_positive:
             shares = probabilities[:, self.decision.positive]
             cuts = np.quantile(shares, np.linspace(0, 1, _THRESHOLDS_TRIED + 2)[:-1])
             cuts = np.unique([*cuts, *np.linspace(0.05, 0.95, 19)])
@@ -157,6 +179,14 @@ class Objective:
 
 def decided(predictions: Predictions, decision: Decision) -> Predictions:
     return replace(predictions, predicted=decision.codes(np.asarray(predictions.probabilities)))
+
+
+def _default_metric(labels: Labels, costs: Any, class_weights: Any, tunes_threshold: bool) -> str:
+    if costs is not None:
+        return "cost"
+    if class_weights is not None or not has_rare_class(labels):
+        return "accuracy"
+    return "balanced_accuracy" if tunes_threshold else metric_of_probabilities(labels)
 
 
 def _example(rows: RowMetadata) -> Predictions:

@@ -3,13 +3,15 @@
 import math
 from functools import cached_property
 
+import numpy as np
+
 from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.runtime.messages import Finding
+from foldwise.runtime.messages import Finding, listed
 from foldwise.study.methods import BASELINE
 from foldwise.study.results.outcome import Outcome
-from foldwise.study.results.tally import Tally
+from foldwise.study.results.tally import Tally, share_in_first_tenth
 from foldwise.study.results.verdict import COPIES
 
 USE, ACTION = "Can I use this?", "What should I do with it?"
@@ -37,7 +39,20 @@ class Advice:
         """
         if self._beats_baseline or self._is_baseline:
             return self._beats_baseline
-        return self._ranks_rows(self._outcome.held_out)
+        objective = self._outcome.objective
+        is_untested = len(objective.classes) == 2 and objective.measure.name != "roc_auc"
+        return is_untested and self._ranks_rows(self._outcome.held_out)
+
+    @cached_property
+    def ranking_rival(self) -> str | None:
+        """Where the model has no skill, a method that does order rows better than chance."""
+        outcome = self._outcome
+        rivals = {name: p for name, p in outcome.held_out_by_method.items() if name != BASELINE}
+        if self.has_skill or outcome.objective.measure.needs != "labels" or not rivals:
+            return None
+        log_loss = measure_named("log_loss", outcome.objective.classes)
+        best = min(rivals, key=lambda name: log_loss(rivals[name]))
+        return best if self._ranks_rows([rivals[best]]) else None
 
     @property
     def tone(self) -> str:
@@ -47,18 +62,20 @@ class Advice:
 
     @property
     def sentence(self) -> str:
+        """What the model lacks comes before any warning, which could only lower its worth."""
         if self._is_baseline:
             return "No: no method could be shown to do better than ignoring the columns."
-        if self.has_skill and self._is_flattered:
-            return f"Not until you have checked the warnings: it seems to get {self._record}."
-        if self._beats_baseline:
-            return f"Yes, on rows like these: it gets {self._record}."
-        if self.has_skill:
+        if not self.has_skill:
+            return f"Not on this evidence: it gets {self._record}, and luck could explain that."
+        if not self._beats_baseline:
             return (
                 f"Only to put rows in order: it ranks {self.tally.positive} rows above the rest "
                 "better than chance, but its answers cannot be shown to beat ignoring the columns."
             )
-        return f"Not on this evidence: it gets {self._record}, and luck could explain that."
+        if self._is_flattered:
+            return f"Not until you have checked the warnings: it seems to get {self._record}."
+        use = "to rank rows" if self._only_ranks else "on rows"
+        return f"Yes, {use} like these: it gets {self._record}."
 
     @property
     def warnings(self) -> list[Finding]:
@@ -70,11 +87,10 @@ class Advice:
     def remedies(self) -> list[str]:
         """What to do with a model that has no skill."""
         outcome, sentences = self._outcome, ["Do not act on its answers."]
-        rival = next((row.name for row in outcome.ranking if row.name != BASELINE), None)
-        if self._is_baseline and rival and self._ranks_rows([outcome.held_out_by_method[rival]]):
+        if self.ranking_rival:
             return [
                 *sentences,
-                f"But {rival} does put rows in order better than chance, which "
+                f"But {self.ranking_rival} does put rows in order better than chance, which "
                 f"{outcome.objective.measure.title} does not reward here. Compare again by "
                 "roc_auc, or give the cost of a miss.",
             ]
@@ -94,6 +110,8 @@ class Advice:
         if measure.name == "cost" and self._beats_baseline and 0 <= cost < 0.99 * of_baseline:
             saved = math.floor(100 * (1 - cost / of_baseline))
             return f"{record}, and costs {saved}% less than giving every row the same answer"
+        if self._only_ranks and self._beats_baseline:
+            return self._ranking_record
         if measure.name == "accuracy" or tally.right > tally.commonest_right:
             always = f"{tally.commonest_right:,} for always answering {tally.commonest}"
             return f"{record}, against {always}"
@@ -102,10 +120,27 @@ class Advice:
             return record
         return f"{record}, and beats guessing on {measure.title}, the aim it was given"
 
+    @property
+    def _only_ranks(self) -> bool:
+        """Whether it was judged by its probabilities, and its answers add little to those."""
+        objective, tally = self._outcome.objective, self.tally
+        is_by_scores = objective.measure.needs != "labels" and objective.decision.is_plain
+        return is_by_scores and 10 * tally.wrong > 9 * (tally.total - tally.commonest_right)
+
+    @property
+    def _ranking_record(self) -> str:
+        """How many rows of the positive class, or else of the rarest, its first tenth holds."""
+        objective, held_out = self._outcome.objective, self._outcome.held_out
+        code = objective.decision.positive
+        if not objective.names_positive:
+            totals = np.bincount(held_out[0].truth, held_out[0].weights)
+            code = int(np.where(totals > 0, totals, np.inf).argmin())
+        caught = np.mean([share_in_first_tenth(each, code) for each in held_out])
+        label = listed([objective.classes[code]])
+        return f"{caught:.0%} of the {label} rows into the 10% that it finds likeliest to be so"
+
     def _ranks_rows(self, repeats: list[Predictions]) -> bool:
         objective, groups = self._outcome.objective, self._outcome.problem.groups
-        if len(objective.classes) > 2 or objective.measure.name == "roc_auc":  # Already tested.
-            return False
         return estimate(measure_named("roc_auc", objective.classes), repeats, groups).low > 0.5
 
     def _could_change_answer(self, finding: Finding) -> bool:

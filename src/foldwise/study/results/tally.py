@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.evaluation.metrics.predictions import Predictions, class_scores, row_weights
 from foldwise.runtime.messages import listed
 from foldwise.study.results.outcome import Outcome
 
@@ -39,17 +39,18 @@ class Tally:
             np.bincount(truth, weights * chosen, len(classes)) / weights.sum()
             for chosen in (is_right, ~is_right)
         )
-        shares = (rights + wrongs).round(12)  # So that a tie goes to the first class.
+        shares = rights + wrongs
         visible = [wrongs.sum(), *(shares / _FEWEST_OF_A_CLASS if len(classes) == 2 else [])]
         least = min(filter(None, visible), default=1)
         total = next((each for each in _TOTALS if each * least >= 1), _TOTALS[-1])
         right = round(total * float(rights.sum()))
-        common = total, right, listed([classes[shares.argmax()]]), round(total * shares.max())
+        commonest = int(outcome.problem.labels.class_totals.round(9).argmax())
+        common = total, right, listed([classes[commonest]]), round(total * shares[commonest])
         if len(classes) > 2:
             return cls(*common)
         # Sums are rounded first and parts made to fit, so that the figures add up.
         yes = outcome.objective.decision.positive
-        positives = common[-1] if yes == shares.argmax() else total - common[-1]
+        positives = common[-1] if yes == commonest else total - common[-1]
         missed = min(max(round(total * wrongs[yes]), positives - right), total - right, positives)
         return cls(*common, listed([classes[yes]]), positives - missed, missed)
 
@@ -75,3 +76,14 @@ class Tally:
             f"catches {self.caught:,}, misses {self.missed:,}, and wrongly flags "
             f"{self.false_alarms:,} of the rest."
         )
+
+
+def share_in_first_tenth(predictions: Predictions, code: int) -> float:
+    """The share of a class's rows among the tenth of all rows that score highest for it."""
+    weights = row_weights(predictions)
+    places = np.unique(-class_scores(predictions, code), return_inverse=True)[1]
+    flagged, caught = (
+        np.r_[0, np.bincount(places, each).cumsum()]
+        for each in (weights, weights * (predictions.truth == code))
+    )
+    return float(np.interp(flagged[-1] / 10, flagged, caught) / caught[-1])

@@ -12,7 +12,7 @@ import numpy as np
 
 from foldwise.data.files.column_flags import ColumnFlags
 from foldwise.data.inspection import ColumnSummary, Inspection
-from foldwise.evaluation.metrics.predictions import positive_code
+from foldwise.study.defaults import class_of_interest
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.web.app.preview import USER_ERRORS, Head, head_of, inspection_of
@@ -23,7 +23,8 @@ ROLES = ("group", "time", "weight")
 KINDS = {"numeric": "Number", "categorical": "Category", "date": "Date", "text": "Text"}
 BUDGETS = {"10": "10 seconds", "30": "30 seconds", "300": "5 minutes", "": "No limit"}
 METRICS = {
-    "": "Share right, or cost if costs differ",
+    "": "Whatever suits the classes and costs",
+    "accuracy": "Accuracy: the share right",
     "balanced_accuracy": "Balanced accuracy: classes count alike",
     "roc_auc": "AUC: how well it orders rows",
     "log_loss": "Log loss: how good its probabilities are",
@@ -115,7 +116,7 @@ class Setup:
     def positive(self) -> str | None:
         chosen, labels = self.chosen("positive", self.classes), list(self.classes)
         if chosen is None and len(labels) == 2:
-            return labels[positive_code(np.array(labels))]
+            return labels[class_of_interest(np.array(labels), np.array([*self.classes.values()]))]
         return chosen
 
     @property
