@@ -28,7 +28,7 @@ from foldwise.runtime.messages import DataWarning, Finding, suggestion
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.terminal_text import printable
 from foldwise.study.methods.custom import Method
-from foldwise.study.objective import DEFAULT_METRIC, Objective
+from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem, build_problem
 from foldwise.study.results import results_file, summary, verdict
@@ -36,10 +36,13 @@ from foldwise.study.results.advice import Advice
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.run import run_study, working
+from foldwise.study.second_look import by_a_measure_that_sees
 from foldwise.study.single import fit_one
 from foldwise.study.tuning.journal import discard_if_large
 from foldwise.validation.groups import Breakdown, breakdowns_as_dict, held_out_breakdowns
 from foldwise.validation.summary import of_breakdown
+
+_UNFINISHED = "<p>This report is still being written, or was stopped. The model is saved.</p>\n"
 
 
 class Study(Tabular):
@@ -104,7 +107,7 @@ class Study(Tabular):
         """
         from foldwise.report.page import render  # Matplotlib is slow to import.
 
-        with working(Progress(shown=False)):
+        with working(self._diagnostics.progress):
             page = render(self._diagnostics) + folder.REPORT_SIGNATURE
         with replacing(path) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
@@ -151,7 +154,7 @@ def compare(
     X: Any,
     y: Any,
     methods: Sequence[str | Method | Any] | None = None,
-    metric: str | Callable[..., float] = DEFAULT_METRIC,
+    metric: str | Callable[..., float] | None = None,
     groups: Any = None,
     costs: Any = None,
     budget: float | None = None,
@@ -185,9 +188,10 @@ def compare(
     methods : list, optional
         Names such as "logistic", "forest", "boosting" and "blend" (by default, all of ours),
         scikit-learn classifiers or pipelines, and `Method`s. The baseline always takes part.
-    metric : str or scorer, default="accuracy"
-        What to rank by: a name as in scikit-learn, or a scorer from `make_scorer`. Left unset,
-        it is "cost" where there are `costs`.
+    metric : str or scorer, optional
+        What to rank by: a name as in scikit-learn, or a scorer from `make_scorer`. By default
+        "accuracy"; but "cost" with `costs`, and where a class is rare "roc_auc", or "log_loss"
+        for more than two classes.
     groups : array, optional
         Rows that share a value stay in one fold, at every level.
     costs : dict or matrix, optional
@@ -208,14 +212,17 @@ def compare(
     prefer : {"best", "simple"}, default="best"
         "simple" delivers the simplest method that the inner folds cannot tell from the best.
     order : list, optional
-        The classes from lowest to highest; by default, an ordered categorical's. It is the order
-        of `classes_`, and of the metrics "quadratic_weighted_kappa" and "mean_class_distance".
+        The classes from lowest to highest; by default, an ordered categorical's. It is the model's
+        `order_`, and that of a matrix of `costs`, of the report and of files, and of the metrics
+        "quadratic_weighted_kappa" and "mean_class_distance". `classes_` stays sorted.
     by : str, list of str or array, optional
         Also measure the held-out predictions for each group of these columns, as `validate` does.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
-        The class that precision, recall and `threshold` refer to; by default the last in order.
+        The class that precision, recall and `threshold` refer to. Of two, it is by default the
+        one whose label is 1, true or yes, the last of an `order`, or else the rarer. Where that
+        is not the last in sorted order, a `threshold` or `monotone` needs it named.
     threshold : float or "auto", optional
         Predict `positive` from this probability up. "auto" tunes it for `metric`.
     class_weights : dict, optional
@@ -245,8 +252,8 @@ def compare(
     The estimator that a scorer is given replays calibrated held-out predictions for exactly the
     rows in its `X`, and has no other use.
 
-    With no `order`, an ordered pandas categorical of three or more classes gives its own, with a
-    warning if that is not the sorted one; a matrix of `costs` is then still read in sorted order.
+    With no `order`, an ordered pandas categorical of three or more classes gives its own; a matrix
+    of `costs` is then still read in sorted order.
     Numbers, even as text, and a Polars Enum give theirs when the metric needs one. A step that no
     row has still counts in distances, if the order names it.
     """
@@ -286,6 +293,7 @@ def fit(
     method: str,
     settings: Mapping[str, Any] | None = None,
     *,
+    metric: str | Callable[..., float] | None = None,
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
@@ -301,8 +309,9 @@ def fit(
 ) -> Model:
     """Fit one method without tuning, and calibrate it on cross-validated scores.
 
-    `settings` are parameters of the method's estimator, such as `{"C": 10}`. The other arguments
-    are those of `compare`.
+    `settings` are parameters of the method's estimator, such as `{"C": 10}`. `metric` is the
+    measure that the model promises, and that `validate` goes by. The other arguments are those of
+    `compare`.
     """
     options = Options(seed=random_state, n_jobs=n_jobs)
     problem = build_problem(
@@ -315,8 +324,16 @@ def fit(
         sample_weight=sample_weight,
         monotone=monotone,
         order=order,
+        needs_order=needs_order(metric),
     )
-    objective = Objective.of(problem, costs=costs, positive=positive, threshold=threshold)
+    objective = Objective.of(
+        problem,
+        metric,
+        X=indexable_rows(X) if callable(metric) else None,
+        costs=costs,
+        positive=positive,
+        threshold=threshold,
+    )
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
     return Model(
@@ -338,16 +355,24 @@ def run_and_write(
 
     with nullcontext() if out is None else folder.claimed(out):
         journal = out and out / folder.JOURNAL
-        study = Study(run_study(problem, objective, options, progress, journal, prepare_report))
+        outcome = run_study(problem, objective, options, progress, journal, prepare_report)
+        study = Study(by_a_measure_that_sees(outcome, progress))
         if out is not None:
-            progress.say("Writing the report.")
-            with ExitStack() as stack:  # No earlier output is replaced until all three are whole.
-                page, model, results = (
-                    stack.enter_context(replacing(out / name)) for name in folder.OUTPUTS
-                )
-                save(study.storable_model, model)
-                results.write_text(json.dumps(study.to_dict(), indent=2) + "\n")
-                study.report(page)
-                folder.refuse_foreign_outputs(out)  # One may have appeared during the study.
-            discard_if_large(out / folder.JOURNAL)
+            _write_outputs(study, out, progress)
     return study
+
+
+def _write_outputs(study: Study, out: Path, progress: Progress) -> None:
+    """The model and its results come first, so that a slow or failed report cannot cost them."""
+    page, model, results = (out / name for name in folder.OUTPUTS)
+    with ExitStack() as stack:  # No earlier output is replaced until all are whole.
+        save(study.storable_model, stack.enter_context(replacing(model)))
+        text = json.dumps(study.to_dict(), indent=2) + "\n"
+        stack.enter_context(replacing(results)).write_text(text)
+        if page.is_file():  # It describes another model.
+            stack.enter_context(replacing(page)).write_text(_UNFINISHED + folder.REPORT_SIGNATURE)
+        folder.refuse_foreign_outputs(out)  # One may have appeared during the study.
+    progress.say("Writing the report.")
+    study._diagnostics.progress = progress
+    study.report(page)
+    discard_if_large(out / folder.JOURNAL)

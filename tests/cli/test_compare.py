@@ -1,8 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -108,3 +110,26 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numba", "sklearn", "numpy", "polars"}
+
+
+def test_the_model_is_saved_before_the_report_and_no_older_report_stays(foldwise, monkeypatch):
+    def stopped(diagnostics):
+        raise KeyboardInterrupt
+
+    foldwise("compare", "example:iris", "--methods", "bayes", "--folds", 2)
+    monkeypatch.setattr("foldwise.report.page.render", stopped)
+    assert foldwise("compare", "example:iris", "--methods", "tree", "--folds", 2).status
+    assert "tree" in repr(fw.load("run/model.fw"))
+    assert json.loads(Path("run/results.json").read_text())["winner"] == "tree"
+    assert "Bayes" not in Path("run/report.html").read_text()
+
+
+def test_one_answer_is_named_for_the_baseline_and_a_text_is_called_text(tmp_path):
+    random = np.random.default_rng(0)
+    y = random.permutation(np.repeat(list("abcdefg"), [20, 20, 20, 20, 20, 20, 21]))
+    X = pl.DataFrame(
+        {"note": [f"my {each}{each} card was lost on day {n}" for n, each in enumerate(y)]}
+    )
+    study = fw.compare(X, y, ["logistic"], time=np.arange(len(y)), progress=False)
+    assert set(re.findall(r"always answering '(\w)'", str(study))) == {"g"}
+    assert "1 column (1 text)" in study.report(tmp_path / "report.html").read_text()

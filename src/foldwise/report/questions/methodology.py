@@ -1,5 +1,6 @@
 """How the study was done, in a paragraph fit for a paper."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
@@ -35,10 +36,11 @@ def _design(outcome: Outcome) -> Iterator[str]:
     learners = outcome.options.learners
     titles = [each.title for name, each in learners.items() if name in names and name != BASELINE]
     blend = ", and a weighted blend of them" if BLEND in names else ""
+    kinds = Counter("text" if column.is_text else column.kind for column in schema.columns)
     yield (
         f"The data were {counted(len(problem.table), 'labelled row')} in "
         f"{problem.labels.n_classes} classes, described by {counted(len(schema), 'column')} "
-        f"({schema.categorical.sum():,} categorical)."
+        f"({in_a_row([f'{count:,} {kind}' for kind, count in sorted(kinds.items())])})."
     )
     rivals = in_a_row(titles) or "nothing"
     yield f"A baseline that ignores the columns was compared with {rivals}{blend}."
@@ -58,9 +60,9 @@ def _design(outcome: Outcome) -> Iterator[str]:
         "they were then tested."
     )
     if derived := verdict.derived_columns(outcome.predictor):
-        kinds = [f"{kind} of {listed(names)}" for kind, names in derived.items()]
+        sources = [f"{kind} of {listed(names)}" for kind, names in derived.items()]
         yield (
-            f"The delivered model also reads {in_a_row(kinds)}. These too were learnt from "
+            f"The delivered model also reads {in_a_row(sources)}. These too were learnt from "
             "training rows alone, and no row's value was computed from its own label."
         )
     yield from (f"Note that {caveat.rstrip('.')}." for caveat in verdict.caveats(outcome))
