@@ -202,3 +202,11 @@ def test_bad_input_names_its_cause(options, message):
     X, y = mixed_table()
     with pytest.raises(ValueError, match=message):
         fw.compare(**{"X": X, "y": y} | options)
+
+
+def test_fit_calibrates_without_a_period_too_light_for_its_settings():
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(200, 1)), np.geomspace(1, 1000, 200)
+    y = X[:, 0] > 0
+    model = fw.fit(X, y, "knn", {"n_neighbors": 15}, time=np.arange(200), sample_weight=weights)
+    assert model.score(X, y) > 0.8

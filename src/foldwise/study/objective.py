@@ -16,7 +16,6 @@ from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.model.decision import Decision
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, softmax
-from foldwise.runtime.fingerprint import fingerprint
 from foldwise.study.defaults import (
     class_of_interest,
     has_rare_class,
@@ -120,12 +119,11 @@ class Objective:
 
     @property
     def description(self) -> str:
-        """Tells any two goals apart."""
+        """Tells apart any two goals that are not scorers."""
         rule = self.decision
         costs = None if rule.costs is None else rule.costs.tolist()
-        scorer = fingerprint([getattr(self.measure, name, None) for name in ("scorer", "X")])
         ranks = None if self.ranks is None else self.ranks.tolist()
-        measure = (self.measure.name, self.measure.title, self.class_weights, scorer, ranks)
+        measure = (self.measure.name, self.measure.title, self.class_weights, ranks)
         return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
 
     def loss(self, predictions: Predictions) -> float:

@@ -53,9 +53,14 @@ def fit_one(
     estimator._check_parameters()
     splits, derived = _splits(problem, options.seed), DerivedSplits(problem, options.seed)
 
-    def gaps_of(split: Split) -> Floats32:
+    def gaps_of(split: Split) -> Floats32 | None:
         threads = max(1, n_threads // len(splits))
-        return dict(held_out_gaps(derived, grid, split, threads))[0]
+        try:
+            return dict(held_out_gaps(derived, grid, split, threads))[0]
+        except ValueError:
+            if split is splits[0]:
+                raise
+            return None  # An early period may have too few rows for these settings.
 
     with working(progress, quiet=False):
         transformer = fit_member(estimator, grid.learner.recipe, derived, np.arange(len(table)))
@@ -66,9 +71,10 @@ def fit_one(
         sets = baseline_cutoffs(problem)
     else:
         with working(progress):
-            gaps = np.concatenate(thread_map(gaps_of, splits, n_threads))
+            found = zip(splits, thread_map(gaps_of, splits, n_threads), strict=True)
+            scored = [(split.test, gaps) for split, gaps in found if gaps is not None]
+            rows, gaps = map(np.concatenate, zip(*scored, strict=True))
             # Unweighted calibration would undo the class weights that were asked for.
-            rows = np.concatenate([split.test for split in splits])
             weights = labels.reweighted(settings.get("class_weight")).weights[rows]
             calibration = grid.learner.calibrate(gaps, labels.codes[rows], weights / weights.mean())
         probabilities = softmax(calibration.logits(gaps))
