@@ -26,7 +26,8 @@ class Validation(Tabular):
     Attributes
     ----------
     passed : bool
-        False if the rows have drifted, or the study's metric is worse than promised.
+        False if the rows have drifted, the metric is worse than promised, the model is not to be
+        used, or the rows show nothing: they are too few, or were trained on.
     warnings : list of Finding
         What may mislead or went unchecked, each with `kind`, `column` and `message`.
     """
@@ -82,7 +83,15 @@ class Validation(Tabular):
         return [*summary.details(self._assessment), *(each.message for each in self.warnings)]
 
 
-def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = None) -> Validation:
+def validate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    by: Any = None,
+    against: Any = None,
+    *,
+    metric: str | None = None,
+) -> Validation:
     """Check a model on new rows: for drift, and with labels for what its study promised.
 
     Parameters
@@ -96,8 +105,13 @@ def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = N
         as the model's target, if there is one.
     by : str, list of str, array, dataframe or dict, optional
         What to break the results down by: names of columns of `X`, or a value for each row.
+        Numbers and dates of over 20 values go in five bands. "Age:25,60" gives the bands' edges,
+        and "Store:each" keeps every value apart.
     against : Model or fitted Foldwise estimator, optional
         An older model of the same classes, to compare with on these rows.
+    metric : str, optional
+        The measure that the verdict, the groups and `against` go by. By default it is the study's.
+        If that is accuracy and a class is rare, it is ROC AUC, or for more classes log loss.
 
     Returns
     -------
@@ -107,9 +121,10 @@ def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = N
     -----
     Drift is tested on shares of rows: beyond each 5% quantile of training, for a number, a date or
     a text's length; at each level of a category, in all the levels that rose, and at new levels,
-    against the Good-Turing expectation; missing; and given each class, with its mean probability,
+    against the Good-Turing expectation; outside the training range; missing; holding each word that
+    the model knows, or mostly other words; and given each class, with its mean probability,
     against held-out rows. Rows count as independent unless the model was trained with groups.
-    Drifted columns are ranked by their mean absolute contribution.
+    Columns that changed wholesale come first, and then the rest by mean absolute contribution.
 
     Each row counts once, in the promise too, even if the study had row weights. If the study's
     metric was a scorer, the verdict goes by balanced accuracy, or by log loss if the scorer reads
@@ -134,7 +149,7 @@ def validate(model: Any, X: Any, y: Any = None, by: Any = None, against: Any = N
     'As promised, with no drift.'
     """
     predictor, old = predictor_of(model), None if against is None else predictor_of(against)
-    return Validation(assess(predictor, GivenRows(predictor, old, X, y, by), old))
+    return Validation(assess(predictor, GivenRows(predictor, old, X, y, by), old, metric))
 
 
 def write_outputs(validation: Validation, out: Path, names: list[str]) -> None:

@@ -108,7 +108,12 @@ def test_unknown_labels_are_mistakes_and_unlabelled_rows_still_count_for_drift(v
         (NEW.with_columns(late=pl.lit("?!")), [], "the model's classes are 'no', 'yes'"),
         (NEW, ["--target", "lat"], "Did you mean 'late'?"),
         (NEW, ["--by", "brunch"], "Did you mean 'branch'?"),
-        (NEW, ["--by", "debt"], "too many groups"),
+        (NEW, ["--by", "debt:each"], "too many groups"),
+        (NEW, ["--by", "debt:2,1"], "Give rising numbers"),
+        (NEW, ["--by", "branch:1"], "does not hold numbers or dates"),
+        (NEW, ["--by", "dept:1"], "Did you mean 'debt'?"),
+        (NEW, ["--metric", "roc_acu"], "Did you mean 'roc_auc'?"),
+        (NEW, ["--metric", "cost"], "needs costs"),
         (NEW, ["--out", "model.fw"], "is a file"),
     ],
 )

@@ -105,7 +105,8 @@ def test_columns_rank_by_what_the_model_leans_on_even_when_emptied(model):
 def test_unshifted_files_seldom_raise_an_alarm(n_train, n_new):
     models = [fitted(customers(n_train, seed), "bayes") for seed in range(8)]
     files = [customers(n_new, 100 + seed).drop("left") for seed in range(40)]
-    assert sum(not fw.validate(models[at % 8], rows).passed for at, rows in enumerate(files)) <= 2
+    found = [fw.validate(models[at % 8], rows).to_dict() for at, rows in enumerate(files)]
+    assert sum(each["drifted"] for each in found) <= 2
 
 
 def test_a_trivial_shift_in_many_rows_is_significant_but_no_alarm():

@@ -147,7 +147,7 @@ def test_a_small_group_is_marked_and_not_ranked(model):
 
 
 def test_the_widest_gap_among_many_like_groups_is_put_down_to_chance(model):
-    gaps = fw.validate(model, X, y, by=np.arange(len(y)) % 25).to_dict()["gaps"]
+    gaps = fw.validate(model, X, y, by=np.arange(len(y)) % 20).to_dict()["gaps"]
     assert all(gap["low"] < 0 < gap["difference"] for gap in gaps)
 
 
@@ -237,4 +237,4 @@ def test_gaps_in_y_are_unlabelled_rows_and_a_wrong_length_is_refused(model):
     with pytest.raises(ValueError, match="1,500 rows and y has 3 labels"):
         fw.validate(model, X, y[:3])
     with pytest.raises(ValueError, match="too many groups"):
-        fw.validate(model, X, by="a")
+        fw.validate(model, X, by="a:each")

@@ -24,6 +24,14 @@ def validate(
             show_default="the model's target, if the file has it",
         ),
     ] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What the verdict, --by and --against go by: roc_auc, f1, log_loss, ...",
+            show_default="the study's, or one that sees a rare class",
+        ),
+    ] = None,
     by: options.By = None,
     against: Annotated[
         Path | None, Option(metavar="OLD_MODEL", help="Compare with this model on the same rows.")
@@ -32,7 +40,8 @@ def validate(
         Path, Option(metavar="DIR", help="The folder for validation.html and validation.json.")
     ] = Path("validation"),
     strict: Annotated[
-        bool, Option("--strict", help=f"Exit with {_FAILED} on drift or a broken promise.")
+        bool,
+        Option("--strict", help=f"Exit with {_FAILED} on drift, a broken promise or no evidence."),
     ] = False,
     as_json: options.AsJson = False,
     *,
@@ -53,7 +62,8 @@ def validate(
     folder.require_folder(out)
     folder.refuse_foreign_outputs(out, names)
     predictor, old = predictor_of(load(model)), predictor_of(load(against)) if against else None
-    found = assess(predictor, FileRows(predictor, old, data, reading, target, by or ()), old)
+    rows = FileRows(predictor, old, data, reading, target, by or ())
+    found = assess(predictor, rows, old, metric)
     validation = Validation(found)
     warn(found.findings)
     with folder.claimed(out, names):

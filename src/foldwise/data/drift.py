@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.data.distribution import Distribution
+from foldwise.data.distribution import ROUNDING, Distribution
 from foldwise.data.findings import capped
-from foldwise.data.shift import value_text
-from foldwise.data.table import Column, Schema, Table
+from foldwise.data.shift import span_text
+from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
 from foldwise.runtime.stored import require, stored
@@ -82,7 +82,7 @@ class Drift:
             self._high = np.fmax(self._high, np.fmax.reduce(values))
             self._n_missing += np.isnan(values).sum(axis=0)
             with np.errstate(over="ignore", invalid="ignore"):
-                margin = _FAR * (high - low)
+                margin = np.where(high > low, _FAR * (high - low), ROUNDING * np.abs(high))
                 self._n_far += ((values < low - margin) | (values > high + margin)).sum(axis=0)
 
     @property
@@ -127,10 +127,10 @@ class Drift:
                 f"{profile.missing[at]:.0%} in training. Check the step that filled it."
             )
             yield Finding("more_missing", name, message)
-        for at in np.flatnonzero(far | narrow):
+        for at in sorted(np.flatnonzero(far | narrow), key=lambda at: -self._n_far[at]):
             column = self._schema.columns[at]
-            now = _span(column, self._low[at], self._high[at])
-            trained = _span(column, profile.low[at], profile.high[at])
+            now = span_text(column, self._low[at], self._high[at])
+            trained = span_text(column, profile.low[at], profile.high[at])
             outside = f", and is far outside that in {self._rows(self._n_far[at])}"
             message = (
                 f"Column {column.name!r} runs from {now}, against {trained} in training"
@@ -141,7 +141,3 @@ class Drift:
 
     def _rows(self, count: int) -> str:
         return f"{count:,} of {counted(self._n_rows, 'row')}"
-
-
-def _span(column: Column, *ends: float) -> str:
-    return " to ".join(value_text(column, end) for end in ends)

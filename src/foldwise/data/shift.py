@@ -6,7 +6,7 @@ Bonferroni's rule bounds the chance of any false alarm, and a change must also b
 matter, which keeps a huge file quiet.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ _STEADY_LEVEL_ROWS = 20
 class Change:
     """How the share of rows with one trait has moved.
 
-    kind : "values", "gaps", "new_levels", "decisions" or "scores".
+    kind : "values", "range", "gaps", "new_levels", "words", "new_words", "decisions" or "scores".
     trait : such as "above 40".
     p_value : adjusted for all that was tested of the same rows.
     """
@@ -47,6 +47,12 @@ class Change:
     @property
     def is_alarm(self) -> bool:
         return bool(self.p_value < LEVEL and _matters(self.before, self.now))
+
+    @property
+    def is_wholesale(self) -> bool:
+        """Whether most rows now hold what training hardly saw, as after a change of units."""
+        least = 0.9 if self.kind in ("values", "words") else 0.5
+        return self.is_alarm and abs(self.now - self.before) >= least
 
     def __str__(self) -> str:
         return f"{self.trait} went from {percent(self.before)} to {percent(self.now)}"
@@ -80,6 +86,10 @@ class Shares(NamedTuple):
         sizes = (total / design_effect for total in totals)
         return cls(kind, trait, before, now, two_share_p_values(before, now, *sizes))
 
+    def rises(self) -> "Shares":
+        """The same, where a fall is no sign of anything."""
+        return self._replace(p_values=np.where(self.now > self.before, self.p_values, 1.0))
+
 
 def two_share_p_values(before: Floats, now: Floats, n_before: float, n_now: float) -> Floats:
     """The likelihood-ratio test with Yates's correction, which stays near Fisher's in the tails."""
@@ -105,15 +115,24 @@ def clearest_changes(families: Sequence[Shares], n_subjects: int) -> list[Change
             at = int(np.argmax(alarms + np.abs(now - before)))
             numbers = (float(each[at]) for each in (before, now, adjusted))
             changes.append(Change(kind, trait(at), *numbers))
-    return sorted(changes, key=lambda c: (not c.is_alarm, -abs(c.now - c.before)))
+    return sorted(
+        changes, key=lambda c: (not c.is_wholesale, not c.is_alarm, -abs(c.now - c.before))
+    )
 
 
-def column_changes(schema: Schema, trained: Distribution, new: ColumnCounts) -> list[list[Change]]:
-    """Each column's changes. A share of the level is left for the model's answers."""
-    return [
-        clearest_changes(_column_shares(column, at, trained, new), len(schema) + 1)
-        for at, column in enumerate(schema.columns)
-    ]
+def column_changes(
+    schema: Schema,
+    trained: Distribution,
+    new: ColumnCounts | None,
+    of_words: Mapping[int, list[Shares]],
+) -> dict[str, list[Change]]:
+    """Each counted column's changes. A share of the level is left for the model's answers."""
+    changes = {}
+    for at in of_words if new is None else range(len(schema)):
+        column = schema.columns[at]
+        families = [] if new is None else _column_shares(column, at, trained, new)
+        changes[column.name] = clearest_changes(families + of_words.get(at, []), len(schema) + 1)
+    return changes
 
 
 def _column_shares(
@@ -135,7 +154,18 @@ def _column_shares(
         return _beyond(column, cuts[kept[tail]], is_lower=kept[tail] < N_LOWER_CUTS)
 
     rows = trained.beyond[at, kept], new.beyond[at, kept]
-    return [Shares.of("values", trait, rows, present, effect), gaps]
+    values = Shares.of("values", trait, rows, present, effect)
+    if column.is_text:
+        return [values, gaps]
+    # Unshifted rows fall outside the range as often as training rows lay at its two ends.
+    outside = Shares.of(
+        "range",
+        lambda _: f"outside {span_text(column, *new.ranges[at])}",
+        (2 * effect, new.n_outside[at]),
+        present,
+        effect,
+    ).rises()
+    return [values, outside._replace(before=0 * outside.before), gaps]
 
 
 def _level_shares(
@@ -153,9 +183,8 @@ def _level_shares(
     once, twice = (before[np.ceil(before / effect - 1e-9) == times].sum() for times in (1, 2))
     widened = effect * min(1 + twice / max(once, 1), 3)
     novel = Shares.of("new_levels", lambda _: "with a new level", (once, n_unseen), totals, widened)
-    novel = novel._replace(p_values=np.where(novel.now > novel.before, novel.p_values, 1.0))
     each = Shares.of("values", trait, (before[kept], now[kept]), totals, effect)
-    return [each, novel, *_risen_levels(rows, totals, effect)]
+    return [each, novel.rises(), *_risen_levels(rows, totals, effect)]
 
 
 def _risen_levels(rows: tuple[Ints, Ints], totals: tuple[int, int], effect: float) -> list[Shares]:
@@ -180,6 +209,10 @@ def _beyond(column: Column, cut: float, is_lower: bool) -> str:
         return f"{'under' if is_lower else 'over'} {cut:,.0f} characters"
     words = ("before", "after") if column.kind == "date" else ("below", "above")
     return f"{words[not is_lower]} {value_text(column, cut)}"
+
+
+def span_text(column: Column, low: float, high: float) -> str:
+    return f"{value_text(column, low)} to {value_text(column, high)}"
 
 
 def value_text(column: Column, value: float) -> str:

@@ -9,6 +9,7 @@ from foldwise.data.shift import Change, Shares, clearest_changes, column_changes
 from foldwise.data.table import Table
 from foldwise.model.predictor import Predictor
 from foldwise.model.promise import Answers
+from foldwise.model.words import WordCounts
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, listed
 
@@ -28,26 +29,42 @@ class ShiftMonitor:
         self._predictor, self._is_sampled = predictor, sampled
         profile = predictor.origin.profile
         self.trained = profile.distribution if profile else None
-        self._counts: ColumnCounts | None = None
+        self.counts: ColumnCounts | None = None
+        self._words: dict[int, WordCounts] | None = None
         self.answers: Answers | None = None
 
     def add(self, table: Table, codes: Ints, probabilities: Floats) -> None:
+        """Count the columns too, which would slow a small call by much."""
         self.add_answers(codes, probabilities)
-        if self.trained is not None:
-            if self._is_sampled and len(table) > _MOST_SAMPLED:
-                rows = np.random.default_rng(0).choice(len(table), _MOST_SAMPLED, replace=False)
-                table = Table(table.schema, table.cells[rows])
-            self._counts = self._counts or ColumnCounts(self._predictor.schema, self.trained.cuts)
-            self._counts.add(table)
+        profile = self._predictor.origin.profile
+        if profile is None or self.trained is None:
+            return
+        self.add_words(table)
+        if self._is_sampled and len(table) > _MOST_SAMPLED:
+            rows = np.random.default_rng(0).choice(len(table), _MOST_SAMPLED, replace=False)
+            table = Table(table.schema, table.cells[rows])
+        if self.counts is None:
+            ranges = np.column_stack([profile.low, profile.high])
+            self.counts = ColumnCounts(self._predictor.schema, self.trained.cuts, ranges)
+        self.counts.add(table)
 
     def add_answers(self, codes: Ints, probabilities: Floats) -> None:
         answers = Answers.of(codes, probabilities)
         self.answers = answers if self.answers is None else self.answers + answers
 
-    def column_changes(self) -> list[list[Change]] | None:
-        if self.trained is None or self._counts is None:
+    def add_words(self, table: Table) -> None:
+        if self._words is None and self.trained is not None:
+            self._words = WordCounts.of_model(self._predictor, self.trained.n_rows)
+        for words in (self._words or {}).values():
+            words.add(table)
+
+    def column_changes(self) -> dict[str, list[Change]] | None:
+        """By name, for the columns of which anything was counted."""
+        trained, schema = self.trained, self._predictor.schema
+        if trained is None:
             return None
-        return column_changes(self._predictor.schema, self.trained, self._counts)
+        of_words = {at: words.shares(trained) for at, words in (self._words or {}).items()}
+        return column_changes(schema, trained, self.counts, of_words)
 
     def answer_changes(self) -> list[Change] | None:
         """How decisions and mean probabilities moved from those on held-out rows.
@@ -92,14 +109,28 @@ class ShiftMonitor:
 
         moved = gross(self.answer_changes() or [], _GROSS_IN_DECISIONS)
         parts = [f"the {change}" for change in sorted(moved, key=lambda change: change.kind)[:1]]
-        columns = zip(self._predictor.schema.names, self.column_changes() or [], strict=False)
         named = {finding.column for finding in said}
-        if names := [
-            n for n, found in columns if n not in named and gross(found, _GROSS_IN_A_COLUMN)
-        ]:
+        effects = {
+            name: max(change.effect for change in changes)
+            for name, found in (self.column_changes() or {}).items()
+            if name not in named and (changes := gross(found, _GROSS_IN_A_COLUMN))
+        }
+        if names := sorted(effects, key=lambda name: -effects[name]):
             parts.append(f"{listed(names, 3)} shifted")
         message = (
             f"These rows differ grossly from the training rows: {', and '.join(parts)}. "
             "Look into it with `foldwise validate`."
         )
         return [Finding("gross_shift", None, message)] if parts else []
+
+
+def shift_of_call(
+    predictor: Predictor, table: Table, answers: tuple[Ints, Floats], said: Sequence[Finding]
+) -> list[Finding]:
+    """`gross_shift` for one call in Python, from what predicting has already worked out."""
+    if len(table) < _FEWEST_TO_WARN:
+        return []
+    monitor = ShiftMonitor(predictor)
+    monitor.add_answers(*answers)
+    monitor.add_words(table)
+    return monitor.gross_shift(said)

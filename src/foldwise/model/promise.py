@@ -4,6 +4,7 @@ import numpy as np
 
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.measures import NAMES
+from foldwise.evaluation.metrics.rates import Totals
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require, stored
@@ -65,6 +66,9 @@ class Promise:
     names_positive, costs, class_weights : what the measures were taken with.
     scorer : the name of the study's metric, if that was a function, which no file can hold.
     was_weighted : whether the study weighted its rows, so that its own estimate differs.
+    class_totals : (2, classes), the held-out rows rightly given each class, and those truly of it.
+    design_effect : how many rows' mistakes are worth one independent row's, given groups.
+    is_usable, advice : the study's verdict on the model, and its words. None without a study.
     """
 
     names: tuple[str, ...]
@@ -77,11 +81,26 @@ class Promise:
     class_weights: Floats | None = None
     scorer: str | None = None
     was_weighted: bool = False
+    class_totals: Floats | None = None
+    design_effect: float = 1.0
+    is_usable: bool | None = None
+    advice: str | None = None
 
     @property
     def estimates(self) -> dict[str, Estimate]:
         rows = zip(self.names, self.values.tolist(), strict=True)
         return {name: Estimate(*values) for name, values in rows}
+
+    @property
+    def totals(self) -> Totals:
+        """Of the held-out rows. Without `class_totals`, the accuracy is spread over the classes."""
+        called = self.held_out.called.astype(np.float64)
+        if self.class_totals is not None:
+            return Totals(self.class_totals[0], self.class_totals[1], called)
+        actual = self.held_out.expected  # Calibrated probabilities add up to the true rows.
+        most = np.minimum(actual, called)
+        n_right = self.estimates["accuracy"].value * called.sum()
+        return Totals(most * min(n_right / max(most.sum(), 1e-300), 1), actual, called)
 
     def is_for(self, decision: Decision) -> bool:
         """Whether this rule is still the one that was measured."""
@@ -95,7 +114,9 @@ class Promise:
     def check(self, n_classes: int) -> None:
         require(
             self.values.shape == (len(self.names), 3)
-            and set(self.names) <= set(NAMES)
+            and {"accuracy"} <= set(self.names) <= set(NAMES)
+            and (self.class_totals is None or self.class_totals.shape == (2, n_classes))
+            and self.design_effect >= 1
             and (self.costs is None or self.costs.shape == (n_classes, n_classes))
             and (self.class_weights is None or self.class_weights.shape == (n_classes,)),
             "its promised measures are out of range",

@@ -23,6 +23,12 @@ def answers(predictor: Predictor, table: Table) -> tuple[Ints, Floats]:
     return margins.argmax(axis=1), margins
 
 
+def accuracy_hides_a_class(shares: Floats) -> bool:
+    """Whether one class is so common that accuracy says little of the others."""
+    top = shares.max()
+    return bool(top >= 0.8 or (top >= 0.6 and top > 10 * shares[shares > 0].min()))
+
+
 def costs_by_name(costs: Floats | None, classes: np.ndarray) -> dict[Any, float] | None:
     """A matrix as a mapping, which still serves when a file holds labels beyond the classes."""
     if costs is None:

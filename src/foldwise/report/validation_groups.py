@@ -8,13 +8,13 @@ from foldwise.report.blocks import Block, Listing, Paragraph, Picture
 from foldwise.report.pictures import monitoring, style
 from foldwise.study.results.outcome import Outcome
 from foldwise.validation.groups import (
-    FEWEST_ROWS,
     SELECTION_RATE,
     Breakdown,
     Group,
     held_out_breakdowns,
 )
 from foldwise.validation.summary import of_breakdown, with_range
+from foldwise.validation.verdicts import FEWEST_ROWS
 
 _ALSO_SHOWN = ("recall", "false_positive_rate")
 _MOST_DRAWN = 20
@@ -39,7 +39,7 @@ def by_group(breakdown: Breakdown) -> Iterator[Block]:
         if len(drawn) > 1:
             names, estimates = [g.name for g in drawn], [g.measures[name] for g in drawn]
             draw = partial(monitoring.group_estimates, names, estimates, titles[name])
-            caption = "The largest groups first, with 95% intervals."
+            caption = "With 95% intervals."
             yield Picture(
                 f"{titles[name]} by {column}", caption, draw, style.height_for(len(drawn))
             )

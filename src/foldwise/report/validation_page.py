@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from foldwise.data.shift import percent
-from foldwise.explanation.wording import capitalised, one_line
+from foldwise.explanation.wording import capitalised, in_a_row, one_line
 from foldwise.report.blocks import Answer, Block, Listing, Notices, Paragraph, Picture
 from foldwise.report.pictures import monitoring, quality, style
 from foldwise.report.templating import Section, attempted, file_name, page_of
@@ -13,8 +13,8 @@ from foldwise.runtime.messages import counted
 from foldwise.validation import summary
 from foldwise.validation.assessment import Assessment
 from foldwise.validation.drift import ColumnDrift
-from foldwise.validation.measures import WORSE
 from foldwise.validation.summary import with_range
+from foldwise.validation.verdicts import AS_PROMISED, FEWEST_ROWS, UNUSABLE, WORSE
 
 _MOST_DRAWN, _MOST_LISTED = 12, 40
 
@@ -45,8 +45,9 @@ def render(found: Assessment) -> str:
 
 
 def _answer(found: Assessment) -> Iterator[Block]:
-    tone = "doubt" if found.has_drifted else "good" if found.verdict else "plain"
-    tone = "bad" if found.verdict == WORSE else tone
+    tone = "good" if found.verdict == AS_PROMISED else "plain"
+    if not found.has_passed:
+        tone = "bad" if found.verdict in (WORSE, UNUSABLE) else "doubt"
     yield Answer(summary.headline(found), summary.details(found), tone)
     yield Notices("Warnings", [finding.message for finding in found.findings], "warnings")
 
@@ -60,10 +61,12 @@ def _measures(found: Assessment) -> Iterator[Block]:
         + [with_range(each.promised) if each.promised else "", each.verdict or ""] * is_promised
         for each in found.measures.values()
     ]
-    caption = "With 95% intervals." + is_promised * (
-        " The promise comes from rows that were held out in training. Worse means by more than "
-        "luck explains, and by enough to matter. The verdict goes by the first measure."
-    )
+    caption = "With 95% intervals."
+    if judged := [found.measures[name].now.title for name in found.yardstick.judged]:
+        caption += (
+            " The promise comes from rows that were held out in training. Worse means by more than "
+            f"luck explains, and by enough to matter. The verdict goes by {in_a_row(judged)}."
+        )
     header = ["Measure", "These rows", *["Promised", "Verdict"] * is_promised]
     yield Listing(header, rows, (1, 2), caption, is_wide=True)
 
@@ -77,6 +80,8 @@ def _drift(found: Assessment) -> Iterator[Block]:
     else:
         n_drifted = sum(bool(column.alarms) for column in columns)
         sentences = [f"{n_drifted:,} of {counted(len(columns), 'column')} drifted."]
+        if found.answers.n_rows < FEWEST_ROWS:
+            sentences.append("So few rows can show only the grossest drift.")
         sentences += [f"The {change}." for change in found.answer_changes or ()]
         yield Paragraph(" ".join(sentences), "finding")
         drawn = columns[:_MOST_DRAWN]

@@ -110,16 +110,16 @@ class ComparisonTally:
         while sum(len(new) for new, _ in self._sample) * numbers.shape[1] > _MOST_TESTED_SCORES:
             self._halve_the_sample()
 
-    def comparison(self, new: AnswerTally, unit: str) -> Comparison:
+    def comparison(self, new: AnswerTally, metric: str, unit: str) -> Comparison:
         places, *codes = map(np.concatenate, zip(*self._changes, strict=True))
         names = self._yardstick.classes.tolist()
         labels = (pl.Series(names, dtype=pl.Enum(names)).gather(each) for each in codes)
         changes = pl.DataFrame(dict(zip((unit, "old", "new"), (places, *labels), strict=True)))
-        return Comparison(changes, self._paired(new) if new.class_rows.any() else None)
+        return Comparison(changes, self._paired(new, metric) if new.class_rows.any() else None)
 
-    def _paired(self, new: AnswerTally) -> PairedMeasure:
-        name = self._yardstick.metric
-        name = name if name in self._yardstick.names else "roc_auc"  # The old one gives margins.
+    def _paired(self, new: AnswerTally, name: str) -> PairedMeasure:
+        if self._yardstick.measure(name).needs == "probabilities" and gives_margins(self._old):
+            name = "roc_auc"
         measure = self._yardstick.measure(name)
         first, second = map(Predictions.joined, zip(*self._sample, strict=True))
         test = TestResult(np.nan, np.nan, np.nan, "none")

@@ -1,7 +1,7 @@
 """One pass over new rows, and all that it finds."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -20,9 +20,21 @@ from foldwise.validation.against import Comparison, ComparisonTally
 from foldwise.validation.calibration import CalibrationCheck, DecisionCurve
 from foldwise.validation.drift import PROBE_ROWS, ColumnDrift, ranked_drift
 from foldwise.validation.groups import Breakdown, GroupTally
-from foldwise.validation.measures import WORSE, CheckedMeasure, Yardstick
+from foldwise.validation.measures import Yardstick
 from foldwise.validation.sources import RowSource
 from foldwise.validation.tally import UNKNOWN, UNLABELLED, AnswerTally
+from foldwise.validation.training_rows import TrainingRowsCheck
+from foldwise.validation.verdicts import (
+    AS_PROMISED,
+    FEWEST_ROWS,
+    TOO_FEW,
+    TRAINING_ROWS,
+    UNUSABLE,
+    WORSE,
+    CheckedMeasure,
+    checked_measures,
+    objection,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +54,8 @@ class Assessment:
     breakdowns: list[Breakdown]
     comparison: Comparison | None
     findings: list[Finding]
+    objection: str | None
+    has_training_rows: bool
 
     @property
     def has_drifted(self) -> bool | None:
@@ -55,18 +69,31 @@ class Assessment:
 
     @property
     def verdict(self) -> str | None:
-        return self.measures[self.yardstick.metric].verdict if self.measures else None
+        """The gravest that applies. None if there are rows enough, but no promise or no labels."""
+        judged = [self.measures[name].verdict for name in self.yardstick.judged if self.measures]
+        if WORSE in judged:
+            return WORSE
+        if self.objection is not None:
+            return UNUSABLE
+        if self.has_training_rows:
+            return TRAINING_ROWS
+        if judged:
+            return judged[0]
+        return TOO_FEW if self.has_drifted is False and self.answers.n_rows < FEWEST_ROWS else None
 
     @property
     def has_passed(self) -> bool:
-        return not self.has_drifted and self.verdict != WORSE
+        return not self.has_drifted and self.verdict in (AS_PROMISED, None)
 
 
-def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None) -> Assessment:
-    yardstick = Yardstick.of(predictor)
+def assess(
+    predictor: Predictor, source: RowSource, old: Predictor | None = None, metric: str | None = None
+) -> Assessment:
+    yardstick = Yardstick.of(predictor, metric)
     monitor, oddities = ShiftMonitor(predictor), Drift(predictor.schema, predictor.origin.profile)
     tally, labels, groups = AnswerTally(yardstick), _LabelCoder(yardstick), dict[str, GroupTally]()
     rival = ComparisonTally(old, predictor.classes, yardstick) if old else None
+    seen = TrainingRowsCheck(predictor.schema, monitor.trained) if monitor.trained else None
     probe = None
     for batch in source:
         table = batch.table
@@ -77,6 +104,8 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
         oddities.add(table)
         monitor.add(table, codes, numbers if yardstick.gives_probabilities else softmax(numbers))
         tally.add(truth, codes, numbers)
+        if seen is not None:
+            seen.add(table)
         for column, values in batch.by.items():
             groups.setdefault(column, GroupTally(column, yardstick)).add(
                 values, truth, codes, numbers
@@ -86,6 +115,13 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
     assert probe is not None and monitor.answers is not None
     findings = [*source.findings, *oddities.findings, *labels.findings(source.target, tally)]
     changes, ranking = monitor.column_changes(), tally.ranking()
+    yardstick, unusable = yardstick.settled(tally.class_rows), objection(predictor)
+    has_training_rows = bool(seen and monitor.counts and seen.recognises(monitor.counts))
+    measures = None
+    if tally.n_labelled:
+        measures = checked_measures(yardstick, tally, predictor.origin.promise)
+        if unusable or has_training_rows:
+            measures = _overruled(measures, UNUSABLE if unusable else TRAINING_ROWS)
     return Assessment(
         predictor=predictor,
         yardstick=yardstick,
@@ -94,15 +130,25 @@ def assess(predictor: Predictor, source: RowSource, old: Predictor | None = None
         answers=monitor.answers,
         answer_changes=monitor.answer_changes(),
         drift=None if changes is None else ranked_drift(predictor, changes, probe),
-        measures=yardstick.checked(tally.scorecard()) if tally.n_labelled else None,
+        measures=measures,
         calibration=tally.calibration(),
         decision_curve=DecisionCurve.of(ranking)
         if ranking and len(yardstick.classes) == 2
         else None,
-        breakdowns=[each.breakdown() for each in groups.values()],
-        comparison=rival.comparison(tally, source.unit) if rival else None,
-        findings=[*findings, *_of_the_model(predictor, tally)],
+        breakdowns=[each.breakdown(yardstick.metric) for each in groups.values()],
+        comparison=rival.comparison(tally, yardstick.metric, source.unit) if rival else None,
+        findings=[*findings, *_of_the_model(predictor, yardstick, tally)],
+        objection=unusable,
+        has_training_rows=has_training_rows,
     )
+
+
+def _overruled(measures: dict[str, CheckedMeasure], verdict: str) -> dict[str, CheckedMeasure]:
+    """A broken promise still counts, where a kept one shows nothing."""
+    return {
+        name: each if each.verdict in (WORSE, None) else replace(each, verdict=verdict)
+        for name, each in measures.items()
+    }
 
 
 class _LabelCoder:
@@ -139,7 +185,7 @@ class _LabelCoder:
         return found
 
 
-def _of_the_model(predictor: Predictor, tally: AnswerTally) -> list[Finding]:
+def _of_the_model(predictor: Predictor, yardstick: Yardstick, tally: AnswerTally) -> list[Finding]:
     """What the model's making leaves unchecked, or checked in another way than its study's."""
     profile, promise, notes = predictor.origin.profile, predictor.origin.promise, {}
     if profile is None or profile.distribution is None:
@@ -153,7 +199,7 @@ def _of_the_model(predictor: Predictor, tally: AnswerTally) -> list[Finding]:
             "against what was promised."
         )
     elif promise is not None and tally.n_labelled:
-        if promise.scorer is not None:
+        if promise.scorer is not None and yardstick.metric == promise.names[0]:
             notes["other_metric"] = (
                 f"The study ranked by {promise.scorer}, a function that a model cannot hold, so "
                 f"the verdict goes by {promise.names[0]}."
@@ -163,4 +209,9 @@ def _of_the_model(predictor: Predictor, tally: AnswerTally) -> list[Finding]:
                 "The study weighted its rows. Here each row counts once, in the measures and in "
                 "what was promised, which therefore differs from the study's estimate."
             )
+    if tally.n_labelled and yardstick.judged and yardstick.metric not in yardstick.judged:
+        notes["other_metric"] = (
+            f"The model holds no promise of {yardstick.metric} that can be tested, so the verdict "
+            f"goes by {yardstick.judged[0]}."
+        )
     return [Finding(kind, None, message) for kind, message in notes.items()]

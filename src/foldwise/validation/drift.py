@@ -1,4 +1,4 @@
-"""Each column's drift, ranked by how much the model depends on the column."""
+"""Each column's drift, ranked by its gravity and by how much the model depends on the column."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -43,15 +43,22 @@ def changes_as_dict(changes: list[Change]) -> dict[str, Any]:
 
 
 def ranked_drift(
-    predictor: Predictor, changes: list[list[Change]], some: Table
+    predictor: Predictor, changes: dict[str, list[Change]], some: Table
 ) -> list[ColumnDrift]:
-    """Drifted columns come first. `some` are a few of the new rows."""
+    """Columns that changed wholesale come first, then other drifted ones. `some` are new rows."""
     shares = _importances(predictor, some)
     drifts = [
-        ColumnDrift(name, changes[at], None if shares is None else float(shares[at]))
+        ColumnDrift(name, changes[name], None if shares is None else float(shares[at]))
         for at, name in enumerate(predictor.schema.names)
     ]
-    return sorted(drifts, key=lambda drift: (not drift.alarms, -(drift.importance or 0)))
+    dates = {column.name for column in predictor.schema.columns if column.kind == "date"}
+
+    def rank(drift: ColumnDrift) -> tuple[bool, bool, bool, float]:
+        is_wholesale = any(change.is_wholesale for change in drift.changes)
+        is_time_passing = is_wholesale and drift.column in dates
+        return not is_wholesale, is_time_passing, not drift.alarms, -(drift.importance or 0)
+
+    return sorted(drifts, key=rank)
 
 
 def _importances(predictor: Predictor, some: Table) -> Floats | None:

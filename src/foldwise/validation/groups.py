@@ -19,9 +19,9 @@ from foldwise.study.results.outcome import Outcome
 from foldwise.validation.calibration import CalibrationCheck
 from foldwise.validation.measures import Yardstick, difference, titled
 from foldwise.validation.tally import AnswerTally
+from foldwise.validation.verdicts import FEWEST_ROWS
 
 SELECTION_RATE = "selection_rate"
-FEWEST_ROWS = 30
 _ROOM = 1 / 8
 _MOST_COUNTS = 20_000_000  # Groups by classes by classes.
 
@@ -70,14 +70,18 @@ class Gap:
 
 @dataclass(frozen=True, eq=False)
 class Breakdown:
-    """One column's groups, from the largest. `metric` is the measure that matters most."""
+    """One column's groups, from the largest unless they are bands. `metric` matters most."""
 
     column: str
     metric: str
     groups: list[Group]
 
     @classmethod
-    def of(cls, column: str, metric: str, groups: list[Group]) -> "Breakdown":
+    def of(cls, column: str, metric: str, groups: list[Group], dtype: pl.DataType) -> "Breakdown":
+        """`dtype` is that of the groups' names: for bands, an Enum in their order."""
+        if isinstance(dtype, pl.Enum):
+            order = [*dtype.categories, None]
+            return cls(column, metric, sorted(groups, key=lambda group: order.index(group.value)))
         return cls(column, metric, sorted(groups, key=lambda group: (-group.n_rows, group.name)))
 
     def gaps(self) -> dict[str, Gap]:
@@ -132,15 +136,17 @@ class GroupTally:
         self._column, self._yardstick = column, yardstick
         self._most = min(MOST_GROUPS, _MOST_COUNTS // len(yardstick.classes) ** 2)
         self._tallies: dict[str | None, AnswerTally] = {}
+        self._dtype: pl.DataType = pl.String()
 
     def add(self, values: pl.Series, truth: Ints, codes: Ints, numbers: Floats) -> None:
+        self._dtype = values.dtype
         for value, rows in _rows_by_value(values):
             if value not in self._tallies:
                 refuse_many_groups(self._column, [*self._tallies, value], self._most)
                 self._tallies[value] = AnswerTally(self._yardstick, _ROOM)
             self._tallies[value].add(truth[rows], codes[rows], numbers.take(rows, axis=0))
 
-    def breakdown(self) -> Breakdown:
+    def breakdown(self, metric: str) -> Breakdown:
         is_labelled, groups = any(tally.n_labelled for tally in self._tallies.values()), []
         for value, tally in self._tallies.items():
             rate, card = tally.selection_rate(), tally.scorecard()
@@ -149,7 +155,7 @@ class GroupTally:
                 measures[name] = card.estimate(name)
             n_rows = int(tally.called.sum())
             groups.append(Group(value, n_rows, tally.n_labelled, measures, tally.calibration()))
-        return Breakdown.of(self._column, self._yardstick.metric, groups)
+        return Breakdown.of(self._column, metric, groups, self._dtype)
 
 
 def held_out_breakdowns(outcome: Outcome) -> list[Breakdown]:
@@ -177,6 +183,7 @@ def held_out_breakdowns(outcome: Outcome) -> list[Breakdown]:
                 group(value, held_out.take(rows))
                 for value, rows in _rows_by_value(values.gather(row_positions(held_out)))
             ],
+            values.dtype,
         )
         for column, values in outcome.problem.by.items()
     ]

@@ -1,4 +1,4 @@
-"""Which measures judge a model, and whether it kept what was promised of them."""
+"""Which measures judge a model, and what was promised of them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,21 +8,22 @@ import numpy as np
 
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.measure_kinds import Measure
-from foldwise.evaluation.metrics.measures import measure_named, standard_names
-from foldwise.evaluation.metrics.scorecard import Scorecard
+from foldwise.evaluation.metrics.measures import canonical_name, measure_named, standard_names
 from foldwise.model.predictor import Predictor
-from foldwise.model.scoring import costs_by_name, gives_margins
+from foldwise.model.scoring import accuracy_hides_a_class, costs_by_name, gives_margins
+from foldwise.runtime.arrays import Floats, Ints
 
-AS_PROMISED, WORSE = "as promised", "worse"
-_TOLERANCE = 0.05  # As a share of the promised distance from a perfect score.
 _OF_PROBABILITIES = ("log_loss", "brier_score_loss")
+_STAND_INS = ("roc_auc", "log_loss", "accuracy")  # For a metric that was promised with no interval.
 
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
     """The measures of one model, with the study's options and its promises that still apply.
 
-    `metric` is the measure that the verdict and a paired test go by.
+    metric : the measure that matters most, which a paired test and the groups go by.
+    judged : the promised measures that the verdict goes by.
+    is_open : whether `metric` waits for the new rows to say if a class is rare.
     """
 
     classes: np.ndarray
@@ -30,9 +31,11 @@ class Yardstick:
     options: dict[str, Any]
     promised: dict[str, Estimate]
     gives_probabilities: bool
+    judged: tuple[str, ...] = ()
+    is_open: bool = False
 
     @classmethod
-    def of(cls, predictor: Predictor) -> "Yardstick":
+    def of(cls, predictor: Predictor, metric: str | None = None) -> "Yardstick":
         classes = np.array([str(label) for label in predictor.classes], dtype=object)
         decision, promise = predictor.decision, predictor.origin.promise
         positive = classes[decision.positive]
@@ -51,8 +54,22 @@ class Yardstick:
         promised = promise.estimates if promise else {}
         if not is_intact:  # Another rule leaves the probabilities as they were.
             promised = {name: promised[name] for name in _OF_PROBABILITIES if name in promised}
-        metric = next(iter(promised), "accuracy" if costs is None else "cost")
-        return cls(classes, metric, options, promised, not gives_margins(predictor))
+        own = next(iter(promised), "accuracy" if costs is None else "cost")
+        found = cls(classes, own, options, promised, not gives_margins(predictor))
+        if promise is not None:
+            found = found._for_classes(promise.totals.actual)
+        kept = [name for name, each in promised.items() if not math.isnan(each.low + each.high)]
+        judged = [name for name in dict.fromkeys([found.metric, own]) if name in kept]
+        judged = judged or [name for name in _STAND_INS if name in kept][:1]
+        if metric is None:
+            return replace(found, judged=tuple(judged), is_open=promise is None)
+        name = found._own_name(metric)
+        return replace(found, metric=name, judged=(name,) if name in kept else tuple(judged))
+
+    def settled(self, class_rows: Ints) -> "Yardstick":
+        """Given the new rows of each class, for a model that does not know which are rare."""
+        is_told = self.is_open and np.count_nonzero(class_rows) > 1
+        return self._for_classes(class_rows) if is_told else self
 
     @property
     def names(self) -> list[str]:
@@ -68,28 +85,21 @@ class Yardstick:
     def measure(self, name: str) -> Measure:
         return measure_named(name, self.classes, **self.options)
 
-    def checked(self, card: Scorecard) -> dict[str, "CheckedMeasure"]:
-        checked = {}
-        for name in self.names:
-            measure, promised = self.measure(name), self.promised.get(name)
-            now = replace(card.estimate(name), title=measure.title)
-            checked[name] = CheckedMeasure(now, promised, _verdict(now, promised, measure.sign))
-        return checked
+    def _for_classes(self, class_rows: Ints | Floats) -> "Yardstick":
+        if self.metric != "accuracy" or not accuracy_hides_a_class(class_rows / class_rows.sum()):
+            return self
+        is_ranked = len(self.classes) == 2 or not self.gives_probabilities
+        return replace(self, metric="roc_auc" if is_ranked else "log_loss")
 
-
-@dataclass(frozen=True)
-class CheckedMeasure:
-    """A measure on new rows beside its promise. `verdict` is None if either is lacking."""
-
-    now: Estimate
-    promised: Estimate | None
-    verdict: str | None
-
-    def to_dict(self) -> dict[str, Any]:
-        promised = self.promised and {
-            end: self.promised.to_dict()[end] for end in ("value", "low", "high")
-        }
-        return titled(self.now) | {"promised": promised, "verdict": self.verdict}
+    def _own_name(self, metric: str) -> str:
+        """One measure can have two names: of many classes, "f1" is "f1_macro"."""
+        name = canonical_name(metric)
+        if name in _OF_PROBABILITIES and not self.gives_probabilities:
+            raise ValueError(
+                f"This model gives no probabilities, which {name} needs. Go by roc_auc or accuracy."
+            )
+        title = self.measure(name).title
+        return next((own for own in self.promised if self.measure(own).title == title), name)
 
 
 def titled(estimate: Estimate) -> dict[str, Any]:
@@ -101,13 +111,4 @@ def difference(first: Estimate, second: Estimate, widening: float = 1.0) -> Esti
     gap = first.value - second.value
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
-    return Estimate(gap, gap - widening * below, gap + widening * above, True, title=first.title)
-
-
-def _verdict(now: Estimate, promised: Estimate | None, sign: int) -> str | None:
-    """Worse means by more than the luck of both sets of rows, and by enough to matter."""
-    if promised is None or math.isnan(now.value - promised.value):
-        return None
-    gap, shortfall = difference(now, promised), promised.value if sign > 0 else 1 - promised.value
-    is_clear = min(sign * gap.low, sign * gap.high) > 0
-    return WORSE if is_clear and sign * gap.value > _TOLERANCE * shortfall else AS_PROMISED
+    return Estimate(gap, gap - widening * below, gap + widening * above, title=first.title)

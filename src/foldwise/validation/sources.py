@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
+from foldwise.data.bands import split_edges
 from foldwise.data.files import ReadOptions
-from foldwise.data.files.cells import Cells, spelt_out, with_one_form
+from foldwise.data.files.cells import Cells
 from foldwise.data.files.new_rows import NewRows
 from foldwise.data.files.options import Source
 from foldwise.data.grouping import distinct_cells, grouping_columns
@@ -23,6 +25,7 @@ from foldwise.model.guests import GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, counted
+from foldwise.validation.file_groups import FileGrouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +76,19 @@ class FileRows:
     def __iter__(self) -> Iterator[NewBatch]:
         predictor, named = self.predictor, self.target
         rows, old_rows = self._rows(predictor), self._rows(self.old) if self.old else None
+        groupings: list[FileGrouping] = []
         for cells, beside in rows:
             trained_on = predictor.origin.target
             self.target = (
                 beside[-1] if named else trained_on and matching(trained_on, cells.frame.columns)
             )
             labels = file_labels(cells, self.target, rows.job, predictor) if self.target else None
-            by = {name: _group_names(cells, name) for name in beside[: len(self.by)]}
             table, old_table = rows.table(cells), None
+            groupings = groupings or [
+                FileGrouping(wanted, predictor.input_schema, rows.job, cells, self._survey(cells))
+                for wanted in self.by
+            ]
+            by = {each.name: each.groups(cells) for each in groupings}
             if old_rows is not None:
                 # Reading settles how the file writes numbers, for both models.
                 old_rows.job = replace(rows.job, options=old_rows.job.options, _noted={})
@@ -90,9 +98,18 @@ class FileRows:
             yield from map(batch.take, scoring_blocks(len(cells), predictor))
         self.name, self.unit, self.findings = rows.job.name, rows.job.unit, rows.job.findings
 
+    def _survey(self, first: Cells) -> Iterator[Cells]:
+        """All batches, since a file may be sorted; but a pipe cannot be read twice."""
+        if Path(self.source).is_file():
+            yield from (cells for cells, _ in self._rows(self.predictor))
+        else:
+            yield first
+
     def _rows(self, predictor: Predictor) -> NewRows:
-        beside = [*self.by, *([self.target] if self.target else [])]
         schema, reading = predictor.input_schema, predictor.origin.reading
+        # A model of unnamed columns takes all that are not beside it.
+        by = [] if schema.named else [split_edges(wanted, ())[0] for wanted in self.by]
+        beside = [*by, *([self.target] if self.target else [])]
         return NewRows(self.source, self.options, schema, reading, beside)
 
 
@@ -155,14 +172,6 @@ def _for(predictor: Predictor, X: Any) -> Any:
         return X
     frame, known = nw.from_native(X), set(nw.from_native(trained_on).columns)
     return frame.drop([name for name in frame.columns if name not in known]).to_native()
-
-
-def _group_names(cells: Cells, name: str) -> pl.Series:
-    column = cells.frame[name]
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    is_plain = not column.dtype.is_nested() and column.dtype not in (pl.Binary, pl.Duration)
-    return with_one_form(column.cast(pl.String) if is_plain else spelt_out(column))
 
 
 @contextmanager

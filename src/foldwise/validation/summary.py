@@ -12,15 +12,32 @@ from foldwise.validation.assessment import Assessment
 from foldwise.validation.calibration import CalibrationCheck
 from foldwise.validation.drift import changes_as_dict
 from foldwise.validation.groups import SELECTION_RATE, Breakdown, breakdowns_as_dict
-from foldwise.validation.measures import WORSE
+from foldwise.validation.verdicts import (
+    FEWEST_OF_OTHER_CLASSES,
+    FEWEST_ROWS,
+    TOO_FEW,
+    TRAINING_ROWS,
+    UNUSABLE,
+    WORSE,
+    CheckedMeasure,
+)
 
 VALIDATION_FORMAT = 1
 _COLUMNS_DESCRIBED = 3
+_VISIBLE_BIAS = 0.01
+_WITHOUT_EVIDENCE = {
+    UNUSABLE: "This model is not to be used.",
+    TRAINING_ROWS: "These are the training rows, wholly or in large part.",
+    TOO_FEW: "Too few rows to tell.",
+}
 
 
 def headline(found: Assessment) -> str:
     drift = {None: "drift cannot be tested", True: "the rows have drifted", False: "no drift"}
     said = drift[found.has_drifted]
+    if found.verdict in _WITHOUT_EVIDENCE:
+        also = " The rows have drifted." if found.has_drifted else ""
+        return _WITHOUT_EVIDENCE[found.verdict] + also
     if found.verdict is None:
         why = "No promise can be checked" if found.measures else "There are no labels to measure on"
         return f"{capitalised(said)}. {why}."
@@ -30,7 +47,7 @@ def headline(found: Assessment) -> str:
 
 
 def details(found: Assessment) -> list[str]:
-    sentences = [*_of_measures(found), *_of_drift(found)]
+    sentences = [*_of_evidence(found), *_of_measures(found), *_of_drift(found)]
     if found.calibration is not None:
         sentences.append(of_calibration(found.calibration))
     sentences += map(of_breakdown, found.breakdowns)
@@ -47,7 +64,7 @@ def with_range(estimate: Estimate, digits: int = 3) -> str:
     if math.isnan(estimate.value):
         return "-"
     value, low, high = (f"{x:z.{digits}f}" for x in (estimate.value, estimate.low, estimate.high))
-    return f"{value} ({low} to {high})"
+    return value if math.isnan(estimate.low + estimate.high) else f"{value} ({low} to {high})"
 
 
 def of_calibration(check: CalibrationCheck) -> str:
@@ -70,6 +87,8 @@ def of_breakdown(breakdown: Breakdown) -> str:
             for group in (gap.lowest, gap.highest)
         )
         judged = "a clear gap" if gap.is_clear else "which chance can explain"
+        if math.isnan(gap.size.low):
+            judged = "with no interval to judge that by"
         spans.append(f"{gap.size.title} runs from {low} to {high}, {judged}")
     n_small = sum(group.is_small for group in breakdown.groups)
     small = f" Too small to rank: {counted(n_small, 'group')}." * bool(n_small)
@@ -129,21 +148,46 @@ def _answers_as_dict(found: Assessment) -> dict[str, Any]:
     return {"now": shares(found.answers), "held_out": promise and shares(promise.held_out)} | tested
 
 
-def _of_measures(found: Assessment) -> list[str]:
-    if not found.measures:
-        return []
-    main = found.measures[found.yardstick.metric]
-    title, rows = capitalised(main.now.title), counted(found.n_labelled, "labelled row")
-    if main.now.reason:
-        sentences = [f"{title} is undefined on {rows}: {main.now.reason}."]
-    else:
-        promised = f", against a promised {with_range(main.promised)}" if main.promised else ""
-        sentences = [f"{title} is {with_range(main.now)} on {rows}{promised}."]
-    if worse := [
-        m.now.title for m in found.measures.values() if m.verdict == WORSE and m is not main
-    ]:
-        sentences.append(f"Of the other measures, worse than promised: {in_a_row(worse)}.")
+def _of_evidence(found: Assessment) -> list[str]:
+    sentences = [] if found.objection is None else [found.objection]
+    if found.has_training_rows:
+        sentences.append(
+            "A model flatters itself on rows that it was trained on. Give only others."
+        )
+    if found.verdict == TOO_FEW and found.measures and found.yardstick.judged:
+        sentences.append(
+            f"A verdict needs {FEWEST_ROWS} labelled rows, {FEWEST_OF_OTHER_CLASSES} of them "
+            "outside the commonest class, and an interval that rules out a large fall. Add rows."
+        )
+    elif found.verdict == TOO_FEW:
+        sentences.append(f"It takes {FEWEST_ROWS} rows or more to say that there is no drift.")
     return sentences
+
+
+def _of_measures(found: Assessment) -> list[str]:
+    measures, yardstick = found.measures, found.yardstick
+    if not measures:
+        return []
+    broken = [name for name, each in measures.items() if each.verdict == WORSE]
+    decisive = [name for name in yardstick.judged if name in broken] or yardstick.judged[:1]
+    told = dict.fromkeys([yardstick.metric, *decisive])
+    sentences = [_of_measure(measures[name], found.n_labelled) for name in told]
+    if others := [measures[name].now.title for name in broken if name not in told]:
+        sentences.append(f"Of the other measures, worse than promised: {in_a_row(others)}.")
+    return sentences
+
+
+def _of_measure(checked: CheckedMeasure, n_rows: int) -> str:
+    now, promised, expected = checked.now, checked.promised, checked.expected
+    title, rows = capitalised(now.title), counted(n_rows, "labelled row")
+    if math.isnan(now.value):
+        return f"{title} is undefined on {rows}: {now.reason}."
+    sentence = f"{title} is {with_range(now)} on {rows}"
+    if promised is not None:
+        sentence += f", against a promised {with_range(promised)}"
+        if expected is not None and abs(expected - promised.value) >= _VISIBLE_BIAS:
+            sentence += f", which comes to {expected:.3f} with so few rows of each class"
+    return f"{sentence}."
 
 
 def _of_drift(found: Assessment) -> list[str]:
@@ -153,5 +197,5 @@ def _of_drift(found: Assessment) -> list[str]:
         for column in drifted[:_COLUMNS_DESCRIBED]
     ]
     if rest := [column.column for column in drifted[_COLUMNS_DESCRIBED:]]:
-        sentences.append(f"Also drifted, and mattering less to the model: {listed(rest)}.")
+        sentences.append(f"Also drifted: {listed(rest)}.")
     return sentences + [f"The {change}." for change in found.answer_alarms]

@@ -5,16 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldwise.data.distribution import design_effect
 from foldwise.data.labels import per_class
 from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
+from foldwise.evaluation.metrics.rates import totals_of
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
-from foldwise.model.predictor import Predictor
+from foldwise.model.predictor import Origin, Predictor
 from foldwise.model.promise import Answers, Promise
+from foldwise.model.words import WordCounts
 from foldwise.runtime.arrays import Ints
 from foldwise.study.objective import Objective
 from foldwise.study.problem import Problem
+from foldwise.study.results.outcome import Outcome
 
 _MOST_SCORES = 200_000  # Rows by classes, for the measures that the study did not rank by.
 _ROWS_SCORED_AGAIN = 1_000
@@ -60,8 +64,50 @@ def with_promise(
         class_weights=weights,
         scorer=scorer,
         was_weighted=problem.weights is not None,
+        class_totals=np.array(totals_of(first)[:2]),
+        design_effect=_design_effect(first, problem.groups),
     )
-    return replace(predictor, origin=replace(predictor.origin, promise=promise))
+    origin = _with_unfamiliar_texts(predictor, problem)
+    return replace(predictor, origin=replace(origin, promise=promise))
+
+
+def with_advice(outcome: Outcome, sentence: str, is_usable: bool) -> Outcome:
+    """The outcome, with the study's verdict in its model's promise.
+
+    A guest's storable stand-in shares a verdict against, but must earn one in favour by its own
+    promise.
+    """
+
+    def advised(predictor: Predictor) -> Predictor:
+        assert predictor.origin.promise is not None
+        promise = replace(predictor.origin.promise, is_usable=is_usable, advice=sentence)
+        return replace(predictor, origin=replace(predictor.origin, promise=promise))
+
+    storable = outcome.storable
+    if storable is not None and not is_usable:
+        storable = replace(storable, predictor=advised(storable.predictor))
+    return replace(outcome, predictor=advised(outcome.predictor), storable=storable)
+
+
+def _design_effect(held_out: Predictions, groups: Ints | None) -> float:
+    if groups is None:
+        return 1.0
+    chances = np.asarray(held_out.probabilities)[np.arange(len(held_out)), held_out.truth]
+    clusters, is_right = groups[row_positions(held_out)], held_out.truth == held_out.predicted
+    return float(max(design_effect(values, clusters) for values in (chances, is_right)))
+
+
+def _with_unfamiliar_texts(predictor: Predictor, problem: Problem) -> Origin:
+    """Only a fitted model has the vocabulary that its texts are to be held against."""
+    origin, table = predictor.origin, problem.table
+    profile, by_column = origin.profile, WordCounts.of_model(predictor, len(table))
+    if not by_column or profile is None or profile.distribution is None:
+        return origin
+    counts = np.zeros(len(table.schema), dtype=np.int64)
+    for column, words in by_column.items():
+        counts[column] = words.unfamiliar_in_training(table)
+    distribution = replace(profile.distribution, n_unfamiliar=counts)
+    return replace(origin, profile=replace(profile, distribution=distribution))
 
 
 def _sample(n_rows: int, most: int) -> Ints:

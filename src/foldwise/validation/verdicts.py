@@ -1,0 +1,149 @@
+"""Whether a measure on new rows keeps its promise, breaks it, or rests on too little to tell."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.measure_kinds import LabelMeasure, LossMeasure, Measure
+from foldwise.evaluation.metrics.rates import Totals
+from foldwise.model.predictor import Predictor
+from foldwise.model.promise import Promise
+from foldwise.runtime.arrays import Floats
+from foldwise.study.methods import BASELINE
+from foldwise.validation.measures import Yardstick, difference, titled
+from foldwise.validation.tally import AnswerTally
+
+AS_PROMISED, WORSE, TOO_FEW = "as promised", "worse", "too few rows"
+TRAINING_ROWS, UNUSABLE = "training rows", "not to be used"
+FEWEST_ROWS = 30
+FEWEST_OF_OTHER_CLASSES = 10  # Rows beside those of the commonest class.
+_TOLERANCE = 0.05  # As a share of the promised distance from a perfect score.
+_GROSS_FALL = 0.2  # As a share of the measure's range.
+_SIMULATED_FILES = 400
+
+
+@dataclass(frozen=True)
+class CheckedMeasure:
+    """A measure on new rows beside its promise. `verdict` is None if there is no promise.
+
+    `expected` is what a kept promise gives on this many rows.
+    """
+
+    now: Estimate
+    promised: Estimate | None = None
+    verdict: str | None = None
+    expected: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        promised = self.promised and {
+            end: self.promised.to_dict()[end] for end in ("value", "low", "high")
+        }
+        judged = {"promised": promised, "expected": self.expected, "verdict": self.verdict}
+        return titled(self.now) | judged
+
+
+def checked_measures(
+    yardstick: Yardstick, tally: AnswerTally, promise: Promise | None
+) -> dict[str, CheckedMeasure]:
+    card, checked = tally.scorecard(), {}
+    n_others = tally.n_labelled - tally.class_rows.max()
+    is_enough = tally.n_labelled >= FEWEST_ROWS and n_others >= FEWEST_OF_OTHER_CLASSES
+    files = None if promise is None else _simulated_totals(promise.totals, tally.n_labelled)
+    for name in yardstick.names:
+        measure, promised = yardstick.measure(name), yardstick.promised.get(name)
+        now = replace(card.estimate(name), title=measure.title)
+        if promise is None or promised is None or math.isnan(promised.low + promised.high):
+            checked[name] = CheckedMeasure(now, promised)
+            continue
+        ours, expected = _widened(now, promise.design_effect**0.5), promised
+        if isinstance(measure, LabelMeasure) and measure.is_average and files is not None:
+            ours, expected = _on_few_rows(measure, ours, promised, promise.totals, files)
+        verdict = _verdict(measure, ours, expected, _gross_fall(measure, promised, promise.costs))
+        verdict = verdict if is_enough or verdict == WORSE else TOO_FEW
+        checked[name] = CheckedMeasure(now, promised, verdict, expected.value)
+    return checked
+
+
+def objection(predictor: Predictor) -> str | None:
+    """Why a model should not be used, whatever it scores now: by its study, or by its promise."""
+    promise = predictor.origin.promise
+    if promise is not None and promise.is_usable is not None:
+        return None if promise.is_usable else f"Its study said: “{promise.advice}”"
+    if all(member.method == BASELINE for member in predictor.members):
+        return "It is the baseline, which ignores the columns."
+    if promise is None:
+        return None
+    estimates, n_classes = promise.estimates, len(predictor.classes)
+    by_chance = {"roc_auc": 0.5, "matthews_corrcoef": 0.0, "balanced_accuracy": 1 / n_classes}
+    leads = [estimates[name].low - value for name, value in by_chance.items() if name in estimates]
+    if leads and np.fmax.reduce(leads) <= 0:
+        return "On held-out rows it could not be shown to do better than ignoring the columns."
+    return None
+
+
+def _verdict(measure: Measure, now: Estimate, promised: Estimate, gross_fall: float) -> str:
+    """Worse means by more than the luck of both sets of rows, and by enough to matter.
+
+    As promised needs an interval that rules out a gross fall, or so narrow that more rows would
+    add nothing.
+    """
+    if math.isnan(now.low + now.high):
+        return TOO_FEW
+    sign, gap = measure.sign, difference(now, promised)
+    shortfall = promised.value if sign > 0 else 1 - promised.value
+    if min(sign * gap.low, sign * gap.high) > 0 and sign * gap.value > _TOLERANCE * shortfall:
+        return WORSE
+    worst = max(sign * now.low, sign * now.high)
+    is_sure = (
+        worst - sign * promised.value < gross_fall or worst - sign * now.value < gross_fall / 4
+    )
+    return AS_PROMISED if is_sure else TOO_FEW
+
+
+def _gross_fall(measure: Measure, promised: Estimate, costs: Floats | None) -> float:
+    """A fifth of the measure's range. A loss has no useful range, and must at least double."""
+    if not isinstance(measure, LossMeasure):
+        return _GROSS_FALL * (measure.bounds[1] - measure.bounds[0])
+    unit = 1.0
+    if measure.name == "cost" and costs is not None and costs.any():
+        unit = float(np.abs(costs[costs != 0]).min())
+    return max(promised.value, _GROSS_FALL * unit)
+
+
+def _widened(estimate: Estimate, factor: float) -> Estimate:
+    value = estimate.value
+    low, high = (value + factor * (end - value) for end in (estimate.low, estimate.high))
+    return replace(estimate, low=low, high=high)
+
+
+def _on_few_rows(
+    measure: LabelMeasure, now: Estimate, promised: Estimate, held_out: Totals, files: Totals
+) -> tuple[Estimate, Estimate]:
+    """The promise moved to what such `files` give, and `now` with at least their spread.
+
+    An average over classes is biased where a class has few rows: one that is only ever predicted
+    counts as 0, and one that is absent does not count.
+    """
+    values = measure.formula(files)
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return now, promised
+    mean, (lowest, highest) = float(values.mean()), np.quantile(values, [0.025, 0.975]).tolist()
+    low, high = now.value - (highest - mean), now.value + (mean - lowest)
+    bias = mean - float(measure.formula(held_out))
+    moved = Estimate(promised.value + bias, promised.low + bias, promised.high + bias)
+    return replace(now, low=min(now.low, low), high=max(now.high, high)), moved
+
+
+def _simulated_totals(held_out: Totals, n_rows: int) -> Totals:
+    """The totals of many files of `n_rows`, drawn from the held-out rows' hits and mistakes."""
+    random = np.random.default_rng(0)
+    outcomes = np.r_[held_out.hits, held_out.actual - held_out.hits].clip(0)
+    drawn = random.multinomial(n_rows, outcomes / outcomes.sum(), _SIMULATED_FILES)
+    hits, misses = np.split(drawn, 2, axis=1)
+    wrongly = (held_out.called - held_out.hits).clip(1e-12)
+    false_calls = random.multinomial(misses.sum(axis=1), wrongly / wrongly.sum())
+    return Totals(*np.array([hits, hits + misses, hits + false_calls], dtype=np.float64))
