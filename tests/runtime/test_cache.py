@@ -66,6 +66,24 @@ def test_a_cache_that_takes_no_file_is_still_read_or_else_named(install):
     assert run(install, full_disk) == "6.0\n"
 
 
+def test_a_folder_that_windows_refuses_is_given_up_at_once(install):
+    """There `os.access` calls every folder writable, so `tempfile` tries name after name."""
+    as_on_windows = """
+import itertools, os, sys, tempfile, types
+tempfile._os = types.SimpleNamespace(**vars(os) | {"name": "nt"})
+tempfile._O_TMPFILE_WORKS = False
+tries = itertools.count()
+def refuse(event, arguments):
+    if event == "open" and "read-only" in str(arguments[0]):
+        if next(tries) > 100:
+            os._exit(1)
+        raise PermissionError(13, "Access is denied")
+sys.addaudithook(refuse)
+"""
+    said = run(install, as_on_windows, NUMBA_CACHE_DIR=str(install.parent / "read-only"))
+    assert "on every run: set NUMBA_CACHE_DIR" in said
+
+
 def test_ctrl_c_inside_a_callback_from_llvm_is_heard(monkeypatch):
     from foldwise.runtime.jit.compiling import kernel
 

@@ -8,9 +8,9 @@ processes may compile side by side or be killed, and any fault costs only a comp
 import hashlib
 import os
 import pickle
+import secrets
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -48,10 +48,14 @@ def folders_in_use() -> list[Path]:
 def can_save() -> bool:
     """Whether any cache folder takes a new file."""
     for folder in _folders():
+        # On Windows `tempfile` takes a refusal for a clash of names, and tries billions more.
+        trial = folder / f"trial-{secrets.token_hex(8)}"
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
-                trial.write(b"0")
+            try:
+                trial.write_bytes(b"0")
+            finally:
+                trial.unlink()
             return True
     return False
 
