@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, on loopback."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -8,7 +9,7 @@ from importlib import import_module
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 from sklearn.datasets import load_wine
 from sklearn.metrics import cohen_kappa_score, make_scorer
 from sklearn.naive_bayes import GaussianNB
@@ -95,6 +96,45 @@ def test_a_study_stops_and_resumes_when_every_worker_leaves(cluster, monkeypatch
         patched.setattr(Progress, "advance", lambda *_: cluster.scale(0))
         fw.compare(*mixed_table(), **options, scheduler=cluster.scheduler_address)
     assert fw.compare(*mixed_table(), **options).to_dict()["reused_tasks"] > 0
+
+
+@pytest.mark.parametrize("by_address", [False, True], ids=["client", "address"])
+def test_an_adaptive_cluster_is_given_work_and_so_starts_a_worker(by_address):
+    X, y = load_wine(return_X_y=True)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=0, processes=False, protocol="tcp://", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=2, interval="50ms")
+        scheduler = cluster.scheduler_address if by_address else client
+        remote = fw.compare(X, y, ["bayes", "tree"], folds=3, scheduler=scheduler)
+    assert remote.to_dict() == fw.compare(X, y, ["bayes", "tree"], folds=3).to_dict()
+
+
+class QueuedWorker(Worker):
+    """A worker that starts late, as from a job queue."""
+
+    async def start_unsafe(self):
+        await asyncio.sleep(3)
+        return await super().start_unsafe()
+
+
+def test_a_worker_is_waited_for_only_if_one_is_on_its_way(monkeypatch):
+    monkeypatch.setattr(execution, "_WAIT_FOR_WORKERS_SECONDS", 1)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=0, processes=False, worker_class=QueuedWorker, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        with (
+            pytest.raises(ConnectionError, match="had no worker"),
+            execution.executor(2, scheduler=client),
+        ):
+            pass
+        cluster.scale(1)
+        with execution.executor(2, scheduler=client) as pool:
+            assert list(pool.run(pow, [3])) == [(0, 8)]
 
 
 @pytest.mark.parametrize(("stamp", "when"), [("VERSION", "before"), ("SOURCE_DIGEST", "during")])

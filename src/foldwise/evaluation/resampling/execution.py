@@ -150,13 +150,14 @@ class _Cluster:
         self._client = client
         self._checked: set[str] = set()
         self._guard = _version_guard()
-        self._roll_call()
-        self.slots = max(1, sum(client.nthreads().values()))
         # Tasks rather than scattered data: Dask can rebuild them if their holders all die.
         packed = cloudpickle.dumps(context)
         parts = [client.submit(bytes, packed[p], pure=False) for p in blocks(len(packed), _PART)]
         joined = client.submit(b"".join, parts, pure=False)
         self._context = client.submit(self._guard, pickle.dumps(pickle.loads), joined, pure=False)
+        # Only now, since an adaptive cluster starts no worker until it has a task.
+        _wait_for_first_worker(client)
+        self._roll_call()
 
     def run(
         self,
@@ -205,8 +206,10 @@ class _Cluster:
 
     def _roll_call(self) -> None:
         """Raise if no worker is left, or if a newcomer runs another version."""
-        _with_a_worker(self._client, _WAIT_FOR_RETURN_SECONDS)
-        if new := self._client.nthreads().keys() - self._checked:
+        _wait_for_worker(self._client, _WAIT_FOR_RETURN_SECONDS)
+        threads = self._client.nthreads()
+        self.slots = max(1, sum(threads.values()))
+        if new := threads.keys() - self._checked:
             answers = self._client.run(self._guard, workers=list(new), on_error="return")
             for answer in answers.values():
                 if isinstance(answer, ValueError):  # Any other error is a worker that just left.
@@ -253,7 +256,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             'Running on a cluster needs Dask. In the Foldwise folder, run: pip install ".[dask]"'
         ) from None
     if isinstance(scheduler, Client):
-        yield _with_a_worker(scheduler, _WAIT_FOR_WORKERS_SECONDS)
+        yield scheduler
         return
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -263,10 +266,21 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             "tcp://host:8786), or start one with `dask scheduler`."
         ) from error
     with client:
-        yield _with_a_worker(client, _WAIT_FOR_WORKERS_SECONDS)
+        yield client
 
 
-def _with_a_worker(client: Any, seconds: float) -> Any:
+def _wait_for_first_worker(client: Any) -> None:
+    """Workers that a cluster has asked for may wait in a job queue for any length of time."""
+    while True:
+        try:
+            return _wait_for_worker(client, _WAIT_FOR_WORKERS_SECONDS)
+        except ConnectionError:
+            if client.status != "running" or not getattr(client.cluster, "plan", None):
+                raise
+            checkpoint()
+
+
+def _wait_for_worker(client: Any, seconds: float) -> None:
     try:
         client.wait_for_workers(1, timeout=seconds)
     except TimeoutError:
@@ -277,4 +291,3 @@ def _with_a_worker(client: Any, seconds: float) -> Any:
         ) from None
     except OSError as error:
         raise ConnectionError(_LOST) from error
-    return client
