@@ -31,7 +31,7 @@ from foldwise.cli import (
     serve,
     validate,
 )
-from foldwise.cli.start_up import starting_quickly
+from foldwise.cli.start_up import reset_inherited_state, starting_quickly
 from foldwise.cli.terminal import note, say
 from foldwise.runtime.jit.watching import watch_compiling
 from foldwise.runtime.progress import Progress
@@ -80,6 +80,7 @@ def _root(
 
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1, never a traceback."""
+    reset_inherited_state()
     # Imports make many objects that live to the end. Searching them for garbage takes a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

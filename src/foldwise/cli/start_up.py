@@ -1,7 +1,8 @@
-"""Starting a command quickly. The process is ours here, so we may do what a library must not."""
+"""Starting a command. The process is ours here, so we may do what a library must not."""
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,16 @@ from foldwise.runtime.forks import allowing_forks
 # Importing scikit-learn imports these too, which takes longer than all the rest, and most
 # commands never use them. It takes classes from `scipy.sparse.linalg`, so that cannot wait.
 _SELDOM_USED = ("asyncio", "numpy.f2py", "numpy.testing", "pandas", "scipy.stats")
+
+
+def reset_inherited_state() -> None:
+    """Undo what a launcher, such as a daemon or a job scheduler, may have left to this process."""
+    # While it is ignored, a child vanishes as it ends, along with its exit status.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed.
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
 
 
 def starting_quickly(command: Callable[..., None]) -> Callable[..., None]:
