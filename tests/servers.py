@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,9 +20,22 @@ class Running(NamedTuple):
     url: str
 
 
+def launched(before):
+    return [sys.executable, "-c", f"{before}\nfrom foldwise.cli import main\nmain()"]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return found
+
+
 @contextmanager
-def started(*arguments, env=None):
-    command = [sys.executable, "-m", "foldwise", *map(str, arguments), "--port", "0"]
+def started(*arguments, env=None, before=""):
+    """Run a server's command, after the Python in `before`."""
+    command = [*launched(before), *map(str, arguments), "--port", "0"]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env) as server,

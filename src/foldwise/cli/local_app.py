@@ -8,6 +8,8 @@ from typer import Argument, Option
 from foldwise.cli.terminal import note, say
 from foldwise.web import require_extra
 
+_GRACE_SECONDS = 2  # Whoever stops the app is its only user, and is waiting.
+
 
 def app(
     folder: Annotated[
@@ -45,4 +47,4 @@ def app(
             if not no_browser:  # Some browsers return only when they are closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-        server.run(application(shelf, token, held.getsockname()[1]), held, announce)
+        server.run(application(shelf, token, held.getsockname()[1]), held, announce, _GRACE_SECONDS)

@@ -8,6 +8,8 @@ from foldwise.cli import options
 from foldwise.cli.terminal import note, say
 from foldwise.web import require_extra
 
+_GRACE_SECONDS = 18  # Which leaves time to be gone in 20.
+
 
 def serve(
     model: options.ModelPath,
@@ -35,4 +37,5 @@ def serve(
         from foldwise.web.service import service
 
         app = service(predictor_of(load(model)), token)
-        server.run(app, held, lambda: say(f"Serving {model} at {server.address_of(held)}"))
+        ready = f"Serving {model} at {server.address_of(held)}"
+        server.run(app, held, lambda: say(ready), _GRACE_SECONDS)

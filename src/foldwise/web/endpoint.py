@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import math
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
+from anyio import CancelScope, CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from foldwise.data.drift import Drift
@@ -19,12 +22,15 @@ from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.reasons import reasons_for
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.threads import checkpoint, stop_when
 from foldwise.web.inputs import inputs_of
 from foldwise.web.pages import RowError, as_json
 
 _MOST_VALUES = 5_000_000  # Cells in and probabilities out, in one request.
 _FEW_ROWS = 16
-_MOST_AT_ONCE = 4
+_FEW_BYTES = 100_000
+_MOST_AT_ONCE = 4  # In each queue.
+_SIZE_RATIO = 4  # Of the largest request in a queue to the smallest.
 _SHAPE = 'Send JSON such as {"rows": [{"column": "value"}], "reasons": 0}.'
 
 
@@ -37,7 +43,9 @@ class Endpoint:
         self.names = [str(label) for label in classes]
         self.labels = classes.tolist() if classes.dtype.kind in "biuf" else self.names
         self.most_rows = _MOST_VALUES // (len(self.inputs) + len(classes))
-        self._threads = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._queues: dict[tuple[bool, int], CapacityLimiter] = defaultdict(
+            lambda: CapacityLimiter(_MOST_AT_ONCE)
+        )
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -52,15 +60,18 @@ class Endpoint:
             self.answer([row], len(row))
 
     async def respond(self, request: Request) -> Response:
-        rows, n_reasons = self._parsed(await request.body())
-        if len(rows) <= _FEW_ROWS and not n_reasons:  # Quicker than handing it to a thread.
-            return as_json(self.answer(rows, 0))
-        async with self._threads:
-            return await run_in_threadpool(lambda: as_json(self.answer(rows, n_reasons)))
+        body = await request.body()
+        rows, n_reasons = self._parsed(body)
+        if len(rows) <= _FEW_ROWS and len(body) <= _FEW_BYTES and not n_reasons:
+            return as_json(self.answer(rows, 0))  # Quicker than handing it to a thread.
+        # A request waits only behind others of like cost, so large ones cannot starve a small one.
+        queue = self._queues[n_reasons > 0, int(math.log(len(body), _SIZE_RATIO))]
+        return await _while_connected(request, lambda: as_json(self.answer(rows, n_reasons)), queue)
 
     def answer(self, rows: list[dict[str, Any]], n_reasons: int) -> dict[str, Any]:
         if not rows:
             return {"predictions": [], "warnings": []}
+        checkpoint()
         predictor, findings = self.predictor, self._absent_keys(rows)
         try:
             table = predictor.rows(rows, findings)
@@ -70,6 +81,7 @@ class Endpoint:
                 reasons = reasons_for(self._explainer, table, codes, n_reasons)
         except (ValueError, TypeError, OverflowError) as error:
             raise self._located(str(error)) from None
+        checkpoint()
         drift = Drift(predictor.schema, predictor.origin.profile)
         drift.add(table)
         findings += drift.findings
@@ -126,3 +138,23 @@ class Endpoint:
         numbers = re.findall(r" in row (\d+(?:,\d{3})*)", message)
         row = int(numbers[-1].replace(",", "")) if numbers else None if column is None else 1
         return RowError(message, row, column)
+
+
+async def _while_connected(
+    request: Request, work: Callable[[], Response], queue: CapacityLimiter
+) -> Response:
+    """Work on a thread. If the caller hangs up, leave the queue, or stop at the next checkpoint."""
+    waiting = CancelScope()
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        waiting.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        with waiting, stop_when(watcher.done):
+            return await to_thread.run_sync(work, limiter=queue)
+    finally:
+        watcher.cancel()
+    raise ClientDisconnect

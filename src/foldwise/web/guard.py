@@ -1,5 +1,6 @@
 """Who may ask, from where, and for how much."""
 
+import hashlib
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from foldwise.runtime.threads import Stopped
 from foldwise.web.pages import refusal
 
 _EVERY_ANSWER = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_STOPPING = "Foldwise is stopping, and did not finish this request. Send it again."
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Guard:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
+        scope = {**scope, "path": scope["path"].rstrip("/") or "/"}
         request, added, n_bytes = Request(scope), list(_EVERY_ANSWER), 0
 
         async def counting() -> Message:  # A chunked body declares no length.
@@ -54,10 +58,11 @@ class Guard:
             added += self._check_token(request)
             if int(request.headers.get("content-length", 0)) > self.most_bytes:
                 raise HTTPException(413, self.too_large)
+            await self.app(scope, counting, sending)
         except HTTPException as error:
             await refusal(request, error)(scope, receive, sending)
-        else:
-            await self.app(scope, counting, sending)
+        except Stopped:
+            await refusal(request, HTTPException(503, _STOPPING))(scope, receive, sending)
 
     def _check_source(self, request: Request) -> None:
         if self.hosts is None:
@@ -75,9 +80,15 @@ class Guard:
         path = request.scope["path"]
         if self.token is None or path in self.public or path.startswith("/static/"):
             return []
-        cookie = f"foldwise-{request.scope['server'][1]}"  # Ports share their cookies.
-        if self._is_token(request.query_params.get("token")):
-            value = f"{cookie}={self.token}; Path=/; HttpOnly; SameSite=Strict"
+        # Ports share their cookies, and a proxy may spread one browser over several of them.
+        cookie = f"foldwise-{hashlib.sha256(self.token.encode()).hexdigest()[:8]}"
+        # In a query a plus sign stands for a space, which no token holds.
+        if self._is_token(request.query_params.get("token", "").replace(" ", "+")):
+            value = f"{cookie}={self.token}; HttpOnly; SameSite=Strict"
+            if (base := request.get("base", "/")) != ".":  # Else the browser knows the path.
+                value += f"; Path={base}"
+            if request["scheme"] == "https":
+                value += "; Secure"
             return [(b"set-cookie", value.encode())]
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if self._is_token(bearer if scheme.lower() == "bearer" else request.cookies.get(cookie)):

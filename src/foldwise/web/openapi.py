@@ -34,6 +34,7 @@ def description(endpoint: Endpoint, title: str, has_token: bool) -> dict[str, An
     document: dict[str, Any] = {
         "openapi": "3.1.0",
         "info": {"title": title, "version": VERSION},
+        "servers": [{"url": "."}],  # Beside this document, under whatever prefix.
         "paths": {"/predict": {"post": predict}, "/health": {"get": health}},
         "components": {"schemas": _schemas(endpoint)},
     }

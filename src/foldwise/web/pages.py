@@ -1,14 +1,17 @@
 """Answers: pages from templates, JSON, and refusals as whichever the caller reads."""
 
 import json
+import mimetypes
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from foldwise.explanation.wording import capitalised
@@ -21,8 +24,14 @@ _HEADERS = {
     ),
     "Referrer-Policy": "same-origin",
 }
+_MEDIA_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_FOR_PROGRAMS = ("/predict", "/health", "/openapi.json")
 
-STATIC = Mount("/static", StaticFiles(directory=_HERE / "static"))
 TEMPLATES = Environment(
     loader=FileSystemLoader(_HERE / "templates"),
     autoescape=True,
@@ -33,8 +42,21 @@ TEMPLATES = Environment(
 TEMPLATES.filters |= {"counted": counted, "shortened": shortened, "capitalised": capitalised}
 
 
-def page(template: str, status: int = 200, /, **values: Any) -> Response:
-    text = TEMPLATES.get_template(template).render(values)
+def site(routes: Sequence[Route], handlers: Mapping[Any, Any] | None = None) -> Starlette:
+    """An application of these routes and the static files. `handlers` answer further errors."""
+    for suffix, media_type in _MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)  # Any program may change Windows' registry of them.
+    app = Starlette(
+        routes=[*routes, Mount("/static", StaticFiles(directory=_HERE / "static"))],
+        exception_handlers={HTTPException: _refuse, ClientDisconnect: _refuse, **(handlers or {})},
+    )
+    app.router.redirect_slashes = False  # Behind a proxy we do not know our own address.
+    return app
+
+
+def page(template: str, status: int = 200, /, base: str = "", **values: Any) -> Response:
+    """A page from a template. Its links start with `base`."""
+    text = TEMPLATES.get_template(template).render(values, base=base)
     return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
 
 
@@ -53,8 +75,11 @@ class RowError(HTTPException):
 
 
 def refusal(request: Request, error: Any) -> Response:
-    if "text/html" in request.headers.get("accept", ""):
-        response = page("refusal.html", error.status_code, message=error.detail)
+    # The Accept header alone would not do, since Java's asks for HTML by default.
+    is_page = request.method == "GET" and not request["path"].endswith(_FOR_PROGRAMS)
+    if is_page and "text/html" in request.headers.get("accept", ""):
+        base = request.get("base", "")
+        response = page("refusal.html", error.status_code, base=base, message=error.detail)
     else:
         place = {"row": error.row, "column": error.column} if isinstance(error, RowError) else {}
         response = as_json({"detail": error.detail, **place}, error.status_code)
@@ -64,6 +89,3 @@ def refusal(request: Request, error: Any) -> Response:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     return refusal(request, error) if isinstance(error, HTTPException) else Response(None, 400)
-
-
-HANDLERS: dict[Any, Any] = {HTTPException: _refuse, ClientDisconnect: _refuse}

@@ -2,7 +2,6 @@
 
 import re
 
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -12,7 +11,8 @@ from foldwise.model.predictor import Predictor
 from foldwise.web.endpoint import Endpoint
 from foldwise.web.guard import Guard
 from foldwise.web.openapi import description
-from foldwise.web.pages import HANDLERS, STATIC, as_json, page
+from foldwise.web.pages import as_json, page, site
+from foldwise.web.prefix import AnyPrefix
 
 MOST_BYTES = 10_000_000
 
@@ -31,21 +31,20 @@ def service(predictor: Predictor, token: str | None) -> ASGIApp:
     def openapi(_: Request) -> Response:
         return as_json(description(endpoint, title, token is not None))
 
-    def form(_: Request) -> Response:
-        return page("service.html", title=title, inputs=endpoint.inputs)
+    def form(request: Request) -> Response:
+        return page("service.html", base=request["base"], title=title, inputs=endpoint.inputs)
 
     routes = [
         Route("/predict", endpoint.respond, methods=["POST"]),
         Route("/health", health),
         Route("/openapi.json", openapi),
-        Route("/", form),
-        STATIC,
     ]
-    return Guard(
-        Starlette(routes=routes, exception_handlers=HANDLERS),
+    guarded = Guard(
+        site([*routes, Route("/", form)]),
         MOST_BYTES,
         too_large=f"The limit is {MOST_BYTES // 10**6} MB. Send the rows in several requests.",
         no_token="Send the header 'Authorization: Bearer TOKEN'. In a browser, open /?token=TOKEN.",
         token=token,
         public=["/health"],
     )
+    return AnyPrefix(guarded, [route.path for route in routes])

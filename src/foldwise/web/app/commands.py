@@ -14,8 +14,11 @@ from typing import Any
 
 import psutil
 
+from foldwise.runtime.threads import checkpoint
+
 _COMMAND = (sys.executable, "-P", "-m", "foldwise")  # -P: import nothing from the user's folder.
 _CLOCK_SLACK = 2.0
+_POLL_SECONDS = 0.02
 
 
 @dataclass
@@ -52,8 +55,18 @@ def launch(arguments: Sequence[str], folder: Path, log: Path) -> tuple[int, floa
 
 
 def run(arguments: Sequence[str], folder: Path, log: Path) -> None:
-    """Run a command to its end, and raise its error if it has one."""
-    if status := _started(arguments, folder, log).wait():
+    """Run a command, and raise its error if it has one. Removing `folder` stops it."""
+    with _started(arguments, folder, log) as child:
+        try:
+            while child.poll() is None and folder.exists():
+                checkpoint()
+                time.sleep(_POLL_SECONDS)
+        finally:
+            if child.poll() is None:
+                _kill(child.pid)
+    if not folder.exists():
+        raise ValueError("The study was deleted, or a newer file took this one's place.")
+    if status := child.returncode:
         raise ValueError(Log.read(log).error or f"The work stopped ({status}). Try a smaller file.")
 
 
@@ -72,12 +85,21 @@ def is_alive(identity: Sequence[Any] | None) -> bool:
 def stop(identity: Sequence[Any] | None) -> None:
     """A study records each task as it ends, so killing it loses only those in hand."""
     while identity is not None and is_alive(identity):
-        with suppress(psutil.NoSuchProcess):
-            psutil.Process(identity[0]).kill()
-        time.sleep(0.02)
+        _kill(identity[0])
+        time.sleep(_POLL_SECONDS)
+
+
+def _kill(pid: int) -> None:
+    """End a command, with the processes that it started to compile or to share its work."""
+    with suppress(psutil.NoSuchProcess):
+        command = psutil.Process(pid)
+        for process in (command, *command.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def _started(arguments: Sequence[str], folder: Path, log: Path, **how: Any) -> subprocess.Popen:
+    checkpoint()  # An app that has stopped its studies must not start another.
     with log.open("wb") as errors:
         return subprocess.Popen(
             [*_COMMAND, *arguments],

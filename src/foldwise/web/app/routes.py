@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,7 +17,7 @@ from foldwise.web.app.reading import in_page_words
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.shelf import Shelf
 from foldwise.web.guard import Guard
-from foldwise.web.pages import HANDLERS, STATIC, refusal
+from foldwise.web.pages import refusal, site
 
 _STUDY = "/studies/{study}"
 _FORM_BYTES = 100_000  # Around an upload of the greatest size.
@@ -64,12 +63,9 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
         post(_STUDY + "/copy", lambda request, _: actions.copy(shelf, study_of(request))),
         *map(on_study, actions.ON_A_STUDY),
         Route(_STUDY + "/predict", predict, methods=["POST"]),
-        STATIC,
     ]
     return Guard(
-        Starlette(
-            routes=routes, exception_handlers=HANDLERS | dict.fromkeys(USER_ERRORS, _explained)
-        ),
+        site(routes, dict.fromkeys(USER_ERRORS, _explained)),
         views.MOST_UPLOAD + _FORM_BYTES,
         too_large=views.TOO_LARGE,
         no_token="Open the whole address that Foldwise printed. It changes at each start.",
