@@ -114,14 +114,14 @@ def test_numbers_held_as_text_get_their_own_remedy():
 def test_a_repeated_subject_suggests_grouping():
     visits = X.with_columns(patient=RANDOM.permutation(N) // 8)
     assert found(visits) == [("repeated_identifier", "patient")]
-    assert screened(visits, grouped=True).findings == []
+    assert screened(visits, groups=np.arange(N)).findings == []
 
 
 def test_labels_that_follow_a_date():
     days = [date(2024, 1, 1) + timedelta(int(day)) for day in 20 * Y + 40 * NOISE]
     dated = X.with_columns(day=pl.Series(days))
     assert found(dated) == [("date_leak", "day")]
-    assert screened(dated, timed=True).findings == []
+    assert screened(dated, times=np.arange(N)).findings == []
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_labels_that_follow_a_date():
 def test_labels_that_follow_row_order(y):
     noise = np.random.default_rng(1).random((len(y), 2))
     assert found(noise, y) == [("row_order", None)]
-    assert screened(noise, y, timed=True).findings == []
+    assert screened(noise, y, times=np.arange(len(y))).findings == []
 
 
 def test_duplicates_are_counted_even_under_new_identifiers():
@@ -170,7 +170,7 @@ def test_the_penguins_bookkeeping_is_named():
     messages = {(finding.kind, finding.column): finding.message for finding in findings}
     assert {("identifier", "Sample Number"), ("identifier", "Individual ID")} <= messages.keys()
     assert "against 44%" in messages["date_leak", "Date Egg"]
-    assert "--group" in messages["repeated_identifier", "Individual ID"]
+    assert "--group" in messages["repeated_key", "Individual ID"]
 
 
 def test_copies_inside_one_class_are_named():

@@ -84,7 +84,7 @@ Positive = Annotated[
     Option(
         metavar="CLASS",
         help="The class that precision, recall and the threshold refer to.",
-        show_default="the last in sorted order, or the greatest number",
+        show_default="of two: 1, true or yes; else the rarer",
         rich_help_panel=DECIDING,
     ),
 ]

@@ -10,7 +10,9 @@ from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
+from foldwise.data.screening.copies import copies
 from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, suggestion
 
 __all__ = ["Screening", "TextChoice", "check_data", "screen"]
@@ -45,23 +47,26 @@ def screen(
     *,
     use: Collection[str] = (),
     text: TextChoice = None,
+    groups: Ints | None = None,
+    times: Floats | None = None,
     grouped: bool = False,
     timed: bool = False,
 ) -> Screening:
     """Which columns are used never depends on the labels, so no fold learns from another's."""
+    grouped, timed = grouped or groups is not None, timed or times is not None
     roles = columns.roles_of(table, _overruled(table.schema, text))
     names = table.schema.names
     used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]
     findings = columns.set_aside(table, roles, used)
     findings += columns.mixed_spellings(table, [at for at in used if roles[at] != "text"])
     if not grouped:
-        findings += columns.repeated_subjects(table)
+        findings += columns.repeated_subjects(table, labels)
     if labels is not None:
         findings += leaks.telling_columns(table, labels, roles, used, timed)
         if not (grouped or timed):
             findings += rows.ordered_labels(labels)
-        if not grouped:
-            findings += rows.duplicates(table, labels, used)
+        cells = [table.values[:, at] for at in used]
+        findings += copies(cells, labels, "identifier" in roles, groups, times)
         findings += (
             rows.mixed_spellings(labels) + rows.rare_classes(labels) + rows.imbalance(labels)
         )
@@ -116,8 +121,11 @@ def check_data(X: Any, y: Any = None) -> list[Finding]:
     - "leak": one column alone removes 95% of the commonest-class rule's mistakes, or surely 90%, by
       leave-one-out on up to 20,000 rows. "date_leak": a date surely removes a fifth of them.
     - "row_order": neighbouring rows share labels, or class shares move through the table.
-    - "duplicate_rows": at least 1% of rows repeat another, and over twice as many as chance would
-      give. "copies_in_class": the same for a tenth of one class's rows.
+    - "duplicate_rows": 5% of unusual rows recur, with their labels. Those are the less likely half
+      of each class, without the rows that another matches in all columns but one. "few_duplicates":
+      1% do. "copies_in_class": a tenth of one class's do.
+    - "repeated_identifier": 5% of rows share an identifier, which names people or whose rows tend
+      to share a label. "repeated_key": any other identifier that they share.
     - "rare_class": a class has under 5 rows, or under 20 and under a third of an even share.
     - "imbalance": one class has 80% of the rows, or 60% and over ten times the rarest.
 

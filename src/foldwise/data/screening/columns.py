@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from foldwise.data.labels import Labels
 from foldwise.data.screening.text import are_phrases, is_prose
 from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Column, Table
@@ -17,6 +18,7 @@ Role = Literal["feature", "text", "empty", "constant", "identifier", "free_text"
 
 _FEWEST_ROWS = 20  # In fewer, any column may hold each value once.
 _FEWEST_SUBJECTS = 10
+_SHARED_LABELS = 0.25  # As Cohen's kappa, between rows with one identifier.
 _SAMPLE_LEVELS = 200
 _FIGURE = re.compile(r"[-+$€£]?\d*[.,]\d+|0\d+|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([T ].*)?")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
@@ -102,7 +104,7 @@ def mixed_spellings(table: Table, used: list[int]) -> list[Finding]:
     return findings
 
 
-def repeated_subjects(table: Table) -> list[Finding]:
+def repeated_subjects(table: Table, labels: Labels | None) -> list[Finding]:
     """Only the user knows whether a repeated identifier is the same subject, so this only asks."""
     findings = []
     for at, column in enumerate(table.schema.columns):
@@ -117,8 +119,24 @@ def repeated_subjects(table: Table) -> list[Finding]:
                     "subject, name it with --group, or the score will flatter the model on new "
                     "subjects."
                 )
-                findings.append(Finding("repeated_identifier", column.name, message))
+                is_subject = (
+                    labels is None
+                    or not _SUBJECTS.isdisjoint(words)
+                    or _share_labels(table.values[:, at], labels)
+                )
+                kind = "repeated_identifier" if is_subject else "repeated_key"
+                findings.append(Finding(kind, column.name, message))
     return findings
+
+
+def _share_labels(keys: Floats, labels: Labels) -> bool:
+    """Whether rows with the same key have the same label much more often than chance gives."""
+    rows = np.random.default_rng(0).permutation(len(keys))  # A file may be sorted by class.
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    is_pair = keys[rows[1:]] == keys[rows[:-1]]
+    alike = np.mean((labels.codes[rows[1:]] == labels.codes[rows[:-1]])[is_pair])
+    by_chance = np.sum((labels.counts / len(labels)) ** 2)
+    return bool(alike - by_chance >= _SHARED_LABELS * (1 - by_chance))
 
 
 def _role_of_strings(column: Column, codes: Floats, may_be_text: bool) -> Role:

@@ -23,8 +23,7 @@ _BOOKKEEPING = 0.2
 def telling_columns(
     table: Table, labels: Labels, roles: list[Role], used: list[int], timed: bool
 ) -> list[Finding]:
-    n_rows = np.clip(_SAMPLE_CELLS // max(len(used), 1), _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
-    rows = np.random.default_rng(0).permutation(len(table))[:n_rows]  # Order must break no ties.
+    rows = _sample(len(table), len(used))
     codes = labels.codes[rows]
     baseline = len(rows) - np.bincount(codes).max()
     if baseline < _FEWEST_MISTAKES:
@@ -55,6 +54,22 @@ def telling_columns(
             )
             findings.append((mistakes, Finding(kind, column.name, message)))
     return [finding for _, finding in sorted(findings, key=lambda pair: pair[0])]
+
+
+def shares_removed_alone(table: Table, labels: Labels) -> Floats:
+    """For each column, the share of the commonest-class rule's mistakes that it alone removes."""
+    rows = _sample(len(table), len(table.schema))
+    codes = labels.codes[rows]
+    baseline = len(rows) - np.bincount(codes).max()
+    if baseline < _FEWEST_MISTAKES:
+        return np.zeros(len(table.schema))
+    columns = zip(table.values[rows].T, table.schema.categorical, strict=True)
+    return 1 - np.array([_mistakes_alone(cells, codes, kind) for cells, kind in columns]) / baseline
+
+
+def _sample(n_rows: int, n_columns: int) -> Ints:
+    most = np.clip(_SAMPLE_CELLS // max(n_columns, 1), _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
+    return np.random.default_rng(0).permutation(n_rows)[:most]  # Order must break no ties.
 
 
 def _mistakes_alone(values: Floats, codes: Ints, is_categorical: bool) -> int:

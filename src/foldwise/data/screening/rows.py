@@ -1,14 +1,10 @@
-"""Warnings about the rows: their order, their repeats and their classes."""
-
-from collections.abc import Iterable
+"""Warnings about the rows: their order and their classes."""
 
 import numpy as np
 from scipy.special import chdtrc
 
 from foldwise.data.labels import Labels
 from foldwise.data.spelling import lookalikes
-from foldwise.data.table import Table
-from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
 
 _FEWEST_FOR_ORDER = 30
@@ -16,12 +12,6 @@ _STRETCHES = 10
 _BY_CHANCE = 1e-6
 _FEWEST_FOR_FOLDS = 5
 _FEWEST_TO_MEASURE = 20
-_FEWEST_COPIES = 3
-_COPIES_FLATTER = (
-    "Copies fall in different folds and flatter the score; if they are the same case recorded "
-    "again, remove them."
-)
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def ordered_labels(labels: Labels) -> list[Finding]:
@@ -62,56 +52,6 @@ def _shares_move(labels: Labels) -> bool:
     return bool(chdtrc(freedom, statistic) < _BY_CHANCE and statistic > 0.04 * n_rows)
 
 
-def duplicates(table: Table, labels: Labels, used: list[int]) -> list[Finding]:
-    """Copies in the whole table, and in any class that has more than its share of them."""
-    n_rows, counts = len(table), labels.counts
-    repeats = _repeats((table.values[:, at] for at in used), labels)
-    total, findings = int(repeats.sum()), []
-    is_suspect = repeats >= np.maximum(_FEWEST_COPIES, 0.1 * counts)
-    if total >= max(2, 0.01 * n_rows) and _beyond_chance(total, table, labels, used, slice(None)):
-        message = (
-            f"{total:,} of {n_rows:,} rows are duplicates of an earlier one, in the label and "
-            f"every column used. {_COPIES_FLATTER}"
-        )
-        findings.append(Finding("duplicate_rows", None, message))
-        is_suspect &= repeats * (n_rows - counts) > 2 * (total - repeats) * counts
-        is_suspect &= 4 * repeats >= counts  # With fewer, the first warning has said it all.
-    copied = [
-        f"{repeats[code]:,} of the {counts[code]:,} rows of class {listed([labels.classes[code]])}"
-        for code in np.flatnonzero(is_suspect)
-        if _beyond_chance(repeats[code], table, labels, used, np.flatnonzero(labels.codes == code))
-    ]
-    if copied:
-        more = f" (and likewise in {counted(len(copied) - 5, 'more class', 'more classes')})"
-        message = (
-            f"{', '.join(copied[:5])}{more * (len(copied) > 5)} are copies of an earlier one, as "
-            f"after oversampling. {_COPIES_FLATTER}"
-        )
-        findings.append(Finding("copies_in_class", None, message))
-    return findings
-
-
-def _repeats(columns: Iterable[Floats], labels: Labels) -> Ints:
-    """For each class, how many of its rows equal an earlier one."""
-    hashes = labels.codes.astype(np.uint64) * _SCRAMBLE
-    for column in columns:
-        hashes ^= (column + 0.0).view(np.uint64)  # Adding zero turns -0 into 0.
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= _SCRAMBLE
-    firsts = np.unique(hashes, return_index=True)[1]
-    return labels.counts - np.bincount(labels.codes[firsts], minlength=labels.n_classes)
-
-
-def _beyond_chance(
-    n_repeats: int, table: Table, labels: Labels, used: list[int], rows: Ints | slice
-) -> bool:
-    """A few coarse columns repeat by chance; mismatching the columns shows how often."""
-    random = np.random.default_rng(0)
-    shuffled = (random.permutation(table.values[rows, at]) for at in used)
-    by_chance = _repeats(shuffled, labels.take(rows)).sum()
-    return bool(n_repeats > 2 * by_chance + 2 * by_chance**0.5)
-
-
 def mixed_spellings(labels: Labels) -> list[Finding]:
     advice = "count as different classes. If they are one, spell them the same."
     return [
@@ -144,6 +84,7 @@ def imbalance(labels: Labels) -> list[Finding]:
     commonest = listed([labels.classes[labels.counts.argmax()]])
     message = (
         f"The classes are imbalanced: always answering {commonest} is right in {share:.1%} of "
-        "rows, so accuracy can mislead. Consider --metric balanced_accuracy, or --cost."
+        "rows, so accuracy can mislead. Unless you name a metric or costs, a study ranks by a "
+        "measure that sees the rare rows."
     )
     return [Finding("imbalance", None, message)]
