@@ -1,15 +1,25 @@
 """Writing never costs a user a file, or widens access to one."""
 
+import gzip
 import os
+import shutil
+import sqlite3
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
+import xlsxwriter
+from PIL import Image
 
 import foldwise as fw
+from foldwise.data.files.writers import write_batches
 from foldwise.report import page
 from foldwise.study.tuning import journal
 from support import mixed_table
@@ -119,3 +129,149 @@ def test_export_refuses_another_formats_ending(foldwise, name):
     ran = foldwise("export", "m.fw", "--out", name)
     assert ran.status == 1 and "End the name in .onnx" in ran.err
     assert not Path(name).exists()
+
+
+def _database(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("create table customers (prediction text)")
+
+
+def _workbook(*sheets):
+    def write(path):
+        with xlsxwriter.Workbook(path) as book:
+            for name in sheets:
+                book.add_worksheet(name).write(0, 0, "mine")
+
+    return write
+
+
+def _holding(content):
+    return lambda path: path.write_bytes(content)
+
+
+def _picture(image_format):
+    return lambda path: Image.new("L", (40, 40)).save(path, image_format)
+
+
+EXISTING = {
+    "sqlite": _database,
+    "duckdb": _holding(b"\x9a" * 8 + b"DUCK@" + bytes(4096)),
+    "notes": _holding(b"Monday\nCall Ann, then Bo.\n"),
+    "json": _holding(b'{"winner": "me"}'),
+    "page": _holding(b"<html><p>Mine</p></html>"),
+    "pdf": _holding(b"%PDF-1.4\n1 0 obj\n"),
+    "packed notes": _holding(gzip.compress(b"Monday\nCall Ann, then Bo.\n")),
+    "workbook": _workbook("Budget"),
+    "added sheet": _workbook("Predictions", "Budget"),
+    "csv": _holding(b"a,b\n1,2\n"),
+    "parquet": lambda path: pl.DataFrame({"a": [1]}).write_parquet(path),
+    "model": lambda path: shutil.copy("m.fw", path),
+    "png": _picture("PNG"),
+    "jpeg": _picture("JPEG"),
+}
+PREDICT, FIT, EXPORT = (" ".join(words) + " --out {}" for words in WRITERS.values())
+TRAIN = "detector train --positives p --negatives n --max-stages 1 --window-size 8 --out {}"
+FIND = "detector find found.fw p/0.png --out {}"
+VALIDATE = "validate m.fw d.csv --target y --against m.fw --out out"
+STUDY = " ".join(COMPARE[:-1]) + " out"
+# A command or function, its output's name, and the one kind of EXISTING that it may replace.
+OUTPUTS = [
+    (PREDICT, "o.csv", "csv"),
+    (PREDICT, "o", None),
+    (PREDICT, "o.txt", None),
+    (PREDICT, "o.csv.gz", None),
+    (PREDICT, "o.parquet", "parquet"),
+    (PREDICT, "o.xlsx", None),
+    (FIT, "o.fw", "model"),
+    (FIT, "o", "model"),
+    (EXPORT, "o.onnx", None),
+    (TRAIN, "o.fw", "model"),
+    (FIND, "o.png", "png"),
+    (STUDY, "model.fw", "model"),
+    (STUDY, "report.html", None),
+    (STUDY, "results.json", None),
+    (VALIDATE, "validation.html", None),
+    (VALIDATE, "validation.json", None),
+    (VALIDATE, "validation-changes.csv", None),
+    ("save", "o.fw", "model"),
+    ("export_onnx", "o.onnx", None),
+]
+
+
+@pytest.fixture
+def write(foldwise):
+    """Run one of OUTPUTS, and return its error if it has one."""
+    Path("out").mkdir()
+    X, y = mixed_table(60)
+
+    def prepared(writer):
+        if writer in (TRAIN, FIND) and not Path("p").exists():
+            for folder, bright in (("p", 150), ("n", 0)):
+                Path(folder).mkdir()
+                patches = np.random.default_rng(0).integers(0, 100, (20, 8, 8), np.uint8)
+                patches[:, :4] += bright
+                for number, patch in enumerate(patches):
+                    Image.fromarray(patch).save(f"{folder}/{number}.png")
+            foldwise(*TRAIN.format("found.fw").split())
+
+    @cache
+    def function(name):
+        if name == "Study.report":
+            return fw.compare(X, y, ["bayes"], folds=2, progress=False).report
+        if name == "Validation.report":
+            return fw.validate(fw.load("m.fw"), X, y).report
+        return partial(getattr(fw, name), fw.load("m.fw"))
+
+    def run(writer, path):
+        prepared(writer)
+        if " " in writer:
+            ran = foldwise(*writer.format(path).split())
+            return ran.err if ran.status else None
+        try:
+            function(writer)(path)
+        except (ValueError, FileExistsError) as error:
+            return str(error)
+        return None
+
+    return run
+
+
+@pytest.mark.parametrize(("writer", "name", "own_kind"), OUTPUTS)
+def test_only_a_file_of_the_same_kind_is_replaced(write, writer, name, own_kind):
+    path, theirs = Path("out", name), Path("theirs")
+    for kind in sorted(EXISTING.keys() - {own_kind}):
+        EXISTING[kind](theirs)
+        before = theirs.read_bytes()
+        for place in (partial(shutil.copy, theirs), partial(os.symlink, theirs.resolve())):
+            place(path)
+            assert "will not be replaced" in (write(writer, path) or ""), kind
+            assert path.read_bytes() == before
+            path.unlink()
+        theirs.unlink()
+    if own_kind:
+        EXISTING[own_kind](path)
+    assert write(writer, path) is None
+    assert write(writer, path) is None  # Over its own output.
+
+
+@pytest.mark.parametrize("writer", [PREDICT, FIT, EXPORT, TRAIN, FIND, "save", "export_onnx"])
+@pytest.mark.parametrize("name", ["crm.sqlite", "crm.duckdb", "letter.docx"])
+def test_an_unknown_ending_is_refused(write, writer, name):
+    assert "End the name in ." in (write(writer, name) or "")
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize("command", ["predict absent.fw d.csv", "detector find absent.fw d.png"])
+def test_an_output_is_refused_before_the_work(foldwise, command):
+    _database("crm")
+    assert "will not be replaced" in foldwise(*command.split(), "--out", "crm").err
+
+
+def test_a_file_that_appears_during_the_work_is_kept(foldwise):
+    def frames():
+        _database("o.csv")
+        yield pl.DataFrame({"prediction": ["a"]})
+
+    with pytest.raises(FileExistsError):
+        write_batches(frames(), Path("o.csv").resolve())
+    assert Path("o.csv").read_bytes().startswith(b"SQLite")

@@ -162,7 +162,7 @@ def test_a_failure_midway_leaves_no_output(foldwise, rows, small_batches, out):
         ("data.csv --keep lable", "Did you mean 'label'"),
         ("data.csv --keep id,size", "Repeat the flag"),
         ("data.csv --out data.csv", "overwrite"),
-        ("data.csv --out o.json", "End it in"),
+        ("data.csv --out o.json", "End the name in .csv"),
         ("data.csv --out .", "is a folder"),
         ("absent.csv", "no file"),
     ],

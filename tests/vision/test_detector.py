@@ -199,8 +199,8 @@ def test_the_command_line_trains_and_finds(folders, foldwise):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("detector find targets.fw scene.png --out scene.png", "the image itself"),
-        ("detector find targets.fw scene.png --out found.txt", "no picture format"),
+        ("detector find targets.fw scene.png --out scene.png", "would overwrite the input"),
+        ("detector find targets.fw scene.png --out found.txt", "End the name in .png"),
         ("detector find targets.fw absent.png", "no image 'absent.png'"),
         ("detector find targets.fw targets/notes.txt", "notes.txt' cannot be read"),
         ("detector find tree.fw scene.png", "a model for tables"),
@@ -221,8 +221,9 @@ def test_mistakes_on_the_command_line_are_named(folders, foldwise, detector, com
 def test_an_unreadable_image_is_named_and_the_old_detector_kept(folders, foldwise, kept):
     broken = folders / "targets" / "7.png"
     broken.write_bytes(broken.read_bytes()[:kept])
-    (folders / "targets.fw").write_text("earlier")
+    fw.save(fw.NaiveBayes().fit([[0], [1]], [0, 1]), folders / "targets.fw")
+    earlier = (folders / "targets.fw").read_bytes()
     ran = foldwise(*TRAIN.split())
     assert ran.status == 1
     assert "7.png" in ran.err
-    assert (folders / "targets.fw").read_text() == "earlier"
+    assert (folders / "targets.fw").read_bytes() == earlier

@@ -8,7 +8,7 @@ import typer
 import foldwise
 from foldwise.cli.options import refuse_overwriting
 from foldwise.cli.terminal import print_json, say_written
-from foldwise.runtime.atomic import replacing
+from foldwise.runtime.outputs import MODEL, require_output, writing
 
 app = typer.Typer(help="Train an object detector, and run it on pictures.", no_args_is_help=True)
 
@@ -53,7 +53,7 @@ def train(
     for folder in filter(None, (positives, negatives, backgrounds)):
         for image in image_files(folder):
             refuse_overwriting(image, out)
-    with replacing(out) as draft:  # A place that cannot be written is better found before training.
+    with writing(out, MODEL) as draft:  # A place that cannot be written is found before training.
         foldwise.save(detector.fit(positives, negatives, backgrounds), draft)
     say_written(out, f"Wrote {out}")
 
@@ -70,8 +70,12 @@ def find(
     jobs: Annotated[int | None, typer.Option(help="Threads; all cores by default.")] = None,
 ) -> None:
     """Print the objects' boxes as JSON, the surest first."""
-    from foldwise.vision.images import save_annotated
+    from foldwise.vision.images import PICTURES, save_annotated
 
+    if out:
+        refuse_overwriting(model, out)
+        refuse_overwriting(image, out)
+        require_output(out, *PICTURES)
     detector = foldwise.load(model)
     if not isinstance(detector, foldwise.vision.HaarDetector):
         raise ValueError(
@@ -85,7 +89,6 @@ def find(
         min_neighbors=min_neighbors,
     )
     if out:
-        refuse_overwriting(model, out)
         save_annotated(image, boxes, out)
     named = [dict(zip(("x", "y", "width", "height"), box, strict=True)) for box in boxes.tolist()]
     print_json({"image": str(image), "boxes": named})

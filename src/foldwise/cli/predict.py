@@ -10,6 +10,7 @@ from foldwise.cli import options
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, warn
 from foldwise.runtime.messages import counted
+from foldwise.runtime.outputs import TABLES, require_output
 
 
 @reads_files
@@ -72,6 +73,8 @@ def predict(
     out = None if out == Path("-") else out
     options.refuse_overwriting(data, out)
     options.refuse_overwriting(model, out)
+    if out is not None:
+        require_output(out, *TABLES)
 
     from foldwise.data.files.writers import is_sheet, write_batches
     from foldwise.export.model_file import load

@@ -16,9 +16,9 @@ from foldwise.export.records import decoded, encoded
 from foldwise.model.guests import refuse_guests
 from foldwise.model.model import Model
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.atomic import replacing
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import shortened
+from foldwise.runtime.outputs import MODEL, writing
 from foldwise.runtime.stored import require
 from foldwise.runtime.version import VERSION
 
@@ -33,7 +33,7 @@ def save(model: Any, path: PathLike) -> None:
     """Write a model, a fitted Foldwise estimator or a detector to one file, atomically.
 
     The file holds the schema and all preparation, and no pickle. A `GridSearchCV` is saved as
-    its best estimator.
+    its best estimator. The name ends in .fw, and only an earlier model file is replaced.
     """
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, BaseEstimator):
@@ -47,7 +47,7 @@ def save(model: Any, path: PathLike) -> None:
     content = encoded(model._predictor if isinstance(model, Model) else model, arrays)
     manifest = {"format": FORMAT, "foldwise": VERSION, "content": content}
     with (
-        replacing(path) as draft,
+        writing(path, MODEL) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         # Entries opened by name carry no date, so one model always gives the same bytes.

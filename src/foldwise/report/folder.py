@@ -1,55 +1,26 @@
 """An output folder, which may also hold the user's own files."""
 
-import json
-import re
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from foldwise.runtime.atomic import is_stream, remove_drafts, require_writable
+from foldwise.runtime import outputs
+from foldwise.runtime.atomic import remove_drafts
 
-REPORT_SIGNATURE = "<!-- Foldwise report -->\n"
+REPORT_SIGNATURE = outputs.REPORT_SIGNATURE
 JOURNAL = ".tasks"
 
-_REPORT_MARKS = (REPORT_SIGNATURE.encode(), b'<p class="maker">Foldwise report</p>')
-
-
-def _is_report(path: Path) -> bool:
-    page = path.read_bytes()
-    return any(mark in page for mark in _REPORT_MARKS)  # Early reports have only the second.
-
-
-def _is_model(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive, archive.open("manifest.json") as manifest:
-        return bool(re.match(rb'\{"format": \d+, "foldwise":', manifest.read(64)))
-
-
-def _is_results(path: Path) -> bool:
-    results = json.loads(path.read_bytes())
-    return "winner" in results and "foldwise" in results["versions"]
-
-
-def _is_validation(path: Path) -> bool:
-    return {"format", "drift", "against", "passed"} <= set(json.loads(path.read_bytes()))
-
-
-def _is_changes(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.readline(32).strip().endswith((b"line,old,new", b"row,old,new"))
-
-
-_IS_OURS: dict[str, Callable[[Path], bool]] = {
-    "report.html": _is_report,
-    "model.fw": _is_model,
-    "results.json": _is_results,
-    "validation.html": _is_report,
-    "validation.json": _is_validation,
-    "validation-changes.csv": _is_changes,
+_KINDS = {
+    "report.html": outputs.REPORT,
+    "model.fw": outputs.MODEL,
+    "results.json": outputs.RESULTS,
+    "validation.html": outputs.REPORT,
+    "validation.json": outputs.VALIDATION,
+    "validation-changes.csv": outputs.CHANGES,
 }
-OUTPUTS, VALIDATION_OUTPUTS = tuple(_IS_OURS)[:3], tuple(_IS_OURS)[3:]
+OUTPUTS, VALIDATION_OUTPUTS = tuple(_KINDS)[:3], tuple(_KINDS)[3:]
 
 
 @contextmanager
@@ -83,18 +54,5 @@ def require_folder(place: Path) -> None:
 
 
 def refuse_foreign_outputs(folder: Path, names: Sequence[str] = OUTPUTS) -> None:
-    """The user named the folder, not these files, so only Foldwise's own may be replaced."""
     for name in names:
-        path = folder / name
-        require_writable(path)
-        if not path.exists() or is_stream(path) or not path.stat().st_size:
-            continue
-        try:
-            may_replace = _IS_OURS[name](path)
-        except (ValueError, LookupError, TypeError, zipfile.BadZipFile):
-            may_replace = False
-        if not may_replace:
-            raise FileExistsError(
-                f"{str(path)!r} was not written by Foldwise, or is damaged, and this run would "
-                "replace it. Move it, or name another folder for the outputs."
-            )
+        outputs.require_output(folder / name, _KINDS[name])

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
+_DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 _MOST_LINKS = 40
 
 
@@ -41,6 +42,11 @@ def is_stream(path: Path) -> bool:
     return (path.exists() and not path.is_file()) or _descriptor(path) is not None
 
 
+def is_draft(path: Path) -> bool:
+    """Whether `path` is named as those that `replacing` yields."""
+    return bool(_DRAFT.fullmatch(path.name))
+
+
 def remove_drafts(path: Path) -> None:
     """Delete the drafts of `path` that a killed process left. Nobody may be writing it now."""
     ours = re.compile(rf"\.+{re.escape(path.name)}(\.[0-9a-f]{{8}}\.partial)+")
@@ -49,10 +55,14 @@ def remove_drafts(path: Path) -> None:
             draft.unlink()
 
 
+def _draft_name(path: Path) -> str:
+    return f".{path.name[:50]}.{secrets.token_hex(4)}.partial"
+
+
 @contextmanager
 def _swapping(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
+    draft = path.with_name(_draft_name(path))
     try:
         draft.touch(0o600 if path.exists() else 0o666, exist_ok=False)
     except OSError as error:
@@ -85,7 +95,7 @@ def _copy_access(earlier: Path, draft: Path) -> None:
 def _appending(path: Path) -> Iterator[Path]:
     # A stream can neither seek, as zip and Parquet writers do, nor take back half a file.
     with TemporaryDirectory(prefix="foldwise-") as folder:
-        yield (draft := Path(folder, "draft"))
+        yield (draft := Path(folder, _draft_name(path)))
         target: Path | int = path
         if (found := _descriptor(path)) and found["process"] in (None, str(os.getpid())):
             sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.runtime.arrays import Bytes, Ints
-from foldwise.runtime.atomic import replacing
 from foldwise.runtime.memory import require_memory
+from foldwise.runtime.outputs import FileKind, require_output, writing
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BOX_COLOUR = (255, 64, 0)
@@ -100,14 +101,34 @@ def image_files(path: Path) -> list[Path]:
     return files
 
 
+def _is_picture(image_format: str, path: Path) -> bool:
+    """Whether a file is one picture of this format, rather than an animation or a stack."""
+    pillow = _pillow().Image
+    try:
+        with pillow.open(path, formats=[image_format]) as picture:
+            return getattr(picture, "n_frames", 1) == 1
+    except (OSError, pillow.DecompressionBombError):
+        return False
+
+
+# Each title is Pillow's name for the format.
+PICTURES = tuple(
+    FileKind(image_format, endings, partial(_is_picture, image_format))
+    for image_format, endings in {
+        "PNG": (".png",),
+        "JPEG": (".jpg", ".jpeg"),
+        "WEBP": (".webp",),
+        "TIFF": (".tif", ".tiff"),
+        "BMP": (".bmp",),
+        "GIF": (".gif",),
+        "PPM": (".ppm",),
+    }.items()
+)
+
+
 def save_annotated(source: Path, boxes: Ints, path: Path) -> None:
     """Write a copy of the picture at `source` with each box drawn, in the format of its suffix."""
-    pillow = _pillow()
-    kind = pillow.Image.registered_extensions().get(path.suffix.lower())
-    if kind not in pillow.Image.SAVE:
-        raise ValueError(f"{str(path)!r} names no picture format. End it in .png or .jpg.")
-    if path.exists() and path.samefile(source):
-        raise ValueError(f"{str(path)!r} is the image itself. Give the copy another name.")
+    pillow, kind = _pillow(), require_output(path, *PICTURES)
     picture = _opened(source)
     if picture.mode[0] in "IF":
         picture = pillow.Image.fromarray(as_grey(picture))
@@ -115,8 +136,8 @@ def save_annotated(source: Path, boxes: Ints, path: Path) -> None:
     pen, thickness = pillow.ImageDraw.Draw(picture), 1 + max(picture.size) // 500
     for x, y, width, height in boxes.tolist():
         pen.rectangle((x, y, x + width - 1, y + height - 1), outline=_BOX_COLOUR, width=thickness)
-    with replacing(path) as draft:
-        picture.save(draft, kind)
+    with writing(path, kind) as draft:
+        picture.save(draft, kind.title)
 
 
 def _opened(path: Path) -> Any:

@@ -18,7 +18,7 @@ import polars as pl
 
 from foldwise.data.files.cells import Cells, spelt_out
 from foldwise.data.findings import capped
-from foldwise.runtime.atomic import replacing
+from foldwise.runtime import outputs
 from foldwise.runtime.messages import Finding, listed
 from foldwise.runtime.terminal_text import printable
 
@@ -34,22 +34,6 @@ _TIME_FORMATS = {
     time: "hh:mm:ss",
     timedelta: "[h]:mm:ss",
 }
-_OTHER_FORMATS = (
-    ".sav",
-    ".dta",
-    ".sas7bdat",
-    ".bz2",
-    ".xz",
-    ".xls",
-    ".xlsm",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".arff",
-    ".feather",
-    ".zip",
-    ".fw",
-)
 
 
 @dataclass
@@ -73,7 +57,7 @@ class Written:
 
 
 def is_sheet(path: Path | None) -> bool:
-    return path is not None and path.name.lower().endswith(".xlsx")
+    return path is not None and path.name.lower().endswith(outputs.WORKBOOK.endings)
 
 
 def with_native_cells(cells: Cells) -> pl.DataFrame:
@@ -97,16 +81,15 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
             _print(spool)
         return written
 
-    name = path.name.lower()
-    if name.endswith(_OTHER_FORMATS) or name.endswith((".xlsx.gz", ".parquet.gz")):
-        raise ValueError(f"Cannot write {path.name!r}. End it in .csv, .tsv, .parquet or .xlsx.")
-    with replacing(path) as draft, draft.open("wb") as file:
-        separator = "\t" if name.removesuffix(".gz").endswith((".tsv", ".tab")) else ","
-        if name.endswith((".parquet", ".pq")):
+    kind = outputs.require_output(path, *outputs.TABLES)
+    with outputs.writing(path, kind) as draft, draft.open("wb") as file:
+        is_tabbed = path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab"))
+        separator = "\t" if is_tabbed else ","
+        if kind is outputs.PARQUET:
             _write_parquet(frames, file)
-        elif is_sheet(path):
+        elif kind is outputs.WORKBOOK:
             _write_workbook(frames, file)
-        elif name.endswith(".gz"):
+        elif kind is outputs.PACKED:
             with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
                 _write_text(frames, packed, separator, written)
         else:
@@ -171,7 +154,7 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         book = xlsxwriter.Workbook(packed, options)
         styles = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
-        sheet, bold = book.add_worksheet("Predictions"), book.add_format({"bold": True})
+        sheet, bold = book.add_worksheet(outputs.SHEET_NAME), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
         for at, name in enumerate(held[0].columns):
             # A date too wide for its column shows as ####.

@@ -2,14 +2,11 @@
 
 import os
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from foldwise.model.guests import refuse_guests
 from foldwise.model.model import predictor_of
-from foldwise.runtime.atomic import is_stream, replacing
-
-_ENDINGS = (".onnx", ".pb", ".bin", ".tmp", "")  # Those that promise no other format.
+from foldwise.runtime.outputs import ONNX, writing
 
 
 def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
@@ -24,11 +21,6 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     A bare margin estimator's probabilities are only the softmax of its scores, so where they
     matter, export a model from `compare` or `fit`.
     """
-    path = Path(path)
-    if path.suffix.lower() not in _ENDINGS and not is_stream(path):
-        raise ValueError(
-            f"Cannot write {path.name!r}: ONNX is the only format of export. End the name in .onnx."
-        )
     if find_spec("onnx") is None:
         raise ImportError(
             'Exporting needs ONNX. In the Foldwise folder, run: pip install ".[onnx]"'
@@ -37,6 +29,5 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
 
     predictor = predictor_of(model)
     refuse_guests(predictor, "export")
-    content = serialised(predictor)
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    with writing(path, ONNX) as draft:
+        draft.write_bytes(serialised(predictor))
