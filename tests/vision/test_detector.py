@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import support
-from foldwise import DecisionTreeClassifier, load, save
+from foldwise import DecisionTreeClassifier, NaiveBayes, load, save
 from foldwise.runtime.messages import DataWarning
 from foldwise.vision import HaarDetector
 from foldwise.vision.images import as_grey
@@ -221,7 +221,7 @@ def test_mistakes_on_the_command_line_are_named(folders, foldwise, detector, com
 def test_an_unreadable_image_is_named_and_the_old_detector_kept(folders, foldwise, kept):
     broken = folders / "targets" / "7.png"
     broken.write_bytes(broken.read_bytes()[:kept])
-    fw.save(fw.NaiveBayes().fit([[0], [1]], [0, 1]), folders / "targets.fw")
+    save(NaiveBayes().fit([[0], [1]], [0, 1]), folders / "targets.fw")
     earlier = (folders / "targets.fw").read_bytes()
     ran = foldwise(*TRAIN.split())
     assert ran.status == 1

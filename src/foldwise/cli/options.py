@@ -46,7 +46,12 @@ Order = Annotated[
     Option(metavar="A,B,C", help="The classes from lowest to highest, if they have an order."),
 ]
 By = Annotated[
-    list[str] | None, Option(metavar="COL", help="Also measure each of its groups. Repeatable.")
+    list[str] | None,
+    Option(
+        metavar="COL[:EDGES]",
+        help="Also measure each of its groups. Numbers and dates go in bands: Age, "
+        "Age:25,60 or Age:each. Repeatable.",
+    ),
 ]
 Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
 Use = Annotated[
