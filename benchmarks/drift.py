@@ -1,6 +1,6 @@
-"""How often `validate` raises a false alarm, and how small a shift it finds.
+"""How often `validate` raises a false alarm, and how small a shift or decay it finds.
 
-python benchmarks/drift.py [MODELS]
+python benchmarks/drift.py [MODELS] [drift] [decay] [training]
 
 Each case fits MODELS models (10 by default) on fresh training rows, and validates each on ten
 fresh files. Real tables are dealt at random into training rows and files.
@@ -8,6 +8,7 @@ fresh files. Real tables are dealt at random into training rows and files.
 
 import sys
 import warnings
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -83,8 +84,7 @@ def alarms(name, draw, method, n_train, n_new, n_models):
     return np.mean(found, axis=0)
 
 
-def main(n_models):
-    warnings.simplefilter("ignore")
+def drift_table(n_models):
     rows = []
     for name, draw, method, n_train, n_new in CASES:
         shares = alarms(name, draw, method, n_train, n_new, n_models)
@@ -93,5 +93,77 @@ def main(n_models):
     harness.print_table(["Rows", "Method", "Training", "File", "Drifted", "Worse"], rows)
 
 
+CLASSES = {  # Each class's share of the rows, up to a factor.
+    "2": np.ones(2),
+    "2, one in 20 rare": np.array([19, 1]),
+    "5": np.ones(5),
+    "20, long-tailed": 1 / np.arange(1, 21),
+    "77": np.ones(77),
+}
+
+
+def blobs(random, centres, shares, n_rows, decay=0.0):
+    """A normal cloud for each class. A share `decay` of the rows lie in a random row's cloud."""
+    labels, others = random.choice(len(shares), (2, n_rows), p=shares / shares.sum())
+    clouds = np.where(random.random(n_rows) < decay, others, labels)
+    return centres[clouds] + random.standard_normal((n_rows, centres.shape[1])), labels
+
+
+def decay_table(n_models):
+    """Each measure's verdicts on unchanged files, and the main one's once 30% of rows are noise."""
+    rows = []
+    for name, shares in CLASSES.items():
+        random, models = np.random.default_rng(0), []
+        for _ in range(n_models):
+            centres = random.standard_normal((len(shares), 10)) * (0.6 + len(shares) / 150)
+            models.append((foldwise.fit(*blobs(random, centres, shares, 4_000), "bayes"), centres))
+        for n_rows in (10, 30, 100, 300, 3_000):
+            same, decayed = (
+                [
+                    foldwise.validate(model, *blobs(random, at, shares, n_rows, decay)).to_dict()
+                    for model, at in models
+                    for _ in range(FILES)
+                ]
+                for decay in (0.0, 0.3)
+            )
+            worse = Counter()
+            for found in same:
+                worse.update({m: e["verdict"] == "worse" for m, e in found["measures"].items()})
+            [(measure, count)] = worse.most_common(1)
+            counts = [
+                *(sum(f["verdict"] == word for f in same) for word in ("too few rows", "worse")),
+                count,
+                *(sum(f["verdict"] == word for f in decayed) for word in ("worse", "as promised")),
+                sum(found["measures"]["f1"]["verdict"] == "worse" for found in decayed),
+            ]
+            rows.append([name, f"{n_rows:,}", *(f"{c / len(same):.1%}" for c in counts), measure])
+            print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
+    unchanged = ["Too few", "Worse", "Worse, by the worst measure"]
+    decays = ["Decayed: worse", "Decayed: as promised", "Decayed: worse by F1"]
+    harness.print_table(["Classes", "File", *unchanged, *decays, "That measure"], rows)
+
+
+def training_table(n_models):
+    """How often shuffled files are called the training rows, by the share that truly are."""
+    random, rows = np.random.default_rng(0), []
+    for n_columns, levels, n_train in [(10, 0, 100), (10, 0, 300), (10, 0, 3_000), (6, 4, 3_000)]:
+        called = dict.fromkeys([0, 0.5, 0.8, 1], 0)
+        for _ in range(n_models * FILES):
+            X = random.random((2 * n_train, n_columns))
+            X = np.floor(X * levels) if levels else X  # With few levels, new rows repeat old ones.
+            y = X[:, 0] + X[:, 1] > X[:, 2] + X[:, 3]
+            model = foldwise.fit(X[:n_train], y[:n_train], "bayes", n_jobs=1)
+            for share in called:
+                kept = np.arange(round(n_train / share)) if share else n_train + np.arange(n_train)
+                found = foldwise.validate(model, X[random.permutation(kept)]).to_dict()
+                called[share] += found["verdict"] == "training rows"
+        shares = (f"{count / (n_models * FILES):.0%}" for count in called.values())
+        rows.append([f"{n_columns} of {levels or 'any'} values", f"{n_train:,}", *shares])
+    harness.print_table(["Columns", "Training", "None", "Half", "80%", "All"], rows)
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 10)
+    warnings.simplefilter("ignore")
+    tables = {"drift": drift_table, "decay": decay_table, "training": training_table}
+    for table in sys.argv[2:] or tables:
+        tables[table](int(sys.argv[1]) if sys.argv[1:] else 10)
