@@ -25,6 +25,7 @@ from foldwise.report import folder
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import DataWarning, Finding, suggestion
+from foldwise.runtime.outputs import REPORT, require_output, writing
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.terminal_text import printable
 from foldwise.study.methods.custom import Method
@@ -35,8 +36,8 @@ from foldwise.study.results import results_file, summary, verdict
 from foldwise.study.results.advice import Advice
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
+from foldwise.study.review import reviewed
 from foldwise.study.run import run_study, working
-from foldwise.study.second_look import by_a_measure_that_sees
 from foldwise.study.single import fit_one
 from foldwise.study.tuning.journal import discard_if_large
 from foldwise.validation.groups import Breakdown, breakdowns_as_dict, held_out_breakdowns
@@ -105,11 +106,12 @@ class Study(Tabular):
         or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" wins on two
         classes, with at most 80 terms and 500,000 rows times terms, and no text, groups or weights.
         """
+        require_output(path, REPORT)
         from foldwise.report.page import render  # Matplotlib is slow to import.
 
         with working(self._diagnostics.progress):
             page = render(self._diagnostics) + folder.REPORT_SIGNATURE
-        with replacing(path) as draft:
+        with writing(path, REPORT) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
         return Path(path)
 
@@ -217,6 +219,8 @@ def compare(
         "quadratic_weighted_kappa" and "mean_class_distance". `classes_` stays sorted.
     by : str, list of str or array, optional
         Also measure the held-out predictions for each group of these columns, as `validate` does.
+        Numbers and dates of over 20 values go in five bands; "Age:25,60" gives the edges, and
+        "Store:each" keeps every value apart.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
     positive : label, optional
@@ -356,7 +360,7 @@ def run_and_write(
     with nullcontext() if out is None else folder.claimed(out):
         journal = out and out / folder.JOURNAL
         outcome = run_study(problem, objective, options, progress, journal, prepare_report)
-        study = Study(by_a_measure_that_sees(outcome, progress))
+        study = Study(reviewed(outcome, progress))
         if out is not None:
             _write_outputs(study, out, progress)
     return study

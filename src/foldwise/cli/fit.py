@@ -10,6 +10,7 @@ from foldwise.cli.problem import Metric, read_problem
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import say_written
 from foldwise.runtime.messages import counted
+from foldwise.runtime.outputs import MODEL, require_output
 
 
 @reads_files
@@ -43,6 +44,7 @@ def fit(
 ) -> None:
     """Fit one method with your settings, calibrate it, and save it."""
     options.refuse_overwriting(data, out)
+    require_output(out, MODEL)
     problem = read_problem(
         data,
         target,

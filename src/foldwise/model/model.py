@@ -11,7 +11,7 @@ from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
-from foldwise.model.monitor import ShiftMonitor
+from foldwise.model.monitor import shift_of_call
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
@@ -196,9 +196,7 @@ class Model(ClassifierMixin, BaseEstimator):
         answers = predictor.apply(table)
         if predictor.origin.profile is not None:
             findings = predictor.origin.profile.findings(table, predictor.schema)
-            monitor = ShiftMonitor(predictor)
-            monitor.add_answers(*answers)  # Counting the columns too would slow every call.
-            findings += monitor.gross_shift(findings)
+            findings += shift_of_call(predictor, table, answers, findings)
             for finding in findings:
                 warn(finding.message, DataWarning, stacklevel=3)
         return answers

@@ -3,6 +3,7 @@
 import numpy as np
 
 from foldwise.data.labels import Labels, default_positive, label_meaning
+from foldwise.model.scoring import accuracy_hides_a_class
 from foldwise.runtime.arrays import Floats
 
 _YES = {"yes", "positive", "pos", "ja", "oui", "si", "sí", "sì", "sim", "да", "是"}
@@ -28,9 +29,7 @@ def least_shares(labels: Labels) -> Floats:
 
 def has_rare_class(labels: Labels) -> bool:
     """Whether one class is so common, by rows or by weight, that accuracy hides the others."""
-    shares = np.array(_shares(labels))
-    commonest, rarest = shares.max(axis=1), shares.min(axis=1, where=shares > 0, initial=1)
-    return bool(((commonest >= 0.8) | ((commonest >= 0.6) & (commonest > 10 * rarest))).any())
+    return any(map(accuracy_hides_a_class, _shares(labels)))
 
 
 def metric_of_probabilities(labels: Labels) -> str:

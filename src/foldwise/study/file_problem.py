@@ -2,6 +2,7 @@
 
 from foldwise.data.files import Dataset
 from foldwise.data.files.column_flags import ColumnFlags
+from foldwise.data.grouping import file_groups
 from foldwise.data.weights import relative_weights
 from foldwise.runtime.messages import listed
 from foldwise.study.problem import Problem, Source, build_problem
@@ -52,5 +53,5 @@ def problem_from_file(
         monotone={name: sign for name, sign in signs.items() if name in kept},
         order=order,
         needs_order=needs_order,
-        by={name: features[name] for name in map(dataset.column, flags.by)},
+        by=file_groups(dataset, flags.by),
     )

@@ -120,9 +120,7 @@ def build_problem(
     codes, times = group_codes(groups, len(table)), time_values(time, len(table))
 
     directions = _checked_directions(monotone, table.schema, labels.n_classes)
-    screening = screen(
-        table, labels, use=use, text=text, grouped=codes is not None, timed=times is not None
-    )
+    screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
     table = screening.applied(table)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.

@@ -49,11 +49,9 @@ def screen(
     text: TextChoice = None,
     groups: Ints | None = None,
     times: Floats | None = None,
-    grouped: bool = False,
-    timed: bool = False,
 ) -> Screening:
     """Which columns are used never depends on the labels, so no fold learns from another's."""
-    grouped, timed = grouped or groups is not None, timed or times is not None
+    grouped, timed = groups is not None, times is not None
     roles = columns.roles_of(table, _overruled(table.schema, text))
     names = table.schema.names
     used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]

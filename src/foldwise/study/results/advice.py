@@ -18,8 +18,8 @@ USE, ACTION = "Can I use this?", "What should I do with it?"
 DRIVERS, EVIDENCE = "What drives it?", "How do we know?"
 
 # Kinds of finding. Under the first the score is probably too good; under the others it may be.
-_FLATTERING = ("leak", "date_leak", "repeated_identifier", *COPIES)
-_DOUBTFUL = ("row_order", "index_mismatch", "rare_class")
+_FLATTERING = ("leak", "date_leak", "too_good", "repeated_identifier", *COPIES)
+_DOUBTFUL = ("row_order", "repeated_key", "index_mismatch", "rare_class")
 
 
 class Advice:
@@ -53,6 +53,11 @@ class Advice:
         log_loss = measure_named("log_loss", outcome.objective.classes)
         best = min(rivals, key=lambda name: log_loss(rivals[name]))
         return best if self._ranks_rows([rivals[best]]) else None
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether nothing speaks against using the model, if only to rank rows."""
+        return self.has_skill and not self._is_flattered
 
     @property
     def tone(self) -> str:

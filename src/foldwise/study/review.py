@@ -1,4 +1,4 @@
-"""A second study, where the default metric was blind to a method that ranks rows."""
+"""A review of a finished study, which may run it again or warn, and then gives its verdict."""
 
 import time
 from dataclasses import replace
@@ -8,12 +8,23 @@ from foldwise.study.defaults import metric_of_probabilities
 from foldwise.study.objective import Objective
 from foldwise.study.results.advice import Advice
 from foldwise.study.results.outcome import Outcome
-from foldwise.study.run import run_study
+from foldwise.study.results.promise import with_advice
+from foldwise.study.results.too_good import defining_columns
+from foldwise.study.run import run_study, working
 
 _SHARE_OF_BUDGET = 0.2
 
 
-def by_a_measure_that_sees(outcome: Outcome, progress: Progress) -> Outcome:
+def reviewed(outcome: Outcome, progress: Progress) -> Outcome:
+    """The outcome with the warnings that only its result can give, and its verdict in its model."""
+    outcome = _by_a_measure_that_sees(outcome, progress)
+    with working(progress):
+        outcome = replace(outcome, findings=[*outcome.findings, *defining_columns(outcome)])
+    advice = Advice(outcome)
+    return with_advice(outcome, advice.sentence, advice.is_usable)
+
+
+def _by_a_measure_that_sees(outcome: Outcome, progress: Progress) -> Outcome:
     """With a weak signal, even a class of a third of the rows may never be the likeliest.
 
     Accuracy then prefers the baseline to a model that ranks well. If nobody asked for accuracy,
