@@ -14,6 +14,7 @@ from foldwise.model.model import predictor_of
 from foldwise.report import folder
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.messages import Finding
+from foldwise.runtime.outputs import REPORT, require_output, writing
 from foldwise.runtime.terminal_text import printable
 from foldwise.validation import summary
 from foldwise.validation.assessment import Assessment, assess
@@ -49,10 +50,11 @@ class Validation(Tabular):
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write the page, one self-contained HTML file, and return its path."""
+        require_output(path, REPORT)
         from foldwise.report.validation_page import render  # Matplotlib is slow to import.
 
         page = render(self._assessment) + folder.REPORT_SIGNATURE
-        with replacing(path) as draft:
+        with writing(path, REPORT) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
         return Path(path)
 

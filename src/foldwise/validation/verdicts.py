@@ -21,6 +21,7 @@ TRAINING_ROWS, UNUSABLE = "training rows", "not to be used"
 FEWEST_ROWS = 30
 FEWEST_OF_OTHER_CLASSES = 10  # Rows beside those of the commonest class.
 _TOLERANCE = 0.05  # As a share of the promised distance from a perfect score.
+_STRICTNESS = 1.15  # Widens a 95% interval to 97.5%, since a verdict can go by two measures.
 _GROSS_FALL = 0.2  # As a share of the measure's range.
 _SIMULATED_FILES = 400
 
@@ -92,7 +93,7 @@ def _verdict(measure: Measure, now: Estimate, promised: Estimate, gross_fall: fl
     """
     if math.isnan(now.low + now.high):
         return TOO_FEW
-    sign, gap = measure.sign, difference(now, promised)
+    sign, gap = measure.sign, difference(now, promised, _STRICTNESS)
     shortfall = promised.value if sign > 0 else 1 - promised.value
     if min(sign * gap.low, sign * gap.high) > 0 and sign * gap.value > _TOLERANCE * shortfall:
         return WORSE
