@@ -62,6 +62,15 @@ def test_oversampling_and_copying_are_caught_under_fresh_identifiers_times_or_gr
             assert not doubts(X[rows], y[rows], groups=rows), seed
 
 
+@pytest.mark.parametrize("n_distinct", [2, 4, 30])
+def test_a_row_of_blanks_hides_no_oversampling(n_distinct):
+    X = np.random.default_rng(0).normal(size=(1000, 5))
+    X[-300:], y = -9, (np.arange(1000) < n_distinct).astype(int)
+    y[-300::2] = 2 if n_distinct < 30 else 1
+    rows = np.r_[:1000, np.arange(n_distinct).repeat(10)]
+    assert "copies_in_class" in doubts(X[rows], y[rows])
+
+
 def test_a_few_copies_are_named_without_alarm():
     X, y = independent_cases(np.random.default_rng(0), 1e6)
     rows = np.r_[: len(y), : len(y) // 40]

@@ -17,7 +17,7 @@ from foldwise.runtime.messages import Finding, counted, listed
 
 Hashes = NDArray[np.uint64]
 
-_FEWEST_COPIES = 3
+_FEWEST_COPIES, _FEWEST_COPIES_OF_FEW = 3, 10
 # Shares of unusual rows that recur. Copies hide at most about twice their share of the mistakes.
 _NOTICEABLE, _FLATTERING, _OVERSAMPLED = 0.01, 0.05, 0.1
 # Equal rows may differ in label this often, as a share of what chance would give.
@@ -97,9 +97,14 @@ class _DistinctRows:
     def share_copied(self, chosen: Bools, tolerance: float) -> float:
         """The share of `chosen` that recur; or 0, if few do or their labels do not recur too."""
         repeats, clashes = self.repeats[chosen], self.clashes[chosen]
-        of_other_classes = 1 - np.bincount(self.codes)[self.codes[chosen]] / len(self.codes)
-        by_chance = (repeats + clashes) @ of_other_classes
-        if np.count_nonzero(repeats) < _FEWEST_COPIES or clashes.sum() > tolerance * by_chance:
+        # A tiny class has few rows to copy, but each of them many times.
+        is_many = np.count_nonzero(repeats) >= _FEWEST_COPIES
+        if not (is_many or (repeats.all() and repeats.sum() >= _FEWEST_COPIES_OF_FEW)):
+            return 0.0
+        # Each distinct row has one vote, since a row of blanks may recur hundreds of times.
+        n_equal, sizes = repeats + clashes, np.bincount(self.codes, 1 + self.repeats)
+        by_chance = np.sum(1 - sizes[self.codes[chosen][n_equal > 0]] / sizes.sum())
+        if np.sum(clashes / np.maximum(n_equal, 1)) > tolerance * by_chance:
             return 0.0
         return float(np.mean(repeats > 0))
 
