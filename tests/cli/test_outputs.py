@@ -195,6 +195,8 @@ OUTPUTS = [
     (VALIDATE, "validation-changes.csv", None),
     ("save", "o.fw", "model"),
     ("export_onnx", "o.onnx", None),
+    ("Study.report", "o.html", None),
+    ("Validation.report", "o.html", None),
 ]
 
 
@@ -261,7 +263,10 @@ def test_an_unknown_ending_is_refused(write, writer, name):
     assert not Path(name).exists()
 
 
-@pytest.mark.parametrize("command", ["predict absent.fw d.csv", "detector find absent.fw d.png"])
+@pytest.mark.parametrize(
+    "command",
+    ["predict absent.fw d.csv", "fit absent.csv --method bayes", "detector find absent.fw d.png"],
+)
 def test_an_output_is_refused_before_the_work(foldwise, command):
     _database("crm")
     assert "will not be replaced" in foldwise(*command.split(), "--out", "crm").err
