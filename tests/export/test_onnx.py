@@ -1,3 +1,5 @@
+import json
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -18,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 @pytest.fixture
 def agrees(tmp_path):
-    def check(model, frame):
+    def check(model, frame, tolerance=1e-4):
         path = tmp_path / "model.onnx"
         fw.export_onnx(model, path)
         onnx.checker.check_model(path)
@@ -32,9 +34,8 @@ def agrees(tmp_path):
             ]
         labels, probabilities = session.run(["prediction", "probabilities"], feed)
         predictor = predictor_of(model)
-        np.testing.assert_allclose(
-            probabilities, predictor.apply(predictor.rows(frame))[1], atol=1e-4
-        )
+        expected = predictor.apply(predictor.rows(frame))[1][:, np.argsort(predictor.classes)]
+        np.testing.assert_allclose(probabilities, expected, atol=tolerance)
         assert labels.tolist() == model.predict(frame).tolist()
 
     return check
@@ -71,6 +72,37 @@ def test_a_blend_with_a_decision_rule(rule, agrees, monkeypatch):
     study = fw.compare(X, y, ["bayes", "knn", "tree", "blend"], "log_loss", folds=3, **rule)
     assert len(study.model.estimators_) > 1
     agrees(study.model, mixed_table(80, seed=1)[0])
+
+
+def whole_numbers(rows, width, seed):
+    cells = np.random.default_rng(seed).integers(0, 6, (rows, width))
+    noisy = cells.sum(axis=1) + np.random.default_rng(seed + 9).integers(0, 4, rows)
+    return pl.DataFrame(cells), noisy // 4 % 3
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("metric", ["l2", "l1", "chebyshev", "minkowski", "cosine", "gower"])
+def test_neighbours_that_tie_share_their_places(metric, scale, weights, agrees):
+    for width in (1, 2, 5):
+        model = fw.KNeighborsClassifier(7, metric=metric, p=3, scale=scale, weights=weights)
+        X, y = whole_numbers(200, width, 0)
+        model.fit(X, y, sample_weight=1 + np.arange(200) % width / 10)
+        agrees(model, whole_numbers(80, width, 1)[0], 1e-9)
+
+
+def test_neighbours_that_tie_inside_a_blend(agrees):
+    X, y = whole_numbers(200, 3, 0)
+    knn, bayes = (fw.fit(X, y, method)._predictor for method in ("knn", "bayes"))
+    blend = fw.Model(replace(knn, members=knn.members + bayes.members))
+    agrees(blend, whole_numbers(80, 3, 1)[0], 1e-9)
+
+
+def test_ordered_classes_come_out_sorted(agrees, tmp_path):
+    X, y = mixed_table()
+    agrees(fw.fit(X, y, "bayes", order=["b", "c", "a"]), X)
+    told = {p.key: json.loads(p.value) for p in onnx.load(tmp_path / "model.onnx").metadata_props}
+    assert told == {"classes": ["a", "b", "c"], "order": ["b", "c", "a"]}
 
 
 def test_a_threshold_and_its_float_neighbours(agrees):

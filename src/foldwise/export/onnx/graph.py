@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 18, ML: 3}
+_FLOAT32_STEP = 2.0**-23
 
 
 class Graph:
@@ -65,6 +66,18 @@ def _operator(kind: str) -> Callable[["Value", Any], "Value"]:
     return lambda value, other: value.graph.op(kind, value, other)
 
 
+def _scaling(kind: str) -> Callable[["Value", Any], "Value"]:
+    """ONNX Runtime drops a lone factor that is 1 in float32, so that one takes two exact steps."""
+
+    def scaled(value: "Value", factor: Any) -> "Value":
+        is_lone = not isinstance(factor, Value) and np.size(factor) == 1
+        if is_lone and 0 < abs(np.ravel(factor)[0] - 1) < _FLOAT32_STEP:
+            return value.apply(kind, 2 * factor).apply(kind, 0.5)
+        return value.apply(kind, factor)
+
+    return scaled
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """A tensor in a graph."""
@@ -74,8 +87,8 @@ class Value:
 
     __add__ = _operator("Add")
     __sub__ = _operator("Sub")
-    __mul__ = _operator("Mul")
-    __truediv__ = _operator("Div")
+    __mul__ = _scaling("Mul")
+    __truediv__ = _scaling("Div")
     __matmul__ = _operator("MatMul")
     __lt__ = _operator("Less")
     __le__ = _operator("LessOrEqual")

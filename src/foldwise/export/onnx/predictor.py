@@ -53,7 +53,8 @@ def serialised(predictor: Predictor) -> bytes:
     prediction = graph.constant(labels).take(
         _codes(predictor.decision, probabilities, len(labels)), 0
     )
-    for value, name in zip((prediction, probabilities), _OUTPUTS, strict=True):
+    in_sorted_order = probabilities.take(predictor.sorted_codes)
+    for value, name in zip((prediction, in_sorted_order), _OUTPUTS, strict=True):
         graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
 
     described = helper.make_tensor_value_info
@@ -75,7 +76,10 @@ def serialised(predictor: Predictor) -> bytes:
         producer_name="foldwise",
         producer_version=VERSION,
     )
-    helper.set_model_props(model, {"classes": json.dumps(labels.tolist())})
+    properties = {"classes": json.dumps(labels[predictor.sorted_codes].tolist())}
+    if predictor.origin.order is not None:
+        properties["order"] = json.dumps(labels.tolist())
+    helper.set_model_props(model, properties)
     try:
         return model.SerializeToString()
     except (EncodeError, ValueError):
@@ -106,7 +110,8 @@ def _logits(member: Member, graph: Graph) -> Value:
         places[fitted.present] = np.arange(len(fitted.present))
         scores = graph.joined([scores, absent]).take(places)
     if are_shares:
-        scores = (scores + (PROBABILITY_FLOOR if calibration else 1e-300)).apply("Log")
+        floored = scores + PROBABILITY_FLOOR if calibration else scores.apply("Max", 1e-300)
+        scores = floored.apply("Log")
     if calibration is None:
         return scores
     gaps = (scores.reduced("Max") - scores).clipped(0, WIDEST_GAP) / float(calibration.unit)
