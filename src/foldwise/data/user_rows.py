@@ -1,11 +1,11 @@
 """Rows as the user gave them, for estimators of other libraries."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from foldwise.data.table import Schema, Table
@@ -63,6 +63,14 @@ def take_rows(X: Any, rows: Ints) -> Any:
     return X[rows]
 
 
+def frame_of(columns: Mapping[Any, nw.Series[Any]]) -> Any:
+    """A frame of the columns' own library. Narwhals' `from_dict` would lose their levels."""
+    first = next(iter(columns.values()))
+    library = nw.get_native_namespace(first)
+    native = {label: nw.maybe_reset_index(each).to_native() for label, each in columns.items()}
+    return library.table(native) if first.implementation.is_pyarrow() else library.DataFrame(native)
+
+
 def with_column_from(X: Any, column: int, rows: Ints) -> Any:
     """A copy of `X` in which the column at this position holds the cells of `rows`."""
     if nw.dependencies.is_into_dataframe(X):
@@ -70,32 +78,36 @@ def with_column_from(X: Any, column: int, rows: Ints) -> Any:
         moved = nw.maybe_reset_index(frame.get_column(frame.columns[column])[rows])
         return frame.with_columns(moved).to_native()
     if sparse.issparse(X):
-        return sparse.hstack([X[:, :column], X[rows][:, [column]], X[:, column + 1 :]], "csr")
+        return sparse.hstack([X[:, :column], X[:, [column]][rows], X[:, column + 1 :]], "csr")
     if np.ndim(X) == 1:
         return take_rows(X, rows)
     cells = np.array(X, dtype=getattr(X, "dtype", object))
-    cells[:, column] = cells[rows, column]
-    return cells
+    flat = cells.reshape(len(cells), -1)  # As `as_columns` numbers an image's pixels.
+    flat[:, column] = flat[rows, column]
+    return flat.reshape(cells.shape)
 
 
 def mixed_rows(X: Any, more: Any, picks: Ints) -> Any:
-    """Rows in the form of `X`. Cell (i, j) is from row `picks[i, j]` of `X` followed by `more`."""
-    if nw.dependencies.is_into_dataframe(X) and nw.dependencies.is_into_dataframe(more):
-        frame, added = (nw.from_native(each, eager_only=True) for each in (X, more))
-        backend, added = frame.implementation, added[frame.columns]
-        if added.implementation != backend:
-            added = nw.from_dict(added.to_dict(as_series=False), backend=backend)
-        if backend.is_polars():  # Only Polars must be told to widen its types.
-            pool = nw.from_native(pl.concat([X, added.to_polars()], how="vertical_relaxed"))
+    """Cell (i, j) is from row `picks[i, j]` of `X` followed by `more`, which has its form."""
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        library = nw.get_native_namespace(frame)
+        # `more` may have needed wider types.
+        if frame.implementation.is_polars():
+            pool = library.concat([X, more], how="vertical_relaxed")
+        elif frame.implementation.is_pyarrow():
+            pool = library.concat_tables([X, more], promote_options="permissive")
         else:
-            pool = nw.concat([frame, added])
-        columns = zip(pool.iter_columns(), picks.T, strict=True)
-        mixed = {column.name: nw.maybe_reset_index(column[rows]) for column, rows in columns}
-        return nw.from_dict(mixed, backend=backend).to_native()
+            pool = library.concat([X, more])
+        columns = zip(nw.from_native(pool).iter_columns(), picks.T, strict=True)
+        return frame_of({column.name: column[rows] for column, rows in columns})
+    if nw.dependencies.is_into_series(X):
+        frames = (nw.from_native(each, series_only=True).to_frame() for each in (X, more))
+        return next(nw.concat(frames).iter_columns())[picks[:, 0]].to_native()
     cells = np.concatenate([_as_array(X), _as_array(more)])
-    if cells.ndim == 1:
-        return cells[picks[:, 0]]
-    cells = np.take_along_axis(cells, picks, axis=0)
+    cells = np.take_along_axis(cells, picks.reshape(-1, *cells.shape[1:]), axis=0)
+    if isinstance(X, list | tuple):
+        return cells.tolist()
     return type(X)(cells) if sparse.issparse(X) else cells
 
 

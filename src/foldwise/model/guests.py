@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from foldwise.data.ingest import are_records, as_table
+from foldwise.data.guest_rows import like_training
+from foldwise.data.ingest import as_table
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource, as_columns
 from foldwise.evaluation.metrics.responses import raw_scores
-from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.model.calibration import score_gaps
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats
@@ -34,9 +34,14 @@ class GuestMember(Member):
 
 @dataclass(frozen=True, eq=False)
 class GuestPredictor(Predictor):
-    """A predictor with a `GuestMember`. `background` is a few training rows, as they were given."""
+    """A predictor with a `GuestMember`.
+
+    `background` is a few training rows, as they were given, and `markers` the `missing_markers` of
+    them all.
+    """
 
     background: Any = None
+    markers: Mapping[Any, Any] | None = None
 
     @property
     def guests(self) -> list[GuestMember]:
@@ -46,20 +51,20 @@ class GuestPredictor(Predictor):
     def classes(self) -> np.ndarray:
         return self.guests[0].classes
 
+    @cached_property
+    def column_names(self) -> list[str]:
+        """All that a guest was trained on, and so needs. They may be more than `schema`'s."""
+        return every_column(self.background).schema.names
+
     def rows(self, X: Any, findings: list[Finding] | None = None) -> TableWithSource:
         table = super().rows(as_columns(X), findings)
-        if are_records(X) and nw.dependencies.is_into_dataframe(self.background):
-            # A guest takes the frames that it knows.
-            records, frame = [X] if isinstance(X, Mapping) else X, nw.from_native(self.background)
-            columns = {name: [row.get(name) for row in records] for name in frame.columns}
-            X = nw.from_dict(columns, backend=frame.implementation).to_native()
-        return TableWithSource(table.schema, table.cells, indexable_rows(X))
+        source = like_training(X, self.background, self.markers or {})
+        return TableWithSource(table.schema, table.cells, source)
 
-    def every_column(self, source: Any) -> Table:
-        """Type all the columns that a guest was trained on, which may be more than `schema`'s."""
-        if all(map(nw.dependencies.is_into_dataframe, (source, self.background))):
-            source = nw.from_native(source)[nw.from_native(self.background).columns].to_native()
-        return as_table(as_columns(source))
+
+def every_column(source: Any) -> Table:
+    """Type all the columns of rows that are in a guest's form."""
+    return as_table(as_columns(source), findings=[])
 
 
 def refuse_guests(predictor: Predictor, action: str) -> None:

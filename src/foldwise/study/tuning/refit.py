@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn import config_context, get_config
 
+from foldwise.data.guest_rows import missing_markers
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.resampling.engine import configured, fit_on
@@ -68,4 +69,5 @@ def refitted(
     if not candidate.has_guests:
         return Predictor(*fields)
     kept = np.random.default_rng(seed).permutation(every_row if rows is None else rows)
-    return GuestPredictor(*fields, background=take_rows(problem.X, kept[:N_BACKGROUND_ROWS]))
+    background = take_rows(problem.X, kept[:N_BACKGROUND_ROWS])
+    return GuestPredictor(*fields, background=background, markers=missing_markers(problem.X))
