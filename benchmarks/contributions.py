@@ -7,7 +7,6 @@ python benchmarks/contributions.py error [ROWS]
 import sys
 import time
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,12 +14,11 @@ from threadpoolctl import threadpool_limits
 
 import foldwise as fw
 from datasets import SHARED
-from foldwise.explanation.contributions import lead
-from foldwise.model.model import Model
+from foldwise.explanation.contributions import lead, lead_error
 from harness import print_table
 
 ERROR_TABLES = ("iris", "credit_g", "vehicle", "adult", "sonar", "spambase")
-REFERENCE_SEEDS = 20
+REFERENCE_SEEDS = 10
 
 
 def table(name):
@@ -65,7 +63,7 @@ def speed(n_rows=10_000):
 
 
 def error(n_rows=20):
-    """The default against the mean over many seeds, each with a fresh sample of each column."""
+    """The default against the mean over other seeds, and its reasons against theirs."""
     lines = []
     for name in ERROR_TABLES:
         X, y = table(name)
@@ -73,32 +71,39 @@ def error(n_rows=20):
         for method in ("svm", "knn"):
             model = fw.fit(X, y, method)
             codes = model.predict_proba(rows).argmax(axis=1)
+            found = fw.contributions(model, rows)
             start = time.process_time()
-            found = lead(fw.contributions(model, rows).values, codes)
+            reasons = fw.reasons(model, rows)
             milliseconds = 1000 * (time.process_time() - start) / n_rows
-            others = [
-                fw.contributions(resampled(model, X, seed), rows, random_state=seed).values
-                for seed in range(1, REFERENCE_SEEDS + 1)
-            ]
-            truth = lead(np.mean(others, axis=0), codes)
-            relative = np.linalg.norm(found - truth) / np.linalg.norm(truth)
-            in_three = (np.argsort(-truth)[:, :3] == found.argmax(axis=1)[:, None]).any(axis=1)
-            figures = f"{relative:.0%}", f"{in_three.mean():.0%}", f"{milliseconds:.0f}"
-            lines.append([name, X.width, method, *figures])
-    print_table(["Table", "Columns", "Method", "Error", "First is in top 3", "ms a row"], lines)
+            seeds = range(1, REFERENCE_SEEDS + 1)
+            others = [fw.contributions(model, rows, random_state=seed).values for seed in seeds]
+            leads, truth = lead(found.values, codes), lead(np.mean(others, axis=0), codes)
+            shown = [np.argsort(-row)[: len(why)] for row, why in zip(leads, reasons, strict=True)]
+            figures = {
+                "Error": np.linalg.norm(leads - truth) / np.linalg.norm(truth),
+                "Within 2 s.e.": np.mean(
+                    np.abs(leads - truth) <= 2 * lead_error(found.errors, codes) + 1e-9
+                ),
+                "Rows with a reason": np.mean([bool(why) for why in reasons]),
+                "With three": np.mean([len(why) == 3 for why in reasons]),
+                "Same first": np.mean(
+                    [s[0] == row.argmax() for s, row in zip(shown, truth, strict=True) if len(s)]
+                ),
+            }
+            n_wrong = sum(map(misplaced, shown, truth))
+            counts = f"{n_wrong} of {sum(map(len, shown))}", f"{found.n_walks.mean():.0f}"
+            shares = [f"{share:.0%}" for share in figures.values()]
+            lines.append([name, X.width, method, *shares, *counts, f"{milliseconds:.0f}"])
+    print_table(["Table", "Columns", "Method", *figures, "Misplaced", "Walks", "ms a row"], lines)
 
 
-def resampled(model, X, seed):
-    """The model with its quantiles shifted at random, so that over seeds they cover each column."""
-    predictor = model._predictor
-    cells = np.sort(predictor.rows(X).recoded(predictor.schema).values, axis=0)
-    size, shifts = (
-        len(predictor.origin.background),
-        np.random.default_rng(seed).random(cells.shape[1]),
+def misplaced(shown, truth):
+    """How many reasons are against the class, or trail a later column by a tenth of the first."""
+    return sum(
+        truth[column] <= 0
+        or np.delete(truth, shown[:rank]).max() > truth[column] + truth.max() / 10
+        for rank, column in enumerate(shown)
     )
-    ranks = ((np.arange(size)[:, None] + shifts) * len(cells) / size).astype(int)
-    origin = replace(predictor.origin, background=np.take_along_axis(cells, ranks, axis=0))
-    return Model(replace(predictor, origin=origin))
 
 
 if __name__ == "__main__":

@@ -195,4 +195,4 @@ def test_contributions_add_up_to_the_models_log_odds():
     assert sorted(term["source"] for term in terms) == sorted(X.columns)
     log_odds = sum(term["contribution"] for term in (start, *terms))
     assert log_odds == pytest.approx(np.log(chance / (1 - chance)))
-    assert f"{log_odds:+.4f}  in all" in repr(explanation)
+    assert f"{log_odds:+.4f} in all" in " ".join(repr(explanation).split())

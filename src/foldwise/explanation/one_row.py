@@ -14,10 +14,11 @@ from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.table import Table
 from foldwise.explanation import column_sums, training_rows, tree_paths
-from foldwise.explanation.contributions import Explainer, lead
+from foldwise.explanation.contributions import Contributions, Explainer, lead, lead_error
 from foldwise.explanation.query import Query, ScoreTerms, largest_first
 from foldwise.explanation.result import Explanation, MemberExplanation, Term
 from foldwise.explanation.shapley.members import MemberShapley
+from foldwise.explanation.shapley.sampling import SampledShapley
 from foldwise.explanation.wording import cell_words
 from foldwise.model.guests import GuestMember
 from foldwise.model.model import predictor_of
@@ -51,10 +52,10 @@ def explain(model: Any, X: Any, row: int = 0) -> Explanation:
     Returns
     -------
     Explanation
-        What each column contributes to the answer, as in `contributions`. Then, for
-        each member of the model, terms that add up to its raw score: the tests on a tree's
-        path, the neighbours, the support vectors, or what each column adds. Training rows are
-        numbered from 1.
+        What each column contributes to the answer, as in `contributions`, with its standard error
+        if it is sampled. Then, for each member of the model, terms that add up to its raw score:
+        the tests on a tree's path, the neighbours, the support vectors, or what each column adds.
+        Training rows are numbered from 1.
 
     Notes
     -----
@@ -87,38 +88,50 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
     else:
         (code,), chances = predictor.apply(row)
     explainer = Explainer(predictor)
+    found = explainer.contributions(row)
     members = zip(predictor.members, explainer.members, strict=True)
     return Explanation(
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(_member_explanation(*each, explainer, row, code) for each in members),
-        _contributions(explainer, row, code),
+        tuple(
+            _member_explanation(*each, explainer, row, code, found.n_walks[0]) for each in members
+        ),
+        _contributions(found, explainer.shown(row), code),
+        tuple(found.sampled),
     )
 
 
-def _contributions(explainer: Explainer, row: Table, code: int) -> tuple[Term, ...]:
-    found = explainer.contributions(row)
-    amounts = lead(np.vstack([found.base, found.values[0]])[None], np.array([code]))[0]
-    return _by_column(explainer.shown(row), amounts[0], amounts[1:])
+def _contributions(found: Contributions, row: Table, code: int) -> tuple[Term, ...]:
+    codes = np.array([code])
+    amounts = lead(np.vstack([found.base, found.values[0]])[None], codes)[0]
+    return _by_column(row, amounts[0], amounts[1:], lead_error(found.errors, codes)[0])
 
 
-def _by_column(row: Table, start: float, amounts: Floats) -> tuple[Term, ...]:
+def _by_column(row: Table, start: float, amounts: Floats, errors: Floats) -> tuple[Term, ...]:
+    parts = zip(row.schema.columns, row.values[0], amounts.tolist(), errors.tolist(), strict=True)
     terms = (
-        Term(column.name, cell_words(column, cell, in_full=True), float(amount))
-        for column, cell, amount in zip(row.schema.columns, row.values[0], amounts, strict=True)
+        Term(column.name, cell_words(column, cell, in_full=True), amount, error)
+        for column, cell, amount, error in parts
     )
     return (Term("start", "before any column is known", float(start)), *largest_first(terms))
 
 
 def _member_explanation(
-    member: Member, shapley: MemberShapley, explainer: Explainer, row: Table, code: int
+    member: Member,
+    shapley: MemberShapley,
+    explainer: Explainer,
+    row: Table,
+    code: int,
+    n_walks: int,
 ) -> MemberExplanation:
-    if isinstance(member, GuestMember):
-        return _by_shapley_values(member, shapley, explainer, row, code)
+    if (
+        isinstance(member, GuestMember)
+        or type(member.estimator._fitted.form) not in _EXPLAINERS
+        or (member.transformer and member.transformer.terms)
+    ):
+        return _by_shapley_values(member, shapley, explainer, row, code, n_walks)
     fitted = member.estimator._fitted
-    if type(fitted.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
-        return _by_shapley_values(member, shapley, explainer, row, code)
     chosen = fitted.present.tolist().index(code)
     query = Query(
         member.estimator, member.inputs(row), chosen, explainer.predictor.origin.row_numbers
@@ -130,20 +143,29 @@ def _member_explanation(
 
 
 def _by_shapley_values(
-    member: Member, shapley: MemberShapley, explainer: Explainer, row: Table, code: int
+    member: Member,
+    shapley: MemberShapley,
+    explainer: Explainer,
+    row: Table,
+    code: int,
+    n_walks: int,
 ) -> MemberExplanation:
     """For a method with no terms of its own, or with one for every word of a vocabulary."""
-    parts = np.vstack(
-        [shapley.raw.base, shapley.raw.values(row.recoded(explainer.predictor.schema), 1)[0]]
-    )
-    amounts, against = parts[:, code], None
+    raw, coded, walks = shapley.raw, row.recoded(explainer.predictor.schema), None
+    if isinstance(raw, SampledShapley):
+        walks = raw.walks(coded)
+        walks.extend(n_walks)
+        values = walks.values()
+    else:
+        values = raw.values(coded, 1)[0]
+    signs, against = np.eye(len(raw.base))[code], None
     if shapley.output != "probability":
-        scores = parts.sum(axis=0)
-        scores[code] = -np.inf
-        amounts = amounts - parts[:, scores.argmax()]
-        against = explainer.predictor.classes.tolist()[scores.argmax()]
+        rival = np.where(signs, -np.inf, raw.base + values.sum(axis=0)).argmax()
+        signs[rival], against = -1, explainer.predictor.classes.tolist()[rival]
+    start, amounts = raw.base @ signs, values @ signs
+    errors = np.zeros(len(values)) if walks is None else walks.errors(signs[:, None])[:, 0]
     shown = explainer.shown(row) if isinstance(member, GuestMember) else row
-    terms, score = _by_column(shown, amounts[0], amounts[1:]), float(amounts.sum())
+    terms, score = _by_column(shown, start, amounts, errors), float(start + amounts.sum())
     return MemberExplanation(member.method, member.weight, against, score, "by column", terms)
 
 

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.table import Table
-from foldwise.explanation.contributions import Explainer, lead
+from foldwise.explanation.contributions import Explainer, lead, lead_error
+from foldwise.explanation.stability import LEAST_LEAD, stable_reasons
 from foldwise.explanation.wording import cell_words, one_line
 from foldwise.model.model import predictor_of
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Ints
+from foldwise.runtime.threads import checkpoint
 
-_LEAST_LEAD = 1e-9  # In log odds. Anything smaller is rounding.
 _LONGEST = 200
 
 
@@ -30,7 +31,8 @@ def reasons(
     X : array or dataframe
         Rows, as for `predict`.
     n : int, default=3
-        Most reasons for a row. It has fewer if fewer columns favour its class.
+        Most reasons for a row. It has fewer if fewer columns favour its class or, where
+        contributions are sampled, if fewer are stable.
     random_state, n_jobs
         As for `contributions`.
 
@@ -41,11 +43,13 @@ def reasons(
 
     Notes
     -----
-    A column must favour the class over the mean of the others, and a row with no reason gets its
-    class from the base alone. A text's words are the three at most, single or in pairs, that the
-    model weighs most towards the class; for another library's estimator the text is quoted. A name
-    that starts with a sign follows the word "Column", so that no spreadsheet takes the reason for a
-    formula.
+    A column must favour the class over the mean of the others. A sampled reason is stable when,
+    with 99% confidence in each test, it favours the class, and no column after it leads it by over
+    5% of its own size plus the first reason's. The list ends before the first that is not stable.
+
+    A text's words are the three at most, single or in pairs, that the model weighs most towards the
+    class; for another library's estimator the text is quoted. A name that starts with a sign
+    follows the word "Column", so that no spreadsheet takes the reason for a formula.
 
     Examples
     --------
@@ -67,11 +71,17 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
         return [[] for _ in codes]
     found: list[list[str]] = []
     for rows in explainer.blocks(len(table)):
+        checkpoint()
         block = table.take(rows)
-        leads = lead(explainer.contributions(block).values, codes[rows])
+        parts = explainer.contributions(block, n)
+        leads = lead(parts.values, codes[rows])
         block = explainer.shown(block)
         strongest = np.argsort(-leads, axis=1, kind="stable")[:, :n]
-        is_reason = np.take_along_axis(leads, strongest, axis=1) > _LEAST_LEAD
+        is_reason = np.take_along_axis(leads, strongest, axis=1) > LEAST_LEAD
+        if parts.sampled:
+            for row, errors in enumerate(lead_error(parts.errors, codes[rows])):
+                n_stable = stable_reasons(leads[row], errors, parts.n_walks[row], n)[0]
+                is_reason[row, n_stable:] = False
         statements = np.empty(strongest.shape, dtype=object)
         for column in np.unique(strongest[is_reason]):
             owners, ranks = np.nonzero(is_reason & (strongest == column))

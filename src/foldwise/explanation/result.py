@@ -15,11 +15,15 @@ _SHOWN_CLASSES = 4
 
 @dataclass(frozen=True)
 class Term:
-    """One part of a score: its `source`, such as a column, a test or a neighbour, and its size."""
+    """One part of a score: its `source`, such as a column, a test or a neighbour, and its size.
+
+    `error` is the standard error of a size that is sampled, and otherwise 0.
+    """
 
     source: str
     detail: str
     contribution: float
+    error: float = 0.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +78,8 @@ class Explanation(Tabular):
     contributions : tuple of Term
         The starting point, then each column's part in the whole model's log odds of the
         prediction against the mean of the other classes, largest first.
+    sampled : tuple of str
+        The methods whose contributions are sampled. Empty if all are exact.
     """
 
     prediction: Any
@@ -81,6 +87,7 @@ class Explanation(Tabular):
     rule: str | None
     members: tuple[MemberExplanation, ...]
     contributions: tuple[Term, ...]
+    sampled: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values fit for JSON. Labels are text."""
@@ -90,6 +97,7 @@ class Explanation(Tabular):
             "probabilities": chances and {str(name): p for name, p in chances.items()},
             "rule": self.rule,
             "contributions": _plain(self.contributions),
+            "sampled": list(self.sampled),
             "members": [
                 vars(member)
                 | {
@@ -112,6 +120,8 @@ class Explanation(Tabular):
             ]
         table = _table(self.contributions, sum(term.contribution for term in self.contributions))
         overall = f"What each column adds to the log odds of {listed([self.prediction])}:\n{table}"
+        if self.sampled:
+            overall += f"\nThese are sampled for {', '.join(self.sampled)}; ± is a standard error."
         return "\n\n".join([self._caption(), overall, *members])
 
     def _repr_html_(self) -> str:
@@ -144,11 +154,20 @@ def _table(terms: tuple[Term, ...], total: float) -> str:
         [_signed(term.contribution), one_line(term.source, 44), one_line(term.detail, 120)]
         for term in (*shown, *rest)
     ]
-    return aligned(["adds", "source", "detail"], [*rows, [_signed(total), "in all", ""]])
+    lines = [["adds", "source", "detail"], *rows, [_signed(total), "in all", ""]]
+    if any(term.error for term in terms):
+        errors = [f"{term.error:.4f}" if term.error else "" for term in (*shown, *rest)]
+        for line, error in zip(lines, ["±", *errors, ""], strict=True):
+            line.insert(1, error)
+    return aligned(lines[0], lines[1:])
 
 
 def _plain(terms: tuple[Term, ...]) -> list[dict[str, Any]]:
-    return [asdict(term) | {"contribution": json_number(term.contribution)} for term in terms]
+    return [
+        asdict(term)
+        | {name: json_number(getattr(term, name)) for name in ("contribution", "error")}
+        for term in terms
+    ]
 
 
 def _signed(value: float) -> str:

@@ -1,12 +1,14 @@
 """Refits of a study's winner, tested on rows that neither they nor their tuning saw.
 
 The work is sized by the cost models and never by the clock, so a study always gives one report.
+No cost model knows a guest's speed, so it also scores at most a fixed multiple of the table's rows.
 """
 
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +17,11 @@ from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.splits import stratified_sample
 from foldwise.data.table import Table
-from foldwise.data.user_rows import take_rows, with_column_from
+from foldwise.data.user_rows import TableWithSource, take_rows, with_column_from
 from foldwise.evaluation.diagnostics.diagnosis import diagnosed
 from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.explanation.shapley.sampling import MOST_STEPS, steps_per_round
 from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.report.association import MOST_ROWS, columns_by_association
@@ -39,10 +42,11 @@ from foldwise.study.tuning.selection import Candidate, CandidateMember
 _LEAST_ALLOWANCE, _ALLOWANCE_PER_ROOT_ROW = 0.5, 0.017
 _SHARE_OF_BUDGET = 0.05
 _PER_FIT, _PER_CELL = 4e-3, 1.5e-8
-_PER_EXPLAINED_NODE, _SAMPLED_STEPS = 5e-8, 4096
+_PER_EXPLAINED_NODE = 5e-8
 # Shares of the allowance.
 _FITTING, _SHUFFLING, _CURVE_SCORING, _REGIONS = 0.5, 0.35, 0.1, 0.05
 _EXPLAINING = 0.5
+_GUEST_PASSES = 60  # A guest's whole allowance, in passes over the table's rows.
 
 _CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _FLEXIBLE = ("svm", "forest", "boosting")
@@ -139,11 +143,12 @@ class Diagnostics:
         starts = np.cumsum([0, *map(len, tests[:-1])])
         orders = [self._orders(len(test), n_shuffles) for test in tests]
         donors = np.hstack([start + each for start, each in zip(starts, orders, strict=True)])
-        effects = {}
+        effects: dict[int, Effect] = {}
 
         def shuffles() -> Iterator[list[Predictions]]:
             """One column's at a time, since all would not fit in memory."""
             for at, of_folds in zip(columns.tolist(), zip(*by_fold, strict=True), strict=True):
+                self.progress.advance("Report: shuffling columns", len(effects) / len(columns))
                 said = [Predictions.joined(parts) for parts in zip(*of_folds, strict=True)]
                 moved = list(zip(donors, said, strict=True))
                 cells = table.values[intact.rows, at]
@@ -161,15 +166,30 @@ class Diagnostics:
         affordable = self._affordable_rows(_CURVE_SCORING, first.candidate, n_train)
         tests = self._tests(affordable // (2 * len(_CURVE_SHARES)))
         fewest = min(max(10, 2 * self._shape.classes), n_train)
-        sizes = sorted({max(round(share * n_train), fewest) for share in _CURVE_SHARES})
-        seen: list[list[Predictions]] = [[] for _ in sizes]
-        unseen: list[list[Predictions]] = [[] for _ in sizes]
-        for fold, whole, test in zip(self.folds, self._models, tests, strict=True):
-            for place, size in enumerate(sizes):
-                rows = fold.train if size == n_train else self._sample(fold.train, size)
-                model = whole if size == n_train else self._refitted(fold.candidate, rows)
-                seen[place].append(self._predictions(model, self._own_rows(rows, len(test))))
-                unseen[place].append(self._predictions(model, test))
+        sizes, seen, unseen = [], [], []
+        for size in sorted({max(round(share * n_train), fewest) for share in _CURVE_SHARES}):
+            self.progress.advance("Report: learning curve", size / n_train)
+            trains = [
+                f.train if size == n_train else self._sample(f.train, size) for f in self.folds
+            ]
+            try:
+                models = (
+                    self._models
+                    if size == n_train
+                    else [
+                        self._refitted(fold.candidate, rows)
+                        for fold, rows in zip(self.folds, trains, strict=True)
+                    ]
+                )
+                owns = [self._own_rows(rows, len(t)) for rows, t in zip(trains, tests, strict=True)]
+                said = [list(map(self._predictions, models, rows)) for rows in (owns, tests)]
+            except ValueError:
+                if size == n_train:
+                    raise
+                continue  # The winning setting needs more rows, as 45 neighbours do.
+            sizes.append(size)
+            seen.append(said[0])
+            unseen.append(said[1])
         if self.ends_with_study:
             rows = self._own_rows(np.arange(self._shape.rows), len(tests[0]))
             sizes.append(len(self._outer_folds[0].train))
@@ -208,18 +228,24 @@ class Diagnostics:
         affordable = self._affordable_rows(_REGIONS, self.outcome.candidate, self._shape.rows)
         return int(np.clip(affordable**0.5, 40, 110))
 
-    @property
-    def n_explainable_rows(self) -> int:
-        """How many rows' reasons can be afforded. Exact ones visit every node of every tree."""
-        outcome, seconds = self.outcome, 1e-3
+    def explaining_plan(self, wanted: int) -> tuple[int, int]:
+        """How many rows' reasons can be afforded, and how many steps of sampling for each.
+
+        Exact ones visit every node of every tree.
+        """
+        outcome, seconds, per_step = self.outcome, 1e-3, 0.0
         for part, member in zip(outcome.candidate.parts, outcome.predictor.members, strict=True):
             form = None if isinstance(member, GuestMember) else member.estimator._fitted.form
             if isinstance(form, Trees):
                 seconds += _PER_EXPLAINED_NODE * len(form.column) * self._shape.n_outputs**0.5
             elif not isinstance(form, Linear | Bayes):
-                steps = max(_SAMPLED_STEPS, 8 * self._shape.columns)
-                seconds += steps * self._row_seconds(part, self._shape)
-        return int(_EXPLAINING * self._allowance / seconds)
+                per_step += self._row_seconds(part, self._shape)
+        origin, allowance = self._problem.origin, _EXPLAINING * self._allowance
+        width = origin.width if outcome.candidate.has_guests else self._shape.columns
+        n_rows = min(int(allowance / (seconds + per_step * steps_per_round(width))), wanted)
+        if not (n_rows and per_step):
+            return n_rows, MOST_STEPS
+        return n_rows, min(int((allowance / n_rows - seconds) / per_step), MOST_STEPS)
 
     def require_learner(self) -> None:
         if self.outcome.winner.name == BASELINE:
@@ -240,7 +266,11 @@ class Diagnostics:
 
     @cached_property
     def _models(self) -> list[Predictor]:
-        return [self._refitted(fold.candidate, fold.train) for fold in self.folds]
+        models = []
+        for done, fold in enumerate(self.folds):
+            self.progress.advance("Report: refitting", done / len(self.folds))
+            models.append(self._refitted(fold.candidate, fold.train))
+        return models
 
     def _refitted(self, candidate: Candidate, rows: Ints) -> Predictor:
         checkpoint()
@@ -269,21 +299,27 @@ class Diagnostics:
         """For each column, the predictions after each shuffle of its values."""
         table, orders = self._problem.table, self._orders(len(test), n_shuffles)
         cells = table.take(test).values
-        if isinstance(model, GuestPredictor):
-            given = take_rows(self._problem.X, test)
-            for position in model.origin.positions[columns]:
-                checkpoint()
-                moved = (with_column_from(given, position, order) for order in orders)
-                yield [self._judged(model, model.apply(model.rows(X))[1], test) for X in moved]
-            return
         for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
             checkpoint()
             copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
             for rows, column in zip(copies, columns[batch], strict=True):
                 rows[:, column] = cells[orders.ravel(), column]
-            chances = model.apply(Table(table.schema, copies.reshape(-1, cells.shape[1])))[1]
+            shuffled = Table(table.schema, copies.reshape(-1, cells.shape[1]))
+            if isinstance(model, GuestPredictor):
+                source = self._shuffled_source(test, model.origin.positions[columns[batch]], orders)
+                shuffled = TableWithSource(shuffled.schema, shuffled.cells, source)
+            chances = model.apply(shuffled)[1]
             for of_column in chances.reshape(len(copies), n_shuffles, len(test), -1):
                 yield [self._judged(model, each, test) for each in of_column]
+
+    def _shuffled_source(self, test: Ints, positions: Ints, orders: Ints) -> Any:
+        """The user's own rows: a copy for each column and order, with that column in that order."""
+        given = take_rows(self._problem.X, np.tile(test, len(positions) * len(orders)))
+        for copy_number, position in enumerate(positions.tolist()):
+            rows = np.arange(len(positions) * orders.size).reshape(len(positions), -1)
+            rows[copy_number] = orders.ravel()  # Every copy starts as the first does.
+            given = with_column_from(given, position, rows.ravel())
+        return given
 
     def _orders(self, n_rows: int, n_shuffles: int) -> Ints:
         random = np.random.default_rng(self.outcome.seed)
@@ -318,7 +354,10 @@ class Diagnostics:
         per_row = sum(self._row_seconds(part, shape) for part in candidate.parts)
         return int(share * self._allowance / per_row)
 
-    @staticmethod
-    def _row_seconds(part: CandidateMember, shape: Shape) -> float:
-        cost = part.best_setting.grid.learner.cost_model(shape, part.best_setting.setting)
-        return cost.per_row + _PER_CELL * (shape.columns + 4 * shape.classes)
+    def _row_seconds(self, part: CandidateMember, shape: Shape) -> float:
+        learner = part.best_setting.grid.learner
+        seconds = learner.cost_model(shape, part.best_setting.setting).per_row
+        seconds += _PER_CELL * (shape.columns + 4 * shape.classes)
+        if learner.is_guest:
+            return max(seconds, self._allowance / (_GUEST_PASSES * self._shape.rows))
+        return seconds

@@ -8,29 +8,29 @@ import numpy as np
 from foldwise.data.table import Column, Schema, Table
 from foldwise.data.user_rows import TableWithSource, mixed_rows, take_rows
 from foldwise.evaluation.metrics.responses import raw_scores
-from foldwise.explanation.shapley.sampling import SampledShapley
-from foldwise.model.guests import GuestMember, GuestPredictor
+from foldwise.explanation.shapley.sampling import SampledShapley, Walks
+from foldwise.model.guests import GuestMember, GuestPredictor, every_column
 from foldwise.runtime.arrays import Floats
 
 
-class GuestShapley:
+class GuestShapley(SampledShapley):
     """Samples over tables whose cells say which row to copy: a background row, or the one after."""
 
-    def __init__(self, member: GuestMember, predictor: GuestPredictor, seed: int) -> None:
+    def __init__(
+        self, member: GuestMember, predictor: GuestPredictor, seed: int, most_steps: int
+    ) -> None:
         self._member, self._background = member, predictor.background
         self.output = raw_scores(member.estimator, self._background, member.classes)[1]
-        cells = predictor.every_column(self._background).values
+        cells = every_column(self._background).values
         schema = Schema((Column("row"),) * cells.shape[1], named=False)
         picks = Table(schema, cells.argsort(axis=0, kind="stable").astype(np.float64))
         self._own = Table(schema, np.full((1, len(schema)), float(len(picks))))
         any_row = take_rows(self._background, np.arange(1))
-        self._sampler = SampledShapley(partial(self._scores, any_row), picks, seed)
-        self.base = self._sampler.base
+        super().__init__(partial(self._scores, any_row), picks, seed, most_steps)
 
-    def values(self, table: Table, n_threads: int) -> Floats:
-        assert isinstance(table, TableWithSource)
-        rows = (take_rows(table.source, np.array([at])) for at in range(len(table)))
-        return np.array([self._sampler.of_row(self._own, partial(self._scores, r)) for r in rows])
+    def walks(self, row: Table) -> Walks:
+        assert isinstance(row, TableWithSource)
+        return Walks(self, self._own, partial(self._scores, row.source))
 
     def _scores(self, row: Any, picks: Table) -> Floats:
         rows = mixed_rows(self._background, row, picks.values.astype(np.int64))

@@ -17,7 +17,7 @@ from foldwise.data.table import Schema, Table
 from foldwise.explanation.shapley.additive import BaselineShapley, BayesShapley, LinearShapley
 from foldwise.explanation.shapley.guests import GuestShapley
 from foldwise.explanation.shapley.link import as_logits
-from foldwise.explanation.shapley.sampling import SampledShapley
+from foldwise.explanation.shapley.sampling import SampledShapley, Walks
 from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.explanation.training_rows import decoded
 from foldwise.model.background import column_quantiles
@@ -45,11 +45,11 @@ _EXACT: dict[type, Callable[[Any, Schema, Ints], Algorithm]] = {
 class MemberShapley:
     """Splits a member's weighted logits among the user's columns. `raw` splits its scores."""
 
-    def __init__(self, member: Member, predictor: Predictor, seed: int) -> None:
+    def __init__(self, member: Member, predictor: Predictor, seed: int, most_steps: int) -> None:
         self._member, estimator = member, member.estimator
-        self.raw: Algorithm
+        self.raw: Algorithm | SampledShapley
         if isinstance(member, GuestMember) and isinstance(predictor, GuestPredictor):
-            self.raw = guest = GuestShapley(member, predictor, seed)
+            self.raw = guest = GuestShapley(member, predictor, seed, most_steps)
             self.output = guest.output
             return
         self.output = estimator._output
@@ -60,11 +60,29 @@ class MemberShapley:
         if member.calibration is None and getattr(estimator, "probability", False):
             score, self.output = estimator.predict_proba, "probability"  # An SVC's own.
         background = _background(member, predictor)
-        self.raw = SampledShapley(lambda table: score(member.inputs(table)), background, seed)
+        self.raw = SampledShapley(
+            lambda table: score(member.inputs(table)), background, seed, most_steps
+        )
 
-    def split(self, table: Table, n_threads: int) -> tuple[Floats, Floats]:
-        """Return the base and the values, for rows coded by the predictor's schema."""
-        member, values = self._member, self.raw.values(table, n_threads)
+    @property
+    def base(self) -> Floats:
+        return self._as_logits(np.zeros((0, 1, len(self.raw.base))))[0]
+
+    def logits(self, values: Floats) -> Floats:
+        """Restate (rows, columns, classes) values of the raw scores."""
+        return self._as_logits(values)[1]
+
+    def estimate(self, walks: Walks) -> tuple[Floats, Floats]:
+        """One row's values as logits, and the variances of those about the classes' mean."""
+        values = walks.values()
+        # Given the row's total the logits are linear in the values, so unit steps give the slopes.
+        units = np.eye(values.shape[1])
+        slopes = self.logits(np.vstack([units, -units, values.sum(axis=0)])[None])[0, : len(units)]
+        errors = walks.errors(slopes - slopes.mean(axis=1, keepdims=True))
+        return self.logits(values[None])[0], np.square(errors)
+
+    def _as_logits(self, values: Floats) -> tuple[Floats, Floats]:
+        member = self._member
         base, values = as_logits(self.raw.base, values, self.output, member.calibration)
         return member.weight * base, member.weight * values
 

@@ -39,17 +39,23 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
     if not diagnostics.advice.has_skill:
         return
     yield Heading("examples", "A few rows explained")
-    rows = _typical_rows(outcome)[: diagnostics.n_explainable_rows]
-    how = "Any row can have its reasons, from predict --reasons 3 or foldwise.reasons."
+    rows = _typical_rows(outcome)
+    n_rows, most_steps = diagnostics.explaining_plan(len(rows))
+    rows = rows[:n_rows]
+    how = "For any row's reasons, use predict --reasons 3 or foldwise.reasons."
+    too_slow = Paragraph(f"This model is too slow to explain here. {how}")
     if not len(rows):
-        yield Paragraph(f"This model is too slow to explain here. {how}")
+        yield too_slow
         return
     problem, classes = outcome.problem, outcome.objective.classes
     table = problem.table_of(rows)
     codes, chances = model.apply(table)
-    reasons = reasons_for(Explainer(model, 0, outcome.n_threads), table, codes, _REASONS)
+    explainer = Explainer(model, 0, outcome.n_threads, most_steps)
+    reasons = reasons_for(explainer, table, codes, _REASONS)
     examples = []
     for row, code, chance, why in zip(rows, codes, chances, reasons, strict=True):
+        if explainer.sampled and not why:  # None was stable, which is not to say that it has none.
+            continue
         about = outcome.objective.decision.positive if len(classes) == 2 else code
         examples.append(
             ExplainedRow(
@@ -60,6 +66,11 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
                 [one_line(each, 90) for each in why],
             )
         )
+    if not examples:
+        yield too_slow
+        return
+    if explainer.sampled:
+        how = f"They are sampled, and only the stable ones are shown. {how}"
     rule = ""
     if len(classes) == 2 and 0 < threshold_of(model.decision) != 0.5:
         positive = listed([classes[model.decision.positive]])
@@ -79,13 +90,13 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
         return
     yield Heading("scorecard", "The whole model, as a scorecard")
     classes, sizes = additive.classes_, [s.scores.size for s in additive._fitted.record.shapes]
+    positive = classes[outcome.objective.decision.positive] if len(classes) == 2 else None
     if len(classes) == 2 and sum(sizes) < _MOST_SCORECARD_LINES:
-        yes = outcome.objective.decision.positive
         yield Listing(
-            ["Column", "Range", f"Points for {listed([classes[yes]])}"],
+            ["Column", "Range", f"Points for {listed([positive])}"],
             [
-                [one_line(name), one_line(span, 120), f"{round((2 * yes - 1) * p, 3) + 0.0:+.3f}"]
-                for name, span, p in Model(outcome.predictor).scorecard().iter_rows()
+                [one_line(name), one_line(span, 120), f"{round(p, 3) + 0.0:+.3f}"]
+                for name, span, p, _ in Model(outcome.predictor).scorecard().iter_rows()
             ],
             numbers=[2],
             caption="Add a row's points, one line for each column or pair. The total is the log "
@@ -94,7 +105,7 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
             fold="Show the scorecard",
         )
         return
-    favoured = f" More points favour {listed(classes[1:])}." * (len(classes) == 2)
+    favoured = f" More points favour {listed([positive])}." if len(classes) == 2 else ""
     yield Paragraph(
         f"The model adds up points for each column, and these give most.{favoured} For every "
         "line, call foldwise.load('model.fw').scorecard()."
@@ -102,7 +113,9 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
     singles = additive.term_importances_[: additive.n_features_in_]
     for place, at in enumerate(np.argsort(-singles, kind="stable")[:_MOST_SHAPES], start=1):
         term = additive.term_names_[at]
-        yield Picture(f"{place}. {one_line(term)}", "", partial(_draw_shape, additive, term))
+        yield Picture(
+            f"{place}. {one_line(term)}", "", partial(_draw_shape, additive, term, positive)
+        )
 
 
 def odds(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -173,5 +186,5 @@ def _chance(probability: float) -> str:
     )
 
 
-def _draw_shape(additive: AdditiveClassifier, term: str, ax: Any) -> None:
-    shapes(additive, terms=[term], ax=[ax])
+def _draw_shape(additive: AdditiveClassifier, term: str, positive: Any, ax: Any) -> None:
+    shapes(additive, terms=[term], positive=positive, ax=[ax])
