@@ -74,7 +74,7 @@ tempfile._os = types.SimpleNamespace(**vars(os) | {"name": "nt"})
 tempfile._O_TMPFILE_WORKS = False
 tries = itertools.count()
 def refuse(event, arguments):
-    if event == "open" and "read-only" in str(arguments[0]):
+    if event == "open" and "read-only" in str(arguments[0]) and not os.path.isdir(arguments[0]):
         if next(tries) > 100:
             os._exit(1)
         raise PermissionError(13, "Access is denied")
