@@ -4,10 +4,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.naive_bayes import GaussianNB
 
 import foldwise as fw
+from foldwise.data.user_rows import take_rows, with_column_from
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.page import render
 from foldwise.runtime import progress
@@ -19,6 +23,10 @@ class Counting(GaussianNB):
     def predict_proba(self, X):
         self.calls.append(len(X))
         return super().predict_proba(X)
+
+
+def arrow(cells):
+    return pa.table(list(cells.T), names=list("abc"))
 
 
 def study_of(width, kind):
@@ -47,3 +55,15 @@ def test_the_report_shows_progress(monkeypatch, capsys):
     render(Diagnostics(outcome, progress.Progress(shown=True)))
     stages = {json.loads(line)["stage"] for line in capsys.readouterr().err.splitlines()}
     assert stages == {"Report: refitting", "Report: shuffling columns", "Report: learning curve"}
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix, pd.DataFrame, pl.DataFrame, arrow])
+@pytest.mark.parametrize("columns", [1, np.array([2, 0]), np.arange(3), np.arange(0)])
+def test_columns_are_shuffled_in_any_container(kind, columns):
+    cells, rows = np.arange(12.0).reshape(4, 3), np.array([2, 0, 3, 1])
+    twice = np.array([0, 1, 1, 2])  # Which repeats pandas' row labels.
+    given, expected = take_rows(kind(cells), twice), cells[twice]
+    expected[:, columns] = expected[rows][:, columns]
+    moved = with_column_from(given, columns, rows)
+    assert type(moved) is type(given)
+    np.testing.assert_array_equal(moved.toarray() if sparse.issparse(moved) else moved, expected)

@@ -71,19 +71,25 @@ def frame_of(columns: Mapping[Any, nw.Series[Any]]) -> Any:
     return library.table(native) if first.implementation.is_pyarrow() else library.DataFrame(native)
 
 
-def with_column_from(X: Any, column: int, rows: Ints) -> Any:
-    """A copy of `X` in which the column at this position holds the cells of `rows`."""
+def with_column_from(X: Any, column: int | Ints, rows: Ints) -> Any:
+    """A copy of `X` in which the column or columns at this position hold the cells of `rows`."""
+    columns = np.ravel(column)
+    if nw.dependencies.is_pandas_dataframe(X):  # Narwhals would go through every column.
+        moved = X.iloc[rows, columns].set_axis(X.index)
+        parts = [X.drop(columns=moved.columns), moved]
+        return nw.dependencies.get_pandas().concat(parts, axis=1)[X.columns]
     if nw.dependencies.is_into_dataframe(X):
-        frame = nw.maybe_reset_index(nw.from_native(X, eager_only=True))
-        moved = nw.maybe_reset_index(frame.get_column(frame.columns[column])[rows])
-        return frame.with_columns(moved).to_native()
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(*frame[rows, columns].iter_columns()).to_native()
     if sparse.issparse(X):
-        return sparse.hstack([X[:, :column], X[:, [column]][rows], X[:, column + 1 :]], "csr")
+        places = np.arange(X.shape[1])
+        places[columns] = X.shape[1] + np.arange(len(columns))
+        return sparse.hstack([X, X[:, columns][rows]], "csr")[:, places].sorted_indices()
     if np.ndim(X) == 1:
-        return take_rows(X, rows)
+        return take_rows(X, rows) if len(columns) else X
     cells = np.array(X, dtype=getattr(X, "dtype", object))
     flat = cells.reshape(len(cells), -1)  # As `as_columns` numbers an image's pixels.
-    flat[:, column] = flat[rows, column]
+    flat[:, columns] = flat[:, columns][rows]
     return flat.reshape(cells.shape)
 
 
