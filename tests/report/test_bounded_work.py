@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.naive_bayes import GaussianNB
 
 import foldwise as fw
-from foldwise.data.user_rows import take_rows, with_column_from
+from foldwise.data.user_rows import take_rows, with_columns_from
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.page import render
 from foldwise.runtime import progress
@@ -64,6 +64,13 @@ def test_columns_are_shuffled_in_any_container(kind, columns):
     twice = np.array([0, 1, 1, 2])  # Which repeats pandas' row labels.
     given, expected = take_rows(kind(cells), twice), cells[twice]
     expected[:, columns] = expected[rows][:, columns]
-    moved = with_column_from(given, columns, rows)
+    moved = with_columns_from(given, columns, rows)
     assert type(moved) is type(given)
     np.testing.assert_array_equal(moved.toarray() if sparse.issparse(moved) else moved, expected)
+
+
+def test_shuffling_keeps_pandas_dtypes():
+    X = pd.DataFrame({"n": [1, None, 3], "kind": list("aba"), "tags": [[1], [], [2, 3]], "k": 1})
+    X, rows = X.astype({"n": "Int8", "kind": "category"}), np.array([2, 0, 1])
+    moved = with_columns_from(X, np.arange(4), rows)
+    pd.testing.assert_frame_equal(moved, X.take(rows).reset_index(drop=True))

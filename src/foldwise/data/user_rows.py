@@ -71,13 +71,13 @@ def frame_of(columns: Mapping[Any, nw.Series[Any]]) -> Any:
     return library.table(native) if first.implementation.is_pyarrow() else library.DataFrame(native)
 
 
-def with_column_from(X: Any, column: int | Ints, rows: Ints) -> Any:
-    """A copy of `X` in which the column or columns at this position hold the cells of `rows`."""
-    columns = np.ravel(column)
+def with_columns_from(X: Any, columns: int | Ints, rows: Ints) -> Any:
+    """A copy of `X` in which the columns at these positions hold the cells of `rows`."""
+    columns = np.ravel(columns)
     if nw.dependencies.is_pandas_dataframe(X):  # Narwhals would go through every column.
-        moved = X.iloc[rows, columns].set_axis(X.index)
-        parts = [X.drop(columns=moved.columns), moved]
-        return nw.dependencies.get_pandas().concat(parts, axis=1)[X.columns]
+        moved = X.reset_index(drop=True).copy()
+        moved.iloc[:, columns] = X.iloc[rows, columns].reset_index(drop=True)
+        return moved
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         return frame.with_columns(*frame[rows, columns].iter_columns()).to_native()

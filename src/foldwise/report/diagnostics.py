@@ -17,7 +17,7 @@ from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.splits import stratified_sample
 from foldwise.data.table import Table
-from foldwise.data.user_rows import TableWithSource, take_rows, with_column_from
+from foldwise.data.user_rows import TableWithSource, take_rows, with_columns_from
 from foldwise.evaluation.diagnostics.diagnosis import diagnosed
 from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.evaluation.metrics.predictions import Predictions
@@ -299,7 +299,8 @@ class Diagnostics:
         """For each column, the predictions after each shuffle of its values."""
         table, orders = self._problem.table, self._orders(len(test), n_shuffles)
         cells = table.take(test).values
-        for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (n_shuffles * cells.size)):
+        width = model.origin.width if isinstance(model, GuestPredictor) else cells.shape[1]
+        for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (orders.size * width)):
             checkpoint()
             copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
             for rows, column in zip(copies, columns[batch], strict=True):
@@ -318,7 +319,7 @@ class Diagnostics:
         for copy_number, position in enumerate(positions.tolist()):
             rows = np.arange(len(positions) * orders.size).reshape(len(positions), -1)
             rows[copy_number] = orders.ravel()  # Every copy starts as the first does.
-            given = with_column_from(given, position, rows.ravel())
+            given = with_columns_from(given, position, rows.ravel())
         return given
 
     def _orders(self, n_rows: int, n_shuffles: int) -> Ints:

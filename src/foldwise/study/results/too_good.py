@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.data.screening.leaks import shares_removed_alone
 from foldwise.data.table import Table
-from foldwise.data.user_rows import TableWithSource, take_rows, with_column_from
+from foldwise.data.user_rows import TableWithSource, take_rows, with_columns_from
 from foldwise.model.guests import GuestPredictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed
@@ -100,9 +100,7 @@ def _shuffled(outcome: Outcome, rows: Ints, columns: list[int], order: Ints) -> 
     cells[:, columns] = cells[:, columns][order]
     if not isinstance(model, GuestPredictor):
         return Table(problem.table.schema, cells)
-    given = take_rows(problem.X, rows)
-    for position in model.origin.positions[columns]:
-        given = with_column_from(given, position, order)
+    given = with_columns_from(take_rows(problem.X, rows), model.origin.positions[columns], order)
     return TableWithSource(problem.table.schema, cells, given)
 
 
