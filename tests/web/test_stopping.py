@@ -174,6 +174,14 @@ def test_deleting_a_study_stops_its_scoring(study, tmp_path):
         wait_until(lambda: has_ended(scorer), 10)
 
 
+def test_a_newer_file_stops_the_scoring_of_an_earlier_one(study):
+    with serving("app", study) as (process, url), scoring(process, url) as scorer:
+        scorer.suspend()
+        upload = {"file": ("rows.csv", TABLE[:3].write_csv().encode())}
+        assert httpx.post(url("/score"), files=upload, trust_env=False, timeout=60).is_success
+        wait_until(lambda: has_ended(scorer), 10)
+
+
 def test_a_command_runs_where_ended_children_are_ignored(tmp_path):
     command = [*launched(IGNORING.format("SIGCHLD")), "compare", "example:wine", "--jobs", "2"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

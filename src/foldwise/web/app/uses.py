@@ -81,7 +81,8 @@ def _run_on(
 ) -> None:
     """Keep the outputs in place of the last ones, but only on success, and never the upload."""
     key, name = secrets.token_hex(4), plain_name(name)
-    work = study.private / f"unfinished-{key}"
+    study.forget(f"unfinished-{job}")  # This stops an earlier file, which would be replaced anyway.
+    work = study.private / f"unfinished-{job}-{key}"
     try:
         (work / "out").mkdir(parents=True)
         store(content, work / "in" / name)
