@@ -1,11 +1,15 @@
-"""Check the estimates, intervals and tests against the truth, on many samples of 200 rows.
+"""Check the estimates, intervals and tests against the truth, on many small samples.
 
 python benchmarks/simulation.py [--studies 100] [--methods bayes,tree,knn|all] [--budget SECONDS]
-python benchmarks/simulation.py --studies 0 --evaluations 300
+python benchmarks/simulation.py --studies 0 --fits 99 --evaluations 200 --protocols 60 --scores 200
 
 The truth for a sample is what the model fitted on all of it scores on 4,000 other rows of the same
 source: new groups, or later rows. Studies rank by each measure in turn, and every measure is then
-read from each study's held-out predictions. Ctrl-C prints the rounds that are complete. Without a
+read from each study's forecast, as its verdict and its promise read them.
+
+A cell gives the percentage of intervals that held the truth, and then their width ratio: the factor
+by which they could be shrunk toward their estimates and still hold it 90 times in 100. An exact 95%
+interval for a normal mean has a ratio of 1.2. Ctrl-C prints the rounds that are complete. Without a
 budget nothing is timed, so a busy machine gives the same figures.
 """
 
@@ -28,7 +32,9 @@ from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.study.results.ranking import Ranker
 from foldwise.study.tuning.selection import no_skill
 
-ROWS, OTHER_ROWS = 200, 4_000
+OTHER_ROWS = 4_000
+LEAST_COVERAGE, MOST_WIDTH_RATIO = 0.9, 1.5
+PROTOCOLS = ("holdout", "loo", "loo-bootstrap", ".632+")
 MEASURES = (
     "accuracy",
     "balanced_accuracy",
@@ -57,24 +63,28 @@ class Sample(NamedTuple):
     time: np.ndarray | None = None
 
 
-def gaussian(random, *, shift, positive_share, structure=None):
+def gaussian(random, rows, *, shift, positive_share, structure=None):
     """Ten normal columns, of which four are moved by `shift` in the positive class.
 
     A group has its own centre and its own share of positives. In time, the other columns wander.
+    Each of seven periods has its own shift, and the other rows are an eighth.
     """
-    n_rows, groups, time = ROWS + OTHER_ROWS, None, None
+    n_rows, groups, time = rows + OTHER_ROWS, None, None
     X, chances = random.normal(size=(n_rows, 10)), positive_share
     if structure == "groups":
         groups = np.arange(n_rows) // GROUP_ROWS
         X += random.normal(size=(n_rows, 10))[groups]
         chances = random.beta(4 * positive_share, 4 - 4 * positive_share, n_rows)[groups]
-        groups = groups[:ROWS]
+        groups = groups[:rows]
     elif structure == "time":
-        time = np.arange(ROWS)
+        time = np.arange(rows)
         X[:, 4:] += np.sin(np.arange(n_rows)[:, None] / random.uniform(10, 50, 6))
+    elif structure == "periods":
+        time, periods = np.arange(rows), np.minimum(7 * np.arange(n_rows) // rows, 7)
+        shift = random.normal(shift, shift / 4, (8, 1))[periods]
     y = (random.random(n_rows) < chances).astype(int)
     X[:, :4] += shift * y[:, None]
-    return Sample(X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:], groups, time)
+    return Sample(X[:rows], y[:rows], X[rows:], y[rows:], groups, time)
 
 
 @cache
@@ -83,9 +93,9 @@ def real_table(name):
     return as_table(features), labels
 
 
-def subsample(random, *, name):
+def subsample(random, rows, *, name):
     table, y = real_table(name)
-    ours, others = np.split(random.choice(len(y), ROWS + OTHER_ROWS, replace=False), [ROWS])
+    ours, others = np.split(random.choice(len(y), rows + OTHER_ROWS, replace=False), [rows])
     return Sample(table.take(ours), y[ours], table.take(others), y[others])
 
 
@@ -100,11 +110,17 @@ SOURCES = {
     **{kind: partial(draw, shift=0.8) for kind, draw in KINDS.items()},
     **{name: partial(subsample, name=name) for name in ("adult", "letter", "spambase")},
 }
+USUAL_SOURCES = list(SOURCES)
+SOURCES |= {
+    "rare, time": partial(gaussian, shift=0.8, positive_share=0.1, structure="time"),
+    "periods": partial(gaussian, shift=0.8, positive_share=0.35, structure="periods"),
+    **{name: partial(subsample, name=name) for name in ("satellite", "flights")},
+}
 
 
-def sample_of(source, number, seed):
-    random = np.random.default_rng([*seed, list(SOURCES).index(source), number])
-    return SOURCES[source](random), random
+def sample_of(source, number, options, stream):
+    random = np.random.default_rng([options.seed, stream, list(SOURCES).index(source), number])
+    return SOURCES[source](random, options.rows), random
 
 
 def costs_for(classes):
@@ -115,27 +131,31 @@ def measure_of(name, classes, missed):
     return measure_named(name, classes, costs=costs_for(missed))
 
 
-def truths(model, sample):
-    """Every measure on the other rows. A class that the sample lacked has probability 0."""
+def truths(model, sample, names=MEASURES):
+    """Measures on the other rows. A class that the sample lacked has probability 0."""
     classes = np.union1d(model.classes_, sample.other_y)
     probabilities = np.zeros((OTHER_ROWS, len(classes)))
     probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(sample.other_X)
     answers = fw.metrics.as_predictions(
         sample.other_y, model.predict(sample.other_X), probabilities=probabilities, classes=classes
     )
-    return {name: measure_of(name, classes, model.classes_)(answers) for name in MEASURES}
+    return {name: measure_of(name, classes, model.classes_)(answers) for name in names}
 
 
-def record_interval(found, name, estimate, truth):
-    if not np.isnan([estimate.value, truth]).any():
-        found[name].append(estimate.low <= truth <= estimate.high)
-        if name == "accuracy":
-            found["bias"].append(estimate.value - truth)
-            found["width"].append(estimate.high - estimate.low)
+def record(found, name, estimate, truth):
+    """Keep the share of the interval's arm that it takes to reach the truth."""
+    if np.isnan([estimate.value, estimate.low, truth]).any():
+        return
+    error = truth - estimate.value
+    arm = (estimate.high if error > 0 else estimate.low) - estimate.value
+    found[name].append(0.0 if abs(error) < 1e-9 else error / arm if arm else np.inf)
+    if name == "accuracy":
+        found["bias"].append(-error)
+        found["width"].append(estimate.high - estimate.low)
 
 
 def run_study(source, number, options):
-    found, (sample, _) = defaultdict(list), sample_of(source, number, (options.seed, 0))
+    found, (sample, _) = defaultdict(list), sample_of(source, number, options, 0)
     metric = MEASURES[(number + list(SOURCES).index(source)) % len(MEASURES)]
     study = fw.compare(
         sample.X,
@@ -157,28 +177,30 @@ def run_study(source, number, options):
     folds = [joined.take(slice(*span)) for span in pairwise(ends)]
     for name in MEASURES:
         objective = replace(outcome.objective, measure=measure_of(name, classes, classes))
-        ranker = Ranker(design, objective.measure, problem.groups)
-        record_interval(found, name, ranker.estimate(ranker.held_out(folds)), truth[name])
+        record(found, name, outcome.forecast.estimate(objective.measure), truth[name])
         if source.startswith("noise"):
+            ranker = Ranker(design, objective.measure, problem.groups)
             guesses = [
                 no_skill(design, outer, problem, objective).predictions(fold)
                 for outer, fold in zip(design.outer_folds, folds, strict=True)
             ]
             p_value = ranker.baseline_p_value(ranker.held_out(folds), ranker.held_out(guesses))
             found["skill", name].append(p_value < 0.05)
+    record(found, "the verdict", study.estimate, truth[metric])
+    record(found, "the winner's row", outcome.winner.estimate, truth[metric])
     found["skill", "the verdict"].append(study.to_dict()["baseline"]["beaten"])
     return found
 
 
-def run_studies(sources, options):
-    """A round is one study of each source."""
-    results = {source: defaultdict(list) for source in sources}
-    with suppress(KeyboardInterrupt):
-        for number in range(options.studies):
-            for source, found in [(each, run_study(each, number, options)) for each in sources]:
-                for name, values in found.items():
-                    results[source][name] += values
-    return results
+def run_fit(source, number, options):
+    found, (sample, _) = defaultdict(list), sample_of(source, number, options, 2)
+    method = ("bayes", "tree", "knn")[number % 3]
+    model = fw.fit(sample.X, sample.y, method, groups=sample.groups, time=sample.time, n_jobs=1)
+    truth = truths(model, sample)
+    for name, estimate in model._predictor.origin.promise.estimates.items():
+        if name in truth:
+            record(found, name, estimate, truth[name])
+    return found
 
 
 def learner(number):
@@ -188,36 +210,71 @@ def learner(number):
     return fw.NaiveBayes()
 
 
-def run_evaluations(source, count, seed):
-    found = defaultdict(list)
-    for number in range(count):
-        sample, random = sample_of(source, number, (seed, 1))
-        evaluate = partial(fw.evaluate, learner(number), y=sample.y, random_state=number, n_jobs=1)
-        truth, result = truths(learner(number).fit(sample.X, sample.y), sample), evaluate(sample.X)
-        for name in MEASURES:
-            record_interval(
-                found,
-                name,
-                result.estimate(name, costs=costs_for(np.unique(sample.y))),
-                truth[name],
-            )
-        estimate = evaluate(sample.X, cv="holdout").estimate()
-        record_interval(found, "hold-out", estimate, truth["accuracy"])
+def evaluated(source, number, options):
+    """A sample, its truths, and a function that evaluates its learner on given rows."""
+    sample, random = sample_of(source, number, options, 1)
+    given = {"y": sample.y, "groups": sample.groups, "time": sample.time}
+    evaluate = partial(fw.evaluate, learner(number), **given, random_state=number, n_jobs=1)
+    return sample, random, truths(learner(number).fit(sample.X, sample.y), sample), evaluate
 
+
+def run_evaluation(source, number, options):
+    found, (sample, _, truth, evaluate) = defaultdict(list), evaluated(source, number, options)
+    result, costs = evaluate(sample.X), costs_for(np.unique(sample.y))
+    for name in MEASURES:
+        record(found, name, result.estimate(name, costs=costs), truth[name])
+    return found
+
+
+def run_protocols(source, number, options):
+    """Accuracy by the other protocols, and the paired tests' false alarms."""
+    found, (sample, random, truth, evaluate) = defaultdict(list), evaluated(source, number, options)
+    for cv in PROTOCOLS if sample.time is None else PROTOCOLS[:1]:
+        record(found, cv, evaluate(sample.X, cv=cv).estimate(), truth["accuracy"])
+    if sample.time is None and sample.groups is None:
         # The same learner on other rows with the same labels is exactly as good.
         twin = as_table(sample.other_X).take(like_labelled(sample, random))
         pair = [evaluate(X, cv=5, repeats=3) for X in (sample.X, twin)]
         for test in ("corrected-t", "t"):
-            found[test].append(fw.metrics.paired_test(*pair, test=test).p_value < 0.05)
+            found["alarm", test].append(fw.metrics.paired_test(*pair, test=test).p_value < 0.05)
+    return found
+
+
+def run_score(source, number, options):
+    """One fitted model, on as many of the other rows as it was trained on."""
+    found, (sample, random) = defaultdict(list), sample_of(source, number, options, 3)
+    model, rows = learner(number).fit(sample.X, sample.y), random.choice(OTHER_ROWS, options.rows)
+    rows = rows[np.isin(sample.other_y[rows], model.classes_)]
+    X, truth = as_table(sample.other_X).take(rows), truths(model, sample)
+    card = fw.metrics.score(
+        sample.other_y[rows],
+        model.predict(X),
+        probabilities=model.predict_proba(X),
+        classes=model.classes_,
+        costs=costs_for(model.classes_),
+    )
+    for name in MEASURES:
+        record(found, name, card.estimate(name), truth[name])
     return found
 
 
 def like_labelled(sample, random):
-    rows = np.empty(ROWS, dtype=int)
+    rows = np.empty(len(sample.y), dtype=int)
     for label in np.unique(sample.y):
         ours, others = sample.y == label, np.flatnonzero(sample.other_y == label)
         rows[ours] = random.choice(others, ours.sum(), replace=False)
     return rows
+
+
+def run_rounds(run, count, options):
+    """A round is one sample of each source."""
+    results = {source: defaultdict(list) for source in options.sources}
+    with suppress(KeyboardInterrupt):
+        for number in range(count):
+            for source, found in [(each, run(each, number, options)) for each in results]:
+                for name, values in found.items():
+                    results[source][name] += values
+    return results
 
 
 def percent(values):
@@ -227,38 +284,50 @@ def percent(values):
     return f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1) / len(values) ** 0.5:.1f}"
 
 
-def print_figures(title, results, names):
-    rows = [
-        [
-            name[-1] if isinstance(name, tuple) else name,
-            *(percent(f[name]) for f in results.values()),
-        ]
-        for name in names
-    ]
+def coverage(reaches):
+    """A cell's coverage and width ratio, each starred where it is out of bounds."""
+    if not reaches:
+        return "-"
+    share = np.mean(np.array(reaches) <= 1 + 1e-9)
+    needed = np.quantile(reaches, LEAST_COVERAGE, method="inverted_cdf")
+    ratio = round(1 / needed, 1) if needed else np.inf
+    low, wide = ("*" if each else "" for each in (share < LEAST_COVERAGE, ratio > MOST_WIDTH_RATIO))
+    return f"{100 * share:.0f}{low} x{ratio}{wide}"
+
+
+def print_figures(title, results):
+    names = dict.fromkeys(name for found in results.values() for name in found)
+    means = [name for name in names if isinstance(name, tuple) or name in ("bias", "width")]
+    covered = [name for name in dict.fromkeys([*MEASURES, *names]) if name in names.keys() - means]
+    rows = [[name, *(coverage(found[name]) for found in results.values())] for name in covered]
+    for name in means:
+        label = ": ".join(name) if isinstance(name, tuple) else f"{name} of accuracy"
+        rows.append([label, *(percent(found[name]) for found in results.values())])
     harness.print_table([title, *results], rows)
 
 
 def main():
+    runs = {
+        "studies": run_study,
+        "fits": run_fit,
+        "evaluations": run_evaluation,
+        "protocols": run_protocols,
+        "scores": run_score,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=100, help="for each source")
-    parser.add_argument("--evaluations", type=int, default=0, help="for each source")
+    for name in runs:
+        default = 100 if name == "studies" else 0
+        parser.add_argument(f"--{name}", type=int, default=default, help="for each source")
     parser.add_argument("--methods", default="bayes,tree,knn")
     parser.add_argument("--budget", type=float)
-    parser.add_argument("--sources", nargs="+", default=list(SOURCES))
+    parser.add_argument("--sources", nargs="+", choices=SOURCES, default=USUAL_SOURCES)
+    parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    if options.studies:
-        results = run_studies(options.sources, options)
-        print(len(results[options.sources[0]]["accuracy"]), "studies of each source")
-        print_figures("Coverage", results, ("bias", "width", *MEASURES))
-        noise = {source: found for source, found in results.items() if source.startswith("noise")}
-        print_figures("Skill claimed", noise, [("skill", n) for n in ("the verdict", *MEASURES)])
-    if options.evaluations:
-        plain = [each for each in options.sources if not each.endswith(("groups", "time"))]
-        results = {s: run_evaluations(s, options.evaluations, options.seed) for s in plain}
-        names = ("bias", "width", *MEASURES, "hold-out", "corrected-t", "t")
-        print_figures("evaluate", results, names)
+    for name, run in runs.items():
+        if count := getattr(options, name):
+            print_figures(name, run_rounds(run, count, options))
 
 
 if __name__ == "__main__":

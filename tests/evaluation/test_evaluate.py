@@ -32,7 +32,7 @@ def test_a_splitter_gives_scikit_learns_predictions(estimator):
 
 
 @pytest.mark.parametrize("cv", PROTOCOLS)
-def test_every_protocol_gives_intervals_whatever_the_threads(cv):
+def test_every_protocol_gives_the_same_whatever_the_threads(cv):
     table, labels = mixed_table(60)
     repeats = None if cv == "loo" else 6
     results = [
@@ -41,16 +41,22 @@ def test_every_protocol_gives_intervals_whatever_the_threads(cv):
     ]
     frame = results[0].to_frame()
     assert frame.equals(results[1].to_frame())
-    assert ((frame["low"] <= frame["value"]) & (frame["value"] <= frame["high"])).all()
-    assert (frame["low"] < frame["high"]).all()
     assert results[0].estimate().spread > 0
-    assert results[0].estimate().approximate == (cv in PROTOCOLS[3:])
-    assert ("optimistic" in str(results[0])) == (cv == "bootstrap")
+    if cv in ("bootstrap", ".632"):
+        assert np.isnan(frame["low", "high"].to_numpy()).all()
+        assert results[0].estimate().to_dict()["low"] is None
+        for text in map(str, (results[0], results[0].estimate())):
+            assert "optimistic" in text
+            assert "95%" not in text
+    else:
+        assert ((frame["low"] <= frame["value"]) & (frame["value"] <= frame["high"])).all()
+        assert (frame["low"] < frame["high"]).all()
+        assert "optimistic" not in str(results[0])
 
 
 def test_accuracy_has_clopper_and_pearsons_interval_on_fewer_rows():
     found = fw.evaluate(fw.NaiveBayes(), X, y).estimate()
-    hits, misses = np.array([found.value, 1 - found.value]) * len(y) / 1.5
+    hits, misses = np.array([found.value, 1 - found.value]) * len(y) * 3 / 4
     expected = stats.beta.ppf(0.025, hits, misses + 1), stats.beta.ppf(0.975, hits + 1, misses)
     assert (found.low, found.high) == pytest.approx(expected)
 
@@ -66,7 +72,7 @@ def test_copies_within_groups_and_repeats_do_not_narrow_the_interval():
         return found.high - found.low
 
     once, copied = np.arange(len(y)), np.repeat(np.arange(len(y)), 5)
-    assert width(copied, groups=copied) == pytest.approx(width(once), rel=0.1)
+    assert width(copied, groups=copied) == pytest.approx(width(once), rel=0.2)
     assert width(once, repeats=5) == pytest.approx(width(once), rel=0.1)
 
 

@@ -142,14 +142,8 @@ def test_a_fixed_models_accuracy_has_clopper_and_pearsons_interval(right):
     assert (found.low, found.high) == pytest.approx(stats.binomtest(right, 40).proportion_ci())
 
 
-def test_only_exact_or_confirmed_intervals_go_unmarked():
-    def unmarked(y, called, chances):
-        measures = metrics.score(y, called, probabilities=chances).to_dict()["measures"]
-        return {name for name, each in measures.items() if not each["approximate"]}
-
-    assert unmarked(*random_case(1)) == {"accuracy", "matthews_corrcoef"}
-    y, called, chances = random_case(0)
-    assert {"recall", "roc_auc", "brier_score_loss", "f1"} - unmarked(y, called, chances) == {"f1"}
+def test_a_fixed_models_recall_has_clopper_and_pearsons_interval():
+    y, called, _ = random_case(0)
     found = metrics.score(y, called).estimate("recall")
     exact = stats.binomtest(int((y & called).sum()), int(y.sum())).proportion_ci()
     assert (found.low, found.high) == pytest.approx(exact, abs=1e-6)
@@ -171,7 +165,7 @@ def test_intervals_from_totals_equal_those_from_rows(name):
     said = metrics.as_predictions(y, called, probabilities=chances)
     measure = measure_named(name, said.classes, costs={1: 4})
     expected = intervals.with_interval(
-        measure, measure(said), intervals.uncertainty(measure, [said]), 2
+        measure, measure(said), intervals.uncertainty(measure, [said])
     )
     found = metrics.score(y, called, probabilities=chances, costs={1: 4}).estimate(name)
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high))

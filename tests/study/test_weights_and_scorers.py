@@ -25,7 +25,6 @@ def test_predictions_are_by_the_users_row_and_give_the_estimate():
     for name, estimate in [(None, study.estimate), *((m.name, m.estimate) for m in study.methods)]:
         found = study.predictions(name)
         assert found.rows.tolist() == list(range(180))
-        assert estimate.approximate
         assert (found.classes[found.truth] == y[:180]).all()
         expected = metrics.accuracy_score(y[:180], found.predicted, sample_weight=WEIGHTS[:180])
         assert estimate.value == pytest.approx(expected)

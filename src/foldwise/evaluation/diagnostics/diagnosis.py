@@ -91,7 +91,8 @@ def diagnosed(
 
     # The baseline can be perfect or undefined, as for recall or precision of one class.
     scale = max(error(baseline) if error(baseline) > 0 else 0.5, 1e-12)
-    unseen, best_case = error(test.value), min(error(test.low), error(test.high))
+    unseen = error(test.value)
+    best_case = min(unseen, error(test.low), error(test.high))  # Its ends may be NaN.
     gap = (unseen - error(train)) / scale
     evidence = (
         f"{measure.title[0].upper()}{measure.title[1:]} is {train:.3f} on the training rows and "

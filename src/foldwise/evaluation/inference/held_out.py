@@ -1,7 +1,7 @@
 """The held-out predictions of several splits, and the paired test that suits them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ from foldwise.evaluation.metrics.predictions import (
     row_weights,
     with_folds,
 )
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class HeldOut:
     predictions: Predictions
     edges: Ints
     test_to_train: float = np.nan
+    _values: dict[Measure, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, parts: Sequence[Predictions], test_to_train: float = np.nan) -> "HeldOut":
@@ -35,6 +36,10 @@ class HeldOut:
     @property
     def is_row_by_row(self) -> bool:
         return len(self.edges) == len(self.predictions) + 1
+
+    @property
+    def n_rows(self) -> int:
+        return round((1 / self.times_tested).sum())
 
     @cached_property
     def pooled(self) -> Predictions:
@@ -53,19 +58,47 @@ class HeldOut:
         return np.bincount(rows)[rows]
 
     @cached_property
-    def repeats(self) -> list[Predictions]:
-        """Successive splits, pooled until a row comes round again."""
+    def fold_sizes(self) -> list[Ints]:
+        """The sizes of each repeat's splits. A repeat ends where a row comes round again."""
         if self.times_tested.max() == 1:
-            return [self.pooled]
-        rows, starts = row_positions(self.predictions), [0]
+            return [np.diff(self.edges)]
+        rows, starts = row_positions(self.predictions), []
         seen = np.zeros(rows.max() + 1, dtype=bool)
         for split, (start, stop) in enumerate(pairwise(self.edges)):
             if seen[rows[start:stop]].any():
                 starts.append(split)
                 seen[:] = False
             seen[rows[start:stop]] = True
-        spans = [self.edges[a : b + 1] for a, b in pairwise([*starts, len(self.edges) - 1])]
-        return [with_folds(self.predictions.take(slice(e[0], e[-1])), np.diff(e)) for e in spans]
+        return np.split(np.diff(self.edges), starts)
+
+    @cached_property
+    def repeats(self) -> list[Predictions]:
+        """Each repeat's splits, pooled."""
+        if self.times_tested.max() == 1:
+            return [self.pooled]
+        spans = pairwise(np.cumsum([0, *map(sum, self.fold_sizes)]))
+        return [
+            with_folds(self.predictions.take(slice(*span)), sizes)
+            for span, sizes in zip(spans, self.fold_sizes, strict=True)
+        ]
+
+    def values(self, measure: Measure) -> Floats:
+        """The measure in each repeat."""
+        if measure not in self._values:
+            self._values[measure] = np.array([measure(repeat) for repeat in self.repeats])
+        return self._values[measure]
+
+    def mean(self, measure: Measure) -> float:
+        """Over the repeats in which the measure is defined; NaN if there are none."""
+        values = self.values(measure)
+        return np.nan if np.isnan(values).all() else float(np.nanmean(values))
+
+    def first_repeat(self, is_kept: Bools) -> "HeldOut":
+        """The first repeat's predictions for some rows. `is_kept` is indexed by row."""
+        edges = self.edges[: len(self.fold_sizes[0]) + 1]
+        kept = np.flatnonzero(is_kept[row_positions(self.predictions)[: edges[-1]]])
+        edges = np.unique(kept.searchsorted(edges))
+        return replace(self, predictions=self.predictions.take(kept), edges=edges)
 
     def per_split(self, measure: Measure) -> Floats:
         predictions = self.predictions

@@ -5,7 +5,7 @@ is the sum of the influences. Intervals and paired tests for every measure rest 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -19,12 +19,16 @@ from foldwise.runtime.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Measure:
-    """A named function of predictions, which is NaN where `why_undefined` has a reason."""
+    """A named function of predictions, which is NaN where `why_undefined` has a reason.
+
+    trials_per_row : the classes in whose rates each row counts, if the measure averages those.
+    """
 
     name: str
     title: str
     higher_is_better: bool = True
     is_average: bool = False
+    trials_per_row: int = 1
     needs: Literal["labels", "scores", "probabilities"] = "labels"
     bounds: tuple[float, float] = (0.0, 1.0)
     undefined: str = "there are no rows"
@@ -56,7 +60,7 @@ class Measure:
         return np.bincount(units, self.influences(predictions), n_units).astype(np.float64)
 
     def evidence(self, predictions: Predictions) -> Floats:
-        """How much each row counts, up to a factor. This caps the effective number of rows."""
+        """How much each row counts, up to a factor. This gives the effective number of rows."""
         return row_weights(predictions)
 
     def _value(self, predictions: Predictions) -> float:
@@ -152,6 +156,13 @@ class LossMeasure(Measure):
 
     losses: Callable[[Predictions], Floats]
     higher_is_better: bool = False
+
+    def worst_possible(self, predictions: Predictions) -> float:
+        """The largest loss that such answers can have, whatever the truth."""
+        if self.needs == "labels":
+            return self.bounds[1]
+        least_likely = np.asarray(predictions.probabilities).argmin(axis=1)
+        return float(self.losses(replace(predictions, truth=least_likely)).max())
 
     def _value(self, predictions: Predictions) -> float:
         if not len(predictions):

@@ -113,7 +113,10 @@ def measure_named(
     subject = "one class" if average else listed([classes[code]])
     title = f"{average} {title}" if average else f"{title} for {subject}"
     if base in RATES:
-        return _rate(name, title, base, average or code, subject)
+        found = _rate(name, title, base, average or code, subject)
+        if average and base in ("specificity", "false_positive_rate"):
+            return replace(found, trials_per_row=max(len(classes) - 1, 1))
+        return found
     _, area, undefined = _AREAS[base]
     return RankMeasure(
         name=name,

@@ -1,7 +1,7 @@
 """Every measure of one fixed classifier on one set of test rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -148,8 +148,8 @@ def score(
         true classes as rows.
     order : list, optional
         The classes from lowest to highest. Adds "quadratic_weighted_kappa" and
-        "mean_class_distance", and is the order of the matrix. With several columns of
-        probabilities or scores it is theirs too, unless `classes` says otherwise.
+        "mean_class_distance", and is the order of the matrix. Columns of probabilities or scores
+        stay in sorted order, unless `classes` says otherwise.
 
     Returns
     -------
@@ -206,22 +206,15 @@ def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
     if reason := measure.why_undefined(cells):
         return intervals.undefined(measure, reason)
     variance = float((measure.influences(cells) ** 2 / counts).sum())
-    error = Uncertainty(variance, _effective_rows(measure, cells))
-    found = intervals.with_interval(measure, measure(cells), error, len(matrix.classes))
-    return replace(found, approximate=False) if _is_proportion(measure) else found
-
-
-def _is_proportion(measure: Measure) -> bool:
-    """Whether it is a share of some rows, whose interval for a fixed model is then exact."""
-    return measure.name in RATES and measure.name != "f1" and not measure.is_average
+    return intervals.with_interval(measure, measure(cells), _uncertainty(measure, cells, variance))
 
 
 def _of_losses(measure: Measure, tally: ScoreTally) -> Estimate:
     totals, n_rows = tally.losses[measure.name], int(tally.counts.sum())
     mean = float(totals.total / n_rows)
     variance = max(totals.squares / n_rows - mean**2, 0.0) / n_rows
-    error = Uncertainty(variance, n_rows, totals.worst)
-    return intervals.with_interval(measure, mean, error, len(tally.classes))
+    worst = intervals.worst_loss(measure, totals.worst, totals.possible, n_rows)
+    return intervals.with_interval(measure, mean, Uncertainty(variance, n_rows, 1 / n_rows, worst))
 
 
 def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
@@ -232,15 +225,15 @@ def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
     present = np.flatnonzero(tally.counts)
     counts = tally.counts[present].astype(np.float64)
     sizes = Predictions(tally.classes, present, present, weights=counts)
-    cap = _effective_rows(measure, sizes)
-    if measure.name == "roc_auc" and not measure.is_average:
-        # DeLong's variance can be trusted once it rests on more than a few misranked rows.
-        cap *= max(1.0, min(value, 1 - value) * cap / 2)
-    error = Uncertainty(measure.variance_bound(rankings), cap)
-    return intervals.with_interval(measure, value, error, len(tally.classes))
+    error = _uncertainty(measure, sizes, measure.variance_bound(rankings))
+    return intervals.with_interval(measure, value, error)
 
 
-def _effective_rows(measure: Measure, cells: Predictions) -> float:
+def _uncertainty(measure: Measure, cells: Predictions, variance: float) -> Uncertainty:
+    """Each of `cells` stands for as many like rows as its weight."""
     evidence = measure.evidence(cells)
-    squares = (evidence**2 / row_weights(cells)).sum()
-    return float(evidence.sum() ** 2 / squares) if squares else 1.0
+    if not evidence.any():
+        return Uncertainty(variance, 1.0)
+    of_one_row = evidence / row_weights(cells) / evidence.sum()
+    units = evidence.sum() / (of_one_row @ evidence)
+    return Uncertainty(variance, float(units), float(of_one_row.max()), measure.bounds[1])

@@ -98,7 +98,7 @@ def evaluate(
         on_all = Experiment(estimator, data, [Split(everything, everything)], experiment.reducer)
         apparent = run_experiment(on_all, n_jobs, scheduler)[0].reduced[0]
     caption = f"{type(estimator).__name__} on {counted(len(rows), 'row')}, by {description}"
-    return Evaluation(caption, protocol, held_out, rows.groups, apparent, rows.times is not None)
+    return Evaluation(caption, protocol, held_out, rows.groups, apparent, rows.times)
 
 
 def _planned(

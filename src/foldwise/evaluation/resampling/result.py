@@ -8,6 +8,7 @@ import numpy as np
 
 from foldwise.evaluation.display import Tabular
 from foldwise.evaluation.inference import bootstrap, intervals
+from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import TestResult
@@ -21,10 +22,8 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 
 BOOTSTRAPS = ("bootstrap", "loo-bootstrap", ".632", ".632+")
-_OPTIMISTIC = (
-    "The plain bootstrap tests on rows it trained on, so these figures are optimistic. "
-    "Prefer '.632+' or folds."
-)
+_OPTIMISTIC = ("bootstrap", ".632")
+_WHY_OPTIMISTIC = "training rows count toward the score, which is optimistic. Prefer '.632+'"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +39,7 @@ class Evaluation(Tabular):
     _held_out: HeldOut
     _groups: Ints | None
     _apparent: Predictions | None
-    _is_timed: bool = False
+    _times: Floats | None = None
 
     @cached_property
     def predictions(self) -> Predictions:
@@ -65,14 +64,12 @@ class Evaluation(Tabular):
 
     def _estimate(self, measure: Measure) -> Estimate:
         value = self._out_of_bag(measure) if self._protocol in BOOTSTRAPS[1:] else None
-        found = intervals.estimate(measure, self._held_out.repeats, self._groups, value=value)
+        found = Forecast(self._held_out, self._groups, self._times).estimate(measure, value)
+        if self._protocol in _OPTIMISTIC:
+            found = replace(found, low=np.nan, high=np.nan, reason=found.reason or _WHY_OPTIMISTIC)
         values = self._held_out.per_split(measure)
         values = values[~np.isnan(values)]
-        return replace(
-            found,
-            spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan,
-            approximate=found.approximate or self._is_timed or self._protocol in BOOTSTRAPS,
-        )
+        return replace(found, spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan)
 
     def _out_of_bag(self, measure: Measure) -> float:
         left_out = measure(self.predictions)
@@ -92,14 +89,14 @@ class Evaluation(Tabular):
         return [self._estimate(measure) for measure in measures if measure.applies_to(predictions)]
 
     def _caption(self) -> str:
-        return f"{self._description}; 95% intervals"
+        has_intervals = self._protocol not in _OPTIMISTIC
+        return f"{self._description}; 95% intervals" if has_intervals else self._description
 
     def _columns(self) -> dict[str, Any]:
         return intervals.estimate_columns(self._summary)
 
     def _notes(self) -> list[str]:
-        notes = intervals.estimate_notes(self._summary)
-        return [*notes, _OPTIMISTIC] if self._protocol == "bootstrap" else notes
+        return intervals.estimate_notes(self._summary)
 
 
 def paired_test(

@@ -18,11 +18,12 @@ _FEWEST_KEPT_PER_CLASS = 2**12
 
 @dataclass
 class LossTotals:
-    """The sum, the sum of squares and the largest of the rows' losses so far."""
+    """The sum, sum of squares and largest of the losses so far, and the largest possible."""
 
     total: float = 0.0
     squares: float = 0.0
     worst: float = 0.0
+    possible: float = 0.0
 
 
 class ScoreTally:
@@ -62,6 +63,7 @@ class ScoreTally:
                 totals.total += losses.sum()
                 totals.squares += np.square(losses).sum()
                 totals.worst = max(totals.worst, losses.max())
+                totals.possible = max(totals.possible, measure.worst_possible(predictions))
 
     def ranking(self, code: int) -> Ranking:
         """Class `code` against the rest. Its `scores` are in order, but may be on another scale."""

@@ -111,7 +111,7 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     """Draw how much worse a study's winner gets when a column is shuffled on held-out rows.
 
     This refits the winner on a fold or a few. The 15 columns that matter most are shown, with
-    approximate 95% intervals.
+    lines of two standard errors each way.
     """
     found = study if isinstance(study, Importance) else Diagnostics(outcome_of(study)).importance
     harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]

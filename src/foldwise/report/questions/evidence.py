@@ -46,7 +46,7 @@ def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
     if outcome.winner is not outcome.ranking[0]:
         key = "Orange: the winner, preferred as simpler. Blue: the best, or cannot be told from it."
     yield Picture(
-        "Score on unseen rows, with 95% intervals",
+        "Score on unseen rows" + ("" if outcome.estimate.reason else ", with 95% intervals"),
         f"{key} Hollow: measurably worse. The test is paired, so it can part two methods whose "
         "intervals overlap.",
         partial(study.ranking, outcome),
@@ -186,8 +186,8 @@ def importance(diagnostics: Diagnostics) -> Iterator[Block]:
         "Permutation importance",
         f"The winner was refitted on {len(diagnostics.folds[0].train):,} rows"
         f"{_refits(diagnostics)}, and each column shuffled {times} among {found.n_rows:,} held-out "
-        f"rows.{screened} Lines are approximate 95% intervals. Columns that can stand in for each "
-        "other may all look unimportant, and none of this shows a cause.",
+        f"rows.{screened} Lines span two standard errors each way. Columns that can stand in for "
+        "each other may all look unimportant, and none of this shows a cause.",
         partial(study.importance, found),
         height_for(min(len(found.names), study.MOST_IMPORTANCES)),
     )

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import paired_rows_test
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.ordinal import ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
-from foldwise.evaluation.resampling.design import OuterFold
+from foldwise.evaluation.resampling.design import FoldScores, OuterFold
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.progress import Progress
@@ -52,23 +53,26 @@ def conclude(
         raise ValueError(f"Every method failed, so there is no model. Try others. {reasons}")
     n_threads = options.n_threads if problem.table.cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
     selection = _NestedSelection(problem, objective, options, store, n_threads)
-    final, ranker = selection.final, selection.ranker
+    final, ranker, measure = selection.final, selection.ranker, objective.measure
     names = [name for name in final if name != STORABLE_BLEND]
     is_simple = options.prefer == "simple"
-    procedure = selection.procedure(names, is_simple)
-    estimate_of_best = ranker.estimate(selection.procedure(names, False)) if is_simple else None
+    chosen = selection.choices(names, is_simple)
+    best_chosen = selection.choices(names, False)
     if BLEND in final and len(final[BLEND].parts) == 1:
         alone = final[BLEND].parts[0].best_setting.grid.method
         notes = [*notes, f"blend is left out: its weights chose {alone} alone."]
         names.remove(BLEND)
-    held_out = {name: selection.held_out(name) for name in names}
-    p_value = ranker.baseline_p_value(procedure, held_out[BASELINE])
+    forecasts = {name: selection.forecast(name) for name in names}
+    p_value = ranker.baseline_p_value(selection.tested(chosen), forecasts[BASELINE].tested)
     params = {name: _params(final[name]) for name in names}
-    ranking = ranker.ranking(held_out, params, selection.contenders(names), p_value)
+    ranking = ranker.ranking(forecasts, params, selection.contenders(names), p_value)
     winner = ranking[0]
     if is_simple:
         simplest = selection.simplest(design.final, final, selection.contenders(names), winner.name)
         winner = next(row for row in ranking if row.name == simplest)
+    procedure, of_best = selection.forecast(winner.name, chosen), None
+    if is_simple:
+        of_best = selection.forecast(ranking[0].name, best_chosen).estimate(measure)
 
     progress.say(f"Fitting {winner.name} for the final model.")
     predictor = selection.delivered(winner.name, procedure)
@@ -81,13 +85,13 @@ def conclude(
         n_threads=n_threads,
         ranking=ranking,
         winner=winner,
-        estimate=ranker.estimate(procedure),
-        estimate_of_best=estimate_of_best,
-        held_out=procedure.repeats,
-        held_out_by_method={name: each.repeats[0] for name, each in held_out.items()},
+        estimate=procedure.estimate(measure),
+        estimate_of_best=of_best,
+        forecast=procedure,
+        held_out_by_method={name: each.tested.repeats[0] for name, each in forecasts.items()},
         no_skill=selection.baseline,
-        costs=_costs(objective, ranker, procedure),
-        ordinal=_ordinal(problem, ranker, procedure),
+        costs=_costs(objective, procedure),
+        ordinal=_ordinal(problem, procedure),
         tuning=_tuning(store, objective, final),
         predictor=predictor,
         storable=storable,
@@ -120,7 +124,7 @@ class _NestedSelection:
             design.all_folds,
             n_threads,
         )
-        self.ranker = Ranker(design, objective.measure, problem.groups, problem.times is not None)
+        self.ranker = Ranker(design, objective.measure, problem.groups)
         self.baseline = no_skill(design, design.final, problem, objective)
 
     def contenders(self, names: Sequence[str]) -> list[str]:
@@ -132,9 +136,27 @@ class _NestedSelection:
         may_win = not rule.is_perfect and rule.constant == decision.codes(rule.shares[None])[0]
         return [name for name in names if name != BASELINE or may_win] or [BASELINE]
 
-    def held_out(self, name: str) -> HeldOut:
+    def forecast(self, name: str, chosen: Sequence[str] | None = None) -> Forecast:
+        """For the final candidate `name`, where each outer fold has `chosen` it or another."""
+        problem, design = self._problem, self._design
+        if name == BASELINE and chosen is None:
+            return Forecast(self._held_out(name), problem.groups, problem.times)
+        chosen, on_fewer = chosen or [name] * len(self.of_folds), None
+        if design.scheme.kind == "nested":
+            # Each outer fold lends one inner fold, the next, so that every row comes once.
+            folds = list(zip(design.outer_folds, self.of_folds, chosen, strict=True))
+            on_fewer = HeldOut.of(
+                [
+                    self._on(outer.inner[place % len(outer.inner)], found[each])
+                    for place, (outer, found, each) in enumerate(folds[: design.scheme.folds])
+                ]
+            )
+        as_delivered = HeldOut.of([self._on(fold, self.final[name]) for fold in design.final.inner])
+        return Forecast(self.tested(chosen), problem.groups, problem.times, as_delivered, on_fewer)
+
+    def _held_out(self, name: str) -> HeldOut:
         if name != BASELINE:
-            return self._tested([name] * len(self.of_folds))
+            return self.tested([name] * len(self.of_folds))
         design, problem = self._design, self._problem
         return self.ranker.held_out(
             [
@@ -146,31 +168,31 @@ class _NestedSelection:
             ]
         )
 
-    def delivered(self, name: str, procedure: HeldOut) -> Predictor:
+    def delivered(self, name: str, procedure: Forecast) -> Predictor:
         """The candidate refitted on all rows, with its sets and the promise of `procedure`."""
         predictor = refitted(self._problem, self.final[name], self._seed, self._n_threads)
-        predictor = replace(predictor, sets=self._set_cutoffs(name))
-        return with_promise(predictor, self._problem, self._objective, procedure.repeats)
+        predictor = replace(predictor, sets=self._set_cutoffs(name, procedure))
+        return with_promise(predictor, self._problem, self._objective, procedure)
 
-    def _set_cutoffs(self, name: str) -> SetCutoffs:
+    def _set_cutoffs(self, name: str, procedure: Forecast) -> SetCutoffs:
         """From the method's outer folds, lowered where its final calibration needs that.
 
         A tree gives few distinct probabilities, which each fold calibrates a little differently.
         A cutoff from those alone could just miss one that the final model gives to many rows.
         """
-        problem, inner = self._problem, self._design.final.inner
         if name == BASELINE:
-            return baseline_cutoffs(problem)
-        as_delivered = predictions_on(self._store, inner, self.final[name], problem)
-        return SetCutoffs.learn(self.held_out(name).predictions, as_delivered)
+            return baseline_cutoffs(self._problem)
+        assert procedure.as_delivered is not None
+        as_delivered = procedure.as_delivered.predictions
+        return SetCutoffs.learn(self._held_out(name).predictions, as_delivered)
 
-    def procedure(self, names: Sequence[str], is_simple: bool) -> HeldOut:
-        """The predictions of whichever of `names` each outer fold chooses by its inner folds."""
+    def choices(self, names: Sequence[str], is_simple: bool) -> list[str]:
+        """Whichever of `names` each outer fold chooses by its inner folds."""
         names, chosen = self.contenders(names), []
         for outer, found in zip(self._design.outer_folds, self.of_folds, strict=True):
             best = simplest_best({name: found[name].loss for name in names})
             chosen.append(self.simplest(outer, found, names, best) if is_simple else best)
-        return self._tested(chosen)
+        return chosen
 
     def simplest(
         self, outer: OuterFold, found: dict[str, Candidate], names: Sequence[str], best: str
@@ -181,10 +203,7 @@ class _NestedSelection:
         """
 
         def on_inner_rows(name: str) -> Predictions:
-            folds = [
-                predictions_on(self._store, [f], found[name], self._problem) for f in outer.inner
-            ]
-            return HeldOut.of(folds).pooled
+            return HeldOut.of([self._on(fold, found[name]) for fold in outer.inner]).pooled
 
         leader, measure = on_inner_rows(best), self._objective.measure
         for name in names[: names.index(best)]:
@@ -195,29 +214,29 @@ class _NestedSelection:
 
     def storable(self) -> StorableModel:
         """The best candidate without guests, with the estimate for choosing among those."""
-        learners = self._store.learners
+        learners, measure = self._store.learners, self._objective.measure
         names = [n for n in self.final if n != BLEND and not (n and learners[n].is_guest)]
         best = simplest_best(
             {
-                name: self._objective.measure.sign * self.ranker.estimate(self.held_out(name)).value
+                name: measure.sign * self._held_out(name).mean(measure)
                 for name in self.contenders(names)
                 if name != STORABLE_BLEND or len(self.final[name].parts) > 1
             }
         )
-        tested = self.procedure(names, False)
-        estimate = self.ranker.estimate(tested)
+        procedure = self.forecast(best, self.choices(names, False))
+        estimate = procedure.estimate(measure)
         row = MethodResult(best or BLEND, _params(self.final[best]), estimate, np.nan)
-        return StorableModel(row, self.delivered(best, tested))
+        return StorableModel(row, self.delivered(best, procedure))
 
-    def _tested(self, chosen: Sequence[str]) -> HeldOut:
+    def tested(self, chosen: Sequence[str]) -> HeldOut:
+        """Each outer fold's test rows, as answered by the candidate chosen for it."""
         folds = zip(self._design.outer_folds, self.of_folds, chosen, strict=True)
         return self.ranker.held_out(
-            [
-                predictions_on(self._store, [outer.test], found[name], self._problem)
-                for outer, found, name in folds
-                if outer.test
-            ]
+            [self._on(outer.test, found[name]) for outer, found, name in folds if outer.test]
         )
+
+    def _on(self, fold: FoldScores, candidate: Candidate) -> Predictions:
+        return predictions_on(self._store, [fold], candidate, self._problem)
 
 
 def _params(candidate: Candidate) -> dict[str, Any]:
@@ -232,25 +251,25 @@ def _params(candidate: Candidate) -> dict[str, Any]:
     return members[0]["params"] if len(members) == 1 else {"members": members}
 
 
-def _costs(objective: Objective, ranker: Ranker, held_out: HeldOut) -> Costs | None:
+def _costs(objective: Objective, forecast: Forecast) -> Costs | None:
     matrix = objective.decision.costs
     if matrix is None:
         return None
     measure = measure_named("cost", objective.classes, costs=matrix)
-    pooled = held_out.predictions
+    pooled = forecast.tested.predictions
     assert pooled.probabilities is not None
     always = np.average(matrix[pooled.truth], axis=0, weights=row_weights(pooled))
     return Costs(
-        replace(ranker, measure=measure).estimate(held_out),
+        forecast.estimate(measure),
         measure(replace(pooled, predicted=pooled.probabilities.argmax(axis=1))),
         dict(zip(map(str, objective.classes), always.tolist(), strict=True)),
     )
 
 
-def _ordinal(problem: Problem, ranker: Ranker, held_out: HeldOut) -> dict[str, Estimate]:
+def _ordinal(problem: Problem, forecast: Forecast) -> dict[str, Estimate]:
     classes, order = problem.labels.classes, problem.origin.order
     measures = [measure_named(name, classes, order=order) for name in ORDINAL_NAMES if order]
-    return {each.name: replace(ranker, measure=each).estimate(held_out) for each in measures}
+    return {each.name: forecast.estimate(each) for each in measures}
 
 
 def _tuning(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from foldwise.classifiers.base import Setting
+from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
@@ -52,8 +53,8 @@ class Outcome:
     """Of the whole procedure, in which each outer fold chooses its own method."""
     estimate_of_best: Estimate | None
     """What `estimate` would be, had a simple method not been preferred."""
-    held_out: list[Predictions]
-    """The predictions behind `estimate`: calibrated, decided, and pooled for each repeat."""
+    forecast: Forecast
+    """The predictions behind `estimate`, from which any other measure's can be had."""
     held_out_by_method: dict[str, Predictions]
     """Each method's own, in the first repeat."""
     no_skill: NoSkill
@@ -81,6 +82,11 @@ class Outcome:
     failures: dict[str, str]
     n_tasks: int
     reused_tasks: int
+
+    @property
+    def held_out(self) -> list[Predictions]:
+        """The procedure's predictions: calibrated, decided, and pooled for each repeat."""
+        return self.forecast.tested.repeats
 
     @property
     def seed(self) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 
 from foldwise.data.distribution import design_effect
 from foldwise.data.labels import per_class
-from foldwise.evaluation.inference.intervals import estimate
+from foldwise.evaluation.inference.forecast import Forecast
+from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.metrics.rates import totals_of
@@ -25,11 +26,15 @@ _ROWS_SCORED_AGAIN = 1_000
 
 
 def with_promise(
-    predictor: Predictor, problem: Problem, objective: Objective, repeats: Sequence[Predictions]
+    predictor: Predictor,
+    problem: Problem,
+    objective: Objective,
+    forecast: Forecast | Sequence[Predictions],
 ) -> Predictor:
-    """`repeats` are the pooled held-out predictions of each repeat of the folds."""
+    if not isinstance(forecast, Forecast):
+        forecast = Forecast(HeldOut.of(forecast), problem.groups, problem.times)
     classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
-    repeats = [replace(repeat, weights=None) for repeat in repeats]  # As a new file's rows are.
+    forecast = forecast.unweighted()  # As a new file's rows are.
     scorer = measure.name if isinstance(measure, ScorerMeasure) else None
     metric = measure.name
     if scorer is not None:
@@ -42,13 +47,10 @@ def with_promise(
         "costs": costs,
         "order": problem.origin.order,
     }
-    first = repeats[0]
-    some = [first.take(_sample(len(first), _MOST_SCORES // len(classes)))]
+    first, some = forecast.tested.repeats[0], forecast.sampled(_MOST_SCORES // len(classes))
     found = {
-        name: estimate(
-            measure_named(name, classes, **options),
-            repeats if name == metric else some,
-            problem.groups,
+        name: (forecast if name == metric else some).estimate(
+            measure_named(name, classes, **options)
         )
         for name in dict.fromkeys([metric, *standard_names(None, costs, problem.origin.order)])
     }

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
-from foldwise.evaluation.inference.intervals import Estimate, estimate
+from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import holm
 from foldwise.evaluation.metrics.measures import Measure
 from foldwise.evaluation.metrics.predictions import Predictions
@@ -48,32 +49,27 @@ class MethodResult:
 
 @dataclass(frozen=True)
 class Ranker:
-    """Estimates and tests candidates, each given as its predictions for the outer folds."""
+    """Ranks and tests candidates, each given as its predictions for the outer folds."""
 
     design: ResamplingDesign
     measure: Measure
     groups: Ints | None
-    is_timed: bool = False
 
     def held_out(self, parts: Sequence[Predictions]) -> HeldOut:
         splits = [self.design.fits[t.test.fit].split for t in self.design.outer_folds if t.test]
         test_to_train = sum(len(s.test) for s in splits) / sum(len(s.train) for s in splits)
         return HeldOut.of(parts, test_to_train)
 
-    def estimate(self, held_out: HeldOut) -> Estimate:
-        found = estimate(self.measure, held_out.repeats, self.groups)
-        # The early periods train on far fewer rows than the delivered model, and so score lower.
-        return replace(found, approximate=True) if self.is_timed else found
-
     def ranking(
         self,
-        held_out: Mapping[str, HeldOut],
+        forecasts: Mapping[str, Forecast],
         params: Mapping[str, dict[str, Any]],
         contenders: Collection[str],
         baseline_p_value: float,
     ) -> list[MethodResult]:
         """Rank the candidates in `params`, which come simplest first; `contenders` may win."""
-        estimates = {name: self.estimate(held_out[name]) for name in params}
+        estimates = {name: forecasts[name].estimate(self.measure) for name in params}
+        held_out = {name: forecast.tested for name, forecast in forecasts.items()}
         losses = {n: self.measure.sign * estimates[n].value for n in params if n in contenders}
         order = []
         while losses:
@@ -89,7 +85,7 @@ class Ranker:
 
     def baseline_p_value(self, procedure: HeldOut, baseline: HeldOut) -> float:
         """How likely such a gain over the baseline is by chance; 1 where there is no gain."""
-        gain = self.measure.sign * (self.estimate(baseline).value - self.estimate(procedure).value)
+        gain = self.measure.sign * (baseline.mean(self.measure) - procedure.mean(self.measure))
         predictions = baseline.predictions
         if self.measure.name.startswith("average_precision"):
             # In a small fold, a random order has a higher average precision than a tie has.

@@ -1,9 +1,11 @@
 """A study on one screen, in the order of the report's four questions."""
 
+import math
 import shlex
 import textwrap
 from pathlib import Path
 
+from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.runtime.terminal_text import aligned, printable
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS
@@ -71,16 +73,19 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
 
 
 def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
-    kind = "~95%" if outcome.estimate.approximate else "95%"
-    return ["method", outcome.objective.measure.name, f"{kind} interval", "p vs best"], [
+    return ["method", outcome.objective.measure.name, "95% interval", "p vs best"], [
         [
             row.name,
             score_text(row.estimate.value),
-            f"{score_text(row.estimate.low)} to {score_text(row.estimate.high)}",
+            _interval_text(row.estimate),
             "" if row is outcome.ranking[0] else p_text(row.p_value),
         ]
         for row in outcome.ranking
     ]
+
+
+def _interval_text(found: Estimate) -> str:
+    return "-" if math.isnan(found.low) else f"{score_text(found.low)} to {score_text(found.high)}"
 
 
 def _short_ranking(outcome: Outcome) -> tuple[str, str]:

@@ -93,8 +93,8 @@ def _runners_up(ranked: list[BestSetting]) -> list[BestSetting]:
 def no_skill(
     design: ResamplingDesign, outer: OuterFold, problem: Problem, objective: Objective
 ) -> NoSkill:
-    """The baseline for the study's measure, from the classes of the inner rows."""
-    rows = np.unique(np.concatenate([design.rows(fold) for fold in outer.inner]))
+    """The baseline for the study's measure, from the rows that the fold's model is trained on."""
+    rows = design.fits[outer.test.fit].split.train if outer.test else np.arange(len(problem.table))
     return NoSkill.fit(objective.measure, problem.truths(rows))
 
 
