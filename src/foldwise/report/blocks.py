@@ -105,6 +105,7 @@ class ThresholdControl:
     own, listed : the places of the model's own threshold, and of those in the table.
     costs : of a catch, a miss, a false alarm and a row rightly passed over.
     commands : each with the words that lead to it, and "{}" for the threshold.
+    rows : the kind of rows that the figures are for.
     """
 
     positive: str
@@ -116,6 +117,7 @@ class ThresholdControl:
     costs: Sequence[float]
     gains: Sequence[float]
     commands: Sequence[tuple[str, str]]
+    rows: str
 
     @property
     def figures(self) -> str:

@@ -1,11 +1,11 @@
-"""What each threshold would have done to a study's held-out rows, for two classes."""
+"""What each threshold makes the delivered model flag, for two classes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.evaluation.metrics.predictions import row_weights
 from foldwise.model.decision import Decision
+from foldwise.report.delivered_scores import DeliveredScores
 from foldwise.runtime.arrays import Floats
 from foldwise.study.results.outcome import Outcome
 
@@ -27,7 +27,7 @@ def threshold_of(decision: Decision) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
-    """Shares of all the held-out weight, over every repeat, for each of rising `values`.
+    """Shares of all the rows, by weight, for each of rising `values`.
 
     own : the place of the model's own threshold.
     caught, alarms : the positive and the other rows whose probability reaches each value.
@@ -43,10 +43,12 @@ class Thresholds:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Thresholds":
-        rule, repeats = outcome.predictor.decision, outcome.held_out
-        chances = np.concatenate([np.asarray(e.probabilities)[:, rule.positive] for e in repeats])
-        is_yes = np.concatenate([each.truth for each in repeats]) == rule.positive
-        weights = np.concatenate([row_weights(each) for each in repeats])
+        rule = outcome.predictor.decision
+        chances, is_yes, weights, _ = DeliveredScores.of(
+            outcome,
+            lambda said: np.asarray(said.probabilities)[:, rule.positive],
+            lambda said: said.truth == rule.positive,
+        )
         distinct, places = np.unique(chances, return_inverse=True)
         # The weight from each distinct probability up, and none beyond the last.
         yes, no = (

@@ -1,11 +1,12 @@
 """What should I do with it?"""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
 
-from foldwise.evaluation.metrics.predictions import row_weights
 from foldwise.report.blocks import Block, Listing, Paragraph, ThresholdControl
+from foldwise.report.delivered_scores import DeliveredScores
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.thresholds import Thresholds
 from foldwise.runtime.messages import listed
@@ -29,13 +30,13 @@ def action(diagnostics: Diagnostics) -> Iterator[Block]:
         yield from _sureness(outcome)
 
 
-def _rule(outcome: Outcome, *more: str) -> Iterator[Block]:
-    if sentences := [*verdict.decision_rule(outcome), *more]:
+def _rule(outcome: Outcome) -> Iterator[Block]:
+    if sentences := verdict.decision_rule(outcome):
         yield Paragraph(" ".join(sentences))
 
 
 def _threshold(outcome: Outcome, total: int) -> Iterator[Block]:
-    found, rule = Thresholds.of(outcome), outcome.objective.decision
+    found, rule = Thresholds.of(outcome), outcome.predictor.decision
     yes, no = rule.positive, 1 - rule.positive
     positive, other = (listed([outcome.objective.classes[code]]) for code in (yes, no))
     yield Paragraph(_where_to_start(found, positive, other), "finding")
@@ -48,6 +49,11 @@ def _threshold(outcome: Outcome, total: int) -> Iterator[Block]:
     shares = np.array(_FLAGGED_SHARES) * min(1, 4 * found.positives, 4 * (1 - found.positives))
     shares = shares if found.positives <= 0.5 else 1 - shares
     listed_stops = {found.own, *np.abs(flagged - shares[:, None]).argmin(axis=1).tolist()}
+    flag, call = " --threshold {}", ".with_decision(threshold={})"
+    if rule.is_positive_guessed:
+        label = outcome.objective.classes.tolist()[yes]
+        flag += f" --positive={shlex.quote(str(label))}"
+        call = f".with_decision(threshold={{}}, positive={label!r})"
     yield ThresholdControl(
         positive=positive,
         total=total,
@@ -60,10 +66,15 @@ def _threshold(outcome: Outcome, total: int) -> Iterator[Block]:
         listed=sorted(listed_stops),
         costs=(costs[yes, yes], costs[yes, no], costs[no, yes], costs[no, no]),
         gains=found.gains.tolist(),
-        commands=list(_commands(outcome, " --threshold {}", ".with_decision(threshold={})")),
+        commands=list(_commands(outcome, flag, call)),
+        rows=_rows_described(outcome),
     )
-    turning = f"To flag {other} instead, compare again with that as the positive class."
-    yield from _rule(outcome, *[turning] * (not outcome.objective.names_positive))
+    yield from _rule(outcome)
+
+
+def _rows_described(outcome: Outcome) -> str:
+    like = "new rows" if outcome.problem.times is None else "rows like those of the last period"
+    return like if outcome.problem.weights is None else f"{like}, each counted by its weight"
 
 
 def _where_to_start(found: Thresholds, positive: str, other: str) -> str:
@@ -80,17 +91,16 @@ def _where_to_start(found: Thresholds, positive: str, other: str) -> str:
 
 
 def _sureness(outcome: Outcome) -> Iterator[Block]:
-    repeats = outcome.held_out
-    sureness = np.concatenate(
-        [np.asarray(each.probabilities)[np.arange(len(each)), each.predicted] for each in repeats]
+    sureness, is_right, weights, n_repeats = DeliveredScores.of(
+        outcome,
+        lambda said: np.asarray(said.probabilities)[np.arange(len(said)), said.predicted],
+        lambda said: said.truth == said.predicted,
     )
-    weights = np.concatenate([row_weights(each) for each in repeats])
-    is_right = np.concatenate([each.truth == each.predicted for each in repeats])
     lines: dict[int, tuple[float, float, float]] = {}
     for least in _SURENESS:
         kept = sureness >= least
-        if weights[kept].any() and (not least or kept.sum() >= _FEWEST_SURE_ROWS * len(repeats)):
-            share, right = weights[kept].sum() / weights.sum(), weights[kept] @ is_right[kept]
+        if weights[kept].any() and (not least or kept.sum() >= _FEWEST_SURE_ROWS * n_repeats):
+            share, right = weights[kept].sum() / weights.sum(), weights[kept & is_right].sum()
             lines.setdefault(int(kept.sum()), (least, share, right / weights[kept].sum()))
     rows = list(lines.values())
     advice = "Score new rows with it, and have a person check those where it is least sure."
@@ -99,8 +109,8 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
         least, share, right = next(halving, most[-1])
         advice = (
             f"Accept its answer where it is at least {least:.0%} sure, and have a person check "
-            f"the rest. In testing that settled {_percent(share)} of rows, and "
-            f"{_percent(right)} of those were right."
+            f"the rest. That settles about {_percent(share)} of rows, and "
+            f"{_percent(right)} of those are right."
         )
     yield Paragraph(advice, "finding")
     yield Listing(
@@ -111,8 +121,8 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
             for least, share, right in rows
         ],
         numbers=(1, 2, 3),
-        caption="From the held-out rows. How sure it is of an answer is that class's probability, "
-        "which the output gives for every row.",
+        caption=f"For {_rows_described(outcome)}. How sure it is of an answer is that class's "
+        "probability, which the output gives for every row.",
         is_wide=True,
     )
     yield from _rule(outcome)
