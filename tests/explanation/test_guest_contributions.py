@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
 
@@ -24,6 +25,14 @@ COLUMNS = {"same": ["a"] * 90, "noise": NUMBERS[:, 0], "dose": NUMBERS[:, 1]}
 RIDGE = make_pipeline(make_column_transformer(("passthrough", ["dose"])), RidgeClassifier())
 
 
+def endings(texts):
+    return texts.str.endswith("yes").to_frame()
+
+
+def first_line(images):
+    return images[:, 0, :]
+
+
 @pytest.mark.parametrize(
     ("X", "guest", "column"),
     [
@@ -31,8 +40,10 @@ RIDGE = make_pipeline(make_column_transformer(("passthrough", ["dose"])), RidgeC
         (pd.DataFrame(COLUMNS, index=range(500, 590)), RIDGE, "dose"),
         (pl.DataFrame(COLUMNS), RIDGE, "dose"),
         (TEXTS, make_pipeline(CountVectorizer(), MultinomialNB()), "x0"),
+        (pd.Series(TEXTS), make_pipeline(FunctionTransformer(endings), RidgeClassifier()), "x0"),
+        (NUMBERS[:, None], make_pipeline(FunctionTransformer(first_line), RidgeClassifier()), "x1"),
     ],
-    ids=["array", "pandas", "polars", "texts"],
+    ids=["array", "pandas", "polars", "texts", "series", "images"],
 )
 def test_a_guest_adds_up_and_names_its_column(X, guest, column):
     model, rows = fw.compare(X, y, [guest], folds=3, progress=False).model, X[5:8]

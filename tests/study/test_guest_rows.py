@@ -119,6 +119,7 @@ def test_a_value_that_the_dtype_cannot_hold_is_kept_and_a_new_level_is_missing(l
     got = got if library == "pandas" else got.to_pandas()
     assert (got["count"][0], got["visits"][0]) == (300, 2.5)
     assert got[["member", "size"]].isna().all(axis=None)
+    assert fw.reasons(spying(library), row) == [[f"dose is {row['dose']}"]]
 
 
 @pytest.mark.parametrize("form", ["pandas", "polars", "arrow", "dicts"])
@@ -138,6 +139,20 @@ def test_numbers_without_names_come_back_in_their_own_container(kind):
         assert type(got) is type(kind(cells))
         got = got.toarray() if sparse.issparse(got) else np.asarray(got)
         np.testing.assert_array_equal(got, cells, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("library", "dtype"),
+    [("pandas", pd.CategoricalDtype(SIZES[::-1])), ("polars", pl.Enum(SIZES[::-1]))],
+)
+def test_the_same_levels_in_another_order_get_trainings_codes(library, dtype):
+    X = TRAINING[library][["dose", "size"]]
+    if library == "pandas":
+        other = X.assign(size=X["size"].cat.reorder_categories(dtype.categories))
+        assert asked(delivered(X, Spy()), other)["size"].cat.categories.tolist() == SIZES
+    else:
+        other = X.cast({"size": pl.String}).cast({"size": dtype})
+        assert asked(delivered(X, Spy()), other).schema == X.schema
 
 
 def test_lightgbm_predicts_validates_and_explains_alike_from_any_frame():

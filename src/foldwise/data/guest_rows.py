@@ -35,11 +35,27 @@ def like_training(X: Any, example: Any, markers: Mapping[Any, Any]) -> Any:
     if isinstance(X, Table) or isinstance(example, Table):
         return X
     if nw.dependencies.is_into_dataframe(example):
+        if _is_alike(X, example):
+            return X
         return _like_frame(X, nw.from_native(example, eager_only=True), markers)
     if nw.dependencies.is_into_series(example):
         series = nw.from_native(example, series_only=True)
         return _like_series(_columns(X, [0], by_position=True)[0], series, np.nan).to_native()
     return _like_array(X, example)
+
+
+def _is_alike(X: Any, example: Any) -> bool:
+    """Whether a frame surely needs no change. It spares the usual case a visit to each column."""
+    if type(X) is not type(example):
+        return False
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return nw.dependencies.is_polars_dataframe(X) and bool(X.schema == example.schema)
+    return X.columns.equals(example.columns) and all(
+        ours == theirs
+        and ours is not np.dtype(object)
+        and (not hasattr(ours, "categories") or ours.categories.equals(theirs.categories))
+        for ours, theirs in zip(X.dtypes, example.dtypes, strict=True)
+    )
 
 
 def _like_frame(X: Any, example: Any, markers: Mapping[Any, Any]) -> Any:

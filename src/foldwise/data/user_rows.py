@@ -96,16 +96,11 @@ def with_columns_from(X: Any, columns: int | Ints, rows: Ints) -> Any:
 def mixed_rows(X: Any, more: Any, picks: Ints) -> Any:
     """Cell (i, j) is from row `picks[i, j]` of `X` followed by `more`, which has its form."""
     if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        library = nw.get_native_namespace(frame)
-        # `more` may have needed wider types.
-        if frame.implementation.is_polars():
-            pool = library.concat([X, more], how="vertical_relaxed")
-        elif frame.implementation.is_pyarrow():
-            pool = library.concat_tables([X, more], promote_options="permissive")
-        else:
-            pool = library.concat([X, more])
-        columns = zip(nw.from_native(pool).iter_columns(), picks.T, strict=True)
+        frame, added = (nw.from_native(each, eager_only=True) for each in (X, more))
+        pairs = zip(frame.iter_columns(), added.schema.values(), strict=True)
+        if widened := [old.cast(new) for old, new in pairs if new == nw.Float64 != old.dtype]:
+            frame = frame.with_columns(*widened)
+        columns = zip(nw.concat([frame, added]).iter_columns(), picks.T, strict=True)
         return frame_of({column.name: column[rows] for column, rows in columns})
     if nw.dependencies.is_into_series(X):
         frames = (nw.from_native(each, series_only=True).to_frame() for each in (X, more))

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 from foldwise.runtime.forks import can_fork, forked
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
+from foldwise.runtime.stale_modules import edit_times, refuse_stale_modules
 from foldwise.runtime.threads import Workers, blocks, checkpoint, serial_blas, thread_count
 from foldwise.runtime.version import VERSION
 
@@ -205,12 +206,13 @@ class _Cluster:
                 patience *= 2  # A large result may just be slow to arrive.
 
     def _roll_call(self) -> None:
-        """Raise if no worker is left, or if a newcomer runs another version."""
+        """Raise if no worker is left, or if a newcomer runs another version or stale code."""
         _wait_for_worker(self._client, _WAIT_FOR_RETURN_SECONDS)
         threads = self._client.nthreads()
         self.slots = max(1, sum(threads.values()))
         if new := threads.keys() - self._checked:
-            answers = self._client.run(self._guard, workers=list(new), on_error="return")
+            check = pickle.dumps(refuse_stale_modules), edit_times()
+            answers = self._client.run(self._guard, *check, workers=list(new), on_error="return")
             for answer in answers.values():
                 if isinstance(answer, ValueError):  # Any other error is a worker that just left.
                     raise answer
