@@ -74,3 +74,11 @@ def test_shuffling_keeps_pandas_dtypes():
     X, rows = X.astype({"n": "Int8", "kind": "category"}), np.array([2, 0, 1])
     moved = with_columns_from(X, np.arange(4), rows)
     pd.testing.assert_frame_equal(moved, X.take(rows).reset_index(drop=True))
+
+
+def test_a_column_that_changed_no_answer_is_not_surely_harmless():
+    X = np.random.default_rng(0).normal(size=(120, 2))
+    y = (X[:, 0] > 0) ^ (np.arange(120) % 10 == 0)
+    study = fw.compare(X, y, [fw.DecisionTreeClassifier(max_depth=1)], progress=False)
+    importance = Diagnostics(study._outcome).importance
+    assert importance.harms[1] == 0 < importance.half_widths[1]

@@ -16,7 +16,7 @@ _Z_95 = 1.96
 class Importance:
     """How much worse the measure gets when each of `columns` is shuffled, worst first.
 
-    `half_widths` are those of approximate 95% intervals, from the held-out rows' influences.
+    `half_widths` are about two standard errors, from the held-out rows' influences.
     """
 
     columns: Ints
@@ -53,6 +53,10 @@ class Importance:
                     [measure.unit_influences(each, units) for _, each in defined], axis=0
                 )
                 errors[place] = np.linalg.norm(moved - influences)
+        if measure.needs == "labels":
+            # That a shuffle changed no answer here does not prove that it never would.
+            one_row = np.abs(measure.unit_influences(intact, np.arange(len(intact)))).max()
+            errors = np.hypot(errors, one_row)
         harms = -changes if measure.higher_is_better else changes
         order = np.argsort(-harms, kind="stable")
         columns = np.array(list(names))[order]

@@ -70,7 +70,7 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
         yield too_slow
         return
     if explainer.sampled:
-        how = f"They are sampled, and only the stable ones are shown. {how}"
+        how = f"The reasons are sampled, and only the stable ones are shown. {how}"
     rule = ""
     if len(classes) == 2 and 0 < threshold_of(model.decision) != 0.5:
         positive = listed([classes[model.decision.positive]])
