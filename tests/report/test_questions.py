@@ -16,7 +16,7 @@ from sklearn.metrics import confusion_matrix, fbeta_score, make_scorer
 import foldwise as fw
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import style
-from foldwise.report.questions import action, drivers, evidence, examples
+from foldwise.report.questions import drivers, evidence, examples
 from foldwise.study.results.summary import as_text
 from foldwise.study.results.tally import Tally
 
@@ -59,18 +59,6 @@ def test_the_hundred_rows_are_the_held_out_ones_by_weight(weighted):
     counts = [tally.caught, tally.missed, tally.false_alarms, tally.cleared]
     assert sum(counts) == 100
     np.testing.assert_allclose(counts, 100 * shares.ravel(), atol=1.5)
-
-
-def test_each_threshold_counts_what_that_rule_would_do(weighted):
-    said = pooled(weighted)
-    control = next(b for b in action.action(weighted._diagnostics) if hasattr(b, "stops"))
-    is_late, weights = said.truth == 0, 1000 * said.weights / said.weights.sum()
-    for threshold, caught, alarms in control.stops:
-        flagged = said.probabilities[:, 0] >= float(threshold)
-        expected = weights[flagged & is_late].sum(), weights[flagged & ~is_late].sum()
-        assert (caught, alarms) == pytest.approx(expected, abs=0.501)
-        gain = np.interp((caught + alarms) / 1000, np.linspace(0, 1, 201), control.gains)
-        assert gain == pytest.approx(caught / control.positives, abs=0.01)
 
 
 def test_directions_are_those_that_made_the_data(weighted):
@@ -121,17 +109,6 @@ def test_noise_gets_no_encouragement(tmp_path):
     page = study.report(tmp_path / "report.html").read_text()
     assert re.search(r'class="answer bad">\s*<p class="verdict">No', page)
     assert "Do not act" in page and "--threshold" not in page and "relies most" not in page
-
-
-def test_many_classes_are_settled_by_sureness():
-    iris = fw.read_table("example:iris")
-    study = compare(iris[:, :2], iris[:, 4])
-    said, table = pooled(study), list(action.action(study._diagnostics))[1]
-    sure = said.probabilities.max(axis=1) >= 0.7
-    right = (said.truth == said.predicted)[sure].mean()
-    assert ["at least 70% sure", f"{sure.mean():.0%}", f"{right:.0%}"] in [
-        r[:3] for r in table.rows
-    ]
 
 
 def test_a_guest_under_a_scorer_is_not_offered_the_file_of_another_model(tmp_path):

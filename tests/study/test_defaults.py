@@ -135,7 +135,7 @@ def test_fit_promises_a_measure_that_sees_a_rare_class(flags, metric, foldwise):
 
 def test_a_warning_does_not_hide_that_the_answers_are_no_better_than_the_baseline():
     X, y = events(0.05)
-    copied = np.r_[: len(y), :60]
+    copied = np.r_[: len(y), :500]
     study = compare(
         X[copied], y[copied], ["logistic"], metric="accuracy", threshold=0.01, positive="delayed"
     )

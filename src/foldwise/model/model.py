@@ -63,11 +63,11 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        return np.array(self._predictor.schema.names, dtype=object)
+        return np.array(self._predictor.column_names, dtype=object)
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._predictor.schema)
+        return len(self._predictor.column_names)
 
     @property
     def estimators_(self) -> list[Classifier[Any]]:

@@ -93,6 +93,11 @@ class Predictor:
         """The classes that codes and columns refer to: sorted, unless they lie on a scale."""
         return self.members[0].estimator.classes_
 
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that new rows must have."""
+        return self.schema.names
+
     @cached_property
     def sorted_codes(self) -> Ints:
         """The codes in the sorted order of their classes, which Python's callers are shown."""

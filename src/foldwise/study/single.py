@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.splits import Split
+from foldwise.evaluation.inference.forecast import Forecast
+from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.resampling.protocols import k_fold
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.predictor import Member, Predictor
@@ -85,7 +87,11 @@ def fit_one(
     if name == BASELINE:
         return predictor
     with working(progress):
-        return with_promise(predictor, problem, objective, [decided(held_out, decision)])
+        edges = np.cumsum([0, *(len(test) for test, _ in scored)])
+        tested = HeldOut(decided(held_out, decision), edges)
+        return with_promise(
+            predictor, problem, objective, Forecast(tested, problem.groups, problem.times)
+        )
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

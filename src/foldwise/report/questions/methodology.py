@@ -70,8 +70,9 @@ def _design(outcome: Outcome) -> Iterator[str]:
 
 def _inference(outcome: Outcome) -> Iterator[str]:
     yield (
-        f"This whole procedure gave {outcome.estimate}. The interval rests on each row's influence "
-        "on the measure, with the variance widened by half because the fits share training rows."
+        f"This whole procedure gave {outcome.estimate}. An interval rests on each row's influence "
+        "on the measure. It allows for how the folds differ, and for the final model's own rule "
+        "and its extra rows."
     )
     if len(outcome.design.outer_folds) > 1:
         test = "Nadeau and Bengio's corrected resampled t test"
