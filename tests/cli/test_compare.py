@@ -82,7 +82,7 @@ def test_fit_takes_settings(foldwise):
         ("fit data.csv --target label --method svm --set C=-1 --out run/model.fw", "C must be"),
         ("fit data.csv --target label --method svm --set c=1", "Did you mean 'C'"),
         ("fit data.csv --target label --method svm --out data.csv", "overwrite"),
-        ("predict run/model.fw data.csv", "damaged"),
+        ("predict one.csv data.csv", "damaged"),
         ("export absent.fw", "no model file"),
     ],
 )
@@ -91,11 +91,12 @@ def test_a_mistake_gets_one_message_and_destroys_nothing(foldwise, data, argumen
     Path("one.csv").write_text("x,y\n1,a\n2,a\n3,a\n")
     Path("infinite.csv").write_text("x,y\n1,a\ninf,b\n3,a\n4,b\n")
     Path("run").mkdir()
-    Path("run/model.fw").write_text("earlier")
+    fw.save(fw.NaiveBayes().fit([[0], [1]], [0, 1]), "run/model.fw")
+    earlier = Path("run/model.fw").read_bytes()
     ran = foldwise(*arguments.split())
     assert (ran.status, ran.out, ran.err.count("Error: ")) == (1, "", 1)
     assert message in ran.err
-    assert Path("run/model.fw").read_text() == "earlier"
+    assert Path("run/model.fw").read_bytes() == earlier
 
 
 def test_costs_may_name_awkward_labels():
