@@ -64,7 +64,7 @@ def train_and_test(table, develop):
 
 
 def measure(table, seconds, develop):
-    import foldwise.api
+    import foldwise.api.compare
 
     train, test = train_and_test(table, develop == "True")
     by_auc = table in ARENA and train["target"].n_unique() == 2

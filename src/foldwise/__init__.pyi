@@ -3,10 +3,10 @@
 from foldwise import metrics as metrics
 from foldwise import plots as plots
 from foldwise import vision as vision
-from foldwise.api import Study as Study
-from foldwise.api import compare as compare
-from foldwise.api import fit as fit
-from foldwise.auto import AutoClassifier as AutoClassifier
+from foldwise.api.auto import AutoClassifier as AutoClassifier
+from foldwise.api.compare import compare as compare
+from foldwise.api.compare import fit as fit
+from foldwise.api.study import Study as Study
 from foldwise.classifiers.adaboost import AdaBoostClassifier as AdaBoostClassifier
 from foldwise.classifiers.additive.estimator import AdditiveClassifier as AdditiveClassifier
 from foldwise.classifiers.bayes.estimator import NaiveBayes as NaiveBayes

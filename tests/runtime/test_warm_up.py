@@ -9,7 +9,7 @@ from importlib import import_module
 from numba.core.dispatcher import Dispatcher
 import foldwise
 from foldwise.runtime.jit.watching import watch_compiling
-from foldwise.warm_up import EXAMPLES
+from foldwise.api.warm_up import EXAMPLES
 
 with watch_compiling(print):
     for example in EXAMPLES.values():

@@ -81,7 +81,7 @@ def compare(
         decreasing=decreasing,
     )
 
-    from foldwise.api import run_and_write
+    from foldwise.api.run_folder import run_and_write
     from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
     from foldwise.study.objective import Objective

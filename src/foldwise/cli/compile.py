@@ -6,11 +6,11 @@ from foldwise.cli.terminal import say
 
 def compile_(jobs: options.Jobs = None) -> None:
     """Compile every method now, as for a container or a read-only install."""
+    from foldwise.api.warm_up import EXAMPLES
     from foldwise.runtime.jit.ahead import compile_ahead
     from foldwise.runtime.jit.cache import folders_in_use
     from foldwise.runtime.progress import Progress
     from foldwise.runtime.threads import thread_count
-    from foldwise.warm_up import EXAMPLES
 
     progress = Progress(shown=True)
     try:

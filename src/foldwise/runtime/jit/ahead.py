@@ -1,6 +1,6 @@
 """Compiling ahead of use, on every core. Numba compiles on one, so this takes other processes.
 
-Each process runs some of the examples in `foldwise.warm_up`, and so fills the cache.
+Each process runs some of the examples in `foldwise.api.warm_up`, and so fills the cache.
 """
 
 import os
@@ -72,7 +72,7 @@ def is_wanted() -> bool:
 
 def _new_process() -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "foldwise.warm_up"],
+        [sys.executable, "-P", "-m", "foldwise.api.warm_up"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

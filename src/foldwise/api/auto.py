@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.api import compare
+from foldwise.api.compare import compare
 from foldwise.data.screening import TextChoice
 from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.runtime.arrays import Bools, Floats

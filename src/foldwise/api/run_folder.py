@@ -1,0 +1,58 @@
+"""Running a study into a folder: its journal, model, results and report."""
+
+import json
+from contextlib import ExitStack, nullcontext
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from foldwise.api.study import Study
+from foldwise.export.model_file import save
+from foldwise.report import folder
+from foldwise.runtime.atomic import replacing
+from foldwise.runtime.progress import Progress
+from foldwise.study.objective import Objective
+from foldwise.study.options import Options
+from foldwise.study.problem import Problem
+from foldwise.study.review import reviewed
+from foldwise.study.run import run_study
+from foldwise.study.tuning.journal import discard_if_large
+
+_UNFINISHED = "<p>This report is still being written, or was stopped. The model is saved.</p>\n"
+
+
+def run_and_write(
+    problem: Problem, objective: Objective, options: Options, progress: Progress, out: Path | None
+) -> Study:
+    """Run a study, and write its outputs if it has a folder."""
+
+    @cache
+    def prepare_report() -> None:
+        """Import Matplotlib and compile the templates, which is slow, while other workers tune."""
+        if out is not None:
+            import_module("foldwise.report.page")
+            import_module("foldwise.report.templating").compile_templates()
+
+    with nullcontext() if out is None else folder.claimed(out):
+        journal = out and out / folder.JOURNAL
+        outcome = run_study(problem, objective, options, progress, journal, prepare_report)
+        study = Study(reviewed(outcome, progress))
+        if out is not None:
+            _write_outputs(study, out, progress)
+    return study
+
+
+def _write_outputs(study: Study, out: Path, progress: Progress) -> None:
+    """The model and its results come first, so that a slow or failed report cannot cost them."""
+    page, model, results = (out / name for name in folder.OUTPUTS)
+    with ExitStack() as stack:  # No earlier output is replaced until all are whole.
+        save(study.storable_model, stack.enter_context(replacing(model)))
+        text = json.dumps(study.to_dict(), indent=2) + "\n"
+        stack.enter_context(replacing(results)).write_text(text)
+        if page.is_file():  # It describes another model.
+            stack.enter_context(replacing(page)).write_text(_UNFINISHED + folder.REPORT_SIGNATURE)
+        folder.refuse_foreign_outputs(out)  # One may have appeared during the study.
+    progress.say("Writing the report.")
+    study._diagnostics.progress = progress
+    study.report(page)
+    discard_if_large(out / folder.JOURNAL)

@@ -1,0 +1,131 @@
+"""The result of `compare`."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foldwise.evaluation.display import Tabular
+from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
+from foldwise.model.model import Model
+from foldwise.report import folder
+from foldwise.report.diagnostics import Diagnostics
+from foldwise.runtime.messages import Finding, suggestion
+from foldwise.runtime.outputs import REPORT, require_output, writing
+from foldwise.runtime.terminal_text import printable
+from foldwise.study.results import results_file, summary, verdict
+from foldwise.study.results.advice import Advice
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.ranking import MethodResult
+from foldwise.study.run import working
+from foldwise.validation.groups import Breakdown, breakdowns_as_dict, held_out_breakdowns
+from foldwise.validation.summary import of_breakdown
+
+
+class Study(Tabular):
+    """What `compare` found. Print it for the ranking and the verdict.
+
+    Attributes
+    ----------
+    model : Model
+        The winner, refitted and calibrated. It takes raw rows.
+    storable_model : Model
+        What `model.fw` holds. It is `model`, unless that holds another library's estimator.
+    winner : str
+    estimate : Estimate
+        The metric to expect on new rows. It judges the whole procedure, the choice of method
+        included, since the best row of a ranking flatters itself.
+    methods : list of MethodResult
+        The ranking, best first.
+    warnings : list of Finding
+        What in the data may mislead, each with `kind`, `column` and `message`.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self.model = Model(outcome.predictor)
+        self.storable_model = Model(outcome.storable.predictor) if outcome.storable else self.model
+        self.winner: str = outcome.winner.name
+        self.estimate: Estimate = outcome.estimate
+        self.methods: list[MethodResult] = list(outcome.ranking)
+        self.warnings: list[Finding] = list(outcome.findings)
+
+    def predictions(self, method: str | None = None) -> Predictions:
+        """Return each row's prediction by a model that was fitted and tuned without it.
+
+        They are those of one `method` of the ranking or, by default, those behind `estimate`.
+        They are in the order of the rows, from the first repeat of the folds. `rows` has their
+        positions: forward in time, or with a single split, some rows are never tested.
+        """
+        found = self._outcome.held_out_by_method
+        if method is not None and method not in found:
+            raise ValueError(f"The ranking has no method {method!r}. {suggestion(method, found)}")
+        held_out = self._outcome.held_out[0] if method is None else found[method]
+        return held_out.take(np.argsort(row_positions(held_out)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the content of results.json."""
+        return results_file.as_dict(self._outcome) | breakdowns_as_dict(self._breakdowns)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write the report, one self-contained HTML file, and return its path.
+
+        Its held-out predictions are those of the whole procedure, from the first repeat of the
+        folds. Importances, directions and the learning curve come from refits of the winning
+        method, tuned without the rows that test it. Their work is capped by the table's shape, so a
+        large table gets a sample of one fold, and only the 100 columns that differ most between
+        classes are shuffled. Captions give the counts, and a part that cannot be drawn is replaced
+        by the reason.
+
+        It details the 26 classes with most mistakes, and draws decision regions for up to 200
+        columns and 26 classes. It lists a winning "additive" model's scorecard, or past two classes
+        or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" wins on two
+        classes, with at most 80 terms and 500,000 rows times terms, and no text, groups or weights.
+        """
+        require_output(path, REPORT)
+        from foldwise.report.page import render  # Matplotlib is slow to import.
+
+        with working(self._diagnostics.progress):
+            page = render(self._diagnostics) + folder.REPORT_SIGNATURE
+        with writing(path, REPORT) as draft:
+            draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+        return Path(path)
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        """The report's refits, which the command's summary also quotes."""
+        return Diagnostics(self._outcome)
+
+    def __repr__(self) -> str:
+        shown = Advice(self._outcome).warnings
+        warned = [printable(f"\nWarning: {e.message}") for e in self.warnings if e not in shown]
+        return self._text() + "".join(warned)
+
+    @cached_property
+    def _breakdowns(self) -> list[Breakdown]:
+        return held_out_breakdowns(self._outcome)
+
+    def _text(self, out: Path | None = None, drivers: str = "", width: int | None = None) -> str:
+        by_group = [printable(of_breakdown(each)) for each in self._breakdowns]
+        return "\n".join([summary.as_text(self._outcome, out, drivers, width), *by_group])
+
+    def _caption(self) -> str:
+        return " ".join([verdict.verdict(self._outcome), *verdict.qualifications(self._outcome)])
+
+    def _columns(self) -> dict[str, Any]:
+        rows = self.methods
+        return {
+            "method": [row.name for row in rows],
+            **{
+                end: [getattr(row.estimate, end) for row in rows]
+                for end in ("value", "low", "high")
+            },
+            "p_value": [row.p_value for row in rows],
+            "settings": [summary.settings_text(row) for row in rows],
+        }
+
+    def _notes(self) -> list[str]:
+        return [*verdict.caveats(self._outcome), *(finding.message for finding in self.warnings)]
