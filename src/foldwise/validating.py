@@ -126,7 +126,7 @@ def validate(
     against the Good-Turing expectation; outside the training range; missing; holding each word that
     the model knows, or mostly other words; and given each class, with its mean probability,
     against held-out rows. Rows count as independent unless the model was trained with groups.
-    Columns that changed wholesale come first, and then the rest by mean absolute contribution.
+    Columns out of range or emptied come first, then the rest by mean absolute contribution.
 
     Each row counts once, in the promise too, even if the study had row weights. If the study's
     metric was a scorer, the verdict goes by balanced accuracy, or by log loss if the scorer reads

@@ -160,3 +160,50 @@ def test_texts_drift_by_length_and_dates_by_their_days():
     note, day = fw.validate(model, notes(1, 5, date(2024, 7, 1))).to_dict()["drift"]
     assert (note["column"], note["drifted"], day["drifted"]) == ("note", True, True)
     assert "characters" in note["changes"][0]["trait"] and "2024-" in day["changes"][0]["trait"]
+
+
+@pytest.mark.parametrize(("before", "now"), [(pl.Float64, pl.Float32), (pl.Float32, pl.Float64)])
+def test_another_precision_is_no_drift(before, now):
+    def doses(seed, dtype):
+        dose = np.random.default_rng(seed).choice([0.1, 0.2, 0.3], 1000)
+        rows = customers(1000, seed).with_columns(dose=dose, depth=-40.7128 - dose / 100)
+        return rows.cast({"dose": dtype, "depth": dtype})
+
+    found = fw.validate(fitted(doses(0, before)), doses(1, now))
+    assert found.passed and not found.warnings
+
+
+def test_large_numbers_that_float32_would_merge_still_drift():
+    def stamped(seed, later):
+        return customers(1000, seed).with_columns(pl.col("idle") * 20 + 1.7e9 + later)
+
+    assert list(drifted(fitted(stamped(0, 0)), stamped(1, 20))) == ["idle"]
+
+
+def test_a_column_wholly_out_of_range_comes_first(model):
+    rows = customers(2000, 1).with_columns(pl.col("strong", "weak") + 0.5, pl.col("idle") * 100)
+    found = fw.validate(model, rows).to_dict()
+    assert list(drifted(model, rows)) == ["idle", "strong", "weak"]
+    low, high = (f"{end:g}" for end in np.sort(customers(3000, 0)["idle"])[[0, -1]])
+    assert f"In 'idle', the share of rows outside {low} to {high} went from 0% to 9" in str(found)
+
+
+def reviews(seed, n_words, letter="w"):
+    random = np.random.default_rng(seed)
+    words = random.integers(n_words, size=(500, 8))
+    texts = [" ".join(f"{letter}{word:04}" for word in row) for row in words]
+    return customers(500, seed).select("strong", "left", note=pl.Series(texts))
+
+
+@pytest.mark.parametrize(("n_words", "method"), [(30, "tree"), (1000, "logistic")])
+def test_unknown_words_of_the_same_length_are_drift(n_words, method, foldwise):
+    model = fitted(reviews(0, n_words), method, text=["note"])
+    assert not any(drifted(model, reviews(seed, n_words)) for seed in range(1, 6))
+    foreign = reviews(1, n_words, "q")
+    assert list(drifted(model, foreign)) == ["note"]
+    assert list(drifted(model, pl.concat([foreign[:150], reviews(2, n_words)]))) == ["note"]
+    fw.save(model, "model.fw")
+    foreign.write_csv("new.csv")
+    assert "'note' shifted" in foldwise("predict", "model.fw", "new.csv").err
+    with pytest.warns(fw.DataWarning, match="'note' shifted"):
+        model.predict(foreign)

@@ -49,10 +49,10 @@ class Change:
         return bool(self.p_value < LEVEL and _matters(self.before, self.now))
 
     @property
-    def is_wholesale(self) -> bool:
-        """Whether most rows now hold what training hardly saw, as after a change of units."""
-        least = 0.9 if self.kind in ("values", "words") else 0.5
-        return self.is_alarm and abs(self.now - self.before) >= least
+    def upheaval(self) -> float:
+        """The change in share, if it is no gradual shift but a break, such as in units; else 0."""
+        size, least = abs(self.now - self.before), 0.9 if self.kind in ("values", "words") else 0.25
+        return size if self.is_alarm and size >= least else 0.0
 
     def __str__(self) -> str:
         return f"{self.trait} went from {percent(self.before)} to {percent(self.now)}"
@@ -115,9 +115,7 @@ def clearest_changes(families: Sequence[Shares], n_subjects: int) -> list[Change
             at = int(np.argmax(alarms + np.abs(now - before)))
             numbers = (float(each[at]) for each in (before, now, adjusted))
             changes.append(Change(kind, trait(at), *numbers))
-    return sorted(
-        changes, key=lambda c: (not c.is_wholesale, not c.is_alarm, -abs(c.now - c.before))
-    )
+    return sorted(changes, key=lambda c: (not c.upheaval, not c.is_alarm, -abs(c.now - c.before)))
 
 
 def column_changes(

@@ -1,5 +1,10 @@
 """Whether new texts use the words that a model learnt."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
 import numpy as np
 
 from foldwise.data.distribution import Distribution
@@ -9,7 +14,7 @@ from foldwise.features.text_score import TextScore
 from foldwise.features.tokens import text_rows, word_counts
 from foldwise.features.vocabulary import Vocabulary
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Ints
+from foldwise.runtime.arrays import Bools, Ints
 from foldwise.runtime.messages import listed
 
 
@@ -18,10 +23,11 @@ class WordCounts:
 
     def __init__(self, vocabulary: Vocabulary, n_trained: int) -> None:
         self._column = vocabulary.column
-        singles = [at for at, term in enumerate(vocabulary.words) if " " not in term]
-        self._words = [vocabulary.words[at] for at in singles]
-        self._trained = np.round((1 + n_trained) / np.exp(vocabulary.idf[singles] - 1) - 1)
-        self._holders = np.zeros(len(singles))
+        self._words = _single_words(vocabulary.words)
+        self._place_of = {word: place for place, word in enumerate(self._words)}
+        idf = vocabulary.idf[: len(self._words)]
+        self._trained = np.round((1 + n_trained) / np.exp(idf - 1) - 1)
+        self._holders = np.zeros(len(self._words))
         self._n_texts = self._n_unfamiliar = 0
 
     @classmethod
@@ -36,18 +42,17 @@ class WordCounts:
         return {column: cls(vocabulary, n_trained) for column, vocabulary in by_column.items()}
 
     def add(self, table: Table) -> None:
-        counts = word_counts(table.schema.columns[self._column])
-        rows, places = self._found(table)
-        is_known, holds = places >= 0, counts.matrix.sign()
-        self._holders[places[is_known]] += (rows @ holds)[is_known]
+        rows, counts, places = self._counted(table)
+        is_known = places >= 0
+        self._holders[places[is_known]] += (rows @ counts.sign())[is_known]
         self._n_texts += int(rows.sum())
-        self._n_unfamiliar += self._unfamiliar(table, rows, is_known)
+        self._n_unfamiliar += _n_unfamiliar(rows, counts, is_known)
 
     def unfamiliar_in_training(self, table: Table) -> int:
         """The training texts whose words would be mostly unknown, had each been left out."""
-        rows, places = self._found(table)
-        is_safe = np.append(self._trained > self._trained.min(initial=np.inf), False)
-        return self._unfamiliar(table, rows, is_safe[places])
+        rows, counts, places = self._counted(table)
+        stays_known = np.append(self._trained > self._trained.min(initial=np.inf), False)
+        return _n_unfamiliar(rows, counts, stays_known[places])
 
     def shares(self, trained: Distribution) -> list[Shares]:
         effect, n_missing = trained.design_effects[self._column], trained.n_missing[self._column]
@@ -61,17 +66,21 @@ class WordCounts:
         trait = "whose words are mostly unknown"
         return [each, Shares.of("new_words", lambda _: trait, unfamiliar, totals, effect).rises()]
 
-    def _found(self, table: Table) -> tuple[Ints, Ints]:
-        """The rows that hold each text, and each term's place among the learnt words, or -1."""
+    def _counted(self, table: Table) -> tuple[Ints, Any, Ints]:
+        """The rows that hold each text, a matrix of texts by words, and the words' places or -1."""
         column = table.schema.columns[self._column]
         rows = np.bincount(text_rows(table, self._column), minlength=len(column.levels) + 1)
         rows[-1] = 0  # Missing.
-        place_of = {word: place for place, word in enumerate(self._words)}
-        places = [place_of.get(term, -1) for term in word_counts(column).terms]
-        return rows, np.array(places, dtype=np.int64)
+        counts = word_counts(column)
+        words = _single_words(counts.terms)
+        places = np.fromiter(map(self._place_of.get, words, repeat(-1)), np.int64, len(words))
+        return rows, counts.matrix[:, : len(words)], places
 
-    def _unfamiliar(self, table: Table, rows: Ints, is_known: np.ndarray) -> int:
-        counts = word_counts(table.schema.columns[self._column])
-        is_word = np.array([" " not in term and term[0].isalnum() for term in counts.terms], bool)
-        votes = np.where(is_known, 1, -1).astype(np.float32) * is_word
-        return int(rows[counts.matrix @ votes < 0].sum())
+
+def _single_words(terms: Sequence[str]) -> Sequence[str]:
+    """They come before the pairs of words."""
+    return terms[: bisect_left(terms, True, key=lambda term: " " in term)]
+
+
+def _n_unfamiliar(rows: Ints, counts: Any, is_known: Bools) -> int:
+    return int(rows[counts @ np.where(is_known, 1.0, -1.0) < 0].sum())

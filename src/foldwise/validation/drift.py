@@ -45,7 +45,7 @@ def changes_as_dict(changes: list[Change]) -> dict[str, Any]:
 def ranked_drift(
     predictor: Predictor, changes: dict[str, list[Change]], some: Table
 ) -> list[ColumnDrift]:
-    """Columns that changed wholesale come first, then other drifted ones. `some` are new rows."""
+    """Upheavals come first, then the other drifted columns. `some` are new rows."""
     shares = _importances(predictor, some)
     drifts = [
         ColumnDrift(name, changes[name], None if shares is None else float(shares[at]))
@@ -53,10 +53,11 @@ def ranked_drift(
     ]
     dates = {column.name for column in predictor.schema.columns if column.kind == "date"}
 
-    def rank(drift: ColumnDrift) -> tuple[bool, bool, bool, float]:
-        is_wholesale = any(change.is_wholesale for change in drift.changes)
-        is_time_passing = is_wholesale and drift.column in dates
-        return not is_wholesale, is_time_passing, not drift.alarms, -(drift.importance or 0)
+    def rank(drift: ColumnDrift) -> tuple[float, bool, float]:
+        upheaval = max((change.upheaval for change in drift.changes), default=0.0)
+        if drift.column in dates:  # Time always leaves the training range.
+            upheaval = min(upheaval, 0.1)
+        return -round(upheaval, 1), not drift.alarms, -(drift.importance or 0)
 
     return sorted(drifts, key=rank)
 
