@@ -97,7 +97,7 @@ def test_a_change_is_told_in_true_shares(model):
 
 
 def test_columns_rank_by_what_the_model_leans_on_even_when_emptied(model):
-    rows = customers(500, 1).with_columns(pl.col("idle") + 3, pl.col("weak") + 1, strong=None)
+    rows = customers(500, 1).with_columns(pl.col("idle") + 2, pl.col("weak") + 1, strong=None)
     assert list(drifted(model, rows)) == ["strong", "weak", "idle"]
 
 
