@@ -193,8 +193,8 @@ def test_a_metric_that_was_not_promised_leaves_the_verdict_to_one_that_was(model
     assert "goes by accuracy" in found["warnings"][0]["message"]
 
 
-def test_a_promise_without_an_interval_has_a_stand_in(model):
+def test_a_promise_without_an_interval_still_catches_decay(model):
     values = predictor_of(model).origin.promise.values.copy()
-    values[0, 1:] = np.nan
+    values[:, 1:] = np.nan
     validation = fw.validate(with_promise(model, values=values), cases(500, 1, signal=0.5))
     assert validation.to_dict()["verdict"] == "worse" and "nan" not in repr(validation)

@@ -8,13 +8,13 @@ import numpy as np
 from foldwise.data.shift import Change
 from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer
-from foldwise.explanation.shapley.sampling import SampledShapley
 from foldwise.model.guests import GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats
 
 PROBE_ROWS = 32
 _ROWS_IF_SAMPLED = 8  # Each costs thousands of predictions.
+_STEPS_IF_SAMPLED = 4_096  # A ranking needs no more.
 _WIDEST_IF_SAMPLED = 1_000
 
 
@@ -64,9 +64,9 @@ def ranked_drift(
 
 def _importances(predictor: Predictor, some: Table) -> Floats | None:
     """Each column's share of the mean absolute contribution, or None if that would take long."""
-    explainer, rows = Explainer(predictor), _probe(predictor, some)
+    explainer, rows = Explainer(predictor, most_steps=_STEPS_IF_SAMPLED), _probe(predictor, some)
     has_guests = isinstance(predictor, GuestPredictor)
-    if has_guests or any(isinstance(member.raw, SampledShapley) for member in explainer.members):
+    if explainer.sampled:
         if len(predictor.schema) > _WIDEST_IF_SAMPLED:
             return None
         rows = rows.take(slice(_ROWS_IF_SAMPLED))

@@ -14,7 +14,6 @@ from foldwise.model.scoring import accuracy_hides_a_class, costs_by_name, gives_
 from foldwise.runtime.arrays import Floats, Ints
 
 _OF_PROBABILITIES = ("log_loss", "brier_score_loss")
-_STAND_INS = ("roc_auc", "log_loss", "accuracy")  # For a metric that was promised with no interval.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +57,9 @@ class Yardstick:
         found = cls(classes, own, options, promised, not gives_margins(predictor))
         if promise is not None:
             found = found._for_classes(promise.totals.actual)
-        kept = [name for name, each in promised.items() if not math.isnan(each.low + each.high)]
+        kept = [name for name in promised if name == "accuracy" or has_interval(promised[name])]
         judged = [name for name in dict.fromkeys([found.metric, own]) if name in kept]
-        judged = judged or [name for name in _STAND_INS if name in kept][:1]
+        judged = judged or kept[:1]
         if metric is None:
             return replace(found, judged=tuple(judged), is_open=promise is None)
         name = found._own_name(metric)
@@ -100,6 +99,10 @@ class Yardstick:
             )
         title = self.measure(name).title
         return next((own for own in self.promised if self.measure(own).title == title), name)
+
+
+def has_interval(estimate: Estimate) -> bool:
+    return not math.isnan(estimate.low + estimate.high)
 
 
 def titled(estimate: Estimate) -> dict[str, Any]:

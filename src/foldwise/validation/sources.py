@@ -21,7 +21,6 @@ from foldwise.data.pairing import index_mismatches
 from foldwise.data.spelling import matching
 from foldwise.data.table import Table
 from foldwise.model.batch import file_labels, scoring_blocks
-from foldwise.model.guests import GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, counted
@@ -135,10 +134,10 @@ class GivenRows:
             if self.target in frame.columns and self.target not in predictor.schema.names:
                 y = frame[self.target].to_native() if y is None else y
         self.findings += index_mismatches(X, y=y, by=self.by)
-        table, old_table = predictor.rows(_for(predictor, X), self.findings), None
+        table, old_table = predictor.rows(X, self.findings), None
         if self.old is not None:
             with _blaming_the_old_model():
-                old_table = self.old.rows(_for(self.old, X), [])
+                old_table = self.old.rows(X, [])
         labels = None if y is None else self._labels(y, len(table))
         by = grouping_columns(self.by, X, len(table))
         batch = NewBatch(table, old_table, labels, by, np.arange(len(table)))
@@ -163,15 +162,6 @@ class GivenRows:
             )
             self.findings.append(Finding("unlabelled", self.target, message))
         return labels
-
-
-def _for(predictor: Predictor, X: Any) -> Any:
-    """Another library's estimator may refuse columns beyond its own, such as labels and groups."""
-    trained_on: Any = predictor.background if isinstance(predictor, GuestPredictor) else None
-    if not all(nw.dependencies.is_into_dataframe(each) for each in (X, trained_on)):
-        return X
-    frame, known = nw.from_native(X), set(nw.from_native(trained_on).columns)
-    return frame.drop([name for name in frame.columns if name not in known]).to_native()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from foldwise.validation.assessment import Assessment
 from foldwise.validation.calibration import CalibrationCheck
 from foldwise.validation.drift import changes_as_dict
 from foldwise.validation.groups import SELECTION_RATE, Breakdown, breakdowns_as_dict
+from foldwise.validation.measures import has_interval
 from foldwise.validation.verdicts import (
     FEWEST_OF_OTHER_CLASSES,
     FEWEST_ROWS,
@@ -64,7 +65,7 @@ def with_range(estimate: Estimate, digits: int = 3) -> str:
     if math.isnan(estimate.value):
         return "-"
     value, low, high = (f"{x:z.{digits}f}" for x in (estimate.value, estimate.low, estimate.high))
-    return value if math.isnan(estimate.low + estimate.high) else f"{value} ({low} to {high})"
+    return f"{value} ({low} to {high})" if has_interval(estimate) else value
 
 
 def of_calibration(check: CalibrationCheck) -> str:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.inference.intervals import SHARED_TRAINING, Estimate
 from foldwise.evaluation.metrics.measure_kinds import LabelMeasure, LossMeasure, Measure
 from foldwise.evaluation.metrics.rates import Totals
 from foldwise.model.predictor import Predictor
 from foldwise.model.promise import Promise
 from foldwise.runtime.arrays import Floats
 from foldwise.study.methods import BASELINE
-from foldwise.validation.measures import Yardstick, difference, titled
+from foldwise.validation.measures import Yardstick, difference, has_interval, titled
 from foldwise.validation.tally import AnswerTally
 
 AS_PROMISED, WORSE, TOO_FEW = "as promised", "worse", "too few rows"
@@ -56,12 +56,17 @@ def checked_measures(
     for name in yardstick.names:
         measure, promised = yardstick.measure(name), yardstick.promised.get(name)
         now = replace(card.estimate(name), title=measure.title)
-        if promise is None or promised is None or math.isnan(promised.low + promised.high):
+        if (
+            promise is None
+            or promised is None
+            or not (name == "accuracy" or has_interval(promised))
+        ):
             checked[name] = CheckedMeasure(now, promised)
             continue
-        ours, expected = _widened(now, promise.design_effect**0.5), promised
+        ours = _widened(now, promise.design_effect**0.5)
+        expected = promised if has_interval(promised) else _with_luck(promised.value, promise)
         if isinstance(measure, LabelMeasure) and measure.is_average and files is not None:
-            ours, expected = _on_few_rows(measure, ours, promised, promise.totals, files)
+            ours, expected = _on_few_rows(measure, ours, expected, promise.totals, files)
         verdict = _verdict(measure, ours, expected, _gross_fall(measure, promised, promise.costs))
         verdict = verdict if is_enough or verdict == WORSE else TOO_FEW
         checked[name] = CheckedMeasure(now, promised, verdict, expected.value)
@@ -91,7 +96,7 @@ def _verdict(measure: Measure, now: Estimate, promised: Estimate, gross_fall: fl
     As promised needs an interval that rules out a gross fall, or so narrow that more rows would
     add nothing.
     """
-    if math.isnan(now.low + now.high):
+    if not has_interval(now):
         return TOO_FEW
     sign, gap = measure.sign, difference(now, promised, _STRICTNESS)
     shortfall = promised.value if sign > 0 else 1 - promised.value
@@ -112,6 +117,16 @@ def _gross_fall(measure: Measure, promised: Estimate, costs: Floats | None) -> f
     if measure.name == "cost" and costs is not None and costs.any():
         unit = float(np.abs(costs[costs != 0]).min())
     return max(promised.value, _GROSS_FALL * unit)
+
+
+def _with_luck(accuracy: float, promise: Promise) -> Estimate:
+    """A promised accuracy that has no interval, with the luck of its held-out rows.
+
+    Where classes have very few rows, the folds do worse than the final model, so it is a floor.
+    """
+    n_rows = promise.held_out.n_rows / (SHARED_TRAINING * promise.design_effect)
+    half = 2 * math.sqrt((accuracy * (1 - accuracy) + 1 / n_rows) / n_rows)
+    return Estimate(accuracy, accuracy - half, accuracy + half)
 
 
 def _widened(estimate: Estimate, factor: float) -> Estimate:
