@@ -198,3 +198,10 @@ def test_a_promise_without_an_interval_still_catches_decay(model):
     values[:, 1:] = np.nan
     validation = fw.validate(with_promise(model, values=values), cases(500, 1, signal=0.5))
     assert validation.to_dict()["verdict"] == "worse" and "nan" not in repr(validation)
+
+
+def test_periods_that_differed_in_training_hide_no_decay():
+    months = [cases(600, month, signal) for month, signal in enumerate([3, 3, 1, 9, 1.5, 9])]
+    model = fitted(pl.concat(months), time=np.arange(3600) // 600)
+    assert verdict(model, cases(2000, 10, signal=0.6)) == "worse"
+    assert verdict(model, cases(2000, 10, signal=3)) == "as promised"

@@ -68,6 +68,8 @@ class Promise:
     was_weighted : whether the study weighted its rows, so that its own estimate differs.
     class_totals : (2, classes), the held-out rows rightly given each class, and those truly of it.
     design_effect : how many rows' mistakes are worth one independent row's, given groups.
+    values_as_tested : in time order, `values` for the periods tested. Those of `values` are for any
+        one period to come, and can be so wide that no decay would ever leave them.
     is_usable, advice : the study's verdict on the model, and its words. None without a study.
     """
 
@@ -83,13 +85,19 @@ class Promise:
     was_weighted: bool = False
     class_totals: Floats | None = None
     design_effect: float = 1.0
+    values_as_tested: Floats | None = None
     is_usable: bool | None = None
     advice: str | None = None
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        rows = zip(self.names, self.values.tolist(), strict=True)
-        return {name: Estimate(*values) for name, values in rows}
+        return self._by_name(self.values)
+
+    @property
+    def as_tested(self) -> dict[str, Estimate]:
+        """The estimates that a verdict goes by."""
+        values = self.values if self.values_as_tested is None else self.values_as_tested
+        return self._by_name(values)
 
     @property
     def totals(self) -> Totals:
@@ -116,6 +124,7 @@ class Promise:
             self.values.shape == (len(self.names), 3)
             and {"accuracy"} <= set(self.names) <= set(NAMES)
             and (self.class_totals is None or self.class_totals.shape == (2, n_classes))
+            and (self.values_as_tested is None or self.values_as_tested.shape == self.values.shape)
             and self.design_effect >= 1
             and (self.costs is None or self.costs.shape == (n_classes, n_classes))
             and (self.class_weights is None or self.class_weights.shape == (n_classes,)),
@@ -123,3 +132,6 @@ class Promise:
         )
         for part in (self.decision, self.held_out, self.in_sample):
             part.check(n_classes)
+
+    def _by_name(self, values: Floats) -> dict[str, Estimate]:
+        return {name: Estimate(*row) for name, row in zip(self.names, values.tolist(), strict=True)}

@@ -188,6 +188,8 @@ def _of_measure(checked: CheckedMeasure, n_rows: int) -> str:
         sentence += f", against a promised {with_range(promised)}"
         if expected is not None and abs(expected - promised.value) >= _VISIBLE_BIAS:
             sentence += f", which comes to {expected:.3f} with so few rows of each class"
+        if checked.verdict == WORSE and promised.low <= now.value <= promised.high:
+            sentence += ". That is worse than the periods tested, though one period can fall so far"
     return f"{sentence}."
 
 

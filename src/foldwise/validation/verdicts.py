@@ -64,7 +64,8 @@ def checked_measures(
             checked[name] = CheckedMeasure(now, promised)
             continue
         ours = _widened(now, promise.design_effect**0.5)
-        expected = promised if has_interval(promised) else _with_luck(promised.value, promise)
+        expected = promise.as_tested[name]
+        expected = expected if has_interval(expected) else _with_luck(expected.value, promise)
         if isinstance(measure, LabelMeasure) and measure.is_average and files is not None:
             ours, expected = _on_few_rows(measure, ours, expected, promise.totals, files)
         verdict = _verdict(measure, ours, expected, _gross_fall(measure, promised, promise.costs))
@@ -82,7 +83,7 @@ def objection(predictor: Predictor) -> str | None:
         return "It is the baseline, which ignores the columns."
     if promise is None:
         return None
-    estimates, n_classes = promise.estimates, len(predictor.classes)
+    estimates, n_classes = promise.as_tested, len(predictor.classes)
     by_chance = {"roc_auc": 0.5, "matthews_corrcoef": 0.0, "balanced_accuracy": 1 / n_classes}
     leads = [estimates[name].low - value for name, value in by_chance.items() if name in estimates]
     if leads and np.fmax.reduce(leads) <= 0:

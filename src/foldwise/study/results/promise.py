@@ -1,6 +1,5 @@
 """From a model's held-out predictions to the promise that it carries."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from foldwise.data.distribution import design_effect
 from foldwise.data.labels import per_class
 from foldwise.evaluation.inference.forecast import Forecast
-from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.metrics.rates import totals_of
@@ -16,7 +14,7 @@ from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.model.predictor import Origin, Predictor
 from foldwise.model.promise import Answers, Promise
 from foldwise.model.words import WordCounts
-from foldwise.runtime.arrays import Ints
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.study.objective import Objective
 from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Outcome
@@ -29,10 +27,8 @@ def with_promise(
     predictor: Predictor,
     problem: Problem,
     objective: Objective,
-    forecast: Forecast | Sequence[Predictions],
+    forecast: Forecast,
 ) -> Predictor:
-    if not isinstance(forecast, Forecast):
-        forecast = Forecast(HeldOut.of(forecast), problem.groups, problem.times)
     classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
     forecast = forecast.unweighted()  # As a new file's rows are.
     scorer = measure.name if isinstance(measure, ScorerMeasure) else None
@@ -48,16 +44,21 @@ def with_promise(
         "order": problem.origin.order,
     }
     first, some = forecast.tested.repeats[0], forecast.sampled(_MOST_SCORES // len(classes))
-    found = {
-        name: (forecast if name == metric else some).estimate(
-            measure_named(name, classes, **options)
+    names = tuple(dict.fromkeys([metric, *standard_names(None, costs, problem.origin.order)]))
+
+    def values(times: Floats | None) -> Floats:
+        found = (
+            replace(forecast if name == metric else some, times=times).estimate(
+                measure_named(name, classes, **options)
+            )
+            for name in names
         )
-        for name in dict.fromkeys([metric, *standard_names(None, costs, problem.origin.order)])
-    }
+        return np.array([(each.value, each.low, each.high) for each in found])
+
     trained_on = problem.table_of(_sample(len(problem.table), _ROWS_SCORED_AGAIN))
     promise = Promise(
-        names=tuple(found),
-        values=np.array([(each.value, each.low, each.high) for each in found.values()]),
+        names=names,
+        values=values(problem.times),
         decision=predictor.decision,
         held_out=Answers.of(first.predicted, np.asarray(first.probabilities)),
         in_sample=Answers.of(*predictor.apply(trained_on)),
@@ -68,6 +69,7 @@ def with_promise(
         was_weighted=problem.weights is not None,
         class_totals=np.array(totals_of(first)[:2]),
         design_effect=_design_effect(first, problem.groups),
+        values_as_tested=None if problem.times is None else values(None),
     )
     origin = _with_unfamiliar_texts(predictor, problem)
     return replace(predictor, origin=replace(origin, promise=promise))
