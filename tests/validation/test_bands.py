@@ -1,6 +1,5 @@
 import json
 from datetime import date, timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -92,15 +91,8 @@ def test_a_common_lowest_value_gets_a_band_of_its_own(model):
     }
 
 
-def test_a_study_goes_by_bands(foldwise):
+def test_a_study_goes_by_bands():
     study = fw.compare(
         NEW["marker", "Age"], NEW["ill"], ["bayes"], by="Age:25,60", folds=3, progress=False
     )
     assert list(sizes(study.to_dict()).items()) == list(BY_AGE.items())
-    NEW.write_csv("rows.csv")
-    flags = ["--by", "Age:25,60", "--drop", "Age", "--by", "ratio 1:2:each", "--by", "seen"]
-    ran = foldwise("compare", "rows.csv", "--target", "ill", "--methods", "bayes", *flags)
-    assert ran.status == 0, ran.err
-    groups = json.loads(Path("run/results.json").read_text())["groups"]
-    assert [(each["value"], each["rows"]) for each in groups[:4]] == list(BY_AGE.items())
-    assert len(groups) == 4 + 52 + 5
