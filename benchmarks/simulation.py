@@ -34,7 +34,8 @@ from foldwise.study.tuning.selection import no_skill
 
 OTHER_ROWS = 4_000
 LEAST_COVERAGE, MOST_WIDTH_RATIO = 0.9, 1.5
-PROTOCOLS = ("holdout", "loo", "loo-bootstrap", ".632+")
+FEWEST_FOR_A_RATE = 20
+PROTOCOLS = ("holdout", "loo")
 MEASURES = (
     "accuracy",
     "balanced_accuracy",
@@ -286,9 +287,10 @@ def percent(values):
 
 def coverage(reaches):
     """A cell's coverage and width ratio, each starred where it is out of bounds."""
-    if not reaches:
-        return "-"
-    share = np.mean(np.array(reaches) <= 1 + 1e-9)
+    held = np.array(reaches) <= 1 + 1e-9
+    if len(held) < FEWEST_FOR_A_RATE:
+        return f"{held.sum()} of {len(held)}"
+    share = held.mean()
     needed = np.quantile(reaches, LEAST_COVERAGE, method="inverted_cdf")
     ratio = round(1 / needed, 1) if needed else np.inf
     low, wide = ("*" if each else "" for each in (share < LEAST_COVERAGE, ratio > MOST_WIDTH_RATIO))

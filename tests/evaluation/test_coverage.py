@@ -54,11 +54,11 @@ def test_small_classes_are_allowed_the_row_that_they_lend():
     held = []
     for seed in range(20):
         random = np.random.default_rng(seed)
-        y = np.arange(2120) % 20
+        y = np.arange(2200) % 20
         X = random.normal(size=(len(y), 8)) + random.normal(size=(20, 8))[y]
-        chances = fw.NaiveBayes().fit(X[:120], y[:120]).predict_proba(X[120:])
-        truth = metrics.roc_auc_score(y[120:], chances, multi_class="ovr")
-        held.append(holds(fw.evaluate(fw.NaiveBayes(), X[:120], y[:120]).estimate("auc"), truth))
+        chances = fw.NaiveBayes().fit(X[:200], y[:200]).predict_proba(X[200:])
+        truth = metrics.roc_auc_score(y[200:], chances, multi_class="ovr")
+        held.append(holds(fw.evaluate(fw.NaiveBayes(), X[:200], y[:200]).estimate("auc"), truth))
     assert np.mean(held) >= 0.9
 
 
@@ -71,7 +71,7 @@ def test_classes_of_very_few_rows_get_no_interval_and_every_output_copes(tmp_pat
     assert found["value"] > 0.5 and found["low"] is found["high"] is None
     page = study.report(tmp_path / "report.html").read_text()
     for text in (str(study), page, str(fw.evaluate(fw.NaiveBayes(), X[:50], y[:50], cv=5))):
-        assert "fewer than 6 rows of a class" in text
+        assert "rows of a class, on average" in text
     for text in (str(study), page, str(fw.validate(study.model, X[50:], y[50:]))):
         assert not re.search(r"\bnan\b", text)
     assert 'class="absent"' not in page

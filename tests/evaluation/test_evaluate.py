@@ -42,16 +42,16 @@ def test_every_protocol_gives_the_same_whatever_the_threads(cv):
     frame = results[0].to_frame()
     assert frame.equals(results[1].to_frame())
     assert results[0].estimate().spread > 0
-    if cv in ("bootstrap", ".632"):
+    if cv in PROTOCOLS[3:]:
         assert np.isnan(frame["low", "high"].to_numpy()).all()
         assert results[0].estimate().to_dict()["low"] is None
         for text in map(str, (results[0], results[0].estimate())):
-            assert "optimistic" in text
+            assert "folds give one" in text
             assert "95%" not in text
     else:
         assert ((frame["low"] <= frame["value"]) & (frame["value"] <= frame["high"])).all()
         assert (frame["low"] < frame["high"]).all()
-        assert "optimistic" not in str(results[0])
+        assert "No interval" not in str(results[0])
 
 
 def test_accuracy_has_clopper_and_pearsons_interval_on_fewer_rows():

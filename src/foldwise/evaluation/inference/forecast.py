@@ -13,8 +13,8 @@ from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.runtime.arrays import Floats, Ints
 
-_FEWEST_PERIODS = 5
-_FEWEST_ROWS_PER_CLASS = 6
+_PERIODS = 5
+_FEWEST_ROWS_PER_CLASS, _FEWEST_IF_TUNED = 10, 6
 _NEGLIGIBLE_LOAN = 1e-3
 
 
@@ -26,10 +26,12 @@ class Forecast:
     groups, times : indexed by row.
     as_delivered : the folds' scores under the final model's own settings, calibration and rule.
     on_fewer : answers of the models of `tested`, had they been trained on one fold fewer.
+    is_tuned : whether each fold chose its own settings or method.
 
     `tested` is free of the flattery of choosing, but its models may be of another method than the
     final one, or draw their line elsewhere. `as_delivered` has the opposite faults, so the interval
-    spans the intervals of both.
+    spans the intervals of both. After tuning they lie far enough apart that the span also covers
+    the dependence between overlapping fits.
     """
 
     tested: HeldOut
@@ -37,6 +39,7 @@ class Forecast:
     times: Floats | None = None
     as_delivered: HeldOut | None = None
     on_fewer: HeldOut | None = None
+    is_tuned: bool = False
 
     def estimate(self, measure: Measure, value: float | None = None) -> Estimate:
         """`value` replaces the mean over repeats, for a protocol with a rule of its own."""
@@ -44,10 +47,11 @@ class Forecast:
         if np.isnan(value):
             return intervals.undefined(measure, measure.why_undefined(self.tested.repeats[0]))
         example = self.tested.repeats[0]
-        n_classes, n_rows = len(example.classes), self.tested.n_rows
-        if n_classes > 2 and n_rows < _FEWEST_ROWS_PER_CLASS * n_classes:
+        n_classes, n_rows = len(example.classes), _table_rows(self.tested.predictions)
+        fewest = _FEWEST_IF_TUNED if self.is_tuned else _FEWEST_ROWS_PER_CLASS
+        if n_classes > 2 and n_rows < fewest * n_classes:
             # Each row of such a class teaches so much that the final model is far better.
-            reason = f"fewer than {_FEWEST_ROWS_PER_CLASS} rows of a class were tested, on average"
+            reason = f"there are fewer than {fewest} rows of a class, on average"
             return Estimate(value, np.nan, np.nan, reason=reason, title=measure.title)
         error = self._uncertainty(measure, self.tested)
         centres = [(value, error)]
@@ -66,7 +70,7 @@ class Forecast:
     def sampled(self, most: int) -> "Forecast":
         """With one repeat and about `most` of its rows, to save time."""
         parts = filter(None, (self.tested, self.as_delivered, self.on_fewer))
-        n_rows = 1 + max(row_positions(each.predictions).max() for each in parts)
+        n_rows = max(_table_rows(each.predictions) for each in parts)
         is_kept = np.random.default_rng(0).random(n_rows) < most / len(self.tested.repeats[0])
         return self._with_each(lambda held_out: held_out.first_repeat(is_kept))
 
@@ -86,7 +90,7 @@ class Forecast:
         variances, counts = zip(*(self._between(measure, *pair) for pair in defined), strict=True)
         between = float(np.mean(variances))
         excess = max(between - error.variance, 0.0)
-        if self.as_delivered is None:
+        if not self.is_tuned:
             error = error.widened(intervals.SHARED_TRAINING)
         if self.times is None or not excess or (self.as_delivered and held_out is self.tested):
             return error._replace(variance=max(error.variance, between))
@@ -98,9 +102,10 @@ class Forecast:
     def _between(self, measure: Measure, repeat: Predictions, sizes: Ints) -> tuple[float, int]:
         """The value's variance were each fold or period one observation, and how many there are."""
         blocks = np.repeat(np.arange(len(sizes)), sizes)
-        if self.times is not None and len(sizes) < _FEWEST_PERIODS:
+        # Fewer periods would tell too little, and many short ones would resemble their neighbours.
+        if self.times is not None and len(sizes) not in (_PERIODS, _PERIODS + 1):
             times = self.times[row_positions(repeat)]
-            cuts = np.quantile(times, np.arange(1, _FEWEST_PERIODS) / _FEWEST_PERIODS)
+            cuts = np.quantile(times, np.arange(1, _PERIODS) / _PERIODS)
             blocks = cuts.searchsorted(times)
         count = int(np.count_nonzero(np.bincount(blocks)))
         if count < 2:
@@ -119,9 +124,15 @@ class Forecast:
         return float(np.clip(value - measure.sign * np.nanmax(gains), *measure.bounds))
 
 
+def _table_rows(predictions: Predictions) -> int:
+    """About how many rows the table has, of which these may be a sample."""
+    return int(row_positions(predictions).max()) + 1
+
+
 def _lost_by_lending(measure: Measure, predictions: Predictions) -> float:
     """What small classes lose by lending a row to the test, if skill grows in step with rows."""
-    others = np.bincount(predictions.truth)[predictions.truth] - 1
+    shares = np.bincount(predictions.truth) / len(predictions)
+    others = shares[predictions.truth] * _table_rows(predictions) - 1
     evidence = measure.evidence(predictions)
     loan = (evidence / np.maximum(others, 1)).sum() / (evidence.sum() or 1)
     if loan < _NEGLIGIBLE_LOAN:

@@ -37,10 +37,6 @@ class HeldOut:
     def is_row_by_row(self) -> bool:
         return len(self.edges) == len(self.predictions) + 1
 
-    @property
-    def n_rows(self) -> int:
-        return round((1 / self.times_tested).sum())
-
     @cached_property
     def pooled(self) -> Predictions:
         """Every prediction, with weights that make each row count once."""

@@ -102,15 +102,20 @@ class RankMeasure(Measure):
             return float(values[0])
         return float(rates.defined_mean(values, np.array([self._weight(r) for r in rankings])))
 
-    def variance_bound(self, rankings: list[Ranking]) -> float:
-        """Exact for one class. Rankings do not say how classes covary, so it assumes the worst."""
-        deviation = total = 0.0
+    def variance(self, rankings: list[Ranking]) -> float:
+        """Exact for one class. Rankings do not say how classes covary, so an average errs high.
+
+        No row is positive for two classes, and few rank high as a negative for many. But a row that
+        ranks low in its own class tends to rank high in another, so those parts are added in full.
+        """
+        parts, total = [], 0.0
         for ranking in rankings:
             value, of_positive, of_negative = self.area(ranking)
             if not np.isnan(value):
-                squares = ranking.positives * of_positive**2 + ranking.negatives * of_negative**2
-                deviation += self._weight(ranking) * np.sqrt(squares.sum())
+                sides = ranking.positives @ of_positive**2, ranking.negatives @ of_negative**2
+                parts.append(self._weight(ranking) ** 2 * np.array(sides))
                 total += self._weight(ranking)
+        deviation = min(np.sqrt(np.sum(parts, axis=axis)).sum() for axis in (0, 1))
         return float(deviation / total) ** 2
 
     def _value(self, predictions: Predictions) -> float:

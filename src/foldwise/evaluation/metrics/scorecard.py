@@ -225,7 +225,7 @@ def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
     present = np.flatnonzero(tally.counts)
     counts = tally.counts[present].astype(np.float64)
     sizes = Predictions(tally.classes, present, present, weights=counts)
-    error = _uncertainty(measure, sizes, measure.variance_bound(rankings))
+    error = _uncertainty(measure, sizes, measure.variance(rankings))
     return intervals.with_interval(measure, value, error)
 
 

@@ -22,8 +22,13 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 
 BOOTSTRAPS = ("bootstrap", "loo-bootstrap", ".632", ".632+")
-_OPTIMISTIC = ("bootstrap", ".632")
-_WHY_OPTIMISTIC = "training rows count toward the score, which is optimistic. Prefer '.632+'"
+_BIASED = {
+    "bootstrap": "testing on training rows is optimistic",
+    "loo-bootstrap": "training on 63% of the rows is pessimistic",
+    ".632": "the rule is optimistic for a learner that memorises",
+    ".632+": "the rule's bias does not shrink with more rows",
+}
+"""Why each bootstrap gets no interval."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,8 +70,9 @@ class Evaluation(Tabular):
     def _estimate(self, measure: Measure) -> Estimate:
         value = self._out_of_bag(measure) if self._protocol in BOOTSTRAPS[1:] else None
         found = Forecast(self._held_out, self._groups, self._times).estimate(measure, value)
-        if self._protocol in _OPTIMISTIC:
-            found = replace(found, low=np.nan, high=np.nan, reason=found.reason or _WHY_OPTIMISTIC)
+        if bias := _BIASED.get(self._protocol):
+            reason = found.reason or f"{bias}; folds give one"
+            found = replace(found, low=np.nan, high=np.nan, reason=reason)
         values = self._held_out.per_split(measure)
         values = values[~np.isnan(values)]
         return replace(found, spread=float(values.std(ddof=1)) if len(values) > 1 else np.nan)
@@ -89,7 +95,7 @@ class Evaluation(Tabular):
         return [self._estimate(measure) for measure in measures if measure.applies_to(predictions)]
 
     def _caption(self) -> str:
-        has_intervals = self._protocol not in _OPTIMISTIC
+        has_intervals = self._protocol not in _BIASED
         return f"{self._description}; 95% intervals" if has_intervals else self._description
 
     def _columns(self) -> dict[str, Any]:

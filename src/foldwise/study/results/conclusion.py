@@ -140,7 +140,7 @@ class _NestedSelection:
         """For the final candidate `name`, where each outer fold has `chosen` it or another."""
         problem, design = self._problem, self._design
         if name == BASELINE and chosen is None:
-            return Forecast(self._held_out(name), problem.groups, problem.times)
+            return Forecast(self._held_out(name), problem.groups, problem.times, is_tuned=True)
         chosen, on_fewer = chosen or [name] * len(self.of_folds), None
         if design.scheme.kind == "nested":
             # Each outer fold lends one inner fold, the next, so that every row comes once.
@@ -152,7 +152,14 @@ class _NestedSelection:
                 ]
             )
         as_delivered = HeldOut.of([self._on(fold, self.final[name]) for fold in design.final.inner])
-        return Forecast(self.tested(chosen), problem.groups, problem.times, as_delivered, on_fewer)
+        return Forecast(
+            self.tested(chosen),
+            problem.groups,
+            problem.times,
+            as_delivered,
+            on_fewer,
+            is_tuned=True,
+        )
 
     def _held_out(self, name: str) -> HeldOut:
         if name != BASELINE:
