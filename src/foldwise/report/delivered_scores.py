@@ -3,6 +3,9 @@
 The folds' models were fitted on fewer rows, and in time order on earlier ones, so a threshold
 flags other shares of their scores than of the final model's. They still tell how well rows are
 ranked. So the held-out rows keep their order, and take the final model's quantiles.
+
+Those come from its scores for its own rows. As far as it has learnt those rows by heart, they say
+nothing of new ones, and the folds' scores under its calibration stand in.
 """
 
 from collections.abc import Callable
@@ -17,7 +20,7 @@ from foldwise.study.results.outcome import Outcome
 
 _ENOUGH_OF_EACH_OUTCOME = 50
 _FIRST_ROWS, _MOST_ROWS = 2_000, 20_000
-_MEMORISED = 0.25
+_MEMORISED = 0.8
 """A model whose Brier score is this much lower on its own rows has learnt them by heart."""
 
 
@@ -48,8 +51,9 @@ class DeliveredScores(NamedTuple):
                     break
         levels = _quantile_levels(score(judged), row_weights(judged))
         own, trust = _own_answers(outcome, latest)
-        ours, theirs = (_quantiles(score(e), row_weights(e), levels) for e in (own, latest))
-        scores = trust * ours + (1 - trust) * theirs
+        ours, theirs = (row_weights(each) / row_weights(each).sum() for each in (own, latest))
+        mixture = np.r_[score(own), score(latest)], np.r_[trust * ours, (1 - trust) * theirs]
+        scores = _quantiles(*mixture, levels)
         return cls(scores, is_hit(judged), row_weights(judged), len(held_out.repeats))
 
 
@@ -67,7 +71,7 @@ def _own_answers(outcome: Outcome, held_out: Predictions) -> tuple[Predictions, 
     # New rows fill a tree's leaves as its own rows do, however closely it fits them.
     if any(member.method != "tree" for member in outcome.predictor.members):
         overfit = 1 - brier(own) / max(brier(held_out.take(once[:_FIRST_ROWS])), 1e-12)
-        trust = 1 - float(np.clip(np.nan_to_num(overfit) / _MEMORISED, 0, 1)) ** 2
+        trust = 1 - float(np.clip(np.nan_to_num(overfit) / _MEMORISED, 0, 1))
     if trust and len(once) > _FIRST_ROWS and outcome.budget is None:
         own = answers(_MOST_ROWS)
     return own, trust

@@ -96,7 +96,8 @@ class Forecast:
             return error._replace(variance=max(error.variance, between))
         # What comes next is one more period, and does not average their differences out. Those
         # are told from few periods, the more so as they outweigh the rows' luck (Satterthwaite).
-        few = intervals.student_factor((counts[0] - 1) * (between / excess) ** 2)
+        freedom = max(counts[0] - 1, 2) * (between / excess) ** 2  # With 1, t spans everything.
+        few = intervals.student_factor(freedom)
         return error._replace(variance=error.variance + few * (counts[0] + 1) * excess)
 
     def _between(self, measure: Measure, repeat: Predictions, sizes: Ints) -> tuple[float, int]:
