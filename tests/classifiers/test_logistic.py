@@ -90,11 +90,8 @@ def test_a_sweep_equals_separate_fits(classes, tol, tolerance):
 
 
 @pytest.mark.parametrize("n_classes", [5, 19])
-@pytest.mark.parametrize("is_rough", [False, True])
-def test_long_sparse_rows_of_many_classes_fit_as_dense_ones_do(n_classes, is_rough, monkeypatch):
+def test_long_sparse_rows_of_many_classes_fit_as_dense_ones_do(n_classes, monkeypatch):
     monkeypatch.setattr("foldwise.classifiers.linear.small_newton._MOST_PRODUCTS", 0)
-    if is_rough:
-        monkeypatch.setattr("foldwise.classifiers.linear.newton._LEAST_ROUGH_CELLS", 1)
     random = np.random.default_rng(0)
     X, y = (
         random.normal(size=(200, 30)) * (random.random((200, 30)) < 0.4),

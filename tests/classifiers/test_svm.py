@@ -86,11 +86,10 @@ def test_weights_match_libsvm():
     assert_matches_libsvm(X, y, class_weight="balanced")
 
 
-@pytest.mark.parametrize("shrinking", [True, False])
 @pytest.mark.parametrize("cache_size", [1000, 0.5, 0.01])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_cache_and_shrinking_do_not_change_the_optimum(classes, cache_size, shrinking):
-    ours = {"cache_size": cache_size, "shrinking": shrinking}
+def test_the_cache_does_not_change_the_optimum(classes, cache_size):
+    ours = {"cache_size": cache_size}
     assert_matches_libsvm(*noisy(450, classes), ours=ours, C=3)
 
 

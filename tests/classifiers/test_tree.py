@@ -8,7 +8,6 @@ import pytest
 from sklearn import tree as sklearn_tree
 
 from foldwise import DecisionTreeClassifier
-from foldwise.classifiers.trees import coding
 from foldwise.data.ingest import as_table
 from foldwise.data.ranks import ranked
 from foldwise.runtime.threads import stop_when
@@ -206,13 +205,6 @@ def test_a_large_node_is_searched_in_parts_that_can_be_stopped():
         model = DecisionTreeClassifier(criterion="entropy", max_depth=1).fit(table, X[:, 5])
     assert len(checks) >= 5
     assert (model.tree_.feature[0], model.tree_.threshold[0]) == (5, 99.5)
-
-
-def test_reading_a_large_table_by_row_changes_nothing(monkeypatch):
-    X, y = mixed_table(2000)
-    expected = DecisionTreeClassifier().fit(X, y).rules()
-    monkeypatch.setattr(coding, "_CACHED_BYTES", 0)
-    assert DecisionTreeClassifier().fit(X, y).rules() == expected
 
 
 @pytest.mark.parametrize("n_values", [255, 256, 257])

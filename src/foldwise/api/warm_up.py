@@ -28,7 +28,7 @@ def _mixed(rows: int = 90, classes: int = 2) -> tuple[pl.DataFrame, np.ndarray]:
     X, y = _numbers(rows, 4, classes)
     columns = {
         "number": X[:, 0],
-        "gaps": np.where(np.arange(rows) % 7, X[:, 1], np.nan),
+        "incomplete": np.where(np.arange(rows) % 7, X[:, 1], np.nan),
         "flag": (X[:, 2] > 0).astype(float),
         "kind": np.array(list("abcde"))[X[:, 3].astype(int) % 5],
     }

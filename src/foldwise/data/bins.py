@@ -18,7 +18,7 @@ _PADDING = 64
 class Bins:
     """A table's cells as small bin numbers.
 
-    `codes` is (columns, rows). Column j uses bins `0:counts[j]`, and MISSING_BIN for a gap.
+    `codes` is (columns, rows). Column j uses bins `0:counts[j]`, and MISSING_BIN where missing.
     `padded_codes` is the same memory, flat and with room to read a vector from its last cell.
 
     A number is in bin b or lower if it is at most `thresholds[j, b]`; from the last bin on, that

@@ -31,7 +31,7 @@ class Encoding:
     """How columns become features, learnt from training rows alone.
 
     Features come in this order: each `numeric` column as (value, or `fill` if missing, less
-    `centre`) / `spread`; a 0/1 flag for each numeric column that had `flagged` gaps; one 0/1
+    `centre`) / `spread`; a 0/1 flag for each numeric column `flagged` as incomplete; one 0/1
     feature per level of each `narrow` column; the same for each `wide` column. A missing or
     unseen category sets none of its column's features.
     """
@@ -47,15 +47,15 @@ class Encoding:
 
     @classmethod
     def learn(cls, table: Table, weights: Floats, scale: bool) -> "Encoding":
-        """Gaps are filled with the mean. A sparse table is scaled but never centred."""
+        """Missing numbers are filled with the mean. A sparse table is scaled but never centred."""
         schema = table.schema
         numeric = np.flatnonzero(~schema.categorical)
         fill, centre, spread = np.zeros(len(numeric)), np.zeros(len(numeric)), np.ones(len(numeric))
         flagged = numeric[:0]
         if scale or table.has_missing:
             moments = _sparse_moments if table.is_sparse else _dense_moments
-            fill, deviation, has_gaps = moments(_columns(table, numeric), weights)
-            flagged = numeric[has_gaps]
+            fill, deviation, is_incomplete = moments(_columns(table, numeric), weights)
+            flagged = numeric[is_incomplete]
             if scale:
                 centre = centre if table.is_sparse else fill
                 spread = np.where(deviation > 1e-14 * np.abs(fill), deviation, 1.0)
@@ -159,9 +159,9 @@ class Encoding:
         return np.nonzero(known)[0], features[known].astype(np.int64)
 
     def _csr_of_sparse(self, cells: Any) -> Any:
-        gaps = np.isnan(cells.data)
-        data = np.where(gaps, self.fill[cells.indices], cells.data) / self.spread[cells.indices]
-        flags = _with_data(cells, gaps.astype(np.float64))[:, self.flagged]
+        missing = np.isnan(cells.data)
+        data = np.where(missing, self.fill[cells.indices], cells.data) / self.spread[cells.indices]
+        flags = _with_data(cells, missing.astype(np.float64))[:, self.flagged]
         return sparse.hstack([_with_data(cells, data), flags], format="csr")
 
 
@@ -181,24 +181,24 @@ def _with_data(cells: Any, data: Floats) -> Any:
 
 
 def _dense_moments(numbers: Floats, weights: Floats) -> tuple[Floats, Floats, Any]:
-    """Weighted mean and standard deviation of each column, and whether it has gaps."""
-    gaps = np.isnan(numbers)
-    units = np.where(gaps, 0.0, numbers)
+    """Weighted mean and standard deviation of each column, and whether any is missing."""
+    missing = np.isnan(numbers)
+    units = np.where(missing, 0.0, numbers)
     # Dividing by a power of two is exact, and keeps the squares of huge values finite.
     size = np.ldexp(1.0, np.frexp(np.abs(units).max(axis=0))[1] - 1)
     units /= size
-    total = np.maximum(weights @ ~gaps if gaps.any() else weights.sum(), np.finfo(float).tiny)
+    total = np.maximum(weights @ ~missing if missing.any() else weights.sum(), np.finfo(float).tiny)
     mean = weights @ units / total
     units -= mean
-    units[gaps] = 0.0
+    units[missing] = 0.0
     variance = weights @ np.square(units, out=units) / total
-    return mean * size, np.sqrt(variance) * size, gaps.any(axis=0)
+    return mean * size, np.sqrt(variance) * size, missing.any(axis=0)
 
 
 def _sparse_moments(cells: Any, weights: Floats) -> tuple[Floats, Floats, Any]:
-    gaps = np.isnan(cells.data)
-    data = np.where(gaps, 0.0, cells.data)
-    missing_weight = weights @ _with_data(cells, gaps.astype(np.float64))
+    missing = np.isnan(cells.data)
+    data = np.where(missing, 0.0, cells.data)
+    missing_weight = weights @ _with_data(cells, missing.astype(np.float64))
     total = np.maximum(weights.sum() - missing_weight, np.finfo(float).tiny)
     mean = weights @ _with_data(cells, data) / total
     variance = np.maximum(weights @ _with_data(cells, data**2) / total - mean**2, 0.0)

@@ -1,6 +1,7 @@
 """Columns as ranks among their distinct values, which is all that a split search needs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -34,6 +35,14 @@ class Ranks:
     has_missing: Bools
 
 
+class _Listed(NamedTuple):
+    """Column j's values are the first `n_seen[j]` of `seen[j]`, and `numbers[j]` their places."""
+
+    seen: Floats
+    n_seen: Ints
+    numbers: np.ndarray
+
+
 def ranked(table: Table, n_threads: int = 1) -> Ranks:
     return table.prepared("ranks", lambda: _ranks(table.values, n_threads))
 
@@ -59,12 +68,11 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
         shape = (block.stop - block.start, n_rows)
         numbers, seen = np.empty(shape, np.uint32), np.empty(shape)
         slots, n_seen = np.zeros((shape[0], 2**slot_bits), np.uint32), np.zeros(shape[0], np.int64)
-        _number_values(cells, cells.view(np.uint64), block.start, slots, numbers, seen, n_seen)
+        listed = _Listed(seen, n_seen, numbers)
+        _number_values(cells, cells.view(np.uint64), block.start, slots, listed)
         orders = np.concatenate([row[:n].argsort() for row, n in zip(seen, n_seen, strict=True)])
         values, rank_of = np.empty(len(orders)), np.empty(n_seen.max(), np.uint32)
-        _rank_numbers(
-            seen, n_seen, orders, rank_of, numbers, values, counts[block], has_missing[block]
-        )
+        _rank_numbers(listed, orders, rank_of, values, counts[block], has_missing[block])
         codes[block] = numbers
         return values[: counts[block].sum()]
 
@@ -82,19 +90,14 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
 
 @borrowing_kernel
 def _number_values(
-    cells: Floats,
-    bits: np.ndarray,
-    first: int,
-    slots: np.ndarray,
-    numbers: np.ndarray,
-    seen: Floats,
-    n_seen: Ints,
+    cells: Floats, bits: np.ndarray, first: int, slots: np.ndarray, listed: _Listed
 ) -> None:
     """List the values of columns `first`... in `seen`, and give each cell's place in `numbers`.
 
     A small hash table forgets on collision, so a value may be listed more than once. It only
     has to leave little to sort. Missing is listed as infinity, which no table holds.
     """
+    seen, n_seen, numbers = listed
     mask = uint64(slots.shape[1] - 1)
     for row in range(len(cells)):
         ahead = (row + _ROWS_AHEAD) * cells.shape[1] + first  # Too far for the processor to guess.
@@ -116,16 +119,15 @@ def _number_values(
 
 @borrowing_kernel
 def _rank_numbers(
-    seen: Floats,
-    n_seen: Ints,
+    listed: _Listed,
     orders: Ints,
     rank_of: np.ndarray,
-    numbers: np.ndarray,
     values: Floats,
     counts: Ints,
     has_missing: Bools,
 ) -> None:
     """Turn `numbers` into ranks, given each column's sorting order in turn in `orders`."""
+    seen, n_seen, numbers = listed
     read = written = 0
     for j in range(len(seen)):
         rank, previous = -1, -np.inf

@@ -29,6 +29,13 @@ def shuffled_by_class(rows: Ints, codes: Ints, seed: Any) -> tuple[Ints, Ints]:
     return shuffled[np.argsort(codes[shuffled], kind="stable")], places
 
 
+def stratified_folds(codes: Ints, n_folds: int, seed: Any) -> Ints:
+    """Each row's fold, from 0: the rows are shuffled within each class, and dealt in turn."""
+    rows, folds = np.arange(len(codes)), np.empty(len(codes), np.int64)
+    folds[shuffled_by_class(rows, codes, seed)[0]] = rows % n_folds
+    return folds
+
+
 def stratified_order(rows: Ints, codes: Ints, seed: Any) -> Ints:
     """A random order whose every start has the classes in proportion, and the first has all."""
     by_class, places = shuffled_by_class(rows, codes, seed)

@@ -1,4 +1,4 @@
-"""Differences and ratios of numeric columns, and gaps between dates."""
+"""Differences and ratios of numeric columns, and durations between dates."""
 
 import numpy as np
 

@@ -24,7 +24,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint
 
 MANY_LEVELS = 16
-_MOST_GAPPED_DATES = 6
+_MOST_PAIRED_DATES = 6
 _OTHERS_SCALE = 0.15
 
 
@@ -90,8 +90,8 @@ def fit_features(
 
 
 def _of_dates(table: Table, dates: Ints) -> list[Step]:
-    gaps = Arithmetic.among(dates[:_MOST_GAPPED_DATES][::-1], ratios=False)
-    return [*(CalendarParts.learn(table, at) for at in dates.tolist()), gaps]
+    durations = Arithmetic.among(dates[:_MOST_PAIRED_DATES][::-1], ratios=False)
+    return [*(CalendarParts.learn(table, at) for at in dates.tolist()), durations]
 
 
 def _statistics(

@@ -5,10 +5,13 @@ least log loss, under ridge penalties. Newton's method; each step's quadratic is
 coordinate descent, which keeps the weights non-negative.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from foldwise.classifiers.linear.newton import minimise
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel
 
 _MOST_STEPS = 30
 _NEGLIGIBLE = 1e-6
@@ -32,67 +35,49 @@ def fit_softmax(
     n_biases = 0 if bias_ridge is None else n_classes
     centre = np.concatenate([prior, np.zeros(n_biases)])
     ridges = np.array([ridge] * n_terms + [bias_ridge] * n_biases, dtype=np.float64)
-    solution = centre.copy()
     # As if one more row had been wrong, so that perfect scores do not claim certainty.
     doubt = 1.0 / (float(row_weights.sum()) + 2.0)
-    vectors, hessian = np.zeros((3, len(centre))), np.zeros((len(centre), len(centre)))
-    scratch = np.zeros((2, max(n_terms, n_classes)))
-    _minimise(terms, truth, row_weights, doubt, centre, ridges, solution, vectors, hessian, scratch)
+    room = np.empty(len(centre)), np.empty((len(centre),) * 2), np.empty((2, n_terms + n_classes))
+    loss = _LogLoss(terms, truth, row_weights, doubt, centre, ridges, *room)
+    solution = minimise(loss, centre, 0.0, _MOST_STEPS).weights
     return solution[:n_terms], solution[n_terms:] if n_biases else np.zeros(n_classes)
 
 
+class _LogLoss(NamedTuple):
+    """The `Objective` of the weights and then the biases, with room for its derivatives."""
+
+    terms: Floats32
+    truth: Ints
+    row_weights: Floats
+    doubt: float
+    centre: Floats
+    ridges: Floats
+    gradient: Floats
+    hessian: Floats
+    scratch: Floats
+
+    def value_at(self, weights: Floats) -> np.float64:
+        return np.float64(_evaluate(self, weights))
+
+    def newton_step(self, weights: Floats, value: float) -> tuple[Floats, float] | None:
+        step = np.zeros(len(weights))
+        gain = _bounded_step(self.hessian, self.gradient, weights, len(self.terms), step)
+        return None if gain < 1e-5 * (value + 1.0) else (step, gain)
+
+
 @borrowing_kernel
-def _minimise(
-    terms: Floats32,
-    truth: Ints,
-    row_weights: Floats,
-    doubt: float,
-    centre: Floats,
-    ridges: Floats,
-    solution: Floats,
-    vectors: Floats,
-    hessian: Floats,
-    scratch: Floats,
-) -> None:
-    """Improve `solution` in place. The last three arguments are working space."""
-    gradient, step, trial = vectors[0], vectors[1], vectors[2]
-    size, best = len(solution), np.inf
-    for _ in range(_MOST_STEPS):
-        loss = 0.0
-        for i in range(size):
-            trial[i] = solution[i] + step[i]
-            gradient[i] = ridges[i] * (trial[i] - centre[i])
-            loss += 0.5 * gradient[i] * (trial[i] - centre[i])
-            for j in range(size):
-                hessian[i, j] = ridges[i] if i == j else 0.0
-        loss += _add_rows(terms, truth, row_weights, doubt, trial, gradient, hessian, scratch)
-        if not loss <= best:
-            for i in range(size):
-                step[i] *= 0.3
-            continue
-        best = loss
-        for i in range(size):
-            solution[i] = trial[i]
-        if _newton_step(hessian, gradient, solution, len(terms), step) < 1e-5 * (loss + 1.0):
-            return
-
-
-@inner_kernel
-def _add_rows(
-    terms: Floats32,
-    truth: Ints,
-    row_weights: Floats,
-    doubt: float,
-    solution: Floats,
-    gradient: Floats,
-    hessian: Floats,
-    scratch: Floats,
-) -> float:
-    """Add the rows' share to `gradient` and `hessian`, and return their log loss."""
+def _evaluate(objective: _LogLoss, solution: Floats) -> float:
+    """Fill the gradient and Hessian at `solution`, and return the penalised log loss."""
+    terms, truth, row_weights, doubt, centre, ridges, gradient, hessian, scratch = objective
     n_terms, n_rows, n_classes = terms.shape
     has_bias = len(solution) > n_terms
     shares, means = scratch[0], scratch[1]
     loss = 0.0
+    for i in range(len(solution)):
+        gradient[i] = ridges[i] * (solution[i] - centre[i])
+        loss += 0.5 * gradient[i] * (solution[i] - centre[i])
+        for j in range(len(solution)):
+            hessian[i, j] = ridges[i] if i == j else 0.0
     for row in range(n_rows):
         weight, top = row_weights[row], -np.inf
         for c in range(n_classes):
@@ -134,14 +119,12 @@ def _add_rows(
     return loss
 
 
-@inner_kernel
-def _newton_step(
+@borrowing_kernel
+def _bounded_step(
     hessian: Floats, gradient: Floats, solution: Floats, n_bounded: int, step: Floats
 ) -> float:
-    """Write the best `step` under the quadratic model, and return the gain it promises."""
+    """Fill the zeroed `step` with the best under the quadratic model, and return its gain."""
     gain = 0.0
-    for i in range(len(step)):
-        step[i] = 0.0
     for _ in range(500):
         gained = 0.0
         for i in range(len(step)):

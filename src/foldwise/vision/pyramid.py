@@ -102,9 +102,9 @@ def warp(image: Bytes, centre: Floats, steps: Floats, out: Bytes) -> None:
 def _neighbours(position: int, last: int) -> tuple[np.uint64, np.uint64, int]:
     """The pixels either side of a fixed-point position, and the second's share in 256ths."""
     end = last << _FRACTION_BITS
-    gap = 1
+    onward = 1
     if position < 0 or position >= end:
         position = end - abs(position % max(2 * end, 1) - end)
-        gap = int(position < end)
+        onward = int(position < end)
     pixel = position >> _FRACTION_BITS
-    return np.uint64(pixel), np.uint64(pixel + gap), (position >> (_FRACTION_BITS - 8)) & 255
+    return np.uint64(pixel), np.uint64(pixel + onward), (position >> (_FRACTION_BITS - 8)) & 255

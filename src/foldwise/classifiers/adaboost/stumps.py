@@ -4,6 +4,8 @@ Each column is sorted once into two *chains*: the rows below its commonest value
 those above it, descending. Every cut parts the start of a chain from all other rows, so rows that
 hold the commonest value are never read. A chain is a series of *runs*, rows of one value and
 class, which makes a search cost one addition a row, however many classes there are.
+
+Growing stumps like other trees takes 2 to 6 times as long on satellite, letter and spambase.
 """
 
 from functools import partial
@@ -33,6 +35,19 @@ class Stump(NamedTuple):
     totals: Floats
 
 
+class _Chains(NamedTuple):
+    """Some columns' chains. Chain c is `runs[starts[c] : starts[c + 1]]`, and has a best cut.
+
+    A run is (its end in `rows`, its class, the cut that follows it). Run 0 is empty.
+    """
+
+    rows: np.ndarray
+    runs: Ints32
+    starts: Ints
+    gains: Floats
+    cuts: Ints
+
+
 class StumpSearch:
     """Finds the best stump under changing weights, from columns that are sorted once.
 
@@ -55,15 +70,15 @@ class StumpSearch:
         self._gains, self._cuts = np.empty(2 * n_columns), np.empty(2 * n_columns, np.int64)
         by_class = np.argsort(labels, kind="stable")
 
-        def sort(part: slice) -> tuple[np.ndarray, ...]:
+        def sort(part: slice) -> tuple[_Chains, Floats, Floats]:
             rows = np.empty(codes[part].size, row_type)
             runs = np.zeros((most_runs[part].sum() + 1, 3), np.int32)
             starts = np.ones(2 * len(counts[part]) + 1, np.int64)
             ends = np.empty(counts[part].max(), np.int64)
-            _sort_chains(codes[part], counts[part], labels, by_class, ends, rows, runs, starts)
-            chains = slice(2 * part.start, 2 * part.stop)
-            scratch = np.empty((2, n_classes)), np.empty(n_rows)
-            return *scratch, rows, runs, starts, self._gains[chains], self._cuts[chains]
+            own = slice(2 * part.start, 2 * part.stop)
+            chains = _Chains(rows, runs, starts, self._gains[own], self._cuts[own])
+            _sort_chains(codes[part], counts[part], labels, by_class, ends, chains)
+            return chains, np.empty((2, n_classes)), np.empty(n_rows)
 
         n_tasks = max(
             min(workers.n_threads, codes.size // _LEAST_CELLS_PER_TASK),
@@ -88,20 +103,11 @@ class StumpSearch:
 
 @borrowing_kernel
 def _sort_chains(
-    codes: np.ndarray,
-    counts: Ints,
-    labels: Ints,
-    by_class: Ints,
-    ends: Ints,
-    rows: np.ndarray,
-    runs: Ints32,
-    starts: Ints,
+    codes: np.ndarray, counts: Ints, labels: Ints, by_class: Ints, ends: Ints, chains: _Chains
 ) -> None:
-    """Fill `rows`, `runs` and `starts`; chain c is the runs `starts[c]:starts[c + 1]`.
-
-    A run is (its end in `rows`, its class, the cut that follows it). Run 0 is empty.
-    """
+    """Fill the chains' rows, runs and starts. `ends` is scratch."""
     keep_compact()
+    rows, runs, starts, _, _ = chains
     position, n_runs = 0, 1
     for column in range(len(codes)):
         count, commonest = counts[column], 0
@@ -141,21 +147,14 @@ def _sort_chains(
 
 @borrowing_kernel
 def _search_chains(
-    weights: Floats,
-    labels: Ints,
-    totals: Floats,
-    sums: Floats,
-    rows: np.ndarray,
-    runs: Ints32,
-    starts: Ints,
-    gains: Floats,
-    cuts: Ints,
+    weights: Floats, labels: Ints, chains: _Chains, totals: Floats, sums: Floats
 ) -> None:
     """Write each chain's best cut and gain. `totals` (2, classes) and `sums` are scratch.
 
     If class k weighs T_k in all and S_k on the chain's side of a cut, and s is the sum of the S_k,
     Gini impurity falls by sum((S_k - s T_k)^2) / (s (1 - s)). Each term of that is a running sum.
     """
+    rows, runs, starts, gains, cuts = chains
     for label in range(totals.shape[1]):
         totals[0, label] = 0
     for row in range(len(labels)):

@@ -5,7 +5,7 @@ import numpy as np
 from foldwise.classifiers.additive.kernels import LaneRows, boost
 from foldwise.classifiers.boosting.rounds import trees_per_round
 from foldwise.data.labels import Labels
-from foldwise.data.splits import shuffled_by_class
+from foldwise.data.splits import stratified_folds
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.jit.simd import LANES
 from foldwise.runtime.memory import require_memory
@@ -33,8 +33,7 @@ class CyclicBooster:
             f"An additive model of {n_rows:,} rows and {labels.n_classes:,} classes",
             "Use fewer rows or classes.",
         )
-        order, folds = shuffled_by_class(np.arange(n_rows), labels.codes, seed)
-        folds[order] = np.arange(n_rows) % LANES
+        folds = stratified_folds(labels.codes, LANES, seed)
         self._held = np.arange(n_rows * n_outputs).reshape(n_rows, -1).T * LANES + folds
         folds[labels.counts[labels.codes] == 1] = LANES  # A class's only row trains every lane.
         heaviest = labels.weights.max()
@@ -73,16 +72,8 @@ class CyclicBooster:
                 rates *= 0.01
             for some in spans:
                 checkpoint()
-                boost(
-                    terms[some],
-                    codes[some],
-                    self._rows,
-                    sharpness,
-                    rates[some],
-                    gains[some],
-                    shapes,
-                    scratch,
-                )
+                pace = rates[some], gains[some]
+                boost(terms[some], codes[some], self._rows, sharpness, pace, shapes, scratch)
             loss = self._loss()
             if loss < self.held_out_loss:
                 self.held_out_loss, best_round = loss, number

@@ -242,7 +242,7 @@ def _boosted(
         booster.base = booster.base + mean
         scores = (scores - mean).reshape(*size, -1)
         weights = weights.reshape(size)
-        for axis in range(len(size)):  # A gap that training never met adds what the mean row does.
+        for axis in range(len(size)):  # If training had none missing, they add the mean, 0.
             if not weights.take(-1, axis).any():
                 scores.swapaxes(axis, 0)[-1] = 0.0
         shapes.append(ShapeFunction(binnings, scores, weights).merged())

@@ -15,13 +15,13 @@ from numba import float32, int64
 from foldwise.runtime.arrays import Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
-from foldwise.runtime.jit.simd import LANES, load, spread, store, where
+from foldwise.runtime.jit.simd import LANES, load, maximum, spread, store, where
 
 TERM = np.dtype(
     [
         ("first", np.int64),  # Its cells are first:stop of all the shapes.
         ("stop", np.int64),
-        ("n_ordered", np.int64),  # So many cells are bins of a number. The rest are levels or gaps.
+        ("n_ordered", np.int64),  # So many cells are bins of a number. The rest are levels or NaN.
         ("width", np.int64),  # For a pair, its cells are a grid of this width. Otherwise 0.
         ("direction", np.int64),
     ]
@@ -55,18 +55,19 @@ def boost(
     codes: np.ndarray,
     rows: LaneRows,
     sharpness: int,
-    rates: Floats32,
-    gains: Floats32,
+    pace: tuple[Floats32, Floats32],
     shapes: Floats32,
     scratch: Floats32,
 ) -> None:
-    """Step each term at its `rates`, which moves `shapes` and the rows' odds, and set its `gains`.
+    """Step each term once, which moves `shapes` and the rows' odds.
 
+    `pace` is each term's rates, and its gains, which this sets.
     `codes` is (terms, rows): each row's cell, counted from the term's first. `shapes` is (outputs,
     cells, lanes), and `scratch` is (3, outputs, cells of the largest term, lanes). The stumps'
     weights are squared `sharpness` times.
     """
     keep_compact()
+    rates, gains = pace
     g, h, steps, room = scratch[0], scratch[1], scratch[2], scratch.shape[2] * LANES
     for number in range(len(terms)):
         term, gain = terms[number], spread(_ZERO)
@@ -173,7 +174,7 @@ def _step_bins(
             undoing = (load(shape, at) - load(shape, at + LANES)) / rate
             jump = where(sign * jump < sign * undoing, undoing, jump)
         gain = _abs(jump * pull)
-        best = where(best < gain, gain, best)
+        best = maximum(best, gain)
         store(step, at, jump)
         store(g, at, gain)
         store(h, at, right_share)
@@ -210,7 +211,7 @@ def _step_grid(size: int, width: int, g: Floats32, h: Floats32, step: Floats32) 
                 v2, v3 = g2 / (_abs(h2) + extra), g3 / (_abs(h3) + extra)
                 gain = g0 * v0 + g1 * v1 + g2 * v2 + g3 * v3
                 if not is_weighing:
-                    best = where(best < gain, gain, best)
+                    best = maximum(best, gain)
                     continue
                 weight = gain / best + spread(_LEAST_SHARE)
                 weight = weight * weight * weight * weight  # Most of the many cuts are poor.
@@ -245,7 +246,7 @@ def _quadrants(totals: Floats32, corners: tuple[int, int, int, int]) -> tuple[An
 
 @inner_kernel
 def _clipped(vector: Any, low: Any, high: Any) -> Any:
-    vector = where(vector < spread(low), spread(low), vector)
+    vector = maximum(vector, spread(low))
     return where(spread(high) < vector, spread(high), vector)
 
 

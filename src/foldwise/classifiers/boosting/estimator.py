@@ -14,7 +14,7 @@ from foldwise.classifiers.base import (
     Setting,
     as_decision,
 )
-from foldwise.classifiers.boosting.layout import laid_out
+from foldwise.classifiers.boosting.layout import bin_layout
 from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
 from foldwise.classifiers.boosting.state import FIXED_POINT, Plan, Rows
 from foldwise.classifiers.boosting.stopping import EarlyStopping
@@ -278,7 +278,7 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         if earlier:
             kept, first, base = [earlier.form], len(earlier.form) // n_outputs, earlier.form.base
             rows.odds[:] = np.maximum(softmax(earlier.form.scores(table, self._threads)).T, 1e-150)
-        layout, thresholds = laid_out(table, labels.weights, int(self.max_bins), self._threads)
+        layout, thresholds = bin_layout(table, labels.weights, int(self.max_bins), self._threads)
         layout, cache_bytes = layout.constrained(directions), self.cache_size * 1e6
         with Workers(self._threads) as workers:
             booster = Booster(layout, thresholds, schema, plan, rows, cache_bytes, workers)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint64
 
 from foldwise.classifiers.boosting.row_sets import list_rows
-from foldwise.classifiers.boosting.search import bounded_step, mixed
+from foldwise.classifiers.boosting.search import bounded_step, random_bits
 from foldwise.classifiers.boosting.state import FIXED_POINT
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
@@ -33,7 +33,7 @@ def start_round(rows: Any, number: int) -> None:
 
 
 @inner_kernel
-def plant(plan: Any, rows: Any, space: Any, root: Any, label: int, seed: int) -> float:
+def start_tree(plan: Any, rows: Any, space: Any, root: Any, label: int, seed: int) -> float:
     """Find the gradients, sample the rows and make the root.
 
     Return the squared gradients over the hessians, which scales the gain that chance would give.
@@ -64,7 +64,10 @@ def _sample(space: Any, root: Any, share: float, seed: int) -> None:
         n_bits = min(len(pairs) - first, 64)
         word.bits, word.first = ~uint64(0) >> uint64(64 - n_bits), first
         for bit in range(n_bits if share < 1 else 0):
-            is_out, pair = mixed(~seed, first + bit) >= share * 2**31, pairs[uint64(first + bit)]
+            is_out, pair = (
+                random_bits(~seed, first + bit) >= share * 2**31,
+                pairs[uint64(first + bit)],
+            )
             sampled |= uint64(not is_out) << uint64(bit)
             g, h = g - pair.g * is_out, h - pair.h * is_out
         space.sampled[place] = sampled
@@ -72,7 +75,7 @@ def _sample(space: Any, root: Any, share: float, seed: int) -> None:
 
 
 @inner_kernel
-def harvest(plan: Any, odds: Any, weights: Any, space: Any, tree: Any, n_nodes: int) -> None:
+def finish_tree(plan: Any, odds: Any, weights: Any, space: Any, tree: Any, n_nodes: int) -> None:
     """Give each leaf its value, and scale its rows' odds: one `exp` a leaf, not one a row."""
     keep_compact()
     for number in range(n_nodes - 1, -1, -1):

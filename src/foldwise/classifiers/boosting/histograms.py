@@ -29,7 +29,7 @@ from foldwise.runtime.jit.pairs import (
     store_run,
     zero_run,
 )
-from foldwise.runtime.jit.simd import LANES, largest, places, spread, where
+from foldwise.runtime.jit.simd import LANES, largest, maximum, places, spread, where
 
 AHEAD = 16  # Rows are fetched so many before their turn.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in range(1, 5))
@@ -107,6 +107,8 @@ def screen(columns: Any, chosen: Any, plan: Any, node: Any, sums: Any, live: Any
     Each gets a bound on the worth of its cuts, so few need an exact search. A cut that sends left
     a share x of the curvature, and y more gradient than that share would have, is worth
     y**2 / (x * (1 - x)) more than no cut. Every rounding errs upwards.
+
+    Searching every column exactly takes two to three times as long on satellite and spambase.
     """
     keep_compact()
     mask, curvature = (1 << plan.count_bits) - 1, node.h + 2 * plan.l2
@@ -142,7 +144,7 @@ def screen(columns: Any, chosen: Any, plan: Any, node: Any, sums: Any, live: Any
                     gain = where(lowest < x, where(x < highest, gain, none), none)
                     gain = where(too_few < count, where(count < too_many, gain, none), none)
                     gain = where(places() < spread(int32(stop - cell)), gain, none)
-                    best, cell = where(best < gain, gain, best), cell + LANES
+                    best, cell = maximum(best, gain), cell + LANES
             most = largest(best)
             bound = curvature * (mean * mean * (1 + _ERROR) + 1.002 * most) if most >= 0 else -1.0
         live[n_live].column, live[n_live].bound = number, bound

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
-from foldwise.classifiers.boosting.gradients import harvest, plant, start_round
+from foldwise.classifiers.boosting.gradients import finish_tree, start_round, start_tree
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, SINGLY, BinnedRows
 from foldwise.classifiers.boosting.row_sets import list_rows, part_rows
 from foldwise.classifiers.boosting.search import (
     bound_children,
     may_split,
     missing_hessian,
-    mixed,
     offer_groups,
+    random_bits,
     search_node,
 )
-from foldwise.classifiers.boosting.state import NO_NODE, Plan, Rows, Workspace
+from foldwise.classifiers.boosting.state import NO_NODE, Batch, Plan, Rows, Workspace
 from foldwise.classifiers.boosting.teams import (
     GROWN,
     N_PAUSES,
@@ -25,7 +23,7 @@ from foldwise.classifiers.boosting.teams import (
     take_part,
     take_tree,
 )
-from foldwise.runtime.arrays import Bools, Bytes, Ints
+from foldwise.runtime.arrays import Bools, Bytes
 from foldwise.runtime.jit.atomics import atomic_add, atomic_load
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
@@ -37,20 +35,17 @@ def grow(
     settings: Plan,
     training_rows: Rows,
     workspace: Workspace,
-    nodes: np.ndarray,
-    level_sets: Bools,
-    turns: Ints,
-    first_round: int,
+    batch: Batch,
     member: int,
     most_work: int,
 ) -> bool:
-    """Grow trees in `nodes`, or as a `member` other than 0 help the leader of the team to.
+    """Grow a batch's trees. Member 0 of a team leads, and the others build histograms for it.
 
-    `nodes` is (trees, nodes), and `level_sets` (trees, splits, levels). All
-    teams share `turns`. It pauses after `most_work`, or a short wait, and returns whether it found
-    any work. The caller calls again until every tree is GROWN.
+    It pauses after `most_work`, or a short wait, and returns whether it found any work. The caller
+    calls again until every tree is GROWN.
     """
     keep_compact()
+    nodes, level_sets, first_round, turns = batch
     layout, plan = reference_to(binned_rows), reference_to(settings)
     rows, space = reference_to(training_rows), reference_to(workspace)
     n_pauses, work = atomic_load(space.parts, N_PAUSES), 0
@@ -76,8 +71,8 @@ def grow(
         tree, label = nodes[progress.tree], len(rows.odds) - n_outputs + output
         if built == NO_NODE:
             progress.n_nodes, progress.n_open = 1, 0
-            progress.seed = (mixed(plan.seed, first_round + step) << 31) + label
-            spread = plant(plan, rows, space, tree[0], label, progress.seed)
+            progress.seed = (random_bits(plan.seed, first_round + step) << 31) + label
+            spread = start_tree(plan, rows, space, tree[0], label, progress.seed)
             progress.level_penalty = plan.level_penalty * spread
             for slot in range(len(holders)):
                 holders[slot] = NO_NODE
@@ -97,7 +92,7 @@ def grow(
                 do_part(layout, plan, space, nodes, part)
             for number in range(min(built, other), max(built, other) + is_new):
                 node = tree[number]
-                search_node(layout, plan, space, node, mixed(progress.seed, number))
+                search_node(layout, plan, space, node, random_bits(progress.seed, number))
                 open_[progress.n_open] = number
                 progress.n_open += node.gain > 0
                 holders[node.slot] = number if node.gain > 0 else NO_NODE
@@ -134,7 +129,7 @@ def grow(
 
         progress.wanted = wanted
         if wanted == NO_NODE:
-            harvest(plan, rows.odds[label], rows.weights, space, tree, progress.n_nodes)
+            finish_tree(plan, rows.odds[label], rows.weights, space, tree, progress.n_nodes)
             if atomic_add(turns, GROWN, 1) % n_outputs == 0:
                 start_round(rows, first_round + step + 1)
                 atomic_add(turns, READY, n_outputs)
@@ -161,7 +156,7 @@ def _settle_cut(bits: int, column: Any, node: Any, sums: Any, marks: Bytes, leve
     """
     keep_compact()
     mask, last, cut = (1 << bits) - 1, column.stop - 1, max(node.cut, ~node.cut)
-    if column.kind == IN_ORDER:  # Cut in the middle of any gap between the two sides.
+    if column.kind == IN_ORDER:  # Cut in the middle of any empty bins between the two sides.
         above, stop = cut + 1, column.stop - column.has_missing
         while above < stop and sums[above].h == sums[cut].h:
             above += 1

@@ -80,7 +80,7 @@ class BinnedRows(NamedTuple):
         return self._replace(columns=columns)
 
 
-def laid_out(
+def bin_layout(
     table: Table, weights: Floats, max_bins: int, n_threads: int
 ) -> tuple[BinnedRows, Floats]:
     """Return the layout, and the (columns, bins) thresholds that turn its cuts into numbers."""

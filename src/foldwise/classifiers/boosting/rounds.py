@@ -19,16 +19,17 @@ from foldwise.classifiers.boosting.state import (
     PAIR,
     PROGRESS,
     WORD,
+    Batch,
     Plan,
     Rows,
     Workspace,
 )
 from foldwise.classifiers.boosting.teams import GROWN, new_parts, new_turns
-from foldwise.classifiers.trees.form import LEAF, Trees, scalar_trees
+from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.data.bins import MISSING_BIN
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.jit.simd import LANES
+from foldwise.runtime.jit.simd import LANES, aligned
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks, checkpoint, usable_cores
 
@@ -101,15 +102,16 @@ class Booster:
     def _grow(self, nodes: np.ndarray, level_sets: Bools, first_round: int) -> None:
         """Fill `nodes` with whole rounds of trees. With no room for any, only start the round."""
         turns, finished = new_turns(self._n_outputs), threading.Event()
+        batch = Batch(nodes, level_sets, first_round, turns)
 
         def serve(number: int) -> None:
             member, team = divmod(number, len(self._spaces))
             space = self._spaces[team]
-            work = partial(grow, self._layout, self._plan, self._rows, space, nodes, level_sets)
+            work = partial(grow, self._layout, self._plan, self._rows, space, batch)
             nap, crowded = _SHORTEST_NAP, 0.0
             while not finished.is_set():
                 began, used = time.perf_counter(), time.thread_time()
-                has_worked = work(turns, first_round, member, _WORK_A_CALL)
+                has_worked = work(member, _WORK_A_CALL)
                 if turns[GROWN] == len(nodes):
                     break
                 # Others wait for a thread that loses its core, so it keeps away if it can.
@@ -137,9 +139,7 @@ class Booster:
     def _workspace(self, n_slots: int, n_bins: int) -> Workspace:
         n_rows, n_columns = len(self._rows.labels), len(self._schema)
         n_words, n_histograms = -(-n_rows // 64), n_slots + self._team_size - 1
-        spare = np.empty(2 * n_histograms * n_bins + 8, np.int64)
-        on_cache_lines = spare[-spare.ctypes.data % 64 // 8 :][: len(spare) - 8]
-        histograms = on_cache_lines.view(PAIR).reshape(n_histograms, n_bins)
+        histograms = aligned((n_histograms, 2 * n_bins), np.int64).view(PAIR)
         progress = np.zeros(1, PROGRESS)
         progress["wanted"] = NO_NODE
         return Workspace(
@@ -180,18 +180,21 @@ class Booster:
 
         n_classes = len(self._rows.odds)
         gains += np.bincount(column, nodes["gain"] * is_inner, len(gains))
-        return scalar_trees(
-            _starts(np.bincount(tree)),
-            np.where(is_inner, column, LEAF),
-            link,
-            threshold,
-            nodes["missing_left"],
-            nodes["weight"],
-            classes=n_classes - self._n_outputs + tree % self._n_outputs,
-            amounts=nodes["value"],
-            base=np.zeros(n_classes),
+        is_leaf = ~is_inner
+        classes = n_classes - self._n_outputs + tree[is_leaf] % self._n_outputs
+        return Trees(
+            starts=_starts(np.bincount(tree)),
+            column=np.where(is_inner, column, LEAF).astype(np.int32),
+            link=np.where(is_inner, link, np.cumsum(is_leaf) - 1).astype(np.int32),
+            threshold=threshold,
+            missing_left=nodes["missing_left"].copy(),
+            weight=nodes["weight"].copy(),
             set_starts=_starts(sets.sum(axis=1)),
             set_levels=np.nonzero(sets)[1].astype(np.int32),
+            vote_starts=np.arange(len(classes) + 1),
+            vote_classes=classes.astype(np.int32),
+            vote_amounts=nodes["value"][is_leaf],
+            base=np.zeros(n_classes),
         )
 
 

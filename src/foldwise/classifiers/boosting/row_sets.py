@@ -23,19 +23,10 @@ LISTED_AT_ONCE = 4
 def part_rows(layout: Any, space: Any, node: Any, left: Any, right: Any) -> None:
     """Share the node's rows between its children. `space.marks` has the levels that go left."""
     keep_compact()
-    column, words, spare, codes = (
-        layout.columns[node.column],
-        space.words,
-        space.spare,
-        layout.codes,
-    )
+    column, words, spare = layout.columns[node.column], space.words, space.spare
     n_rows, marks, levels = len(space.pairs), space.marks, layout.levels
-    high, line, first_bin, offset = (
-        node.cut - column.first,
-        column.levels,
-        column.first,
-        node.column * n_rows,
-    )
+    high, line, first_bin = node.cut - column.first, column.levels, column.first
+    codes, offset = layout.codes, node.column * n_rows
     low, takes_missing = high * (column.kind != IN_ORDER), node.missing_left & column.has_missing
     to_left, to_right, n_left = uint64(node.start), uint64(0), 0
     for place in range(uint64(node.start), uint64(node.stop)):

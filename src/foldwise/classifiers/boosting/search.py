@@ -7,6 +7,7 @@ from numba import float32, int64, uint64
 
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER
 from foldwise.classifiers.boosting.state import N_GROUPS
+from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.runtime.arrays import Bytes, Ints
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
@@ -31,7 +32,7 @@ def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> Non
         to_beat = bounded_step(plan, node, node.g, node.h)[1]
         to_beat += _ROUNDING * abs(to_beat)
     for number in range(len(columns) if n_wanted < len(columns) else 0):
-        drawn[number] = (mixed(seed, number) * (len(columns) - number)) >> 31 < n_wanted
+        drawn[number] = (random_bits(seed, number) * (len(columns) - number)) >> 31 < n_wanted
         n_wanted -= drawn[number]
     n_tried, top, highest = 0, 0, -np.inf
     for panel in range(len(layout.panels)):
@@ -53,7 +54,7 @@ def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> Non
         else:
             n_offers = _offer_bins(column, sums, offers)
             if n_offers > n_cuts and column.kind == IN_ORDER:
-                stride, shift = n_offers / n_cuts, mixed(~seed, number) / 2**31
+                stride, shift = n_offers / n_cuts, random_bits(~seed, number) / 2**31
                 for kept in range(n_cuts):
                     at = uint64((kept + shift) * stride)
                     offers[_G, kept], offers[_H, kept] = offers[_G, at], offers[_H, at]
@@ -217,8 +218,6 @@ def _worth(g: Any, h: Any, limit: Any) -> Any:
 
 
 @inner_kernel
-def mixed(seed: int, number: int) -> int:
-    """31 random bits, from the SplitMix generator."""
-    bits = uint64(seed) + uint64(number + 1) * uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    return int64(((bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)) >> uint64(33))
+def random_bits(seed: int, number: int) -> int:
+    """31 random bits."""
+    return int64(uint64(split_mix(seed, number + 1)) >> uint64(33))

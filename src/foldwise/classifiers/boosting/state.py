@@ -92,6 +92,18 @@ class Rows(NamedTuple):
     losses: Floats
 
 
+class Batch(NamedTuple):
+    """Whole rounds of trees to grow, from `first_round`. All teams share the `turns`.
+
+    `nodes` is (trees, nodes), and `level_sets` (trees, splits, levels).
+    """
+
+    nodes: np.ndarray
+    level_sets: Bools
+    first_round: int
+    turns: Ints
+
+
 class Workspace(NamedTuple):
     """The scratch arrays of a team of threads, which grows one tree at a time.
 

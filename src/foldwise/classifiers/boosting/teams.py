@@ -111,11 +111,8 @@ def do_part(layout: Any, plan: Any, space: Any, nodes: Any, part: int) -> None:
     keep_compact()
     progress, panels, shards, n_live = space.progress[0], layout.panels, space.shards, space.n_live
     node, other = nodes[progress.tree, progress.wanted], nodes[progress.tree, progress.other]
-    sums, parent, has_parent = (
-        space.pool[node.slot],
-        space.pool[other.slot],
-        node.slot != other.slot,
-    )
+    sums, parent = space.pool[node.slot], space.pool[other.slot]
+    has_parent = node.slot != other.slot
     start, stop, first, last = 0, progress.n_listed, 0, len(panels)
     if progress.is_adding:
         start, stop = _span(stop, part, progress.n_shards)

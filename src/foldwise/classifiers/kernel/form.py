@@ -13,7 +13,7 @@ from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, Kernel
 from foldwise.data.encoding import Encoding, Features
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
-from foldwise.runtime.jit.panels import PANEL
+from foldwise.runtime.jit.simd import PANEL
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, thread_map

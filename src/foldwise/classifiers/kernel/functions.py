@@ -14,20 +14,18 @@ import numpy as np
 
 from foldwise.classifiers.kernel.loops import (
     ListedRows,
-    aligned,
     exponentiate,
     fill_powers,
     fill_products,
+    with_overrun,
 )
 from foldwise.data.encoding import Features
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
-from foldwise.runtime.jit.panels import PANEL
-from foldwise.runtime.jit.simd import LANES
+from foldwise.runtime.jit.simd import LANES, PANEL, aligned
 from foldwise.runtime.stored import stored
 from foldwise.runtime.threads import blocks
 
 _SPARSE_SHARE = 0.4  # With fewer cells than this other than zero, skipping zeros beats BLAS.
-_SCATTERED_SHARE = 0.02  # With fewer, placing them one by one beats transposing.
 _COSTLY_TERMS = 48
 _COSTLY_WIDTH = 64
 _FEW_CELLS = 2**20  # They stay near the processor from one row's products to the next.
@@ -195,9 +193,9 @@ class KernelRows:
         """A (`rows` of self, others) matrix. Both sides keep what they have prepared for it."""
         (first, last, _), m = rows.indices(len(self)), len(others)
         if self._goes_by_terms or (self.mostly_zero and m >= PANEL):
-            flat = aligned((last - first) * m, self.dtype)
+            flat = with_overrun((last - first) * m, self.dtype)
             fill_products(
-                self.listed, first, last, others.panels, 0, len(others.panels), flat, 0, m
+                self.listed, (first, last), others.panels, (0, len(others.panels)), flat, 0, m
             )
             return flat[:-PANEL].reshape(last - first, m)
         products = self.dense[rows] @ others._partner
@@ -228,19 +226,14 @@ class KernelRows:
     def panels(self) -> Any:
         (n, width), whole = self.dense.shape, len(self) // PANEL
         shape = (-(-n // PANEL), width + self.codes.shape[1], PANEL)
-        panels = aligned(math.prod(shape), self.dtype)[:-PANEL].reshape(shape)
+        panels = aligned(shape, self.dtype)
         by_row = panels.transpose(0, 2, 1)
         cells = self.dense
         if self.codes.size:
             cells = np.hstack([cells, self.codes], dtype=self.dtype)
-        if self.filled < _SCATTERED_SHARE:
-            rows, features = np.divmod(np.flatnonzero(cells != 0), shape[1])
-            panels.fill(0)
-            by_row[rows // PANEL, rows % PANEL, features] = cells[rows, features]
-        else:
-            by_row[whole:] = 0
-            by_row[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, shape[1])
-            by_row[whole:, : n % PANEL] = cells[whole * PANEL :]
+        by_row[whole:] = 0
+        by_row[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, shape[1])
+        by_row[whole:, : n % PANEL] = cells[whole * PANEL :]
         if self.radial:
             panels[:, width - 1] = panels[:, width - 2]
             panels[:, width - 2] = 1

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.loops import add_rows, aligned
+from foldwise.classifiers.kernel.loops import add_rows, with_overrun
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.panels import PANEL
-from foldwise.runtime.jit.simd import LANES
+from foldwise.runtime.jit.simd import LANES, PANEL
 from foldwise.runtime.threads import Workers, blocks
 
 _TILE_ROWS = 256  # Smaller tiles fit the cache better, but threads then queue for the GIL.
@@ -29,7 +28,7 @@ class Buffers(threading.local):
         held = vars(self)
         if len(held.get(name, ())) < size + PANEL:
             held.pop(name, None)
-            held[name] = aligned(size, make=np.zeros)
+            held[name] = with_overrun(size, make=np.zeros)
         return held[name]
 
 
@@ -82,7 +81,7 @@ class Gram:
         def add(item: tuple[slice, Any]) -> None:
             strip, others = item
             m = len(others)
-            room, sums = aligned(_TILE_ROWS * m), np.zeros((len(factors), m + -m % LANES))
+            room, sums = with_overrun(_TILE_ROWS * m), np.zeros((len(factors), m + -m % LANES))
             for points, part in parts:
                 values = room[: len(points) * m].reshape(-1, m)
                 self.kernel.fill_single(values, points.products(others), self.unit)

@@ -21,7 +21,7 @@ def solve_by_rows(paths: Sequence[CostPath], chosen: Ints, buffers: Buffers) -> 
     counts, points = paths[0].counts, paths[0].gram.points
     pairs = _numbered_pairs(len(counts))[chosen]
     n = int(counts[pairs[:, 1:]].sum(axis=1).max())
-    scratch = smo.Scratch.of(n, buffers)
+    scratch = smo.Scratch.of(n)
     cache = RowCache.of_rows(
         points.listed, points.panels, _starts(counts), n, buffers, keeps=len(paths) > 1
     )
@@ -53,7 +53,7 @@ def solve_whole(
             cache = RowCache.of_values(source, starts)
         else:
             cache = RowCache.of_matrix(source, starts, n, buffers)
-        scratch = smo.Scratch.of(n, buffers)
+        scratch = smo.Scratch.of(n)
         for path in batch:
             if matrix is None:
                 path.gram.fill(source, fillers, held)

@@ -12,12 +12,16 @@ from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import items_from
-from foldwise.runtime.jit.panels import PANEL, load_panel, spread_panel, store_panel
 from foldwise.runtime.jit.simd import (
     LANES,
+    PANEL,
+    aligned,
     load,
+    load_panel,
+    maximum,
     reinterpreted,
     spread,
+    spread_panel,
     store,
     where,
     widened,
@@ -26,7 +30,6 @@ from foldwise.runtime.jit.simd import (
 _LOWEST_EXPONENT = -60.0  # Smaller values add nothing, and arithmetic on subnormals is slow.
 ZERO: Any = np.int64(0)  # For a literal 0, Numba would compile a callee twice.
 
-_CACHE_LINE = 64
 _ROUNDER = 1.5 * 2**23  # Adding it to a float32 leaves the nearest whole number in the last bits.
 
 
@@ -44,27 +47,24 @@ class ListedRows(NamedTuple):
     n_codes: int
 
 
-def aligned(size: int, dtype: Any = np.float32, make: Any = np.empty) -> Any:
-    """An array that starts on a cache line, and has a PANEL of spare cells for loops to overrun."""
-    cells = make(size + PANEL + _CACHE_LINE // 4, dtype)
-    skipped = -cells.ctypes.data % _CACHE_LINE // cells.itemsize
-    return cells[skipped : skipped + size + PANEL]
+def with_overrun(size: int, dtype: Any = np.float32, make: Any = np.empty) -> Any:
+    """An aligned array of `size` cells, and a PANEL more for loops to overrun."""
+    return aligned((size + PANEL,), dtype, make)
 
 
 @borrowing_vector_kernel
 def fill_products(
     rows: ListedRows,
-    first: int,
-    last: int,
+    row_range: tuple[int, int],
     panels: Any,
-    low: int,
-    high: int,
+    panel_range: tuple[int, int],
     out: Any,
     at: int,
     stride: int,
 ) -> None:
-    """Write rows `first:last` times `panels[low:high]` from `out[at]` on, rows `stride` apart."""
+    """Write a range of `rows` times a range of `panels` from `out[at]` on, rows `stride` apart."""
     keep_compact()
+    (first, last), (low, high) = row_range, panel_range
     starts, features = items_from(rows.starts, 0), items_from(rows.features, 0)
     values, number = items_from(rows.values, 0), panels.dtype.type
     zero, one = spread_panel(number(0)), spread_panel(number(1))
@@ -86,7 +86,7 @@ def fill_products(
                         total = total + x * theirs
                     else:
                         total = total + where(x == theirs, one, zero)
-            store_panel(out, at + (row - first) * stride + (panel - low) * PANEL, total)
+            store(out, at + (row - first) * stride + (panel - low) * PANEL, total)
 
 
 @borrowing_kernel
@@ -100,7 +100,7 @@ def fill_powers(
     for step in range(0, n, LANES):
         t = min(step, n - LANES)
         x = load(exponents, start + t) * spread(f(rate))
-        x = where(lowest < x, x, lowest)
+        x = maximum(lowest, x)
         x = where(x < zero, x, zero)
         whole = x + spread(f(_ROUNDER))
         x = x - (whole - spread(f(_ROUNDER)))

@@ -63,7 +63,7 @@ class CostPath:
     @cached_property
     def failure(self) -> str | None:
         """How the solver ran out of steps or of precision, if it did."""
-        if not self.duals.gaps.max() <= self.limits.tolerance:
+        if not self.duals.violations.max() <= self.limits.tolerance:
             return f"stopped after {self.duals.steps.max():,} steps"
         if self.gram.kernel.name == "rbf" and self.bounds[-1].sum() * 2**-24 <= _TOLERABLE_ROUNDING:
             return None

@@ -3,39 +3,36 @@
 With a = y alpha, the dual maximises y.a - a.Ka / 2 subject to sum(a) = 0 and low <= a <= high,
 where a row's bounds are 0 and y C weight. Its gradient is the *residual* r = y - Ka. At the
 optimum no row that can rise has a larger residual than a row that can fall, and the intercept
-lies between the two groups. The *gap* is by how much that fails. A step raises the row with the
-largest residual, and lowers the partner that gains most (Fan, Chen and Lin, 2005).
+lies between the two groups. The *violation* is by how much that fails. A step raises the row with
+the largest residual, and lowers the partner that gains most (Fan, Chen and Lin, 2005).
 
 Steps run in rounds on single-precision residuals, which doubles the vector width. Between rounds
 the residuals are brought up to date in double precision, so rounding does not build up.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import contests
-from foldwise.classifiers.kernel.gram import Buffers
-from foldwise.classifiers.kernel.loops import ZERO, add_rows, aligned
-from foldwise.classifiers.kernel.rounds import PairState, begin_round, take_steps
+from foldwise.classifiers.kernel.loops import ZERO, add_rows
+from foldwise.classifiers.kernel.rounds import HeldRows, PairState, begin_round, take_steps
 from foldwise.classifiers.kernel.row_cache import NO_RATE, RowCache, fetch, turn_to
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
 from foldwise.runtime.jit.instructions import items_from
-from foldwise.runtime.jit.simd import LANES, largest, load, spread, where
+from foldwise.runtime.jit.simd import LANES, aligned, largest, load, maximum, spread, where
 
 _WORK_PER_CALL = 600_000_000  # Matrix entries visited: a few tenths of a second.
-FINEST_GAP = 1e-11
+LEAST_VIOLATION = 1e-11
 _STRETCH = 1.25  # Overshooting each pair's own optimum saves a sixth of the steps.
 _MOSTLY_SLACK = 0.3
-_FEWEST_SHRUNK = 64
 _SAVES: Any = np.True_  # Like ZERO, no literal.
 
 
 class Stopping(NamedTuple):
-    """A solve ends at a gap below `tolerance`, or after `most_steps`.
+    """A solve ends at a violation below `tolerance`, or after `most_steps`.
 
     It goes on refining until `least_steps`. With a hard margin, it gives up once the squared
     margin is sure to be below `thinnest`, relative to the kernel's values; otherwise that is 0.
@@ -45,11 +42,10 @@ class Stopping(NamedTuple):
     least_steps: int
     most_steps: int
     thinnest: float
-    shrinking: bool
 
 
 class Duals(NamedTuple):
-    """Solutions for each C. A gap is NaN while its solve is unfinished.
+    """Solutions for each C. A violation is NaN while its solve is unfinished.
 
     `coefficients` and `residuals` are (C, rivals, rows), laid out as in `Expansion`; the rest are
     (C, pairs). The first class of a pair has y = 1.
@@ -59,7 +55,7 @@ class Duals(NamedTuple):
     residuals: Floats
     intercepts: Floats
     steps: Ints
-    gaps: Floats
+    violations: Floats
 
     @classmethod
     def unsolved(cls, counts: Ints, n_penalties: int) -> "Duals":
@@ -68,22 +64,21 @@ class Duals(NamedTuple):
         per_pair = (n_penalties, len(counts) * (len(counts) - 1) // 2)
         residuals = np.empty((n_penalties, *signs.shape))
         residuals[:] = signs
-        steps, gaps = np.zeros(per_pair, dtype=np.int64), np.full(per_pair, np.nan)
-        return cls(np.zeros(residuals.shape), residuals, np.zeros(per_pair), steps, gaps)
+        steps, violations = np.zeros(per_pair, dtype=np.int64), np.full(per_pair, np.nan)
+        return cls(np.zeros(residuals.shape), residuals, np.zeros(per_pair), steps, violations)
 
 
 class Scratch(NamedTuple):
-    """Room for a pair of n rows. The arrays of `PairState` lie end to end in the last three."""
+    """Room for a pair of n rows: the arrays of `PairState`, end to end and `width` apart."""
 
-    shrunk_gram: Floats32
+    width: int
     doubles: Floats
-    active: Ints
     singles: Floats32
 
     @classmethod
-    def of(cls, n: int, buffers: Buffers) -> "Scratch":
-        width, shrunk_gram = n + -n % LANES, buffers.get("shrunk", n * (n + 2 * LANES) // 4)
-        return cls(shrunk_gram, np.zeros(6 * width), np.empty(width, np.int64), aligned(4 * width))
+    def of(cls, n: int) -> "Scratch":
+        width = n + -n % LANES
+        return cls(width, np.zeros(6 * width), aligned((4 * width,)))
 
 
 @borrowing_kernel
@@ -102,8 +97,8 @@ def solve_pairs(
     ascending, times each row's weight. Every C but the first starts from the one before.
     """
     keep_compact()
-    shrunk_gram, doubles, active, singles = scratch
-    width, held, found = len(active), reference_to(cache), reference_to(duals)
+    width, doubles, singles = scratch
+    held, found = reference_to(cache), reference_to(duals)
     state = reference_to(
         PairState(
             items_from(doubles, 0),
@@ -112,7 +107,6 @@ def solve_pairs(
             items_from(doubles, 3 * width),
             items_from(doubles, 4 * width),
             items_from(doubles, 5 * width),
-            items_from(active, 0),
             items_from(singles, 0),
             items_from(singles, width),
             items_from(singles, 2 * width),
@@ -123,67 +117,42 @@ def solve_pairs(
     for place in range(len(pairs) * len(bounds)):
         k, c = place // len(bounds), place % len(bounds)
         pair, first, second = pairs[k, 0], pairs[k, 1], pairs[k, 2]
-        if not np.isnan(found.gaps[c, pair]):
+        if not np.isnan(found.violations[c, pair]):
             continue
         n, steps, taken = turn_to(held, pair, first, second), found.steps[c, pair], ZERO + 1
         stride = n if held.is_filled else (n + 2 * LANES - 1) & -LANES
+        gram = HeldRows(items_from(held.values, 0), stride, slots, n)
         source = c - ((c > 0) & (steps == 0))
-        _exchange(state, held, found, source, first, second, bounds[c], rate, ~_SAVES)
+        _exchange(state, held, found, (source, first, second), bounds[c], rate, ~_SAVES)
         if source != c:
             warm_start(doubles, width, n, bounds[c, 0] / bounds[source, 0])
         while True:
             top, bottom, too_thin = _survey(state, n, limits.thinnest * (c == last))
             aim, stretch, left = limits.tolerance, _STRETCH, limits.most_steps - steps
             if steps < limits.least_steps:
-                aim, stretch, left = FINEST_GAP, 1.0, limits.least_steps - steps
+                aim, stretch, left = LEAST_VIOLATION, 1.0, limits.least_steps - steps
             ended = (not top - bottom >= aim) | (left <= 0) | (taken == 0) | too_thin
             if ended | (work > _WORK_PER_CALL):
                 break
-            # Shrink to the rows that could join a violating pair, if that repays copying them.
-            most = min(n // 2, int(math.sqrt(steps * n))) * (
-                limits.shrinking & (n > _FEWEST_SHRUNK)
-            )
-            m, i = begin_round(state, n, top, bottom, most)
-            gram, pitch, quota = items_from(held.values, 0), stride, 64 + n // 4
-            if m < n:
-                gram, pitch, quota = items_from(shrunk_gram, 0), (m + LANES - 1) & -LANES, 2 * n
-            taken, gathered, j, quota = ZERO, 0, ZERO - 1, min(quota, left)
+            i, j, taken, quota = begin_round(state, n, top), ZERO - 1, ZERO, min(64 + n // 4, left)
             while True:
-                if (m < n) & (gathered < m):
-                    lacking = state.active[gathered]
-                    if slots[lacking] >= 0:
-                        values = items_from(held.values, slots[lacking] * stride)
-                        _gather(values, state.active, m, gram, gathered * pitch)
-                        gathered += 1
-                        continue
-                else:
-                    more, i, j, lacking = take_steps(
-                        state,
-                        gram,
-                        pitch,
-                        slots,
-                        m < n,
-                        m,
-                        i,
-                        j,
-                        0.99 * aim,
-                        stretch,
-                        quota - taken,
-                    )
-                    taken += more
-                    if lacking < 0:
-                        break
+                more, i, j, lacking = take_steps(
+                    state, gram, i, j, 0.99 * aim, stretch, quota - taken
+                )
+                taken += more
+                if lacking < 0:
+                    break
                 fetch(held, first, second, lacking, rate, stride)
             falls = doubles[5 * width : 5 * width + held.tallies[1]]
             add_rows(held.values, stride, falls, doubles[width : width + n])
             for slot in range(len(falls)):
                 state.falls[slot] = 0.0
-            steps, work = steps + taken, work + taken * (m + 400) + (50 + 2 * len(falls)) * n
-        _exchange(state, held, found, c, first, second, bounds[c], rate, _SAVES)
+            steps, work = steps + taken, work + taken * (n + 400) + (50 + 2 * len(falls)) * n
+        _exchange(state, held, found, (c, first, second), bounds[c], rate, _SAVES)
         found.intercepts[c, pair], found.steps[c, pair] = (top + bottom) / 2, steps
         if not ended:
             return False
-        found.gaps[c, pair] = top - bottom if top > bottom else 0.0
+        found.violations[c, pair] = top - bottom if top > bottom else 0.0
     return True
 
 
@@ -192,15 +161,17 @@ def _exchange(
     state: Any,
     cache: Any,
     duals: Any,
-    c: int,
-    first: int,
-    second: int,
+    which: tuple[int, int, int],
     bounds: Floats,
     rate: float,
     saves: bool,
 ) -> None:
-    """Copy a pair's solution at one C from `duals` to `state`, or the other way if it `saves`."""
+    """Copy a pair's solution at one C from `duals` to `state`, or the other way if it `saves`.
+
+    `which` is the number of that C, and the pair's two classes.
+    """
     keep_compact()
+    c, first, second = which
     starts, bound, t = items_from(cache.starts, 0), items_from(bounds, 0), 0
     for side in range(2):
         label, rival = (second, first) if side else (first, second - 1)
@@ -218,12 +189,6 @@ def _exchange(
             t += 1
     for u in range(t, (t + LANES - 1) & -LANES):  # Padding, which can neither rise nor fall.
         state.a[u] = state.residual[u] = state.low[u] = state.high[u] = 0.0
-
-
-@inner_kernel
-def _gather(source: Any, members: Any, m: int, out: Any, at: int) -> None:
-    for t in range(m):
-        out[at + t] = source[members[t]]
 
 
 @borrowing_kernel
@@ -256,8 +221,8 @@ def _survey(state: Any, n: int, thinnest: float) -> tuple[float, float, bool]:
         a, residual = load(state.a, t), load(state.residual, t)
         rising = where(a < load(state.high, t), residual, lowest)
         falling = where(load(state.low, t) < a, spread(0.0) - residual, lowest)
-        tops = where(tops < rising, rising, tops)
-        bottoms = where(bottoms < falling, falling, bottoms)
+        tops = maximum(tops, rising)
+        bottoms = maximum(bottoms, falling)
     total, squared_length, size = 0.0, 0.0, 0.0
     for t in range(n * (thinnest > 0)):
         alpha = abs(state.a[t])

@@ -19,7 +19,7 @@ from foldwise.classifiers.kernel.path import CostPath
 from foldwise.classifiers.kernel.working_sets import WorkingSets
 from foldwise.runtime.threads import Workers, thread_map
 
-_BYTES_PER_ENTRY = 9  # A single-precision product, a kernel value and a copy of a quarter.
+_BYTES_PER_ENTRY = 8  # A product and a kernel value, in single precision.
 _FEWEST_HELD_ROWS = 16
 _MOST_HELD_ROWS = 16_000
 _WHOLE_ROWS = 2500
@@ -37,6 +37,7 @@ class Solver:
         counts, points = paths[0].counts, paths[0].gram.points
         self._entry_bytes = _BYTES_PER_ENTRY + (0 if paths[0].gram.is_single else 4)
         # A class's costly products with itself are kept for all its pairs, if there is room.
+        # Without that, Fashion-MNIST takes two fifths longer.
         own_bytes = points.costly and points.dense.itemsize * int(counts @ counts)
         self._keeps_own = len(counts) > 2 and 0 < own_bytes <= cache_bytes / 4
         self._own_products: list[Any] = []

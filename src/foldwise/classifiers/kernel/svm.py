@@ -15,7 +15,7 @@ from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.models import stacked_scores
 from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
-from foldwise.classifiers.kernel.smo import FINEST_GAP, Stopping
+from foldwise.classifiers.kernel.smo import LEAST_VIOLATION, Stopping
 from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.classifiers.kernel.training import Training
@@ -74,7 +74,7 @@ class SVC(KernelClassifier):
     coef0 : float, default=0.0
         Constant in the polynomial and sigmoid kernels.
     shrinking : bool, default=True
-        Set settled rows aside while solving. It changes the time, not the optimum.
+        Accepted for compatibility; the solver works on all rows.
     probability : bool, default=False
         Offer `predict_proba`, at the cost of five more fits.
     tol : float, default=1e-3
@@ -308,11 +308,10 @@ class SVC(KernelClassifier):
         n_rows = len(training.order)
         most_steps = int(self.max_iter) if self.max_iter >= 0 else max(10**7, 100 * n_rows)
         limits = Stopping(
-            tolerance=max(float(self.tol), FINEST_GAP),
+            tolerance=max(float(self.tol), LEAST_VIOLATION),
             least_steps=min(_REFINING_STEPS, most_steps) if n_rows <= _REFINED_ROWS else 0,
             most_steps=min(most_steps, 2**62),
             thinnest=0.0,
-            shrinking=bool(self.shrinking),
         )
         paths = unsolved_paths(training, kernels, penalties, limits)
         Solver(paths, 1e6 * self.cache_size).solve(self._threads)

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from foldwise.classifiers.base import Classifier
 from foldwise.classifiers.sweep import sweep
 from foldwise.data.labels import Labels
-from foldwise.data.splits import Split, shuffled_by_class
+from foldwise.data.splits import Split, stratified_folds
 from foldwise.data.table import Table
 
 _FOLDS = 5
@@ -18,9 +18,9 @@ def fit_sharpness(estimator: Classifier[Any], table: Table, labels: Labels, seed
     """The positive factor on cross-validated scores that gives the least log loss."""
     from scipy.optimize import minimize_scalar
 
-    dealt, _ = shuffled_by_class(np.arange(len(labels)), labels.codes, seed)
-    dealt = dealt[labels.counts[labels.codes[dealt]] > 1]  # A class's only row stays in training.
-    held_out = [dealt[fold::_FOLDS] for fold in range(min(_FOLDS, len(dealt)))]
+    folds = stratified_folds(labels.codes, _FOLDS, seed)
+    dealt = np.flatnonzero(labels.counts[labels.codes] > 1)  # A class's only row stays in training.
+    held_out = [dealt[folds[dealt] == fold] for fold in np.unique(folds[dealt])]
     if not held_out:
         return 1.0
     splits = [Split(np.delete(np.arange(len(labels)), test), test) for test in held_out]

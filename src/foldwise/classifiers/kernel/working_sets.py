@@ -7,12 +7,12 @@ from foldwise.classifiers.kernel.gram import Buffers
 from foldwise.classifiers.kernel.in_memory import solve_whole
 from foldwise.classifiers.kernel.path import CostPath
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.jit.panels import PANEL
+from foldwise.runtime.jit.simd import PANEL
 from foldwise.runtime.threads import Workers, checkpoint
 
 _LEAST_ROWS = 512
 _SPARE_ROWS = 64
-_LOOSENESS = 0.05  # A part need only be solved to this share of the whole problem's gap.
+_LOOSENESS = 0.05  # A part need only be solved to this share of the whole problem's violation.
 
 
 class WorkingSets:
@@ -43,11 +43,13 @@ class WorkingSets:
                 smo.warm_start(
                     state.reshape(-1), len(bound), len(bound), bound[0] / bounds[c - 1, 0]
                 )
-            duals.gaps[c], duals.intercepts[c], duals.steps[c] = self._rounds(c == len(bounds) - 1)
+            duals.violations[c], duals.intercepts[c], duals.steps[c] = self._rounds(
+                c == len(bounds) - 1
+            )
             duals.coefficients[c, 0], duals.residuals[c, 0] = state[:2]
 
     def _rounds(self, last: bool) -> tuple[float, float, int]:
-        """Return the gap, the intercept and the steps taken."""
+        """Return the violation, the intercept and the steps taken."""
         (a, residual, low, high), limits = self._state, self._path.limits
         steps, stalled = 0, False
         while True:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
-from foldwise.runtime.jit.simd import LANES, load, spread, store
 from foldwise.runtime.threads import blocks, checkpoint
 
 Indices = NDArray[np.uint32]
@@ -19,8 +18,16 @@ Indices = NDArray[np.uint32]
 _LARGEST_FEATURE = 1e120  # Sums of squares must stay finite.
 _MOST_DENSE_LEVELS = 6  # Per column, on average; beyond it the zeros cost more than BLAS saves.
 _GRAM_CELLS = 2**16
-_FEWEST_TRANSPOSED = 4
-_CACHE_LINE = 64
+
+
+class DesignArrays(NamedTuple):
+    """A `DesignMatrix` as kernels take it."""
+
+    constant: float
+    dense: Floats
+    starts: Ints
+    indices: Indices
+    values: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +67,8 @@ class DesignMatrix:
         return len(self.dense)
 
     @property
-    def arrays(self) -> tuple[Floats, Ints, Indices, Floats]:
-        return self.dense, self.starts, self.indices, self.values
+    def arrays(self) -> DesignArrays:
+        return DesignArrays(self.constant, self.dense, self.starts, self.indices, self.values)
 
     @cached_property
     def size(self) -> int:
@@ -75,7 +82,7 @@ class DesignMatrix:
 
     @cached_property
     def rough(self) -> "DesignMatrix":
-        """With the dense part and lanes in float32: half the cost, for `margins` and `sums`."""
+        """With the dense part in float32: half the cost, for `margins` and `sums`."""
         return replace(self, dense=self.dense.astype(np.float32))
 
     def take(self, rows: slice) -> "DesignMatrix":
@@ -104,9 +111,7 @@ class DesignMatrix:
         of_dense = weights[:, 1 : 1 + self.dense.shape[1]].astype(self.dense.dtype, copy=False)
         margins = (of_dense @ self.dense.T).astype(np.float64, copy=False)
         margins += self.constant * weights[:, :1]
-        if self.is_long_for(len(weights)):
-            margins += self._in_lanes(_add_lane_margins, self.lane_values, weights, len(self))
-        elif len(self.values):
+        if len(self.values):
             _add_sparse_margins(self.starts, self.indices, self.values, weights, margins)
         return margins
 
@@ -117,9 +122,7 @@ class DesignMatrix:
         sums[:, 1 : 1 + self.dense.shape[1]] = (
             amounts.astype(self.dense.dtype, copy=False) @ self.dense
         )
-        if self.is_long_for(len(amounts)):
-            sums += self._in_lanes(_add_lane_sums, self.lane_values, amounts, self.width)
-        elif len(self.values):
+        if len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
 
@@ -130,11 +133,7 @@ class DesignMatrix:
     def square_sums(self, amounts: Floats) -> Floats:
         """The diagonals of `grams`."""
         sums = np.zeros((len(amounts), self.width))
-        dense, starts, indices, values = self.arrays
-        if self.is_long_for(len(amounts)):
-            sums += self._in_lanes(_add_lane_sums, values**2, amounts, self.width)
-            starts = np.zeros_like(starts)
-        _add_square_sums(self.constant, dense, starts, indices, values, amounts, sums)
+        _add_square_sums(self.arrays, amounts, sums)
         return sums
 
     def grams(self, amounts: Floats) -> Floats:
@@ -146,35 +145,10 @@ class DesignMatrix:
             rows = row_amounts.nonzero()[0]
             for block in blocks(len(rows), len(scaled)):
                 checkpoint()
-                _gather(self.constant, *self.arrays, rows[block], row_amounts, scaled, gram)
+                _gather(self.arrays, rows[block], row_amounts, scaled, gram)
                 filled = scaled[: block.stop - block.start]
                 gram[:n_dense, :n_dense] += filled.T @ filled
         return grams
-
-    def is_long_for(self, n_outputs: int) -> bool:
-        """Whether to transpose, so that each sparse entry is read once for many outputs."""
-        return n_outputs >= _FEWEST_TRANSPOSED and len(self.values) > 4 * (len(self) + self.width)
-
-    @cached_property
-    def lane_values(self) -> Any:
-        return self.values.astype(self.dense.dtype, copy=False)
-
-    def _in_lanes(self, add: Any, values: Any, given: Floats, length: int) -> Floats:
-        """Run a kernel on each LANES lines of `given`, transposed; each gives `length` numbers."""
-        result, lanes = np.empty((len(given), length)), zero_lanes(given.shape[1], values.dtype)
-        for block in blocks(len(given), LANES):
-            used, totals = block.stop - block.start, zero_lanes(length, values.dtype)
-            lanes[:, :used] = given[block].T
-            add(self.starts, self.indices, values, lanes, totals)
-            result[block] = totals[:, :used].T
-        return result
-
-
-def zero_lanes(length: int, dtype: Any, n_lanes: int = LANES) -> Any:
-    """(length, n_lanes) zeros that start on a cache line, so that no row straddles one too many."""
-    spare = np.zeros(length * n_lanes + LANES, dtype)
-    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
-    return spare[start : start + length * n_lanes].reshape(length, n_lanes)
 
 
 def training_design(table: Table, weights: Floats, scale: bool) -> tuple[Encoding, DesignMatrix]:
@@ -225,40 +199,9 @@ def _add_sparse_sums(
                     sums[output, indices[entry]] += amount * values[entry]
 
 
-@borrowing_kernel
-def _add_lane_margins(
-    starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
-) -> None:
-    """`weights` is (width, LANES) and `margins` is (rows, LANES)."""
-    for row in range(len(starts) - 1):
-        total = load(margins, row * LANES)
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            total = total + load(weights, np.int64(indices[entry]) * LANES) * spread(values[entry])
-        store(margins, row * LANES, total)
-
-
-@borrowing_kernel
-def _add_lane_sums(
-    starts: Ints, indices: Indices, values: Floats, amounts: Floats, sums: Floats
-) -> None:
-    """`amounts` is (rows, LANES) and `sums` is (width, LANES)."""
-    for row in range(len(starts) - 1):
-        amount = load(amounts, row * LANES)
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            at = np.int64(indices[entry]) * LANES
-            store(sums, at, load(sums, at) + amount * spread(values[entry]))
-
-
 @borrowing_vector_kernel
-def _add_square_sums(
-    constant: float,
-    dense: Floats,
-    starts: Ints,
-    indices: Indices,
-    values: Floats,
-    amounts: Floats,
-    sums: Floats,
-) -> None:
+def _add_square_sums(design: DesignArrays, amounts: Floats, sums: Floats) -> None:
+    constant, dense, starts, indices, values = design
     for row in range(len(dense)):
         for output in range(len(sums)):
             amount = amounts[output, row]
@@ -272,20 +215,13 @@ def _add_square_sums(
 
 @borrowing_vector_kernel
 def _gather(
-    constant: float,
-    dense: Floats,
-    starts: Ints,
-    indices: Indices,
-    values: Floats,
-    rows: Ints,
-    amounts: Floats,
-    scaled: Floats,
-    gram: Floats,
+    design: DesignArrays, rows: Ints, amounts: Floats, scaled: Floats, gram: Floats
 ) -> None:
     """Fill `scaled` with the dense part of `rows` times sqrt(amount), for BLAS to square.
 
     Every product that involves the sparse part is added to `gram` here.
     """
+    constant, dense, starts, indices, values = design
     for place in range(len(rows)):
         row = rows[place]
         root = np.sqrt(amounts[row])

@@ -13,10 +13,19 @@ from foldwise.classifiers.linear.design import Indices
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
 from foldwise.runtime.jit.instructions import prefetch
-from foldwise.runtime.jit.simd import LANES, largest, load, places, spread, store, total, where
+from foldwise.runtime.jit.simd import (
+    LANES,
+    largest,
+    load,
+    maximum,
+    places,
+    spread,
+    store,
+    total,
+    where,
+)
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-_STRIDE = np.float32(1.2)  # Going past each minimum saves a sixth of the passes.
 _TINY = np.float32(1e-12)
 _LEAST_EXPONENT = np.float32(-32)
 _SQUARINGS = 5
@@ -34,6 +43,19 @@ class SparseRows(NamedTuple):
     codes: Ints
     costs: Floats32
     norms: Floats32
+
+
+class Ascent(NamedTuple):
+    """What passes change, and how far they step.
+
+    The intercept is `weights[0]`, and takes `share` of each change in a dual. A step for the hinge
+    goes `stride` times as far as its minimum.
+    """
+
+    weights: Floats32
+    duals: Floats32
+    share: np.float32
+    stride: np.float32
 
 
 @inner_kernel
@@ -94,16 +116,10 @@ def correct_intercepts(
 
 @borrowing_vector_kernel
 def binary_pass(
-    rows: SparseRows,
-    order: Ints,
-    share: np.float32,
-    weights: Floats32,
-    duals: Floats32,
-    clearances: Floats32,
-    positive: int,
-    is_logistic: bool,
+    rows: SparseRows, order: Ints, state: Ascent, positive: int, is_logistic: bool
 ) -> tuple[float, float]:
     """For one output. Return as `softmax_pass` does if `is_logistic`, else as `hinges_pass`."""
+    weights, duals, share, stride = state
     error, loss = 0.0, 0.0
     for place in range(len(order)):
         _fetch_ahead(rows, order, place, duals)
@@ -123,8 +139,7 @@ def binary_pass(
             loss += cost * np.log(_ONE + odds)
         else:
             slope = sign * margin - _ONE + _HALF * dual / cost
-            change = max(-_STRIDE * slope / (norm + _HALF / cost), -dual)
-            clearances[row] = slope if dual == 0 else _ZERO
+            change = max(-stride * slope / (norm + _HALF / cost), -dual)
             error = max(error, float(abs(slope)) if change else 0.0)
         if change:
             change *= sign
@@ -137,19 +152,10 @@ def binary_pass(
 
 @borrowing_kernel
 def hinges_pass(
-    rows: SparseRows,
-    order: Ints,
-    share: np.float32,
-    weights: Floats32,
-    duals: Floats32,
-    clearances: Floats32,
-    first_class: int,
-    n_classes: int,
+    rows: SparseRows, order: Ints, state: Ascent, first_class: int, n_classes: int
 ) -> float:
-    """The squared hinge, for up to LANES classes. Return the steepest slope met.
-
-    A row's clearance is how far it lies beyond all the hinges, if its duals are 0.
-    """
+    """The squared hinge, for up to LANES classes. Return the steepest slope met."""
+    weights, duals, share, stride = state
     zero, one, steepest = spread(_ZERO), spread(_ONE), spread(_ZERO)
     is_used = places() < spread(n_classes)
     for place in range(len(order)):
@@ -159,13 +165,11 @@ def hinges_pass(
         held, softness = signs * load(duals, row * LANES), _HALF / rows.costs[row]
         slopes = signs * _margins(rows, row, weights, np.int64(0)) - one + held * spread(softness)
         slopes = where(is_used, slopes, spread(-_LEAST_EXPONENT))
-        sizes = where(zero < held, _larger(slopes, zero - slopes), zero - slopes)
-        size = largest(sizes)
-        clearances[row] = -size
-        if size > 0:
-            steepest = _larger(steepest, sizes)
-            rate = spread(-_STRIDE / (rows.norms[row] + share + softness))
-            changes = signs * _larger(slopes * rate, zero - held)
+        sizes = where(zero < held, maximum(slopes, zero - slopes), zero - slopes)
+        if largest(sizes) > 0:
+            steepest = maximum(steepest, sizes)
+            rate = spread(-stride / (rows.norms[row] + share + softness))
+            changes = signs * maximum(slopes * rate, zero - held)
             store(duals, row * LANES, signs * held + changes)
             _move(rows, row, weights, np.int64(0), changes, share)
     return largest(steepest)
@@ -173,20 +177,15 @@ def hinges_pass(
 
 @borrowing_kernel
 def softmax_pass(
-    rows: SparseRows,
-    order: Ints,
-    share: np.float32,
-    weights: Floats32,
-    duals: Floats32,
-    scratch: Floats32,
-    n_classes: int,
+    rows: SparseRows, order: Ints, state: Ascent, scratch: Floats32, n_classes: int
 ) -> tuple[float, float]:
     """The log loss of many classes. Return the duality gap and the loss, summed as rows are met.
 
     A row's duals stand for probabilities, and its step is Newton's towards those of its margins.
     The curvature is taken halfway between the two, for at either end the step could overshoot.
     """
-    zero, one, n_lanes, gap, loss = spread(_ZERO), spread(_ONE), weights.shape[1], 0.0, 0.0
+    weights, duals, share, _ = state
+    zero, one, n_lanes, dual_gap, loss = spread(_ZERO), spread(_ONE), weights.shape[1], 0.0, 0.0
     for place in range(len(order)):
         _fetch_ahead(rows, order, place, duals)
         row = order[place]
@@ -195,7 +194,7 @@ def softmax_pass(
             margins = _margins(rows, row, weights, lane)
             margins = where(places() < spread(n_classes - lane), margins, spread(np.float32(-1e30)))
             store(scratch, lane, margins)
-            tops = _larger(tops, margins)
+            tops = maximum(tops, margins)
         top, sums = largest(tops), zero
         shortfall = top - scratch[0, code]
         for lane in range(0, n_lanes, LANES):
@@ -205,36 +204,36 @@ def softmax_pass(
         norm = total(sums)
         loss += cost * (np.log(norm) + shortfall)
 
-        stiffness, pushes, gives, gaps = spread(cost * (rows.norms[row] + share)), zero, zero, zero
+        stiffness, pushes, gives, excess = (
+            spread(cost * (rows.norms[row] + share)),
+            zero,
+            zero,
+            zero,
+        )
         for lane in range(0, n_lanes, LANES):
             held = where(places() == spread(code - lane), one, zero)
             held = held - load(duals, row * n_lanes + lane) * spread(_ONE / cost)
             wanted = load(scratch, lane) * spread(_ONE / norm)
-            curvatures = spread(_HALF) * (wanted + _larger(held, zero - held))
+            curvatures = spread(_HALF) * (wanted + maximum(held, zero - held))
             misses, damping = held - wanted, one / (one + stiffness * curvatures)
             store(scratch, lane, misses * damping)
             store(scratch, n_lanes + lane, curvatures * damping)
             pushes, gives = pushes + misses * damping, gives + curvatures * damping
-            gaps = gaps + misses * misses / curvatures
-        gap += _HALF * cost * total(gaps)
+            excess = excess + misses * misses / curvatures
+        dual_gap += _HALF * cost * total(excess)
         balance = spread(total(pushes) / total(gives))  # The probabilities must still sum to 1.
         for lane in range(0, n_lanes, LANES):
             changes = spread(cost) * (load(scratch, lane) - balance * load(scratch, n_lanes + lane))
             at = row * n_lanes + lane
             store(duals, at, load(duals, at) + changes)
             _move(rows, row, weights, lane, changes, share)
-    return gap, loss
-
-
-@inner_kernel
-def _larger(first: Any, second: Any) -> Any:
-    return where(first < second, second, first)
+    return dual_gap, loss
 
 
 @inner_kernel
 def _exp(exponents: Any) -> Any:
     """For exponents up to 0, to six digits: the series of a small root, squared repeatedly."""
-    exponents, powers = _larger(exponents, spread(_LEAST_EXPONENT)), spread(_SERIES[5])
+    exponents, powers = maximum(exponents, spread(_LEAST_EXPONENT)), spread(_SERIES[5])
     for degree in range(4, -1, -1):
         powers = powers * exponents + spread(_SERIES[degree])
     for _ in range(_SQUARINGS):

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.classifiers.base import Classifier, MarginMixin
 from foldwise.classifiers.form import two_sided
-from foldwise.classifiers.linear.design import DesignMatrix, Indices
+from foldwise.classifiers.linear.design import DesignArrays, DesignMatrix
 from foldwise.data.encoding import Encoding
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
@@ -103,7 +103,7 @@ def public_features(schema: Schema) -> slice:
 
 
 def missing_weights(weights: Floats, encoding: Encoding) -> Floats:
-    """Of the weights of all the features, each column's for being missing; 0 if it had no gaps."""
+    """Of the weights of all the features, each column's for being missing; 0 if none was."""
     first, by_column = len(encoding.numeric), np.zeros((len(weights), len(encoding.level_counts)))
     by_column[:, encoding.flagged] = weights[:, first : first + len(encoding.flagged)]
     return by_column
@@ -124,15 +124,14 @@ def class_scores(design: DesignMatrix, weights: Floats) -> Floats:
     step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))
     for rows in blocks(len(design), step):
         checkpoint()
-        _fill_margins(*design.take(rows).arrays, weights, margins[rows])
+        _fill_margins(design.take(rows).arrays, weights, margins[rows])
     return two_sided(margins[:, 0]) if len(weights) == 1 else margins
 
 
 @borrowing_vector_kernel
-def _fill_margins(
-    dense: Floats, starts: Ints, indices: Indices, values: Floats, weights: Floats, margins: Floats
-) -> None:
+def _fill_margins(design: DesignArrays, weights: Floats, margins: Floats) -> None:
     """BLAS would be no slower, but its rounding of a row depends on the rest of the batch."""
+    _, dense, starts, indices, values = design
     for row in range(len(dense)):
         for output in range(len(weights)):
             margin = weights[output, 0]

@@ -4,9 +4,12 @@ With signs y and weights w = sum(dual * y * x), minimise |w|^2 / 2 - sum(dual) o
 0 <= dual <= C * row weight. Each coordinate has a closed-form minimum.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from foldwise.classifiers.linear.design import DesignMatrix, Indices
+from foldwise.classifiers.linear.design import DesignArrays, DesignMatrix
+from foldwise.classifiers.linear.newton import Solution
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.threads import checkpoint
@@ -14,68 +17,58 @@ from foldwise.runtime.threads import checkpoint
 _PRODUCTS_PER_CALL = 5 * 10**7
 
 
+class _Descent(NamedTuple):
+    """A descent under way. The active rows are the first of `order`.
+
+    `shrinking` holds their count and the last pass's worst violation, and `random` a generator.
+    """
+
+    duals: Floats
+    weights: Floats
+    order: Ints
+    shrinking: Floats
+    random: np.ndarray
+
+
 class DualDescent:
     """One class against the rest. Holds its solution between calls, to start the next C warm."""
 
     def __init__(self, design: DesignMatrix, signs: Floats, seed: int) -> None:
-        self.weights = np.zeros(design.width)
         self._design, self._signs = design, signs
         self._duals = np.zeros(len(design))
         self._random = np.array([seed], dtype=np.uint64)
 
-    def minimise(self, limits: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
-        """Return the work done, in whole passes, and whether all slopes are within `tol`."""
+    def solve(self, limits: Floats, tol: float, max_iter: int) -> Solution:
+        """Go on until all slopes are within `tol`. An iteration is a whole pass's worth of rows."""
         design, n_rows = self._design, len(self._design)
         np.minimum(self._duals, limits, out=self._duals)
-        self.weights = design.sums((self._duals * self._signs)[None])[0]
-        visits_per_call = 1 + _PRODUCTS_PER_CALL * n_rows // (design.size + 30 * n_rows)
-        order, visits, converged = np.arange(n_rows), 0, False
+        weights = design.sums((self._duals * self._signs)[None])
         shrinking = np.array([n_rows, np.inf])
+        state = _Descent(self._duals, weights[0], np.arange(n_rows), shrinking, self._random)
+        visits_per_call = 1 + _PRODUCTS_PER_CALL * n_rows // (design.size + 30 * n_rows)
+        visits, converged = 0, False
         while visits < max_iter * n_rows and not converged:
             checkpoint()
-            visited, converged = _descend(
-                design.constant,
-                *design.arrays,
-                self._signs,
-                limits,
-                self._duals,
-                self.weights,
-                order,
-                shrinking,
-                self._random,
-                tol,
-                min(visits_per_call, max_iter * n_rows - visits),
-            )
+            most = min(visits_per_call, max_iter * n_rows - visits)
+            visited, converged = _descend(design.arrays, self._signs, limits, state, tol, most)
             visits += visited
-        return min(max_iter, -(-visits // n_rows)), converged
+        return Solution(weights, min(max_iter, -(-visits // n_rows)), converged)
 
 
 @borrowing_vector_kernel
 def _descend(
-    constant: float,
-    dense: Floats,
-    starts: Ints,
-    indices: Indices,
-    values: Floats,
-    signs: Floats,
-    limits: Floats,
-    duals: Floats,
-    weights: Floats,
-    order: Ints,
-    shrinking: Floats,
-    random: np.ndarray,
-    tol: float,
-    most_visits: int,
+    design: DesignArrays, signs: Floats, limits: Floats, state: _Descent, tol: float, most: int
 ) -> tuple[int, bool]:
-    """Pass over the active rows, the first of `order`, until `most_visits` have been made.
+    """Pass over the active rows until `most` visits have been made.
 
     A row pressed against its bound harder than the last pass's worst violation is set aside.
     All return once the rest have settled, or their violations have fallen tenfold.
-    `shrinking` carries the count of active rows and that violation between calls.
     """
+    constant, dense, starts, indices, values = design
+    duals, weights, order, shrinking, random = state
     n_active, slack, visits = int(shrinking[0]), shrinking[1], 0
     recheck = tol
-    while visits < most_visits:
+    while visits < most:
         worst, place, whole = 0.0, 0, n_active == len(order)
         visits += n_active + 1
         while place < n_active:

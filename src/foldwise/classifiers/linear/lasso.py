@@ -4,6 +4,7 @@ import numpy as np
 
 from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.losses import Loss
+from foldwise.classifiers.linear.newton import Solution
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import checkpoint
 
@@ -12,8 +13,8 @@ _STEPS_PER_ITERATION = 50  # So that `max_iter` buys about as much as it does of
 
 def minimise_lasso(
     design: DesignMatrix, loss: Loss, lasso: Floats, ridge: Floats, tol: float, max_iter: int
-) -> tuple[Floats, int, bool]:
-    """Return the weights, the iterations used, and whether they converged.
+) -> Solution:
+    """Minimise by L-BFGS-B.
 
     Each weight is the difference of two non-negative parts. That makes the problem smooth with
     bounds, and a weight whose parts both rest on their bound is exactly 0.
@@ -46,4 +47,5 @@ def minimise_lasso(
         options={"maxiter": most_steps, "maxfun": 2 * most_steps, "gtol": tol / 100, "ftol": 1e-15},
     )
     above, below = result.x.reshape(2, *units.shape) * units
-    return above - below, max(1, -(-result.nit // _STEPS_PER_ITERATION)), result.status != 1
+    n_iter = max(1, -(-result.nit // _STEPS_PER_ITERATION))
+    return Solution(above - below, n_iter, result.status != 1)

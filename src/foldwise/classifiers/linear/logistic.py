@@ -9,7 +9,8 @@ from foldwise.classifiers.base import ProbabilityMixin
 from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.losses import Binomial, Multinomial
-from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
+from foldwise.classifiers.linear.newton import Solution
+from foldwise.classifiers.linear.penalised import PenalisedClassifier
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
 
@@ -52,7 +53,7 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
     coef_names_ : ndarray of str
         The feature behind each column of `coef_`; a category has one for each level.
     missing_coef_ : ndarray with a column for each of X's
-        The weight of a number being missing, on top of that of the mean which fills the gap.
+        The weight of a number being missing, on top of that of the mean which stands in for it.
     n_iter_ : ndarray of shape (1,)
         Iterations taken.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.linear.design import DesignMatrix, Indices
+from foldwise.classifiers.linear.design import DesignArrays, DesignMatrix
 from foldwise.classifiers.linear.form import positive_classes
 from foldwise.data.labels import Labels
 from foldwise.runtime.arrays import Floats, Ints
@@ -113,9 +113,7 @@ class Passes:
             own = _State(*(array.copy() for array in shared))
             targets = labels.codes, labels.weights, self._positives[group]
             scratch = np.arange(len(design)), np.empty((2, len(own.weights))), updates, trail
-            counts = _train(
-                design.constant, design.arrays, targets, schedule, self.count, own, scratch
-            )
+            counts = _train(design.arrays, targets, schedule, self.count, own, scratch)
             for array, changed in zip(shared, own, strict=True):
                 array[:] = changed
             return counts
@@ -140,8 +138,7 @@ def shuffle(order: Ints, seed: int, number: int) -> None:
 
 @borrowing_vector_kernel
 def _train(
-    constant: float,
-    rows: tuple[Floats, Ints, Indices, Floats],
+    design: DesignArrays,
     targets: tuple[Ints, Floats, Ints],
     schedule: Schedule,
     first_pass: int,
@@ -149,7 +146,7 @@ def _train(
     scratch: tuple[Ints, Floats, Ints, Floats],
 ) -> tuple[int, int]:
     """Train some outputs, and fill their part of a batch. Return its passes and updates."""
-    dense, starts, indices, values = rows
+    constant, dense, starts, indices, values = design
     codes, row_weights, positives = targets
     rate, seed, tol, patience, average, _ = schedule
     weights, lags, progress, ends = state

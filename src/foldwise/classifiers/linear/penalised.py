@@ -1,7 +1,6 @@
 """What LinearSVC and LogisticRegression share: a path of solutions along C."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -11,7 +10,7 @@ from foldwise.classifiers.linear.dual import DualAscent, suits_dual_ascent
 from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
 from foldwise.classifiers.linear.lasso import minimise_lasso
 from foldwise.classifiers.linear.losses import Loss
-from foldwise.classifiers.linear.newton import Newton
+from foldwise.classifiers.linear.newton import NewtonCG, Solution
 from foldwise.classifiers.linear.small_newton import SmallNewton, is_small
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
@@ -25,15 +24,6 @@ class SolverRecord:
     """The iterations that a linear model's solver took."""
 
     n_iter: int
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The weights that a solver reached, and how it ended."""
-
-    weights: Floats
-    n_iter: int
-    converged: bool
 
 
 class PenalisedClassifier(LinearClassifier):
@@ -83,7 +73,7 @@ class PenalisedClassifier(LinearClassifier):
         limits = self.tol, self.max_iter
         if l1_ratio:
             return [
-                Solution(*minimise_lasso(design, loss, l1_ratio * p, (1 - l1_ratio) * p, *limits))
+                minimise_lasso(design, loss, l1_ratio * p, (1 - l1_ratio) * p, *limits)
                 for p in penalties
             ]
         solutions: list[Solution] = []
@@ -99,9 +89,9 @@ class PenalisedClassifier(LinearClassifier):
                 solutions.append(Solution(start, spent, True))
             else:
                 return solutions
-        newton = SmallNewton(design, loss) if small else Newton(design, loss, start)
+        newton = SmallNewton(design, loss) if small else NewtonCG(design, loss, start)
         for penalty in penalties[len(solutions) :]:
-            n_iter, converged = newton.minimise(penalty, self.tol, self.max_iter - spent)
-            solutions.append(Solution(newton.weights.copy(), spent + n_iter, converged))
+            weights, n_iter, converged = newton.solve(penalty, self.tol, self.max_iter - spent)
+            solutions.append(Solution(weights.copy(), spent + n_iter, converged))
             spent = 0
         return solutions

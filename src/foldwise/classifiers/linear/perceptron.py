@@ -98,7 +98,7 @@ class Perceptron(LinearClassifier):
     coef_names_ : ndarray of str
         The feature behind each column of `coef_`; a category has one for each level.
     missing_coef_ : ndarray with a column for each of X's
-        The weight of a number being missing, on top of that of the mean which fills the gap.
+        The weight of a number being missing, on top of that of the mean which stands in for it.
     n_iter_ : int
         Passes made.
     history_ : record of the arrays `epoch`, `row`, `output`, `coef` and `intercept`
@@ -162,8 +162,8 @@ class Perceptron(LinearClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over more rows. The first call must name all the `classes`.
 
-        The first batch fixes the categories, the fills for gaps and any scaling. The pocket is
-        not used, since one batch cannot judge weights for the others.
+        The first batch fixes the categories, the fills for missing values and any scaling. The
+        pocket is not used, since one batch cannot judge weights for the others.
         """
         self._check_parameters()
         if self.class_weight == "balanced":

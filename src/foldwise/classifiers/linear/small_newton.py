@@ -1,21 +1,23 @@
-"""Newton's method with the whole Hessian, for tables so small that each Python call counts.
+"""Newton steps from the whole Hessian, for tables so small that each Python call counts.
 
 A step is one kernel, one matrix product and one factorisation. For many classes the product is
 G = Z'Z, where a row of Z holds the features times each class's probability. The Hessian's block
 for two classes is that of -G, and as probabilities add up to 1, each row of blocks adds up to 0.
+
+Without this, logistic regression and the linear SVM take twice as long on iris, and its whole study
+a fifth longer.
 """
 
 import math
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.losses import LEAST_EXPONENT, Loss, SquaredHinge
 from foldwise.classifiers.linear.newton import (
-    MOST_HALVINGS,
-    has_settled,
-    is_enough,
+    Solution,
+    minimise,
     objective_floor,
     padded,
     solve_in_place,
@@ -27,89 +29,79 @@ from foldwise.runtime.threads import checkpoint
 _MOST_PRODUCTS = 12_000_000  # In a step. Beyond this, conjugate gradients and sparsity pay.
 
 
+class _FullRows(NamedTuple):
+    """Training rows with every feature written out, and each one's class and weight."""
+
+    features: Floats
+    codes: Ints
+    weights: Floats
+
+
 def is_small(design: DesignMatrix, loss: Loss) -> bool:
     size = design.width * (len(loss.positives) if loss.coupled else 1)
     return (len(design) + size) * (size + 40) ** 2 <= _MOST_PRODUCTS
 
 
 class SmallNewton:
-    """Holds its `weights` between calls, to start the next penalty warm."""
+    """An `Objective` that keeps its weights, to start the next penalty warm."""
 
     def __init__(self, design: DesignMatrix, loss: Loss) -> None:
-        self.weights = np.zeros((len(loss.positives), design.width))
-        self._features, self._loss = design.in_full(), loss
-        self._n_coupled = n_coupled = len(loss.positives) if loss.coupled else 1
+        self._rows, self._loss = _FullRows(design.in_full(), loss.codes, loss.weights), loss
+        n_coupled = len(loss.positives) if loss.coupled else 1
+        self._weights = np.zeros((len(loss.positives) // n_coupled, n_coupled, design.width))
         self._gradient = np.empty((n_coupled, design.width))
-        self._margins = np.empty(n_coupled)
         self._roots = np.empty((len(design), self._gradient.size))
+        self._results = np.empty(n_coupled), self._gradient, self._roots
         self._hessian = np.empty((self._gradient.size,) * 2)
         self._blocks = self._hessian.reshape(self._gradient.shape * 2)
         self._own_blocks = np.einsum("kikj->kij", self._blocks)  # A view, as is the diagonal.
         self._diagonal = np.einsum("kiki->ki", self._blocks)
 
-    def minimise(self, ridge: Floats, tol: float, max_iter: int) -> tuple[int, bool]:
-        """As `Newton.minimise`, taking separate problems in turn."""
-        floor, firsts = (
-            objective_floor(self._loss, ridge),
-            range(0, len(self.weights), self._n_coupled),
-        )
-        counts, settled = zip(
-            *(self._minimise(f, ridge, floor, tol, max_iter) for f in firsts), strict=True
-        )
-        return max(counts), all(settled)
+    def solve(self, ridge: Floats, tol: float, max_iter: int) -> Solution:
+        """Take separate problems in turn."""
+        self._ridge, floor, parts = ridge, objective_floor(self._loss, ridge), []
+        for number, weights in enumerate(self._weights):
+            self._positive = self._loss.positives[number]
+            parts.append(minimise(self, weights, tol, max_iter, floor))
+            weights[:] = parts[-1].weights
+        return Solution.joined(parts)
 
-    def _minimise(
-        self, first: int, ridge: Floats, floor: float, tol: float, max_iter: int
-    ) -> tuple[int, bool]:
-        loss, weights = self._loss, self.weights[first : first + self._n_coupled]
-        rows = self._features, loss.codes, loss.weights, loss.positives[first]
-        results = self._margins, self._gradient, self._roots
-        expand = partial(_expand, *rows, isinstance(loss, SquaredHinge), ridge, results)
-        objective, n_curved = expand(weights)
-        for iteration in range(1, max_iter + 1):
-            checkpoint()
-            rise = self._solved(self._roots[:n_curved], ridge)
-            promised, before = float(np.vdot(self._gradient, rise)), objective
-            for halvings in range(MOST_HALVINGS):
-                length = 0.5**halvings
-                trial = weights - length * rise
-                reached, n_curved = expand(trial)
-                if is_enough(reached, before, length * promised):
-                    weights[:], objective = trial, reached
-                    break
-            if has_settled(objective, before, promised, tol, floor):
-                return iteration, True
-        return max_iter, False
+    def value_at(self, weights: Floats) -> np.float64:
+        is_hinge = isinstance(self._loss, SquaredHinge)
+        value, self._n_curved = _evaluate(
+            self._rows, self._positive, is_hinge, self._ridge, weights, self._results
+        )
+        return np.float64(value)
 
-    def _solved(self, roots: Floats, ridge: Floats) -> Floats:
-        """The Hessian's inverse times the gradient."""
+    def newton_step(self, weights: Floats, value: float) -> tuple[Floats, np.floating]:
+        checkpoint()
+        roots = self._roots[: self._n_curved]
         np.dot(roots.T, roots, out=self._hessian)
         if self._loss.coupled:
             self._own_blocks[:] = 0.0
             others = self._blocks.sum(axis=2)
             self._hessian *= -1.0
             self._own_blocks[:] = others
-        self._diagonal[:] = padded(self._diagonal + ridge)
-        solved = self._gradient.copy()
+        self._diagonal[:] = padded(self._diagonal + self._ridge)
+        step = -self._gradient
         factor = np.linalg.cholesky(self._hessian).astype(np.float64, copy=False)
-        solve_in_place(factor[None], solved.reshape(1, -1))
+        solve_in_place(factor[None], step.reshape(1, -1))
         if self._loss.coupled:  # A shift of all classes alike changes no probability.
-            solved -= solved.sum(axis=0) / len(solved)
-        return solved
+            step -= step.sum(axis=0) / len(step)
+        return step, -np.vdot(self._gradient, step)
 
 
 @borrowing_vector_kernel
-def _expand(
-    features: Floats,
-    codes: Ints,
-    row_weights: Floats,
+def _evaluate(
+    rows: _FullRows,
     positive: int,
     is_hinge: bool,
     ridge: Floats,
-    results: tuple[Floats, Floats, Floats],
     weights: Floats,
+    results: tuple[Floats, Floats, Floats],
 ) -> tuple[float, int]:
     """Fill `gradient` and the first rows of Z, `roots`. Return the objective and their count."""
+    features, codes, row_weights = rows
     (n_outputs, width), (margins, gradient, roots) = weights.shape, results
     objective, n_curved = 0.0, 0
     for output in range(n_outputs):

@@ -10,7 +10,8 @@ from foldwise.classifiers.linear.dual import suits_dual_ascent
 from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.hinge import DualDescent
 from foldwise.classifiers.linear.losses import SquaredHinge
-from foldwise.classifiers.linear.penalised import PenalisedClassifier, Solution
+from foldwise.classifiers.linear.newton import Solution
+from foldwise.classifiers.linear.penalised import PenalisedClassifier
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
 from foldwise.runtime.jit.simd import LANES
@@ -62,13 +63,13 @@ class LinearSVC(PenalisedClassifier):
     coef_names_ : ndarray of str
         The feature behind each column of `coef_`; a category has one for each level.
     missing_coef_ : ndarray with a column for each of X's
-        The weight of a number being missing, on top of that of the mean which fills the gap.
+        The weight of a number being missing, on top of that of the mean which stands in for it.
     n_iter_ : int
         Most iterations taken by any class.
 
     Notes
     -----
-    A missing number becomes the mean, beside a 0/1 flag if training had gaps in that column. A
+    A missing number becomes the mean, beside a 0/1 flag if that column lacked any in training. A
     missing or unseen level sets no feature. For a table of numbers alone, `coef_` has just its
     columns, as `RFE` needs. `scale` does not centre sparse columns.
 
@@ -157,23 +158,14 @@ class LinearSVC(PenalisedClassifier):
                 [SquaredHinge(labels.codes, labels.weights, positives[g]) for g in groups],
                 self._threads,
             )
-        return [_joined(parts, design.constant) for parts in zip(*paths, strict=True)]
+        solutions = [Solution.joined(parts) for parts in zip(*paths, strict=True)]
+        for solution in solutions:
+            solution.weights[:, 0] *= design.constant
+        return solutions
 
     def _hinge_path(
         self, design: DesignMatrix, labels: Labels, positive: int, strengths: list[float], seed: int
     ) -> list[Solution]:
         descent = DualDescent(design, np.where(labels.codes == positive, 1.0, -1.0), seed)
-        solutions = []
-        for strength in strengths:
-            limits = labels.weights / strength
-            n_iter, converged = descent.minimise(limits, float(self.tol), int(self.max_iter))
-            solutions.append(Solution(descent.weights[None], n_iter, converged))
-        return solutions
-
-
-def _joined(parts: tuple[Solution, ...], constant: float) -> Solution:
-    weights = np.concatenate([part.weights for part in parts])
-    weights[:, 0] *= constant
-    return Solution(
-        weights, max(part.n_iter for part in parts), all(part.converged for part in parts)
-    )
+        limits = float(self.tol), int(self.max_iter)
+        return [descent.solve(labels.weights / strength, *limits) for strength in strengths]

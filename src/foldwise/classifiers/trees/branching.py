@@ -3,7 +3,7 @@
 from numba import int64, uint64
 
 from foldwise.classifiers.trees.coding import NO_BIT, CodedRows
-from foldwise.classifiers.trees.drawing import mixed
+from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.walk import ALL_PRESENT, LEAF
 from foldwise.classifiers.trees.workspace import (
@@ -80,11 +80,8 @@ def _partition(
     """
     keep_compact()
     pairs, parted = items_from(work.pairs, node.first), items_from(work.pairs, target)
-    source, step, mask = (
-        items_from(node.codes, split.column * node.column_step),
-        node.row_step,
-        node.mask,
-    )
+    source = items_from(node.codes, split.column * node.column_step)
+    step, mask = node.code_bytes, node.mask
     # The codes on the right are one range, which ends before or after the missing one.
     first, bit = split.low + 1, data.bit_of[split.column]
     length = uint64(data.counts[split.column] + 1 - split.missing_left - first)
@@ -94,11 +91,7 @@ def _partition(
             row = pairs[i] & 0xFFFFFFFF
             side_of[row] = goes_left[word_at(source, row * step) & mask]
         source, step, mask, first, length = side_of, 1, 0xFF, 0, uint64(1)
-    elif (
-        (node.bit_sums != NO_BIT)
-        & (bit != NO_BIT)
-        & ((step > data.width) | (data.n_bits <= _FEW_BITS))
-    ):
+    elif (node.bit_sums != NO_BIT) & (bit != NO_BIT) & (data.n_bits <= _FEW_BITS):
         source, step, mask = items_from(data.bits, bit >> 3), data.n_bits >> 3, 1 << (bit & 7)
         length = uint64(mask)
     start, left, right = 0, 0, node.n_rows - 1
@@ -152,7 +145,7 @@ def branch(
         entry[RUNS], entry[N_RUNS] = runs + side * 3 * node.k, node.k
         entry[FORCED] = forced_right if side else forced_left
         entry[DEPTH] = depth + (entry[FORCED] == LEAF)
-        entry[SEED] = mixed(node.seed ^ (1 + side), int64(0))
+        entry[SEED] = split_mix(node.seed ^ (1 + side), int64(0))
     out.column[number], out.link[number] = column, left - out.starts[used[TREES] - 1]
     used[NODES] += 2
     used[WAITING] += 2

@@ -48,7 +48,7 @@ def candidate_splits(
     if column.kind != "categorical":
         costs, thresholds = cost_of_cuts(totals), threshold_between(values[:-1], values[1:])
         conditions = [f"{column.name} <= {number_text(column, t)}" for t in thresholds[present[1:]]]
-        if not present.all():  # Gaps join the better side, or make a side of their own.
+        if not present.all():  # The missing join the better side, or make their own.
             costs[:-1] = np.minimum(costs[:-1], cost_of_cuts(np.roll(totals, 1, axis=0))[1:])
             conditions.append(f"{column.name} is present")
             thresholds[-1] = np.nan

@@ -12,7 +12,6 @@ from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
 
 NO_BIT = -1
 
-_CACHED_BYTES = 2**19
 _WORD_BYTES = 4
 _FEWEST_BITS = 4
 _MOST_BIT_SUMS = 2**18  # Columns times classes.
@@ -23,13 +22,11 @@ class CodedRows(NamedTuple):
 
     A code is `width` bytes, which are read as a word and masked, so that one kernel serves all.
     Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
-    `codes_by_row` is the same row after row, or empty for a table that fits the cache as it is.
 
     A column of two values is also bit `bit_of[j]` of each row's `n_bits` in `bits`.
     """
 
     codes: Bytes
-    codes_by_row: Bytes
     width: int
     bits: Bytes
     bit_of: Ints
@@ -52,10 +49,10 @@ def coded_rows(
     ranks, categorical = ranked(table, n_threads), table.schema.categorical
     if max_bins is None:
         counts, lows, highs = ranks.counts, ranks.values, ranks.values
-        layouts = table.prepared("narrow ranks", lambda: _layouts(ranks.codes, counts))
+        by_column, width = table.prepared("narrow ranks", lambda: _narrowed(ranks.codes, counts))
     else:
         codes, counts, lows, highs = _coarse(table, labels.weights, max_bins, n_threads)
-        layouts = _layouts(codes, counts)
+        by_column, width = _narrowed(codes, counts)
     is_pair = (ranks.counts == 2) & ~ranks.has_missing & ~categorical & (directions == 0)
     if _FEWEST_BITS <= np.count_nonzero(is_pair) <= _MOST_BIT_SUMS // labels.n_classes:
         bits = table.prepared(("bits", is_pair.tobytes()), lambda: _bits(ranks.codes, is_pair))
@@ -63,7 +60,8 @@ def coded_rows(
         bits = np.empty(0, np.uint8), np.full(len(counts), NO_BIT), 0
     narrow = labels.codes.astype(np.min_scalar_type(labels.n_classes))  # Sorts by radix.
     return CodedRows(
-        *layouts,
+        by_column,
+        width,
         *bits,
         counts=counts,
         starts=ranks.starts,
@@ -86,15 +84,11 @@ def _as_bytes(matrix: np.ndarray, dtype: np.dtype) -> Bytes:
     return flat.view(np.uint8)
 
 
-def _layouts(codes: np.ndarray, counts: Ints) -> tuple[Bytes, Bytes, int]:
-    """The codes, codes_by_row and width of `CodedRows`."""
+def _narrowed(codes: np.ndarray, counts: Ints) -> tuple[Bytes, int]:
+    """The codes and width of `CodedRows`."""
     most = counts.max()  # The code for missing, without which 256 values still fit a byte.
     dtype = np.min_scalar_type(codes.max() if most == 2**8 else most)
-    by_column = _as_bytes(codes, dtype)
-    if len(by_column) <= _CACHED_BYTES:
-        return by_column, np.empty(0, np.uint8), dtype.itemsize
-    narrow = by_column.view(dtype)[: codes.size].reshape(codes.shape)
-    return by_column, _as_bytes(narrow.T, dtype), dtype.itemsize
+    return _as_bytes(codes, dtype), dtype.itemsize
 
 
 def _bits(codes: np.ndarray, is_pair: Bools) -> tuple[Bytes, Ints, int]:

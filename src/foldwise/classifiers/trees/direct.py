@@ -7,20 +7,31 @@ are scored again exactly. So the split is the very one that the general search w
 A *cut* is the last code on the left. The weights on its left come by one of three ways: COUNTING
 in a histogram with a bin for each code, RANKING the node's codes to leave out the empty bins, or
 COMPARING each row with the codes of all.
+
+Without this search a forest takes half as long again on satellite and spambase. On columns whose
+values all differ, it takes as much longer without RANKING, and nearly a fifth without COMPARING.
 """
 
 from numba import float32, int64
 
-from foldwise.classifiers.trees.workspace import COPIES, MOST_COMPARED, Node, NodeSplit, Work
+from foldwise.classifiers.trees.workspace import (
+    COPIES,
+    MOST_COMPARED,
+    CodeRange,
+    Node,
+    NodeSplit,
+    Work,
+)
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import count_ones, items_from, trailing_zeros, word_at
 from foldwise.runtime.jit.simd import (
     LANES,
     as_bits,
-    as_singles,
+    as_floats,
     largest,
     load,
+    maximum,
     running_sum,
     spread,
     store,
@@ -59,18 +70,16 @@ def cheapest_way(work: Work, node: Node, n_codes: int, gathering_cost: int) -> i
 def gather(work: Work, node: Node, column: int) -> tuple[int, int]:
     """Copy the node's codes for a column to `work.codes`. Return the lowest and the highest."""
     keep_compact()
-    source, rows = (
-        items_from(node.codes, column * node.column_step),
-        items_from(work.rows, 2 * node.first),
-    )
-    codes, step, mask = items_from(work.codes, 0), node.row_step, node.mask
+    source = items_from(node.codes, column * node.column_step)
+    rows = items_from(work.rows, 2 * node.first)
+    codes, step, mask = items_from(work.codes, 0), node.code_bytes, node.mask
     for i in range(node.n_rows):
         codes[i] = word_at(source, rows[2 * i] * step) & mask
     lowest = highest = spread(codes[0])
     store(work.codes, node.n_rows, lowest)  # So the last vector holds only codes of the node.
     for first in range(0, node.n_rows, LANES):
         some = load(work.codes, first)
-        lowest, highest = where(some < lowest, some, lowest), where(highest < some, some, highest)
+        lowest, highest = where(some < lowest, some, lowest), maximum(highest, some)
     return -int64(largest(spread(0) - lowest)), int64(largest(highest))
 
 
@@ -81,11 +90,9 @@ def count_codes(work: Work, node: Node, column: int, lowest: int, highest: int) 
     Many rows take turns among copies of the histogram, so that none waits for the last.
     """
     keep_compact()
-    source, rows = (
-        items_from(node.codes, column * node.column_step),
-        items_from(work.rows, 2 * node.first),
-    )
-    bins, step, mask, i = items_from(work.bins, 0), node.row_step, node.mask, 0
+    source = items_from(node.codes, column * node.column_step)
+    rows = items_from(work.rows, 2 * node.first)
+    bins, step, mask, i = items_from(work.bins, 0), node.code_bytes, node.mask, 0
     n_bins = (highest - lowest + LANES) & -LANES
     n_cells = n_bins * node.k
     if node.n_rows < _SHORT_RUN * node.k:
@@ -152,7 +159,7 @@ def screen_cuts(work: Work, node: Node, way: int, n_cuts: int, to_match: float) 
     bins, sums, k, zeros = work.bins, work.sums, node.k, spread(0)
     place = LANES * len(work.classes)  # The sums before this stay zero.
     carried, whole = items_from(sums, 0), spread(int64(node.weight))
-    top = nothing = as_singles(zeros)
+    top = nothing = as_floats(zeros)
     for first in range(0, n_cuts, LANES):
         left, filled, left_squares, right_squares, i = zeros, zeros, nothing, nothing, 0
         for label in range(k):
@@ -171,40 +178,32 @@ def screen_cuts(work: Work, node: Node, way: int, n_cuts: int, to_match: float) 
             store(sums, place, on_left)
             place += LANES
             left = left + on_left
-            rough_left, rough_right = (
-                as_singles(on_left),
-                as_singles(spread(totals[label]) - on_left),
-            )
+            rough_left = as_floats(on_left)
+            rough_right = as_floats(spread(totals[label]) - on_left)
             left_squares = left_squares + rough_left * rough_left
             right_squares = right_squares + rough_right * rough_right
-        rough_left, rough_right = as_singles(left), as_singles(whole - left)
+        rough_left, rough_right = as_floats(left), as_floats(whole - left)
         scores = (left_squares * rough_right + right_squares * rough_left) / (
             rough_left * rough_right
         )
         scores = where(zeros < filled, where(left < whole, scores, nothing), nothing)
         store(work.scores, first, scores)
         store(work.filled, first, filled)
-        top = where(top < scores, scores, top)
+        top = maximum(top, scores)
     highest, slack = largest(top), 1 - _ROUNDING * (k + 12)
     return slack * highest if highest >= slack * to_match else -highest
 
 
 @inner_kernel
 def settle_cuts(
-    work: Work,
-    node: Node,
-    way: int,
-    n_cuts: int,
-    bar: float,
-    column: int,
-    lowest: int,
-    best: NodeSplit,
+    work: Work, node: Node, way: int, n_cuts: int, bar: float, span: CodeRange, best: NodeSplit
 ) -> NodeSplit:
     """Return the better of `best` and the screened cuts that pass the bar.
 
     Of equal splits the widest wins, then that of the column drawn first, then the lowest.
     """
     keep_compact()
+    column, lowest, _ = span
     totals, filled = items_from(work.totals, 0), items_from(work.filled, 0)
     for first in range(0, n_cuts, LANES):
         lanes = as_bits(spread(float32(bar)) < load(work.scores, first))
@@ -228,9 +227,7 @@ def settle_cuts(
                 lanes &= ~as_bits(load(work.codes, first) == spread(low))
                 for others in range(0, n_cuts, LANES):
                     negated = spread(0) - load(work.codes, others)
-                    above = where(
-                        negated < spread(-low), where(above < negated, negated, above), above
-                    )
+                    above = where(negated < spread(-low), maximum(above, negated), above)
                 high = -int64(largest(above))
             elif way == RANKING:
                 low, high = int64(work.code_of[low]), int64(work.code_of[high])
@@ -238,7 +235,7 @@ def settle_cuts(
                 while not filled[high]:
                     high += 1
                 low, high = lowest + low, lowest + high
-            is_lower = (high - low == best.gap) & (column == best.column) & (low < best.low)
-            if (score > best.score) | (high - low > best.gap) | is_lower:
+            is_lower = (high - low == best.width) & (column == best.column) & (low < best.low)
+            if (score > best.score) | (high - low > best.width) | is_lower:
                 best = NodeSplit(score, high - low, column, low, high, left, 2 * left > node.weight)
     return best

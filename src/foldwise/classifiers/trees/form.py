@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from foldwise.classifiers.trees.walk import (
     MASKED_LEVELS,
     Routes,
     Votes,
+    Walk,
     fill_values,
     walk_rows,
 )
@@ -24,7 +25,14 @@ _WALKS_PER_TASK = 2**21
 _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree reads it.
-_TO_THE_LEAVES = np.array([np.iinfo(np.int64).max])
+
+
+class _Stops(NamedTuple):
+    """Where a `Walk` stops and what it fills; by default at the leaves, and nothing."""
+
+    depths: Ints = np.array([np.iinfo(np.int64).max])
+    totals: Floats = np.empty((0, 0, 0))
+    leaves: Ints = np.empty((0, 0), np.int64)
 
 
 @stored("Trees")
@@ -90,7 +98,9 @@ class Trees:
         rows: Ints | None = None,
     ) -> None:
         """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
-        self._walk(table, slice(first, stop), n_threads, totals=totals[None], rows=rows)
+        self._walk(
+            table, slice(first, stop), self.link, _Stops(totals=totals[None]), rows, n_threads
+        )
 
     def add_votes_at_depths(
         self, table: Table, trees: slice, vote: Ints32, depths: Ints, totals: Floats
@@ -99,12 +109,12 @@ class Trees:
 
         `vote` is the number of the vote that each node would give as a leaf.
         """
-        self._walk(table, trees, 1, totals=totals, vote=vote, depths=depths)
+        self._walk(table, trees, vote, _Stops(depths, totals), None, 1)
 
     def leaves(self, table: Table, n_threads: int = 1) -> Ints:
         """Return (rows, trees): the leaf that each row reaches, counted from its tree's root."""
         found = np.empty((len(table), len(self)), np.int64)
-        self._walk(table, slice(None), n_threads, leaves=found)
+        self._walk(table, slice(None), self.link, _Stops(leaves=found), None, n_threads)
         return found
 
     def node_values(self, tree: int) -> Floats:
@@ -191,85 +201,30 @@ class Trees:
         self,
         table: Table,
         trees: slice,
+        vote: Ints32,
+        stops: _Stops,
+        rows: Ints | None,
         n_threads: int,
-        *,
-        totals: Floats | None = None,
-        leaves: Ints | None = None,
-        rows: Ints | None = None,
-        vote: Ints32 | None = None,
-        depths: Ints = _TO_THE_LEAVES,
     ) -> None:
-        cells, categorical = table.values.reshape(-1), table.schema.categorical
-        roots, routes = self.starts[:-1][trees], self._routes
-        votes = self._votes(self.link if vote is None else vote)
+        roots, routes, votes = self.starts[:-1][trees], self._routes, self._votes(vote)
         walkers = np.arange(len(table)) if rows is None else rows
-        totals = np.empty((0, 0, 0)) if totals is None else totals
-        leaves = np.empty((0, 0), np.int64) if leaves is None else leaves
         if not len(roots) or not len(walkers):
             return
         is_plain = not (len(routes.set_masks) or table.has_missing)
+        planned = Walk(table.values.reshape(-1), table.schema.categorical, is_plain, roots, *stops)
         # A large tree takes longer to fetch than the rows, so it is given more of them at once.
-        block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // len(categorical))
+        block = max(
+            256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // len(table.schema)
+        )
 
         def walk(span: slice) -> None:
             some = walkers[span]
-            scratch = np.empty(3 * min(block, len(some)), np.int64)
-            walk_rows(
-                cells,
-                categorical,
-                is_plain,
-                some,
-                roots,
-                routes,
-                votes,
-                depths,
-                totals,
-                leaves,
-                scratch,
-            )
+            walk_rows(planned, some, routes, votes, np.empty(3 * min(block, len(some)), np.int64))
 
         n_walks = len(walkers) * len(roots)
         n_threads = min(n_threads, 1 + n_walks // _WALKS_PER_THREAD)
         n_tasks = n_threads * (1 + n_walks // (_WALKS_PER_TASK * n_threads))
         thread_map(walk, blocks(len(walkers), 1 + len(walkers) // n_tasks), n_threads)
-
-
-def scalar_trees(
-    starts: Ints,
-    column: Ints32,
-    link: Ints32,
-    threshold: Floats,
-    missing_left: Bools,
-    weight: Floats,
-    *,
-    classes: np.ndarray,
-    amounts: Floats,
-    base: Floats,
-    divisor: float = 1.0,
-    set_starts: Ints | None = None,
-    set_levels: Ints32 | None = None,
-) -> Trees:
-    """Trees whose every leaf adds one amount to one class.
-
-    `classes` and `amounts` have an entry per node, read only at leaves; `link` is not read there.
-    """
-    is_leaf = column == LEAF
-    link = np.where(is_leaf, np.cumsum(is_leaf) - 1, link).astype(np.int32)
-    return Trees(
-        np.array(starts, np.int64),
-        np.array(column, np.int32),
-        link,
-        np.where(is_leaf, 0.0, threshold),
-        np.array(missing_left, np.bool_),
-        np.array(weight, np.float64),
-        np.zeros(1, np.int64) if set_starts is None else np.array(set_starts, np.int64),
-        np.zeros(0, np.int32) if set_levels is None else np.array(set_levels, np.int32),
-        np.arange(np.count_nonzero(is_leaf) + 1),
-        classes[is_leaf].astype(np.int32),
-        amounts[is_leaf].astype(np.float64),
-        base,
-        float(divisor),
-    )
 
 
 def joined(

@@ -8,15 +8,23 @@ A *key* holds what to sort by in its upper half, and a bin, row or class in its 
 """
 
 from math import log2
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
 from foldwise.classifiers.trees.coding import CodedRows
-from foldwise.classifiers.trees.drawing import mixed
+from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.classifiers.trees.sorting import sort_keys
-from foldwise.classifiers.trees.workspace import ENTROPY, GINI, Limits, Node, NodeSplit, Work
+from foldwise.classifiers.trees.workspace import (
+    ENTROPY,
+    GINI,
+    CodeRange,
+    Limits,
+    Node,
+    NodeSplit,
+    Work,
+)
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
@@ -125,41 +133,46 @@ def _order_levels(work: Work, n_keys: int, k: int, label: int) -> None:
 def _random_pivot(data: CodedRows, work: Work, n_keys: int, column: int, seed: int) -> int:
     """The last code left of a threshold that is drawn evenly between the keys' extremes."""
     keys, values = items_from(work.keys, 0), items_from(data.lows, data.starts[column])
-    last, share = keys[n_keys - 1] >> 32, (mixed(seed, -1 - column) & _LOW_HALF) / 2**32
+    last, share = keys[n_keys - 1] >> 32, (split_mix(seed, -1 - column) & _LOW_HALF) / 2**32
     threshold, i = (1 - share) * values[keys[0] >> 32] + share * values[last], 0
     while i + 1 < n_keys and keys[i + 1] >> 32 < last and values[keys[i + 1] >> 32] <= threshold:
         i += 1
     return keys[i] >> 32
 
 
+class _Order(NamedTuple):
+    """The `n_keys` keys from `first`, which are rows if `by_row` and otherwise bins.
+
+    Cells are masked with `keep` once read; they are all zero if the keys are rows. Unless `pivot`
+    is negative, only the cut just after it is allowed. The second class's share may change only in
+    a non-zero `direction`, except across the cut before the `missing` code.
+    """
+
+    by_row: bool
+    first: int
+    n_keys: int
+    keep: int
+    pivot: int
+    direction: int
+    missing: int
+
+
 @inner_kernel
 def _scan(
-    limits: Limits,
-    work: Work,
-    node: Node,
-    by_row: bool,
-    first: int,
-    n_keys: int,
-    keep: int,
-    pivot: int,
-    direction: int,
-    missing: int,
-    to_beat: NodeSplit,
+    limits: Limits, work: Work, node: Node, order: _Order, to_beat: NodeSplit
 ) -> tuple[float, int, int, float]:
-    """Move keys from `first` left one by one. Return the best score, gap, cut and left weight.
+    """Move keys left one by one. Return the best score, width, cut and left weight.
 
-    The cut counts the keys on the left, and is 0 if none is better than `to_beat`. Unless `pivot`
-    is negative, only the cut just after it is allowed. Cells are masked with `keep` once read;
-    they are all zero if the keys are rows. The second class's share may change only in a non-zero
-    `direction`, except across the cut before the `missing` code.
+    The cut counts the keys on the left, and is 0 if none is better than `to_beat`.
     """
     keep_compact()
+    by_row, first, n_keys, keep, pivot, direction, missing = order
     cells, bin_rows = items_from(work.cells, 0), items_from(work.bin_rows, 0)
     keys, weights = items_from(work.keys, first), items_from(work.spare, first)
     left, right = items_from(work.left, 0), items_from(work.right, 0)
     totals, k, criterion = items_from(work.totals, 0), node.k, limits.criterion
     whole, min_leaf = node.weight, limits.min_leaf
-    best_score, best_gap, best_cut, best_weight = to_beat.score, to_beat.gap, 0, 0.0
+    best_score, best_width, best_cut, best_weight = to_beat.score, to_beat.width, 0, 0.0
     is_pair = k == 2 and criterion == GINI  # Most nodes, even among many classes.
     x_log_x = items_from(work.x_log_x, 0)
     is_listed = (criterion == ENTROPY) & (whole < len(work.x_log_x))
@@ -224,14 +237,19 @@ def _scan(
             if (
                 (low <= high)
                 & ((rise * direction >= 0) | (high == missing))
-                & ((score > best_score) | (high - low > best_gap))
+                & ((score > best_score) | (high - low > best_width))
                 & (left_weight >= node.min_weight)
                 & (right_weight >= node.min_weight)
                 & ((min_leaf == 1) | has_rows)
                 & ((pivot < 0) | (low == pivot))
             ):
-                best_score, best_gap, best_cut, best_weight = score, high - low, i + 1, left_weight
-    return best_score, best_gap, best_cut, best_weight
+                best_score, best_width, best_cut, best_weight = (
+                    score,
+                    high - low,
+                    i + 1,
+                    left_weight,
+                )
+    return best_score, best_width, best_cut, best_weight
 
 
 @inner_kernel
@@ -256,14 +274,7 @@ def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tupl
 
 @inner_kernel
 def search_generally(
-    data: CodedRows,
-    limits: Limits,
-    work: Work,
-    node: Node,
-    column: int,
-    lowest: int,
-    highest: int,
-    best: NodeSplit,
+    data: CodedRows, limits: Limits, work: Work, node: Node, span: CodeRange, best: NodeSplit
 ) -> NodeSplit:
     """Return the better of `best` and the splits of a gathered column that varies.
 
@@ -271,6 +282,7 @@ def search_generally(
     then first: a copy of the present keys after the missing ones gives that order.
     """
     keep_compact()
+    column, lowest, highest = span
     by_level, missing, k = data.categorical[column], data.counts[column], node.k
     # Sorting beats a histogram that is mostly empty, and sooner if that outgrows the cache.
     n_cells = (missing + 1) * k
@@ -293,18 +305,17 @@ def search_generally(
         first = order * n_present
         if by_level & limits.multiway:
             score, weight = _score_branches(limits, work, node, n_keys)
-            gap, cut = 0, n_keys >> 1
+            width, cut = 0, n_keys >> 1
         else:
             if by_level:
                 _order_levels(work, n_keys, k, order * k // n_orders)
             keep, direction = 0 - (order + 1 < n_orders), data.directions[column]
-            score, gap, cut, weight = _scan(
-                limits, work, node, by_row, first, n_keys, keep, pivot, direction, missing, best
-            )
+            scanned = _Order(by_row, first, n_keys, keep, pivot, direction, missing)
+            score, width, cut, weight = _scan(limits, work, node, scanned, best)
         if (cut > 0) & (not by_level):
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
             low, high = keys[first + cut - 1] >> 32, keys[first + cut] >> 32
-            best = NodeSplit(score, gap, column, low, high, weight, missing_left)
+            best = NodeSplit(score, width, column, low, high, weight, missing_left)
         elif (cut > 0) & (score > best.score):
             for i in range(n_keys):
                 work.chosen[i] = keys[i] & _LOW_HALF

@@ -15,6 +15,7 @@ from foldwise.classifiers.trees.workspace import (
     TREES,
     VOTES,
     WAITING,
+    Batch,
     Limits,
     Nodes,
     Search,
@@ -32,7 +33,7 @@ from foldwise.runtime.threads import checkpoint
 _LARGEST_EXPONENT = 970
 _UNWANTED = np.empty(0, np.int32)
 _NOT_BEGUN = Search(NO_SPLIT, 0, False)
-_SHARED_BYTES_PER_CELL = 14  # A cell, and its rank in three layouts.
+_SHARED_BYTES_PER_CELL = 14  # A cell, and its rank in two widths.
 _THREAD_BYTES_PER_ROW = 120  # Scratch space, weights, and a node for every few rows.
 
 
@@ -96,13 +97,11 @@ class Grower:
         if not limits.multiway:
             n_leaves = min(n_leaves, 2 ** min(limits.max_depth, 32))
         work, out = self._take_space(len(seeds), 2 * n_leaves * len(seeds))
-        search = _NOT_BEGUN
+        batch, search = Batch(counts, seeds, vote_of_row), _NOT_BEGUN
         while out.used[WAITING] or out.used[TREES] < len(seeds):
             checkpoint()
             out = with_room(out, work)
-            search = grow_trees(
-                self._columns, limits, work, out, counts, seeds, vote_of_row, search
-            )
+            search = grow_trees(self._columns, limits, work, out, batch, search)
         used = out.used.tolist()
         nodes, sets, votes = slice(used[NODES]), used[SETS], used[VOTES]
         entries, vote = slice(out.vote_starts[votes]), out.vote[nodes].copy()

@@ -5,7 +5,7 @@ from numba import int64
 from foldwise.classifiers.trees.bits import sum_bits
 from foldwise.classifiers.trees.branching import branch
 from foldwise.classifiers.trees.coding import NO_BIT, CodedRows
-from foldwise.classifiers.trees.drawing import mixed
+from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.classifiers.trees.general import list_weights, purity
 from foldwise.classifiers.trees.search import search_node
 from foldwise.classifiers.trees.walk import LEAF
@@ -29,24 +29,24 @@ from foldwise.classifiers.trees.workspace import (
     TREES,
     VOTES,
     WAITING,
+    Batch,
     Limits,
     Node,
     Nodes,
     Search,
     Work,
 )
-from foldwise.runtime.arrays import Ints, Ints32
+from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
 from foldwise.runtime.jit.instructions import items_from
 from foldwise.runtime.jit.simd import LANES, spread, store
 
-_BYTES_PER_ROW = 16  # Of a column. Rows that lie further apart are best read row by row.
 _MOST_BITS_PER_DRAW = 256  # Beyond this, summing all bits costs more than reading the drawn ones.
 
 
 @inner_kernel
-def _plant(data: CodedRows, work: Work, out: Nodes, tree_weights: Ints, seed: int) -> None:
+def _start_tree(data: CodedRows, work: Work, out: Nodes, tree_weights: Ints, seed: int) -> None:
     """Begin the next tree, with a root that holds the rows of positive weight."""
     keep_compact()
     pairs = items_from(work.pairs, 0)
@@ -66,7 +66,7 @@ def _plant(data: CodedRows, work: Work, out: Nodes, tree_weights: Ints, seed: in
         work.constant[place] = 0
     entry[START] = entry[HALF] = entry[RUNS] = entry[DEPTH] = 0
     entry[NUMBER], entry[SIZE], entry[N_RUNS] = used[NODES], n_rows, len(data.class_sizes)
-    entry[FORCED], entry[SEED], entry[IS_SMALLER] = LEAF, mixed(seed, int64(1)), 1
+    entry[FORCED], entry[SEED], entry[IS_SMALLER] = LEAF, split_mix(seed, int64(1)), 1
     out.starts[used[TREES]] = used[NODES]
     used[TREES] += 1
     used[NODES] += 1
@@ -108,25 +108,18 @@ def _record_vote(work: Work, out: Nodes, node: Node) -> int:
 
 @borrowing_kernel
 def grow_trees(
-    columns: CodedRows,
-    rules: Limits,
-    scratch: Work,
-    nodes: Nodes,
-    tree_weights: Ints,
-    seeds: Ints,
-    vote_of_row: Ints32,
-    search: Search,
+    columns: CodedRows, rules: Limits, scratch: Work, nodes: Nodes, batch: Batch, search: Search
 ) -> Search:
-    """Grow a tree for each seed and row of weights. Pass the result back until all are grown.
+    """Grow a batch of trees. Pass the result back until all are grown.
 
     It pauses after a share of work, and when `nodes` may lack room for a node's set or vote. A
     node's seed comes from its path, so a shallower tree is a truncation of a deeper one.
-    Unless it is empty, `vote_of_row` receives the votes of the rows' leaves.
     """
     keep_compact()
+    tree_weights, seeds, vote_of_row = batch
     data, work, out = reference_to(columns), reference_to(scratch), reference_to(nodes)
     limits, used, effort = reference_to(rules), items_from(out.used, 0), 0
-    n_rows, n_columns, width = len(data.by_class), len(data.counts), data.width
+    n_rows, width = len(data.by_class), data.width
     is_plain = (limits.criterion == GINI) & (limits.min_leaf == 1) & (limits.min_weight == 0)
     has_bits = 0 < data.n_bits <= _MOST_BITS_PER_DRAW * limits.max_features
     while (used[WAITING] > 0) | (used[TREES] < len(seeds)):
@@ -137,21 +130,18 @@ def grow_trees(
         ):
             return search
         if not used[WAITING]:
-            _plant(data, work, out, tree_weights[used[TREES]], seeds[used[TREES]])
+            _start_tree(data, work, out, tree_weights[used[TREES]], seeds[used[TREES]])
         used[WAITING] -= 1
         entry = items_from(work.stack, N_FIELDS * used[WAITING])
         number, size, depth, forced = entry[NUMBER], entry[SIZE], entry[DEPTH], entry[FORCED]
         k, weight = _tally(work, entry[RUNS], entry[N_RUNS])
         root, first = out.starts[used[TREES] - 1], entry[HALF] + entry[START]
-        whole, of_row = (
-            weight if number == root else out.weight[root],
-            tree_weights[used[TREES] - 1],
-        )
+        whole = weight if number == root else out.weight[root]
+        of_row = tree_weights[used[TREES] - 1]
         is_usual = is_plain & (not limits.random_cuts) & (whole < 2**31)
         if not is_usual:
             weight = list_weights(work, of_row, first, k)
         out.weight[number], out.n_rows[number], out.depth[number] = weight, size, depth
-        by_row = (_BYTES_PER_ROW * size < n_rows * width) & (len(data.codes_by_row) > 0)
         node = reference_to(
             Node(
                 entry[START],
@@ -165,10 +155,10 @@ def grow_trees(
                 is_usual,
                 used[WAITING] * len(work.classes) * data.n_bits if is_usual & has_bits else NO_BIT,
                 of_row,
-                data.codes_by_row if by_row else data.codes,
+                data.codes,
                 (1 << 8 * width) - 1,
-                n_columns * width if by_row else width,
-                width if by_row else n_rows * width,
+                width,
+                n_rows * width,
             )
         )
         if (node.bit_sums != NO_BIT) & (entry[IS_SMALLER] > 0) & (search.n_drawn == 0):

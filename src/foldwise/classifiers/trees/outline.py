@@ -23,7 +23,7 @@ class Branch(NamedTuple):
 
 
 class _Reach(NamedTuple):
-    """What a column can hold in a node: these levels, and perhaps a gap."""
+    """What a column can hold in a node: these levels, and perhaps a missing value."""
 
     levels: Ints
     missing: bool
@@ -32,7 +32,7 @@ class _Reach(NamedTuple):
 def outline(
     tree: Trees, is_joint: Bools, schema: Schema, had_missing: Bools, max_depth: int | None = None
 ) -> Iterator[Branch]:
-    """Yield every branch, depth first. Gaps are mentioned only where training met some."""
+    """Yield every branch, depth first. It mentions missing values only where training met some."""
     known: dict[int, _Reach] = {}
     waiting = [(Branch(0, -1, 0, ""), known)]
     while waiting:
@@ -102,16 +102,16 @@ def _number_ends(
     tree: Trees, node: int, column: Column, reach: _Reach
 ) -> list[tuple[int, _Reach, str]]:
     left, threshold = int(tree.link[node]), tree.threshold[node]
-    gaps = [reach.missing and bool(tree.missing_left[node]) == side for side in (True, False)]
+    missing = [reach.missing and bool(tree.missing_left[node]) == side for side in (True, False)]
     if threshold == ALL_PRESENT:
         tests = ["is present", "is missing"]
     else:
         limit = number_text(column, threshold)
         tests = [
-            f"{sign} {limit}" + " or missing" * gap
-            for sign, gap in zip(("<=", ">"), gaps, strict=True)
+            f"{sign} {limit}" + " or missing" * is_missing
+            for sign, is_missing in zip(("<=", ">"), missing, strict=True)
         ]
     return [
-        (left + side, reach._replace(missing=gaps[side]), f"{column.name} {tests[side]}")
+        (left + side, reach._replace(missing=missing[side]), f"{column.name} {tests[side]}")
         for side in (0, 1)
     ]

@@ -21,6 +21,7 @@ from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,
     NO_SPLIT,
+    CodeRange,
     Limits,
     Node,
     NodeSplit,
@@ -75,7 +76,7 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
         if way != COUNTING:
             lowest, highest = gather(work, node, column)
             way = cheapest_way(work, node, highest - lowest + 1, int64(0))
-        varies = lowest < highest
+        span, varies = CodeRange(column, lowest, highest), lowest < highest
         if varies & is_direct & (way != NO_WAY) & (highest < missing):
             n_cuts = node.n_rows
             if way == COUNTING:
@@ -85,12 +86,12 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
             bar = screen_cuts(work, node, way, n_cuts, best.score)
             varies = bar != 0
             if bar > 0:
-                best = settle_cuts(work, node, way, n_cuts, bar, column, lowest, best)
+                best = settle_cuts(work, node, way, n_cuts, bar, span, best)
         elif varies:
             if not has_weights:
                 list_weights(work, node.of_row, node.first, node.k)
                 has_weights = True
-            best = search_generally(data, limits, work, node, column, lowest, highest, best)
+            best = search_generally(data, limits, work, node, span, best)
         any_varied |= varies
         if not varies:
             constant[0], constant[1] = node.start, node.start + node.n_rows

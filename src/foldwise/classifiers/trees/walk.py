@@ -1,6 +1,6 @@
 """Sending rows down trees: the compiled part of prediction."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
@@ -40,6 +40,29 @@ class Votes(NamedTuple):
     amounts: Floats
 
 
+class Walk(NamedTuple):
+    """Add to `totals[d, row]` the votes of the nodes that lie `depths[d]` steps from the `roots`.
+
+    `cells` is the flattened table, and `is_plain` promises no sets and no missing cells. If
+    `leaves` (rows, trees) is not empty, it receives the nodes instead.
+    """
+
+    cells: Floats
+    categorical: Bools
+    is_plain: bool
+    roots: Ints
+    depths: Ints
+    totals: Floats
+    leaves: Ints
+
+
+@inner_kernel
+def _lines(scratch: Ints) -> tuple[Any, Any, Any]:
+    """A block's moving rows, the node that each row has reached, and where its cells begin."""
+    size = len(scratch) // 3
+    return items_from(scratch, 0), items_from(scratch, size), items_from(scratch, 2 * size)
+
+
 @inner_kernel
 def _in_set(routes: Routes, number: int, level: int) -> bool:
     levels, low = items_from(routes.set_levels, 0), routes.set_starts[number]
@@ -52,23 +75,11 @@ def _in_set(routes: Routes, number: int, level: int) -> bool:
 
 
 @inner_kernel
-def _descend(
-    values: Floats,
-    categorical: Bools,
-    is_plain: bool,
-    routes: Routes,
-    root: int,
-    scratch: Ints,
-    n_moving: int,
-) -> int:
+def _descend(walk: Walk, routes: Routes, root: int, scratch: Ints, n_moving: int) -> int:
     """Move each of the moving rows down one level. Keep, and count, those not yet at a leaf."""
     keep_compact()
-    size, cells, n_still = len(scratch) // 3, items_from(values, 0), 0
-    moving, reached, offsets = (
-        items_from(scratch, 0),
-        items_from(scratch, size),
-        items_from(scratch, 2 * size),
-    )
+    cells, categorical, is_plain = items_from(walk.cells, 0), walk.categorical, walk.is_plain
+    (moving, reached, offsets), n_still = _lines(scratch), 0
     column, link = items_from(routes.column, root), items_from(routes.link, root)
     threshold, missing_left = items_from(routes.threshold, root), routes.missing_left
     for i in range(n_moving * is_plain):
@@ -100,53 +111,31 @@ def _descend(
 
 
 @borrowing_kernel
-def walk_rows(
-    cells: Floats,
-    categorical: Bools,
-    is_plain: bool,
-    rows: Ints,
-    roots: Ints,
-    routes: Routes,
-    votes: Votes,
-    depths: Ints,
-    totals: Floats,
-    leaves: Ints,
-    scratch: Ints,
-) -> None:
-    """Add to `totals[d, row]` the votes of the nodes that `rows` reach in `depths[d]` steps.
+def walk_rows(planned: Walk, rows: Ints, routes: Routes, votes: Votes, scratch: Ints) -> None:
+    """Send some `rows` on the walk. `scratch` has three numbers for each row of a block.
 
-    `cells` is the flattened table. If `leaves` (rows, trees) is not empty, it receives the nodes
-    instead. `scratch` has three numbers for each row of a block. A block descends one level at a
-    time, so that no step waits for the one before it and no branch depends on the way a row goes.
-    `is_plain` promises no sets and no missing cells.
+    A block descends one level at a time, so that no step waits for the one before it and no branch
+    depends on the way a row goes.
     """
     keep_compact()
-    size, ways = len(scratch) // 3, reference_to(routes)
-    moving, reached, offsets = (
-        items_from(scratch, 0),
-        items_from(scratch, size),
-        items_from(scratch, 2 * size),
-    )
+    _, categorical, _, roots, depths, totals, leaves = planned
+    size, walk, ways = len(scratch) // 3, reference_to(planned), reference_to(routes)
+    moving, reached, offsets = _lines(scratch)
     starts, classes = items_from(votes.starts, 0), items_from(votes.classes, 0)
     amounts = items_from(votes.amounts, 0)
     for first in range(0, len(rows), size):
-        block, n_rows = (
-            items_from(rows, first),
-            size if first + size < len(rows) else len(rows) - first,
-        )
+        block, n_rows = items_from(rows, first), min(size, len(rows) - first)
         for i in range(n_rows):
             offsets[i] = block[i] * len(categorical)
         for tree in range(len(roots)):
             root, depth = roots[tree], 0
             for i in range(n_rows):
                 moving[i], reached[i] = i, 0
-            n_moving, of_node = (
-                n_rows * (routes.column[root] != LEAF),
-                items_from(votes.of_node, root),
-            )
+            n_moving = n_rows * (routes.column[root] != LEAF)
+            of_node = items_from(votes.of_node, root)
             for stage in range(len(depths)):
                 while (n_moving > 0) & (depth < depths[stage]):
-                    n_moving = _descend(cells, categorical, is_plain, ways, root, scratch, n_moving)
+                    n_moving = _descend(walk, ways, root, scratch, n_moving)
                     depth += 1
                 if leaves.size:
                     for i in range(n_rows):

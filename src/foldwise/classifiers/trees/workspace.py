@@ -51,6 +51,17 @@ class Limits(NamedTuple):
     inner_votes: bool = False
 
 
+class Batch(NamedTuple):
+    """The trees to grow, each with a row of `weights` and one of the `seeds`.
+
+    Unless it is empty, `vote_of_row` receives the votes of the rows' leaves.
+    """
+
+    weights: Ints
+    seeds: Ints
+    vote_of_row: Ints32
+
+
 class Work(NamedTuple):
     """Scratch space. A node numbers its own k classes from 0, which keeps its histograms small.
 
@@ -97,8 +108,8 @@ class Node(NamedTuple):
     """The node being split. It has k classes, and each branch must weigh `min_weight` or more.
 
     Its pairs begin at `first`, which is `start` within its half. A row's code for a
-    column is at byte `row * row_step + column * column_step` of `codes`. `is_usual` is as in the
-    direct search, and `bit_sums` is where its own begin, or NO_BIT. `of_row` is the tree's weights.
+    column is at byte `row * code_bytes + column * column_step` of `codes`. `is_usual` is as in
+    the direct search, `bit_sums` is where its own begin or NO_BIT, and `of_row` the tree's weights.
     """
 
     start: int
@@ -114,15 +125,26 @@ class Node(NamedTuple):
     of_row: Ints
     codes: Bytes
     mask: int
-    row_step: int
+    code_bytes: int
     column_step: int
 
 
+class CodeRange(NamedTuple):
+    """A column, and the lowest and highest code that the node's rows may hold in it."""
+
+    column: int
+    lowest: int
+    highest: int
+
+
 class NodeSplit(NamedTuple):
-    """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`."""
+    """Codes to `low` go left and from `high` right; or `work.chosen[:low]` and `[low:high]`.
+
+    Its `width`, the number of ranks that it spans, breaks ties.
+    """
 
     score: float
-    gap: int
+    width: int
     column: int
     low: int
     high: int

@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.data.cells import is_missing, typed_column
 from foldwise.data.ingest import series_cells
 from foldwise.data.labels import Labels
-from foldwise.data.splits import Split, shuffled_by_class
+from foldwise.data.splits import Split, stratified_folds
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted
 
@@ -35,10 +35,7 @@ def assign_folds(
     if groups is not None:
         return _group_folds(labels, groups, n_folds, random)
     _require_two(len(labels), "There is only one row", "Add more rows.")
-    by_class, _ = shuffled_by_class(np.arange(len(labels)), labels.codes, random)
-    folds = np.empty(len(labels), dtype=np.int64)
-    folds[by_class] = np.arange(len(labels)) % n_folds
-    return folds
+    return stratified_folds(labels.codes, n_folds, random)
 
 
 def split_of(train: Ints, test: Ints, times: Floats | None) -> Split:

@@ -10,16 +10,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-
-def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, arguments[1:2])
+from foldwise.runtime.jit.instructions import item_address
 
 
 @intrinsic
 def atomic_load(_: Any, counters: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load_atomic(_cell(context, builder, *call), "acquire", 8)
+        return builder.load_atomic(item_address(context, builder, *call), "acquire", 8)
 
     return types.int64(counters, types.intp), generate
 
@@ -29,7 +26,7 @@ def atomic_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     """Return the counter's new value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cell = _cell(context, builder, signature, arguments)
+        cell = item_address(context, builder, signature, arguments)
         return builder.add(builder.atomic_rmw("add", cell, arguments[2], "acq_rel"), arguments[2])
 
     return types.int64(counters, types.intp, types.int64), generate
@@ -38,7 +35,7 @@ def atomic_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
 @intrinsic
 def atomic_store(_: Any, counters: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cell = _cell(context, builder, signature, arguments)
+        cell = item_address(context, builder, signature, arguments)
         builder.store_atomic(arguments[2], cell, "release", 8)
 
     return types.void(counters, types.intp, types.int64), generate
@@ -49,7 +46,7 @@ def compare_and_swap(_: Any, counters: Any, index: Any, old: Any, new: Any) -> A
     """Set the counter to `new` if it is `old`, and return whether it was."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cell = _cell(context, builder, signature, arguments)
+        cell = item_address(context, builder, signature, arguments)
         return builder.extract_value(builder.cmpxchg(cell, *arguments[2:], "acq_rel", "acquire"), 1)
 
     return types.boolean(counters, types.intp, types.int64, types.int64), generate

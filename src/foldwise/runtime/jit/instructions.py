@@ -13,6 +13,7 @@ from foldwise.runtime.jit.compiling import inline_kernel
 __all__ = [
     "bytes_between",
     "count_ones",
+    "item_address",
     "items_from",
     "leading_zeros",
     "prefetch",
@@ -23,15 +24,22 @@ __all__ = [
 _INT32 = ir.IntType(32)
 
 
+def item_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """For an intrinsic that is given (array, index) first, a pointer to `array.flat[index]`."""
+    kind, data = signature.args[0], arguments[0]
+    if isinstance(kind, types.Array):  # Otherwise it comes from `items_from`.
+        data = context.make_array(kind)(context, builder, data).data
+    return builder.gep(data, arguments[1:2])
+
+
 @intrinsic
 def bytes_between(_: Any, array: Any, start: Any, low: Any, high: Any) -> Any:
     """A word whose bit i says whether `low <= array[start + i] <= high`. It reads 64 bytes."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         line = ir.VectorType(ir.IntType(8), 64)
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, arguments[1:2]), line.as_pointer())
-        found = builder.load(address, align=1)
+        address = item_address(context, builder, signature, arguments)
+        found = builder.load(builder.bitcast(address, line.as_pointer()), align=1)
         ends = (builder.insert_element(line(None), end, _INT32(0)) for end in arguments[2:])
         lows, highs = (builder.shuffle_vector(e, e, ir.VectorType(_INT32, 64)(None)) for e in ends)
         inside = builder.icmp_unsigned("<=", builder.sub(found, lows), builder.sub(highs, lows))
@@ -44,9 +52,8 @@ def bytes_between(_: Any, array: Any, start: Any, low: Any, high: Any) -> Any:
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching `array[index]` into the cache. It reads nothing, so any index is safe."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, arguments[1:]), cgutils.voidptr_t)
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(item_address(context, builder, *call), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, keep_near, is_data = _INT32(0), _INT32(3), _INT32(1)
@@ -80,11 +87,7 @@ def word_at(_: Any, items: Any, offset: Any) -> Any:
 
 @intrinsic
 def _pointer_to(_: Any, array: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.gep(data, arguments[1:])
-
-    return types.CPointer(array.dtype)(array, types.intp), generate
+    return types.CPointer(array.dtype)(array, types.intp), item_address
 
 
 @inline_kernel

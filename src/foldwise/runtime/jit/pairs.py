@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from foldwise.runtime.jit.instructions import item_address
 from foldwise.runtime.jit.simd import LANES, _Lines
 
 RUN = 4
@@ -19,17 +20,13 @@ _ONE, _RUN = _Lines("i64", 2), _Lines("i64", 2 * RUN)
 _PAIR, _INTS, _FLOATS = _ONE.line, _Lines("i32"), _Lines("f32")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+def _address(kind: Any, context: Any, builder: Any, *call: Any) -> Any:
     """A pointer to a `kind` that starts at `pairs[index]`, given (pairs, index) first."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, arguments[1:2]), kind.as_pointer())
+    return builder.bitcast(item_address(context, builder, *call), kind.as_pointer())
 
 
 def _loading(kind: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, kind), align=8)
-
-    return generate
+    return lambda *call: call[1].load(_address(kind, *call), align=8)
 
 
 def _pair(builder: Any, first: Any, second: Any) -> Any:
@@ -91,7 +88,7 @@ def store_run(_: Any, pairs: Any, start: Any, run: Any) -> Any:
     """Write what `load_run` would read."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, _RUN.line)
+        address = _address(_RUN.line, context, builder, signature, arguments)
         builder.store(arguments[2], address, align=8)
 
     return types.void(pairs, types.intp, _RUN), generate
@@ -122,7 +119,7 @@ def load_fields(_: Any, pairs: Any, start: Any, first: Any, second: Any, mask: A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(_PAIR.element, 2 * LANES)
-        found = builder.load(_address(context, builder, signature, arguments, kind), align=8)
+        found = builder.load(_address(kind, context, builder, signature, arguments), align=8)
         added = _picked(builder, _pair(builder, *arguments[2:4]), [0, 1] * LANES)
         halves = builder.bitcast(builder.add(found, added), ir.VectorType(_INT32, 4 * LANES))
         vectors = []

@@ -7,17 +7,25 @@ support `+ - *`, `<` and `==`, floats also `/`, and whole numbers `& | >>`. Arra
 no bounds are checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from foldwise.runtime.jit.instructions import item_address
+
 LANES = 16
+PANEL = 4 * LANES
+"""A *panel* is four vectors handled as one, which keeps four sums in flight."""
+
+_CACHE_LINE = 64
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 TILE_HEIGHT, TILE_WIDTH = (12, 32) if "+avx512f" in _FEATURES else (6, 16)
@@ -52,6 +60,17 @@ class _LinesModel(models.PrimitiveModel):
 _INTS, _DOUBLES, _TILE = _Lines("i32"), _Lines("f64"), _Lines("f32", TILE_WIDTH, TILE_HEIGHT)
 _WHOLE_TILE = _Lines("i32", TILE_WIDTH, TILE_HEIGHT)
 _VECTOR_OF = {types.int32: _INTS, types.float32: _Lines("f32"), types.float64: _DOUBLES}
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32, make: Any = np.empty) -> Any:
+    """An array that starts on a cache line, since a vector astride two costs two loads.
+
+    A vector may be loaded from any of its cells, as there is room after the last.
+    """
+    size = math.prod(shape)
+    space = make(size + 2 * LANES, dtype)
+    start = -space.ctypes.data % _CACHE_LINE // space.itemsize
+    return space[start : start + size].reshape(shape)
 
 
 def _by_line(emit: Callable[..., Any]) -> Any:
@@ -103,19 +122,22 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def as_floats(_: Any, whole: Any) -> Any:
-    """An int32 vector as float64; a tile, or a comparison's ones and zeros, as float32."""
-    is_mask = whole.element == "i1"
-    kind = _DOUBLES if whole == _INTS else _Lines("f32", whole.width, whole.height)
-    convert = ir.IRBuilder.uitofp if is_mask else ir.IRBuilder.sitofp
-    return kind(whole), _by_line(lambda builder, line: convert(builder, line, kind.line))
+def maximum(_: Any, first: Any, second: Any) -> Any:
+    """`where(first < second, second, first)`."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        compare = builder.icmp_signed if first.element == "i32" else builder.fcmp_ordered
+        return builder.select(compare("<", a, b), b, a)
+
+    return first(first, first), _by_line(emit)
 
 
 @intrinsic
-def as_singles(_: Any, ints: Any) -> Any:
-    """Whole numbers as float32."""
-    kind = _VECTOR_OF[types.float32]
-    return kind(ints), _by_line(lambda builder, line: builder.sitofp(line, kind.line))
+def as_floats(_: Any, whole: Any) -> Any:
+    """Whole numbers, or a comparison's ones and zeros, as float32."""
+    kind = _Lines("f32", whole.width, whole.height)
+    convert = ir.IRBuilder.uitofp if whole.element == "i1" else ir.IRBuilder.sitofp
+    return kind(whole), _by_line(lambda builder, line: convert(builder, line, kind.line))
 
 
 @intrinsic
@@ -150,41 +172,44 @@ def _line_at(builder: Any, kind: _Lines, cell: Any) -> Any:
     return builder.load(builder.bitcast(cell, kind.line.as_pointer()), align=4)
 
 
-@intrinsic
-def spread(_: Any, number: Any) -> Any:
-    """A vector with `number` in every lane."""
-    element = number if number in _VECTOR_OF else types.int32
+def _spreading(width: int) -> Any:
+    def spread(_: Any, number: Any) -> Any:
+        element = number if number in _VECTOR_OF else types.int32
+        kind = _Lines(_VECTOR_OF[element].element, width)
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        value = context.cast(builder, arguments[0], number, element)
-        return _repeated(builder, _VECTOR_OF[element], value)
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return _repeated(builder, kind, context.cast(builder, arguments[0], number, element))
 
-    return _VECTOR_OF[element](number), generate
+        return kind(number), generate
 
-
-def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind, data = signature.args[0], arguments[0]
-    if isinstance(kind, types.Array):  # Otherwise it comes from `items_from`.
-        data = context.make_array(kind)(context, builder, data).data
-    return builder.gep(data, arguments[1:2])
+    return intrinsic(spread)
 
 
-@intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
-    """`array.flat[start : start + LANES]`."""
-    kind = _VECTOR_OF[array.dtype]
-    return kind(array, types.intp), lambda *call: _line_at(call[1], kind, _cell(*call))
+def _loading(width: int) -> Any:
+    def load(_: Any, array: Any, start: Any) -> Any:
+        kind = _Lines(_VECTOR_OF[array.dtype].element, width)
+        return kind(array, types.intp), lambda *call: _line_at(call[1], kind, item_address(*call))
+
+    return intrinsic(load)
+
+
+spread, spread_panel = _spreading(LANES), _spreading(PANEL)
+"""spread(number) is a vector with `number` in every lane."""
+
+load, load_panel = _loading(LANES), _loading(PANEL)
+"""load(array, start) is `array.flat[start : start + LANES]`."""
 
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
-    """Write what `load` would read."""
+    """Write what `load` or `load_panel` would read."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cell = _cell(context, builder, signature, arguments)
+        cell = item_address(context, builder, signature, arguments)
         builder.store(arguments[2], builder.bitcast(cell, vector.line.as_pointer()), align=4)
 
-    return types.void(array, types.intp, _VECTOR_OF[array.dtype]), generate
+    kind = _Lines(_VECTOR_OF[array.dtype].element, vector.width)
+    return types.void(array, types.intp, kind), generate
 
 
 @intrinsic
@@ -220,27 +245,16 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def last(_: Any, ints: Any) -> Any:
-    return types.int32(ints), _by_line(lambda b, line: b.extract_element(line, _INT32(LANES - 1)))
+def running_sum(_: Any, ints: Any) -> Any:
+    """Each lane plus all before it, added over distances that double."""
 
-
-def _running(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """Combine each lane of whole numbers with all before it, over distances that double."""
-
-    def emit(builder: Any, ints: Any) -> Any:
+    def emit(builder: Any, sums: Any) -> Any:
         for power in range(LANES.bit_length() - 1):
             sources = _INTS.line([LANES + lane - 2**power for lane in range(LANES)])
-            ints = combine(builder, ints, builder.shuffle_vector(_INTS.line(None), ints, sources))
-        return ints
+            sums = builder.add(sums, builder.shuffle_vector(_INTS.line(None), sums, sources))
+        return sums
 
-    return intrinsic(lambda _, ints: (_INTS(_INTS), _by_line(emit)))
-
-
-running_sum = _running(ir.IRBuilder.add)
-running_largest = _running(
-    lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), b, a)
-)
-"""For numbers that are not negative."""
+    return _INTS(_INTS), _by_line(emit)
 
 
 def _tile_cells(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
