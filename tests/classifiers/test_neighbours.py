@@ -131,8 +131,6 @@ def test_screening_in_slabs_finds_what_measuring_every_row_does(table, depth, me
 @pytest.mark.parametrize(("columns", "filled"), [(61, 0.05), (700, 0.01), (900, 0.12)])
 def test_rows_of_few_nonzeros_skip_their_zeros_and_find_the_same(columns, filled, monkeypatch):
     monkeypatch.setattr(f"{NEIGHBOURS}.screen._MOST_SLAB_POINTS", 500)
-    monkeypatch.setattr(f"{NEIGHBOURS}.screen._PRODUCTS_KEPT", 8000)
-    monkeypatch.setattr(f"{NEIGHBOURS}.sparse_products.DENSE", None)  # The usual tile would fail.
     X, y = cloud(1300, columns)
     X *= np.random.default_rng(1).random(X.shape) < filled
     distances, _ = KNeighborsClassifier(n_jobs=1).fit(X[101:], y[101:]).kneighbors(X[:101])

@@ -125,7 +125,7 @@ def _originals(points: Points, labels: Ints) -> Ints:
     originals = firsts[groups]
     same = (labels == labels[originals]) & (points.heights == points.heights[originals])
     same &= (points.codes == points.codes[originals]).all(axis=1)
-    _compare(points.dense.view(np.int64), originals, same)  # As bits, so that gaps are equal.
+    _compare(points.dense.view(np.int64), originals, same)  # As bits, so that NaNs are equal.
     return np.where(same, originals, np.arange(len(same)))
 
 

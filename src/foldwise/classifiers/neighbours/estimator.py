@@ -50,14 +50,15 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     metric : str, default="minkowski"
         "minkowski", "euclidean" ("l2"), "manhattan" ("cityblock", "l1"), "chebyshev", "cosine"
         or "gower". Gower's distance is the mean, over the columns that both rows have, of the
-        gap over the column's range, or of 0 or 1 for a category. The others see a category as
-        one 0/1 feature for each level, and a missing number as the mean beside a 0/1 flag.
+        difference over the column's range, or of 0 or 1 for a category. The others see a category
+        as one 0/1 feature for each level, and a missing number as the mean beside a 0/1 flag.
     n_jobs : int, default=None
         Threads, which share the rows to predict. None uses every core.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows.
     scale : bool, default=False
-        Standardise numeric columns first. Gower's distance has its own scale.
+        Standardise numeric columns first, leaving out wild cells. Gower's distance has its own
+        scale.
     algorithm, leaf_size, metric_params
         Accepted as in scikit-learn, with no effect. `metric_params` must be None.
 
@@ -224,7 +225,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         if self._learns_scale:
             return None
         form, asked = self._swept_form(table, labels, [{}])
-        if len(form.metric.encoding.flagged):  # Gaps are filled with a mean of all the rows.
+        if len(form.metric.encoding.flagged):  # Their fill is a mean of all the rows.
             return None
         codes = form.codes.copy()
         for column in codes.T:  # Without its only row, a level is unseen.

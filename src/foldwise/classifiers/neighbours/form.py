@@ -114,11 +114,11 @@ class Neighbours:
             "the neighbours have the wrong shape",
         )
         largest = np.finfo(float).max if metric.name == "cosine" else LARGEST_FEATURE
-        gaps = np.isnan(self.dense) & (metric.name == "gower")
+        missing = np.isnan(self.dense) & (metric.name == "gower")
         require(
             np.array_equal(np.unique(self.labels), np.arange(n_classes))
             and all_within(self.rows, 0, 2**62)
-            and ((np.abs(self.dense) <= largest) | gaps).all()
+            and ((np.abs(self.dense) <= largest) | missing).all()
             and ((self.codes >= -1) & (self.codes < encoding.level_counts[encoding.wide])).all()
             and ((self.weights > 0) & np.isfinite(self.weights)).all(),
             "the neighbours' values are out of range",

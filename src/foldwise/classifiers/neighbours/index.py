@@ -93,4 +93,5 @@ class Index:
         points, members = self._points, self._members
         for some in blocks(len(queries.dense), 1 + _CELLS_PER_CALL // self._cells_per_query):
             checkpoint()
-            offer(queries, some.start, some.stop, points, self._power, members, len(self), nearest)
+            span = some.start, some.stop
+            offer(queries, span, points, self._power, members, len(self), nearest)

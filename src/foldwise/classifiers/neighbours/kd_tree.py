@@ -1,4 +1,9 @@
-"""Searching in few dimensions, where boxes around the points rule out nearly all of them."""
+"""Searching in few dimensions, where boxes around the points rule out nearly all of them.
+
+Without it, the shuttle table takes four times as long.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +23,17 @@ _PAIRS_PER_CALL = 10**8
 _FAR = 1e305  # Beyond every point, but short of the infinities that pad a leaf.
 
 
+class _Tree(NamedTuple):
+    """A `KdTree` as its search reads it. `columns` holds the points in `order`, transposed."""
+
+    points: Points
+    power: float
+    nodes: Ints
+    boxes: Floats
+    order: Ints
+    columns: Floats
+
+
 class KdTree:
     """A node is (start, stop, left child or 0, column cut): a range of `order`.
 
@@ -25,22 +41,19 @@ class KdTree:
     """
 
     def __init__(self, points: Points, members: Ints, power: float) -> None:
-        self._points, self._power = points, power
         n_points, n_dense = len(members), points.dense.shape[1]
-        self._order = members.copy()
-        nodes = np.zeros((1 + 8 * n_points // _LEAF_POINTS, 4), np.int64)
+        order, nodes = members.copy(), np.zeros((1 + 8 * n_points // _LEAF_POINTS, 4), np.int64)
         self._pivots = np.empty(len(nodes))
-        self._nodes = nodes[: _split(points.dense, self._order, nodes, self._pivots)]
+        nodes = nodes[: _split(points.dense, order, nodes, self._pivots)]
         self._largest_leaf = int((nodes[:, 1] - nodes[:, 0])[nodes[:, 2] == 0].max())
         checkpoint()
-        self._columns = np.zeros((n_dense, n_points + LANES))
-        self._boxes = np.empty((len(self._nodes), 2, n_dense))
-        _fill_boxes(points.dense, self._order, self._nodes, self._columns, self._boxes)
+        columns, boxes = np.zeros((n_dense, n_points + LANES)), np.empty((len(nodes), 2, n_dense))
+        _fill_boxes(points.dense, order, nodes, columns, boxes)
+        self._tree = _Tree(points, power, nodes, boxes, order, columns)
 
     def search(self, queries: Points, nearest: Nearest) -> int:
         """Fill each query's list, and return how many points that took reading."""
-        n_nodes, room = len(self._nodes), self._largest_leaf + 2 * LANES
-        tree = self._nodes, self._boxes, self._order, self._columns
+        n_nodes, room = len(self._tree.nodes), self._largest_leaf + 2 * LANES
         scratch = (
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),
@@ -49,13 +62,11 @@ class KdTree:
         )
         # Memory is the bottleneck, and queries in the order of their leaves find it in cache.
         leaves = np.empty(len(queries.dense), np.int64)
-        _find_leaves(queries.dense, self._nodes, self._pivots, leaves)
+        _find_leaves(queries.dense, self._tree.nodes, self._pivots, leaves)
         by_leaf, n_read = leaves.argsort(), 0
-        for block in blocks(len(leaves), 1 + _PAIRS_PER_CALL // len(self._order)):
+        for block in blocks(len(leaves), 1 + _PAIRS_PER_CALL // len(self._tree.order)):
             checkpoint()
-            n_read += _offer_leaves(
-                queries, by_leaf[block], self._points, self._power, *tree, *scratch, nearest
-            )
+            n_read += _offer_leaves(queries, by_leaf[block], self._tree, scratch, nearest)
         return n_read
 
 
@@ -72,9 +83,9 @@ def _split(dense: Floats, order: Ints, nodes: Ints, pivots: Floats) -> int:
             for col in range(dense.shape[1]):
                 first, total, squares = dense[order[start], col], 0.0, 0.0
                 for sample in range(_SAMPLE_POINTS):
-                    gap = dense[order[start + sample * step], col] - first
-                    total += gap
-                    squares += gap * gap
+                    offset = dense[order[start + sample * step], col] - first
+                    total += offset
+                    squares += offset * offset
                 spread = squares - total * total / _SAMPLE_POINTS
                 if spread > widest:
                     widest, axis, pivot = spread, col, first + total / _SAMPLE_POINTS
@@ -126,38 +137,32 @@ def _fill_boxes(dense: Floats, order: Ints, nodes: Ints, columns: Floats, boxes:
 def _offer_leaves(
     queries: Points,
     chosen: Ints,
-    points: Points,
-    power: float,
-    nodes: Ints,
-    boxes: Floats,
-    order: Ints,
-    columns: Floats,
-    stack: Ints,
-    stack_gaps: Floats,
-    sizes: Floats,
-    candidates: Ints,
+    tree: _Tree,
+    scratch: tuple[Ints, Floats, Floats, Ints],
     nearest: Nearest,
 ) -> int:
     """Walk the tree for each `chosen` query, nearer child first. Count the points read.
 
-    Gaps are lower bounds from the dense part: squared for power 2, and for a power other than
+    Bounds on lengths come from the dense part: squared for power 2, and for a power other than
     1 and 2 the largest along any axis.
     """
     keep_compact()
+    points, power, nodes, boxes, order, _ = tree
+    stack, stack_bounds, sizes, candidates = scratch
     asked, lengths, n_read = queries.dense, nearest.lengths, 0
     depth = lengths.shape[1]
     for query in chosen:
         row = np.uint64(query)
-        stack[0], stack_gaps[0], height, reach = 0, 0.0, 1, _FAR
+        stack[0], stack_bounds[0], height, reach = 0, 0.0, 1, _FAR
         while height:
             height -= 1
-            if stack_gaps[height] > reach:
+            if stack_bounds[height] > reach:
                 continue
             node, size = np.uint64(stack[height]), 0.0
             for col in range(asked.shape[1] if reach < _FAR else 0):
-                gap = _outside(asked[row, col], boxes[node, 0, col], boxes[node, 1, col])
-                gap = gap * gap if power == 2 else gap
-                size = size + gap if power == 2 or power == 1 else max(size, gap)
+                offset = _outside(asked[row, col], boxes[node, 0, col], boxes[node, 1, col])
+                offset = offset * offset if power == 2 else offset
+                size = size + offset if power == 2 or power == 1 else max(size, offset)
             if size > reach:
                 continue
             while nodes[node, 2]:
@@ -166,12 +171,15 @@ def _offer_leaves(
                 right, value = left + np.uint64(1), asked[row, axis]
                 goes_right = np.uint64(value - boxes[left, 1, axis] > boxes[right, 0, axis] - value)
                 node, other = left + goes_right, right - goes_right
-                gap = _outside(value, boxes[other, 0, axis], boxes[other, 1, axis])
-                stack[height], stack_gaps[height] = other, gap * gap if power == 2 else gap
+                offset = _outside(value, boxes[other, 0, axis], boxes[other, 1, axis])
+                stack[height], stack_bounds[height] = (
+                    other,
+                    offset * offset if power == 2 else offset,
+                )
                 height += 1
             start, n_points = nodes[node, 0], nodes[node, 1] - nodes[node, 0]
             n_read += n_points
-            level = _fill_sizes(asked, row, columns, start, n_points, power, reach, depth, sizes)
+            level = _fill_sizes(asked, row, tree, (start, n_points), reach, depth, sizes)
             done = -1.0
             while done < level:
                 n_candidates = np.int64(0)
@@ -183,7 +191,7 @@ def _offer_leaves(
                         candidates[n_candidates] = order[start + place + trailing_zeros(hits)]
                         n_candidates += 1
                         hits &= hits - 1
-                offer(queries, query, query + 1, points, power, candidates, n_candidates, nearest)
+                offer(queries, (query, query + 1), points, power, candidates, n_candidates, nearest)
                 reach = lengths[row, depth - 1] * (1 + 1e-12)
                 reach = min(reach * reach + UNDERFLOW if power == 2 else reach, _FAR)
                 done, level = level, reach
@@ -194,10 +202,8 @@ def _offer_leaves(
 def _fill_sizes(
     asked: Floats,
     row: np.uint64,
-    columns: Floats,
-    start: int,
-    n_points: int,
-    power: float,
+    tree: _Tree,
+    leaf: tuple[int, int],
     reach: float,
     depth: int,
     sizes: Floats,
@@ -207,18 +213,18 @@ def _fill_sizes(
     While a list has room, that is a level with a list's worth of the lanes' minima under it.
     """
     keep_compact()
-    zeros = simd.spread(0.0)
+    (start, n_points), columns, power, zeros = leaf, tree.columns, tree.power, simd.spread(0.0)
     least = padding = simd.spread(np.inf)
     for place in range(0, n_points, LANES):
         total = simd.where(simd.places() < simd.spread(n_points - place), zeros, padding)
         for col in range(asked.shape[1]):
-            gaps = simd.load(columns, col * columns.shape[1] + start + place)
-            gaps = gaps - simd.spread(asked[row, col])
+            offsets = simd.load(columns, col * columns.shape[1] + start + place)
+            offsets = offsets - simd.spread(asked[row, col])
             if power == 2:
-                total = total + gaps * gaps
+                total = total + offsets * offsets
             else:
-                gaps = simd.where(gaps < zeros, zeros - gaps, gaps)
-                total = total + gaps if power == 1 else simd.where(total < gaps, gaps, total)
+                offsets = simd.where(offsets < zeros, zeros - offsets, offsets)
+                total = total + offsets if power == 1 else simd.maximum(total, offsets)
         simd.store(sizes, place, total)
         least = simd.where(total < least, total, least)
     if reach < _FAR:
@@ -233,5 +239,5 @@ def _fill_sizes(
 
 @inline_kernel
 def _outside(value: float, low: float, high: float) -> float:
-    gap = max(low - value, value - high)
-    return 0.5 * (gap + abs(gap))
+    offset = max(low - value, value - high)
+    return 0.5 * (offset + abs(offset))

@@ -50,11 +50,11 @@ class Metric:
     encoding: Encoding
 
     def features(self, table: Table) -> Features:
-        """Encode rows. Gower's distance skips gaps, so for it they stay NaN."""
+        """Encode rows. Gower's distance skips missing numbers, so for it they stay NaN."""
         features = self.encoding.features(table)
         if self.name == "gower" and table.has_missing:
-            gaps = np.isnan(table.values.take(self.encoding.numeric, axis=1))
-            return Features(np.where(gaps, np.nan, features.dense), features.codes)
+            missing = np.isnan(table.values.take(self.encoding.numeric, axis=1))
+            return Features(np.where(missing, np.nan, features.dense), features.codes)
         return features
 
     def points(self, features: Features, *, asking: bool) -> Points:

@@ -41,8 +41,7 @@ class Nearest(NamedTuple):
 @borrowing_vector_kernel
 def offer(
     all_queries: Points,
-    first: int,
-    stop: int,
+    query_range: tuple[int, int],
     all_points: Points,
     power: float,
     candidates: Ints,
@@ -57,7 +56,7 @@ def offer(
     for place in range(n_candidates if n_candidates < _BATCH_POINTS else _BATCH_POINTS):
         for cell in range(0, theirs.shape[1] + 7 if theirs.shape[1] < 64 else 64, 8):
             prefetch(theirs, candidates[place] * theirs.shape[1] + cell)
-    for row in range(np.uint64(first), np.uint64(stop)):
+    for row in range(np.uint64(query_range[0]), np.uint64(query_range[1])):
         n_batched, farthest, height = np.uint64(0), lengths[row, -1], queries.heights[row]
         for place in range(n_candidates):
             candidate = candidates[place]
@@ -73,9 +72,9 @@ def offer(
             if power == GOWER_POWER:
                 present = shared
                 for col in range(ours.shape[1]):
-                    gap = abs(ours[row, col] - theirs[point, col])
-                    length += gap if gap >= 0 else 0.0
-                    present += gap >= 0
+                    offset = abs(ours[row, col] - theirs[point, col])
+                    length += offset if offset >= 0 else 0.0
+                    present += offset >= 0
                 length = (length + (shared - matches)) / present if present else 1.0
             elif power == 1 or power == 2:
                 squares = 0.0
@@ -85,9 +84,9 @@ def offer(
                     squares += (n_theirs - matches) * other * other
                     squares += matches * (height - other) * (height - other)
                 for col in range(ours.shape[1]):
-                    gap = ours[row, col] - theirs[point, col]
-                    length += abs(gap)
-                    squares += gap * gap
+                    offset = ours[row, col] - theirs[point, col]
+                    length += abs(offset)
+                    squares += offset * offset
                 if power == 2 and squares > UNDERFLOW:
                     length = np.sqrt(squares)
                 elif power == 2 and length > 0:
@@ -121,15 +120,15 @@ def _norm(
     power: float,
     farthest: float,
 ) -> float:
-    """Any norm of two rows' gaps and `n_ones` gaps of 1; past `farthest`, only a lower bound.
+    """Any norm of two rows' offsets and `n_ones` offsets of 1; past `farthest`, only a lower bound.
 
-    Powers of gaps over the largest neither overflow nor vanish.
+    Powers of offsets over the largest neither overflow nor vanish.
     """
     keep_compact()
     largest = 1.0 if n_ones else 0.0
     for col in range(ours.shape[1]):
-        gap = abs(ours[row, col] - theirs[point, col])
-        largest = gap if gap > largest else largest
+        offset = abs(ours[row, col] - theirs[point, col])
+        largest = offset if offset > largest else largest
     if not 0 < largest <= farthest or power == np.inf:
         return largest
     total = n_ones * (1 / largest) ** power if n_ones else 0.0

@@ -10,17 +10,12 @@ most `_drift` steps, so by the triangle inequality no length changes by more tha
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from foldwise.classifiers.neighbours.metric import Points
 from foldwise.classifiers.neighbours.ranking import Nearest, offer
-from foldwise.classifiers.neighbours.sparse_products import (
-    DENSE,
-    UsedCells,
-    multiply_used,
-    used_cells,
-)
 from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit import simd
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel, inner_kernel
@@ -33,7 +28,6 @@ _MOST_SLAB_POINTS = 16384
 _MOST_SLAB_CELLS = 2**20
 _CELLS_PER_CALL = 2**17
 _PRODUCTS_PER_CALL = 4 * 10**9
-_PRODUCTS_KEPT = 2**17
 _LANE_MULTIPLE = 64
 _LANE_FACTOR = 4
 _SAMPLE_ROWS = 31
@@ -43,8 +37,41 @@ _LEAST_STEP = 1e-18
 _LARGEST = 1e15  # Squares must fit in float32. Clipping only shortens, so bounds stay bounds.
 _UNDERFLOW = 1e-30
 _ROUNDING = 2.0**-22  # Of a float32 sum, for each term, relative to the two points' sizes.
-_CACHE_LINE = 64
 _HEIGHT, _STEP, _OWN, _CODES = range(4)
+
+
+class _Narrowing(NamedTuple):
+    """How points are narrowed: less `centre` and times `unit`, into `size` cells each.
+
+    Rounding moves a point by at most `drift` steps.
+    """
+
+    power: float
+    centre: Floats
+    unit: float
+    drift: float
+    size: int
+
+
+class _Side(NamedTuple):
+    """The queries, or the points searched: `panels` are the narrowed copies of their `rows`."""
+
+    points: Points
+    rows: Ints
+    panels: Floats32
+
+
+class _Slab(NamedTuple):
+    """The narrowed points `start:stop`, dealt into `n_lanes`, and room to screen them.
+
+    `bounds` has a line for each query of a tile: the lanes' minima, then each point's bound.
+    """
+
+    start: int
+    stop: int
+    n_lanes: int
+    bounds: Floats32
+    scratch: Ints
 
 
 class Screen:
@@ -56,102 +83,84 @@ class Screen:
     """
 
     def __init__(self, points: Points, members: Ints, power: float, n_threads: int) -> None:
-        self._points, self._members, self._power = points, members, power
         n_dense, n_codes = points.dense.shape[1], points.codes.shape[1]
         # The median is not dragged off by outliers, which would cost all other rows their digits.
         # It is also the commonest value of a sparse or one-hot column, whose zeros can be skipped.
         sample = points.dense.take(members[:: -(-len(members) // _SAMPLE_ROWS)], axis=0)
         sample.sort(axis=0)
-        self._centre = sample[len(sample) // 2]
-        reach = np.abs(sample - self._centre).max(initial=min(n_codes, 1))
-        self._unit = 1 / max(float(reach), 1e-300) if reach else 1.0
-        self._size = _CODES + n_codes + (-(-n_dense // 2) if power == 2 else n_dense)
-        self._drift = 0.51 * math.sqrt(n_dense + 1)  # Half a step, and float32's rounding.
-        self._panels = self._narrowed(points, members, TILE_WIDTH, -1, n_threads)
+        centre = sample[len(sample) // 2]
+        reach = np.abs(sample - centre).max(initial=min(n_codes, 1))
+        self._narrowing = _Narrowing(
+            power,
+            centre,
+            unit=1 / max(float(reach), 1e-300) if reach else 1.0,
+            drift=0.51 * math.sqrt(n_dense + 1),  # Half a step, and float32's rounding.
+            size=_CODES + n_codes + (-(-n_dense // 2) if power == 2 else n_dense),
+        )
+        self._searched = self._narrowed(points, members, TILE_WIDTH, -1, n_threads)
 
     def search(self, queries: Points, nearest: Nearest) -> None:
         """Fill each query's list, from one slab of points after another."""
-        n_points, (n_queries, depth) = len(self._members), nearest.found.shape
-        n_slabs = -(-n_points // min(_MOST_SLAB_POINTS, 1 + _MOST_SLAB_CELLS // self._size))
+        n_points, (n_queries, depth) = len(self._searched.rows), nearest.found.shape
+        size = self._narrowing.size
+        n_slabs = -(-n_points // min(_MOST_SLAB_POINTS, 1 + _MOST_SLAB_CELLS // size))
         width = _rounded_up(n_points / n_slabs, TILE_WIDTH)
-        n_lanes = _rounded_up(
+        most_lanes = _rounded_up(
             max(4 * depth, math.sqrt(_LANE_FACTOR * depth * width)), _LANE_MULTIPLE
         )
-        bounds = _aligned(TILE_HEIGHT, n_lanes + width + LANES)  # Staggers the lines in cache.
-        scratch = np.empty(max(width + 1, self._size), np.int64)
-        n_lines = _rounded_up(min(n_queries, _PRODUCTS_KEPT / width), TILE_HEIGHT)
-        products = _aligned(width // TILE_WIDTH + TILE_HEIGHT, n_lines * TILE_WIDTH)
-        by_panel = self._panels.reshape(-1, self._size * TILE_WIDTH), products
-        by_line = products.reshape(-1, TILE_WIDTH)
-        first = _CODES + queries.codes.shape[1]
-        for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * self._size)):
-            asked, lists = queries.take(block), nearest.take(block)
-            narrowed = self._narrowed(asked, np.arange(len(asked.dense)), TILE_HEIGHT, -2, 1)
-            panels = narrowed[: -TILE_HEIGHT * self._size]
-            used = used_cells(panels, self._size, first) if self._power == 2 else DENSE
-            for slab in blocks(n_points, width):
+        bounds = simd.aligned((TILE_HEIGHT, most_lanes + width + LANES))  # Staggered in the cache.
+        scratch = np.empty(max(width + 1, size), np.int64)
+        for block in blocks(n_queries, TILE_HEIGHT + _PRODUCTS_PER_CALL // (width * size)):
+            rows = np.arange(block.stop - block.start)
+            asked = self._narrowed(queries.take(block), rows, TILE_HEIGHT, -2, 1)
+            for span in blocks(n_points, width):
                 checkpoint()
-                _offer_screened(
-                    asked, self._points, self._members, self._power, self._unit, self._drift,
-                    narrowed, self._panels, self._size, slab.start, slab.stop,
-                    min(n_lanes, _rounded_up(slab.stop - slab.start, TILE_WIDTH)),
-                    used, by_panel, by_line, bounds, scratch, lists,
-                )  # fmt: skip
+                n_lanes = min(most_lanes, _rounded_up(span.stop - span.start, TILE_WIDTH))
+                slab = _Slab(span.start, span.stop, n_lanes, bounds, scratch)
+                _offer_screened(asked, self._searched, self._narrowing, slab, nearest.take(block))
 
     def _narrowed(
         self, points: Points, rows: Ints, width: int, missing: int, n_threads: int
-    ) -> Floats32:
-        """The panels of these `rows`. The two sides' `missing` codes differ, so never match."""
-        n_panels, size, first = -(-len(rows) // width), self._size, _CODES + points.codes.shape[1]
-        panels = _aligned((n_panels + TILE_HEIGHT) * size, width)  # A tile may overhang the last.
+    ) -> _Side:
+        """Panels of `width` rows. The two sides' `missing` codes differ, so never match."""
+        power, centre, _, _, size = narrowing = self._narrowing
+        n_panels, first = -(-len(rows) // width), _CODES + points.codes.shape[1]
+        panels = simd.aligned((n_panels * size, width))
         last = panels[(n_panels - 1) * size :]
         last[:] = 0
         last[_OWN] = np.inf
 
         def narrow(some: slice) -> None:
             cells = np.zeros(size, np.float32)
-            values = np.empty(len(self._centre), np.float32) if self._power == 2 else cells[first:]
+            values = np.empty(len(centre), np.float32) if power == 2 else cells[first:]
             chosen = rows[some.start * width : some.stop * width]
-            out = values, cells[first:].view(np.int16), cells, panels[some.start * size :]
-            _narrow(points, chosen, self._centre, self._unit, self._power, missing, *out)
+            part = _Side(points, chosen, panels[some.start * size :])
+            _narrow(part, narrowing, missing, values, cells[first:].view(np.int16), cells)
 
         thread_map(narrow, blocks(n_panels, 1 + _CELLS_PER_CALL // (size * width)), n_threads)
-        return panels
+        return _Side(points, rows, panels)
 
 
 def _rounded_up(count: float, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
-def _aligned(n_rows: int, n_columns: int) -> Floats32:
-    """An empty matrix that starts on a cache line; a vector astride two costs two loads.
-
-    A vector may be loaded from any of its cells, since there is room after the last.
-    """
-    space = np.empty(n_rows * n_columns + _CACHE_LINE, np.float32)
-    start = -space.ctypes.data % _CACHE_LINE // space.itemsize
-    return space[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
-
-
 @borrowing_vector_kernel
 def _narrow(
-    points: Points,
-    rows: Ints,
-    centre: Floats,
-    unit: float,
-    power: float,
+    side: _Side,
+    narrowing: _Narrowing,
     missing: int,
     values: Floats32,
     shorts: np.ndarray,
     cells: Floats32,
-    panels: Floats32,
 ) -> None:
     """Put each point together in `cells`, and copy it to its panel.
 
     The dense part of `cells` is `values` for power 1, and `shorts` for power 2. A point's own
     term is halved, and lowered by all that float32 could get wrong.
     """
-    dense, codes, heights = points
+    (dense, codes, heights), rows, panels = side
+    power, centre, unit, _, _ = narrowing
     width = panels.shape[1]
     rounding = _ROUNDING * (8 if power == 2 else 8 + len(cells))
     for place in range(len(rows)):
@@ -187,49 +196,23 @@ def _narrow(
 
 @borrowing_kernel
 def _offer_screened(
-    queries: Points,
-    points: Points,
-    members: Ints,
-    power: float,
-    unit: float,
-    drift: float,
-    narrowed: Floats32,
-    panels: Floats32,
-    size: int,
-    start: int,
-    stop: int,
-    n_lanes: int,
-    used: UsedCells,
-    by_panel: tuple[Floats32, Floats32],
-    products: Floats32,
-    bounds: Floats32,
-    scratch: Ints,
-    nearest: Nearest,
+    asked: _Side, searched: _Side, narrowing: _Narrowing, slab: _Slab, nearest: Nearest
 ) -> None:
-    """Offer each query those points from `start` to `stop` that its bounds cannot rule out.
+    """Offer each query those points of the slab that its bounds cannot rule out.
 
-    The points are dealt into lanes, and a line of `bounds` begins with the lanes' minima. A level
-    that a list's worth of those lie under picks out the likely points, and measuring them seldom
-    leaves any others in doubt. `by_panel` are `panels` and `products`, with a row for each panel.
+    A level that a list's worth of the lanes' minima lie under picks out the likely points, and
+    measuring them seldom leaves any others in doubt.
     """
     keep_compact()
+    (queries, _, narrowed), (points, members, panels) = asked, searched
+    power, _, unit, drift, size = narrowing
+    start, stop, n_lanes, bounds, scratch = slab
     lengths, n_codes = nearest.lengths, points.codes.shape[1]
     end, depth = np.uint64(n_lanes + stop - start), lengths.shape[1]
-    n_kept = by_panel[1].shape[1] // TILE_WIDTH if len(used.starts) else 0
     for query in range(len(lengths)):
-        if n_kept and query % n_kept == 0:
-            multiply_used(narrowed, used, query, by_panel[0], start, stop, by_panel[1])
         tile, line = query // TILE_HEIGHT, query % TILE_HEIGHT
         if line == 0:
-            n_used = np.int64(0)
-            for col in range(_CODES + n_codes, 0 if n_kept else size):
-                cells = simd.reinterpreted(simd.load(narrowed, (tile * size + col) * TILE_HEIGHT))
-                scratch[n_used] = col  # Kept unless all these queries have zeros there.
-                n_used += ~simd.as_bits(cells == simd.spread(0)) & (2**TILE_HEIGHT - 1) != 0
-            _fill_bounds(
-                narrowed, tile * size, scratch, n_used, products, n_kept, n_codes, size, power,
-                panels, start, stop, n_lanes, bounds,
-            )  # fmt: skip
+            _fill_bounds(narrowed, tile * size, panels, n_codes, narrowing, slab)
         margin = 2 * drift * narrowed[tile * size + _STEP, line]
         own = narrowed[tile * size + _OWN, line]
         done, wanted, first = np.float32(-np.inf), depth, line * bounds.shape[1]
@@ -257,7 +240,7 @@ def _offer_screened(
             for place in range(n_candidates):
                 scratch[place] = members[scratch[place]]
             if n_candidates:
-                offer(queries, query, query + 1, points, power, scratch, n_candidates, nearest)
+                offer(queries, (query, query + 1), points, power, scratch, n_candidates, nearest)
             done, wanted = level, n_lanes
 
 
@@ -265,32 +248,26 @@ def _offer_screened(
 def _fill_bounds(
     narrowed: Floats32,
     ours: int,
-    used: Ints,
-    n_used: np.int64,
-    products: Floats32,
-    n_kept: int,
-    n_codes: int,
-    size: int,
-    power: float,
     panels: Floats32,
-    start: int,
-    stop: int,
-    n_lanes: int,
-    bounds: Floats32,
+    n_codes: int,
+    narrowing: _Narrowing,
+    slab: _Slab,
 ) -> None:
-    """For the panel of queries from row `ours`: the lanes' minima, then the bounds themselves.
+    """Fill the slab's bounds for the panel of queries that begins at row `ours` of `narrowed`.
 
-    For power 2, only the `used` cells of the dense part are multiplied. If `products` keeps
-    those of `n_kept` queries, none are.
+    For power 2, cells in which all these queries have zeros are skipped. Without that, the one-hot
+    adult and amazon tables take a quarter to a half longer.
     """
     keep_compact()
-    lane, kept = 0, ours // size * TILE_HEIGHT % n_kept if n_kept else 0
+    start, stop, n_lanes, bounds, used = slab
+    size, lane, n_used = narrowing.size, 0, 0
+    for col in range(_CODES + n_codes, size):
+        cells = simd.reinterpreted(simd.load(narrowed, (ours + col) * TILE_HEIGHT))
+        used[n_used] = col
+        n_used += ~simd.as_bits(cells == simd.spread(0)) & (2**TILE_HEIGHT - 1) != 0
     for column in range(0, stop - start, TILE_WIDTH):
         theirs, total = (start + column) // TILE_WIDTH * size, simd.zero_tile()
-        if n_kept:
-            total = simd.load_tile(products, column // TILE_WIDTH * n_kept + kept, 0)
-            total = total * simd.across(panels, theirs + _STEP, 0)
-        elif power == 2:
+        if narrowing.power == 2:
             whole = simd.whole_zero_tile()
             for place in range(np.uint64(n_used)):
                 col = used[place]

@@ -78,26 +78,18 @@ def _count(listed: Listed, rules: Sequence[VotingRule], places: Ints, shares: Fl
     ks = np.array([rule.k for rule in rules], dtype=np.float64)
     by_distance = np.array([rule.weighting == "distance" for rule in rules], dtype=np.int64)
     size = max(listed.distances.shape[1], shares.shape[2]) + 1
-    short, scratch = (
-        np.zeros(len(places), bool),
-        (np.empty((5, size)), np.zeros((3, size), np.int64)),
-    )
-    _tally(*listed, ks, ks.argsort(), by_distance, places, *scratch, shares, short)
+    short = np.zeros(len(places), bool)
+    scratch = np.empty((5, size)), np.zeros((3, size), np.int64)
+    _tally(listed, (ks, ks.argsort(), by_distance), places, scratch, shares, short)
     return short
 
 
 @borrowing_kernel
 def _tally(
-    distances: Floats,
-    weights: Floats,
-    labels: Ints,
-    whole: bool,
-    ks: Floats,
-    by_k: Ints,
-    by_distance: Ints,
+    listed: Listed,
+    rules: tuple[Floats, Ints, Ints],
     places: Ints,
-    sums: Floats,
-    classes: Ints,
+    scratch: tuple[Floats, Ints],
     shares: Floats,
     short: Bools,
 ) -> None:
@@ -111,6 +103,8 @@ def _tally(
     distance 0, only those at 0 vote.
     """
     keep_compact()
+    distances, weights, labels, whole = listed
+    (ks, by_k, by_distance), (sums, classes) = rules, scratch
     depth, one = np.uint64(distances.shape[1]), np.uint64(1)
     for query in range(len(distances)):
         nearest, passed, edge, n_met = np.inf, 0.0, np.inf, np.uint64(0)

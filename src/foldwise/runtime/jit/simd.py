@@ -285,9 +285,6 @@ upright = _tile_reader(
 across = _tile_reader(lambda b, cells: [_line_at(b, _TILE, cells[0])] * TILE_HEIGHT)
 """across(matrix, row, col) is matrix[row, col : col + TILE_WIDTH], repeated down."""
 
-filled = _tile_reader(lambda b, cells: [_repeated(b, _TILE, b.load(cells[0]))] * TILE_HEIGHT)
-"""filled(matrix, row, col) is matrix[row, col] in every cell."""
-
 
 @intrinsic
 def zero_tile(_: Any) -> Any:
