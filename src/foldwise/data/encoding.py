@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from foldwise.data.fences import Fences, fences_of, tamed
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.stored import all_within, require, stored
@@ -33,7 +34,7 @@ class Encoding:
     Features come in this order: each `numeric` column as (value, or `fill` if missing, less
     `centre`) / `spread`; a 0/1 flag for each numeric column `flagged` as incomplete; one 0/1
     feature per level of each `narrow` column; the same for each `wide` column. A missing or
-    unseen category sets none of its column's features.
+    unseen category sets none of its column's features. Any `fences` replace wild cells first.
     """
 
     numeric: Ints
@@ -44,11 +45,13 @@ class Encoding:
     narrow: Ints
     wide: Ints
     level_counts: Ints
+    fences: Fences | None = None
 
     @classmethod
     def learn(cls, table: Table, weights: Floats, scale: bool) -> "Encoding":
         """Missing numbers are filled with the mean. A sparse table is scaled but never centred."""
-        schema = table.schema
+        fences = fences_of(table, weights) if scale else None
+        schema, table = table.schema, tamed(table, fences)
         numeric = np.flatnonzero(~schema.categorical)
         fill, centre, spread = np.zeros(len(numeric)), np.zeros(len(numeric)), np.ones(len(numeric))
         flagged = numeric[:0]
@@ -61,7 +64,9 @@ class Encoding:
                 spread = np.where(deviation > 1e-14 * np.abs(fill), deviation, 1.0)
         is_wide = schema.level_counts > _MOST_DENSE_LEVELS
         narrow, wide = np.flatnonzero(schema.categorical & ~is_wide), np.flatnonzero(is_wide)
-        return cls(numeric, fill, centre, spread, flagged, narrow, wide, schema.level_counts)
+        return cls(
+            numeric, fill, centre, spread, flagged, narrow, wide, schema.level_counts, fences
+        )
 
     @cached_property
     def n_dense(self) -> int:
@@ -88,8 +93,8 @@ class Encoding:
 
     def features(self, table: Table) -> Features:
         """Encode densely. The result may be the table's own memory."""
-        values = table.values
-        dense = self._numbers(table)
+        table = tamed(table, self.fences)
+        values, dense = table.values, self._numbers(table)
         if self.n_dense > len(self.numeric):
             numbers, dense = dense, np.zeros((len(table), self.n_dense))
             start = len(self.numeric) + len(self.flagged)
@@ -102,6 +107,7 @@ class Encoding:
 
     def csr(self, table: Table) -> Any:
         """Encode every feature in a sparse matrix; a sparse table is not densified."""
+        table = tamed(table, self.fences)
         if table.is_sparse and not self.centre.any():
             is_ready = not (table.has_missing or self._rescales or len(self.flagged))
             return table.cells if is_ready else self._csr_of_sparse(table.cells)
@@ -131,6 +137,8 @@ class Encoding:
             and (self.spread > 0).all(),
             "the encoding's statistics are out of range",
         )
+        if self.fences is not None:
+            self.fences.check(schema)
 
     @cached_property
     def _rescales(self) -> bool:

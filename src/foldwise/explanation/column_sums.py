@@ -6,6 +6,7 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
+from foldwise.data.fences import tamed
 from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
 from foldwise.explanation.shapley.additive import BayesShapley
@@ -22,9 +23,14 @@ def of_linear(form: Linear, query: Query) -> ScoreTerms:
     weights = query.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
     features = encoding.csr(query.row).toarray()[0]
     amounts = np.bincount(encoding.sources, weights[1:] * features, len(columns))
-    remarks = {}
+    remarks, read = {}, tamed(query.row, encoding.fences).values[0]
     for place, column in enumerate(encoding.numeric.tolist()):
-        if not np.isnan(query.cells[column]):
+        if np.isnan(query.cells[column]):
+            continue
+        if read[column] != query.cells[column]:
+            stand_in = cell_words(columns[column], read[column])
+            remarks[column] = f", so far out that it counts as {stand_in}"
+        else:
             centre, slope = encoding.centre[place], weights[1 + place] / encoding.spread[place]
             origin = f" from the mean, {cell_words(columns[column], centre)}" if centre else ""
             unit = "day" if columns[column].kind == "date" else "unit"

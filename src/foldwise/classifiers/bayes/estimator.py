@@ -10,6 +10,7 @@ from foldwise.classifiers.base import Classifier, Fitted, ProbabilityMixin, Sett
 from foldwise.classifiers.bayes.form import SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.leave_one_out import left_out_evidence
 from foldwise.classifiers.bayes.totals import BayesTotals, Smoothing
+from foldwise.data.fences import Fences, fences_of, tamed
 from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
@@ -55,6 +56,9 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         If False and no `priors` are given, all classes are equally likely beforehand.
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows.
+    robust : bool, default=False
+        Keep wild cells, such as 9999999 among incomes, out of the bell curves, as `scale` does in
+        `LinearSVC`. With `partial_fit`, the first batch decides what is wild.
 
     Attributes
     ----------
@@ -73,7 +77,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     A category's likelihood is (count + alpha) / (class count + levels x alpha), over the rows where
     the column is known. An `alpha` of 0 gives the limit from above, so scores stay finite. A
     constant Gaussian column gives no evidence. Leave-one-out is exact without refitting, when rows
-    are unweighted and every class has two or more.
+    are unweighted, every class has two or more, and `robust` is off.
 
     It covers scikit-learn's `GaussianNB`, `CategoricalNB` and `MultinomialNB`, whose `class_prior`
     is `priors` here. `GaussianNB` takes its variance floor from the widest column, which drowns
@@ -95,6 +99,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         "var_smoothing": rules.NON_NEGATIVE,
         "priors": rules.NONE | rules.Rule("a list of probabilities that sum to 1", _are_shares),
         "fit_prior": rules.FLAG,
+        "robust": rules.FLAG,
     }
 
     def __init__(
@@ -106,6 +111,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         priors: Any = None,
         fit_prior: bool = True,
         class_weight: Any = None,
+        robust: bool = False,
     ) -> None:
         self.distribution = distribution
         self.alpha = alpha
@@ -113,6 +119,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         self.priors = priors
         self.fit_prior = fit_prior
         self.class_weight = class_weight
+        self.robust = robust
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
@@ -122,7 +129,9 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
         require_two_weighted_classes(given, labels)
-        return self._keep(table.schema, given.classes, present, self._totals(table, labels))
+        fences = self._fences(table, labels)
+        totals = self._totals(tamed(table, fences), labels)
+        return self._keep(table.schema, given.classes, present, totals, fences)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch, ending where one `fit` on all the batches would.
@@ -139,7 +148,8 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         table, labels, present = self._training_set(table, given)
         if not len(present):
             raise ValueError("class_weight gives every row of this batch zero weight. Skip it.")
-        schema, totals = table.schema, self._totals(table, labels)
+        fences = self._fences(table, labels) if earlier is None else earlier.form.fences
+        schema, totals = table.schema, self._totals(tamed(table, fences), labels)
         if earlier is not None:
             parts = [(earlier.schema, earlier.present, earlier.record), (schema, present, totals)]
             schema = _with_levels_of(earlier.schema, schema)
@@ -154,7 +164,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
                 for own, rows, part in parts
             )
             totals = old + new
-        return self._keep(schema, given.classes, present, totals)
+        return self._keep(schema, given.classes, present, totals, fences)
 
     def predict_joint_log_proba(self, X: Any) -> Floats:
         """Return log P(class) + log P(row | class), in the order of `classes_`."""
@@ -212,17 +222,21 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         return self._by_category(self._for_all_classes(self._fitted.form.log_likelihoods, np.nan))
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Bayes, BayesTotals]:
-        totals = self._totals(table, labels)
-        return self._form(table.schema, totals), totals
+        fences = self._fences(table, labels)
+        totals = self._totals(tamed(table, fences), labels)
+        return self._form(table.schema, totals, fences), totals
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
-        totals = self._totals(train, labels)
+        fences = self._fences(train, labels)
+        totals, test = self._totals(tamed(train, fences), labels), tamed(test, fences)
         for setting in settings:
-            yield self._with(setting)._form(train.schema, totals).scores(test, 1)
+            yield self._with(setting)._form(train.schema, totals, None).scores(test, 1)
 
-    def _leave_one_out(self, table: Table, labels: Labels) -> Floats:
+    def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
+        if self.robust:
+            return None
         totals = self._totals(table, labels)
         log_priors = self._log_priors(totals.classes - np.eye(labels.n_classes))
         return log_priors[labels.codes] + left_out_evidence(table, labels, totals, self._smoothing)
@@ -231,16 +245,28 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     def _smoothing(self) -> Smoothing:
         return Smoothing(self.alpha, self.var_smoothing)
 
+    def _fences(self, table: Table, labels: Labels) -> Fences | None:
+        is_wanted = self.robust and self.distribution == "gaussian"
+        return fences_of(table, labels.weights) if is_wanted else None
+
     def _totals(self, table: Table, labels: Labels) -> BayesTotals:
         return BayesTotals.of(table, labels, multinomial=self.distribution == "multinomial")
 
-    def _form(self, schema: Schema, totals: BayesTotals) -> Bayes:
-        return totals.smoothed(schema, self._log_priors(totals.classes), self._smoothing)
+    def _form(self, schema: Schema, totals: BayesTotals, fences: Fences | None) -> Bayes:
+        return totals.smoothed(schema, self._log_priors(totals.classes), self._smoothing, fences)
 
-    def _keep(self, schema: Schema, classes: Any, present: Ints, totals: BayesTotals) -> Self:
+    def _keep(
+        self,
+        schema: Schema,
+        classes: Any,
+        present: Ints,
+        totals: BayesTotals,
+        fences: Fences | None,
+    ) -> Self:
         class_totals = np.zeros(len(classes))  # `priors` also covers classes that have no rows.
         class_totals[present] = totals.classes
-        form = totals.smoothed(schema, self._log_priors(class_totals)[present], self._smoothing)
+        log_priors = self._log_priors(class_totals)[present]
+        form = totals.smoothed(schema, log_priors, self._smoothing, fences)
         self.fitted_ = Fitted(schema, classes, present, form, totals)
         return self
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from foldwise.data.fences import Fences, tamed
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, vector_kernel
@@ -34,7 +35,8 @@ class Bayes:
     - categorical column j: `log_likelihoods[:, level_starts[j] + x]`, where x is the level's
       code. `level_starts` has an entry for every column, and one more.
 
-    Scores are joint log-likelihoods, so their softmax gives the probabilities.
+    Scores are joint log-likelihoods, so their softmax gives the probabilities. Any `fences`
+    replace wild cells first.
     """
 
     log_priors: Floats
@@ -45,8 +47,10 @@ class Bayes:
     log_rates: Floats
     level_starts: Ints
     log_likelihoods: Floats
+    fences: Fences | None = None
 
     def scores(self, table: Table, n_threads: int) -> Floats:
+        table = tamed(table, self.fences)
         scores = self.log_priors[None].repeat(len(table), axis=0)
         if table.is_sparse:
             self._add_sparse_evidence(table.cells, scores)
@@ -84,6 +88,8 @@ class Bayes:
             and ((self.deviations >= SMALLEST) & (self.deviations < np.inf)).all(),
             "the naive Bayes model's statistics are out of range",
         )
+        if self.fences is not None:
+            self.fences.check(schema)
 
     @cached_property
     def _bells(self) -> tuple[Floats, Floats, Floats]:

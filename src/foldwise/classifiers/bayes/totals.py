@@ -8,6 +8,7 @@ from scipy import sparse
 
 from foldwise.classifiers.bayes.form import LARGEST_TERM, SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.moments import Moments, class_moments, merged
+from foldwise.data.fences import Fences
 from foldwise.data.labels import Labels
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
@@ -108,7 +109,9 @@ class BayesTotals:
         totals = np.add.reduceat(self.levels, level_starts(schema)[:-1][used], axis=1)
         return np.repeat(totals, schema.level_counts[used], axis=1)
 
-    def smoothed(self, schema: Schema, log_priors: Floats, smoothing: Smoothing) -> Bayes:
+    def smoothed(
+        self, schema: Schema, log_priors: Floats, smoothing: Smoothing, fences: Fences | None
+    ) -> Bayes:
         overall = self.moments.overall
         gaussian = np.flatnonzero(overall.deviations)  # A constant column tells nothing.
         means, deviations = smoothing.bells(self.moments, overall)
@@ -124,6 +127,7 @@ class BayesTotals:
             smoothing.log_shares(counts, counts.sum(axis=1, keepdims=True), len(counted) or 1),
             level_starts(schema),
             smoothing.log_shares(self.levels, self.known_per_level(schema), n_levels),
+            fences,
         )
 
     def check(self, schema: Schema, n_classes: int) -> None:

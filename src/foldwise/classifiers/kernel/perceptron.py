@@ -62,7 +62,7 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
     class_weight : dict or "balanced", default=None
         Multiplies the weight of each class's rows, and so their updates.
     scale : bool, default=False
-        Standardise numeric columns first.
+        Standardise numeric columns first, leaving out wild cells.
     random_state : int, RandomState or None, default=0
         Seeds the order of rows.
     n_jobs : int or None, default=None

@@ -98,7 +98,7 @@ class SVC(KernelClassifier):
     multiclass : {"votes", "margin"}, default="votes"
         Score a class by the pairs that it wins, or by its least margin over a rival.
     scale : bool, default=False
-        Standardise numeric columns first.
+        Standardise numeric columns first, leaving out wild cells.
     n_jobs : int or None, default=None
         Threads; None means every usable core.
 

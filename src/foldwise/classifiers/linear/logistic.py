@@ -41,7 +41,7 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         Most Newton steps. Each stands for ten passes of coordinate ascent, or with an L1 penalty
         for 50 quasi-Newton steps.
     scale : bool, default=False
-        Standardise numeric columns first.
+        Standardise numeric columns first, leaving out wild cells.
     dual, intercept_scaling, random_state, solver, verbose, warm_start, n_jobs
         Accepted as in scikit-learn, with no effect.
 

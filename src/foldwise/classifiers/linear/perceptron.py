@@ -86,7 +86,7 @@ class Perceptron(LinearClassifier):
     history : bool, default=False
         Record every update in `history_`.
     scale : bool, default=False
-        Standardise numeric columns first.
+        Standardise numeric columns first, leaving out wild cells.
     verbose
         Accepted as in scikit-learn, with no effect.
 

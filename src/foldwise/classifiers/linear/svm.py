@@ -49,7 +49,7 @@ class LinearSVC(PenalisedClassifier):
         Most Newton steps, for each of which ten passes over sparse rows may stand. For the hinge
         loss, most passes' worth of rows.
     scale : bool, default=False
-        Standardise numeric columns first.
+        Standardise numeric columns first, leaving out wild cells.
     n_jobs : int, default=None
         Threads, which share the classes. None uses every core.
     dual, multi_class, verbose
@@ -72,6 +72,10 @@ class LinearSVC(PenalisedClassifier):
     A missing number becomes the mean, beside a 0/1 flag if that column lacked any in training. A
     missing or unseen level sets no feature. For a table of numbers alone, `coef_` has just its
     columns, as `RFE` needs. `scale` does not centre sparse columns.
+
+    In a dense table, `scale` also fences off wild cells, such as 9999999 among incomes: those
+    beyond an empty stretch three times as wide as the column's bulk. They count as missing if
+    training met any on that side, and otherwise as the furthest value that it met.
 
     Hundreds of correlated columns with a large `C` need many iterations, and reaching `max_iter`
     warns. In Newton's method `tol` is relative to the objective; in coordinate descent it bounds

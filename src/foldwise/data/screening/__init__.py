@@ -11,6 +11,7 @@ from foldwise.data.pairing import index_mismatches
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
 from foldwise.data.screening.copies import copies
+from foldwise.data.screening.wild_cells import wild_cells
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, suggestion
@@ -57,6 +58,7 @@ def screen(
     used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]
     findings = columns.set_aside(table, roles, used)
     findings += columns.mixed_spellings(table, [at for at in used if roles[at] != "text"])
+    findings += wild_cells(table, used)
     if not grouped:
         findings += columns.repeated_subjects(table, labels)
     if labels is not None:
@@ -124,6 +126,8 @@ def check_data(X: Any, y: Any = None) -> list[Finding]:
       1% do. "copies_in_class": a tenth of one class's do.
     - "repeated_identifier": 5% of rows share an identifier, which names people or whose rows tend
       to share a label. "repeated_key": any other identifier that they share.
+    - "wild_cell": numbers or dates lie beyond an empty stretch over three times as wide as the
+      column's bulk, and are under a fifth of the cells that differ from its median.
     - "rare_class": a class has under 5 rows, or under 20 and under a third of an even share.
     - "imbalance": one class has 80% of the rows, or 60% and over ten times the rarest.
 

@@ -9,6 +9,7 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes, log_density
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
+from foldwise.data.fences import tamed
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 
@@ -36,7 +37,7 @@ class LinearShapley:
 
 
 class BayesShapley:
-    """An absent column gives no evidence, which is how naive Bayes itself treats a gap.
+    """An absent column gives no evidence, which is how naive Bayes treats a missing value.
 
     `players` is as for `LinearShapley`.
     """
@@ -46,7 +47,7 @@ class BayesShapley:
         self.base = form.log_priors
 
     def values(self, table: Table, n_threads: int) -> Floats:
-        form, players = self._form, self._players
+        form, players, table = self._form, self._players, tamed(table, self._form.fences)
         counts = sparse.csr_array(table.cells[:, form.counted])
         counts.data = np.nan_to_num(counts.data).clip(-LARGEST_TERM, LARGEST_TERM)
         values = _products_by_player(
@@ -84,7 +85,7 @@ def _products_by_player(features: Any, weights: Floats, players: Ints, n_players
 
 
 def _assumed_means(form: Linear) -> Floats:
-    """Where none were kept: numbers as their gaps are filled, and levels equally common."""
+    """Where none were kept: numbers as missing ones are filled, and levels equally common."""
     encoding = form.encoding
     n_levels = encoding.level_counts[encoding.sources]
     means = (n_levels > 0) / np.maximum(n_levels, 1)

@@ -30,7 +30,8 @@ def linear_scores(form: Linear, columns: Columns) -> Value:
 def bayes_scores(form: Bayes, columns: Columns) -> Value:
     graph, scores = columns.graph, columns.repeated(form.log_priors)
     if len(form.gaussian):
-        numbers = columns.numbers(form.gaussian).apply("Unsqueeze", [1])  # (n, 1, columns)
+        numbers = columns.numbers(form.gaussian, form.fences)
+        numbers = numbers.apply("Unsqueeze", [1])  # (n, 1, columns)
         z = (numbers - form.means) / form.deviations
         log_peaks = -np.log(form.deviations) - 0.5 * np.log(2 * np.pi)
         evidence = (z * z).clipped(0, LARGEST_TERM) * -0.5 + log_peaks

@@ -3,6 +3,7 @@
 import numpy as np
 
 from foldwise.data.encoding import Encoding
+from foldwise.data.fences import Fences
 from foldwise.data.table import Schema
 from foldwise.export.onnx.graph import ML, Graph, Value
 from foldwise.runtime.arrays import Floats, Ints
@@ -22,8 +23,12 @@ class Columns:
     def given(self, column: int) -> Value:
         return self._inputs[column]
 
-    def numbers(self, columns: Ints) -> Value:
-        return self.graph.joined([self.given(column) for column in columns])
+    def numbers(self, columns: Ints, fences: Fences | None = None) -> Value:
+        numbers = self.graph.joined([self.given(column) for column in columns])
+        if fences is None:
+            return numbers
+        capped = self.graph.where(numbers > fences.high[columns], fences.above[columns], numbers)
+        return self.graph.where(numbers < fences.low[columns], fences.below[columns], capped)
 
     def codes(self, column: int) -> Value:
         """(n, 1) level codes, and one past the last for a missing or unseen value."""
@@ -62,11 +67,11 @@ class Columns:
         """As `Encoding.features` gives them; None if there are none."""
         parts = []
         if len(encoding.numeric):
-            numbers = self.numbers(encoding.numeric)
+            numbers = self.numbers(encoding.numeric, encoding.fences)
             filled = self.graph.where(numbers.apply("IsNaN"), encoding.fill, numbers)
             parts.append((filled - encoding.centre) / encoding.spread)
         if len(encoding.flagged):
-            parts.append(self.numbers(encoding.flagged).apply("IsNaN").as_double())
+            parts.append(self.numbers(encoding.flagged, encoding.fences).apply("IsNaN").as_double())
         for column in encoding.narrow:
             if encoding.level_counts[column]:
                 levels = np.arange(encoding.level_counts[column])

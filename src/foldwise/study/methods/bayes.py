@@ -29,6 +29,7 @@ LEARNER = Learner(
     NaiveBayes(),
     grids,
     cost_model,
+    fixed={"robust": True},
     cost_per_setting=0.5,
     is_essential=True,
     on_terms={
