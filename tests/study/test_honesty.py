@@ -18,7 +18,7 @@ from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import build_problem
 from foldwise.study.tuning import tasks
 from foldwise.study.tuning.score_store import ScoreStore
-from foldwise.study.tuning.selection import candidates, predictions_on
+from foldwise.study.tuning.selection import FoldCandidates, predictions_on
 from support import assert_sweep_equals_fits, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -31,13 +31,18 @@ HELD_OUT = DESIGN.rows(OUTER.test)
 GRIDS = {name: alternatives(LEARNERS[name], Shape.of(PROBLEM))[-1] for name in LEARNERS}
 
 
+def candidates(store, problem, objective):
+    fold = FoldCandidates(store, OUTER, problem, objective)
+    return fold.methods | {"blend": fold.blend(fold.methods.keys() - {"baseline"})}
+
+
 def choices(table, labels, objective):
     """For each candidate: all that was chosen for the outer fold, and its probabilities there."""
     problem = replace(PROBLEM, table=table, labels=labels)
     with executor(tasks.Context(problem, DESIGN.fits, objective, 0)) as pool:
         store = ScoreStore(LEARNERS, DESIGN, problem, pool, None, lambda _: None)
         store.enter(list(GRIDS.values()), [OUTER])
-    found = candidates(store, OUTER, problem, objective, blend=True)
+    found = candidates(store, problem, objective)
     assert len(found) == len(LEARNERS) + 1
     return {
         name: (
@@ -91,7 +96,7 @@ def test_held_out_labels_change_nothing_for_their_fold_under_a_budget(monkeypatc
         tried = store.best_settings(OUTER)["boosting"]
         assert len({best.grid.learner.recipe for best in tried}) >= 3
         assert len(tried) >= 5
-        found = candidates(store, OUTER, problem, objective, blend=True)
+        found = candidates(store, problem, objective)
         return repr(found), repr(store.best_settings(DESIGN.final))
 
     flipped = given.labels.codes.copy()

@@ -3,7 +3,7 @@
 None of these choices reads its test rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,15 +17,13 @@ from foldwise.model.calibration import PROBABILITY_FLOOR, Calibration
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Floats32, softmax
 from foldwise.runtime.threads import checkpoint
-from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods import BASELINE
 from foldwise.study.objective import Objective, decided
 from foldwise.study.problem import Problem
 from foldwise.study.tuning.score_store import BestSetting, ScoreStore
 
 INNER_CELLS = 400_000
 """Calibration and choice read at most this many held-out scores of each method."""
-STORABLE_BLEND = ""
-"""The name, which no method can have, of a blend that leaves the guests out."""
 _BLENDED_METHODS = 6
 _LEADERS = 2
 _EXTRA_SETTINGS_PER_LEADER = 2
@@ -48,36 +46,74 @@ class CandidateMember(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """How to make a model, and the loss that it had on the inner folds."""
+    """How to make a model, with the study's loss and the log loss that it had on inner folds."""
 
     parts: tuple[CandidateMember, ...]
     decision: Decision
     loss: float
+    log_loss: float
 
     @property
     def has_guests(self) -> bool:
         return any(part.best_setting.grid.learner.is_guest for part in self.parts)
 
 
-def candidates(
-    store: ScoreStore, outer: OuterFold, problem: Problem, objective: Objective, blend: bool
-) -> dict[str, Candidate]:
-    """Each method as tuned and calibrated, simplest first, and then their blends."""
-    inner = _InnerScores(store, outer, problem, objective)
-    ranked = store.best_settings(outer)
-    parts = {name: inner.calibrated(settings[0]) for name, settings in ranked.items()}
-    found = {name: inner.candidate(part) for name, part in parts.items()}
-    by_log_loss = sorted(parts.keys() - {BASELINE}, key=lambda n: (inner.log_loss(parts[n]), n))
-    blends = {BLEND: by_log_loss}
-    if (ours := [n for n in by_log_loss if not store.learners[n].is_guest]) != by_log_loss:
-        blends[STORABLE_BLEND] = ours
-    for blend_name, names in blends.items():
-        if blend and len(names) > 1:
-            members = [parts[name] for name in names[:_BLENDED_METHODS]]
-            for name in names[:_LEADERS]:
-                members += map(inner.calibrated, _runners_up(ranked[name]))
-            found[blend_name] = inner.candidate(*inner.weighted(members))
-    return found
+class FoldCandidates:
+    """What one outer fold can choose from: its `methods`, simplest first, or a `blend` of some."""
+
+    def __init__(
+        self, store: ScoreStore, outer: OuterFold, problem: Problem, objective: Objective
+    ) -> None:
+        self._store, self._folds, self._objective = store, outer.inner, objective
+        rows = np.concatenate([store.design.rows(fold) for fold in outer.inner])
+        n_classes = problem.labels.n_classes
+        most = max(INNER_CELLS // n_classes, 4 * n_classes)
+        self._kept = np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.int64)
+        rows = rows[self._kept]
+        self._truth = problem.labels.codes[rows]
+        # Repeats score a row more than once.
+        self._weights = problem.labels.weights[rows] / np.bincount(rows)[rows]
+        self._truths = replace(problem.truths(rows), weights=self._weights)
+        self._ranked = store.best_settings(outer)
+        self._members: dict[BestSetting, CandidateMember] = {}
+        self.methods: dict[str, Candidate] = {}
+        for name, (best, *_) in self._ranked.items():
+            member, logits = self._calibrated(best)
+            self.methods[name] = self._candidate((member,), logits)
+
+    def blend(self, names: Collection[str]) -> Candidate:
+        """The weighted sum of these methods' logits that has the least log loss."""
+        leaders = sorted(names, key=lambda name: (self.methods[name].log_loss, name))
+        settings = [self._ranked[name][0] for name in leaders[:_BLENDED_METHODS]]
+        for name in leaders[:_LEADERS]:
+            settings += _runners_up(self._ranked[name])
+        members, logits = zip(*map(self._calibrated, settings), strict=True)
+        weights = blend_weights(logits, self._truth, self._weights)
+        used = np.flatnonzero(weights).tolist() or [0]
+        if len(used) == 1:  # A blend of one is that member, and so ties with its method.
+            return self._candidate((members[used[0]],), logits[used[0]])
+        parts = tuple(members[at]._replace(weight=float(weights[at])) for at in used)
+        return self._candidate(parts, np.sum([weights[at] * logits[at] for at in used], axis=0))
+
+    def _calibrated(self, best: BestSetting) -> tuple[CandidateMember, Floats]:
+        """A setting with its calibration, and its logits on the inner rows."""
+        checkpoint()
+        gaps = self._store.gaps(best, self._folds).take(self._kept, axis=0)
+        if best not in self._members:
+            calibration = None
+            if best.grid.method != BASELINE:
+                calibration = best.grid.learner.calibrate(gaps, self._truth, self._weights)
+            self._members[best] = CandidateMember(best, calibration)
+        return self._members[best], self._members[best].logits(gaps)
+
+    def _candidate(self, parts: tuple[CandidateMember, ...], logits: Floats) -> Candidate:
+        probabilities = softmax(logits)
+        of_truth = probabilities[np.arange(len(self._truth)), self._truth]
+        log_loss = float(-np.log(np.maximum(of_truth, 1e-300)) @ self._weights)
+        held_out = replace(self._truths, probabilities=probabilities)
+        decision = self._objective.decision_for(held_out)
+        loss = self._objective.loss(decided(held_out, decision))
+        return Candidate(parts, decision, loss, log_loss)
 
 
 def _runners_up(ranked: list[BestSetting]) -> list[BestSetting]:
@@ -111,52 +147,3 @@ def predictions_on(
     logits = [part.logits(store.gaps(part.best_setting, folds)) for part in candidate.parts]
     probabilities = softmax(sum(logits[1:], logits[0]))
     return problem.predictions(rows, candidate.decision.codes(probabilities), probabilities)
-
-
-class _InnerScores:
-    """An outer fold's inner rows, and each best setting's calibrated logits on them."""
-
-    def __init__(
-        self, store: ScoreStore, outer: OuterFold, problem: Problem, objective: Objective
-    ) -> None:
-        self._store, self._folds, self._objective = store, outer.inner, objective
-        rows = np.concatenate([store.design.rows(fold) for fold in outer.inner])
-        n_classes = problem.labels.n_classes
-        most = max(INNER_CELLS // n_classes, 4 * n_classes)
-        self._kept = np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.int64)
-        rows = rows[self._kept]
-        self._truth = problem.labels.codes[rows]
-        # Repeats score a row more than once.
-        self._weights = problem.labels.weights[rows] / np.bincount(rows)[rows]
-        self._truths = replace(problem.truths(rows), weights=self._weights)
-        self._logits: dict[BestSetting, Floats] = {}
-
-    def calibrated(self, best: BestSetting) -> CandidateMember:
-        checkpoint()
-        gaps = self._store.gaps(best, self._folds).take(self._kept, axis=0)
-        part = CandidateMember(best, None)
-        if best.grid.method != BASELINE:
-            part = CandidateMember(
-                best, best.grid.learner.calibrate(gaps, self._truth, self._weights)
-            )
-        self._logits[best] = part.logits(gaps)
-        return part
-
-    def log_loss(self, part: CandidateMember) -> float:
-        shares = softmax(self._logits[part.best_setting])[np.arange(len(self._truth)), self._truth]
-        return float(-np.log(np.maximum(shares, 1e-300)) @ self._weights)
-
-    def weighted(self, parts: list[CandidateMember]) -> list[CandidateMember]:
-        logits = [self._logits[part.best_setting] for part in parts]
-        weights = blend_weights(logits, self._truth, self._weights).tolist()
-        weighed = [part._replace(weight=w) for part, w in zip(parts, weights, strict=True)]
-        return [part for part in weighed if part.weight] or parts[:1]
-
-    def candidate(self, *parts: CandidateMember) -> Candidate:
-        if len(parts) == 1:  # A blend of one is that method, and so ties with it.
-            parts = (parts[0]._replace(weight=1.0),)
-        logits = [part.weight * self._logits[part.best_setting] for part in parts]
-        probabilities = softmax(sum(logits[1:], logits[0]))
-        held_out = replace(self._truths, probabilities=probabilities)
-        decision = self._objective.decision_for(held_out)
-        return Candidate(parts, decision, self._objective.loss(decided(held_out, decision)))

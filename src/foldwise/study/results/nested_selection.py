@@ -1,0 +1,190 @@
+"""The choice of what to deliver, made in every outer fold so that its test rows can judge it.
+
+There is one rule for what may be delivered: a `shortlist` is drawn from the permitted methods
+alone, blend included, and the same `procedure` then chooses from it.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from foldwise.evaluation.inference.forecast import Forecast
+from foldwise.evaluation.inference.held_out import HeldOut
+from foldwise.evaluation.inference.significance import paired_rows_test
+from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.resampling.design import FoldScores, OuterFold
+from foldwise.model.conformal import SetCutoffs
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.threads import thread_map
+from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.objective import Objective
+from foldwise.study.options import Options
+from foldwise.study.problem import Problem
+from foldwise.study.results.promise import with_promise
+from foldwise.study.results.ranking import LEVEL, Ranker
+from foldwise.study.tuning.refit import baseline_cutoffs, refitted
+from foldwise.study.tuning.score_store import ScoreStore
+from foldwise.study.tuning.selection import (
+    Candidate,
+    FoldCandidates,
+    no_skill,
+    predictions_on,
+    simplest_best,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A way to make a model: the candidate that it gives in each outer fold, and in the end.
+
+    It is a method, a blend, or a whole procedure that chooses among those. `name` is `final`'s.
+    """
+
+    name: str
+    of_folds: list[Candidate]
+    final: Candidate
+
+
+Shortlist = Mapping[str, Entrant]
+"""Simplest first."""
+
+
+class NestedSelection:
+    """A study's tuned `methods`, and the choices, forecasts and models that follow from them."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        objective: Objective,
+        options: Options,
+        store: ScoreStore,
+        n_threads: int,
+    ) -> None:
+        self._problem, self._objective, self._store = problem, objective, store
+        self._options, self._n_threads = options, n_threads
+        design = self._design = store.design
+        self._folds = thread_map(
+            lambda outer: FoldCandidates(store, outer, problem, objective),
+            design.all_folds,
+            n_threads,
+        )
+        self.methods = {
+            name: Entrant(name, [fold.methods[name] for fold in self._folds[:-1]], final)
+            for name, final in self._folds[-1].methods.items()
+        }
+        self.ranker = Ranker(design, objective.measure, problem.groups)
+        self.baseline = no_skill(design, design.final, problem, objective)
+        self._tested = {self.methods[BASELINE]: self._tested_without_skill()}
+
+    def shortlist(self, permitted: Iterable[str]) -> Shortlist:
+        """These methods, and a blend of them if the study has one."""
+        found = {name: self.methods[name] for name in permitted}
+        if self._options.blend and len(names := found.keys() - {BASELINE}) > 1:
+            *of_folds, final = thread_map(lambda f: f.blend(names), self._folds, self._n_threads)
+            found[BLEND] = Entrant(BLEND, of_folds, final)
+        return found
+
+    def contenders(self, names: Iterable[str]) -> list[str]:
+        """The baseline may win only where the user's decision rule would give its answer.
+
+        Always answering yes can have the best F1 or recall, and is still no model to deliver.
+        """
+        rule, decision = self.baseline, self.methods[BASELINE].final.decision
+        may_win = not rule.is_perfect and rule.constant == decision.codes(rule.shares[None])[0]
+        return [name for name in names if name != BASELINE or may_win] or [BASELINE]
+
+    def procedure(self, shortlist: Shortlist, prefer: str) -> Entrant:
+        """Each outer fold chooses by its inner folds, and the final choice is by the outer ones."""
+        names, measure = self.contenders(shortlist), self._objective.measure
+
+        def chosen(outer: OuterFold, found: dict[str, Candidate], losses: dict[str, float]) -> str:
+            best = simplest_best(losses)
+            if prefer == "best":
+                return best
+            return self._simplest(names, best, partial(self._on_inner_rows, outer, found))
+
+        of_folds = []
+        for place, outer in enumerate(self._design.outer_folds):
+            found = {name: shortlist[name].of_folds[place] for name in names}
+            of_folds.append(found[chosen(outer, found, {n: found[n].loss for n in names})])
+        found = {name: shortlist[name].final for name in names}
+        losses = {
+            name: measure.sign * self.tested(shortlist[name]).mean(measure)
+            for name in names
+            if name != BLEND or len(found[name].parts) > 1
+        }
+        name = chosen(self._design.final, found, losses)
+        return Entrant(name, of_folds, found[name])
+
+    def _simplest(self, names: list[str], best: str, answers: Callable[[str], Predictions]) -> str:
+        """The first of `names` that a paired test on the rows cannot tell from `best`.
+
+        A test on so few folds' means would pass methods that are plainly worse.
+        """
+        leader, measure = answers(best), self._objective.measure
+        for name in names[: names.index(best)]:
+            test = paired_rows_test(measure, leader, answers(name), self._problem.groups)
+            if test.p_value >= LEVEL:
+                return name
+        return best
+
+    def tested(self, entrant: Entrant) -> HeldOut:
+        """Each outer fold's test rows, as answered by the entrant's candidate for that fold."""
+        if entrant not in self._tested:
+            folds = zip(self._design.outer_folds, entrant.of_folds, strict=True)
+            answers = [self._on(outer.test, candidate) for outer, candidate in folds if outer.test]
+            self._tested[entrant] = self.ranker.held_out(answers)
+        return self._tested[entrant]
+
+    def forecast(self, entrant: Entrant) -> Forecast:
+        """What the entrant's final candidate will score on new rows."""
+        problem, design = self._problem, self._design
+        forecast = Forecast(self.tested(entrant), problem.groups, problem.times, is_tuned=True)
+        if entrant is self.methods[BASELINE]:
+            return forecast
+        if design.scheme.kind == "nested":
+            # Each outer fold lends one inner fold, the next, so that every row comes once.
+            on_fewer = [
+                self._on(outer.inner[place % len(outer.inner)], entrant.of_folds[place])
+                for place, outer in enumerate(design.outer_folds[: design.scheme.folds])
+            ]
+            forecast = replace(forecast, on_fewer=HeldOut.of(on_fewer))
+        as_delivered = HeldOut.of([self._on(fold, entrant.final) for fold in design.final.inner])
+        return replace(forecast, as_delivered=as_delivered)
+
+    def delivered(self, procedure: Entrant, winner: Entrant) -> Predictor:
+        """The procedure's choice, `winner`, refitted on all rows with its sets and its promise.
+
+        Cutoffs of sets come from the outer folds, lowered where the final calibration needs that.
+        A tree gives few distinct probabilities, which each fold calibrates a little differently,
+        so a cutoff from those alone could just miss one that the final model gives to many rows.
+        """
+        problem, forecast = self._problem, self.forecast(procedure)
+        predictor = refitted(problem, winner.final, self._options.seed, self._n_threads)
+        if winner.name == BASELINE:
+            sets = baseline_cutoffs(problem)
+        else:
+            assert forecast.as_delivered is not None
+            as_delivered = forecast.as_delivered.predictions
+            sets = SetCutoffs.learn(self.tested(winner).predictions, as_delivered)
+        return with_promise(replace(predictor, sets=sets), problem, self._objective, forecast)
+
+    def _tested_without_skill(self) -> HeldOut:
+        design, problem = self._design, self._problem
+        return self.ranker.held_out(
+            [
+                no_skill(design, outer, problem, self._objective).predictions(
+                    problem.truths(design.rows(outer.test))
+                )
+                for outer in design.outer_folds
+                if outer.test
+            ]
+        )
+
+    def _on_inner_rows(
+        self, outer: OuterFold, found: Mapping[str, Candidate], name: str
+    ) -> Predictions:
+        return HeldOut.of([self._on(fold, found[name]) for fold in outer.inner]).pooled
+
+    def _on(self, fold: FoldScores, candidate: Candidate) -> Predictions:
+        return predictions_on(self._store, [fold], candidate, self._problem)
