@@ -57,6 +57,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         class_weights: Mapping[Any, float] | None = None,
         monotone: Mapping[Any, int] | None = None,
         prefer: Literal["best", "simple"] = "best",
+        keep_rows: bool = False,
         order: Sequence[Any] | None = None,
         use: Collection[str] = (),
         text: TextChoice = None,
@@ -73,6 +74,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         self.class_weights = class_weights
         self.monotone = monotone
         self.prefer = prefer
+        self.keep_rows = keep_rows
         self.order = order
         self.use = use
         self.text = text

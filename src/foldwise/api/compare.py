@@ -37,6 +37,7 @@ def compare(
     sample_weight: Any = None,
     monotone: Mapping[Any, int] | None = None,
     prefer: Literal["best", "simple"] = "best",
+    keep_rows: bool = False,
     order: Sequence[Any] | None = None,
     by: Any = None,
     folds: int | None = None,
@@ -49,7 +50,7 @@ def compare(
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Study:
-    """Tune every method on the same folds, rank them honestly, and refit the winner.
+    """Tune every method on the same folds, rank them honestly, and deliver their blend.
 
     Parameters
     ----------
@@ -82,7 +83,12 @@ def compare(
         1 or -1 for each column with which the probability of `positive` may only rise or fall.
         Methods that cannot promise that are left out.
     prefer : {"best", "simple"}, default="best"
-        "simple" delivers the simplest method that the inner folds cannot tell from the best.
+        "best" delivers the blend, if the study has one, unless it adds nothing to the best method
+        or is shown to be worse. "simple" delivers the simplest method that the inner folds cannot
+        tell from that.
+    keep_rows : bool, default=False
+        Let the model and the report hold training rows. Otherwise "knn", "svm" and
+        "kernel-perceptron" are ranked, but delivered only where `methods` names them.
     order : list, optional
         The classes from lowest to highest; by default, an ordered categorical's. It is the model's
         `order_`, and that of a matrix of `costs`, of the report and of files, and of the metrics
@@ -132,7 +138,7 @@ def compare(
     row has still counts in distances, if the order names it.
     """
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
-    options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer)
+    options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer, keep_rows)
     problem = build_problem(
         X,
         y,

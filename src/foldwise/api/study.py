@@ -35,6 +35,9 @@ class Study(Tabular):
     storable_model : Model
         What `model.fw` holds. It is `model`, unless that holds another library's estimator.
     winner : str
+        The name of what `model` is: "blend", or a method. It need not be the first of `methods`.
+    best_method : str
+        The best single method, whether or not it is delivered.
     estimate : Estimate
         The metric to expect on new rows. It judges the whole procedure, the choice of method
         included, since the best row of a ranking flatters itself.
@@ -49,6 +52,7 @@ class Study(Tabular):
         self.model = Model(outcome.predictor)
         self.storable_model = Model(outcome.storable.predictor) if outcome.storable else self.model
         self.winner: str = outcome.winner.name
+        self.best_method: str = outcome.best_method.name
         self.estimate: Estimate = outcome.estimate
         self.methods: list[MethodResult] = list(outcome.ranking)
         self.warnings: list[Finding] = list(outcome.findings)

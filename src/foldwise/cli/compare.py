@@ -34,6 +34,9 @@ def compare(
         str,
         Option(metavar="best|simple", help="simple: the simplest method that is not shown worse."),
     ] = "best",
+    keep_rows: Annotated[
+        bool, Option("--keep-rows", help="Let the model and the report hold training rows.")
+    ] = False,
     folds: Annotated[int | None, Option(metavar="K", help="Outer folds.", show_default="5")] = None,
     group: options.Group = None,
     time: options.Time = None,
@@ -96,7 +99,7 @@ def compare(
         positive=positive,
         threshold=options.parse_threshold(threshold),
     )
-    chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer)
+    chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer, keep_rows)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out)
     except KeyboardInterrupt:

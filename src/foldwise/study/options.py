@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldwise.classifiers.base import as_seed
+from foldwise.model.kept_rows import keeps_rows
 from foldwise.runtime import rules
 from foldwise.runtime.threads import thread_count
 from foldwise.study.methods.registry import chosen_methods
@@ -17,6 +18,7 @@ class Options:
     """A study's methods and resources.
 
     A `seed` of None draws one, which the results then record. A budget runs from `started`.
+    The methods in `withheld` would keep training rows unasked: they are ranked, never delivered.
     """
 
     methods: Any = None
@@ -26,17 +28,24 @@ class Options:
     n_jobs: int | None = None
     scheduler: Any = None
     prefer: str = "best"
+    keep_rows: bool = False
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         (rules.NONE | rules.whole(2, _MOST_FOLDS)).check("folds", self.folds)
         (rules.NONE | rules.POSITIVE).check("budget, in seconds,", self.budget)
         rules.one_of("best", "simple").check("prefer", self.prefer)
+        rules.FLAG.check("keep_rows", self.keep_rows)
         rules.SEED.check("The seed", self.seed)
         self.seed = as_seed(self.seed)
         self.n_threads = thread_count(self.n_jobs)
         # As in `evaluate`, another library's fits run side by side only if threads are asked for.
-        self.learners, self.blend = chosen_methods(self.methods, self.n_jobs is not None)
+        self.learners, self.blend, named = chosen_methods(self.methods, self.n_jobs is not None)
+        self.withheld = {
+            name
+            for name, learner in self.learners.items()
+            if keeps_rows(learner.estimator) and not (self.keep_rows or name in named)
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"scheduler": None}  # A live connection cannot be pickled.

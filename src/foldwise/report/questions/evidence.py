@@ -42,8 +42,8 @@ def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
         f"{outcome.design.scheme.description}. The best row of a ranking flatters itself, so the "
         "estimate above also pays for choosing among the methods."
     )
-    key = "Orange: the winner. Blue: cannot be told from it."
-    if outcome.winner is not outcome.ranking[0]:
+    key = "Orange: the winner. Blue: not shown to be worse."
+    if outcome.winner is not outcome.reference:
         key = "Orange: the winner, preferred as simpler. Blue: the best, or cannot be told from it."
     yield Picture(
         "Score on unseen rows" + ("" if outcome.estimate.reason else ", with 95% intervals"),
@@ -60,8 +60,8 @@ def ranking_table(diagnostics: Diagnostics) -> Iterator[Block]:
         ["Method", "Score", header[2], "p"],
         rows,
         numbers=(1, 2, 3),
-        caption="p tests a method against the best, adjusted for the number of comparisons. The "
-        "baseline is tested against the whole procedure.",
+        caption=f"p tests a method against {diagnostics.outcome.reference.name}, adjusted for the "
+        "number of comparisons. The baseline is tested against the whole procedure.",
     )
 
 

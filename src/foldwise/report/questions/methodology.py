@@ -78,7 +78,8 @@ def _inference(outcome: Outcome) -> Iterator[str]:
         test = "Nadeau and Bengio's corrected resampled t test"
     else:
         test = "a paired test on the test rows"
-    yield f"Each method was compared with the best by {test}, Holm-adjusted, at the 5% level."
+    reference = outcome.reference.name
+    yield f"Each method was compared with {reference} by {test}, Holm-adjusted, at the 5% level."
     settings = summary.settings_text(outcome.winner)
     most = [part.best_setting.grid.most_final_rows for part in outcome.candidate.parts]
     rows = "all rows, or a sample where stated" if any(most) else "all rows"
@@ -112,6 +113,7 @@ def _call(outcome: Outcome) -> str:
         "monotone": problem.monotone or None,
         "text": problem.text,
         "prefer": "simple" if outcome.options.prefer == "simple" else None,
+        "keep_rows": outcome.options.keep_rows or None,
         "budget": outcome.budget,
         "random_state": outcome.seed,
     }

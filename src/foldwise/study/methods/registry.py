@@ -16,10 +16,14 @@ LEARNERS: dict[str, Learner] = {
 
 
 class ChosenMethods(NamedTuple):
-    """The learners of a study by name, simplest first, and whether a blend of them competes."""
+    """The learners of a study by name, simplest first, and whether a blend of them competes.
+
+    `named` are those that the user asked for one by one.
+    """
 
     learners: dict[str, Learner]
     blend: bool
+    named: set[str]
 
 
 def method_name(name: object, known: Sequence[str] = NAMES) -> str:
@@ -35,7 +39,7 @@ def chosen_methods(methods: Any, is_thread_safe: bool = False) -> ChosenMethods:
     if isinstance(methods, str):
         methods = methods.split(",")
     elif methods is None:
-        methods = everything
+        methods = [BLEND]
     elif hasattr(methods, "fit") or isinstance(methods, Method):
         methods = [methods]
     asked = [each for each in methods if not (isinstance(each, str) and not each)]
@@ -43,6 +47,7 @@ def chosen_methods(methods: Any, is_thread_safe: bool = False) -> ChosenMethods:
         raise ValueError(f"No method is named. {suggestion('', everything)}")
     chosen = {method_name(each, everything) for each in asked if isinstance(each, str)}
     custom = [m if isinstance(m, Method) else Method(m) for m in asked if not isinstance(m, str)]
+    named = set(chosen)
     if BLEND in chosen and len(chosen - {BLEND, BASELINE}) + len(custom) < 2:
         chosen = set(everything)
     learners = {name: LEARNERS[name] for name in NAMES if name in chosen or name == BASELINE}
@@ -56,4 +61,5 @@ def chosen_methods(methods: Any, is_thread_safe: bool = False) -> ChosenMethods:
         elif name in learners or name == BLEND:
             raise ValueError(f"Two methods are called {name!r}. Give yours another name.")
         learners[name] = custom_learner(method, name, is_thread_safe)
-    return ChosenMethods(learners, BLEND in chosen)
+        named.add(name)
+    return ChosenMethods(learners, BLEND in chosen, named)

@@ -40,26 +40,33 @@ def conclude(
         raise ValueError(f"Every method failed, so there is no model. Try others. {reasons}")
     n_threads = options.n_threads if problem.table.cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
     selection = NestedSelection(problem, objective, options, store, n_threads)
-    measure, shortlist = objective.measure, selection.shortlist(selection.methods)
-    procedure = selection.procedure(shortlist, options.prefer)
-    ranked = dict(shortlist)
+    measure, ranker = objective.measure, selection.ranker
+    permitted = [name for name in selection.methods if name not in options.withheld]
+    shortlist = selection.shortlist(permitted)
+    best = procedure = selection.procedure(shortlist, "best")
+    if options.prefer == "simple":
+        procedure = selection.procedure(shortlist, "simple")
+    ranked = {**selection.methods, **shortlist}
     if BLEND in ranked and len(ranked[BLEND].final.parts) == 1:
         alone = ranked.pop(BLEND).final.parts[0].best_setting.grid.method
         notes = [*notes, f"blend is left out: its weights chose {alone} alone."]
     forecasts = {name: selection.forecast(each) for name, each in ranked.items()}
-    forecast, ranker = selection.forecast(procedure), selection.ranker
+    forecast = selection.forecast(procedure)
     p_value = ranker.baseline_p_value(forecast.tested, forecasts[BASELINE].tested)
     params = {name: _params(each.final) for name, each in ranked.items()}
-    ranking = ranker.ranking(forecasts, params, selection.contenders(ranked), p_value)
-    of_best = None
-    if options.prefer == "simple":
-        of_best = selection.forecast(selection.procedure(shortlist, "best")).estimate(measure)
+    contenders = {*selection.contenders(ranked), best.name}
+    ranking = ranker.ranking(forecasts, params, contenders, best.name, p_value)
+    rows = {row.name: row for row in ranking}
+    of_best = None if best is procedure else selection.forecast(best).estimate(measure)
+    with_rows = None
+    if next(name for name in rows if name != BLEND) in options.withheld:
+        with_rows = _estimate_with_rows(selection, procedure, objective, options)
 
     progress.say(f"Fitting {procedure.name} for the final model.")
     predictor, storable = selection.delivered(procedure, shortlist[procedure.name]), None
     if procedure.final.has_guests:
-        ours = selection.shortlist(n for n in selection.methods if not store.learners[n].is_guest)
-        stored = selection.procedure(ours, "best")
+        ours = selection.shortlist(name for name in permitted if not store.learners[name].is_guest)
+        stored = selection.procedure(ours, options.prefer)
         estimate = selection.forecast(stored).estimate(measure)
         row = MethodResult(stored.name, _params(stored.final), estimate, np.nan)
         storable = StorableModel(row, selection.delivered(stored, ours[stored.name]))
@@ -70,9 +77,11 @@ def conclude(
         design=design,
         n_threads=n_threads,
         ranking=ranking,
-        winner=next(row for row in ranking if row.name == procedure.name),
+        winner=rows[procedure.name],
+        reference=rows[best.name],
         estimate=forecast.estimate(measure),
         estimate_of_best=of_best,
+        estimate_with_rows=with_rows,
         forecast=forecast,
         held_out_by_method={name: each.tested.repeats[0] for name, each in forecasts.items()},
         no_skill=selection.baseline,
@@ -89,6 +98,18 @@ def conclude(
         n_tasks=store.n_tasks,
         reused_tasks=store.n_reused,
     )
+
+
+def _estimate_with_rows(
+    selection: NestedSelection, procedure: Entrant, objective: Objective, options: Options
+) -> Estimate | None:
+    """What the study would give with no method withheld, if that is measurably better."""
+    free = selection.procedure(selection.shortlist(selection.methods), options.prefer)
+    with_rows, without = selection.tested(free).pooled, selection.tested(procedure).pooled
+    is_better = objective.loss(with_rows) < objective.loss(without)
+    if is_better and selection.can_tell(with_rows, without):
+        return selection.forecast(free).estimate(objective.measure)
+    return None
 
 
 def _params(candidate: Candidate) -> dict[str, Any]:

@@ -6,7 +6,9 @@ alone, blend included, and the same `procedure` then chooses from it.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+
+import numpy as np
 
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut
@@ -32,6 +34,9 @@ from foldwise.study.tuning.selection import (
     simplest_best,
 )
 
+_LEAST_BLEND_GAIN = 0.002
+"""The share of the best method's log loss that a blend must save, if it scores no better."""
+
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
@@ -47,6 +52,8 @@ class Entrant:
 
 Shortlist = Mapping[str, Entrant]
 """Simplest first."""
+Answers = Callable[[str], Predictions]
+"""Each entrant's predictions for the same rows, by its name."""
 
 
 class NestedSelection:
@@ -96,37 +103,55 @@ class NestedSelection:
     def procedure(self, shortlist: Shortlist, prefer: str) -> Entrant:
         """Each outer fold chooses by its inner folds, and the final choice is by the outer ones."""
         names, measure = self.contenders(shortlist), self._objective.measure
-
-        def chosen(outer: OuterFold, found: dict[str, Candidate], losses: dict[str, float]) -> str:
-            best = simplest_best(losses)
-            if prefer == "best":
-                return best
-            return self._simplest(names, best, partial(self._on_inner_rows, outer, found))
-
         of_folds = []
         for place, outer in enumerate(self._design.outer_folds):
             found = {name: shortlist[name].of_folds[place] for name in names}
-            of_folds.append(found[chosen(outer, found, {n: found[n].loss for n in names})])
+            answers = cache(partial(self._on_inner_rows, outer, found))
+            name = self._best(found, {name: found[name].loss for name in names}, answers)
+            if prefer == "simple":
+                name = self._simplest(names, name, answers)
+            of_folds.append(found[name])
+
         found = {name: shortlist[name].final for name in names}
-        losses = {
-            name: measure.sign * self.tested(shortlist[name]).mean(measure)
-            for name in names
-            if name != BLEND or len(found[name].parts) > 1
-        }
-        name = chosen(self._design.final, found, losses)
+        tested = {name: self.tested(shortlist[name]) for name in names}
+        losses = {name: measure.sign * tested[name].mean(measure) for name in names}
+        name = self._best(found, losses, lambda name: tested[name].pooled)
+        if prefer == "simple":
+            answers = cache(partial(self._on_inner_rows, self._design.final, found))
+            name = self._simplest(names, name, answers)
         return Entrant(name, of_folds, found[name])
 
-    def _simplest(self, names: list[str], best: str, answers: Callable[[str], Predictions]) -> str:
-        """The first of `names` that a paired test on the rows cannot tell from `best`.
+    def _best(
+        self, found: Mapping[str, Candidate], losses: Mapping[str, float], answers: Answers
+    ) -> str:
+        """The blend, unless it adds nothing to the best single method or is shown to be worse.
+
+        Of many methods' noisy scores, one is often above the blend's by luck alone.
+        """
+        single = simplest_best({name: loss for name, loss in losses.items() if name != BLEND})
+        if BLEND not in found or len(found[BLEND].parts) == 1:
+            return single
+        if simplest_best({name: losses[name] for name in (single, BLEND)}) == BLEND:
+            return BLEND
+        measure = self._objective.measure
+        is_perfect = np.isclose(losses[single], min(measure.sign * end for end in measure.bounds))
+        is_sharper = found[BLEND].log_loss < (1 - _LEAST_BLEND_GAIN) * found[single].log_loss
+        if single == BASELINE or is_perfect or not is_sharper:
+            return single
+        return single if self.can_tell(answers(single), answers(BLEND)) else BLEND
+
+    def _simplest(self, names: list[str], best: str, answers: Answers) -> str:
+        """The first of `names` that cannot be told from `best`."""
+        simpler = names[: names.index(best)]
+        return next((n for n in simpler if not self.can_tell(answers(best), answers(n))), best)
+
+    def can_tell(self, first: Predictions, second: Predictions) -> bool:
+        """Whether a paired test on the rows parts two models.
 
         A test on so few folds' means would pass methods that are plainly worse.
         """
-        leader, measure = answers(best), self._objective.measure
-        for name in names[: names.index(best)]:
-            test = paired_rows_test(measure, leader, answers(name), self._problem.groups)
-            if test.p_value >= LEVEL:
-                return name
-        return best
+        test = paired_rows_test(self._objective.measure, first, second, self._problem.groups)
+        return not test.p_value >= LEVEL  # With too little to test, go by the scores.
 
     def tested(self, entrant: Entrant) -> HeldOut:
         """Each outer fold's test rows, as answered by the entrant's candidate for that fold."""

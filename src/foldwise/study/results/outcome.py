@@ -10,7 +10,7 @@ from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.design import ResamplingDesign
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding
-from foldwise.study.methods import BASELINE
+from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
@@ -48,11 +48,15 @@ class Outcome:
     ranking: list[MethodResult]
     """Best first."""
     winner: MethodResult
-    """The method delivered: the first of `ranking`, unless a simple one is preferred."""
+    """The method or blend that is delivered. It need not be the first of `ranking`."""
+    reference: MethodResult
+    """What the others are tested against: the winner, had a simple method not been preferred."""
     estimate: Estimate
     """Of the whole procedure, in which each outer fold chooses its own method."""
     estimate_of_best: Estimate | None
     """What `estimate` would be, had a simple method not been preferred."""
+    estimate_with_rows: Estimate | None
+    """What `estimate` would be with `keep_rows`, where that is measurably better."""
     forecast: Forecast
     """The predictions behind `estimate`, from which any other measure's can be had."""
     held_out_by_method: dict[str, Predictions]
@@ -95,6 +99,19 @@ class Outcome:
     @property
     def budget(self) -> float | None:
         return self.options.budget
+
+    @property
+    def best_method(self) -> MethodResult:
+        """The first of `ranking` that is no blend."""
+        return next(row for row in self.ranking if row.name != BLEND)
+
+    @property
+    def blend_gain(self) -> float | None:
+        """How much better a delivered blend scored than `best_method`; negative if worse."""
+        if self.winner.name != BLEND:
+            return None
+        difference = self.best_method.estimate.value - self.winner.estimate.value
+        return self.objective.measure.sign * difference
 
     @property
     def baseline(self) -> MethodResult:

@@ -32,19 +32,18 @@ class MethodResult:
     estimate : Estimate
         The metric on unseen rows, tuning included.
     p_value : float
-        Against the winner, adjusted by Holm's method. NaN where there is too little to test.
-        For the baseline it is the test of the whole procedure, which the verdict quotes.
+        Against the winner, or under `prefer="simple"` what would have won, adjusted by Holm's
+        method. NaN where there is too little to test. For the baseline it is the test of the whole
+        procedure, which the verdict quotes.
+    is_worse : bool
+        Whether that test shows this method to be the worse of the two.
     """
 
     name: str
     params: dict[str, Any]
     estimate: Estimate
     p_value: float
-
-    @property
-    def is_worse(self) -> bool:
-        """Whether the test can tell this method from the winner."""
-        return self.p_value < LEVEL
+    is_worse: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,13 @@ class Ranker:
         forecasts: Mapping[str, Forecast],
         params: Mapping[str, dict[str, Any]],
         contenders: Collection[str],
+        reference: str,
         baseline_p_value: float,
     ) -> list[MethodResult]:
-        """Rank the candidates in `params`, which come simplest first; `contenders` may win."""
+        """Rank the candidates in `params`, and test each against the `reference`.
+
+        They come simplest first. Those that are not `contenders` go last.
+        """
         estimates = {name: forecasts[name].estimate(self.measure) for name in params}
         held_out = {name: forecast.tested for name, forecast in forecasts.items()}
         losses = {n: self.measure.sign * estimates[n].value for n in params if n in contenders}
@@ -76,12 +79,14 @@ class Ranker:
             order.append(simplest_best(losses))
             del losses[order[-1]]
         order += [name for name in params if name not in contenders]
-        rivals = [name for name in order[1:] if name != BASELINE]
-        best = held_out[order[0]]
+        rivals = [name for name in order if name not in (reference, BASELINE)]
+        best = held_out[reference]
         raw = [held_out_test(self.measure, best, held_out[n], self.groups).p_value for n in rivals]
         p_values = dict(zip(rivals, holm(raw).tolist(), strict=True))
-        p_values |= {BASELINE: baseline_p_value, order[0]: 1.0}
-        return [MethodResult(name, params[name], estimates[name], p_values[name]) for name in order]
+        p_values |= {BASELINE: baseline_p_value, reference: 1.0}
+        behind = {*order[order.index(reference) :], BASELINE}
+        worse = {name for name in behind if p_values[name] < LEVEL}
+        return [MethodResult(n, params[n], estimates[n], p_values[n], n in worse) for n in order]
 
     def baseline_p_value(self, procedure: HeldOut, baseline: HeldOut) -> float:
         """How likely such a gain over the baseline is by chance; 1 where there is no gain."""

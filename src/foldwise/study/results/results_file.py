@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.weights import effective_size
+from foldwise.model.kept_rows import count_kept_rows
 from foldwise.runtime.version import VERSION
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.verdict import derived_columns, qualifications, verdict
@@ -20,6 +21,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
     """Nothing here depends on the clock, the threads or the output folder."""
     problem, rule, costs = outcome.problem, outcome.predictor.decision, outcome.costs
     stored = outcome.storable.row if outcome.storable else outcome.winner
+    with_rows = outcome.estimate_with_rows
     classes = [str(label) for label in problem.labels.classes]
     return _plain(
         {
@@ -27,10 +29,13 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "metric": outcome.objective.measure.name,
             "winner": outcome.winner.name,
             "estimate": outcome.estimate.to_dict(),
+            "best_method": outcome.best_method.name,
+            "blend_gain": outcome.blend_gain,
             "model_file": {
                 "name": stored.name,
                 "is_winner": stored is outcome.winner,
                 "params": stored.params,
+                "training_rows": count_kept_rows((outcome.storable or outcome).predictor),
                 "estimate": (stored.estimate if outcome.storable else outcome.estimate).to_dict(),
             },
             "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
@@ -74,6 +79,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "monotone": dict(problem.monotone),
             "prefer": outcome.options.prefer,
             "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
+            "keep_rows": outcome.options.keep_rows,
+            "estimate_with_rows": with_rows and with_rows.to_dict(),
             "seed": outcome.seed,
             "budget": outcome.budget,
             "command": problem.source.command,

@@ -28,10 +28,11 @@ def as_text(
     Sentences are wrapped only to a given `width`, so that a file or a pipe gets them whole.
     """
     advice = Advice(outcome)
+    drivers = drivers or ("See the report." if out else "See the report: study.report(path).")
     paragraphs = [
         [
             f"{USE} {advice.sentence}",
-            advice.tally.sentence * advice.has_skill,
+            advice.tally.sentence if advice.has_skill else "",
             *verdict.conditions(outcome),
             *(f"Warning: {finding.message}" for finding in advice.warnings),
         ],
@@ -41,17 +42,17 @@ def as_text(
             " ".join([ACTION, *verdict.decision_rule(outcome), "To score new rows:"]),
             f"  {_scoring(outcome, out)}",
         ],
-        [f"{DRIVERS} {drivers or 'See the report' + ': study.report(path)' * (not out) + '.'}"],
+        [f"{DRIVERS} {drivers}"],
         [" ".join([EVIDENCE, verdict.verdict(outcome), *verdict.comparisons(outcome)])],
     ]
     table, others = _short_ranking(outcome)
     notes = [others, *(f"Note: {caveat}" for caveat in verdict.caveats(outcome))]
 
-    def laid_out(lines: list[str]) -> str:
+    def as_paragraph(lines: list[str]) -> str:
         return "\n".join(_wrapped(printable(line), width) for line in lines if line)
 
-    ranking = "\n".join(filter(None, [table, laid_out(notes)]))
-    return "\n\n".join([*map(laid_out, paragraphs), ranking])
+    ranking = "\n".join(filter(None, [table, as_paragraph(notes)]))
+    return "\n\n".join([*map(as_paragraph, paragraphs), ranking])
 
 
 def settings_text(result: MethodResult, most: int | None = None) -> str:
@@ -73,12 +74,13 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
 
 
 def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
-    return ["method", outcome.objective.measure.name, "95% interval", "p vs best"], [
+    reference = "best" if outcome.reference is outcome.ranking[0] else outcome.reference.name
+    return ["method", outcome.objective.measure.name, "95% interval", f"p vs {reference}"], [
         [
             row.name,
             score_text(row.estimate.value),
             _interval_text(row.estimate),
-            "" if row is outcome.ranking[0] else p_text(row.p_value),
+            "" if row is outcome.reference else p_text(row.p_value),
         ]
         for row in outcome.ranking
     ]

@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from foldwise.data.weights import effective_size
+from foldwise.model.kept_rows import rows_notice
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import listed
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results.outcome import Outcome
-from foldwise.study.results.ranking import MethodResult
+from foldwise.study.results.ranking import LEVEL, MethodResult
 
 COPIES = ("duplicate_rows", "copies_in_class")
 _FEW_GROUPS = 30
+_LEAST_SHOWN = 5e-5  # Scores are given to four places.
 
 
 def verdict(outcome: Outcome) -> str:
@@ -21,7 +23,8 @@ def verdict(outcome: Outcome) -> str:
     expected = f"expect {outcome.estimate} on new rows"
     if outcome.winner.name == BASELINE:
         better = "better" if outcome.winner is outcome.ranking[0] else "measurably better"
-        return f"No method did {better} than ignoring the features; {expected}."
+        which = "No method that keeps no rows" if outcome.estimate_with_rows else "No method"
+        return f"{which} did {better} than ignoring the features; {expected}."
     if any(finding.kind in COPIES for finding in outcome.findings):
         expected += ", but only if they repeat the training rows as these rows repeat each other"
     return f"The winner is {described(outcome.winner)}; {expected}."
@@ -39,16 +42,30 @@ def qualifications(outcome: Outcome) -> list[str]:
 
 def comparisons(outcome: Outcome) -> list[str]:
     """How the winner stands against the other methods and the baseline."""
-    rivals = [row for row in outcome.ranking[1:] if row.name != BASELINE]
-    close = [row.name for row in rivals if not row.is_worse]
     sentences = []
+    rivals = [row for row in outcome.ranking if row.name not in (BASELINE, outcome.winner.name)]
+    close = [row.name for row in rivals if not row.p_value < LEVEL]
+    if outcome.estimate_with_rows:  # A test on the rows has told those from it.
+        close = [name for name in close if name not in outcome.options.withheld]
     if outcome.estimate_of_best is not None:
         sentences.append(_price_of_simplicity(outcome, outcome.estimate_of_best.value))
     elif close:
         sentences.append(f"This much data cannot tell it from {_joined(close, 'or')}.")
-    elif rivals:
+    elif rivals and all(row.is_worse for row in rivals):
         sentences.append("Every other method is measurably worse.")
-    return [*sentences, *_against_baseline(outcome)]
+    return [*sentences, *_against_baseline(outcome), *_best_single_method(outcome)]
+
+
+def _best_single_method(outcome: Outcome) -> Iterator[str]:
+    """The best method where it is not the winner, and why it is not."""
+    best, gain = outcome.best_method, outcome.blend_gain
+    lead = f"The best single method is {described(best)}, at {score_text(best.estimate.value)}"
+    if gain is not None and gain >= _LEAST_SHOWN:
+        yield f"{lead}; the blend adds {gain:.4f}."
+    elif best.name in outcome.options.withheld:
+        yield f"{lead}, but its model would hold training rows."
+    elif gain is not None:
+        yield f"{lead}; the blend adds nothing to that score, but the top one is often lucky."
 
 
 def conditions(outcome: Outcome) -> list[str]:
@@ -61,6 +78,16 @@ def conditions(outcome: Outcome) -> list[str]:
             f"the best of Foldwise's own methods here: expect {ours.estimate} from it. To store "
             "the winner, call joblib.dump(study.model, path)."
         )
+    if with_rows := outcome.estimate_with_rows:
+        gain = abs(with_rows.value - outcome.estimate.value)
+        sentences.append(
+            f"--keep-rows (keep_rows=True) would gain {gain:.4f} in {with_rows.title}, for "
+            f"{score_text(with_rows.value)}, but whoever has that model can read training rows."
+        )
+    held = {"The model": outcome.predictor}
+    if outcome.storable:
+        held = {"study.model": outcome.predictor, "model.fw": outcome.storable.predictor}
+    sentences += [notice for name, each in held.items() if (notice := rows_notice(each, name))]
     if (weights := outcome.problem.weights) is not None:
         worth = f"{effective_size(weights):,.0f} of equal weight"
         sentences.append(f"With their weights, the {len(weights):,} rows are worth {worth}.")
@@ -112,9 +139,9 @@ def _on_order(outcome: Outcome, order: tuple[str, ...]) -> Iterator[str]:
 
 
 def _price_of_simplicity(outcome: Outcome, of_best: float) -> str:
-    best, measure = outcome.ranking[0], outcome.objective.measure
+    best, measure = outcome.reference, outcome.objective.measure
     cost = measure.sign * (outcome.estimate.value - of_best)
-    price = f"costs {cost:.4f}" if cost >= 5e-5 else "costs nothing"
+    price = f"costs {cost:.4f}" if cost >= _LEAST_SHOWN else "costs nothing"
     rival = "It is also the best."
     if best is not outcome.winner:
         rival = f"A paired test on the rows cannot tell it from the best, {described(best)}."

@@ -25,8 +25,7 @@ from foldwise.study.tuning.score_store import BestSetting, ScoreStore
 INNER_CELLS = 400_000
 """Calibration and choice read at most this many held-out scores of each method."""
 _BLENDED_METHODS = 6
-_LEADERS = 2
-_EXTRA_SETTINGS_PER_LEADER = 2
+_MOST_FURTHER_SETTINGS = 16
 
 
 class CandidateMember(NamedTuple):
@@ -84,9 +83,10 @@ class FoldCandidates:
     def blend(self, names: Collection[str]) -> Candidate:
         """The weighted sum of these methods' logits that has the least log loss."""
         leaders = sorted(names, key=lambda name: (self.methods[name].log_loss, name))
-        settings = [self._ranked[name][0] for name in leaders[:_BLENDED_METHODS]]
-        for name in leaders[:_LEADERS]:
-            settings += _runners_up(self._ranked[name])
+        ranked = [self._ranked[name] for name in leaders[:_BLENDED_METHODS]]
+        # A method's other grids may be poor alone and still complement its best.
+        further = [setting for each in ranked for setting in each[1:]]
+        settings = [each[0] for each in ranked] + further[:_MOST_FURTHER_SETTINGS]
         members, logits = zip(*map(self._calibrated, settings), strict=True)
         weights = blend_weights(logits, self._truth, self._weights)
         used = np.flatnonzero(weights).tolist() or [0]
@@ -114,16 +114,6 @@ class FoldCandidates:
         decision = self._objective.decision_for(held_out)
         loss = self._objective.loss(decided(held_out, decision))
         return Candidate(parts, decision, loss, log_loss)
-
-
-def _runners_up(ranked: list[BestSetting]) -> list[BestSetting]:
-    """A leader's next best settings, and its best on each other set of derived columns."""
-    recipes = [each.grid.learner.recipe for each in ranked]
-    return [
-        each
-        for place, each in enumerate(ranked)
-        if place and (place <= _EXTRA_SETTINGS_PER_LEADER or recipes[place] not in recipes[:place])
-    ]
 
 
 def no_skill(
