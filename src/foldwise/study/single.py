@@ -6,24 +6,23 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.splits import Split
-from foldwise.evaluation.inference.forecast import Forecast
-from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.resampling.protocols import k_fold
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.predictor import Member, Predictor
-from foldwise.runtime.arrays import Floats32, softmax
+from foldwise.runtime.arrays import Floats32
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS, method_name
 from foldwise.study.monotone import constrained
-from foldwise.study.objective import Objective, decided
+from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.derived import with_text_and_dates
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
 from foldwise.study.results.promise import with_promise
+from foldwise.study.results.single_forecast import calibrated_forecast
 from foldwise.study.run import working
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.refit import baseline_cutoffs
@@ -75,23 +74,18 @@ def fit_one(
         with working(progress):
             found = zip(splits, thread_map(gaps_of, splits, n_threads), strict=True)
             scored = [(split.test, gaps) for split, gaps in found if gaps is not None]
-            rows, gaps = map(np.concatenate, zip(*scored, strict=True))
             # Unweighted calibration would undo the class weights that were asked for.
-            weights = labels.reweighted(settings.get("class_weight")).weights[rows]
-            calibration = grid.learner.calibrate(gaps, labels.codes[rows], weights / weights.mean())
-        probabilities = softmax(calibration.logits(gaps))
-        held_out = problem.predictions(rows, gaps.argmin(axis=1), probabilities)
-        decision, sets = objective.decision_for(held_out), SetCutoffs.learn(held_out)
+            weights = labels.reweighted(settings.get("class_weight")).weights
+            calibration, decision, forecast = calibrated_forecast(
+                problem, objective, grid.learner, scored, weights
+            )
+        sets = SetCutoffs.learn((forecast.as_delivered or forecast.tested).predictions)
     member = Member(name, estimator, calibration, transformer=transformer)
     predictor = Predictor(table.schema.without_texts(), (member,), decision, problem.origin, sets)
     if name == BASELINE:
         return predictor
     with working(progress):
-        edges = np.cumsum([0, *(len(test) for test, _ in scored)])
-        tested = HeldOut(decided(held_out, decision), edges)
-        return with_promise(
-            predictor, problem, objective, Forecast(tested, problem.groups, problem.times)
-        )
+        return with_promise(predictor, problem, objective, forecast)
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:
