@@ -10,6 +10,7 @@ DEFAULTS = [
     fw.GradientBoostingClassifier(n_estimators=20, random_state=0),
     fw.KNeighborsClassifier(),
     fw.KernelPerceptron(random_state=0),
+    fw.KernelRidgeClassifier(random_state=0),
     fw.LinearSVC(random_state=0),
     fw.LogisticRegression(),
     fw.NaiveBayes(),

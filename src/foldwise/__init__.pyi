@@ -16,6 +16,7 @@ from foldwise.classifiers.boosting.estimator import (
 from foldwise.classifiers.cascade import CascadeClassifier as CascadeClassifier
 from foldwise.classifiers.kernel.perceptron import KernelPerceptron as KernelPerceptron
 from foldwise.classifiers.kernel.polynomial import PolynomialMap as PolynomialMap
+from foldwise.classifiers.kernel.ridge import KernelRidgeClassifier as KernelRidgeClassifier
 from foldwise.classifiers.kernel.svm import SVC as SVC
 from foldwise.classifiers.linear.logistic import LogisticRegression as LogisticRegression
 from foldwise.classifiers.linear.perceptron import Perceptron as Perceptron

@@ -10,7 +10,7 @@ from support import mixed_table
 
 METHODS = (
     "baseline knn tree bayes perceptron kernel-perceptron linear-svm svm logistic adaboost "
-    "boosting forest additive"
+    "boosting forest additive kernel-ridge"
 )
 
 

@@ -19,9 +19,7 @@ from support import entries
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PROMISES = FIXTURES / "format-1-promises"
-ESTIMATORS = sorted(
-    path for name in ("format-1", "format-1-later") for path in (FIXTURES / name).glob("*.fw")
-)
+ESTIMATORS = sorted(FIXTURES.glob("*/[A-Z]*.fw"))
 MODELS = sorted(PROMISES.glob("*.fw"))
 each_model = pytest.mark.parametrize("stored", MODELS, ids=lambda path: path.stem)
 

@@ -48,7 +48,7 @@ def _method(name: str) -> None:
 
 
 def _explanations() -> None:
-    for name in ("forest", "boosting", "additive", "logistic", "bayes", "svm"):
+    for name in ("forest", "boosting", "additive", "logistic", "bayes", "kernel-ridge", "svm"):
         for X, y in (_numbers(), _mixed()):
             foldwise.reasons(foldwise.fit(X, y, name, n_jobs=1), X[:2])
 

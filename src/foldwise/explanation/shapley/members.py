@@ -9,6 +9,7 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.form import with_absent_classes
 from foldwise.classifiers.kernel.form import Expansion
+from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
@@ -16,6 +17,7 @@ from foldwise.data.encoding import Features
 from foldwise.data.table import Schema, Table
 from foldwise.explanation.shapley.additive import BaselineShapley, BayesShapley, LinearShapley
 from foldwise.explanation.shapley.guests import GuestShapley
+from foldwise.explanation.shapley.landmarks import LandmarkShapley
 from foldwise.explanation.shapley.link import as_logits
 from foldwise.explanation.shapley.sampling import SampledShapley, Walks
 from foldwise.explanation.shapley.trees import TreeShapley
@@ -53,8 +55,8 @@ class MemberShapley:
             self.output = guest.output
             return
         self.output = estimator._output
-        if type(estimator._fitted.form) in _EXACT:
-            self.raw = _Exact(member, len(predictor.schema))
+        if type(estimator._fitted.form) in (*_EXACT, Landmarks):
+            self.raw = _Exact(member, predictor)
             return
         score = estimator._scores
         if member.calibration is None and getattr(estimator, "probability", False):
@@ -93,14 +95,22 @@ class _Exact:
     Inputs that derive from the same columns are one player, whose value those columns share.
     """
 
-    def __init__(self, member: Member, n_columns: int) -> None:
-        self._member, self._n_columns, fitted = member, n_columns, member.estimator._fitted
+    def __init__(self, member: Member, predictor: Predictor) -> None:
+        n_columns, fitted = len(predictor.schema), member.estimator._fitted
+        self._member, self._n_columns = member, n_columns
         players = np.arange(n_columns)
         if member.transformer is not None:
             ends = np.array([(min(each), max(each)) for each in member.transformer.sources])
             pairs, players = np.unique(ends @ [n_columns, 1], return_inverse=True)
             self._sources = np.divmod(pairs, n_columns)
-        self._algorithm = _EXACT[type(fitted.form)](fitted.form, fitted.schema, players)
+        self._algorithm: Algorithm
+        if isinstance(fitted.form, Landmarks):
+            # Sorted side by side, two columns would give a ratio values that it never has.
+            cells = np.random.default_rng(0).permuted(_background(member, predictor).values, axis=0)
+            inputs = member.estimator._rows(member.inputs(Table(predictor.schema, cells)))
+            self._algorithm = LandmarkShapley(fitted.form, inputs, players)
+        else:
+            self._algorithm = _EXACT[type(fitted.form)](fitted.form, fitted.schema, players)
         self.base = self._widened(self._algorithm.base[None])[0]
 
     def values(self, table: Table, n_threads: int) -> Floats:

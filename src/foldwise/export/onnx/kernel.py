@@ -1,10 +1,11 @@
-"""The kernel expansion of an SVM or a kernel perceptron."""
+"""The kernel methods: expansions over training rows, and over landmarks."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from foldwise.classifiers.kernel.form import Expansion, class_pairs, contests
+from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.export.onnx.additive import TWO_SIDES
 from foldwise.export.onnx.columns import Columns
 from foldwise.export.onnx.graph import Value
@@ -40,6 +41,20 @@ def expansion_scores(form: Expansion, columns: Columns) -> Value:
     total = margins.reduced("Sum", 2, keep=False)
     votes = (margins > 0.0).as_double().reduced("Sum", 2, keep=False)
     return votes + total / ((total.apply("Abs") + 1.0) * 3.0)
+
+
+def landmark_scores(form: Landmarks, columns: Columns) -> Value:
+    encoding, sources = form.encoding, form.encoding.sources
+    parts = [] if (dense := columns.dense_features(encoding)) is None else [dense]
+    for column in encoding.wide:
+        levels = form.features[sources[form.features] == column] - np.argmax(sources == column)
+        parts.append(columns.codes(column).equals(levels).as_double())
+    rows = columns.graph.joined(parts or [columns.repeated(np.empty(0))]) * form.scales
+    lengths = np.square(form.points).sum(axis=1)
+    distances = (rows * rows).reduced("Sum") - rows @ (2 * form.points.T) + lengths
+    values = (distances * -float(form.gamma)).clipped(-60, 0).apply("Exp")
+    outputs = values @ form.coefficients + form.intercepts
+    return outputs * TWO_SIDES if len(form.intercepts) == 1 else outputs
 
 
 def _kernel_values(form: Expansion, columns: Columns) -> Value:

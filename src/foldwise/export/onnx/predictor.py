@@ -12,6 +12,7 @@ from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.form import ABSENT_CLASS_GAP
 from foldwise.classifiers.kernel.form import Expansion
+from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
@@ -19,7 +20,7 @@ from foldwise.export.onnx.additive import baseline_scores, bayes_scores, linear_
 from foldwise.export.onnx.columns import Columns
 from foldwise.export.onnx.derived import derived_inputs, refuse_texts
 from foldwise.export.onnx.graph import OPSETS, Graph, Value
-from foldwise.export.onnx.kernel import expansion_scores
+from foldwise.export.onnx.kernel import expansion_scores, landmark_scores
 from foldwise.export.onnx.neighbours import neighbours_scores
 from foldwise.export.onnx.trees import trees_scores
 from foldwise.model.calibration import CURVATURE, LINEAR_REACH, PROBABILITY_FLOOR, WIDEST_GAP
@@ -33,6 +34,7 @@ _SCORERS: dict[type, Callable[[Any, Columns], Value]] = {
     Bayes: bayes_scores,
     ClassShares: baseline_scores,
     Expansion: expansion_scores,
+    Landmarks: landmark_scores,
     Linear: linear_scores,
     Neighbours: neighbours_scores,
     Trees: trees_scores,

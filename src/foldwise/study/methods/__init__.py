@@ -12,6 +12,7 @@ NAMES = (
     "perceptron",
     "tree",
     "additive",
+    "kernel-ridge",
     "knn",
     "svm",
     "kernel-perceptron",

@@ -1,0 +1,191 @@
+"""Kernel ridge classification on landmarks, which keeps no training row.
+
+With K the kernel between rows and landmarks, L that among the landmarks, W the weights and Y the
+classes as 1 or -1, the coefficients solve (K'WK + alpha L) c = K'WY, once K and Y are centred.
+That is the Nystrom method. The landmarks serve every gamma, and K'WK serves every alpha.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from foldwise.classifiers.base import Classifier, MarginMixin, Setting
+from foldwise.classifiers.kernel.functions import Kernel
+from foldwise.classifiers.kernel.landmarks import (
+    Distances,
+    Landmarks,
+    as_scores,
+    draw_landmarks,
+    encoded,
+)
+from foldwise.data.encoding import Encoding, encoding_of
+from foldwise.data.labels import Labels
+from foldwise.data.table import Table
+from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.memory import require_memory
+from foldwise.runtime.threads import blocks, checkpoint
+
+_KEPT_LEVELS = 32
+_CHANCE_RELEVANCE = 30  # Columns count alike unless some explain this many times what noise would.
+_ROWS_PER_BLOCK = 1024
+
+
+class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
+    """Ridge regression of the classes on RBF kernel values with landmarks, not with training rows.
+
+    Landmarks are scattered about centres that each average at least ten distinct rows. Numbers are
+    standardised, and a column counts for more in distances the better it separates the classes.
+
+    Parameters
+    ----------
+    alpha : float, default=0.1
+        Penalty on the squared norm of the function, against the sum of squared errors.
+    gamma_factor : float, default=1.0
+        The kernel's gamma, times the features' total variance. More is more local.
+    n_landmarks : int or None, default=None
+        Most landmarks. None means a tenth of the rows, from 200 to 300 + 50 a class or 1,500.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each class's rows.
+    random_state : int, RandomState or None, default=None
+        Seeds the landmarks.
+    n_jobs : int or None, default=None
+        Threads for prediction; None means every usable core.
+
+    Notes
+    -----
+    Missing values and categories are as for `LinearSVC`, but of a column with over 64 levels only
+    the 32 commonest are told apart. Fewer than ten distinct rows have one centre, their mean.
+    Scores are margins, which a study calibrates.
+
+    Examples
+    --------
+    >>> X = [[x] for x in range(60)]
+    >>> y = ["in" if 20 <= x < 40 else "out" for x in range(60)]
+    >>> KernelRidgeClassifier(random_state=0).fit(X, y).predict([[5], [30], [55]]).tolist()
+    ['out', 'in', 'out']
+    """
+
+    _rules: ClassVar = {
+        "alpha": rules.POSITIVE,
+        "gamma_factor": rules.number(1e-6, 1e6),
+        "n_landmarks": rules.NONE | rules.whole(1),
+    }
+    _output = "margin"
+    _swept = frozenset({"alpha", "gamma_factor"})
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.1,
+        gamma_factor: float = 1.0,
+        n_landmarks: int | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.gamma_factor = gamma_factor
+        self.n_landmarks = n_landmarks
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, table: Table, labels: Labels) -> tuple[Landmarks, None]:
+        form, rows = self._placed(table, labels)
+        form = replace(form, gamma=float(self.gamma_factor))
+        return _solved(form, rows, labels, [self.alpha])[0], None
+
+    def _sweep_fold(
+        self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
+    ) -> Iterator[Floats]:
+        placed, rows = self._placed(train, labels)
+        for gamma, alike in groupby(settings, lambda s: s.get("gamma_factor", self.gamma_factor)):
+            alphas = [setting.get("alpha", self.alpha) for setting in alike]
+            forms = _solved(replace(placed, gamma=float(gamma)), rows, labels, alphas)
+            # Side by side, the models share the test rows' kernel values.
+            together = replace(
+                forms[0],
+                coefficients=np.hstack([form.coefficients for form in forms]),
+                intercepts=np.concatenate([form.intercepts for form in forms]),
+            )
+            yield from map(as_scores, np.hsplit(together.outputs(test, self._threads), len(forms)))
+
+    def _placed(self, table: Table, labels: Labels) -> tuple[Landmarks, Floats]:
+        """A form with its landmarks but no coefficients, and the rows' coordinates in it."""
+        encoding = encoding_of(table, labels.weights, scale=True)
+        features = _kept_features(encoding, table, labels.weights)
+        n = self.n_landmarks or default_landmarks(len(table), labels.n_classes)
+        require_memory(
+            8.0 * (3 * len(table) * len(features) + 4 * n * (n + len(features))),
+            f"Kernel ridge on {len(features):,} features and {n:,} landmarks",
+            "Use fewer columns or landmarks, or a linear method.",
+        )
+        rows = encoded(encoding, features, table)
+        scales = _scales(rows, labels)
+        rows = rows * scales
+        points = draw_landmarks(rows, labels.codes, n, np.random.default_rng(self._seed()))
+        return Landmarks(encoding, features, scales, points, 1.0, np.empty(0), np.empty(0)), rows
+
+
+def default_landmarks(n_rows: int, n_classes: int) -> int:
+    return min(max(n_rows // 10, 200), 300 + 50 * n_classes, 1500)
+
+
+def _kept_features(encoding: Encoding, table: Table, weights: Floats) -> Ints:
+    kept, start = [np.arange(encoding.n_dense)], encoding.n_dense
+    for column in encoding.wide:
+        totals = np.bincount(np.fmax(table.values[:, column], -1).astype(int) + 1, weights)[1:]
+        kept.append(start + np.sort(np.argsort(-totals, kind="stable")[:_KEPT_LEVELS]))
+        start += encoding.level_counts[column]
+    return np.concatenate(kept)
+
+
+def _scales(rows: Floats, labels: Labels) -> Floats:
+    """Factors that favour features whose class means differ, and make the total variance 1."""
+    total = labels.weights.sum()
+    shares = labels.weights / total
+    centred = rows - shares @ rows
+    sums = (np.eye(labels.n_classes)[labels.codes].T * shares) @ centred
+    variances = shares @ np.square(centred, out=centred)
+    varies = variances > 1e-12
+    if not varies.any():
+        return np.zeros(len(varies))
+    explained = (total / labels.class_totals) @ np.square(sums) / np.where(varies, variances, 1)
+    by_chance = (labels.n_classes - 1) / max(total, 1)
+    squares = varies * (explained + explained[varies].mean() + _CHANCE_RELEVANCE * by_chance)
+    return np.sqrt(squares / (squares @ variances))
+
+
+def _solved(form: Landmarks, rows: Floats, labels: Labels, alphas: list[float]) -> list[Landmarks]:
+    """`form` with the coefficients of each alpha."""
+    kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
+    targets = 2 * np.eye(labels.n_classes)[:, 1 if labels.n_classes == 2 else 0 :] - 1
+    total = labels.weights.sum()
+    mean_target = labels.class_totals @ targets / total
+    gram, moments, means = np.zeros((n, n)), np.zeros((n, len(mean_target))), np.zeros(n)
+    for block in blocks(len(rows), _ROWS_PER_BLOCK):
+        checkpoint()
+        roots = np.sqrt(labels.weights[block] / total)
+        values = kernel.values(distances.products(rows[block]))
+        values *= roots[:, None]
+        gram += values.T @ values
+        moments += values.T @ ((targets[labels.codes[block]] - mean_target) * roots[:, None])
+        means += roots @ values
+    gram -= np.outer(means, means)
+    penalty = kernel.values(distances.products(form.points))
+    # Landmarks can all but coincide, so rounding alone could make either matrix indefinite.
+    gram.flat[:: n + 1] += 1e-12
+    penalty.flat[:: n + 1] += 1e-6
+    forms = []
+    for alpha in alphas:
+        factor = cho_factor((gram + alpha / total * penalty).T, True, True, check_finite=False)
+        solution = np.ascontiguousarray(cho_solve(factor, moments, check_finite=False))
+        forms.append(
+            replace(form, coefficients=solution, intercepts=mean_target - means @ solution)
+        )
+    return forms
