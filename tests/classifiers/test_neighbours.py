@@ -369,14 +369,12 @@ def test_a_sweep_equals_separate_fits(metric):
 
 
 @pytest.mark.parametrize("table", [cloud(150, 3), lattice(150, 3, 4), lattice(300, 1, 3)])
-def test_one_search_serves_many_splits_unless_scaling_would_leak(table):
+def test_a_sweep_of_bootstrap_samples_equals_separate_fits(table):
     X, y = table
     random = np.random.default_rng(0)
     splits = [Split(random.integers(0, len(y), len(y)), np.arange(0, len(y), 2)) for _ in range(4)]
     data = as_table(X), as_labels(y, len(y))
     pairs = [(split.train, split.test) for split in splits]
-    assert KNeighborsClassifier()._sweep_splits(*data, pairs, SETTINGS) is not None
-    assert KNeighborsClassifier(scale=True)._sweep_splits(*data, pairs, SETTINGS) is None
     swept = list(sweep(KNeighborsClassifier(), *data, splits, SETTINGS))
     assert len(swept) == len(splits) * len(SETTINGS)
     for number, position, scores in swept:

@@ -85,24 +85,6 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
             form, _ = self._with(setting)._learn(train, labels)
             yield form.scores(test, self._threads)
 
-    def _sweep_splits(
-        self,
-        table: Table,
-        labels: Labels,
-        splits: Sequence[tuple[Ints, Ints]],
-        settings: Sequence[Setting],
-    ) -> Iterator[tuple[int, int, Floats]] | None:
-        """Share work across splits too: (split, setting, scores), or None where that would leak.
-
-        Only offered a numeric, complete table, unit weights, and splits whose training rows
-        hold every class once or more. Settings hold only `_swept` parameters.
-        """
-        return None
-
-    def _gains_from_sharing(self, table: Table, splits: Sequence[tuple[Ints, Ints]]) -> bool:
-        """Whether `_sweep_splits` is worth running all the splits as a single task."""
-        return False
-
     def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
         """Each row's scores from a fit on all the others, or None without an exact short cut.
 

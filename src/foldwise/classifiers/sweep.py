@@ -45,24 +45,13 @@ def sharing_groups(estimator: Classifier[Any], settings: Sequence[Setting]) -> l
     return list(groups.values())
 
 
-def can_share_splits(
-    estimator: Classifier[Any], table: Table, labels: Labels, splits: Sequence[Split]
-) -> bool:
-    """Whether the method can work across splits, and no preparation would tell them apart."""
-    return (
-        len(splits) > 1
-        and estimator._gains_from_sharing(table, [(split.train, split.test) for split in splits])
-        and not table.schema.categorical.any()
-        and not table.has_missing
-        and _unweighted(estimator, labels)
-        and all(labels.take(split.train).counts.all() for split in splits)
-    )
-
-
 def leave_one_out(estimator: Classifier[Any], table: Table, labels: Labels) -> Floats | None:
     """Leave-one-out scores for about the cost of one fit, where the method can be exact."""
     estimator._check_parameters()
-    if not _unweighted(estimator, labels) or labels.counts.min() < 2:
+    is_weighted = (
+        getattr(estimator, "class_weight", None) is not None or (labels.weights != 1).any()
+    )
+    if is_weighted or labels.counts.min() < 2:
         return None
     with serial_blas:
         return estimator._leave_one_out(table.for_training(), labels)
@@ -75,12 +64,6 @@ def _sweep_group(
     splits: Sequence[Split],
     settings: Sequence[Setting],
 ) -> Iterator[tuple[int, int, Floats]]:
-    if can_share_splits(estimator, table, labels, splits):
-        pairs = [(split.train, split.test) for split in splits]
-        shared = estimator._sweep_splits(table, labels, pairs, settings)
-        if shared is not None:
-            yield from shared
-            return
     for number, split in enumerate(splits):
         checkpoint()
         train, test = split_tables(table, split)
@@ -102,7 +85,3 @@ def _part(setting: Setting, estimator: Classifier[Any], *, swept: bool) -> Setti
 
 def _identity(value: Any) -> Any:
     return value if value is None or np.isscalar(value) else id(value)
-
-
-def _unweighted(estimator: Classifier[Any], labels: Labels) -> bool:
-    return getattr(estimator, "class_weight", None) is None and bool((labels.weights == 1).all())

@@ -9,7 +9,7 @@ from foldwise.classifiers.base import MarginMixin, Setting
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.classifiers.kernel.gram import Buffers, Gram, held_products
+from foldwise.classifiers.kernel.gram import Buffers, Gram
 from foldwise.classifiers.kernel.models import Models, stacked_scores
 from foldwise.classifiers.kernel.training import Training
 from foldwise.data.labels import Labels
@@ -24,7 +24,6 @@ from foldwise.runtime.threads import Workers, blocks, checkpoint
 
 _ALLOWED_ERROR = 1e-4  # In a kernel value. It can only turn a near tie.
 _WHOLE_ROWS = 7000  # Their Gram matrix takes 200 MB.
-_SHARED_ROWS = 2000  # Up to here, holding their products as well costs little memory.
 _BLOCK_ROWS = 256
 
 
@@ -157,15 +156,10 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
         steps, as_given, buffers = _steps(training), training.order.argsort(), Buffers()
         random, models = np.random.default_rng(self._seed()), []
         seeded = random.bit_generator.state
-        grams = [training.grams([kernel], _ALLOWED_ERROR)[0] for kernel in kernels]
         with Workers(self._threads) as workers:
-            held, points = None, grams[0].points
-            if len(grams) > 1 and len(points) <= _SHARED_ROWS:
-                held = held_products(points, workers)
-            for gram, ascending in zip(grams, lengths, strict=True):
-                passes = _KernelPasses(
-                    gram, steps, buffers, held if gram.points is points else None
-                )
+            for kernel, ascending in zip(kernels, lengths, strict=True):
+                [gram] = training.grams([kernel], _ALLOWED_ERROR)
+                passes = _KernelPasses(gram, steps, buffers)
                 kept, mistaken = np.empty((len(ascending), *steps.shape)), True
                 random.bit_generator.state = seeded
                 for place, length in enumerate(ascending):
@@ -199,13 +193,10 @@ def _steps(training: Training) -> Floats:
 
 
 class _KernelPasses:
-    """Training that keeps f up to date at every row, so that only mistakes cost kernel values.
+    """Training that keeps f up to date at every row, so that only mistakes cost kernel values."""
 
-    `held` is as for `Gram.fill`.
-    """
-
-    def __init__(self, gram: Gram, steps: Floats, buffers: Buffers, held: Any) -> None:
-        self._gram, self._steps, self._buffers, self._held = gram, steps, buffers, held
+    def __init__(self, gram: Gram, steps: Floats, buffers: Buffers) -> None:
+        self._gram, self._steps, self._buffers = gram, steps, buffers
         self._square: Floats32 | None = None
         self._state = np.zeros((3, *steps.shape))  # As in `_visit_rows`.
         self._intercepts = np.zeros(len(steps))
@@ -224,9 +215,7 @@ class _KernelPasses:
             parts = blocks(n_rows, _BLOCK_ROWS)
             return sum(self._run_block(order[part], workers) for part in parts) > 0
         if self._square is None:
-            self._square = self._gram.fill(
-                self._buffers.get("gram", n_rows**2), workers, self._held
-            )
+            self._square = self._gram.fill(self._buffers.get("gram", n_rows**2), workers)
         checkpoint()
         return self._visit(self._square, order, self._steps, self._state)
 

@@ -13,7 +13,6 @@ from foldwise.classifiers.neighbours.metric import (
     GOWER_POWER,
     LEAST_POWER,
     Metric,
-    Points,
     coded_encoding,
     overflows,
     range_encoding,
@@ -23,7 +22,7 @@ from foldwise.data.encoding import Features
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import blocks, serial_blas, thread_map
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
@@ -80,8 +79,8 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     Euclidean, Manhattan and cosine distances are bounded from 16- or 32-bit copies, and only the
     rows in doubt are measured in float64. Other metrics measure every row, several times slower.
     From 5,000 rows, with up to 12 numeric features, a k-d tree takes over if a trial shows that it
-    prunes. Without `scale` or Gower's distance, one search serves leave-one-out (if no number is
-    missing) and overlapping splits (of a complete numeric table).
+    prunes. Without `scale` or Gower's distance, one search serves leave-one-out, if no number is
+    missing.
 
     scikit-learn's class breaks ties by row order, and has no row or class weights. This one has no
     precomputed or callable metrics.
@@ -184,45 +183,18 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         form, asked = self._swept_form(train, labels, settings)
-        return self._votes(form, form.queries(test), form.pooled, asked)
-
-    def _gains_from_sharing(self, table: Table, splits: Sequence[tuple[Ints, Ints]]) -> bool:
-        """Folds that test each row once already search fewer pairs than all against all would."""
-        pairs = sum(len(train) * len(test) for train, test in splits)
-        return not self._learns_scale and pairs >= 1.5 * len(table) ** 2
-
-    def _sweep_splits(
-        self,
-        table: Table,
-        labels: Labels,
-        splits: Sequence[tuple[Ints, Ints]],
-        settings: Sequence[Setting],
-    ) -> Iterator[tuple[int, int, Floats]] | None:
-        """One search among all rows serves every split, whose other rows get no weight."""
-        k = max(self._rule(setting).k for setting in settings)
-        share = min(np.count_nonzero(np.bincount(train)) for train, _ in splits) / len(table)
-        depth = int((k + 3 * np.sqrt(k * (1 - share)) + 3) / share)
-        if (
-            not self._gains_from_sharing(table, splits)
-            or depth * len(table) > _MOST_SHARED_NEIGHBOURS
-        ):
-            return None
-        form, asked = self._swept_form(table, labels, settings)
-        deduplicated, queries = form.deduplicated, form.queries()
-        depth = min(depth, len(deduplicated.index))
-        distances, found = deduplicated.index.nearest(queries, depth, self._threads)
-
-        def results() -> Iterator[tuple[int, int, Floats]]:
-            for number, (train, test) in enumerate(splits):
-                weights = deduplicated.pooled(np.bincount(train, minlength=len(table)))
-                known = distances[test], found[test]
-                votes = self._votes(form, queries.take(test), weights, asked, known)
-                yield from ((number, position, each) for position, each in enumerate(votes))
-
-        return results()
+        deduplicated, queries, known = form.deduplicated, form.queries(test), None
+        size = max(1, _SHARES_AT_ONCE // (1 + len(test) * labels.n_classes))
+        depth = deduplicated.first_depth(form.k, form.pooled.sum())
+        if size < len(asked) and depth * len(test) <= _MOST_SHARED_NEIGHBOURS:
+            known = deduplicated.index.nearest(queries, depth, self._threads)
+        for some in blocks(len(asked), size):  # A few rules at a time, to stay in the cache.
+            yield from deduplicated.votes(
+                queries, form.pooled, asked[some], self._threads, known=known
+            )
 
     def _leave_one_out(self, table: Table, labels: Labels) -> Floats | None:
-        if self._learns_scale:
+        if self.scale or self.metric == "gower":
             return None
         form, asked = self._swept_form(table, labels, [{}])
         if len(form.metric.encoding.flagged):  # Their fill is a mean of all the rows.
@@ -234,10 +206,6 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         return form.deduplicated.votes(queries, form.pooled, asked, self._threads, leave_out=True)[
             0
         ]
-
-    @property
-    def _learns_scale(self) -> bool:
-        return self.scale or self.metric == "gower"
 
     def _metric(self, table: Table, weights: Floats) -> Metric:
         if self.metric == "gower":
@@ -256,23 +224,6 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     ) -> tuple[Neighbours, list[VotingRule]]:
         asked = [self._rule(setting) for setting in settings]
         return replace(self._learn(table, labels)[0], k=max(rule.k for rule in asked)), asked
-
-    def _votes(
-        self,
-        form: Neighbours,
-        queries: Points,
-        weights: Floats,
-        asked: list[VotingRule],
-        known: tuple[Floats, Ints] | None = None,
-    ) -> Iterator[Floats]:
-        """Scores for each rule from one search, a few rules at a time to stay in cache."""
-        deduplicated, n_queries = form.deduplicated, len(queries.dense)
-        size = max(1, _SHARES_AT_ONCE // (1 + n_queries * (int(form.labels.max()) + 1)))
-        depth = deduplicated.first_depth(form.k, weights.sum())
-        if known is None and size < len(asked) and depth * n_queries <= _MOST_SHARED_NEIGHBOURS:
-            known = deduplicated.index.nearest(queries, depth, self._threads)
-        for some in blocks(len(asked), size):
-            yield from deduplicated.votes(queries, weights, asked[some], self._threads, known=known)
 
 
 def _copied(dense: Floats, n_threads: int) -> Floats:

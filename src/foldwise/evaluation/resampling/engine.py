@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 from foldwise.classifiers.base import Classifier, Setting
 from foldwise.classifiers.form import Output, with_absent_classes
-from foldwise.classifiers.sweep import can_share_splits, sharing_groups, sweep
+from foldwise.classifiers.sweep import sharing_groups, sweep
 from foldwise.data.labels import Labels
 from foldwise.data.splits import Split
 from foldwise.data.table import Table
@@ -26,11 +26,9 @@ from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.execution import executor
 from foldwise.evaluation.resampling.inputs import EstimatorInput, is_swept
 from foldwise.evaluation.resampling.nesting import NestsItself, constrain
-from foldwise.evaluation.resampling.protocols import LazySplits, RowMetadata
+from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint, thread_count
-
-_MOST_SHARED_SPLITS = 50
 
 
 class Reducer(Protocol):
@@ -166,15 +164,6 @@ def _tasks(experiment: Experiment) -> list[_Assignment]:
             for n in numbers
             for setting in range(len(experiment.settings))
         ]
-    if (
-        not experiment.training_rows
-        and not isinstance(experiment.splits, LazySplits)
-        and len(numbers) <= _MOST_SHARED_SPLITS
-        and can_share_splits(
-            experiment.estimator, experiment.data.X, _labels(experiment), experiment.splits
-        )
-    ):
-        return [_Assignment(numbers, group) for group in groups]
     return [_Assignment([number], group) for number in numbers for group in groups]
 
 
