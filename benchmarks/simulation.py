@@ -27,8 +27,8 @@ import numpy as np
 import datasets
 import foldwise as fw
 import harness
-from foldwise.data.ingest import as_table
 from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.schema.frames import as_table
 from foldwise.study.results.ranking import Ranker
 from foldwise.study.tuning.selection import no_skill
 

@@ -13,9 +13,9 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
 from foldwise.classifiers.sweep import sweep
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
+from foldwise.schema.frames import as_table
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 

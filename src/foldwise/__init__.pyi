@@ -24,8 +24,6 @@ from foldwise.classifiers.linear.svm import LinearSVC as LinearSVC
 from foldwise.classifiers.neighbours.estimator import KNeighborsClassifier as KNeighborsClassifier
 from foldwise.classifiers.trees.forest import RandomForestClassifier as RandomForestClassifier
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier as DecisionTreeClassifier
-from foldwise.data.files import read_table as read_table
-from foldwise.data.screening import check_data as check_data
 from foldwise.evaluation.diagnostics.bias_variance import BiasVariance as BiasVariance
 from foldwise.evaluation.diagnostics.bias_variance import bias_variance as bias_variance
 from foldwise.evaluation.diagnostics.complexity import ComplexityCurve as ComplexityCurve
@@ -48,6 +46,8 @@ from foldwise.export.model_file import save as save
 from foldwise.export.onnx import export_onnx as export_onnx
 from foldwise.model.model import Model as Model
 from foldwise.runtime.messages import DataWarning as DataWarning
+from foldwise.schema.dataset import read_table as read_table
+from foldwise.schema.inspection import check_data as check_data
 from foldwise.study.methods.custom import Method as Method
 from foldwise.validating import Validation as Validation
 from foldwise.validating import validate as validate

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.data.files.writers import write_batches
 from foldwise.evaluation.display import Tabular
+from foldwise.io.writers import write_batches
 from foldwise.model.model import predictor_of
 from foldwise.report import folder
 from foldwise.runtime.atomic import replacing

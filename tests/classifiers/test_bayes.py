@@ -11,8 +11,8 @@ from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 import support
 from foldwise import NaiveBayes
 from foldwise.classifiers.sweep import leave_one_out
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
+from foldwise.schema.frames import as_table
 
 DISTRIBUTIONS = ["gaussian", "multinomial"]
 

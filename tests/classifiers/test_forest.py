@@ -6,9 +6,9 @@ from sklearn import ensemble
 from sklearn.metrics import balanced_accuracy_score
 
 from foldwise import DecisionTreeClassifier, RandomForestClassifier
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.runtime import memory
+from foldwise.schema.frames import as_table
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
 

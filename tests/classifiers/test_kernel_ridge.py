@@ -13,9 +13,9 @@ from sklearn.linear_model import RidgeClassifier
 import foldwise as fw
 from foldwise.classifiers.kernel import landmarks
 from foldwise.classifiers.sweep import sweep
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
+from foldwise.schema.frames import as_table
 
 
 def rings(n_rows=300, n_columns=4, n_classes=2):

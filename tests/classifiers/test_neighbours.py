@@ -13,9 +13,9 @@ from foldwise import KNeighborsClassifier
 from foldwise.classifiers.neighbours.kd_tree import KdTree
 from foldwise.classifiers.neighbours.screen import _STEPS
 from foldwise.classifiers.sweep import leave_one_out, sweep
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
+from foldwise.schema.frames import as_table
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
 NEIGHBOURS = "foldwise.classifiers.neighbours"

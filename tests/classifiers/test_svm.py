@@ -17,11 +17,11 @@ from sklearn.preprocessing import scale
 
 import foldwise as fw
 from foldwise.classifiers.sweep import sweep
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
 from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.threads import Stopped, stop_when
+from foldwise.schema.frames import as_table
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -8,9 +8,9 @@ import pytest
 from sklearn import tree as sklearn_tree
 
 from foldwise import DecisionTreeClassifier
-from foldwise.data.ingest import as_table
 from foldwise.data.ranks import ranked
 from foldwise.runtime.threads import stop_when
+from foldwise.schema.frames import as_table
 from support import assert_sweep_equals_fits, mixed_table, real_table
 
 CRITERIA = ["gini", "entropy", "error"]

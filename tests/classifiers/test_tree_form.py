@@ -9,8 +9,8 @@ import pytest
 from foldwise import RandomForestClassifier
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.data.bins import MISSING_BIN, binned
-from foldwise.data.ingest import as_table
 from foldwise.data.ranks import ranked
+from foldwise.schema.frames import as_table
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from foldwise.cli.reading import _read_options
-from foldwise.data.files import ReadOptions, read_table
+from foldwise.io.options import ReadOptions
+from foldwise.schema.dataset import read_table
 from support import shared
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from foldwise.data.files import sources
+from foldwise.io import sources
 
 ROWS = "".join(f"{n},{n % 3}\n" for n in range(12))
 

@@ -19,7 +19,7 @@ import xlsxwriter
 from PIL import Image
 
 import foldwise as fw
-from foldwise.data.files.writers import write_batches
+from foldwise.io.writers import write_batches
 from foldwise.report import page
 from foldwise.study.tuning import journal
 from support import mixed_table

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.files import parquet, sources
-from foldwise.data.files.writers import write_batches
+from foldwise.io import parquet, sources
+from foldwise.io.writers import write_batches
 from support import mixed_table, shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.files.cells import Cells
+from foldwise.io.batch import RawBatch
 from support import entries, rewrite
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "notations"
@@ -158,7 +158,7 @@ def test_compare_goes_by_a_column_that_it_drops(foldwise):
 
 def test_a_batch_is_freed_without_the_garbage_collector(validate):
     def n_batches():
-        return sum(type(each) is Cells for each in gc.get_objects())
+        return sum(type(each) is RawBatch for each in gc.get_objects())
 
     gc.collect()
     gc.disable()

@@ -1,6 +1,7 @@
 import pytest
 
-from foldwise.data.files import ReadOptions, read_dataset, read_table
+from foldwise.io.options import ReadOptions
+from foldwise.schema.dataset import read_dataset, read_table
 
 
 @pytest.fixture

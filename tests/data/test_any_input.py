@@ -8,11 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from foldwise.data.files import ReadOptions
-from foldwise.data.files.new_rows import NewRows
-from foldwise.data.files.writers import write_batches
-from foldwise.data.ingest import as_table
-from foldwise.data.inspection import inspected
+from foldwise.io.options import ReadOptions
+from foldwise.io.writers import write_batches
+from foldwise.schema.frames import as_table
+from foldwise.schema.inspection import inspected
+from foldwise.schema.new_rows import NewRows
 
 quick = settings(
     max_examples=40,

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.screening import screen
+from foldwise.schema.frames import as_table
 from support import real_table, shared
 
 DOWNGRADING = {"duplicate_rows", "copies_in_class", "repeated_identifier", "leak", "date_leak"}

@@ -6,8 +6,8 @@ import pytest
 
 from foldwise import DataWarning
 from foldwise.data.drift import Drift, Profile
-from foldwise.data.ingest import as_table
 from foldwise.data.spelling import respellings
+from foldwise.schema.frames import as_table
 
 ROWS = pl.DataFrame(
     {

@@ -15,7 +15,7 @@ from scipy.io import arff
 from sklearn.datasets import load_iris, load_svmlight_file
 
 import foldwise as fw
-from foldwise.data.ingest import as_table
+from foldwise.schema.frames import as_table
 from support import shared
 
 
@@ -42,7 +42,7 @@ def test_a_sheets_cells_keep_their_values(read):
     ]
     dataset = read(workbook(data=[["Title"], [], list("abcdey"), *rows]), "y")
     assert dataset.features.rows() == [tuple(row[:-1]) for row in rows]
-    assert (list(dataset.labels), list(dataset.lines)) == (["1", "late"], [4, 5])
+    assert (list(dataset.labels), [*map(dataset.row_numbers.at, (0, 1))]) == (["1", "late"], [4, 5])
 
 
 def test_a_late_text_label_in_a_sheet_is_kept(read):

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 import foldwise as fw
-from foldwise.data.files import ReadOptions, sources
-from foldwise.data.inspection import inspected
+from foldwise.io import sources
+from foldwise.io.options import ReadOptions
+from foldwise.schema.inspection import inspected
 from support import shared
 
 ROWS = [(f"{1.5 + n}", f"{10 * n}", ("red", "blue")[n % 2], "ab"[n // 4]) for n in range(8)]
@@ -155,7 +156,7 @@ def test_quoted_line_breaks_may_cross_blocks_and_lines_are_still_counted(read, m
     monkeypatch.setattr(sources, "_BLOCK_LENGTH", 200)
     dataset = read("x,note\n" + '1,"one\n""two""\nthree"\n' * 40)
     assert dataset.features["note"].to_list() == ['one\n"two"\nthree'] * 40
-    assert list(dataset.lines) == list(range(2, 122, 3))
+    assert [*map(dataset.row_numbers.at, range(40))] == list(range(2, 122, 3))
 
 
 def test_standard_input(monkeypatch):

@@ -38,11 +38,12 @@ def write_sheet(path, rows):
 
 
 def write_open_document(path):
-    cell = '<table:table-cell office:value-type="float" table:number-columns-repeated="9000"/>'
+    cell = '<table:table-cell office:value="1" table:number-columns-repeated="9000"/>'
     row = f'<table:table-row table:number-rows-repeated="900000">{cell}</table:table-row>'
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("content.xml", f"<table:table>{row}</table:table>")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="a">{row}</table:table>')
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")

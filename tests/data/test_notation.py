@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.files import sources
+from foldwise.io import sources
 from support import is_older
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.screening import screen
 from foldwise.data.screening.leaks import _mistakes_by_vote
+from foldwise.schema.frames import as_table
 from support import real_table, shared
 
 N = 400

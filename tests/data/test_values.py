@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import foldwise as fw
-from foldwise.data.notation.numbers import figure, figures
+from foldwise.schema.numbers import figure, figures
 
 
 def table(cells):

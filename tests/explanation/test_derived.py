@@ -8,7 +8,6 @@ import pytest
 from scipy.special import softmax
 
 import foldwise as fw
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.table import Table
 from foldwise.features.recipe import FeatureRecipe, fit_features
@@ -17,6 +16,7 @@ from foldwise.model.background import column_quantiles
 from foldwise.model.decision import Decision
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Origin, Predictor
+from foldwise.schema.frames import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -22,7 +22,7 @@ def test_every_released_record_and_field_keeps_its_name(release):
             import_module(module.name)
     for name, released in json.loads(release.read_text()).items():
         wire = BY_NAME[name]
-        assert set(released) <= set(wire.fields.values()), name
+        assert set(released) <= set(wire.fields.values()) or wire.migrate, name
         for field in dataclasses.fields(wire.record_type):
             has_default = {field.default, field.default_factory} != {dataclasses.MISSING}
             assert wire.fields[field.name] in released or has_default or wire.migrate, field

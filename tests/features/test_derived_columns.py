@@ -11,13 +11,13 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 from foldwise import GradientBoostingClassifier
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.table import Schema, Table
 from foldwise.export.records import decoded, encoded
 from foldwise.features.recipe import FeatureRecipe, fit_features
 from foldwise.features.tokens import MOST_CHARACTERS, words_of
 from foldwise.features.training import TrainingRows
+from foldwise.schema.frames import as_table
 
 EVERYTHING = FeatureRecipe(statistics=True, ratios=True)
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.data.ingest import as_table
 from foldwise.evaluation.resampling.design import Scheme, draw_design
 from foldwise.evaluation.resampling.execution import executor
+from foldwise.schema.frames import as_table
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.objective import Objective
 from foldwise.study.planning import budget

@@ -74,7 +74,7 @@ def test_files_and_frames_give_the_same_groups(model, by, foldwise):
 
 
 def test_a_sorted_file_of_many_batches_gets_even_bands(model, foldwise, monkeypatch):
-    monkeypatch.setattr("foldwise.data.files.parquet._BATCH_CELLS", 600)
+    monkeypatch.setattr("foldwise.io.parquet._BATCH_CELLS", 600)
     fw.save(model, "model.fw")
     NEW.sort("seen").write_parquet("new.parquet", row_group_size=100)
     found = json.loads(

@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from foldwise.classifiers.form import Form, Output, with_absent_classes
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
     accuracy,
@@ -27,6 +26,7 @@ from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import suggestion
 from foldwise.runtime.stored import stored
 from foldwise.runtime.threads import checkpoint, serial_blas, thread_count
+from foldwise.schema.frames import as_table
 
 FormType = TypeVar("FormType", bound=Form)
 Setting = Mapping[str, Any]

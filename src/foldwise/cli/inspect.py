@@ -21,8 +21,8 @@ def inspect(
     reading: Any,
 ) -> None:
     """Show how a file is read, and what in it may mislead."""
-    from foldwise.data.files.column_flags import ColumnFlags
-    from foldwise.data.inspection import inspected
+    from foldwise.schema.column_flags import ColumnFlags
+    from foldwise.schema.inspection import inspected
 
     found = inspected(data, target, reading, ColumnFlags(text=text or (), not_text=not_text or ()))
     if as_json:

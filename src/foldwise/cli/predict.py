@@ -76,8 +76,8 @@ def predict(
     if out is not None:
         require_output(out, *TABLES)
 
-    from foldwise.data.files.writers import is_sheet, write_batches
     from foldwise.export.model_file import load
+    from foldwise.io.writers import is_sheet, write_batches
     from foldwise.model.batch import FileBatches, predictions
     from foldwise.model.conformal import cutoff_for
     from foldwise.model.model import Model, predictor_of

@@ -32,8 +32,8 @@ def read_problem(
     metric: str | None = None,
     **roles: Any,
 ) -> "Problem":
-    from foldwise.data.files import read_dataset
-    from foldwise.data.files.column_flags import ColumnFlags
+    from foldwise.schema.column_flags import ColumnFlags
+    from foldwise.schema.dataset import read_dataset
 
     flags = ColumnFlags(**{role: given for role, given in roles.items() if given is not None})
     needed = [

@@ -47,7 +47,7 @@ def _read_options(
         _flag("NAME", "csv, parquet, xlsx, json, arff, libsvm, spss, stata or sas.", "--format"),
     ] = None,
 ) -> Any:
-    from foldwise.data.files import ReadOptions
+    from foldwise.io.options import ReadOptions
 
     kinds: dict[str, Any] = {}
     for text in kind or []:

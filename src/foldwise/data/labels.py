@@ -12,8 +12,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from foldwise.data.cells import is_missing
 from foldwise.data.class_limits import FEW_CLASSES
+from foldwise.data.spelling import is_missing
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, listed, suggestion, warn
 

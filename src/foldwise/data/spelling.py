@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
+
 _NUMBER = re.compile(r"[-+]?[0-9]{1,15}(\.[0-9]{0,12})?")
 _QUOTED = re.compile("""(["'\u2018\u201c])(.*)(?:\\1|[\u2019\u201d])""")
 _JOINERS = re.compile(r"[\s_.()\[\]]|-(?=\w)")
@@ -21,6 +23,12 @@ def as_level(cell: Any) -> str:
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def is_missing(cell: Any) -> bool:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return True
+    return bool(cell == "" if isinstance(cell, str) else cell != cell)
 
 
 def bare_name(name: str) -> str:

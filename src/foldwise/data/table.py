@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import require_memory
@@ -16,7 +15,14 @@ Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
 
-@stored("Notation")
+def _without_shares(fields: dict[str, Any]) -> dict[str, Any]:
+    """Files once said whether 5% was 0.05. The first ones did not, and took it for 5."""
+    if not fields.pop("shares", "whole" in fields) and fields.get("unit") == "%":
+        fields["unit"] = "% points"
+    return fields
+
+
+@stored("Notation", migrate=_without_shares)
 class Notation:
     """How a column's numbers or dates were written in training.
 
@@ -26,7 +32,6 @@ class Notation:
     strays : the words that were read as missing.
     grouped : whether the other mark set off thousands.
     whole : whether they had marks for thousands only, and so showed no decimal mark.
-    shares : whether 5% is 0.05 in this column, and not 5. None in the first release's models.
     """
 
     column: str
@@ -36,7 +41,6 @@ class Notation:
     strays: tuple[str, ...] = ()
     currency: str | None = None
     grouped: bool = False
-    shares: bool | None = None
     whole: bool = False
 
 
@@ -226,6 +230,5 @@ class Table:
 
 def _unpickled(schema: Schema, cells: Any) -> Table:
     # Arrays can arrive read-only, for which every kernel would be compiled again.
-    return Table(
-        schema, cells if sparse.issparse(cells) else np.require(cells, requirements=["C", "W"])
-    )
+    is_dense = isinstance(cells, np.ndarray)
+    return Table(schema, np.require(cells, requirements=["C", "W"]) if is_dense else cells)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels, class_code, require_two_classes
 from foldwise.data.table import Column, Table
 from foldwise.explanation.odds_fit import LogisticFit, dependent_columns, fit_logistic
@@ -16,6 +15,7 @@ from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import Finding, counted, listed, suggestion
 from foldwise.runtime.threads import serial_blas
+from foldwise.schema.frames import as_table
 
 _MOST_TERMS = 500
 _EVENTS_PER_TERM = 10

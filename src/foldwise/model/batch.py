@@ -7,21 +7,21 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.drift import Drift
-from foldwise.data.files import ReadOptions
-from foldwise.data.files.cells import Cells, Job
-from foldwise.data.files.dataset import labels_of
-from foldwise.data.files.names import unused
-from foldwise.data.files.new_rows import NewRows
-from foldwise.data.files.options import Source
-from foldwise.data.files.writers import with_native_cells
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
+from foldwise.io.batch import RawBatch
+from foldwise.io.context import ReadContext
+from foldwise.io.names import unused
+from foldwise.io.options import ReadOptions, Source
+from foldwise.io.writers import with_native_cells
 from foldwise.model.conformal import spelt_sets
 from foldwise.model.monitor import ShiftMonitor
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.threads import blocks
+from foldwise.schema.new_rows import NewRows
+from foldwise.schema.targets import labels_of
 
 _MOST_TEXT_BYTES = 8_000_000
 _MOST_SCORES = 2_000_000  # Rows by classes, in one batch.
@@ -61,7 +61,12 @@ class FileBatches:
         beside = [*(keep or ()), *([] if target is None else [target])]
         self._predictor, self._keep, self._is_labelled = predictor, keep, target is not None
         self._rows = NewRows(
-            source, options, predictor.input_schema, predictor.origin.reading, beside
+            source,
+            options,
+            predictor.schema,
+            predictor.origin.reading,
+            beside,
+            only_those=keep is not None,
         )
         self._drift = Drift(predictor.schema, predictor.origin.profile)
         self._monitor = ShiftMonitor(predictor, sampled=True)
@@ -69,18 +74,18 @@ class FileBatches:
     @property
     def unit(self) -> str:
         """What a batch's `lines` count: "line" or "row"."""
-        return self._rows.job.unit
+        return self._rows.context.unit
 
     @property
     def findings(self) -> list[Finding]:
-        found = [*self._rows.job.findings, *self._drift.findings]
+        found = [*self._rows.context.findings, *self._drift.findings]
         return [*found, *self._monitor.gross_shift(found)]
 
     def __iter__(self) -> Iterator[Batch]:
         for cells, beside in self._pieces():
             labels = None
             if self._is_labelled:
-                labels = file_labels(cells, beside[-1], self._rows.job, self._predictor)
+                labels = file_labels(cells, beside[-1], self._rows.context, self._predictor)
                 cells, labels = cells.filter(labels.is_not_null()), labels.drop_nulls()
             if not len(cells):
                 continue
@@ -97,7 +102,7 @@ class FileBatches:
                     table.take(rows), kept[rows], cells.lines[rows], labels_here, self._monitor
                 )
 
-    def _pieces(self) -> Iterator[tuple[Cells, list[str]]]:
+    def _pieces(self) -> Iterator[tuple[RawBatch, list[str]]]:
         """Counting words takes many times a text's size, and Parquet's batches go by rows."""
         for cells, beside in self._rows:
             n_bytes = cells.frame.estimated_size() if self._predictor.schema.is_text.any() else 0
@@ -113,10 +118,12 @@ def scoring_blocks(n_rows: int, predictor: Predictor) -> list[slice]:
     return blocks(n_rows, _MOST_SCORES // len(predictor.classes))
 
 
-def file_labels(cells: Cells, target: str, job: Job, predictor: Predictor) -> pl.Series:
+def file_labels(
+    cells: RawBatch, target: str, context: ReadContext, predictor: Predictor
+) -> pl.Series:
     """Labels as text, spelt as the model's classes where they mean one, with null for none."""
     classes = tuple(map(str, predictor.classes))
-    labels = labels_of(cells, target, job, classes).cast(pl.String)
+    labels = labels_of(cells, target, context, classes).cast(pl.String)
     meant = respellings({*labels.drop_nulls().unique()} - {*classes}, classes)
     renaming = {found: known for found, known in meant.items() if known is not None}
     return labels.replace(renaming) if renaming else labels

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.guest_rows import like_training
-from foldwise.data.ingest import as_table
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource, as_columns
 from foldwise.evaluation.metrics.responses import raw_scores
@@ -16,6 +14,8 @@ from foldwise.model.calibration import score_gaps
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding
+from foldwise.schema.frames import as_table
+from foldwise.schema.guest_rows import like_training
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

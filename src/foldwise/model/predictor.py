@@ -9,12 +9,11 @@ import numpy as np
 
 from foldwise.classifiers.base import Classifier
 from foldwise.data.drift import Profile
-from foldwise.data.files import Reading
-from foldwise.data.ingest import are_records, as_table, numbered_names
 from foldwise.data.labels import distinct_labels
 from foldwise.data.row_numbers import RowNumbers
-from foldwise.data.table import Notation, Schema, Table
+from foldwise.data.table import Schema, Table
 from foldwise.features.transformer import Transformer
+from foldwise.io.options import Reading
 from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.conformal import SetCutoffs
@@ -23,8 +22,8 @@ from foldwise.model.promise import Promise
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.stored import all_within, require, stored
-
-_LARGEST_SHARE = 2
+from foldwise.schema.apply import numbered_names
+from foldwise.schema.frames import are_records, as_table
 
 
 @stored("Member")
@@ -70,7 +69,18 @@ class Origin:
     promise: Promise | None = None
 
 
-@stored("Predictor")
+def _with_notations_in_schema(fields: dict[str, Any]) -> dict[str, Any]:
+    """The first files kept notations in the reading, and took any other mark for thousands."""
+    schema, origin = fields["schema"], fields["origin"]
+    if origin.reading and origin.reading.notations:
+        kept = {n.column: replace(n, grouped=True) for n in origin.reading.notations}
+        columns = tuple(replace(c, notation=c.notation or kept.get(c.name)) for c in schema.columns)
+        fields["schema"] = replace(schema, columns=columns)
+        fields["origin"] = replace(origin, reading=replace(origin.reading, notations=()))
+    return fields
+
+
+@stored("Predictor", migrate=_with_notations_in_schema)
 class Predictor:
     """Probabilities are the softmax of the members' weighted logits; `decision` picks a class."""
 
@@ -105,23 +115,6 @@ class Predictor:
             return np.arange(len(self.classes))
         return np.argsort(distinct_labels(self.classes)[1])
 
-    @cached_property
-    def input_schema(self) -> Schema:
-        """The schema that new cells are read by: `schema`, with what `origin` adds to it."""
-        reading, profile = self.origin.reading, self.origin.profile
-        # The first release kept notations in the reading, and took any other mark for thousands.
-        kept = {n.column: replace(n, grouped=True) for n in (reading.notations if reading else ())}
-        columns = []
-        for at, column in enumerate(self.schema.columns):
-            notation = column.notation or kept.get(column.name)
-            # Small fractions may be what a sheet showed as percentages.
-            is_small = profile and max(-profile.low[at], profile.high[at]) <= _LARGEST_SHARE
-            if column.kind == "numeric" and is_small and not (notation and notation.unit):
-                notation = replace(notation or Notation(column.name), shares=True)
-            is_same = notation is column.notation
-            columns.append(column if is_same else replace(column, notation=notation))
-        return Schema(tuple(columns), self.schema.named)
-
     def rows(self, X: Any, findings: list[Finding] | None = None) -> Table:
         """Type the used columns of an array, a frame, a dict for one row, or a list of dicts.
 
@@ -137,7 +130,7 @@ class Predictor:
             if cells.ndim == 2 and cells.shape[1] == self.origin.width:
                 X = cells[:, self.origin.positions]
         missing = self.origin.reading.missing if self.origin.reading else ()
-        return as_table(X, self.input_schema, missing=missing, findings=findings)
+        return as_table(X, self.schema, missing=missing, findings=findings)
 
     def apply(self, table: Table) -> tuple[Ints, Floats]:
         """Return class codes and probabilities for a table from `rows`."""

@@ -1,10 +1,10 @@
 """A problem from a file and the roles of its columns."""
 
-from foldwise.data.files import Dataset
-from foldwise.data.files.column_flags import ColumnFlags
-from foldwise.data.grouping import file_groups
 from foldwise.data.weights import relative_weights
 from foldwise.runtime.messages import listed
+from foldwise.schema.column_flags import ColumnFlags
+from foldwise.schema.dataset import Dataset
+from foldwise.schema.grouping import file_groups
 from foldwise.study.problem import Problem, Source, build_problem
 
 

@@ -15,9 +15,6 @@ from foldwise.data.class_order import (
     given_order,
 )
 from foldwise.data.drift import Profile
-from foldwise.data.files import Reading
-from foldwise.data.grouping import grouping_columns
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
     as_labels,
@@ -33,10 +30,13 @@ from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.inputs import EstimatorInput, indexable_rows, input_for, is_ours
 from foldwise.evaluation.resampling.protocols import RowMetadata
+from foldwise.io.options import Reading
 from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.schema.frames import as_table
+from foldwise.schema.grouping import grouping_columns
 
 
 @dataclass(frozen=True)

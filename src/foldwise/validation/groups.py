@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from foldwise.data.grouping import MOST_GROUPS, refuse_many_groups
 from foldwise.evaluation.display import json_number
 from foldwise.evaluation.inference.intervals import Estimate, estimate
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
 from foldwise.evaluation.metrics.ranking import ranked
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.schema.grouping import MOST_GROUPS, refuse_many_groups
 from foldwise.study.results.outcome import Outcome
 from foldwise.validation.calibration import CalibrationCheck
 from foldwise.validation.measures import Yardstick, difference, titled

@@ -11,19 +11,18 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.bands import split_edges
-from foldwise.data.files import ReadOptions
-from foldwise.data.files.cells import Cells
-from foldwise.data.files.new_rows import NewRows
-from foldwise.data.files.options import Source
-from foldwise.data.grouping import distinct_cells, grouping_columns
 from foldwise.data.labels import label_values, matching_codes
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.spelling import matching
 from foldwise.data.table import Table
+from foldwise.io.batch import RawBatch
+from foldwise.io.options import ReadOptions, Source
 from foldwise.model.batch import file_labels, scoring_blocks
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, counted
+from foldwise.schema.grouping import distinct_cells, grouping_columns
+from foldwise.schema.new_rows import NewRows
 from foldwise.validation.file_groups import FileGrouping
 
 
@@ -81,23 +80,32 @@ class FileRows:
             self.target = (
                 beside[-1] if named else trained_on and matching(trained_on, cells.frame.columns)
             )
-            labels = file_labels(cells, self.target, rows.job, predictor) if self.target else None
+            labels = (
+                file_labels(cells, self.target, rows.context, predictor) if self.target else None
+            )
             table, old_table = rows.table(cells), None
             groupings = groupings or [
-                FileGrouping(wanted, predictor.input_schema, rows.job, cells, self._survey(cells))
+                FileGrouping(wanted, predictor.schema, rows.context, cells, self._survey(cells))
                 for wanted in self.by
             ]
             by = {each.name: each.groups(cells) for each in groupings}
             if old_rows is not None:
                 # Reading settles how the file writes numbers, for both models.
-                old_rows.job = replace(rows.job, options=old_rows.job.options, _noted={})
+                mine = old_rows.context
+                old_rows.context = replace(
+                    rows.context.silent(), options=mine.options, settled=mine.settled
+                )
                 with _blaming_the_old_model():
                     old_table = old_rows.table(old_rows.named(cells))
             batch = NewBatch(table, old_table, labels, by, cells.lines.to_numpy())
             yield from map(batch.take, scoring_blocks(len(cells), predictor))
-        self.name, self.unit, self.findings = rows.job.name, rows.job.unit, rows.job.findings
+        self.name, self.unit, self.findings = (
+            rows.context.name,
+            rows.context.unit,
+            rows.context.findings,
+        )
 
-    def _survey(self, first: Cells) -> Iterator[Cells]:
+    def _survey(self, first: RawBatch) -> Iterator[RawBatch]:
         """All batches, since a file may be sorted; but a pipe cannot be read twice."""
         if Path(self.source).is_file():
             yield from (cells for cells, _ in self._rows(self.predictor))
@@ -105,7 +113,7 @@ class FileRows:
             yield first
 
     def _rows(self, predictor: Predictor) -> NewRows:
-        schema, reading = predictor.input_schema, predictor.origin.reading
+        schema, reading = predictor.schema, predictor.origin.reading
         # A model of unnamed columns takes all that are not beside it.
         by = [] if schema.named else [split_edges(wanted, ())[0] for wanted in self.by]
         beside = [*by, *([self.target] if self.target else [])]

@@ -11,7 +11,6 @@ from foldwise.classifiers.bayes.form import SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.leave_one_out import left_out_evidence
 from foldwise.classifiers.bayes.totals import BayesTotals, Smoothing
 from foldwise.data.fences import Fences, fences_of, tamed
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import (
     Labels,
     as_labels,
@@ -25,6 +24,7 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import listed
 from foldwise.runtime.stored import require
+from foldwise.schema.frames import as_table
 
 
 def _are_shares(value: Any) -> bool:

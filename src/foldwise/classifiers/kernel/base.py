@@ -15,13 +15,13 @@ from foldwise.classifiers.kernel.functions import (
 )
 from foldwise.classifiers.kernel.training import Training
 from foldwise.data.encoding import Features, encoding_of
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import DataWarning, warn
+from foldwise.schema.frames import as_table
 
 KERNEL_RULES = {
     "kernel": rules.one_of("linear", "poly", "rbf", "sigmoid", "precomputed") | rules.CALLABLE,

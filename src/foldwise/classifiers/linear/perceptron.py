@@ -11,7 +11,6 @@ from foldwise.classifiers.base import Fitted, Setting
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
 from foldwise.classifiers.linear.form import VERBOSITY, Linear, LinearClassifier, class_scores
 from foldwise.classifiers.linear.passes import PassBatch, Passes, Schedule
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
@@ -21,6 +20,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import listed, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import blocks, checkpoint, serial_blas
+from foldwise.schema.frames import as_table
 
 _MOST_ROWS_TO_JUDGE_EVERY_UPDATE = 250
 _MOST_FEATURES_TO_JUDGE_EVERY_UPDATE = 1000

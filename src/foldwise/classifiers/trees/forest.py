@@ -16,7 +16,6 @@ from foldwise.classifiers.trees.learner import TreeLearner
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
 from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.classifiers.trees.workspace import Limits
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.ranks import ranked
@@ -27,6 +26,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import counted, warn
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers, thread_map
+from foldwise.schema.frames import as_table
 
 _MOST_DRAWS = 2**31 - 1
 

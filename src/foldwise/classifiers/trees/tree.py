@@ -14,7 +14,6 @@ from foldwise.classifiers.trees.growing import Grown
 from foldwise.classifiers.trees.learner import TreeLearner
 from foldwise.classifiers.trees.outline import Branch, outline
 from foldwise.classifiers.trees.pruning import Cut, Pruner
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.ranks import ranked
 from foldwise.data.table import Table
@@ -23,6 +22,7 @@ from foldwise.runtime.messages import counted, suggestion
 from foldwise.runtime.rules import NONE, Rule, one_of, whole
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.terminal_text import printable
+from foldwise.schema.frames import as_table
 
 
 @stored("TreeRecord")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.trees.forest import RandomForestClassifier
-from foldwise.data.ingest import as_table
 from foldwise.data.splits import Split, stratified_order
 from foldwise.data.table import Table
 from foldwise.evaluation.diagnostics.diagnosis import Diagnosis, diagnosed
@@ -27,6 +26,7 @@ from foldwise.evaluation.resampling.protocols import RowMetadata, seed_of
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import DataWarning, warn
+from foldwise.schema.frames import as_table
 
 _SMALLEST_SHARE = 1 / 16
 _SIZE = rules.whole(2) | rules.number(0, 1, "(]")

@@ -5,12 +5,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from foldwise.data.cells import is_missing, typed_column
-from foldwise.data.ingest import series_cells
 from foldwise.data.labels import Labels
+from foldwise.data.spelling import is_missing
 from foldwise.data.splits import Split, stratified_folds
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted
+from foldwise.schema.cells import series_cells
+from foldwise.schema.frames import as_instants
 
 
 def assign_folds(
@@ -63,10 +64,7 @@ def time_values(time: Any, n_rows: int) -> Floats | None:
     """Read numbers, dates or ISO text as numbers in time order. None stays None."""
     if time is None:
         return None
-    cells = _one_per_row(time, n_rows, "time")
-    column, values = typed_column("time", cells, None)
-    if column.kind == "categorical":
-        _, values = typed_column("time", cells, "date")
+    values = as_instants(_one_per_row(time, n_rows, "time"))
     _refuse_missing(~np.isfinite(values), "time")
     return values
 

@@ -12,7 +12,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from foldwise.classifiers.base import Classifier
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels, require_two_classes
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
@@ -23,6 +22,7 @@ from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import DataWarning, warn
+from foldwise.schema.frames import as_table
 
 
 @dataclass(frozen=True, eq=False)

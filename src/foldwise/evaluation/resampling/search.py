@@ -13,7 +13,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 
 from foldwise.classifiers.base import Classifier, Setting
-from foldwise.data.ingest import as_table
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.splits import Split
 from foldwise.evaluation.resampling import inputs, protocols
@@ -33,6 +32,7 @@ from foldwise.evaluation.resampling.scoring import (
 )
 from foldwise.runtime import rules
 from foldwise.runtime.messages import counted, listed, warn
+from foldwise.schema.frames import as_table
 
 _ERROR_SCORE = rules.one_of("raise") | rules.Rule(
     "a number", lambda value: isinstance(value, int | float | np.number)

@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 
 from foldwise.classifiers.form import two_sided
-from foldwise.data.files.cells import Cells, Job
-from foldwise.data.files.dataset import labels_of
-from foldwise.data.files.names import find_column, matching
-from foldwise.data.files.numbers import as_numbers
-from foldwise.data.files.options import ReadOptions, Source
-from foldwise.data.files.sources import new_job, read_batches
 from foldwise.data.labels import default_positive
+from foldwise.data.spelling import matching
 from foldwise.evaluation.metrics.contingency import Contingency
 from foldwise.evaluation.metrics.responses import are_probabilities, top_class
 from foldwise.evaluation.streaming.file_tally import LabelCounts, add_numbers, codes_of
 from foldwise.evaluation.streaming.tally import ScoreTally
+from foldwise.io.batch import RawBatch
+from foldwise.io.context import ReadContext
+from foldwise.io.names import find_column
+from foldwise.io.options import ReadOptions, Source
+from foldwise.io.sources import file_context, read_batches
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.schema.cells import RawColumn
+from foldwise.schema.numbers import figures
+from foldwise.schema.targets import labels_of
 
 _PREDICTED, _PROBABILITY_OF = "prediction", "p_"
 _THE_OTHER = ""
@@ -57,14 +60,14 @@ def tallied(
 ) -> tuple[Contingency, ScoreTally | None, str | None, list[Finding]]:
     """Also return the positive class, and what reading noticed."""
     names = [wanted.target, wanted.predicted or _PREDICTED, wanted.probability, wanted.score]
-    job = new_job(source, options, names)
-    batches = read_batches(source, job)
+    context = file_context(source, options, names)
+    batches = read_batches(source, context)
     first = next(batches)
-    layout = _layout_of(first, wanted, job)
+    layout = _layout_of(first, wanted, context)
     counts = LabelCounts()
     scores = ScoreTally(np.array(layout.classes, dtype=object)) if layout.numbers else None
     for cells in chain([first], batches):
-        _add(cells, layout, job, counts, scores)
+        _add(cells, layout, context, counts, scores)
     is_one_sided = len(layout.numbers) == 1
     if is_one_sided:
         assert scores is not None
@@ -72,25 +75,25 @@ def tallied(
     if counts.pairs:  # A class with a column of its own belongs in the matrix, met or not.
         counts.pairs.update({(label, label): 0 for label in layout.classes if label})
     matrix = counts.matrix()
-    _note_mismatch(matrix, layout, job)
+    _note_mismatch(matrix, layout, context)
     positive = wanted.positive or (layout.classes[1] if is_one_sided else None)
-    return matrix, scores if scores and scores.counts.any() else None, positive, job.findings
+    return matrix, scores if scores and scores.counts.any() else None, positive, context.findings
 
 
-def _layout_of(cells: Cells, wanted: Wanted, job: Job) -> _PredictionColumns:
+def _layout_of(cells: RawBatch, wanted: Wanted, context: ReadContext) -> _PredictionColumns:
     names = cells.frame.columns
-    target = find_column(wanted.target, names, job.name)
+    target = find_column(wanted.target, names, context.name)
     predicted = matching(_PREDICTED, [name for name in names if name != target])
     if wanted.predicted is not None:
-        predicted = find_column(wanted.predicted, names, job.name)
+        predicted = find_column(wanted.predicted, names, context.name)
     if predicted == target:
         raise ValueError(f"--target and --predicted both name {target!r}. Name two columns.")
     if wanted.probability and wanted.score:
         raise ValueError("Give --probability or --score, not both.")
-    columns = [_labels(cells, name, job) for name in (target, predicted) if name]
+    columns = [_labels(cells, name, context) for name in (target, predicted) if name]
     met = set(pl.concat(columns).drop_nulls().unique())
     if one := wanted.probability or wanted.score:
-        column = find_column(one, names, job.name)
+        column = find_column(one, names, context.name)
         classes = [_THE_OTHER, _positive_for(column, wanted.positive, met)]
         return _PredictionColumns(
             target, predicted, [column], classes, are_scores=bool(wanted.score)
@@ -104,15 +107,15 @@ def _layout_of(cells: Cells, wanted: Wanted, job: Job) -> _PredictionColumns:
             return _PredictionColumns(target, predicted, numbers, classes, are_scores=False)
     if predicted is None:
         raise ValueError(
-            f"{job.name} has no column {_PREDICTED!r}. Name the predicted labels with --predicted, "
-            f"or give a model before the file. Its columns are {listed(names, 20)}."
+            f"{context.name} has no column {_PREDICTED!r}. Name the predicted labels with "
+            f"--predicted, or give a model before the file. Its columns are {listed(names, 20)}."
         )
     return _PredictionColumns(target, predicted, [], [], are_scores=False)
 
 
-def _labels(cells: Cells, name: str, job: Job, *, noting: bool = False) -> pl.Series:
+def _labels(cells: RawBatch, name: str, context: ReadContext, *, noting: bool = False) -> pl.Series:
     """Labels as text, with null for none. A whole float, as pandas makes, is an integer."""
-    labels = labels_of(cells, name, job if noting else Job(job.name, job.options))
+    labels = labels_of(cells, name, context if noting else context.silent())
     text = labels.cast(pl.String)
     return text.str.strip_suffix(".0") if labels.dtype.is_float() else text
 
@@ -131,27 +134,27 @@ def _positive_for(column: str, positive: str | None, met: set[str]) -> str:
 
 
 def _add(
-    cells: Cells,
+    cells: RawBatch,
     layout: _PredictionColumns,
-    job: Job,
+    context: ReadContext,
     counts: LabelCounts,
     scores: ScoreTally | None,
 ) -> None:
-    truth = _labels(cells, layout.target, job, noting=True)
+    truth = _labels(cells, layout.target, context, noting=True)
     cells, truth = cells.filter(truth.is_not_null()), truth.drop_nulls()
     if not len(cells):
         return
     predicted = None
     if layout.predicted is not None:
-        predicted = _labels(cells, layout.predicted, job)
+        predicted = _labels(cells, layout.predicted, context)
         if predicted.has_nulls():  # Leaving out the rows a model gave up on would flatter it.
             raise ValueError(
                 f"Column {layout.predicted!r} has no prediction in "
-                f"{job.place(cells.lines.filter(predicted.is_null())[0])}. Fill it in or remove "
-                "the row; if NA or ? is a class, pass --keep-na."
+                f"{context.place(cells.lines.filter(predicted.is_null())[0])}. Fill it in or "
+                "remove the row; if NA or ? is a class, pass --keep-na."
             )
     if scores is not None:
-        numbers = _numbers(cells, layout, job)
+        numbers = _numbers(cells, layout, context)
         true_codes = codes_of(truth, layout.classes)
         if len(layout.numbers) == 1:
             true_codes = true_codes.clip(0)
@@ -159,7 +162,9 @@ def _add(
             f"The true class has no column of probabilities in <lines>, only "
             f"{listed(layout.classes)} do. Such rows take no part in the measures of probabilities."
         )
-        job.note_lines("unknown_label", layout.target, message, cells.lines.filter(true_codes < 0))
+        context.note_lines(
+            "unknown_label", layout.target, message, cells.lines.filter(true_codes < 0)
+        )
         add_numbers(scores, true_codes, numbers, layout.are_scores)
         if predicted is None:
             predicted = pl.Series(layout.classes)[top_class(numbers)]
@@ -167,8 +172,8 @@ def _add(
     counts.add(truth, predicted)
 
 
-def _numbers(cells: Cells, layout: _PredictionColumns, job: Job) -> Floats:
-    numbers = np.column_stack([_column(cells, name, job) for name in layout.numbers])
+def _numbers(cells: RawBatch, layout: _PredictionColumns, context: ReadContext) -> Floats:
+    numbers = np.column_stack([_column(cells, name, context) for name in layout.numbers])
     if layout.are_scores:
         return two_sided(numbers[:, 0])
     if len(layout.numbers) == 1:
@@ -177,27 +182,29 @@ def _numbers(cells: Cells, layout: _PredictionColumns, job: Job) -> Floats:
     if not proper.all():
         row = int(proper.argmin())
         raise ValueError(
-            f"In {job.place(cells.lines[row])}, {listed(layout.numbers)} hold "
+            f"In {context.place(cells.lines[row])}, {listed(layout.numbers)} hold "
             f"{listed(numbers[row, -len(layout.numbers) :])}. Probabilities lie from 0 to 1, and "
             "those of all classes sum to 1. For other numbers, use --score."
         )
     return numbers
 
 
-def _column(cells: Cells, name: str, job: Job) -> Floats:
+def _column(cells: RawBatch, name: str, context: ReadContext) -> Floats:
     column = cells.frame[name]
-    if column.dtype.is_numeric():
-        values = column.cast(pl.Float64)
-    else:
-        text = column.cast(pl.String, strict=False)
-        values = as_numbers(text.str.replace(",", ".", literal=True), ".")
-    unusable = ~values.is_finite().fill_null(False)
-    if unusable.any():
+    if not column.dtype.is_numeric():
+        column = column.cast(pl.String, strict=False).str.replace(",", ".", literal=True)
+    values = column.cast(pl.Float64, strict=False).to_numpy()
+    if np.isnan(values).any():  # Some may be written as people do.
+        raw = RawColumn(name, column, context)
+        found = figures(raw.cells)
+        found.discard([at for positions in found.units.values() for at in positions])
+        values = raw.spread(found.by_point)
+    for row in np.flatnonzero(~np.isfinite(values))[:1].tolist():
         raise ValueError(
-            f"Column {name!r} holds {job.first(cells, name, unusable)}, where a finite number is "
-            "needed. Correct it, or remove the row."
+            f"Column {name!r} holds {listed([cells.frame[name][row]])} in {context.unit} "
+            f"{cells.lines[row]}, where a finite number is needed. Correct it, or remove the row."
         )
-    return values.to_numpy()
+    return values
 
 
 def _name_the_other(counts: LabelCounts, layout: _PredictionColumns) -> str:
@@ -221,10 +228,10 @@ def _name_the_other(counts: LabelCounts, layout: _PredictionColumns) -> str:
     return other
 
 
-def _note_mismatch(matrix: Contingency, layout: _PredictionColumns, job: Job) -> None:
+def _note_mismatch(matrix: Contingency, layout: _PredictionColumns, context: ReadContext) -> None:
     is_true, is_called = matrix.counts.any(axis=1), matrix.counts.any(axis=0)
     if not (is_true & is_called).any():
-        job.note(
+        context.note(
             "unknown_label",
             layout.predicted,
             f"The true labels are {listed(matrix.classes[is_true])} and the predicted ones "

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import MaxNLocator
 
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.table import Column, Schema, Table
 from foldwise.explanation.wording import cell_words, one_line
@@ -18,6 +17,7 @@ from foldwise.report.pictures import style
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, suggestion
+from foldwise.schema.frames import as_table
 
 MOST_DOTS = 400
 _MOST_LEVELS = 10

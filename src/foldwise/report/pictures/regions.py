@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from foldwise.data.ingest import as_table
 from foldwise.data.labels import as_labels
 from foldwise.data.table import Schema
 from foldwise.model.decision import Decision
@@ -19,6 +18,7 @@ from foldwise.report.pictures import style
 from foldwise.report.pictures.plane import Plane, column_pair
 from foldwise.report.pictures.sources import outcome_if_study
 from foldwise.runtime.arrays import Floats
+from foldwise.schema.frames import as_table
 
 FINE_GRID = 160
 

@@ -3,7 +3,6 @@
 import numpy as np
 from sklearn import config_context, get_config
 
-from foldwise.data.guest_rows import missing_markers
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.resampling.engine import configured, fit_on
@@ -13,6 +12,7 @@ from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
+from foldwise.schema.guest_rows import missing_markers
 from foldwise.study.problem import Problem
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.selection import Candidate, CandidateMember

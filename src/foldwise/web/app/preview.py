@@ -1,17 +1,15 @@
 """A file's first rows and its inspection, kept while the user changes other settings."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import fastexcel
-
-from foldwise.data.files import ReadOptions
-from foldwise.data.files.column_flags import ColumnFlags
-from foldwise.data.files.sources import new_job, read_batches
-from foldwise.data.inspection import Inspection, inspected
+from foldwise.io.options import ReadOptions
+from foldwise.io.sources import file_context, read_batches
+from foldwise.schema.column_flags import ColumnFlags
+from foldwise.schema.inspection import Inspection, inspected
 
 Found = TypeVar("Found")
 
@@ -44,19 +42,17 @@ def inspection_of(
 
 
 def _head(source: str, options: ReadOptions) -> Head:
-    head, job = Head(), new_job(source, options)
+    head, context = Head(), file_context(source, options)
     try:
-        batches: Any = read_batches(source, job)
+        batches: Any = read_batches(source, context)
         with closing(batches):
             frame = next(batches).frame
         head.names, head.rows = frame.columns, frame[:_ROWS_SHOWN].to_dicts()
     except USER_ERRORS as error:
         head.error = str(error)
-    if job.read_as.startswith("sheet "):  # So the workbook has passed the checks on its size.
-        with suppress(fastexcel.FastExcelError):
-            head.sheets = fastexcel.read_excel(Path(source).read_bytes()).sheet_names
-        chosen = (name for name in head.sheets if job.read_as.startswith(f"sheet {name!r}"))
-        head.sheet = next(chosen, None)
+    head.sheets = list(context.sheets)
+    chosen = (name for name in head.sheets if context.read_as.startswith(f"sheet {name!r}"))
+    head.sheet = next(chosen, None)
     return head
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from foldwise.data.files import ReadOptions
+from foldwise.io.options import ReadOptions
 
 
 class Control(NamedTuple):

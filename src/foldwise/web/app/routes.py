@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from foldwise.data.files.cells import MAX_COLUMNS
+from foldwise.io.batch import MAX_COLUMNS
 from foldwise.web.app import actions, uses, views
 from foldwise.web.app.preview import USER_ERRORS
 from foldwise.web.app.reading import in_page_words

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import numpy as np
 
-from foldwise.data.files.column_flags import ColumnFlags
-from foldwise.data.inspection import ColumnSummary, Inspection
+from foldwise.schema.column_flags import ColumnFlags
+from foldwise.schema.inspection import ColumnSummary, Inspection
 from foldwise.study.defaults import class_of_interest
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
-from foldwise.data.files import ReadOptions
+from foldwise.io.options import ReadOptions
 from foldwise.model.decision import Decision
 from foldwise.web.app import setup, uses
 from foldwise.web.app.preview import head_of

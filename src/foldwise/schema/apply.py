@@ -1,0 +1,260 @@
+"""Reading new cells as the training columns were read."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldwise.data.spelling import as_level, matching, respellings
+from foldwise.data.table import Column, Notation, Schema, Table
+from foldwise.io.context import ReadContext
+from foldwise.runtime.arrays import Bools, Floats
+from foldwise.runtime.messages import listed, suggestion
+from foldwise.schema import conventions, dates
+from foldwise.schema.cells import NA_CATEGORIES, RawColumn
+from foldwise.schema.infer import MOST_STRAYS_KEPT, currencies_message, note_serials
+from foldwise.schema.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT, POINTS, Figures, figures
+
+_MOST_DAYS = 1e7  # A larger number in a column of dates is one such as 20240131.
+_TRUTHS = {"false": 0, "true": 1}
+_VALUES_SHOWN = 5
+
+
+def apply(schema: Schema, columns: Sequence[RawColumn]) -> Table:
+    """Read a raw column for each of the schema's. They keep any levels that training lacked."""
+    context, pairs = columns[0].context, list(zip(schema.columns, columns, strict=True))
+    context.neighbours = lambda: [
+        r.sample for c, r in pairs if c.kind == "numeric" and not r.native
+    ]
+    typed, values = zip(*map(apply_column, schema.columns, columns), strict=True)
+    context.neighbours = list
+    cells = np.ascontiguousarray(np.array(values).T)
+    return Table(schema if typed == schema.columns else Schema(typed, schema.named), cells)
+
+
+def apply_column(trained: Column, column: RawColumn) -> tuple[Column, Floats]:
+    if trained.kind == "categorical":
+        return _as_levels(column, trained)
+    values = _plain_values(column, trained)
+    return trained, column.finite(_parsed(column, trained) if values is None else values)
+
+
+def matched_names(
+    names: list[str], needed: Sequence[str], known: Collection[str], lack: str, owner: str
+) -> list[str]:
+    """The `names`, with each of the `needed` in place of one that is spelt nearly so.
+
+    A name that is `known` from training stands for no other. `lack` opens the message of refusal.
+    """
+    present, known = set(names), set(known)
+    if not (absent := [name for name in needed if name not in present]):
+        return names
+    spare = [name for name in names if name not in known]
+    renaming = {matching(name, spare): name for name in absent}
+    if absent := [name for name in absent if renaming.get(matching(name, spare) or "") != name]:
+        hint = suggestion(absent[0], spare) if spare else ""
+        noun, them = ("column", "it") if len(absent) == 1 else ("columns", "them")
+        is_near = hint.endswith("?")
+        remedy = f"{hint} Rename {them}." if is_near else f"Add {them}, empty where unknown."
+        raise ValueError(f"{lack} {noun} {listed(absent)}, which {owner} needs. {remedy}")
+    return [renaming.get(name, name) for name in names]
+
+
+def numbered_names(labels: Sequence[str], like: Schema) -> list[str] | None:
+    """The made-up names for labels 0, 1, ..., if `like` is of a frame that had those."""
+    if not like.columns[0].is_numbered:
+        return None
+    names = [f"x{label}" if label.isdigit() else label for label in labels]
+    return names if set(like.names) <= set(names) else None
+
+
+def takes_plain_cells(trained: Column, context: ReadContext) -> bool:
+    """Whether text such as 1.5 is surely that number in this column."""
+    notation = trained.notation or Notation(trained.name)
+    has_commas = "," in (notation.decimal, context.settled.get(trained.name))
+    return trained.kind == "numeric" and not has_commas and notation.unit not in (PERCENT, POINTS)
+
+
+def _plain_values(column: RawColumn, trained: Column) -> Floats | None:
+    """Each row's value, if the cells are of a type that needs no parsing."""
+    context, unit = column.context, trained.notation and trained.notation.unit
+    if trained.kind == "date" or takes_plain_cells(trained, context):
+        plain = column.as_plain()
+        if plain is not column and plain.source.dtype.is_float():
+            context.settled[column.name] = "."
+        column = plain
+    if trained.kind == "date":
+        if column.native == "f" and not (context.name or trained.notation):
+            values = column.native_values()
+            return None if (values > _MOST_DAYS).any() else values
+        return column.native_values() if column.native == "M" else None
+    if unit in (PERCENT, POINTS):
+        return None
+    if isinstance(cells := column.source, list) and all(  # As most requests are.
+        cell is None or type(cell) is float or (type(cell) is int and abs(cell) < 1e300)
+        for cell in cells
+    ):
+        column = RawColumn(column.name, np.array(cells, dtype=np.float64), context)
+    is_native = column.native in ("f", "m")
+    return column.native_values("h" if unit == HOURS else "D") if is_native else None
+
+
+def _parsed(column: RawColumn, trained: Column) -> Floats:
+    notation = trained.notation or Notation(trained.name)
+    known = np.zeros(len(column.cells), dtype=bool)
+    if notation.strays:
+        words = set(notation.strays)
+        known[:] = [str(cell).strip() in words for cell in column.cells]
+    read = _as_dates if trained.kind == "date" else _as_numbers
+    values = read(column, notation, known)
+    strays = np.isnan(values) & column.filled
+    if strays.any():
+        # Where training had more words than are kept, any may have been among them.
+        if (strays & ~known).any() and len(notation.strays) < MOST_STRAYS_KEPT:
+            raise _refusal(column, trained, strays & ~known)
+        first = column.first(strays)
+        column.note(
+            "stray_values", f"holds words that are read as missing, as in training, first {first}."
+        )
+    return column.spread(values)
+
+
+def _as_numbers(column: RawColumn, trained: Notation, known: Bools) -> Floats:
+    found = figures(column.cells, column.is_exact)
+    found.convert(trained.unit)
+    found.discard(known)
+    for unit in found.units.keys() - {trained.unit}:
+        if trained.unit or unit not in (PERCENT, HOURS, DAYS):
+            found.discard(found.units[unit])
+    mark = conventions.decimal_mark(column, found, trained)
+    values = found.by_comma if mark == "," else found.by_point
+    for at in np.flatnonzero(np.isnan(values) & ~known):
+        values[at] = _TRUTHS.get(str(column.cells[at]).strip().lower(), np.nan)
+    _note_changed_unit(column, found, values, trained)
+    return values
+
+
+def _note_changed_unit(
+    column: RawColumn, found: Figures, values: Floats, trained: Notation
+) -> None:
+    def note(positions: Any, contrast: str) -> None:
+        column.note("changed_unit", f"holds {column.first(positions)}, {contrast}")
+
+    if len(found.currencies) > 1 and not trained.currency:
+        raise ValueError(currencies_message(column.name, found))
+    others = [
+        at for sign, ats in found.currencies.items() if sign != trained.currency for at in ats
+    ]
+    if others and trained.currency:
+        note(others, f"where training had {trained.currency!r}. Amounts are not converted.")
+    percents = found.units.get(PERCENT) or found.units.get(POINTS, [])
+    if percents and not trained.unit:
+        note(percents, "where training had no percent signs. 5% is read as 0.05.")
+    times = [*found.units.get(HOURS, ()), *found.units.get(DAYS, ())]
+    times = [at for at in times if isinstance(column.cells[at], str)]
+    if times and not trained.unit:
+        note(times, "where training had plain numbers. Times are read as hours, durations as days.")
+    if trained.unit in (PERCENT, POINTS):
+        are_shares = trained.unit == PERCENT
+        # A bare number is on the other scale if it is large for a share, or small for a percentage.
+        odd = np.abs(values) > 1 if are_shares else (np.abs(values) < 1) & (values != 0)
+        odd[percents] = False
+        if odd.any():
+            read = "0.05" if are_shares else "5"
+            note(odd, f"where training had percent signs. To this model, 5% is {read}.")
+
+
+def _as_dates(column: RawColumn, trained: Notation, known: Bools) -> Floats:
+    pattern = column.context.options.date_format or trained.date_format
+    cells = [as_level(cell) if isinstance(cell, NUMBER_TYPES) else cell for cell in column.cells]
+    readings = dates.readings(cells, pattern)
+    for days in readings:
+        days[known] = np.nan
+    values = readings[conventions.date_order(column, readings, trained) == "mdy"]
+    rest = np.flatnonzero(np.isnan(values) & column.filled & ~known)
+    numbers = figures([cells[at] for at in rest]).by_point
+    values[rest] = dates.from_serials(numbers)
+    if trained.date_format != dates.SERIAL:
+        if not column.context.name:  # In memory, a number is a count of days, as a table holds it.
+            given = [isinstance(column.cells[at], NUMBER_TYPES) for at in rest]
+            values[rest] = np.where(given, numbers, np.nan)
+        elif not np.isnan(values[rest]).all():
+            note_serials(column)
+    return values
+
+
+def _refusal(column: RawColumn, trained: Column, strays: Bools) -> ValueError:
+    unit = trained.notation and trained.notation.unit
+    holds = "dates" if trained.kind == "date" else "times" if unit == HOURS else "numbers"
+    written = {
+        "dmy": " with the day first (dmy)",
+        "mdy": " with the month first (mdy)",
+        ",": " with a decimal comma",
+    }.get(column.context.settled.get(column.name, ""), "")
+    written += f" in {unit}" if unit and unit != HOURS else ""
+    return ValueError(
+        f"Column {column.name!r} must hold {holds}{written}, but holds "
+        f"{column.first(strays)}. Correct it, or "
+        + column.context.remedy(
+            "name it with --missing if it marks a missing value.", "leave it empty."
+        )
+    )
+
+
+def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
+    code_of = trained.level_codes
+    if isinstance(cells := column.source, list):  # Most requests hold only known levels.
+        with suppress(KeyError, TypeError):
+            return trained, np.array([np.nan if c is None else code_of[c] for c in cells], float)
+    levels: list[str | None] = [as_level(cell) for cell in column.cells]
+    new = {
+        at: level for at, level in enumerate(levels) if level not in code_of and level is not None
+    }
+    if new:
+        meant, changed = _meanings(set(new.values()), trained), []
+        for at, level in new.items():
+            text, known = level.strip(), meant[level]
+            if text not in code_of and text in (
+                "",
+                *NA_CATEGORIES,
+                *column.context.options.missing,
+            ):
+                levels[at] = None
+            elif known is not None:
+                levels[at] = known
+                is_plain = text == known.strip() or known.lower() in _TRUTHS
+                if isinstance(column.cells[at], str) and not is_plain:
+                    changed.append(at)
+        if changed:
+            _note_respelling(column, {new[at]: levels[at] for at in changed}, changed)
+        if any(levels[at] is not None and levels[at] not in code_of for at in new):
+            own = sorted({level for level in levels if level is not None})
+            trained = replace(trained, levels=tuple(own))
+            code_of = trained.level_codes
+    codes = [np.nan if level is None else code_of[level] for level in levels]
+    return trained, column.spread(np.array(codes, dtype=np.float64))
+
+
+def _meanings(new: set[str], trained: Column) -> dict[str, str | None]:
+    if not trained.levels:
+        return dict.fromkeys(new)
+    meant = respellings(new, trained.levels)
+    if len(trained.levels) == 2:  # Programs write truth as 1 and 0, or as true and false.
+        truths = {**_TRUTHS, "0": 0, "1": 1}
+        by_truth = {truths.get(level.lower()): level for level in trained.levels}
+        if by_truth.keys() == {0, 1}:
+            for level in new:
+                meant[level] = meant[level] or by_truth.get(truths.get(level.lower()))
+    return meant
+
+
+def _note_respelling(column: RawColumn, meant: dict[str, str | None], positions: list[int]) -> None:
+    found = sorted(meant)
+    column.note(
+        "changed_spelling",
+        f"holds {listed(found, _VALUES_SHOWN)}, first "
+        f"{column.first(positions)}, where training had "
+        f"{listed(map(meant.get, found), _VALUES_SHOWN)}. They are read as the same.",
+    )

@@ -1,0 +1,32 @@
+"""The roles that a user gives to a file's columns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foldwise.runtime.messages import listed
+from foldwise.schema.dataset import Dataset
+
+
+class ColumnFlags(NamedTuple):
+    """The columns of a file that have a role, each by name or by position."""
+
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    drop: Sequence[str] = ()
+    use: Sequence[str] = ()
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
+    text: Sequence[str] = ()
+    not_text: Sequence[str] = ()
+    guesses_text: bool = True
+    by: Sequence[str] = ()
+
+    def text_choice(self, dataset: Dataset) -> dict[str, bool]:
+        """Whether each column that `text` or `not_text` names is text."""
+        text, not_text = ({*map(dataset.column, each)} for each in (self.text, self.not_text))
+        if not self.guesses_text:
+            not_text = {*dataset.features.columns} - text
+        if both := text & not_text:
+            raise ValueError(f"{listed(sorted(both))} cannot be text and not text. Keep one flag.")
+        return dict.fromkeys(text, True) | dict.fromkeys(not_text, False)

@@ -1,0 +1,276 @@
+"""A whole file as typed features and labels."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.data.bands import split_edges
+from foldwise.data.row_numbers import RowNumbers
+from foldwise.data.spelling import as_level
+from foldwise.data.table import Kind, Table
+from foldwise.io.batch import RawBatch
+from foldwise.io.context import ReadContext
+from foldwise.io.names import find_column, numbered
+from foldwise.io.options import Reading, ReadOptions, Source
+from foldwise.io.sources import file_context, read_whole
+from foldwise.runtime.messages import DataWarning, Finding, listed, warn
+from foldwise.schema.cells import NA_CATEGORIES, RawColumn, with_one_form, without_marks
+from foldwise.schema.frames import ROW_INDEX, memory_context
+from foldwise.schema.infer import TypedColumn, infer, plain_number_type, table_of
+from foldwise.schema.targets import labels_of, refuse_unfit_target
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The labelled rows of a file. `n_rows` counts the unlabelled ones too."""
+
+    columns: Mapping[str, TypedColumn]
+    features: pl.DataFrame
+    labels: np.ndarray
+    target: str | None
+    findings: list[Finding]
+    reading: Reading
+    n_rows: int
+    name: str
+    read_as: str
+    row_numbers: RowNumbers
+    weights: np.ndarray | None
+
+    def table(self, names: Sequence[str]) -> Table:
+        return table_of([self.columns[name] for name in names])
+
+    def column(self, name_or_position: str | int) -> str:
+        """The feature that a user means by a name, or by its position in the file."""
+        found = find_column(name_or_position, self.reading.columns, self.name)
+        if found == self.target:
+            raise ValueError(f"Column {found!r} is the target. Name one of the other columns.")
+        return found
+
+
+def read_table(path: Source, *, target: str | int | None = None, **options: Any) -> pl.DataFrame:
+    """Read a table from a file into a typed Polars frame.
+
+    Whatever is skipped or read as missing is named, with its line, in a `DataWarning`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file, which may be zipped or compressed; "-" for standard input; or "example:iris" (also
+        wine, breast-cancer and digits).
+    target : str or int, optional
+        The label column, by name or by position from 1. It stays as spelt, and is null where a
+        row has no label.
+    format : {"csv", "parquet", "xlsx", "json", "arff", "libsvm", "spss", "stata", "sas"}, optional
+        By default, told from the content.
+    separator : str, optional
+        One character, or "tab", or "space" for runs of spaces.
+    quote : {'"', "'", "none"}, optional
+        What encloses a field that holds the separator.
+    header : bool, optional
+        Whether the first row holds the names. Without one, they are column_1, column_2, ...
+    skip_rows : int, optional
+        The number of lines above the table.
+    all_rows : bool, default=False
+        Keep rows that look like units, totals, notes or a repeated header.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1.
+    encoding : str, default="utf-8"
+    decimal : {".", ","}, optional
+    date_format : str, optional
+        "dmy", "mdy", or a pattern such as "%Y%m%d".
+    missing : sequence of str, optional
+        More marks for a missing value, such as "-999".
+    keep_na : bool, default=False
+        Keep NA and ? as labels and categories.
+    kinds : mapping of column to {"numeric", "categorical", "date"}, optional
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Notes
+    -----
+    A header of several rows gives one name a column: the names above units, types or questions, as
+    from Qualtrics; SurveyMonkey's question, or "Question - choice" where it spans several columns;
+    of merged cells, the lower name, or the upper where there is none. In an Orange .tab file,
+    "discrete" columns are categories, "class" is the default target, and "meta", "ignore" and
+    "weight" columns are set aside.
+
+    Numbers such as 20240131, or a spreadsheet's 45322, are dates where the column's name has the
+    word "date" or is "day", "datetime", "timestamp" or "dob". A Parquet file or a frame could have
+    held numbers, so its text stays categorical if it is all whole numbers, up to 20 different plain
+    numbers, or up to 30 among words. So does any column of a categorical type and, with a warning,
+    text that would be refused as unclear.
+
+    The limit on a file's expanded size applies to its unpacked bytes. In Parquet, a workbook or a
+    statistical file, each cell counts as one byte, and text adds its length beyond 100 bytes. These
+    are decoded in a process of their own, which may hold ten times the limit.
+
+    Examples
+    --------
+    >>> read_table("example:iris").shape
+    (150, 5)
+    """
+    context = file_context(path, ReadOptions(**options), [target])
+    batch, name = _read(path, context, target)
+    columns = {each.raw.name: _as_series(each) for each in typed_features(batch, name, context)}
+    for declared, kind in _declared_kinds(batch, context).items():
+        if kind == "categorical" and declared != name:
+            # A fit on this frame must not take the text for dates after all.
+            refitted = infer(RawColumn(declared, columns[declared], memory_context()))
+            if refitted.column.kind != kind:
+                columns[declared] = columns[declared].cast(pl.Categorical)
+    if name is not None:
+        columns[name] = labels_of(batch, name, context)
+    for finding in context.findings:
+        warn(finding.message, DataWarning, stacklevel=2)
+    return pl.DataFrame({name: columns[name] for name in batch.frame.columns})
+
+
+def read_dataset(
+    source: Source,
+    target: str | int | None,
+    options: ReadOptions | None = None,
+    *,
+    need_target: bool = True,
+    drop: Sequence[str] = (),
+    group: str | None = None,
+    needed: Sequence[str] = (),
+) -> Dataset:
+    """Unless also `needed`, columns to `drop` are never parsed, and the `group` stays as spelt."""
+    options = options or ReadOptions()
+    context = file_context(source, options, [target])
+    batch, name = _read(source, context, target, group)
+    names, n_rows, labels, file = batch.frame.columns, len(batch), pl.Series(), context.name
+    if name is not None:
+        if len(names) < 2:
+            raise ValueError(
+                f"{file} has one column, {listed([name])}, so there is nothing to learn from. "
+                "If it should have more, name their separator with --separator."
+            )
+        labels = labels_of(batch, name, context)
+        batch, labels = batch.filter(labels.is_not_null()), labels.drop_nulls()
+        refuse_unfit_target(labels, file)
+    elif need_target:
+        raise ValueError(
+            f"Name the column of {file} that holds the labels with --target. "
+            f"Choose from {listed(names, 20)}."
+        )
+    parsed = {find_column(split_edges(str(column), names)[0], names, file) for column in needed}
+    grouping = {find_column(group, names, file)} - parsed if group is not None else set()
+    dropped = {find_column(column, names, file) for column in drop} - parsed - grouping
+    columns = {t.raw.name: t for t in typed_features(batch, name, context, dropped, grouping)}
+    features = pl.DataFrame({name: _as_series(typed) for name, typed in columns.items()})
+    for index in _row_index(batch, features) & columns.keys():
+        columns[index].column = replace(columns[index].column, is_row_index=True)
+    return Dataset(
+        columns=columns,
+        features=features,
+        labels=labels.to_numpy(),
+        target=name,
+        findings=context.findings,
+        reading=Reading(tuple(names), name, batch.header, tuple(options.missing), options.keep_na),
+        n_rows=n_rows,
+        name=file,
+        read_as=context.read_as,
+        row_numbers=RowNumbers.of(batch.lines.to_numpy(), context.unit),
+        weights=None if batch.weights is None else batch.weights.to_numpy(),
+    )
+
+
+def typed_features(
+    batch: RawBatch,
+    target: str | None,
+    context: ReadContext,
+    dropped: Collection[str] = (),
+    as_spelt: Collection[str] = (),
+) -> list[TypedColumn]:
+    names = [name for name in batch.frame.columns if name != target and name not in dropped]
+    kinds: dict[str, Kind] = dict.fromkeys(as_spelt, "categorical")
+    kinds |= _declared_kinds(batch, context)
+    columns = [RawColumn.of(batch, name, context) for name in names]
+    numeric = [raw for raw in columns if kinds.get(raw.name) in (None, "numeric")]
+    context.neighbours = cache(lambda: [_written_sample(raw) for raw in numeric])
+    typed = [infer(raw, kinds.get(raw.name)) for raw in columns]
+    for each in typed:
+        # Another format has its own way to say that a cell is missing.
+        is_declared = context.has_types or batch.kinds.get(each.raw.name) == "categorical"
+        if each.column.kind == "categorical" and each.raw.is_text_series and not is_declared:
+            text = without_marks(each.raw.source, () if context.options.keep_na else NA_CATEGORIES)
+            each.raw = replace(each.raw, source=with_one_form(text))
+    return typed
+
+
+def _written_sample(raw: RawColumn) -> list[str]:
+    if raw.native == "f" and not (raw.context.has_types or raw.context.exact_numbers):
+        return raw.source.head(100).drop_nulls().cast(pl.String).to_list()
+    return [] if raw.native else raw.sample
+
+
+def _as_series(typed: TypedColumn) -> pl.Series:
+    """A file's column in the Polars type of its kind."""
+    raw, values, kind = typed.raw, typed.values, typed.column.kind
+    if kind == "categorical" and not raw.is_text_series:
+        return pl.Series([*map(as_level, raw.cells), None], dtype=pl.String)[raw.codes]
+    if values is None:
+        series = without_marks(raw.source, raw.context.options.missing)
+        if series.dtype.is_float() and not np.isfinite(float(series.sum())):
+            raw.finite(raw.native_values())
+            return series if raw.context.has_types else series.fill_nan(None)
+        return series
+    if kind == "date":
+        days = pl.Series(np.floor(values), nan_to_null=True).cast(pl.Int64)
+        micros = pl.Series(np.round(values % 1 * 86_400e6), nan_to_null=True).cast(pl.Int64)
+        moments = (days * 86_400_000_000 + micros).cast(pl.Datetime("us"))
+        return moments if (values % 1 > 0).any() else days.cast(pl.Date)
+    numbers = pl.Series(raw.finite(values), nan_to_null=True)
+    if raw.is_text_series:  # Whole numbers as integers, so that no digit is lost.
+        whole = without_marks(raw.source, raw.context.options.missing).cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == numbers.null_count() < len(whole) else numbers
+    return numbers
+
+
+def _declared_kinds(batch: RawBatch, context: ReadContext) -> dict[str, Kind]:
+    names, kinds = batch.frame.columns, context.options.kinds.items()
+    return {**batch.kinds, **{find_column(name, names, context.name): k for name, k in kinds}}
+
+
+def _row_index(batch: RawBatch, features: pl.DataFrame) -> set[str]:
+    """Saved row labels: those that pandas or the format declares, or an unnamed first column."""
+    index, names = (
+        {*batch.index, *filter(ROW_INDEX.fullmatch, features.columns)},
+        batch.frame.columns,
+    )
+    if batch.header and names[0] == numbered(0) and names[1:2] != [numbered(1)]:
+        first = features.get_column(names[0], default=pl.Series(dtype=pl.Float64))
+        if not first.dtype.is_float() and 2 * first.n_unique() > len(first):
+            index.add(names[0])
+    return index
+
+
+def _read(
+    source: Source, context: ReadContext, target: str | int | None, group: str | None = None
+) -> tuple[RawBatch, str | None]:
+    """The whole file, and the name of its target."""
+
+    def number_types(head: pl.DataFrame) -> dict[str, pl.DataType]:
+        given = [name for name in (target, group, *context.options.kinds) if name is not None]
+        spelt = {find_column(name, head.columns, context.name) for name in given}
+        types = {c.name: plain_number_type(c, context) for c in head if c.name not in spelt}
+        return {name: dtype for name, dtype in types.items() if dtype}
+
+    context.number_types = number_types
+    batch = read_whole(source, context)
+    names = batch.frame.columns
+    if not batch.header and context.options.header is None:
+        context.note(
+            "no_header",
+            None,
+            f"The first row looks like data, so the columns are named {names[0]} to {names[-1]}. "
+            "If it holds the names, pass --header.",
+        )
+    return batch, batch.target if target is None else find_column(target, names, context.name)

@@ -1,0 +1,215 @@
+"""From arrays, sparse matrices, dataframes and dicts to a Table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from foldwise.data.table import Kind, Schema, Table
+from foldwise.io.context import ReadContext
+from foldwise.io.options import ReadOptions
+from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import DataWarning, Finding, listed, warn
+from foldwise.schema.apply import apply, matched_names, numbered_names
+from foldwise.schema.cells import RawColumn, infinity_error, series_cells
+from foldwise.schema.infer import infer, table_of
+
+ROW_INDEX = re.compile(r"|__index_level_\d+__|Unnamed: 0(\.\d+)*")
+_FEWEST_FOR_POLARS = 500
+
+_made_up = lru_cache(maxsize=8)(Schema.made_up)
+_options = lru_cache(maxsize=8)(ReadOptions)
+
+
+def as_table(
+    X: Any,
+    like: Schema | None = None,
+    owner: str = "this model",
+    *,
+    missing: Sequence[str] = (),
+    findings: list[Finding] | None = None,
+) -> Table:
+    """Type `X`. Given `like`, take its columns, in its order and kinds, but keep unseen levels.
+
+    `missing` are more marks for a gap. What is noticed joins `findings`, or else is warned of.
+    """
+    if isinstance(X, Table):
+        return X if like is None else _selected_like(X, like, owner)
+    if isinstance(X, str) or hasattr(X, "__fspath__"):
+        raise TypeError(f"X must be a table, not a path. Pass foldwise.read_table({str(X)!r}).")
+    context = memory_context(missing)
+    if like is not None and are_records(X):
+        table = _from_records([X] if isinstance(X, Mapping) else X, like, owner, context)
+    elif type(X) is dict:
+        raise TypeError("X must be a table, not a dict. Wrap it, as in polars.DataFrame(X).")
+    elif (
+        isinstance(X, np.ndarray) or sparse.issparse(X) or not nw.dependencies.is_into_dataframe(X)
+    ):
+        table = _from_array(X, like, owner, context)
+    else:
+        table = _from_frame(X, like, owner, context)
+    for finding in context.findings:
+        if findings is None:
+            warn(finding.message, DataWarning, stacklevel=4)
+        else:
+            findings.append(finding)
+    return table
+
+
+def as_instants(cells: np.ndarray) -> Floats:
+    """Numbers or dates, however they are written, as numbers in the order of time."""
+    raw = RawColumn("time", cells, memory_context())
+    typed = infer(raw)
+    typed = infer(raw, "date") if typed.column.kind == "categorical" else typed
+    return typed.raw.native_values() if typed.values is None else typed.values
+
+
+def memory_context(missing: Sequence[str] = ()) -> ReadContext:
+    return ReadContext("", _options(missing=tuple(missing)), has_types=True)
+
+
+def are_records(X: Any) -> bool:
+    """Whether `X` is a dict for one row, or a list of them."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return isinstance(first, Mapping) and not sparse.issparse(first)
+
+
+def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -> Table:
+    labels = list(getattr(X, "column_names", None) or X.columns)
+    repeated = [label for label, count in Counter(labels).items() if count > 1]
+    if repeated:
+        raise ValueError(f"More than one column is named {listed(repeated)}. Rename them apart.")
+    frame = nw.from_native(X, eager_only=True)
+    if not labels or not len(frame):
+        raise ValueError(
+            f"The table has {len(frame)} rows and {len(labels)} columns. It needs at least one of "
+            "each; check the step that made it."
+        )
+    names = [str(label) for label in labels]
+    are_positions = all(isinstance(n, Integral) and n == at for at, n in enumerate(labels))
+    if like is not None:
+        named = any(isinstance(label, str) for label in labels)
+        if not named and like.named:  # Numbers name columns, unless they only count them.
+            named = set(like.names) <= set(names) or (
+                not are_positions and any(name.isdigit() for name in like.names)
+            )
+        renamed = numbered_names(names, like)
+        positions = _positions(
+            renamed or names, bool(renamed) or (named and like.named), like, owner
+        )
+        return _applied(like, [_cells(frame.get_column(labels[at])) for at in positions], context)
+
+    series = [frame.get_column(label) for label in labels]
+    names = [f"x{name}" for name in names] if are_positions else names
+    columns = [RawColumn(n, _cells(each), context) for n, each in zip(names, series, strict=True)]
+    context.neighbours = cache(lambda: [raw.sample for raw in columns if not raw.native])
+    typed = []
+    for raw, each in zip(columns, series, strict=True):
+        kind: Kind | None = "categorical" if each.dtype in (nw.Categorical, nw.Enum) else None
+        typed.append(found := infer(raw, kind))
+        is_index = ROW_INDEX.fullmatch(raw.name) is not None
+        found.column = replace(found.column, is_numbered=are_positions, is_row_index=is_index)
+    return table_of(typed, not are_positions)
+
+
+def _cells(series: Any) -> Any:
+    """Polars' own text stays with Polars, unless it is too short to repay the calls."""
+    native = series.to_native()
+    is_text = isinstance(native, pl.Series) and native.dtype in (pl.String, pl.Categorical, pl.Enum)
+    is_long = is_text and len(native) >= _FEWEST_FOR_POLARS
+    return native.cast(pl.String) if is_long else series_cells(series)
+
+
+def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: ReadContext) -> Table:
+    for position, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TypeError(
+                f"Row {position + 1:,} is a {type(row).__name__}, where the first is a dict. Give "
+                "every row as a dict of column names to values."
+            )
+    keys = list({key: None for row in rows for key in row})
+    names = list(map(str, keys))
+    positions = _positions(numbered_names(names, like) or names, True, like, owner)
+    return _applied(like, [[row.get(keys[at]) for row in rows] for at in positions], context)
+
+
+def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -> Table:
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
+        if isinstance(X, list | tuple) and np.asarray(X[:1000]).dtype.kind not in "biuf":
+            X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text.
+        from sklearn.utils import check_array  # Slow and large, and files never need it.
+
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if like is not None:
+        _check_width(X.shape[1], like, owner)
+    schema = _made_up(X.shape[1]) if like is None else like
+    if sparse.issparse(X):
+        if not schema.categorical.any():
+            cells = sparse.csr_array(X, dtype=np.float64)
+            if not cells.has_canonical_format:
+                from foldwise.data.sparse_rows import canonical  # Numba is slow to import.
+
+                cells = canonical(cells)
+            return _finite(Table(schema, cells))
+        X = X.toarray()
+    if X.dtype.kind in "biuf" and not (schema.categorical.any() or context.options.missing):
+        return _finite(Table(schema, np.require(X, np.float64, ["C", "W", "E"])))
+    if like is not None:
+        return _applied(like, list(X.T), context)
+    columns = zip(schema.names, X.T, strict=True)
+    return table_of([infer(RawColumn(name, cells, context)) for name, cells in columns], False)
+
+
+def _applied(like: Schema, sources: Sequence[Any], context: ReadContext) -> Table:
+    pairs = zip(like.names, sources, strict=True)
+    return apply(like, [RawColumn(name, source, context) for name, source in pairs])
+
+
+def _selected_like(table: Table, like: Schema, owner: str) -> Table:
+    if table.schema is like:
+        return table
+    positions = _positions(table.schema.names, table.schema.named and like.named, like, owner)
+    if positions != list(range(len(table.schema))):
+        table = table.select(positions)
+    for ours, theirs in zip(table.schema.columns, like.columns, strict=True):
+        if (ours.kind == "categorical") != (theirs.kind == "categorical"):
+            raise ValueError(
+                f"Column {theirs.name!r} is {ours.kind} here, but was {theirs.kind} in training. "
+                "Pass the rows as a dataframe, so that it is read the same way."
+            )
+    return table
+
+
+def _positions(names: list[str], by_name: bool, like: Schema, owner: str) -> list[int]:
+    if not by_name:
+        _check_width(len(names), like, owner)
+        return list(range(len(names)))
+    matched = matched_names(names, like.names, like.names, "The rows lack", owner)
+    position_of = {name: position for position, name in enumerate(matched)}
+    return [position_of[name] for name in like.names]
+
+
+def _check_width(width: int, like: Schema, owner: str) -> None:
+    if width != len(like):
+        raise ValueError(
+            f"X has {width} features, but {owner} is expecting {len(like)} features as input. "
+            "Pass the columns it was fitted on, in the same order."
+        )
+
+
+def _finite(table: Table) -> Table:
+    numbers = table.cells.data if table.is_sparse else table.cells
+    with np.errstate(all="ignore"):
+        if np.isfinite(numbers.sum()) or not np.isinf(numbers).any():
+            return table
+    cells = sparse.coo_array(table.cells)
+    first = np.flatnonzero(np.isinf(cells.data))[0]
+    raise infinity_error(table.schema.names[cells.col[first]], f"row {cells.row[first] + 1:,}")
