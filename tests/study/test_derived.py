@@ -19,7 +19,7 @@ from foldwise.features.recipe import FeatureRecipe
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
 from foldwise.study.planning import budget
-from foldwise.study.problem import build_problem
+from foldwise.study.problem import DataSpec, build_problem
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 
 FILLER = [a + b + c for a in "bdfgklmn" for b in "aeiou" for c in "prst"]
@@ -110,7 +110,7 @@ def test_the_guess_can_be_overruled():
     X = X.with_columns(size=np.random.default_rng(0).normal(size=len(X)))
 
     def read_as_words(text):
-        schema = build_problem(X, y, text=text).table.schema
+        schema = build_problem(X, y, DataSpec(text=text)).table.schema
         return [column.name for column in schema.columns if column.is_text]
 
     assert read_as_words(None) == ["review"]

@@ -6,7 +6,7 @@ from foldwise.evaluation.resampling.design import Scheme, draw_design
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.planning.plan import default_scheme, opening_grids
 from foldwise.study.planning.shape import Shape
-from foldwise.study.problem import build_problem
+from foldwise.study.problem import DataSpec, build_problem
 from support import mixed_table
 
 SCHEMES = [Scheme("nested", 5, 2), Scheme("nested", 2), Scheme("forward", 4), Scheme("holdout", 1)]
@@ -25,7 +25,9 @@ def test_five_shared_folds_need_fifteen_fits():
 def test_no_choice_touches_its_outer_groups(scheme, n_groups):
     groups = np.arange(120) * n_groups // 120
     time = groups if scheme.kind == "forward" else None
-    design = draw_design(build_problem(*mixed_table(), groups=groups, time=time), scheme, 0)
+    design = draw_design(
+        build_problem(*mixed_table(), DataSpec(groups=groups, time=time)), scheme, 0
+    )
     for split, _ in design.fits:
         assert len(split.train)
         assert not set(groups[split.train]) & set(groups[split.test])
@@ -39,7 +41,7 @@ def test_no_choice_touches_its_outer_groups(scheme, n_groups):
 @pytest.mark.parametrize("scheme", SCHEMES[2:])
 def test_with_time_everything_looks_only_back(scheme):
     time = np.random.default_rng(0).integers(0, 40, 120)
-    design = draw_design(build_problem(*mixed_table(), time=time), scheme, 0)
+    design = draw_design(build_problem(*mixed_table(), DataSpec(time=time)), scheme, 0)
     for split, _ in design.fits:
         assert time[split.train].max() < time[split.test].min()
     for outer in design.outer_folds:
@@ -50,7 +52,9 @@ def test_with_time_everything_looks_only_back(scheme):
 def test_two_groups_are_too_few():
     with pytest.raises(ValueError, match="only 2 different groups"):
         draw_design(
-            build_problem(*mixed_table(), groups=np.arange(120) // 60), Scheme("nested", 5), 0
+            build_problem(*mixed_table(), DataSpec(groups=np.arange(120) // 60)),
+            Scheme("nested", 5),
+            0,
         )
 
 

@@ -18,7 +18,7 @@ from foldwise.runtime.progress import Progress
 from foldwise.study.methods.custom import Method
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
-from foldwise.study.problem import build_problem
+from foldwise.study.problem import DataSpec, build_problem
 from foldwise.study.single import fit_one
 
 
@@ -139,20 +139,18 @@ def compare(
     """
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer, keep_rows)
-    problem = build_problem(
-        X,
-        y,
+    spec = DataSpec(
         groups=groups,
         time=time,
         use=use,
         text=text,
         sample_weight=sample_weight,
         monotone=monotone,
-        has_guests=options.has_guests,
         order=order,
         needs_order=needs_order(metric),
         by=by,
     )
+    problem = build_problem(X, y, spec, options.has_guests)
     objective = Objective.of(
         problem,
         metric,
@@ -194,9 +192,7 @@ def fit(
     `compare`.
     """
     options = Options(seed=random_state, n_jobs=n_jobs)
-    problem = build_problem(
-        X,
-        y,
+    spec = DataSpec(
         groups=groups,
         time=time,
         use=use,
@@ -206,6 +202,7 @@ def fit(
         order=order,
         needs_order=needs_order(metric),
     )
+    problem = build_problem(X, y, spec, options.has_guests)
     objective = Objective.of(
         problem,
         metric,

@@ -8,16 +8,16 @@ from typing import Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import Metric, read_problem
+from foldwise.cli.problem import TrainingFlags, read_problem, trains
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, print_json, say
 from foldwise.study.methods import BLEND, NAMES
 
 
 @reads_files
+@trains
 def compare(
     data: options.Data,
-    target: options.Target = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for report.html, model.fw and results.json.")
     ] = Path("run"),
@@ -29,7 +29,6 @@ def compare(
             show_default="all",
         ),
     ] = None,
-    metric: Metric = None,
     prefer: Annotated[
         str,
         Option(metavar="best|simple", help="simple: the simplest method that is not shown worse."),
@@ -38,21 +37,8 @@ def compare(
         bool, Option("--keep-rows", help="Let the model and the report hold training rows.")
     ] = False,
     folds: Annotated[int | None, Option(metavar="K", help="Outer folds.", show_default="5")] = None,
-    group: options.Group = None,
-    time: options.Time = None,
-    weight: options.Weight = None,
     by: options.By = None,
-    drop: options.Drop = None,
-    use: options.Use = None,
-    text: options.Text = None,
-    not_text: options.NotText = None,
-    increasing: options.Increasing = None,
-    decreasing: options.Decreasing = None,
-    order: options.Order = None,
-    cost: options.Cost = None,
     class_weight: options.ClassWeight = None,
-    positive: options.Positive = None,
-    threshold: options.Threshold = None,
     budget: Annotated[
         float | None, Option(metavar="SECONDS", help="Find the best model in about this time.")
     ] = None,
@@ -63,42 +49,18 @@ def compare(
     ] = None,
     as_json: options.AsJson = False,
     *,
+    training: TrainingFlags,
     reading: Any,
 ) -> None:
     """Tune every method, rank them honestly, and save the winner with a report."""
-    problem = read_problem(
-        data,
-        target,
-        reading,
-        order=order,
-        metric=metric,
-        group=group,
-        time=time,
-        weight=weight,
-        by=by,
-        drop=drop,
-        use=use,
-        text=text,
-        not_text=not_text,
-        increasing=increasing,
-        decreasing=decreasing,
-    )
+    problem = read_problem(data, training, reading, by=by)
 
     from foldwise.api.run_folder import run_and_write
     from foldwise.report.folder import OUTPUTS
     from foldwise.runtime.progress import Progress
-    from foldwise.study.objective import Objective
     from foldwise.study.options import Options
 
-    classes = problem.labels.classes
-    objective = Objective.of(
-        problem,
-        metric or None,
-        costs=options.parse_costs(cost, classes),
-        class_weights=options.parse_weights(class_weight, classes),
-        positive=positive,
-        threshold=options.parse_threshold(threshold),
-    )
+    objective = training.objective(problem, class_weight)
     chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer, keep_rows)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import Metric, read_problem
+from foldwise.cli.problem import TrainingFlags, read_problem, trains
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import say_written
 from foldwise.runtime.messages import counted
@@ -14,69 +14,33 @@ from foldwise.runtime.outputs import MODEL, require_output
 
 
 @reads_files
+@trains
 def fit(
     data: options.Data,
     method: Annotated[str, Option(metavar="NAME", help="A method of compare, such as svm.")],
-    target: options.Target = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="A parameter, such as C=10. Repeatable."),
     ] = None,
     out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
-    metric: Metric = None,
-    group: options.Group = None,
-    time: options.Time = None,
-    weight: options.Weight = None,
-    drop: options.Drop = None,
-    use: options.Use = None,
-    text: options.Text = None,
-    not_text: options.NotText = None,
-    increasing: options.Increasing = None,
-    decreasing: options.Decreasing = None,
-    order: options.Order = None,
-    cost: options.Cost = None,
-    positive: options.Positive = None,
-    threshold: options.Threshold = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
     *,
+    training: TrainingFlags,
     reading: Any,
 ) -> None:
     """Fit one method with your settings, calibrate it, and save it."""
     options.refuse_overwriting(data, out)
     require_output(out, MODEL)
-    problem = read_problem(
-        data,
-        target,
-        reading,
-        order=order,
-        metric=metric,
-        group=group,
-        time=time,
-        weight=weight,
-        drop=drop,
-        use=use,
-        text=text,
-        not_text=not_text,
-        increasing=increasing,
-        decreasing=decreasing,
-    )
+    problem = read_problem(data, training, reading)
 
     from foldwise.export.model_file import save
     from foldwise.model.model import Model
     from foldwise.runtime.progress import Progress
-    from foldwise.study.objective import Objective
     from foldwise.study.options import Options
     from foldwise.study.single import fit_one
 
-    classes = problem.labels.classes
-    objective = Objective.of(
-        problem,
-        metric or None,
-        costs=options.parse_costs(cost, classes),
-        positive=positive,
-        threshold=options.parse_threshold(threshold),
-    )
+    objective = training.objective(problem)
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
     save(Model(fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))), out)

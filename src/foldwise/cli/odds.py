@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import read_problem
+from foldwise.cli.problem import TrainingFlags, read_problem
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import print_json, say
 
@@ -38,7 +38,9 @@ def odds(
     reading: Any,
 ) -> None:
     """Show each column's odds ratio and interval, from one logistic regression."""
-    problem = read_problem(data, target, reading, drop=drop, use=use, guesses_text=False)
+    problem = read_problem(
+        data, TrainingFlags(target, drop=drop, use=use), reading, guesses_text=False
+    )
 
     from foldwise.explanation.odds import odds_ratios
 

@@ -2,14 +2,17 @@
 
 import shlex
 import sys
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from foldwise.cli.options import parse_order
+from foldwise.cli import options
+from foldwise.cli.reading import flag_group
 from foldwise.cli.terminal import warn
 
 if TYPE_CHECKING:
+    from foldwise.study.objective import Objective
     from foldwise.study.problem import Problem
 
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
@@ -24,32 +27,68 @@ Metric = Annotated[
 ]
 
 
-def read_problem(
-    data: str,
-    target: str | None,
-    reading: Any,
-    order: str | None = None,
-    metric: str | None = None,
-    **roles: Any,
-) -> "Problem":
+@dataclass(frozen=True)
+class TrainingFlags:
+    """The flags that `compare` and `fit` share: the columns' roles, and what counts as better."""
+
+    target: options.Target = None
+    metric: Metric = None
+    group: options.Group = None
+    time: options.Time = None
+    weight: options.Weight = None
+    drop: options.Drop = None
+    use: options.Use = None
+    text: options.Text = None
+    not_text: options.NotText = None
+    increasing: options.Increasing = None
+    decreasing: options.Decreasing = None
+    order: options.Order = None
+    cost: options.Cost = None
+    positive: options.Positive = None
+    threshold: options.Threshold = None
+
+    def objective(self, problem: "Problem", class_weight: list[str] | None = None) -> "Objective":
+        from foldwise.study.objective import Objective
+
+        return Objective.of(
+            problem,
+            self.metric or None,
+            costs=options.parse_costs(self.cost, problem.labels.classes),
+            class_weights=options.parse_weights(class_weight, problem.labels.classes),
+            positive=self.positive,
+            threshold=options.parse_threshold(self.threshold),
+        )
+
+
+trains = flag_group("training", TrainingFlags)
+
+
+def read_problem(data: str, training: TrainingFlags, reading: Any, **roles: Any) -> "Problem":
     from foldwise.schema.column_flags import ColumnFlags
     from foldwise.schema.dataset import read_dataset
 
-    flags = ColumnFlags(**{role: given for role, given in roles.items() if given is not None})
+    given = {name: value for name, value in (vars(training) | roles).items() if value is not None}
+    flags = ColumnFlags(**{n: given[n] for n in given.keys() & ColumnFlags._fields})
     needed = [
         *flags.use,
         *flags.text,
         *(each for each in (flags.time, flags.weight) if each is not None),
     ]
     needed += [each for each in flags.by if each != flags.group]
-    dataset = read_dataset(data, target, reading, drop=flags.drop, group=flags.group, needed=needed)
+    dataset = read_dataset(
+        data, training.target, reading, drop=flags.drop, group=flags.group, needed=needed
+    )
 
     # Slow to import, so a bad file goes first.
     from foldwise.evaluation.metrics.measures import needs_order
     from foldwise.study.file_problem import problem_from_file
 
     problem = problem_from_file(
-        dataset, flags, _repeating_command(), parse_order(order), needs_order(metric)
+        dataset,
+        flags,
+        _repeating_command(),
+        options.parse_order(training.order),
+        needs_order(training.metric),
     )
     warn(problem.findings)
     return problem

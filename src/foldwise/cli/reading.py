@@ -72,18 +72,28 @@ def _read_options(
     )
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags. It receives them as one `ReadOptions`, named `reading`."""
-    flags = inspect.signature(_read_options).parameters
-    own = [p for name, p in inspect.signature(command).parameters.items() if name != "reading"]
-    parameters = [*own, *(flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags.values())]
+Command = Callable[..., None]
 
-    @functools.wraps(command)
-    def with_flags(**arguments: Any) -> None:
-        reading = _read_options(**{name: arguments.pop(name) for name in flags})
-        command(**arguments, reading=reading)
 
-    # Typer reads a command's flags from these two.
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags
+def flag_group(name: str, gather: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that gives a command the flags of `gather`, whose result it gets as `name`."""
+    flags = inspect.signature(gather).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        parameters = [*own, *(flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags.values())]
+
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            gathered = gather(**{flag: arguments.pop(flag) for flag in flags})
+            command(**arguments, **{name: gathered})
+
+        # Typer reads a command's flags from these two.
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
+
+
+reads_files = flag_group("reading", _read_options)

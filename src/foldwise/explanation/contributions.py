@@ -161,7 +161,8 @@ class Explainer:
 
     def contributions(self, table: Table, n_reasons: int = 0) -> Contributions:
         """`table` is from `Predictor.rows`. Sampling settles `n_reasons`, if that is over three."""
-        predictor, names, classes = self.predictor, self._names, self.predictor.classes
+        predictor = self.predictor
+        names, classes = predictor.column_names, predictor.classes
         require_memory(
             (16 if self.sampled else 8) * len(table) * len(names) * len(classes),
             f"An array of contributions for {counted(len(table), 'row')}",
@@ -205,7 +206,8 @@ class Explainer:
 
     def _places(self, width: int) -> Ints | slice:
         """Where a member's columns stand among all: ours may read fewer than a guest."""
-        return slice(None) if width == len(self._names) else self.predictor.origin.positions
+        predictor = self.predictor
+        return slice(None) if width == len(predictor.column_names) else predictor.origin.positions
 
     def shown(self, table: Table) -> Table:
         """The columns that contributions are for. A guest may read those that we set aside."""
@@ -213,15 +215,9 @@ class Explainer:
             return every_column(table.source)
         return table
 
-    @cached_property
-    def _names(self) -> list[str]:
-        if isinstance(self.predictor, GuestPredictor):
-            return self.predictor.column_names
-        return self.predictor.schema.names
-
     def blocks(self, n_rows: int) -> list[slice]:
         """Runs of rows whose contributions take a few megabytes."""
-        per_row = len(self._names) * len(self.predictor.classes)
+        per_row = len(self.predictor.column_names) * len(self.predictor.classes)
         return blocks(n_rows, min(_ROWS_PER_BLOCK, 1 + _VALUES_PER_BLOCK // per_row))
 
 

@@ -128,10 +128,12 @@ def _design(
     n_terms = int(np.maximum(schema.level_counts - 1, 1).sum())
     if n_terms > _MOST_TERMS:
         most = int(schema.level_counts.argmax())
-        culprit = f", and {schema.names[most]!r} has {schema.level_counts[most]:,} levels"
+        culprit = ""
+        if schema.categorical.any():
+            culprit = f", and {schema.names[most]!r} has {schema.level_counts[most]:,} levels"
         raise ValueError(
             f"That would be {n_terms:,} odds ratios, where {_MOST_TERMS} is the limit"
-            f"{culprit * bool(schema.categorical.any())}. Drop columns, or merge categories."
+            f"{culprit}. Drop columns, or merge categories."
         )
     require_memory(48 * len(table) * n_terms, "Fitting these odds ratios", "Use fewer rows.")
     parts = [(OddsRatio("", ""), np.ones(len(table)), 1.0)]

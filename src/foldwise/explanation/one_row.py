@@ -20,7 +20,6 @@ from foldwise.explanation.result import Explanation, MemberExplanation, Term
 from foldwise.explanation.shapley.members import MemberShapley
 from foldwise.explanation.shapley.sampling import SampledShapley
 from foldwise.explanation.wording import cell_words
-from foldwise.model.guests import GuestMember
 from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime import rules
@@ -125,11 +124,7 @@ def _member_explanation(
     code: int,
     n_walks: int,
 ) -> MemberExplanation:
-    if (
-        isinstance(member, GuestMember)
-        or type(member.estimator._fitted.form) not in _EXPLAINERS
-        or (member.transformer and member.transformer.terms)
-    ):
+    if type(member.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
         return _by_shapley_values(member, shapley, explainer, row, code, n_walks)
     fitted = member.estimator._fitted
     chosen = fitted.present.tolist().index(code)
@@ -164,7 +159,7 @@ def _by_shapley_values(
         signs[rival], against = -1, explainer.predictor.classes.tolist()[rival]
     start, amounts = raw.base @ signs, values @ signs
     errors = np.zeros(len(values)) if walks is None else walks.errors(signs[:, None])[:, 0]
-    shown = explainer.shown(row) if isinstance(member, GuestMember) else row
+    shown = explainer.shown(row) if member.form is None else row
     terms, score = _by_column(shown, start, amounts, errors), float(start + amounts.sum())
     return MemberExplanation(member.method, member.weight, against, score, "by column", terms)
 

@@ -107,7 +107,9 @@ class Query:
             if words != cell_words(column, ours)
         ]
         more = len(differing) - _MOST_DIFFERENCES
-        listing = ", ".join(differing[:_MOST_DIFFERENCES]) + f" and {more:,} more" * (more > 0)
+        listing = ", ".join(differing[:_MOST_DIFFERENCES])
+        if more > 0:
+            listing += f" and {more:,} more"
         return f"has {listing}" if differing else "the same values"
 
 

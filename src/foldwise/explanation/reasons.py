@@ -114,7 +114,8 @@ def _statements(explainer: Explainer, table: Table, position: int, codes: Ints) 
     if column.levels and not column.is_text and table.schema.names == schema.names:
         unseen = {*column.levels} - {*schema.columns[position].levels}
     said = [
-        f"{name} is {one_line(value, _LONGEST)}" + " (not seen in training)" * (value in unseen)
+        f"{name} is {one_line(value, _LONGEST)}"
+        + (" (not seen in training)" if value in unseen else "")
         for value in values
     ]
     statements = [said[place] for place in places.tolist()]

@@ -132,7 +132,7 @@ class Explanation(Tabular):
         if self.probabilities:
             likeliest = sorted(self.probabilities.items(), key=lambda item: -item[1])
             chances = [f"{listed([name])} {p:.3f}" for name, p in likeliest[:_SHOWN_CLASSES]]
-            more = ", …" * (len(likeliest) > _SHOWN_CLASSES)
+            more = ", …" if len(likeliest) > _SHOWN_CLASSES else ""
             sentences.append(f"Probabilities: {', '.join(chances)}{more}.")
         return " ".join(filter(None, [*sentences, self.rule]))
 

@@ -7,34 +7,35 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.classifiers.form import Output
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource, as_columns
 from foldwise.evaluation.metrics.responses import raw_scores
-from foldwise.model.calibration import score_gaps
-from foldwise.model.predictor import Member, Predictor
+from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding
 from foldwise.schema.frames import as_table
 from foldwise.schema.guest_rows import like_training
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class GuestMember(Member):
-    """A fitted estimator of another library, which scores the rows as the user gave them."""
+@dataclass(eq=False)
+class Guest:
+    """A fitted estimator of another library, with as much of our interface as a `Member` needs."""
 
-    classes: np.ndarray
+    estimator: Any
+    classes_: np.ndarray
+    _output: Output
+    n_jobs: int | None = None  # It goes by its own.
 
-    def logits(self, table: Table) -> Floats:
+    def _scores(self, table: Table) -> Floats:
         if not isinstance(table, TableWithSource):
-            raise ValueError(f"{self.method} scores only rows in the form it was trained on.")
-        assert self.calibration is not None
-        gaps = score_gaps(*raw_scores(self.estimator, table.source, self.classes))
-        return self.calibration.logits(gaps)
+            raise ValueError("Your own estimator scores only rows in the form it was trained on.")
+        return raw_scores(self.estimator, table.source, self.classes_)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class GuestPredictor(Predictor):
-    """A predictor with a `GuestMember`.
+    """A predictor with a `Guest`, for which it keeps new rows as the user gave them.
 
     `background` is a few training rows, as they were given, and `markers` the `missing_markers` of
     them all.
@@ -42,14 +43,6 @@ class GuestPredictor(Predictor):
 
     background: Any = None
     markers: Mapping[Any, Any] | None = None
-
-    @property
-    def guests(self) -> list[GuestMember]:
-        return [member for member in self.members if isinstance(member, GuestMember)]
-
-    @property
-    def classes(self) -> np.ndarray:
-        return self.guests[0].classes
 
     @cached_property
     def column_names(self) -> list[str]:
@@ -69,7 +62,7 @@ def every_column(source: Any) -> Table:
 
 def refuse_guests(predictor: Predictor, action: str) -> None:
     if isinstance(predictor, GuestPredictor):
-        names = ", ".join(dict.fromkeys(guest.method for guest in predictor.guests))
+        names = ", ".join(m.method for m in predictor.members if isinstance(m.estimator, Guest))
         raise ValueError(
             f"Cannot {action} this model: it holds {names}, from another library. Use "
             "study.storable_model, the best of Foldwise's own methods, or store this one with "

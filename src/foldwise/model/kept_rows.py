@@ -17,7 +17,7 @@ def keeps_rows(estimator: Any) -> bool:
 
 def count_kept_rows(predictor: Predictor) -> int:
     """How many different training rows the members hold, as neighbours or support vectors."""
-    forms = [m.estimator._fitted.form for m in predictor.members if keeps_rows(m.estimator)]
+    forms = [m.form for m in predictor.members if keeps_rows(m.estimator)]
     rows = [getattr(form, "basis", form).rows for form in forms]
     return len(np.unique(np.concatenate(rows))) if rows else 0
 

@@ -11,6 +11,7 @@ from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
+from foldwise.model.guests import Guest
 from foldwise.model.monitor import shift_of_call
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -71,7 +72,8 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def estimators_(self) -> list[Classifier[Any]]:
-        return [member.estimator for member in self._predictor.members]
+        fitted = (member.estimator for member in self._predictor.members)
+        return [each.estimator if isinstance(each, Guest) else each for each in fitted]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class: the most probable, unless costs or a threshold were set."""

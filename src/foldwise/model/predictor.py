@@ -43,6 +43,11 @@ class Member:
         """The columns that the estimator reads, from the user's."""
         return table if self.transformer is None else self.transformer.transform(table)
 
+    @property
+    def form(self) -> Any:
+        """The fitted estimator as plain arrays. A guest has none."""
+        return self.estimator._fitted.form if isinstance(self.estimator, Classifier) else None
+
     def logits(self, table: Table) -> Floats:
         scores, output = self.estimator._scores(self.inputs(table)), self.estimator._output
         if self.calibration is not None:

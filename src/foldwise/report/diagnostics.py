@@ -8,7 +8,6 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,13 +15,10 @@ from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.splits import stratified_sample
-from foldwise.data.table import Table
-from foldwise.data.user_rows import TableWithSource, take_rows, with_columns_from
 from foldwise.evaluation.diagnostics.diagnosis import diagnosed
 from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.explanation.shapley.sampling import MOST_STEPS, steps_per_round
-from foldwise.model.guests import GuestMember, GuestPredictor
 from foldwise.model.predictor import Predictor
 from foldwise.report.association import MOST_ROWS, columns_by_association
 from foldwise.report.effects import Effect
@@ -235,13 +231,12 @@ class Diagnostics:
         """
         outcome, seconds, per_step = self.outcome, 1e-3, 0.0
         for part, member in zip(outcome.candidate.parts, outcome.predictor.members, strict=True):
-            form = None if isinstance(member, GuestMember) else member.estimator._fitted.form
+            form = member.form
             if isinstance(form, Trees):
                 seconds += _PER_EXPLAINED_NODE * len(form.column) * self._shape.n_outputs**0.5
             elif not isinstance(form, Linear | Bayes):
                 per_step += self._row_seconds(part, self._shape)
-        origin, allowance = self._problem.origin, _EXPLAINING * self._allowance
-        width = origin.width if outcome.candidate.has_guests else self._shape.columns
+        width, allowance = len(outcome.predictor.column_names), _EXPLAINING * self._allowance
         n_rows = min(int(allowance / (seconds + per_step * steps_per_round(width))), wanted)
         if not (n_rows and per_step):
             return n_rows, MOST_STEPS
@@ -283,8 +278,7 @@ class Diagnostics:
             replace(member, estimator=copy.copy(member.estimator)) for member in model.members
         ]
         for member in members:
-            if not isinstance(member, GuestMember):
-                member.estimator.n_jobs = self.outcome.n_threads
+            member.estimator.n_jobs = self.outcome.n_threads
         return replace(model, members=tuple(members))
 
     def _predictions(self, model: Predictor, rows: Ints) -> Predictions:
@@ -297,30 +291,19 @@ class Diagnostics:
         self, model: Predictor, test: Ints, columns: Ints, n_shuffles: int
     ) -> Iterator[list[Predictions]]:
         """For each column, the predictions after each shuffle of its values."""
-        table, orders = self._problem.table, self._orders(len(test), n_shuffles)
-        cells = table.take(test).values
-        width = model.origin.width if isinstance(model, GuestPredictor) else cells.shape[1]
-        for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // (orders.size * width)):
+        orders = self._orders(len(test), n_shuffles)
+        per_column = orders.size * len(model.column_names)
+        for batch in blocks(len(columns), 1 + _CELLS_PER_BATCH // per_column):
             checkpoint()
-            copies = np.tile(cells, (len(columns[batch]), n_shuffles, 1))
-            for rows, column in zip(copies, columns[batch], strict=True):
-                rows[:, column] = cells[orders.ravel(), column]
-            shuffled = Table(table.schema, copies.reshape(-1, cells.shape[1]))
-            if isinstance(model, GuestPredictor):
-                source = self._shuffled_source(test, model.origin.positions[columns[batch]], orders)
-                shuffled = TableWithSource(shuffled.schema, shuffled.cells, source)
-            chances = model.apply(shuffled)[1]
-            for of_column in chances.reshape(len(copies), n_shuffles, len(test), -1):
+            some, shuffles = columns[batch], []
+            for place, column in enumerate(some):  # Each has its own copies of the rows.
+                order = np.arange(len(some) * orders.size).reshape(len(some), -1)
+                order[place] = orders.ravel()  # Every copy starts as the first does.
+                shuffles.append((column[None], order.ravel()))
+            copies = np.tile(test, len(some) * n_shuffles)
+            chances = model.apply(self._problem.table_of(copies, shuffles))[1]
+            for of_column in chances.reshape(len(some), n_shuffles, len(test), -1):
                 yield [self._judged(model, each, test) for each in of_column]
-
-    def _shuffled_source(self, test: Ints, positions: Ints, orders: Ints) -> Any:
-        """The user's own rows: a copy for each column and order, with that column in that order."""
-        given = take_rows(self._problem.X, np.tile(test, len(positions) * len(orders)))
-        for copy_number, position in enumerate(positions.tolist()):
-            rows = np.arange(len(positions) * orders.size).reshape(len(positions), -1)
-            rows[copy_number] = orders.ravel()  # Every copy starts as the first does.
-            given = with_columns_from(given, position, rows.ravel())
-        return given
 
     def _orders(self, n_rows: int, n_shuffles: int) -> Ints:
         random = np.random.default_rng(self.outcome.seed)

@@ -18,7 +18,6 @@ from foldwise.runtime.atomic import is_draft, is_stream, replacing, require_writ
 REPORT_SIGNATURE = "<!-- Foldwise report -->\n"
 SHEET_NAME = "Predictions"
 
-_REPORT_MARKS = (REPORT_SIGNATURE.encode(), b'<p class="maker">Foldwise report</p>')
 _LONGEST_HEADER, _SAMPLE_BYTES = 2**24, 2**15
 _MARKUP_OR_BINARY = re.compile(r"\A\ufeff?\s*[<{\[%#]|[\x00-\x08\x0e-\x1f]")
 _UNREADABLE = (
@@ -98,8 +97,7 @@ def _is_onnx(path: Path) -> bool:
 
 
 def _is_report(path: Path) -> bool:
-    page = path.read_bytes()
-    return any(mark in page for mark in _REPORT_MARKS)  # Early reports have only the second.
+    return REPORT_SIGNATURE.encode() in path.read_bytes()
 
 
 def _is_results(path: Path) -> bool:

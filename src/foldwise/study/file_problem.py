@@ -5,7 +5,7 @@ from foldwise.runtime.messages import listed
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import Dataset
 from foldwise.schema.grouping import file_groups
-from foldwise.study.problem import Problem, Source, build_problem
+from foldwise.study.problem import DataSpec, Problem, Source, build_problem
 
 
 def problem_from_file(
@@ -33,9 +33,7 @@ def problem_from_file(
     weights = dataset.weights if weight is None else features[weight]
     subject = "The weight" if weight is None else f"The weight in {weight!r}"
     signs = dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)
-    return build_problem(
-        dataset.table(kept),
-        dataset.labels,
+    spec = DataSpec(
         groups=None if group is None else features[group],
         time=None if time is None else features[time],
         use=[name for name in use if name in kept],
@@ -55,3 +53,4 @@ def problem_from_file(
         needs_order=needs_order,
         by=file_groups(dataset, flags.by),
     )
+    return build_problem(dataset.table(kept), dataset.labels, spec)

@@ -35,5 +35,7 @@ def constrained(
         raise ValueError(
             f"{names} cannot promise to be monotone. Use additive, tree, forest or boosting."
         )
+    if not left_out:
+        return kept, []
     verb = "is left out, as it" if len(left_out) == 1 else "are left out, as they"
-    return kept, [f"{names} {verb} cannot promise to be monotone."] * bool(left_out)
+    return kept, [f"{names} {verb} cannot promise to be monotone."]

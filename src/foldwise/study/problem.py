@@ -25,7 +25,7 @@ from foldwise.data.pairing import index_mismatches
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.screening import TextChoice, screen
 from foldwise.data.table import Schema, Table
-from foldwise.data.user_rows import TableWithSource, as_columns, take_rows
+from foldwise.data.user_rows import TableWithSource, as_columns, take_rows, with_columns_from
 from foldwise.data.weights import relative_weights
 from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.inputs import EstimatorInput, indexable_rows, input_for, is_ours
@@ -78,34 +78,47 @@ class Problem(RowMetadata):
             return EstimatorInput(self.table, self.labels, self)
         return input_for(estimator, self.X, self)
 
-    def table_of(self, rows: Ints) -> Table:
-        """These rows, as any model of this problem can score them."""
+    def table_of(self, rows: Ints, shuffles: Sequence[tuple[Ints, Ints]] = ()) -> Table:
+        """These rows, as any model of this problem can score them.
+
+        Each of `shuffles` is some columns, and the order of the rows in which to take their cells.
+        """
         table = self.table.take(rows)
-        if self.X is None:
-            return table
-        return TableWithSource(table.schema, table.cells, take_rows(self.X, rows))
+        source = None if self.X is None else take_rows(self.X, rows)
+        if shuffles:
+            cells = table.values.copy()
+            for columns, order in shuffles:
+                cells[:, columns] = cells[:, columns][order]
+                if source is not None:
+                    source = with_columns_from(source, self.origin.positions[columns], order)
+            table = Table(table.schema, cells)
+        return table if source is None else TableWithSource(table.schema, table.cells, source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSpec:
+    """What the user says of the rows, the columns and the classes, as `compare` documents it."""
+
+    groups: Any = None
+    time: Any = None
+    sample_weight: Any = None
+    by: Any = None
+    use: Collection[str] = ()
+    text: TextChoice = None
+    monotone: Any = None
+    order: Any = None
+    needs_order: bool = False
+    source: Source = field(default_factory=Source)
 
 
 def build_problem(
-    X: Any,
-    y: Any,
-    *,
-    groups: Any = None,
-    time: Any = None,
-    use: Collection[str] = (),
-    text: TextChoice = None,
-    source: Source | None = None,
-    sample_weight: Any = None,
-    monotone: Any = None,
-    has_guests: bool = False,
-    order: Any = None,
-    needs_order: bool = False,
-    by: Any = None,
+    X: Any, y: Any, spec: DataSpec | None = None, has_guests: bool = False
 ) -> Problem:
-    source = source or Source()
+    spec = spec or DataSpec()
+    source, text = spec.source, spec.text
     given = as_table(as_columns(X) if has_guests else X)
     table = Table(given.schema, given.values)
-    labels = as_labels(y, len(table), relative_weights(sample_weight, len(table)))
+    labels = as_labels(y, len(table), relative_weights(spec.sample_weight, len(table)))
     name = source.target or getattr(y, "name", None)
     target = name if isinstance(name, str) and name else None
     require_two_classes(labels, target)
@@ -113,13 +126,13 @@ def build_problem(
         labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
     )
     _refuse_too_many_classes(labels, target)
-    labels, steps = _in_order(labels, y, order, needs_order)
-    use = [use] if isinstance(use, str) else list(use)
+    labels, steps = _in_order(labels, y, spec.order, spec.needs_order)
+    use = [spec.use] if isinstance(spec.use, str) else list(spec.use)
     for column in sorted(set(use) - set(table.schema.names)):
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
-    codes, times = group_codes(groups, len(table)), time_values(time, len(table))
+    codes, times = group_codes(spec.groups, len(table)), time_values(spec.time, len(table))
 
-    directions = _checked_directions(monotone, table.schema, labels.n_classes)
+    directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
     table = screening.applied(table)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
@@ -144,7 +157,7 @@ def build_problem(
         source.row_numbers,
     )
     mismatches = index_mismatches(
-        X, y=y, groups=groups, time=time, sample_weight=sample_weight, by=by
+        X, y=y, groups=spec.groups, time=spec.time, sample_weight=spec.sample_weight, by=spec.by
     )
     origin = replace(origin, order=steps)
     findings = (*source.findings, *mismatches, *screening.findings)
@@ -158,10 +171,10 @@ def build_problem(
         identifier=identifier,
         findings=findings,
         text=text,
-        is_order_implicit=steps is not None and order is None and not needs_order,
+        is_order_implicit=steps is not None and spec.order is None and not spec.needs_order,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
-        by=grouping_columns(by, X, len(table)),
+        by=grouping_columns(spec.by, X, len(table)),
     )
 
 

@@ -34,7 +34,7 @@ def with_classes_reordered(predictions: Predictions, old_codes: Ints) -> Predict
     return Predictions(classes, *codes, scores, probabilities, weights=predictions.weights)
 
 
-def warn_of_other_column_order(predictions: Predictions, order: list[Any]) -> None:
+def refuse_other_column_order(predictions: Predictions, order: list[Any]) -> None:
     """Unnamed columns are taken to be sorted. Refuse those that plainly follow `order` instead."""
     classes, codes = predictions.classes, codes_in_order(predictions.classes, order)
     numbers = predictions.scores if predictions.probabilities is None else predictions.probabilities

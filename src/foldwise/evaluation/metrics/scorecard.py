@@ -13,7 +13,7 @@ from foldwise.evaluation.inference import intervals
 from foldwise.evaluation.inference.intervals import Estimate, Uncertainty
 from foldwise.evaluation.metrics.column_order import (
     classes_in_order,
-    warn_of_other_column_order,
+    refuse_other_column_order,
     with_classes_reordered,
 )
 from foldwise.evaluation.metrics.contingency import Contingency, contingency
@@ -182,7 +182,7 @@ def score(
     if order is None:  # A categorical says nothing of the order of the caller's columns or costs.
         order = declared_order(y_true, predictions.classes, is_needed=False)
     if order is not None and not are_columns_named:
-        warn_of_other_column_order(predictions, order)
+        refuse_other_column_order(predictions, order)
     if order is not None and may_reorder:
         predictions = with_classes_reordered(
             predictions, codes_in_order(predictions.classes, order)

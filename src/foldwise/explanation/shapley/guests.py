@@ -9,18 +9,15 @@ from foldwise.data.table import Column, Schema, Table
 from foldwise.data.user_rows import TableWithSource, mixed_rows, take_rows
 from foldwise.evaluation.metrics.responses import raw_scores
 from foldwise.explanation.shapley.sampling import SampledShapley, Walks
-from foldwise.model.guests import GuestMember, GuestPredictor, every_column
+from foldwise.model.guests import Guest, every_column
 from foldwise.runtime.arrays import Floats
 
 
 class GuestShapley(SampledShapley):
     """Samples over tables whose cells say which row to copy: a background row, or the one after."""
 
-    def __init__(
-        self, member: GuestMember, predictor: GuestPredictor, seed: int, most_steps: int
-    ) -> None:
-        self._member, self._background = member, predictor.background
-        self.output = raw_scores(member.estimator, self._background, member.classes)[1]
+    def __init__(self, guest: Guest, background: Any, seed: int, most_steps: int) -> None:
+        self._guest, self._background = guest, background
         cells = every_column(self._background).values
         schema = Schema((Column("row"),) * cells.shape[1], named=False)
         picks = Table(schema, cells.argsort(axis=0, kind="stable").astype(np.float64))
@@ -34,4 +31,4 @@ class GuestShapley(SampledShapley):
 
     def _scores(self, row: Any, picks: Table) -> Floats:
         rows = mixed_rows(self._background, row, picks.values.astype(np.int64))
-        return raw_scores(self._member.estimator, rows, self._member.classes)[0]
+        return raw_scores(self._guest.estimator, rows, self._guest.classes_)[0]

@@ -23,7 +23,7 @@ from foldwise.explanation.shapley.sampling import SampledShapley, Walks
 from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.explanation.training_rows import decoded
 from foldwise.model.background import column_quantiles
-from foldwise.model.guests import GuestMember, GuestPredictor
+from foldwise.model.guests import Guest, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats, Ints
 
@@ -50,12 +50,11 @@ class MemberShapley:
     def __init__(self, member: Member, predictor: Predictor, seed: int, most_steps: int) -> None:
         self._member, estimator = member, member.estimator
         self.raw: Algorithm | SampledShapley
-        if isinstance(member, GuestMember) and isinstance(predictor, GuestPredictor):
-            self.raw = guest = GuestShapley(member, predictor, seed, most_steps)
-            self.output = guest.output
-            return
         self.output = estimator._output
-        if type(estimator._fitted.form) in (*_EXACT, Landmarks):
+        if isinstance(estimator, Guest) and isinstance(predictor, GuestPredictor):
+            self.raw = GuestShapley(estimator, predictor.background, seed, most_steps)
+            return
+        if type(member.form) in (*_EXACT, Landmarks):
             self.raw = _Exact(member, predictor)
             return
         score = estimator._scores

@@ -45,19 +45,19 @@ def drivers(diagnostics: Diagnostics) -> Iterator[Block]:
     moving = [position for position in by_swing if effects[position].swing > least]
     shown = list(dict.fromkeys([*clear, *moving]))[:_MOST_DRIVERS]
     if shown:
-        unproven = " * It moves the answers, but these rows cannot show that it helps."
-        of_many = " Each column is shown for the class that it raises most."
-        cards = [_driver(diagnostics, position, position in clear) for position in shown]
-        bars = (
-            "Bars show how far a value moves the probability from its average, in percentage "
-            "points, with the other columns as they are. They come from refits of the winner, "
-            "tried on held-out rows." + of_many * (len(diagnostics.outcome.objective.classes) > 2)
-        )
-        yield Drivers(
-            cards,
-            f"{bars * any(card.bars for card in cards)} This is what the model does, not what "
-            f"causes what.{unproven * (not set(shown) <= set(clear))}".strip(),
-        )
+        cards, caption = [_driver(diagnostics, at, at in clear) for at in shown], []
+        if any(card.bars for card in cards):
+            caption.append(
+                "Bars show how far a value moves the probability from its average, in percentage "
+                "points, with the other columns as they are. They come from refits of the winner, "
+                "tried on held-out rows."
+            )
+            if len(diagnostics.outcome.objective.classes) > 2:
+                caption.append("Each column is shown for the class that it raises most.")
+        caption.append("This is what the model does, not what causes what.")
+        if not set(shown) <= set(clear):
+            caption.append("* It moves the answers, but these rows cannot show that it helps.")
+        yield Drivers(cards, " ".join(caption))
 
 
 def _relied_on(diagnostics: Diagnostics) -> list[int]:
@@ -70,7 +70,7 @@ def _relied_on(diagnostics: Diagnostics) -> list[int]:
 def _driver(diagnostics: Diagnostics, position: int, is_clear: bool) -> Driver:
     outcome, effect = diagnostics.outcome, diagnostics.effects[position]
     column, classes = outcome.problem.table.schema.columns[position], outcome.objective.classes
-    name = one_line(column.name) + " *" * (not is_clear)
+    name = one_line(column.name) + ("" if is_clear else " *")
     code = outcome.objective.decision.positive
     if column.is_text:
         words = _telling_words(diagnostics, position)

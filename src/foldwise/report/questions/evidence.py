@@ -145,7 +145,7 @@ def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def learning(diagnostics: Diagnostics) -> Iterator[Block]:
     curve = diagnostics.learning_curve
-    last = " The last point is the study's own." * diagnostics.ends_with_study
+    last = " The last point is the study's own." if diagnostics.ends_with_study else ""
     measure = diagnostics.outcome.objective.measure
     if np.isfinite(measure.bounds[measure.higher_is_better]):  # A diagnosis needs a perfect score.
         yield Paragraph(str(curve.diagnosis), "finding")
@@ -170,7 +170,7 @@ def tuning(diagnostics: Diagnostics) -> Iterator[Block]:
     )
     for name in methods:
         draw = partial(study.tuning, outcome, name)
-        yield Picture(f"Tuning {name}", caption * (name == methods[0]), draw)
+        yield Picture(f"Tuning {name}", caption if name == methods[0] else "", draw)
 
 
 def importance(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -212,7 +212,11 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
         caption += ", with the others held at their median or commonest value. Dots differ in those"
         caption += " too, so one in another class's region need not be a mistake"
     dots = f"{MOST_DOTS} rows drawn at random" if len(table) > MOST_DOTS else "the rows"
-    spread = ", spread out where they would coincide" * any(side.is_spread for side in plane.sides)
+    spread = (
+        ", spread out where they would coincide"
+        if any(side.is_spread for side in plane.sides)
+        else ""
+    )
     yield Picture(
         "Decision regions",
         f"{caption}. The dots are {dots}, by true class{spread}.",
@@ -282,12 +286,12 @@ def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
 def _held_out_rows(outcome: Outcome) -> str:
     repeats = len(outcome.held_out)
     rows = "held-out rows" if outcome.problem.weights is None else "weighted held-out rows"
-    return rows + f" (the first of {repeats} repeats)" * (repeats > 1)
+    return f"{rows} (the first of {repeats} repeats)" if repeats > 1 else rows
 
 
 def _refits(diagnostics: Diagnostics) -> str:
     n_folds = len(diagnostics.folds)
-    return f" in each of {n_folds} folds" * (n_folds > 1)
+    return f" in each of {n_folds} folds" if n_folds > 1 else ""
 
 
 def _leading_columns(diagnostics: Diagnostics) -> list[int]:

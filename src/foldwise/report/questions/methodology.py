@@ -83,7 +83,7 @@ def _inference(outcome: Outcome) -> Iterator[str]:
     settings = summary.settings_text(outcome.winner)
     most = [part.best_setting.grid.most_final_rows for part in outcome.candidate.parts]
     rows = "all rows, or a sample where stated" if any(most) else "all rows"
-    model = verdict.described(outcome.winner) + f" ({settings})" * bool(settings)
+    model = verdict.described(outcome.winner) + (f" ({settings})" if settings else "")
     yield f"The delivered model is {model}, refitted on {rows}."
 
 
@@ -95,7 +95,9 @@ def _call(outcome: Outcome) -> str:
         _Code(name) if learner.is_custom else name
         for name, learner in learners.items()
         if name != BASELINE
-    ] + [BLEND] * outcome.options.blend
+    ]
+    if outcome.options.blend:
+        asked.append(BLEND)
     scheme = outcome.design.scheme
     values = {
         "methods": None if outcome.options.methods is None else asked,
@@ -116,12 +118,12 @@ def _call(outcome: Outcome) -> str:
         "keep_rows": outcome.options.keep_rows or None,
         "budget": outcome.budget,
         "random_state": outcome.seed,
+        "groups": None if problem.groups is None else _Code("groups"),
+        "time": None if problem.times is None else _Code("time"),
+        "sample_weight": None if problem.weights is None else _Code("weights"),
+        "by": _Code("by") if problem.by else None,
     }
     arguments = ["X", "y", *(f"{k}={v!r}" for k, v in values.items() if v is not None)]
-    arguments += ["groups=groups"] * (problem.groups is not None)
-    arguments += ["time=time"] * (problem.times is not None)
-    arguments += ["sample_weight=weights"] * (problem.weights is not None)
-    arguments += ["by=by"] * bool(problem.by)
     return f"foldwise.compare({', '.join(arguments)})"
 
 

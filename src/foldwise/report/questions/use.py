@@ -41,6 +41,7 @@ def right_and_wrong(diagnostics: Diagnostics) -> Iterator[Block]:
     caption += ", each counted by its weight." if problem.weights is not None else "."
     if outcome.objective.measure.name == "accuracy" and found.low <= found.high:
         low, high = (round(tally.total * end) for end in (found.low, found.high))
-        caption += f" Allowing for luck, expect {low:,} to {high:,} right." * (low < high)
+        if low < high:
+            caption += f" Allowing for luck, expect {low:,} to {high:,} right."
     title = f"Out of {tally.total:,} new rows, {tally.right:,} are right and {tally.wrong:,} wrong"
     yield Counts(title, counts, caption)

@@ -7,9 +7,6 @@ study's metric: an ROC AUC of 0.99 is common, and so is an accuracy of 99% with 
 import numpy as np
 
 from foldwise.data.screening.leaks import shares_removed_alone
-from foldwise.data.table import Table
-from foldwise.data.user_rows import TableWithSource, take_rows, with_columns_from
-from foldwise.model.guests import GuestPredictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed
 from foldwise.runtime.threads import checkpoint
@@ -74,7 +71,8 @@ def _needed_columns(outcome: Outcome, most: int) -> list[int]:
 
     def share_left(shuffled: list[int]) -> float:
         checkpoint()
-        probabilities = outcome.predictor.apply(_shuffled(outcome, rows, shuffled, order))[1]
+        table = outcome.problem.table_of(rows, [(np.array(shuffled, np.int64), order)])
+        probabilities = outcome.predictor.apply(table)[1]
         return np.count_nonzero(probabilities.argmax(axis=1) != codes[rows]) / n_baseline
 
     needed: list[int] = []
@@ -91,17 +89,6 @@ def _needed_columns(outcome: Outcome, most: int) -> list[int]:
         if left > _LOST or len(needed) > most:
             return []
     return needed
-
-
-def _shuffled(outcome: Outcome, rows: Ints, columns: list[int], order: Ints) -> Table:
-    """These rows, with the cells of `columns` taken from the rows in another order."""
-    problem, model = outcome.problem, outcome.predictor
-    cells = problem.table.take(rows).values.copy()
-    cells[:, columns] = cells[:, columns][order]
-    if not isinstance(model, GuestPredictor):
-        return Table(problem.table.schema, cells)
-    given = with_columns_from(take_rows(problem.X, rows), model.origin.positions[columns], order)
-    return TableWithSource(problem.table.schema, cells, given)
 
 
 def _baseline_mistakes(codes: Ints) -> int:

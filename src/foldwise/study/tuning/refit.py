@@ -5,10 +5,11 @@ from sklearn import config_context, get_config
 
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
+from foldwise.evaluation.metrics.responses import raw_scores
 from foldwise.evaluation.resampling.engine import configured, fit_on
 from foldwise.model.background import N_BACKGROUND_ROWS
 from foldwise.model.conformal import SetCutoffs
-from foldwise.model.guests import GuestMember, GuestPredictor
+from foldwise.model.guests import Guest, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
@@ -39,35 +40,35 @@ def refitted(
     problem: Problem, candidate: Candidate, seed: int, n_threads: int, rows: Ints | None = None
 ) -> Predictor:
     """Fit each member on `rows`, or on all rows."""
-    table, labels = problem.table, problem.labels
-    every_row, configuration = np.arange(len(table)), get_config()
-    splits = DerivedSplits(problem, seed)
+    table, labels, configuration = problem.table, problem.labels, get_config()
+    rows, splits = np.arange(len(table)) if rows is None else rows, DerivedSplits(problem, seed)
+    background = None
+    if candidate.has_guests:
+        some = np.random.default_rng(seed).permutation(rows)[:N_BACKGROUND_ROWS]
+        background = take_rows(problem.X, some)
 
     def member(part: CandidateMember) -> Member:
         grid, setting = part.best_setting.grid, part.best_setting.setting
-        used = every_row if rows is None else rows
-        used = stratified_sample(used, labels.codes, grid.most_final_rows, seed)
-        estimator, rest = grid.estimator(seed, n_threads), (part.calibration, part.weight)
+        used = stratified_sample(rows, labels.codes, grid.most_final_rows, seed)
+        estimator, transformer = grid.estimator(seed, n_threads), None
         try:
             if grid.learner.is_guest:
                 with config_context(**configuration):
-                    guest = fit_on(
-                        configured(estimator, setting), problem.input_for(estimator), used
-                    )
-                return GuestMember(grid.method, guest, *rest, classes=labels.classes)
-            estimator = estimator._with(setting)
-            transformer = fit_member(estimator, grid.learner.recipe, splits, used)
+                    own = fit_on(configured(estimator, setting), problem.input_for(estimator), used)
+                output = raw_scores(own, background, labels.classes)[1]
+                estimator = Guest(own, labels.classes, output)
+            else:
+                estimator = estimator._with(setting)
+                transformer = fit_member(estimator, grid.learner.recipe, splits, used)
         except Exception as error:
             raise RefitError(grid.method, error) from error
         if hasattr(estimator, "n_jobs"):
             estimator.n_jobs = None  # The model should not remember this machine.
-        return Member(grid.method, estimator, *rest, transformer)
+        return Member(grid.method, estimator, part.calibration, part.weight, transformer)
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
     members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
     fields = table.schema.without_texts(), tuple(members), candidate.decision, problem.origin
     if not candidate.has_guests:
         return Predictor(*fields)
-    kept = np.random.default_rng(seed).permutation(every_row if rows is None else rows)
-    background = take_rows(problem.X, kept[:N_BACKGROUND_ROWS])
     return GuestPredictor(*fields, background=background, markers=missing_markers(problem.X))

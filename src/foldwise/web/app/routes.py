@@ -70,7 +70,7 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
         too_large=views.TOO_LARGE,
         no_token="Open the whole address that Foldwise printed. It changes at each start.",
         token=token,
-        hosts=[name + f":{port}" * (port != 80) for name in ("127.0.0.1", "localhost")],
+        hosts=[name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")],
     )
 
 
