@@ -7,6 +7,8 @@ from foldwise.api.auto import AutoClassifier as AutoClassifier
 from foldwise.api.compare import compare as compare
 from foldwise.api.compare import fit as fit
 from foldwise.api.study import Study as Study
+from foldwise.api.validation import Validation as Validation
+from foldwise.api.validation import validate as validate
 from foldwise.classifiers.adaboost import AdaBoostClassifier as AdaBoostClassifier
 from foldwise.classifiers.additive.estimator import AdditiveClassifier as AdditiveClassifier
 from foldwise.classifiers.bayes.estimator import NaiveBayes as NaiveBayes
@@ -49,7 +51,5 @@ from foldwise.runtime.messages import DataWarning as DataWarning
 from foldwise.schema.dataset import read_table as read_table
 from foldwise.schema.inspection import check_data as check_data
 from foldwise.study.methods.custom import Method as Method
-from foldwise.validating import Validation as Validation
-from foldwise.validating import validate as validate
 
 __version__: str

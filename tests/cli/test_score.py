@@ -111,7 +111,7 @@ def test_one_column_of_numbers(scored):
 
 def test_batches_add_up_also_when_a_class_comes_late(scored, monkeypatch):
     monkeypatch.setattr("foldwise.io.sources._BLOCK_LENGTH", 20_000)
-    monkeypatch.setattr("foldwise.evaluation.streaming.tally._MOST_WAITING_CELLS", 1_000)
+    monkeypatch.setattr("foldwise.evaluation.metrics.score_totals._MOST_WAITING_CELLS", 1_000)
     y = np.repeat([0, 1], 3000)
     chances = np.random.default_rng(0).beta(2 + y, 3 - y)
     pl.DataFrame({"t": y, "p": chances}).write_csv("said.csv")

@@ -135,7 +135,7 @@ def test_a_model_of_the_first_release_says_how_to_get_a_summary(foldwise):
     assert results()["drift"] is None and results()["rows"] == 3
 
 
-@pytest.mark.parametrize(("field", "other"), [("beyond", "n_missing"), ("histogram", "called")])
+@pytest.mark.parametrize(("field", "other"), [("beyond", "level_rows"), ("histogram", "called")])
 def test_a_damaged_summary_is_refused(validate, field, other):
     content = entries("model.fw")
     swapped = {f'"{field}":': f'"{other}":', f'"{other}":': f'"{field}":'}

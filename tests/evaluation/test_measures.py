@@ -11,8 +11,8 @@ from sklearn import metrics as theirs
 
 from foldwise import metrics
 from foldwise.evaluation.inference import intervals
+from foldwise.evaluation.metrics import score_totals as tally
 from foldwise.evaluation.metrics.measures import measure_named
-from foldwise.evaluation.streaming import tally
 
 
 def random_case(seed, n_rows=None):
@@ -180,7 +180,7 @@ def test_a_long_stream_keeps_few_scores_and_nearly_the_same_area(kind, monkeypat
     logits = random.normal(y + 20)  # So that every probability is within a hair of 1.
     numbers = logits if kind == "scores" else 1 / (1 + np.exp(-logits))
     said = metrics.as_predictions(y, **{kind: numbers})
-    totals = tally.ScoreTally(said.classes)
+    totals = tally.ScoreTotals(said.classes)
     for start in range(0, len(y), 3_000):
         totals.add(said.take(slice(start, start + 3_000)))
     card = metrics.Scorecard(metrics.contingency(said), totals, {})

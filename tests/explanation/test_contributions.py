@@ -257,7 +257,10 @@ def test_an_impossible_class_does_not_round_the_others_away():
 @pytest.mark.parametrize("damage", [lambda b: b[:, :2], lambda b: b[:0], lambda b: b + 50])
 def test_a_damaged_background_is_refused(damage, tmp_path):
     predictor = fw.fit(*mixed_table(), "bayes")._predictor
-    origin = replace(predictor.origin, background=damage(predictor.origin.background))
+    summary = predictor.origin.summary
+    origin = replace(
+        predictor.origin, summary=replace(summary, quantiles=damage(summary.quantiles))
+    )
     fw.save(Model(replace(predictor, origin=origin)), tmp_path / "model.fw")
-    with pytest.raises(ValueError, match="its background"):
+    with pytest.raises(ValueError, match="its quantiles"):
         fw.load(tmp_path / "model.fw")

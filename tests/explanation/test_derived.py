@@ -12,10 +12,10 @@ from foldwise.data.labels import as_labels
 from foldwise.data.table import Table
 from foldwise.features.recipe import FeatureRecipe, fit_features
 from foldwise.features.training import TrainingRows
-from foldwise.model.background import column_quantiles
 from foldwise.model.decision import Decision
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Origin, Predictor
+from foldwise.monitoring.summary import ColumnSummary
 from foldwise.schema.frames import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -32,8 +32,7 @@ def model_of(X, y, estimator, **recipe):
     rows = TrainingRows(table, as_labels(y, len(y)))
     transformer, derived = fit_features(FeatureRecipe(**recipe), rows, BOOSTER._with({}).fit)
     member = Member("it", estimator._with({}).fit(derived, y), transformer=transformer)
-    background = column_quantiles(np.where(table.schema.is_text, np.nan, table.values))
-    origin = Origin(X.width, np.arange(X.width), background=background)
+    origin = Origin(X.width, np.arange(X.width), summary=ColumnSummary.of(table))
     return Model(Predictor(transformer.schema, (member,), Decision(0), origin))
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import foldwise as fw
-from foldwise.data.shift import two_share_p_values
+from foldwise.monitoring.changes import two_share_p_values
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.contingency_tables import mcnemar
 
 import foldwise as fw
-from foldwise.evaluation.streaming import tally
+from foldwise.evaluation.metrics import score_totals as tally
 from support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")

@@ -98,7 +98,7 @@ def test_new_rows_that_repeat_old_ones_by_nature_are_not_the_training_rows():
 
 
 def test_the_sketch_hardly_tells_whether_one_row_was_trained_on():
-    from foldwise.data.sketch import row_hashes, sketch, training_sketch
+    from foldwise.monitoring.sketch import row_hashes, sketch, training_sketch
     from foldwise.schema.frames import as_table
 
     table = as_table(np.random.default_rng(0).random((8000, 3)))

@@ -27,12 +27,13 @@ def explain(
 
     from foldwise.explanation.one_row import explain_row
     from foldwise.export.model_file import load
-    from foldwise.model.batch import FileBatches
+    from foldwise.model.batch import FileRows
     from foldwise.model.model import predictor_of
+    from foldwise.monitoring.drift import drift_of_call
 
     predictor = predictor_of(load(model))
-    batches, n_passed = FileBatches(predictor, data, reading), 0
-    for batch in batches:
+    rows, n_passed = FileRows(predictor, data, reading), 0
+    for batch in (rows.batch(raw) for raw, _ in rows):
         if row <= n_passed + len(batch.table):
             break
         n_passed += len(batch.table)
@@ -42,9 +43,9 @@ def explain(
         )
     place = row - 1 - n_passed
     explanation = explain_row(predictor, batch.table.take(slice(place, place + 1)))
-    warn(batches.findings)
+    warn([*rows.context.findings, *drift_of_call(predictor, batch.table)])
     line = batch.lines[place]
     if as_json:
-        print_json({"row": row, "in_file": {batches.unit: line}} | explanation.to_dict())
+        print_json({"row": row, "in_file": {batch.lines.name: line}} | explanation.to_dict())
     else:
-        say(f"Row {row:,}. {explanation!r}\n\nIn the file, this is {batches.unit} {line}.")
+        say(f"Row {row:,}. {explanation!r}\n\nIn the file, this is {batch.lines.name} {line}.")

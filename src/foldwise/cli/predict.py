@@ -1,6 +1,6 @@
 """`foldwise predict`."""
 
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -78,9 +78,10 @@ def predict(
 
     from foldwise.export.model_file import load
     from foldwise.io.writers import is_sheet, write_batches
-    from foldwise.model.batch import FileBatches, predictions
+    from foldwise.model.batch import FileRows, ScoringPass
     from foldwise.model.conformal import cutoff_for
     from foldwise.model.model import Model, predictor_of
+    from foldwise.model.scored_file import scored_frame, with_kept_columns
 
     predictor = predictor_of(load(model))
     cutoff = None if coverage is None else cutoff_for(predictor.sets, coverage)
@@ -92,18 +93,22 @@ def predict(
             threshold=threshold, costs=costs, positive=positive
         )
         predictor = predictor_of(changed)
-    batches = FileBatches(
-        predictor, data, reading, keep=None if keep_all else keep or (), for_sheet=is_sheet(out)
-    )
-    further = None
     if reasons:
         from foldwise.explanation.contributions import Explainer
         from foldwise.explanation.reasons import reason_columns
 
-        further = partial(reason_columns, Explainer(predictor), n=reasons)
-    written = write_batches(
-        (predictions(predictor, batch, further, cutoff) for batch in batches), out
-    )
-    warn([*batches.findings, *written.findings])
+        explainer = Explainer(predictor)
+    rows = FileRows(predictor, data, reading, () if keep_all else keep or (), not keep_all)
+    scoring = ScoringPass(predictor)
+
+    def frames() -> Iterator[Any]:
+        for scored in scoring.over(with_kept_columns(rows, keep_all, is_sheet(out))):
+            table, codes = scored.batch.table, scored.codes
+            further = reason_columns(explainer, table, codes, reasons) if reasons else {}
+            yield scored_frame(scored, predictor.classes, cutoff, further)
+
+    written = write_batches(frames(), out)
+    found = [*rows.context.findings, *scoring.drift.findings]
+    warn([*found, *scoring.drift.gross_shift(found), *written.findings])
     if out is not None:
         note(f"Wrote {counted(written.n_rows, 'prediction')} to {out}.")

@@ -72,7 +72,7 @@ def score(
     from foldwise.data.class_order import codes_in_order, given_order
     from foldwise.evaluation.metrics.contingency import reordered
     from foldwise.evaluation.metrics.scorecard import Scorecard
-    from foldwise.evaluation.streaming.prediction_file import Wanted, tallied
+    from foldwise.monitoring.prediction_file import Wanted, tallied
 
     costs = steps = None
     if len(paths) == 2:
@@ -113,11 +113,11 @@ def _of_model(
 ) -> tuple[Any, ...]:
     """Also return the positive class, the costs (the model's, for two classes) and the order."""
     from foldwise.evaluation.metrics.predictions import positive_code
-    from foldwise.evaluation.streaming.file_tally import ModelTally
     from foldwise.export.model_file import load
-    from foldwise.model.batch import FileBatches
+    from foldwise.model.batch import FileRows, ScoringPass
     from foldwise.model.model import predictor_of
-    from foldwise.model.scoring import answers, costs_by_name, gives_margins
+    from foldwise.model.scoring import costs_by_name, gives_margins
+    from foldwise.monitoring.tally import Tally
 
     predictor = predictor_of(load(Path(model)))
     target = target or predictor.origin.target
@@ -126,16 +126,20 @@ def _of_model(
     names, decision = [str(label) for label in predictor.classes], predictor.decision
     positive_code(predictor.classes, positive)  # A slip is refused before the file is read.
 
-    tally = ModelTally(predictor.classes)
-    batches = FileBatches(predictor, data, reading, target=target)
-    for batch in batches:
-        assert batch.labels is not None
-        codes, numbers = answers(predictor, batch.table)
-        tally.add(batch.labels, codes, numbers, are_scores=gives_margins(predictor))
-    matrix, scores, findings = tally.result(target)
+    rows, scoring = FileRows(predictor, data, reading, [target]), ScoringPass(predictor, False)
+    columns = ((raw, rows.labels(raw, beside[0])) for raw, beside in rows)
+    labelled = (
+        rows.batch(r.filter(y.is_not_null()), y.drop_nulls()) for r, y in columns if y.count()
+    )
+    tally = Tally(names, are_probabilities=not gives_margins(predictor))
+    for scored in scoring.over(labelled):
+        tally.add(scored.truth, scored.codes, scored.scores)
+    tally.require_labels()
+    findings = [*rows.context.findings, *scoring.drift.findings, *scoring.labels.findings(tally)]
+    matrix = tally.contingency(scoring.labels.names, len(names))
 
     costs = None
     if len(names) == 2:
         positive = positive or names[decision.positive]
         costs = costs_by_name(decision.costs, predictor.classes)
-    return matrix, scores, [*batches.findings, *findings], positive, costs, predictor.origin.order
+    return matrix, tally.scores, findings, positive, costs, predictor.origin.order

@@ -48,12 +48,12 @@ def validate(
     reading: Any,
 ) -> None:
     """Check a model on new rows: drift, promised measures, calibration and groups."""
+    from foldwise.api.validation import Validation, write_outputs
     from foldwise.export.model_file import load
     from foldwise.model.model import predictor_of
     from foldwise.report import folder
-    from foldwise.validating import Validation, write_outputs
     from foldwise.validation.assessment import assess
-    from foldwise.validation.sources import FileRows
+    from foldwise.validation.sources import file_batches
     from foldwise.validation.summary import as_text
 
     names = list(folder.VALIDATION_OUTPUTS[: 3 if against else 2])
@@ -62,8 +62,8 @@ def validate(
     folder.require_folder(out)
     folder.refuse_foreign_outputs(out, names)
     predictor, old = predictor_of(load(model)), predictor_of(load(against)) if against else None
-    rows = FileRows(predictor, old, data, reading, target, by or ())
-    found = assess(predictor, rows, old, metric)
+    batches, context = file_batches(predictor, old, data, reading, target, by or ())
+    found = assess(predictor, batches, old, metric).of_source(context.name, context.findings)
     validation = Validation(found)
     warn(found.findings)
     with folder.claimed(out, names):

@@ -138,6 +138,8 @@ def _restore(estimator: Any, fitted: Any) -> None:
 
 
 def _checked_record(wire: WireFormat, fields: dict[str, Any]) -> Any:
+    if wire.record_type is dict:
+        return fields
     hints = _hints(wire.record_type)
     attributes = {key: attribute for attribute, key in wire.fields.items()}
     fields = wire.migrate(fields) if wire.migrate else fields

@@ -1,25 +1,22 @@
-"""Streaming a file through a model, in batches of bounded size."""
+"""The one pass of rows through a model, in batches, behind `predict`, `score` and `validate`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from foldwise.data.drift import Drift
 from foldwise.data.spelling import respellings
 from foldwise.data.table import Table
 from foldwise.io.batch import RawBatch
-from foldwise.io.context import ReadContext
-from foldwise.io.names import unused
 from foldwise.io.options import ReadOptions, Source
-from foldwise.io.writers import with_native_cells
-from foldwise.model.conformal import spelt_sets
-from foldwise.model.monitor import ShiftMonitor
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Ints
-from foldwise.runtime.messages import Finding
-from foldwise.runtime.threads import blocks
+from foldwise.model.scoring import answers
+from foldwise.monitoring.drift import DriftMonitor
+from foldwise.monitoring.tally import UNLABELLED, LabelCodes
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import blocks, overlapped
 from foldwise.schema.new_rows import NewRows
 from foldwise.schema.targets import labels_of
 
@@ -29,128 +26,95 @@ _MOST_SCORES = 2_000_000  # Rows by classes, in one batch.
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Some rows of a file that is being predicted.
+    """Some rows, with a `table` that is ready for `Predictor.apply`.
 
-    `table` is ready for `Predictor.apply`, and `kept` holds columns as the file spells them.
+    lines : their places, named for what they count: "line" or "row".
+    labels : text, with null for none, named for their column.
+    beside : other columns that go along with the rows.
+    old_table : the same rows, typed for an older model.
     """
 
     table: Table
-    kept: pl.DataFrame
     lines: pl.Series
-    labels: pl.Series | None
-    monitor: ShiftMonitor  # The file's own, to be told the answers.
+    labels: pl.Series | None = None
+    beside: dict[str, pl.Series] = field(default_factory=dict)
+    old_table: Table | None = None
+
+    def take(self, rows: slice) -> "Batch":
+        return Batch(
+            self.table.take(rows),
+            self.lines[rows],
+            None if self.labels is None else self.labels[rows],
+            {name: values[rows] for name, values in self.beside.items()},
+            None if self.old_table is None else self.old_table.take(rows),
+        )
 
 
-class FileBatches:
-    """The rows of a file, read by a model's schema. Iterate once, then read `findings`.
+class Scored(NamedTuple):
+    """A batch with its true codes, and the model's `answers`."""
 
-    `keep` names columns to carry along; None means all. Given a `target`, unlabelled rows are left
-    out, and each batch has `labels` as text, spelt as the model's classes where they mean one.
+    batch: Batch
+    truth: Ints
+    codes: Ints
+    probabilities: Floats
+    scores: Floats
+
+
+class ScoringPass:
+    """Scores batches, and gathers their `drift` and `labels`. The caller accumulates the rest.
+
+    Unless it `tests_drift`, only what is plainly amiss in a column is looked for.
     """
+
+    def __init__(self, predictor: Predictor, tests_drift: bool = True) -> None:
+        self._predictor, self._tests_drift = predictor, tests_drift
+        self.drift = DriftMonitor(predictor, is_thorough=tests_drift)
+        self.labels = LabelCodes([str(label) for label in predictor.classes])
+
+    def over(self, batches: Iterable[Batch]) -> Iterator[Scored]:
+        """One batch is scored while the next is read, and the last is written or tallied."""
+        most = _MOST_SCORES // len(self._predictor.classes)
+        pieces = (batch.take(rows) for batch in batches for rows in blocks(len(batch.table), most))
+        return overlapped(self._scored, pieces)
+
+    def _scored(self, batch: Batch) -> Scored:
+        codes, probabilities, scores = answers(self._predictor, batch.table)
+        self.drift.add(batch.table, (codes, probabilities) if self._tests_drift else None)
+        truth = np.broadcast_to(UNLABELLED, len(codes))
+        if batch.labels is not None:
+            truth = self.labels.codes(batch.labels)
+        return Scored(batch, truth, codes, probabilities, scores)
+
+
+class FileRows(NewRows):
+    """The rows of a file, read as a model's training rows were."""
 
     def __init__(
         self,
         predictor: Predictor,
         source: Source,
         options: ReadOptions,
-        keep: Sequence[str | int] | None = (),
-        target: str | int | None = None,
-        for_sheet: bool = False,
+        beside: Sequence[str | int] = (),
+        only_those: bool = True,
     ) -> None:
-        self._for_sheet = for_sheet
-        beside = [*(keep or ()), *([] if target is None else [target])]
-        self._predictor, self._keep, self._is_labelled = predictor, keep, target is not None
-        self._rows = NewRows(
-            source,
-            options,
-            predictor.schema,
-            predictor.origin.reading,
-            beside,
-            only_those=keep is not None,
-        )
-        self._drift = Drift(predictor.schema, predictor.origin.profile)
-        self._monitor = ShiftMonitor(predictor, sampled=True)
+        schema, reading = predictor.schema, predictor.origin.reading
+        super().__init__(source, options, schema, reading, beside, only_those)
+        self._classes = tuple(map(str, predictor.classes))
 
-    @property
-    def unit(self) -> str:
-        """What a batch's `lines` count: "line" or "row"."""
-        return self._rows.context.unit
-
-    @property
-    def findings(self) -> list[Finding]:
-        found = [*self._rows.context.findings, *self._drift.findings]
-        return [*found, *self._monitor.gross_shift(found)]
-
-    def __iter__(self) -> Iterator[Batch]:
-        for cells, beside in self._pieces():
-            labels = None
-            if self._is_labelled:
-                labels = file_labels(cells, beside[-1], self._rows.context, self._predictor)
-                cells, labels = cells.filter(labels.is_not_null()), labels.drop_nulls()
-            if not len(cells):
-                continue
-            table = self._rows.table(cells)
-            self._drift.add(table)
-            kept = with_native_cells(cells) if self._for_sheet else cells.frame
-            if self._keep is not None:
-                kept = pl.DataFrame(
-                    [kept[name] for name in dict.fromkeys(beside[: len(self._keep)])]
-                )
-            for rows in scoring_blocks(len(cells), self._predictor):
-                labels_here = None if labels is None else labels[rows]
-                yield Batch(
-                    table.take(rows), kept[rows], cells.lines[rows], labels_here, self._monitor
-                )
-
-    def _pieces(self) -> Iterator[tuple[RawBatch, list[str]]]:
+    def __iter__(self) -> Iterator[tuple[RawBatch, list[str]]]:
         """Counting words takes many times a text's size, and Parquet's batches go by rows."""
-        for cells, beside in self._rows:
-            n_bytes = cells.frame.estimated_size() if self._predictor.schema.is_text.any() else 0
-            n_pieces = 1 + int(n_bytes) // _MOST_TEXT_BYTES
-            if n_pieces == 1:
-                yield cells, beside
-                continue
-            pieces = pl.int_range(len(cells), eager=True) * n_pieces // len(cells)
-            yield from ((cells.filter(pieces == piece), beside) for piece in range(n_pieces))
+        for raw, beside in super().__iter__():
+            n_bytes = raw.frame.estimated_size() if self._schema.is_text.any() else 0
+            n_pieces = min(1 + int(n_bytes) // _MOST_TEXT_BYTES, len(raw))
+            pieces = pl.int_range(len(raw), eager=True) * n_pieces // len(raw)
+            yield from ((raw.filter(pieces == piece), beside) for piece in range(n_pieces))
 
+    def batch(self, raw: RawBatch, labels: pl.Series | None = None) -> Batch:
+        return Batch(self.table(raw), raw.lines.alias(self.context.unit), labels)
 
-def scoring_blocks(n_rows: int, predictor: Predictor) -> list[slice]:
-    return blocks(n_rows, _MOST_SCORES // len(predictor.classes))
-
-
-def file_labels(
-    cells: RawBatch, target: str, context: ReadContext, predictor: Predictor
-) -> pl.Series:
-    """Labels as text, spelt as the model's classes where they mean one, with null for none."""
-    classes = tuple(map(str, predictor.classes))
-    labels = labels_of(cells, target, context, classes).cast(pl.String)
-    meant = respellings({*labels.drop_nulls().unique()} - {*classes}, classes)
-    renaming = {found: known for found, known in meant.items() if known is not None}
-    return labels.replace(renaming) if renaming else labels
-
-
-def predictions(
-    predictor: Predictor,
-    batch: Batch,
-    further: Callable[[Table, Ints], dict[str, pl.Series]] | None = None,
-    cutoff: float | None = None,
-) -> pl.DataFrame:
-    """The kept columns, `prediction`, and a column `p_<class>` for each class.
-
-    `further` makes more columns, from the rows and their class codes. A `cutoff` adds `set`.
-    """
-    codes, probabilities = predictor.apply(batch.table)
-    batch.monitor.add(batch.table, codes, probabilities)
-    classes = predictor.classes
-    spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
-    columns = {"prediction": pl.Series(spelt).gather(codes)}
-    for label, column in zip(classes, probabilities.T, strict=True):
-        columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
-    if cutoff is not None:
-        columns["set"] = spelt_sets(probabilities >= cutoff, classes)
-    if further is not None:
-        columns |= further(batch.table, codes)
-    kept: dict[str, pl.Series] = {}
-    for column in batch.kept:
-        kept[unused(column.name, kept, columns)] = column
-    return pl.DataFrame(kept | columns)
+    def labels(self, raw: RawBatch, target: str) -> pl.Series:
+        """As text, spelt as the model's classes where they mean one, with null for none."""
+        labels = labels_of(raw, target, self.context, self._classes).cast(pl.String)
+        meant = respellings({*labels.drop_nulls().unique()} - {*self._classes}, self._classes)
+        renaming = {found: known for found, known in meant.items() if known is not None}
+        return (labels.replace(renaming) if renaming else labels).alias(target)

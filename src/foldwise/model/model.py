@@ -12,8 +12,8 @@ from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
 from foldwise.model.guests import Guest
-from foldwise.model.monitor import shift_of_call
 from foldwise.model.predictor import Predictor
+from foldwise.monitoring.drift import drift_of_call
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
@@ -196,10 +196,8 @@ class Model(ClassifierMixin, BaseEstimator):
         predictor = self._predictor
         table = predictor.rows(X)
         answers = predictor.apply(table)
-        if predictor.origin.profile is not None:
-            findings = predictor.origin.profile.findings(table, predictor.schema)
-            findings += shift_of_call(predictor, table, answers, findings)
-            for finding in findings:
+        if predictor.origin.summary is not None:
+            for finding in drift_of_call(predictor, table, answers):
                 warn(finding.message, DataWarning, stacklevel=3)
         return answers
 

@@ -8,17 +8,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from foldwise.classifiers.base import Classifier
-from foldwise.data.drift import Profile
 from foldwise.data.labels import distinct_labels
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Schema, Table
 from foldwise.features.transformer import Transformer
 from foldwise.io.options import Reading
-from foldwise.model.background import check_background
 from foldwise.model.calibration import Calibration, score_gaps
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.decision import Decision
-from foldwise.model.promise import Promise
+from foldwise.monitoring.promise import Promise
+from foldwise.monitoring.summary import ColumnSummary
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import Finding
 from foldwise.runtime.stored import all_within, require, stored
@@ -55,20 +54,25 @@ class Member:
         return np.log(np.maximum(scores, 1e-300)) if output == "probability" else scores
 
 
-@stored("Origin")
+def _with_background_in_summary(fields: dict[str, Any]) -> dict[str, Any]:
+    if (background := fields.pop("background", None)) is not None:
+        fields["profile"] = replace(fields["profile"], quantiles=background)
+    return fields
+
+
+@stored("Origin", wire_names={"summary": "profile"}, migrate=_with_background_in_summary)
 class Origin:
     """Where the training rows came from.
 
-    Of their `width` feature columns, the model uses those at `positions`. `background` is
-    their `column_quantiles`. `order` spells the steps of the classes' scale, if they have one.
+    Of their `width` feature columns, the model uses those at `positions`. `order` spells the steps
+    of the classes' scale, if they have one.
     """
 
     width: int
     positions: Ints
     target: str | None = None
     reading: Reading | None = None
-    profile: Profile | None = None
-    background: Floats | None = None
+    summary: ColumnSummary | None = None
     row_numbers: RowNumbers | None = None
     order: tuple[str, ...] | None = None
     promise: Promise | None = None
@@ -173,7 +177,5 @@ class Predictor:
             self.origin.row_numbers.check()
         if self.origin.promise is not None:
             self.origin.promise.check(len(self.classes))
-        if self.origin.profile is not None:
-            self.origin.profile.check(self.schema)
-        if self.origin.background is not None:
-            check_background(self.origin.background, self.schema)
+        if self.origin.summary is not None:
+            self.origin.summary.check(self.schema)

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.data.table import Table
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Floats, Ints, softmax
 
 
 def gives_margins(predictor: Predictor) -> bool:
@@ -15,12 +15,14 @@ def gives_margins(predictor: Predictor) -> bool:
     return only.calibration is None and only.estimator._output == "margin"
 
 
-def answers(predictor: Predictor, table: Table) -> tuple[Ints, Floats]:
-    """Class codes, with probabilities or, if it `gives_margins`, with those."""
+def answers(predictor: Predictor, table: Table) -> tuple[Ints, Floats, Floats]:
+    """Class codes, probabilities, and what to measure: those again, or else its margins."""
     if not gives_margins(predictor):
-        return predictor.apply(table)
+        codes, probabilities = predictor.apply(table)
+        return codes, probabilities, probabilities
     margins = predictor.members[0].logits(table.recoded(predictor.schema))
-    return margins.argmax(axis=1), margins
+    probabilities = softmax(margins)
+    return predictor.decision.codes(probabilities), probabilities, margins
 
 
 def accuracy_hides_a_class(shares: Floats) -> bool:

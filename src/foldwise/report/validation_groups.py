@@ -53,19 +53,19 @@ def by_group(breakdown: Breakdown) -> Iterator[Block]:
     ]
     header = [column, "Rows", *titles.values()]
     yield Listing(header, rows, range(1, len(header)), caption, is_wide=True)
-    gaps = breakdown.gaps()
-    if shown := [gaps[name] for name in titles if name in gaps]:
+    disparities = breakdown.disparities()
+    if shown := [disparities[name] for name in titles if name in disparities]:
         yield Listing(
             ["Gap in", "Highest", "Lowest", "Difference", "Ratio"],
             [
                 [
-                    titles[gap.measure],
-                    one_line(gap.highest.name),
-                    one_line(gap.lowest.name),
-                    with_range(gap.size),
-                    decimal(gap.ratio),
+                    titles[disparity.measure],
+                    one_line(disparity.highest.name),
+                    one_line(disparity.lowest.name),
+                    with_range(disparity.size),
+                    decimal(disparity.ratio),
                 ]
-                for gap in shown
+                for disparity in shown
             ],
             (3, 4),
             "The intervals allow for having picked the two groups that lie farthest apart.",

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from foldwise.data.shift import percent
 from foldwise.explanation.wording import capitalised, in_a_row, one_line
+from foldwise.monitoring.changes import percent
 from foldwise.report.blocks import Answer, Block, Listing, Notices, Paragraph, Picture
 from foldwise.report.pictures import monitoring, quality, style
 from foldwise.report.templating import Section, attempted, file_name, page_of
@@ -55,14 +55,14 @@ def _answer(found: Assessment) -> Iterator[Block]:
 def _measures(found: Assessment) -> Iterator[Block]:
     if found.measures is None:
         return
-    is_promised = bool(found.yardstick.promised)
+    is_promised = bool(found.criteria.promised)
     rows = [
         [capitalised(each.now.title), with_range(each.now)]
         + [with_range(each.promised) if each.promised else "", each.verdict or ""] * is_promised
         for each in found.measures.values()
     ]
     caption = "With 95% intervals."
-    if judged := [found.measures[name].now.title for name in found.yardstick.judged]:
+    if judged := [found.measures[name].now.title for name in found.criteria.judged]:
         caption += (
             " The promise comes from rows that were held out in training. Worse means by more than "
             f"luck explains, and by enough to matter. The verdict goes by {in_a_row(judged)}."
@@ -72,7 +72,7 @@ def _measures(found: Assessment) -> Iterator[Block]:
 
 
 def _drift(found: Assessment) -> Iterator[Block]:
-    columns, promise, classes = found.drift, found.predictor.origin.promise, found.yardstick.classes
+    columns, promise, classes = found.drift, found.predictor.origin.promise, found.criteria.classes
     if columns is None:
         yield Paragraph(
             "The model holds no summary of its training rows to test against.", "absent"
@@ -91,7 +91,7 @@ def _drift(found: Assessment) -> Iterator[Block]:
             partial(monitoring.column_drift, drawn),
             (style.PANEL[0], max(style.height_for(len(drawn))[1], style.PANEL[1])),
         )
-    if found.yardstick.gives_probabilities:
+    if found.criteria.gives_probabilities:
         positive = found.predictor.decision.positive
         about = one_line(classes[positive], 28) if len(classes) == 2 else "the likeliest class"
         order = slice(None, None, -1 if len(classes) == 2 and positive == 0 else 1)

@@ -54,6 +54,11 @@ def stored(
     return register
 
 
+def retired(name: str) -> None:
+    """Let a record of older files load as a dict of its fields, for its owner's `migrate`."""
+    BY_NAME[name] = WireFormat(dict, name, {}, None)
+
+
 def _path(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 

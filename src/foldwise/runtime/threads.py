@@ -128,6 +128,20 @@ def thread_map(
         return workers.map(function, items)
 
 
+def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, on another thread, while the caller makes the next item and uses the last result."""
+    with Workers(2) as workers:
+        running = None
+        for item in items:
+            finished, running = (
+                running and [running.result()],
+                workers._submit(partial(function, item)),
+            )
+            yield from finished or ()
+        if running is not None:
+            yield running.result()
+
+
 def blocks(length: int, size: int) -> list[slice]:
     """Cut by size, never by thread count, so that results do not depend on the threads."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -14,7 +14,6 @@ from foldwise.data.class_order import (
     declared_order,
     given_order,
 )
-from foldwise.data.drift import Profile
 from foldwise.data.labels import (
     Labels,
     as_labels,
@@ -31,8 +30,8 @@ from foldwise.evaluation.resampling.folds import group_codes, time_values
 from foldwise.evaluation.resampling.inputs import EstimatorInput, indexable_rows, input_for, is_ours
 from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.io.options import Reading
-from foldwise.model.background import column_quantiles
 from foldwise.model.predictor import Origin
+from foldwise.monitoring.summary import ColumnSummary
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
 from foldwise.schema.frames import as_table
@@ -146,14 +145,12 @@ def build_problem(
     naming = [at for at, role in enumerate(screening.roles) if role == "identifier"]
     identifier = table.select(naming[:1]) if naming else None
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
-    background = column_quantiles(table.without_texts().values)
     origin = Origin(
         width,
         used,
         target,
         source.reading,
-        Profile.of(table, codes),
-        background,
+        ColumnSummary.of(table, codes),
         source.row_numbers,
     )
     mismatches = index_mismatches(

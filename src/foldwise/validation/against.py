@@ -8,17 +8,16 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.labels import matching_codes
-from foldwise.data.table import Table
 from foldwise.evaluation.display import json_number
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import TestResult, paired_rows_test
 from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.model.batch import Scored
 from foldwise.model.predictor import Predictor
 from foldwise.model.scoring import answers, gives_margins
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.monitoring.tally import Tally
 from foldwise.runtime.messages import listed
-from foldwise.validation.measures import Yardstick, titled
-from foldwise.validation.tally import AnswerTally
+from foldwise.validation.criteria import Criteria, titled
 
 _MOST_TESTED_SCORES = 1_000_000  # Rows by classes.
 _CHANGES_IN_JSON = 1_000
@@ -82,58 +81,53 @@ class Comparison:
 class ComparisonTally:
     """The old model's totals, the changed decisions, and a uniform sample for the paired test."""
 
-    def __init__(self, old: Predictor, classes: np.ndarray, yardstick: Yardstick) -> None:
+    def __init__(self, old: Predictor, classes: np.ndarray, criteria: Criteria, new: Tally) -> None:
         self._codes = matching_codes(old.classes, classes)
         if sorted(self._codes) != list(range(len(classes))):
             raise ValueError(
                 f"The model's classes are {listed(classes)}, and the old one's are "
                 f"{listed(old.classes)}. Compare models of the same classes."
             )
-        self._old, self._new_yardstick = old, yardstick
-        self._yardstick = replace(yardstick, gives_probabilities=not gives_margins(old))
-        self._tally = AnswerTally(self._yardstick)
-        self._changes: list[tuple[np.ndarray, ...]] = []
+        self._old, self._new_tally = old, new
+        self._criteria = replace(criteria, gives_probabilities=not gives_margins(old))
+        self._tally, self._names = self._criteria.new_tally(), pl.Enum(criteria.classes.tolist())
+        self._changes: list[pl.DataFrame] = []
         self._sample: list[tuple[Predictions, Predictions]] = []
         self._share, self._random = 1.0, np.random.default_rng(0)
 
-    def add(self, table: Table, places: Ints, truth: Ints, codes: Ints, numbers: Floats) -> None:
-        old_codes, old_numbers = answers(self._old, table)
-        old_codes, old_numbers = self._codes[old_codes], old_numbers[:, self._codes.argsort()]
-        self._tally.add(truth, old_codes, old_numbers)
-        changed = np.flatnonzero(codes != old_codes)
-        narrow = (each[changed].astype(np.uint32) for each in (old_codes, codes))
-        self._changes.append((places[changed], *narrow))
-        kept = (truth >= 0) & (self._random.random(len(truth)) < self._share)
-        new = _predictions(self._new_yardstick, truth, codes, numbers)
-        old = _predictions(self._yardstick, truth, old_codes, old_numbers)
+    def add(self, scored: Scored) -> None:
+        batch, truth, codes, _, scores = scored
+        assert batch.old_table is not None
+        old_codes, _, old_scores = answers(self._old, batch.old_table)
+        old_codes, old_scores = self._codes[old_codes], old_scores[:, self._codes.argsort()]
+        self._tally.add(truth, old_codes, old_scores)
+        names = self._names.categories.cast(self._names)
+        decisions = batch.lines.to_frame().with_columns(old=names[old_codes], new=names[codes])
+        self._changes.append(decisions.filter(codes != old_codes))
+        kept = (truth >= 0) & (truth < len(names)) & (self._random.random(len(truth)) < self._share)
+        new = self._new_tally.predictions(truth, codes, scores)
+        old = self._tally.predictions(truth, old_codes, old_scores)
         self._sample.append((new.take(kept), old.take(kept)))
-        while sum(len(new) for new, _ in self._sample) * numbers.shape[1] > _MOST_TESTED_SCORES:
+        while sum(len(new) for new, _ in self._sample) * len(names) > _MOST_TESTED_SCORES:
             self._halve_the_sample()
 
-    def comparison(self, new: AnswerTally, metric: str, unit: str) -> Comparison:
-        places, *codes = map(np.concatenate, zip(*self._changes, strict=True))
-        names = self._yardstick.classes.tolist()
-        labels = (pl.Series(names, dtype=pl.Enum(names)).gather(each) for each in codes)
-        changes = pl.DataFrame(dict(zip((unit, "old", "new"), (places, *labels), strict=True)))
-        return Comparison(changes, self._paired(new, metric) if new.class_rows.any() else None)
+    def comparison(self, metric: str) -> Comparison:
+        paired = self._paired(metric) if self._tally.class_rows.any() else None
+        return Comparison(pl.concat(self._changes), paired)
 
-    def _paired(self, new: AnswerTally, name: str) -> PairedMeasure:
-        if self._yardstick.measure(name).needs == "probabilities" and gives_margins(self._old):
+    def _paired(self, name: str) -> PairedMeasure:
+        if self._criteria.measure(name).needs == "probabilities" and gives_margins(self._old):
             name = "roc_auc"
-        measure = self._yardstick.measure(name)
+        measure = self._criteria.measure(name)
         first, second = map(Predictions.joined, zip(*self._sample, strict=True))
         test = TestResult(np.nan, np.nan, np.nan, "none")
         if len(first):
             test = paired_rows_test(measure, first, second)
-        now, before = (tally.scorecard().estimate(name) for tally in (new, self._tally))
+        tallies = self._new_tally, self._tally
+        now, before = (self._criteria.scorecard(tally).estimate(name) for tally in tallies)
         return PairedMeasure(name, now, before, measure.sign, test, len(first))
 
     def _halve_the_sample(self) -> None:
         new, old = map(Predictions.joined, zip(*self._sample, strict=True))
         kept = self._random.random(len(new)) < 0.5
         self._sample, self._share = [(new.take(kept), old.take(kept))], self._share / 2
-
-
-def _predictions(yardstick: Yardstick, truth: Ints, codes: Ints, numbers: Floats) -> Predictions:
-    columns = (None, numbers) if yardstick.gives_probabilities else (numbers, None)
-    return Predictions(yardstick.classes, truth, codes, *columns)

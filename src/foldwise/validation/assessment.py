@@ -1,28 +1,21 @@
 """One pass over new rows, and all that it finds."""
 
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
-from foldwise.data.class_limits import CLASS_LIMIT
-from foldwise.data.drift import Drift
-from foldwise.data.shift import Change
-from foldwise.evaluation.streaming.file_tally import codes_of, unknown_labels
-from foldwise.model.monitor import ShiftMonitor
+from foldwise.model.batch import Batch, ScoringPass
 from foldwise.model.predictor import Predictor
-from foldwise.model.promise import Answers
-from foldwise.model.scoring import answers
-from foldwise.runtime.arrays import Ints, softmax
+from foldwise.monitoring.changes import Change
+from foldwise.monitoring.promise import Answers
+from foldwise.monitoring.tally import Tally
 from foldwise.runtime.messages import Finding, listed
 from foldwise.validation.against import Comparison, ComparisonTally
 from foldwise.validation.calibration import CalibrationCheck, DecisionCurve
+from foldwise.validation.criteria import Criteria
 from foldwise.validation.drift import PROBE_ROWS, ColumnDrift, ranked_drift
 from foldwise.validation.groups import Breakdown, GroupTally
-from foldwise.validation.measures import Yardstick
-from foldwise.validation.sources import RowSource
-from foldwise.validation.tally import UNKNOWN, UNLABELLED, AnswerTally
 from foldwise.validation.training_rows import TrainingRowsCheck
 from foldwise.validation.verdicts import (
     AS_PROMISED,
@@ -42,8 +35,7 @@ class Assessment:
     """A model against new rows. A part is None, or empty, where it does not apply."""
 
     predictor: Predictor
-    yardstick: Yardstick
-    source: str | None
+    criteria: Criteria
     n_labelled: int
     answers: Answers
     answer_changes: list[Change] | None
@@ -56,6 +48,11 @@ class Assessment:
     findings: list[Finding]
     objection: str | None
     has_training_rows: bool
+    source: str | None = None
+
+    def of_source(self, name: str | None, noticed: list[Finding]) -> "Assessment":
+        """With the name of the rows' file, and what was `noticed` in reading them."""
+        return replace(self, source=name, findings=[*noticed, *self.findings])
 
     @property
     def has_drifted(self) -> bool | None:
@@ -70,7 +67,7 @@ class Assessment:
     @property
     def verdict(self) -> str | None:
         """The gravest that applies. None if there are rows enough, but no promise or no labels."""
-        judged = [self.measures[name].verdict for name in self.yardstick.judged if self.measures]
+        judged = [self.measures[name].verdict for name in self.criteria.judged if self.measures]
         if WORSE in judged:
             return WORSE
         if self.objection is not None:
@@ -87,57 +84,55 @@ class Assessment:
 
 
 def assess(
-    predictor: Predictor, source: RowSource, old: Predictor | None = None, metric: str | None = None
+    predictor: Predictor, batches: Iterable[Batch], old: Predictor | None, metric: str | None
 ) -> Assessment:
-    yardstick = Yardstick.of(predictor, metric)
-    monitor, oddities = ShiftMonitor(predictor), Drift(predictor.schema, predictor.origin.profile)
-    tally, labels, groups = AnswerTally(yardstick), _LabelCoder(yardstick), dict[str, GroupTally]()
-    rival = ComparisonTally(old, predictor.classes, yardstick) if old else None
+    criteria, scoring = Criteria.of(predictor, metric), ScoringPass(predictor)
+    monitor, tally, groups = scoring.drift, criteria.new_tally(), dict[str, GroupTally]()
+    rival = ComparisonTally(old, predictor.classes, criteria, tally) if old else None
     seen = TrainingRowsCheck(predictor.schema, monitor.trained) if monitor.trained else None
     probe = None
-    for batch in source:
-        table = batch.table
+    for scored in scoring.over(batches):
+        table = scored.batch.table
         if probe is None:
             probe = table.take(np.random.default_rng(0).permutation(len(table))[:PROBE_ROWS])
-        codes, numbers = answers(predictor, table)
-        truth = labels.codes(batch.labels, len(table))
-        oddities.add(table)
-        monitor.add(table, codes, numbers if yardstick.gives_probabilities else softmax(numbers))
-        tally.add(truth, codes, numbers)
+        tally.add(scored.truth, scored.codes, scored.scores)
         if seen is not None:
             seen.add(table)
-        for column, values in batch.by.items():
-            groups.setdefault(column, GroupTally(column, yardstick)).add(
-                values, truth, codes, numbers
-            )
-        if rival is not None and batch.old_table is not None:
-            rival.add(batch.old_table, batch.places, truth, codes, numbers)
+        for column in scored.batch.beside:
+            groups.setdefault(column, GroupTally(column, criteria)).add(scored)
+        if rival is not None:
+            rival.add(scored)
     assert probe is not None and monitor.answers is not None
-    findings = [*source.findings, *oddities.findings, *labels.findings(source.target, tally)]
-    changes, ranking = monitor.column_changes(), tally.ranking()
-    yardstick, unusable = yardstick.settled(tally.class_rows), objection(predictor)
-    has_training_rows = bool(seen and monitor.counts and seen.recognises(monitor.counts))
+    findings = [*monitor.findings, *scoring.labels.findings(tally)]
+    if len(present := criteria.classes[tally.class_rows > 0]) == 1:
+        message = (
+            f"Of the model's classes, only {listed(present)} occurs. Some measures are undefined, "
+            "and the rest were promised for a mix of classes."
+        )
+        findings.append(Finding("one_class", scoring.labels.column, message))
+    changes, ranking = monitor.column_changes(), tally.ranking(criteria.positive)
+    criteria, unusable = criteria.settled(tally.class_rows), objection(predictor)
+    has_training_rows = bool(seen and seen.recognises(monitor.counts))
     measures = None
     if tally.n_labelled:
-        measures = checked_measures(yardstick, tally, predictor.origin.promise)
+        measures = checked_measures(criteria, tally, predictor.origin.promise)
         if unusable or has_training_rows:
             measures = _overruled(measures, UNUSABLE if unusable else TRAINING_ROWS)
     return Assessment(
         predictor=predictor,
-        yardstick=yardstick,
-        source=source.name,
+        criteria=criteria,
         n_labelled=tally.n_labelled,
         answers=monitor.answers,
         answer_changes=monitor.answer_changes(),
         drift=None if changes is None else ranked_drift(predictor, changes, probe),
         measures=measures,
-        calibration=tally.calibration(),
+        calibration=ranking and CalibrationCheck.of(ranking, criteria.options["positive"]),
         decision_curve=DecisionCurve.of(ranking)
-        if ranking and len(yardstick.classes) == 2
+        if ranking and len(criteria.classes) == 2
         else None,
-        breakdowns=[each.breakdown(yardstick.metric) for each in groups.values()],
-        comparison=rival.comparison(tally, yardstick.metric, source.unit) if rival else None,
-        findings=[*findings, *_of_the_model(predictor, yardstick, tally)],
+        breakdowns=[each.breakdown(criteria.metric) for each in groups.values()],
+        comparison=rival.comparison(criteria.metric) if rival else None,
+        findings=[*findings, *_of_the_model(predictor, criteria, tally)],
         objection=unusable,
         has_training_rows=has_training_rows,
     )
@@ -151,44 +146,10 @@ def _overruled(measures: dict[str, CheckedMeasure], verdict: str) -> dict[str, C
     }
 
 
-class _LabelCoder:
-    """Turns labels into true codes, and counts those that are no class of the model."""
-
-    def __init__(self, yardstick: Yardstick) -> None:
-        self._classes = yardstick.classes.tolist()
-        self._unknown: Counter[str] = Counter()
-
-    def codes(self, labels: pl.Series | None, n_rows: int) -> Ints:
-        if labels is None:
-            return np.full(n_rows, UNLABELLED)
-        truth = np.where(labels.is_null().to_numpy(), UNLABELLED, codes_of(labels, self._classes))
-        strangers = labels.filter(truth == UNKNOWN)
-        if len(self._unknown) > CLASS_LIMIT:  # Enough to quote.
-            self._unknown[next(iter(self._unknown))] += len(strangers)
-        else:
-            self._unknown.update(strangers.to_list())
-        return truth
-
-    def findings(self, target: str | None, tally: AnswerTally) -> list[Finding]:
-        found, present = [], np.flatnonzero(tally.class_rows)
-        if self._unknown:
-            strangers, n_rows = sorted(self._unknown), self._unknown.total()
-            found.append(
-                unknown_labels(target, strangers, n_rows, self._classes, bool(len(present)))
-            )
-        if len(present) == 1:
-            message = (
-                f"Of the model's classes, only {listed([self._classes[present[0]]])} occurs. Some "
-                "measures are undefined, and the rest were promised for a mix of classes."
-            )
-            found.append(Finding("one_class", target, message))
-        return found
-
-
-def _of_the_model(predictor: Predictor, yardstick: Yardstick, tally: AnswerTally) -> list[Finding]:
+def _of_the_model(predictor: Predictor, criteria: Criteria, tally: Tally) -> list[Finding]:
     """What the model's making leaves unchecked, or checked in another way than its study's."""
-    profile, promise, notes = predictor.origin.profile, predictor.origin.promise, {}
-    if profile is None or profile.distribution is None:
+    summary, promise, notes = predictor.origin.summary, predictor.origin.promise, {}
+    if summary is None or not summary.n_rows:
         notes["no_summary"] = (
             "This model holds no promise, and no summary of its training rows to test drift "
             "against. To get both, train it again with `foldwise compare` or `foldwise fit`."
@@ -199,7 +160,7 @@ def _of_the_model(predictor: Predictor, yardstick: Yardstick, tally: AnswerTally
             "against what was promised."
         )
     elif promise is not None and tally.n_labelled:
-        if promise.scorer is not None and yardstick.metric == promise.names[0]:
+        if promise.scorer is not None and criteria.metric == promise.names[0]:
             notes["other_metric"] = (
                 f"The study ranked by {promise.scorer}, a function that a model cannot hold, so "
                 f"the verdict goes by {promise.names[0]}."
@@ -209,9 +170,9 @@ def _of_the_model(predictor: Predictor, yardstick: Yardstick, tally: AnswerTally
                 "The study weighted its rows. Here each row counts once, in the measures and in "
                 "what was promised, which therefore differs from the study's estimate."
             )
-    if tally.n_labelled and yardstick.judged and yardstick.metric not in yardstick.judged:
+    if tally.n_labelled and criteria.judged and criteria.metric not in criteria.judged:
         notes["other_metric"] = (
-            f"The model holds no promise of {yardstick.metric} that can be tested, so the verdict "
-            f"goes by {yardstick.judged[0]}."
+            f"The model holds no promise of {criteria.metric} that can be tested, so the verdict "
+            f"goes by {criteria.judged[0]}."
         )
     return [Finding(kind, None, message) for kind, message in notes.items()]

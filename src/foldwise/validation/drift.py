@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.data.shift import Change
 from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer
 from foldwise.model.guests import GuestPredictor
 from foldwise.model.predictor import Predictor
+from foldwise.monitoring.changes import Change
 from foldwise.runtime.arrays import Floats
 
 PROBE_ROWS = 32
@@ -85,10 +85,10 @@ def _probe(predictor: Predictor, some: Table) -> Table:
     """
     if isinstance(predictor, GuestPredictor):
         return predictor.rows(predictor.background, [])
-    background = predictor.origin.background
-    if background is None:
+    summary = predictor.origin.summary
+    if summary is None or summary.quantiles is None:
         return some
     some, is_text = some.recoded(predictor.schema), predictor.schema.is_text
-    cells = np.random.default_rng(0).permuted(background, axis=0)
+    cells = np.random.default_rng(0).permuted(summary.quantiles, axis=0)
     cells[:, is_text] = some.values[np.arange(len(cells)) % len(some)][:, is_text]
     return Table(some.schema, np.ascontiguousarray(cells))

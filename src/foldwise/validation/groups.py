@@ -1,4 +1,4 @@
-"""Measures, selection rate and calibration for each group of rows, and the gaps between groups."""
+"""Measures, selection rate and calibration for each group of rows, and the groups' disparities."""
 
 import math
 from collections.abc import Iterator
@@ -11,14 +11,17 @@ from scipy.special import ndtri
 
 from foldwise.evaluation.display import json_number
 from foldwise.evaluation.inference.intervals import Estimate, estimate
+from foldwise.evaluation.metrics.contingency import Contingency
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
 from foldwise.evaluation.metrics.ranking import ranked
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.evaluation.metrics.scorecard import Scorecard
+from foldwise.model.batch import Scored
+from foldwise.monitoring.tally import Tally
+from foldwise.runtime.arrays import Ints
 from foldwise.schema.grouping import MOST_GROUPS, refuse_many_groups
 from foldwise.study.results.outcome import Outcome
 from foldwise.validation.calibration import CalibrationCheck
-from foldwise.validation.measures import Yardstick, difference, titled
-from foldwise.validation.tally import AnswerTally
+from foldwise.validation.criteria import Criteria, difference, titled
 from foldwise.validation.verdicts import FEWEST_ROWS
 
 SELECTION_RATE = "selection_rate"
@@ -50,7 +53,7 @@ class Group:
 
 
 @dataclass(frozen=True, eq=False)
-class Gap:
+class Disparity:
     """The highest group's value of a measure less the lowest's."""
 
     measure: str
@@ -84,8 +87,8 @@ class Breakdown:
             return cls(column, metric, sorted(groups, key=lambda group: order.index(group.value)))
         return cls(column, metric, sorted(groups, key=lambda group: (-group.n_rows, group.name)))
 
-    def gaps(self) -> dict[str, Gap]:
-        gaps = {}
+    def disparities(self) -> dict[str, Disparity]:
+        disparities = {}
         for name in dict.fromkeys(name for group in self.groups for name in group.measures):
             ranking = [group for group in self.groups if group.counts_for(name)]
             ranking.sort(key=lambda group: group.measures[name].value)
@@ -94,8 +97,8 @@ class Breakdown:
                 widening = ndtri(0.025 / math.comb(len(ranking), 2)) / ndtri(0.025)
                 ends = ranking[-1], ranking[0]
                 size = difference(ends[0].measures[name], ends[1].measures[name], float(widening))
-                gaps[name] = Gap(name, *ends, size)
-        return gaps
+                disparities[name] = Disparity(name, *ends, size)
+        return disparities
 
 
 def breakdowns_as_dict(breakdowns: list[Breakdown]) -> dict[str, Any]:
@@ -112,68 +115,80 @@ def breakdowns_as_dict(breakdowns: list[Breakdown]) -> dict[str, Any]:
         for each in breakdowns
         for group in each.groups
     ]
-    gaps = [
+    disparities = [
         {
             "column": each.column,
             "measure": name,
-            "highest": gap.highest.value,
-            "lowest": gap.lowest.value,
-            "difference": gap.size.value,
-            "low": json_number(gap.size.low),
-            "high": json_number(gap.size.high),
-            "ratio": json_number(gap.ratio),
+            "highest": disparity.highest.value,
+            "lowest": disparity.lowest.value,
+            "difference": disparity.size.value,
+            "low": json_number(disparity.size.low),
+            "high": json_number(disparity.size.high),
+            "ratio": json_number(disparity.ratio),
         }
         for each in breakdowns
-        for name, gap in each.gaps().items()
+        for name, disparity in each.disparities().items()
     ]
-    return {"groups": groups if breakdowns else None, "gaps": gaps if breakdowns else None}
+    found = {"groups": groups, "gaps": disparities}
+    return found if breakdowns else dict.fromkeys(found)
 
 
 class GroupTally:
     """A tally for each value of one column, in bounded memory."""
 
-    def __init__(self, column: str, yardstick: Yardstick) -> None:
-        self._column, self._yardstick = column, yardstick
-        self._most = min(MOST_GROUPS, _MOST_COUNTS // len(yardstick.classes) ** 2)
-        self._tallies: dict[str | None, AnswerTally] = {}
+    def __init__(self, column: str, criteria: Criteria) -> None:
+        self._column, self._criteria = column, criteria
+        self._most = min(MOST_GROUPS, _MOST_COUNTS // len(criteria.classes) ** 2)
+        self._tallies: dict[str | None, Tally] = {}
         self._dtype: pl.DataType = pl.String()
 
-    def add(self, values: pl.Series, truth: Ints, codes: Ints, numbers: Floats) -> None:
+    def add(self, scored: Scored) -> None:
+        values = scored.batch.beside[self._column]
         self._dtype = values.dtype
         for value, rows in _rows_by_value(values):
             if value not in self._tallies:
                 refuse_many_groups(self._column, [*self._tallies, value], self._most)
-                self._tallies[value] = AnswerTally(self._yardstick, _ROOM)
-            self._tallies[value].add(truth[rows], codes[rows], numbers.take(rows, axis=0))
+                self._tallies[value] = self._criteria.new_tally(_ROOM)
+            self._tallies[value].add(
+                scored.truth[rows], scored.codes[rows], scored.scores.take(rows, axis=0)
+            )
 
     def breakdown(self, metric: str) -> Breakdown:
-        is_labelled, groups = any(tally.n_labelled for tally in self._tallies.values()), []
+        criteria, groups = self._criteria, []
+        names = criteria.names if any(tally.n_labelled for tally in self._tallies.values()) else []
         for value, tally in self._tallies.items():
-            rate, card = tally.selection_rate(), tally.scorecard()
-            measures = {} if rate is None else {SELECTION_RATE: rate}
-            for name in self._yardstick.names if is_labelled else ():
-                measures[name] = card.estimate(name)
-            n_rows = int(tally.called.sum())
-            groups.append(Group(value, n_rows, tally.n_labelled, measures, tally.calibration()))
+            card, ranking = criteria.scorecard(tally), tally.ranking(criteria.positive)
+            measures = self._selection_rate(tally) | {name: card.estimate(name) for name in names}
+            check = ranking and CalibrationCheck.of(ranking, criteria.options["positive"])
+            groups.append(Group(value, int(tally.called.sum()), tally.n_labelled, measures, check))
         return Breakdown.of(self._column, metric, groups, self._dtype)
+
+    def _selection_rate(self, tally: Tally) -> dict[str, Estimate]:
+        """It is the accuracy that the answers would have if every row were positive."""
+        positive, classes = self._criteria.positive, self._criteria.classes
+        if positive is None:
+            return {}
+        counts = np.outer(np.arange(len(classes)) == positive, tally.called)
+        found = Scorecard(Contingency(classes, counts), None, {}).estimate("accuracy")
+        return {SELECTION_RATE: replace(found, title="selection rate")}
 
 
 def held_out_breakdowns(outcome: Outcome) -> list[Breakdown]:
     """A study's held-out predictions by group, with its weights, its clusters and its metric."""
     if not outcome.problem.by:
         return []
-    yardstick, metric = Yardstick.of(outcome.predictor), outcome.objective.measure
-    measures = {metric.name: metric} | {name: yardstick.measure(name) for name in yardstick.names}
+    criteria, metric = Criteria.of(outcome.predictor), outcome.objective.measure
+    measures = {metric.name: metric} | {name: criteria.measure(name) for name in criteria.names}
     held_out, clusters = outcome.held_out[0], outcome.problem.groups
 
     def group(value: str | None, rows: Predictions) -> Group:
         found = {}
-        if yardstick.positive is not None:
-            all_positive = replace(rows, truth=np.full(len(rows), yardstick.positive))
-            rate = estimate(yardstick.measure("accuracy"), [all_positive], clusters)
+        if criteria.positive is not None:
+            all_positive = replace(rows, truth=np.full(len(rows), criteria.positive))
+            rate = estimate(criteria.measure("accuracy"), [all_positive], clusters)
             found[SELECTION_RATE] = replace(rate, title="selection rate")
         found |= {name: estimate(measure, [rows], clusters) for name, measure in measures.items()}
-        return Group(value, len(rows), len(rows), found, _calibration(rows, yardstick))
+        return Group(value, len(rows), len(rows), found, _calibration(rows, criteria))
 
     return [
         Breakdown.of(
@@ -189,15 +204,15 @@ def held_out_breakdowns(outcome: Outcome) -> list[Breakdown]:
     ]
 
 
-def _calibration(rows: Predictions, yardstick: Yardstick) -> CalibrationCheck | None:
+def _calibration(rows: Predictions, criteria: Criteria) -> CalibrationCheck | None:
     probabilities, weights = np.asarray(rows.probabilities), row_weights(rows)
     if not weights.any():
         return None
     weights = weights * weights.sum() / np.square(weights).sum()  # They sum to the effective rows.
-    about = probabilities.argmax(axis=1) if yardstick.positive is None else yardstick.positive
+    about = probabilities.argmax(axis=1) if criteria.positive is None else criteria.positive
     chances, met = probabilities[np.arange(len(rows)), about], rows.truth == about
     ranking, _ = ranked(chances, met * weights, ~met * weights)
-    return CalibrationCheck.of(ranking, yardstick.options["positive"])
+    return CalibrationCheck.of(ranking, criteria.options["positive"])
 
 
 def _rows_by_value(values: pl.Series) -> Iterator[tuple[str | None, Ints]]:

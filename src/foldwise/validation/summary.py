@@ -5,14 +5,14 @@ from typing import Any
 
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.explanation.wording import capitalised, in_a_row
-from foldwise.model.promise import Answers
+from foldwise.monitoring.promise import Answers
 from foldwise.runtime.messages import counted, listed
 from foldwise.validation.against import Comparison
 from foldwise.validation.assessment import Assessment
 from foldwise.validation.calibration import CalibrationCheck
+from foldwise.validation.criteria import has_interval
 from foldwise.validation.drift import changes_as_dict
 from foldwise.validation.groups import SELECTION_RATE, Breakdown, breakdowns_as_dict
-from foldwise.validation.measures import has_interval
 from foldwise.validation.verdicts import (
     FEWEST_OF_OTHER_CLASSES,
     FEWEST_ROWS,
@@ -81,16 +81,18 @@ def of_calibration(check: CalibrationCheck) -> str:
 
 
 def of_breakdown(breakdown: Breakdown) -> str:
-    gaps, spans = breakdown.gaps(), []
-    for gap in (gaps[name] for name in (breakdown.metric, SELECTION_RATE) if name in gaps):
+    disparities, spans = breakdown.disparities(), []
+    for disparity in (
+        disparities[name] for name in (breakdown.metric, SELECTION_RATE) if name in disparities
+    ):
         low, high = (
-            f"{group.measures[gap.measure].value:.3f} for {listed([group.name])}"
-            for group in (gap.lowest, gap.highest)
+            f"{group.measures[disparity.measure].value:.3f} for {listed([group.name])}"
+            for group in (disparity.lowest, disparity.highest)
         )
-        judged = "a clear gap" if gap.is_clear else "which chance can explain"
-        if math.isnan(gap.size.low):
+        judged = "a clear gap" if disparity.is_clear else "which chance can explain"
+        if math.isnan(disparity.size.low):
             judged = "with no interval to judge that by"
-        spans.append(f"{gap.size.title} runs from {low} to {high}, {judged}")
+        spans.append(f"{disparity.size.title} runs from {low} to {high}, {judged}")
     n_small = sum(group.is_small for group in breakdown.groups)
     small = f" Too small to rank: {counted(n_small, 'group')}." * bool(n_small)
     said = "; ".join(spans) or "there are no two groups to compare"
@@ -120,7 +122,7 @@ def as_dict(found: Assessment) -> dict[str, Any]:
         "labelled_rows": found.n_labelled,
         "passed": found.has_passed,
         "drifted": found.has_drifted,
-        "metric": found.yardstick.metric,
+        "metric": found.criteria.metric,
         "verdict": found.verdict,
         "summary": [headline(found), *details(found)],
         "measures": measures and {name: each.to_dict() for name, each in measures.items()},
@@ -138,7 +140,7 @@ def _answers_as_dict(found: Assessment) -> dict[str, Any]:
     def shares(answers: Answers) -> dict[str, Any]:
         totals = {"decisions": answers.called, "mean_probabilities": answers.expected}
         return {
-            name: dict(zip(found.yardstick.classes, (each / answers.n_rows).tolist(), strict=True))
+            name: dict(zip(found.criteria.classes, (each / answers.n_rows).tolist(), strict=True))
             for name, each in totals.items()
         }
 
@@ -155,7 +157,7 @@ def _of_evidence(found: Assessment) -> list[str]:
         sentences.append(
             "A model flatters itself on rows that it was trained on. Give only others."
         )
-    if found.verdict == TOO_FEW and found.measures and found.yardstick.judged:
+    if found.verdict == TOO_FEW and found.measures and found.criteria.judged:
         sentences.append(
             f"A verdict needs {FEWEST_ROWS} labelled rows, {FEWEST_OF_OTHER_CLASSES} of them "
             "outside the commonest class, and an interval that rules out a large fall. Add rows."
@@ -166,12 +168,12 @@ def _of_evidence(found: Assessment) -> list[str]:
 
 
 def _of_measures(found: Assessment) -> list[str]:
-    measures, yardstick = found.measures, found.yardstick
+    measures, criteria = found.measures, found.criteria
     if not measures:
         return []
     broken = [name for name, each in measures.items() if each.verdict == WORSE]
-    decisive = [name for name in yardstick.judged if name in broken] or yardstick.judged[:1]
-    told = dict.fromkeys([yardstick.metric, *decisive])
+    decisive = [name for name in criteria.judged if name in broken] or criteria.judged[:1]
+    told = dict.fromkeys([criteria.metric, *decisive])
     sentences = [_of_measure(measures[name], found.n_labelled) for name in told]
     if others := [measures[name].now.title for name in broken if name not in told]:
         sentences.append(f"Of the other measures, worse than promised: {in_a_row(others)}.")

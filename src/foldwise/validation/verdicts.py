@@ -10,11 +10,11 @@ from foldwise.evaluation.inference.intervals import SHARED_TRAINING, Estimate
 from foldwise.evaluation.metrics.measure_kinds import LabelMeasure, LossMeasure, Measure
 from foldwise.evaluation.metrics.rates import Totals
 from foldwise.model.predictor import Predictor
-from foldwise.model.promise import Promise
+from foldwise.monitoring.promise import Promise
+from foldwise.monitoring.tally import Tally
 from foldwise.runtime.arrays import Floats
 from foldwise.study.methods import BASELINE
-from foldwise.validation.measures import Yardstick, difference, has_interval, titled
-from foldwise.validation.tally import AnswerTally
+from foldwise.validation.criteria import Criteria, difference, has_interval, titled
 
 AS_PROMISED, WORSE, TOO_FEW = "as promised", "worse", "too few rows"
 TRAINING_ROWS, UNUSABLE = "training rows", "not to be used"
@@ -47,14 +47,14 @@ class CheckedMeasure:
 
 
 def checked_measures(
-    yardstick: Yardstick, tally: AnswerTally, promise: Promise | None
+    criteria: Criteria, tally: Tally, promise: Promise | None
 ) -> dict[str, CheckedMeasure]:
-    card, checked = tally.scorecard(), {}
+    card, checked = criteria.scorecard(tally), {}
     n_others = tally.n_labelled - tally.class_rows.max()
     is_enough = tally.n_labelled >= FEWEST_ROWS and n_others >= FEWEST_OF_OTHER_CLASSES
     files = None if promise is None else _simulated_totals(promise.totals, tally.n_labelled)
-    for name in yardstick.names:
-        measure, promised = yardstick.measure(name), yardstick.promised.get(name)
+    for name in criteria.names:
+        measure, promised = criteria.measure(name), criteria.promised.get(name)
         now = replace(card.estimate(name), title=measure.title)
         if (
             promise is None
@@ -99,9 +99,12 @@ def _verdict(measure: Measure, now: Estimate, promised: Estimate, gross_fall: fl
     """
     if not has_interval(now):
         return TOO_FEW
-    sign, gap = measure.sign, difference(now, promised, _STRICTNESS)
+    sign, change = measure.sign, difference(now, promised, _STRICTNESS)
     shortfall = promised.value if sign > 0 else 1 - promised.value
-    if min(sign * gap.low, sign * gap.high) > 0 and sign * gap.value > _TOLERANCE * shortfall:
+    if (
+        min(sign * change.low, sign * change.high) > 0
+        and sign * change.value > _TOLERANCE * shortfall
+    ):
         return WORSE
     worst = max(sign * now.low, sign * now.high)
     is_sure = (

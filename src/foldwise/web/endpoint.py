@@ -16,11 +16,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from foldwise.data.drift import Drift
 from foldwise.data.findings import capped
 from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.reasons import reasons_for
 from foldwise.model.predictor import Predictor
+from foldwise.monitoring.drift import drift_of_call
 from foldwise.runtime.messages import Finding, counted, listed
 from foldwise.runtime.threads import checkpoint, stop_when
 from foldwise.web.inputs import inputs_of
@@ -82,9 +82,7 @@ class Endpoint:
         except (ValueError, TypeError, OverflowError) as error:
             raise self._located(str(error)) from None
         checkpoint()
-        drift = Drift(predictor.schema, predictor.origin.profile)
-        drift.add(table)
-        findings += drift.findings
+        findings += drift_of_call(predictor, table)
         predictions = [
             {
                 "prediction": self.labels[code],

@@ -28,9 +28,10 @@ def inputs_of(predictor: Predictor) -> list[Input]:
 
 
 def _inputs(predictor: Predictor) -> Iterator[Input]:
-    background, profile = predictor.origin.background, predictor.origin.profile
+    summary = predictor.origin.summary
+    quantiles = summary.quantiles if summary else None
     for at, column in enumerate(predictor.schema.columns):
-        values = np.empty(0) if background is None else background[:, at]
+        values = np.empty(0) if quantiles is None else quantiles[:, at]
         values = values[~np.isnan(values)]
         if column.is_text:
             yield Input(column.name, "text")
@@ -39,7 +40,7 @@ def _inputs(predictor: Predictor) -> Iterator[Input]:
             level = column.levels[commonest] if column.levels else None
             yield Input(column.name, "category", column.levels, level)
         else:
-            ends = [] if profile is None else [profile.low[at], profile.high[at]]
+            ends = [] if summary is None else [summary.low[at], summary.high[at]]
             span = " to ".join(cell_words(column, end) for end in ends if not math.isnan(end))
             yield _measure(column, values[len(values) // 2] if len(values) else None, span)
 

@@ -22,7 +22,7 @@ from foldwise.evaluation.metrics.measures import measure_named, standard_names
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.metrics.rates import RATES
 from foldwise.evaluation.metrics.responses import as_predictions
-from foldwise.evaluation.streaming.tally import ScoreTally
+from foldwise.evaluation.metrics.score_totals import ScoreTotals
 from foldwise.runtime.messages import counted
 
 _ROUNDED = (
@@ -40,7 +40,7 @@ class Scorecard(Tabular):
     """
 
     _matrix: Contingency
-    _scores: ScoreTally | None
+    _scores: ScoreTotals | None
     _options: Mapping[str, Any]
     _weighted: Predictions | None = None  # Counts cannot tell one heavy row from many light ones.
 
@@ -189,7 +189,7 @@ def score(
         )
     tally = None
     if probabilities is not None or scores is not None:
-        tally = ScoreTally(predictions.classes)
+        tally = ScoreTotals(predictions.classes)
         tally.add(predictions)
     options = {"positive": positive, "class_weights": class_weights, "costs": costs, "order": order}
     weighted = None if predictions.weights is None else predictions
@@ -209,7 +209,7 @@ def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
     return intervals.with_interval(measure, measure(cells), _uncertainty(measure, cells, variance))
 
 
-def _of_losses(measure: Measure, tally: ScoreTally) -> Estimate:
+def _of_losses(measure: Measure, tally: ScoreTotals) -> Estimate:
     totals, n_rows = tally.losses[measure.name], int(tally.counts.sum())
     mean = float(totals.total / n_rows)
     variance = max(totals.squares / n_rows - mean**2, 0.0) / n_rows
@@ -217,7 +217,7 @@ def _of_losses(measure: Measure, tally: ScoreTally) -> Estimate:
     return intervals.with_interval(measure, mean, Uncertainty(variance, n_rows, 1 / n_rows, worst))
 
 
-def _of_rankings(measure: RankMeasure, tally: ScoreTally) -> Estimate:
+def _of_rankings(measure: RankMeasure, tally: ScoreTotals) -> Estimate:
     rankings = [tally.ranking(code) for code in measure.codes]
     value = measure.of_rankings(rankings)
     if np.isnan(value):

@@ -22,9 +22,9 @@ from foldwise.explanation.shapley.link import as_logits
 from foldwise.explanation.shapley.sampling import SampledShapley, Walks
 from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.explanation.training_rows import decoded
-from foldwise.model.background import column_quantiles
 from foldwise.model.guests import Guest, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
+from foldwise.monitoring.summary import quantile_ranks
 from foldwise.runtime.arrays import Floats, Ints
 
 
@@ -136,9 +136,9 @@ class _Exact:
 
 def _background(member: Member, predictor: Predictor) -> Table:
     """The model's own; else one from the training rows in the form; else rows of gaps."""
-    schema = predictor.schema
-    if predictor.origin.background is not None:
-        return Table(schema, predictor.origin.background)
+    schema, summary = predictor.schema, predictor.origin.summary
+    if summary is not None and summary.quantiles is not None:
+        return Table(schema, summary.quantiles)
     fitted = member.estimator._fitted
     match form := fitted.form:
         case Neighbours():
@@ -149,4 +149,4 @@ def _background(member: Member, predictor: Predictor) -> Table:
             cells = np.where(schema.categorical, np.nan, 0.0)[None]
         case _:
             cells = np.full((1, len(schema)), np.nan)
-    return Table(fitted.schema, column_quantiles(cells)).recoded(schema)
+    return Table(fitted.schema, np.sort(cells, axis=0)[quantile_ranks(len(cells))]).recoded(schema)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from foldwise.evaluation.inference.intervals import Estimate
-from foldwise.model.promise import N_SCORE_BINS
+from foldwise.monitoring.promise import N_SCORE_BINS
 from foldwise.report.pictures import style
 from foldwise.runtime.arrays import Ints
 from foldwise.validation.calibration import DecisionCurve

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.data.distribution import design_effect
 from foldwise.data.labels import per_class
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
@@ -12,8 +11,9 @@ from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.metrics.rates import totals_of
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.model.predictor import Origin, Predictor
-from foldwise.model.promise import Answers, Promise
-from foldwise.model.words import WordCounts
+from foldwise.monitoring.promise import Answers, Promise
+from foldwise.monitoring.summary import design_effect
+from foldwise.monitoring.words import WordCounts
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.study.objective import Objective
 from foldwise.study.problem import Problem
@@ -104,14 +104,13 @@ def _design_effect(held_out: Predictions, groups: Ints | None) -> float:
 def _with_unfamiliar_texts(predictor: Predictor, problem: Problem) -> Origin:
     """Only a fitted model has the vocabulary that its texts are to be held against."""
     origin, table = predictor.origin, problem.table
-    profile, by_column = origin.profile, WordCounts.of_model(predictor, len(table))
-    if not by_column or profile is None or profile.distribution is None:
+    by_column = WordCounts.of_members(predictor.members, len(table))
+    if not by_column or origin.summary is None:
         return origin
     counts = np.zeros(len(table.schema), dtype=np.int64)
     for column, words in by_column.items():
         counts[column] = words.unfamiliar_in_training(table)
-    distribution = replace(profile.distribution, n_unfamiliar=counts)
-    return replace(origin, profile=replace(profile, distribution=distribution))
+    return replace(origin, summary=replace(origin.summary, n_unfamiliar=counts))
 
 
 def _sample(n_rows: int, most: int) -> Ints:

@@ -7,10 +7,10 @@ from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.metrics.responses import raw_scores
 from foldwise.evaluation.resampling.engine import configured, fit_on
-from foldwise.model.background import N_BACKGROUND_ROWS
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.guests import Guest, GuestPredictor
 from foldwise.model.predictor import Member, Predictor
+from foldwise.monitoring.summary import N_QUANTILES
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
 from foldwise.schema.guest_rows import missing_markers
@@ -44,7 +44,7 @@ def refitted(
     rows, splits = np.arange(len(table)) if rows is None else rows, DerivedSplits(problem, seed)
     background = None
     if candidate.has_guests:
-        some = np.random.default_rng(seed).permutation(rows)[:N_BACKGROUND_ROWS]
+        some = np.random.default_rng(seed).permutation(rows)[:N_QUANTILES]
         background = take_rows(problem.X, some)
 
     def member(part: CandidateMember) -> Member:

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.class_limits import CLASS_LIMIT
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.measures import canonical_name, measure_named, standard_names
+from foldwise.evaluation.metrics.scorecard import Scorecard
 from foldwise.model.predictor import Predictor
 from foldwise.model.scoring import accuracy_hides_a_class, costs_by_name, gives_margins
+from foldwise.monitoring.tally import Tally
 from foldwise.runtime.arrays import Floats, Ints
 
 _OF_PROBABILITIES = ("log_loss", "brier_score_loss")
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class Criteria:
     """The measures of one model, with the study's options and its promises that still apply.
 
     metric : the measure that matters most, which a paired test and the groups go by.
@@ -34,7 +37,7 @@ class Yardstick:
     is_open: bool = False
 
     @classmethod
-    def of(cls, predictor: Predictor, metric: str | None = None) -> "Yardstick":
+    def of(cls, predictor: Predictor, metric: str | None = None) -> "Criteria":
         classes = np.array([str(label) for label in predictor.classes], dtype=object)
         decision, promise = predictor.decision, predictor.origin.promise
         positive = classes[decision.positive]
@@ -65,7 +68,7 @@ class Yardstick:
         name = found._own_name(metric)
         return replace(found, metric=name, judged=(name,) if name in kept else tuple(judged))
 
-    def settled(self, class_rows: Ints) -> "Yardstick":
+    def settled(self, class_rows: Ints) -> "Criteria":
         """Given the new rows of each class, for a model that does not know which are rare."""
         is_told = self.is_open and np.count_nonzero(class_rows) > 1
         return self._for_classes(class_rows) if is_told else self
@@ -84,7 +87,16 @@ class Yardstick:
     def measure(self, name: str) -> Measure:
         return measure_named(name, self.classes, **self.options)
 
-    def _for_classes(self, class_rows: Ints | Floats) -> "Yardstick":
+    def new_tally(self, room: float = 1.0) -> Tally:
+        ranks_likeliest = self.gives_probabilities and self.positive is None
+        return Tally(self.classes.tolist(), self.gives_probabilities, ranks_likeliest, room)
+
+    def scorecard(self, tally: Tally) -> Scorecard:
+        """Labels that are no class of the model count as one more class. No label is empty."""
+        names = [*self.classes, *[""] * CLASS_LIMIT]
+        return Scorecard(tally.contingency(names, len(self.classes)), tally.scores, self.options)
+
+    def _for_classes(self, class_rows: Ints | Floats) -> "Criteria":
         if self.metric != "accuracy" or not accuracy_hides_a_class(class_rows / class_rows.sum()):
             return self
         is_ranked = len(self.classes) == 2 or not self.gives_probabilities
@@ -111,7 +123,7 @@ def titled(estimate: Estimate) -> dict[str, Any]:
 
 def difference(first: Estimate, second: Estimate, widening: float = 1.0) -> Estimate:
     """Of independent estimates, with Newcombe's interval, which keeps the skew of both."""
-    gap = first.value - second.value
+    size = first.value - second.value
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
-    return Estimate(gap, gap - widening * below, gap + widening * above, title=first.title)
+    return Estimate(size, size - widening * below, size + widening * above, title=first.title)

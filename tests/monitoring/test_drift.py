@@ -1,12 +1,14 @@
 from datetime import date
+from functools import cache
 
 import numpy as np
 import polars as pl
 import pytest
 
-from foldwise import DataWarning
-from foldwise.data.drift import Drift, Profile
+from foldwise import DataWarning, fit
 from foldwise.data.spelling import respellings
+from foldwise.monitoring.drift import DriftMonitor, drift_of_call
+from foldwise.monitoring.summary import ColumnSummary
 from foldwise.schema.frames import as_table
 
 ROWS = pl.DataFrame(
@@ -17,11 +19,15 @@ ROWS = pl.DataFrame(
     }
 )
 TRAINED = as_table(ROWS)
-PROFILE = Profile.of(TRAINED)
+
+
+@cache
+def predictor():
+    return fit(ROWS, np.arange(120) % 3, "bayes")._predictor
 
 
 def findings(rows):
-    return PROFILE.findings(as_table(rows, TRAINED.schema), TRAINED.schema)
+    return drift_of_call(predictor(), as_table(rows, TRAINED.schema))
 
 
 def test_rows_like_the_training_rows_raise_nothing():
@@ -46,7 +52,7 @@ def test_a_change_is_named_by_column_and_value(change, kind, words):
 
 def test_batches_add_up_to_the_whole():
     rows = ROWS.with_columns(pl.col("months") * 3, plan=pl.format("p{}", pl.int_range(100, 220)))
-    drift = Drift(TRAINED.schema, PROFILE)
+    drift = DriftMonitor(predictor())
     for batch in rows.iter_slices(7):
         drift.add(as_table(batch, TRAINED.schema))
     assert drift.findings == findings(rows)
@@ -66,6 +72,6 @@ def test_only_a_plain_respelling_is_taken():
     assert meant == {"1.0": "01", "A": None, "12": None, "Ab": None, "TRUE": "True"}
 
 
-def test_a_loaded_profile_must_match_its_columns():
+def test_a_loaded_summary_must_match_its_columns():
     with pytest.raises(ValueError, match="do not match"):
-        PROFILE.check(TRAINED.select([0]).schema)
+        ColumnSummary.of(TRAINED).check(TRAINED.select([0]).schema)

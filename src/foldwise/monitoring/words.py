@@ -3,19 +3,21 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldwise.data.distribution import Distribution
-from foldwise.data.shift import Shares
 from foldwise.data.table import Table
 from foldwise.features.text_score import TextScore
 from foldwise.features.tokens import text_rows, word_counts
 from foldwise.features.vocabulary import Vocabulary
-from foldwise.model.predictor import Predictor
+from foldwise.monitoring.changes import Shares
+from foldwise.monitoring.summary import ColumnSummary
 from foldwise.runtime.arrays import Bools, Ints
 from foldwise.runtime.messages import listed
+
+if TYPE_CHECKING:
+    from foldwise.model.predictor import Member
 
 
 class WordCounts:
@@ -31,10 +33,10 @@ class WordCounts:
         self._n_texts = self._n_unfamiliar = 0
 
     @classmethod
-    def of_model(cls, predictor: Predictor, n_trained: int) -> dict[int, "WordCounts"]:
+    def of_members(cls, members: Sequence["Member"], n_trained: int) -> dict[int, "WordCounts"]:
         """By column, for those whose words any member reads."""
         found: list[Vocabulary] = []
-        for member in predictor.members:
+        for member in members:
             if (derived := member.transformer) is not None:
                 found += [step.vocabulary for step in derived.steps if isinstance(step, TextScore)]
                 found += derived.terms.vocabularies if derived.terms else ()
@@ -54,7 +56,7 @@ class WordCounts:
         stays_known = np.append(self._trained > self._trained.min(initial=np.inf), False)
         return _n_unfamiliar(rows, counts, stays_known[places])
 
-    def shares(self, trained: Distribution) -> list[Shares]:
+    def shares(self, trained: ColumnSummary) -> list[Shares]:
         effect, n_missing = trained.design_effects[self._column], trained.n_missing[self._column]
         totals, rows = (trained.n_rows - n_missing, self._n_texts), (self._trained, self._holders)
         each = Shares.of(

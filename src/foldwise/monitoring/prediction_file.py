@@ -1,6 +1,5 @@
 """Tallying a file that holds true labels beside predictions made elsewhere."""
 
-from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,13 +11,13 @@ from foldwise.data.labels import default_positive
 from foldwise.data.spelling import matching
 from foldwise.evaluation.metrics.contingency import Contingency
 from foldwise.evaluation.metrics.responses import are_probabilities, top_class
-from foldwise.evaluation.streaming.file_tally import LabelCounts, add_numbers, codes_of
-from foldwise.evaluation.streaming.tally import ScoreTally
+from foldwise.evaluation.metrics.score_totals import ScoreTotals
 from foldwise.io.batch import RawBatch
 from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column
 from foldwise.io.options import ReadOptions, Source
 from foldwise.io.sources import file_context, read_batches
+from foldwise.monitoring.tally import LabelCodes, Tally
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, listed, suggestion
 from foldwise.schema.cells import RawColumn
@@ -57,27 +56,28 @@ class _PredictionColumns:
 
 def tallied(
     source: Source, options: ReadOptions, wanted: Wanted
-) -> tuple[Contingency, ScoreTally | None, str | None, list[Finding]]:
+) -> tuple[Contingency, ScoreTotals | None, str | None, list[Finding]]:
     """Also return the positive class, and what reading noticed."""
-    names = [wanted.target, wanted.predicted or _PREDICTED, wanted.probability, wanted.score]
-    context = file_context(source, options, names)
+    columns = [wanted.target, wanted.predicted or _PREDICTED, wanted.probability, wanted.score]
+    context = file_context(source, options, columns)
     batches = read_batches(source, context)
     first = next(batches)
     layout = _layout_of(first, wanted, context)
-    counts = LabelCounts()
-    scores = ScoreTally(np.array(layout.classes, dtype=object)) if layout.numbers else None
+    labels, tally = LabelCodes(layout.classes), Tally(layout.classes, not layout.are_scores)
     for cells in chain([first], batches):
-        _add(cells, layout, context, counts, scores)
-    is_one_sided = len(layout.numbers) == 1
-    if is_one_sided:
-        assert scores is not None
-        scores.classes[0] = _name_the_other(counts, layout)
-    if counts.pairs:  # A class with a column of its own belongs in the matrix, met or not.
-        counts.pairs.update({(label, label): 0 for label in layout.classes if label})
-    matrix = counts.matrix()
+        _add(cells, layout, context, labels, tally)
+    tally.require_labels()
+    names, positive = labels.names, wanted.positive
+    if len(layout.numbers) == 1:
+        names[0] = _name_of_the_other(tally.contingency(names, 0), layout)
+        positive = positive or names[1]
+        if tally.scores is not None:
+            tally.scores.classes[0] = names[0]
+        if layout.predicted is not None:  # No row has its code, so it adds no class.
+            names[0] = names[1]
+    matrix = tally.contingency(names, 0)
     _note_mismatch(matrix, layout, context)
-    positive = wanted.positive or (layout.classes[1] if is_one_sided else None)
-    return matrix, scores if scores and scores.counts.any() else None, positive, context.findings
+    return matrix, tally.scores, positive, context.findings
 
 
 def _layout_of(cells: RawBatch, wanted: Wanted, context: ReadContext) -> _PredictionColumns:
@@ -137,8 +137,8 @@ def _add(
     cells: RawBatch,
     layout: _PredictionColumns,
     context: ReadContext,
-    counts: LabelCounts,
-    scores: ScoreTally | None,
+    labels: LabelCodes,
+    tally: Tally,
 ) -> None:
     truth = _labels(cells, layout.target, context, noting=True)
     cells, truth = cells.filter(truth.is_not_null()), truth.drop_nulls()
@@ -153,23 +153,19 @@ def _add(
                 f"{context.place(cells.lines.filter(predicted.is_null())[0])}. Fill it in or "
                 "remove the row; if NA or ? is a class, pass --keep-na."
             )
-    if scores is not None:
-        numbers = _numbers(cells, layout, context)
-        true_codes = codes_of(truth, layout.classes)
-        if len(layout.numbers) == 1:
-            true_codes = true_codes.clip(0)
+    true_codes = labels.codes(truth)
+    if layout.numbers:
+        numbers, is_one_sided = _numbers(cells, layout, context), len(layout.numbers) == 1
+        tally.add_scores(np.where(true_codes == 1, 1, 0) if is_one_sided else true_codes, numbers)
         message = (
             f"The true class has no column of probabilities in <lines>, only "
             f"{listed(layout.classes)} do. Such rows take no part in the measures of probabilities."
         )
-        context.note_lines(
-            "unknown_label", layout.target, message, cells.lines.filter(true_codes < 0)
-        )
-        add_numbers(scores, true_codes, numbers, layout.are_scores)
-        if predicted is None:
-            predicted = pl.Series(layout.classes)[top_class(numbers)]
-    assert predicted is not None
-    counts.add(truth, predicted)
+        if not is_one_sided:
+            others = cells.lines.filter(true_codes >= len(layout.classes))
+            context.note_lines("unknown_label", layout.target, message, others)
+    called = top_class(numbers) if predicted is None else labels.codes(predicted)
+    tally.add_decisions(true_codes, called)
 
 
 def _numbers(cells: RawBatch, layout: _PredictionColumns, context: ReadContext) -> Floats:
@@ -207,25 +203,18 @@ def _column(cells: RawBatch, name: str, context: ReadContext) -> Floats:
     return values
 
 
-def _name_the_other(counts: LabelCounts, layout: _PredictionColumns) -> str:
-    """Return the name, now that every label has been met, and put it in the counts."""
-    positive = layout.classes[1]
-    labels = counts.labels - {_THE_OTHER}
-    true_labels = {true for true, _ in counts.pairs}
+def _name_of_the_other(matrix: Contingency, layout: _PredictionColumns) -> str:
+    """It can be told only now that every label has been met."""
+    positive, true_labels = layout.classes[1], set(matrix.classes[matrix.counts.any(axis=1)])
     if len(true_labels) > 1 and positive not in true_labels:
         raise ValueError(f"No row is of class {positive!r}. {suggestion(positive, true_labels)}")
-    others = sorted(labels - {positive})
+    others = sorted({*matrix.classes} - {_THE_OTHER, positive})
     if layout.predicted is None and len(others) > 1:
         raise ValueError(
             f"Column {layout.numbers[0]!r} cannot choose among {listed(others)}. Name the "
             "predicted labels with --predicted."
         )
-    other = others[0] if len(others) == 1 else f"not {positive}"
-    named: Counter[tuple[str, str]] = Counter()
-    for (true, called), count in counts.pairs.items():
-        named[true, called or other] += count
-    counts.pairs = named
-    return other
+    return others[0] if len(others) == 1 else f"not {positive}"
 
 
 def _note_mismatch(matrix: Contingency, layout: _PredictionColumns, context: ReadContext) -> None:

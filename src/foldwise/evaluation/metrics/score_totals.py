@@ -26,7 +26,7 @@ class LossTotals:
     possible: float = 0.0
 
 
-class ScoreTally:
+class ScoreTotals:
     """All that ranking measures and probability losses need to know of unweighted rows.
 
     `room` is the share of the usual memory to take, for one tally among many.
@@ -38,7 +38,7 @@ class ScoreTally:
         self.losses: dict[str, LossTotals] = {}
         self._waiting: list[Predictions] = []
         self._most_waiting = room * _MOST_WAITING_CELLS
-        most = int(room * max(_MOST_KEPT_SCORES // len(classes), _FEWEST_KEPT_PER_CLASS))
+        most = int(room * max(_MOST_KEPT_SCORES // (len(classes) or 1), _FEWEST_KEPT_PER_CLASS))
         self._ranked = [_RunningRanking(code, most) for code in range(len(classes))]
 
     @property

@@ -18,7 +18,7 @@ from foldwise.runtime.outputs import REPORT, require_output, writing
 from foldwise.runtime.terminal_text import printable
 from foldwise.validation import summary
 from foldwise.validation.assessment import Assessment, assess
-from foldwise.validation.sources import GivenRows
+from foldwise.validation.sources import given_batch
 
 
 class Validation(Tabular):
@@ -103,7 +103,7 @@ def validate(
     X : array or dataframe
         Rows, as for `predict`.
     y : array or series, optional
-        True labels, with gaps where they are unknown. By default, the column of `X` that is named
+        True labels, missing where they are unknown. By default, the column of `X` that is named
         as the model's target, if there is one.
     by : str, list of str, array, dataframe or dict, optional
         What to break the results down by: names of columns of `X`, or a value for each row.
@@ -151,7 +151,8 @@ def validate(
     'As promised, with no drift.'
     """
     predictor, old = predictor_of(model), None if against is None else predictor_of(against)
-    return Validation(assess(predictor, GivenRows(predictor, old, X, y, by), old, metric))
+    batch, noticed = given_batch(predictor, old, X, y, by)
+    return Validation(assess(predictor, [batch], old, metric).of_source(None, noticed))
 
 
 def write_outputs(validation: Validation, out: Path, names: list[str]) -> None:

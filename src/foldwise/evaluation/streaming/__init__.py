@@ -1,1 +1,0 @@
-"""Measures of more rows than fit in memory."""

@@ -1,0 +1,1 @@
+"""What is gathered as rows pass through a model: column counts, drift and tallies of answers."""
