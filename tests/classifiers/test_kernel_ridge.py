@@ -81,7 +81,9 @@ def test_contributions_are_the_shapley_values_over_all_coalitions():
     estimator = predictor.members[0].estimator
 
     def worth(known):
-        axes = [row[[j]] if j in known else predictor.origin.background[:, j] for j in range(3)]
+        axes = [
+            row[[j]] if j in known else predictor.origin.summary.quantiles[:, j] for j in range(3)
+        ]
         return estimator.decision_function(np.stack(np.meshgrid(*axes), -1).reshape(-1, 3)).mean()
 
     expected = [

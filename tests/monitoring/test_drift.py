@@ -37,8 +37,8 @@ def test_rows_like_the_training_rows_raise_nothing():
 @pytest.mark.parametrize(
     ("change", "kind", "words"),
     [
-        (pl.col("months") * 30, "out_of_range", "0 to 2160, against 0 to 72"),
-        (pl.col("months") / 24, "narrow_range", "0 to 3, against 0 to 72"),
+        (pl.col("months") * 30, "out_of_range", "0 to 2160, against 0 to 75"),
+        (pl.col("months") / 24, "narrow_range", "0 to 3, against 0 to 75"),
         (pl.col("months") * None, "more_missing", "120 of 120 rows"),
         (pl.col("day").dt.offset_by("1y"), "out_of_range", "2025-01-28, against 2024-01-01"),
         (pl.col("plan").replace("One year", "Weekly"), "unseen_category", "'Weekly' in 60 of"),

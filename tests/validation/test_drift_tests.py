@@ -184,8 +184,7 @@ def test_a_column_wholly_out_of_range_comes_first(model):
     rows = customers(2000, 1).with_columns(pl.col("strong", "weak") + 0.5, pl.col("idle") * 100)
     found = fw.validate(model, rows).to_dict()
     assert list(drifted(model, rows)) == ["idle", "strong", "weak"]
-    low, high = (f"{end:g}" for end in np.sort(customers(3000, 0)["idle"])[[0, -1]])
-    assert f"In 'idle', the share of rows outside {low} to {high} went from 0% to 9" in str(found)
+    assert "In 'idle', the share of rows outside -4 to 3.5 went from 0% to 9" in str(found)
 
 
 def reviews(seed, n_words, letter="w"):

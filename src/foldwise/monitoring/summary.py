@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.table import Schema, Table
+from foldwise.monitoring.coarse import coarse_quantiles, coarse_range
 from foldwise.monitoring.counts import ColumnCounts, with_text_lengths
 from foldwise.monitoring.sketch import training_sketch
 from foldwise.runtime.arrays import Floats, Ints
@@ -34,6 +35,8 @@ def _with_distribution(fields: dict[str, Any]) -> dict[str, Any]:
 @stored("Profile", migrate=_with_distribution)
 class ColumnSummary:
     """Each training column on its own. Of a text, the numbers are about its length.
+
+    The range and quantiles are `coarse`, though older files have exact ones.
 
     low, high, spread, missing : the range, the width of the middle 80%, and the missing share.
         Models of the first release have no more, and their `n_rows` is 0.
@@ -67,18 +70,21 @@ class ColumnSummary:
     def of(cls, table: Table, groups: Ints | None = None) -> "ColumnSummary":
         schema, cells = table.schema.without_texts(), with_text_lengths(table)
         cuts, effects = np.empty((len(schema), len(_CUT_SHARES))), np.ones(len(schema))
-        quantiles = np.full((N_QUANTILES, len(schema)), np.nan)
+        low, high, missing = np.empty((3, len(schema)))
+        quantiles, ranks = np.full((N_QUANTILES, len(schema)), np.nan), quantile_ranks(len(table))
         for at, column in enumerate(cells.T):
-            in_order = np.sort(column)  # Missing values sort last.
-            cuts[at] = in_order[(np.count_nonzero(column == column) * _CUT_SHARES).astype(np.int64)]
-            if not schema.is_text[at]:
-                quantiles[:, at] = in_order[quantile_ranks(len(table))]
+            present = np.sort(column[~np.isnan(column)])
+            missing[at], (low[at], high[at]) = 1 - len(present) / len(table), coarse_range(present)
+            filled = ranks[ranks < len(present)]
+            values = coarse_quantiles(present, np.r_[_CUT_SHARES, filled / max(len(present), 1)])
+            cuts[at], values = np.split(values, [len(_CUT_SHARES)])
+            if not schema.is_text[at]:  # Levels' quantiles tell no more than their counts do.
+                quantiles[: len(filled), at] = present[filled] if schema.categorical[at] else values
             if groups is not None:
                 rank = np.where(np.isnan(column), N_LOWER_CUTS, np.searchsorted(cuts[at], column))
                 effects[at] = max(design_effect(v, groups) for v in (rank, np.isnan(column)))
         with np.errstate(over="ignore"):
             spread = cuts[:, -2] - cuts[:, 1]
-        low, high, missing = np.fmin.reduce(cells), np.fmax.reduce(cells), np.isnan(cells).mean(0)
         summary = cls(low, high, spread, missing, len(table), cuts, design_effects=effects)
         counts = ColumnCounts(schema, summary.limits, is_thorough=True)
         counts.add(table)
