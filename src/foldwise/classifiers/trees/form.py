@@ -7,6 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.trees.leaf_masks import (
+    FEWEST_ROWS,
+    LeafMasks,
+    add_masked_votes,
+    leaf_masks,
+)
 from foldwise.classifiers.trees.walk import (
     LEAF,
     MASKED_LEVELS,
@@ -74,7 +80,20 @@ class Trees:
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         totals = np.zeros((len(table), len(self.base)))
-        self.add_votes(table, 0, len(self), totals, n_threads)
+        tables: list[LeafMasks] = []
+        if len(table) >= FEWEST_ROWS and not table.is_sparse:
+            # They are kept for a file's next batch.
+            tables = vars(self).get("_leaf_masks") or leaf_masks(self, table.schema)
+            vars(self)["_leaf_masks"] = tables
+
+        def look_up(rows: slice) -> None:
+            for each in tables:
+                add_masked_votes(table.values[rows], each, totals[rows])
+
+        if tables:
+            thread_map(look_up, blocks(len(table), FEWEST_ROWS), n_threads)
+        else:
+            self.add_votes(table, 0, len(self), totals, n_threads)
         totals /= self.divisor
         totals += self.base
         return totals
