@@ -9,7 +9,7 @@ heavy tail thins out by degrees, so it seldom has such a stretch.
 import numpy as np
 
 from foldwise.data.table import Schema, Table
-from foldwise.runtime.arrays import Bools, Floats
+from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.stored import require, stored
 
 _TAIL_SHARE = 0.2
@@ -35,16 +35,13 @@ class Fences:
         """None for a sparse table. Categories and constant columns have theirs at infinity."""
         if table.is_sparse:
             return None
-        values, sample = table.values, slice(None, None, 1 + len(table) // _SAMPLED_ROWS)
+        values = table.values
         least, most = np.fmin.reduce(values), np.fmax.reduce(values)
         lowest, highest = least.copy(), most.copy()  # Of the cells that are not wild.
         varies = (least < most) & ~table.schema.categorical
         with np.errstate(over="ignore", invalid="ignore"):
-            # A sample only picks the columns worth sorting, with room for its error.
-            start, stop = _cores(values[sample].T, weights[sample])
-            is_compact = np.maximum(most - stop, start - least) <= 0.7 * _REACH * (stop - start)
             low, high = np.full((2, len(least)), np.nan)
-            for at in np.flatnonzero(varies & ~is_compact):
+            for at in _suspects(values, weights, least, most, varies):
                 [start], [stop] = _cores(values[None, :, at], weights)
                 highest[at], high[at] = _upper_end(values[:, at], start, stop)
                 lowest[at], low[at] = np.negative(_upper_end(-values[:, at], -stop, -start))
@@ -84,6 +81,18 @@ def tamed(table: Table, fences: Fences | None) -> Table:
         return table
     stand_ins = np.where(table.values < fences.low, fences.below, fences.above)
     return Table(table.schema, np.where(wild, stand_ins, table.values))
+
+
+def _suspects(values: Floats, weights: Floats, least: Floats, most: Floats, varies: Bools) -> Ints:
+    """The columns that may hold wild cells, judging by a sample's cores with room for error."""
+    sample, reach = slice(None, None, 1 + len(values) // _SAMPLED_ROWS), 0.7 * _REACH
+    start, stop = _cores(values[sample].T, weights[sample])
+    is_compact = np.maximum(most - stop, start - least) <= reach * (stop - start)
+    columns = np.flatnonzero(varies & ~is_compact)
+    ordered = np.sort(values.T[columns], axis=1)
+    before, after = ordered[:, :-1], ordered[:, 1:]
+    ways = np.fmax(before, stop[columns, None]) - np.fmin(after, start[columns, None])
+    return columns[(after - before > reach * ways).any(axis=1)]
 
 
 def _cores(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
