@@ -58,6 +58,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         monotone: Mapping[Any, int] | None = None,
         prefer: Literal["best", "simple"] = "best",
         keep_rows: bool = False,
+        max_columns: int | None = None,
         order: Sequence[Any] | None = None,
         use: Collection[str] = (),
         text: TextChoice = None,
@@ -75,6 +76,7 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
         self.monotone = monotone
         self.prefer = prefer
         self.keep_rows = keep_rows
+        self.max_columns = max_columns
         self.order = order
         self.use = use
         self.text = text

@@ -38,6 +38,7 @@ def compare(
     monotone: Mapping[Any, int] | None = None,
     prefer: Literal["best", "simple"] = "best",
     keep_rows: bool = False,
+    max_columns: int | None = None,
     order: Sequence[Any] | None = None,
     by: Any = None,
     folds: int | None = None,
@@ -89,6 +90,9 @@ def compare(
     keep_rows : bool, default=False
         Let the model and the report hold training rows. Otherwise "knn", "svm" and
         "kernel-perceptron" are ranked, but delivered only where `methods` names them.
+    max_columns : int, optional
+        Deliver a model that needs only this many columns, which its `feature_names_in_` lists.
+        Every fold chooses its own, so the estimate allows for the choice.
     order : list, optional
         The classes from lowest to highest; by default, an ordered categorical's. It is the model's
         `order_`, and that of a matrix of `costs`, of the report and of files, and of the metrics
@@ -138,7 +142,9 @@ def compare(
     row has still counts in distances, if the order names it.
     """
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
-    options = Options(methods, folds, budget, random_state, n_jobs, scheduler, prefer, keep_rows)
+    options = Options(
+        methods, folds, budget, random_state, n_jobs, scheduler, prefer, keep_rows, max_columns
+    )
     spec = DataSpec(
         groups=groups,
         time=time,

@@ -36,6 +36,9 @@ def compare(
     keep_rows: Annotated[
         bool, Option("--keep-rows", help="Let the model and the report hold training rows.")
     ] = False,
+    max_columns: Annotated[
+        int | None, Option(metavar="N", help="Deliver a model that needs only this many columns.")
+    ] = None,
     folds: Annotated[int | None, Option(metavar="K", help="Outer folds.", show_default="5")] = None,
     by: options.By = None,
     class_weight: options.ClassWeight = None,
@@ -61,7 +64,7 @@ def compare(
     from foldwise.study.options import Options
 
     objective = training.objective(problem, class_weight)
-    chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer, keep_rows)
+    chosen = Options(methods, folds, budget, seed, jobs, scheduler, prefer, keep_rows, max_columns)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out)
     except KeyboardInterrupt:

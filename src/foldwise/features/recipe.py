@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise.data.encoding import Encoding
 from foldwise.data.table import Table
+from foldwise.features import choosing
 from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import MOST_CLASSES, LevelStatistics
 from foldwise.features.dates import CalendarParts
@@ -36,12 +37,16 @@ class FeatureRecipe(NamedTuple):
         replace, and of the pairs of categories that matter most.
     ratios : the differences and ratios of numeric columns that matter most.
     withheld : columns that feed no derived column.
+    screened : keep only this many columns beside the texts, chosen by their class means.
+    panel : the only columns that the model takes, among which any other positions then count.
     """
 
     sparse: bool = False
     statistics: bool = False
     ratios: bool = False
     withheld: tuple[int, ...] = ()
+    screened: int | None = None
+    panel: tuple[int, ...] | None = None
 
 
 def fit_features(
@@ -55,6 +60,9 @@ def fit_features(
     table, schema = rows.table, rows.table.schema
     texts = [at for at, column in enumerate(schema.columns) if column.is_text]
     kept = np.setdiff1d(np.arange(len(schema)), texts)
+    if recipe.screened:
+        plain = table.select(kept.tolist()) if texts else table
+        kept = np.sort(kept[choosing.by_class_means(plain, rows.labels, recipe.screened)])
     free = np.setdiff1d(kept, recipe.withheld)
     kinds = np.array([schema.columns[at].kind for at in free], dtype=str)
     screen = cache(lambda: PairScreen(rows, learner))
@@ -87,6 +95,27 @@ def fit_features(
         encoding = Encoding.learn(transformer.assembled(table, derived), rows.weights, scale=True)
         transformer = replace(transformer, terms=SparseTerms(encoding, _OTHERS_SCALE, vocabularies))
     return transformer, transformer.assembled(table, derived)
+
+
+def choose_panel(rows: TrainingRows, n: int, learner: QuickLearner) -> tuple[int, ...]:
+    """The positions of the `n` columns that serve best together, in the table's order."""
+    schema, codes = rows.table.schema, rows.labels.codes
+    if np.count_nonzero(rows.labels.counts) < 2:
+        return tuple(range(n))
+    # The classes take turns, so that a sample keeps all of a rare one.
+    shuffled = np.random.default_rng(rows.seed).permutation(len(rows))
+    by_class = shuffled[codes[shuffled].argsort(kind="stable")]
+    turns = np.arange(len(rows)) - codes[by_class].searchsorted(codes[by_class])
+    rows = rows.take(by_class[turns.argsort(kind="stable")[: choosing.most_rows(len(schema))]])
+    # Many levels would fit the rows by chance, which their out-of-fold statistics cannot.
+    has_wide = bool((schema.level_counts[~schema.is_text] >= MANY_LEVELS).any())
+    transformer, table = fit_features(FeatureRecipe(statistics=has_wide), rows, learner)
+    own = [at for at, source in enumerate(transformer.sources) if len(source) == 1]
+    owners = np.array([transformer.sources[at][0] for at in own], dtype=np.int64)
+    best = (
+        choosing.by_trees(table.select(own), owners, rows.labels, n, learner) if own else range(n)
+    )
+    return tuple(sorted(map(int, best)))
 
 
 def _of_dates(table: Table, dates: Ints) -> list[Step]:

@@ -141,9 +141,18 @@ class Predictor:
         missing = self.origin.reading.missing if self.origin.reading else ()
         return as_table(X, self.schema, missing=missing, findings=findings)
 
+    def places_in(self, schema: Schema) -> list[int]:
+        """Where the model's columns stand in its study's table, which may have more."""
+        place_of = {name: place for place, name in enumerate(schema.names)}
+        return [place_of[name] for name in self.schema.names]
+
+    def own_columns(self, table: Table) -> Table:
+        is_wider = len(table.schema) > len(self.schema)
+        return table.select(self.places_in(table.schema)) if is_wider else table
+
     def apply(self, table: Table) -> tuple[Ints, Floats]:
-        """Return class codes and probabilities for a table from `rows`."""
-        table = table.recoded(self.schema)
+        """Return class codes and probabilities for a table from `rows`, or for its study's."""
+        table = self.own_columns(table).recoded(self.schema)
         logits = [member.weight * member.logits(table) for member in self.members]
         probabilities = softmax(sum(logits[1:], logits[0]))
         return self.decision.codes(probabilities), probabilities

@@ -112,9 +112,13 @@ class Diagnostics:
         """First those that differ most between classes, in the first fold's training rows."""
         rows = self._outer_folds[0].train
         rows = rows[:: -(-len(rows) // MOST_ROWS)]
-        return columns_by_association(
-            self._problem.table.take(rows), self._problem.labels.take(rows)
-        )
+        table = self.outcome.predictor.own_columns(self._problem.table.take(rows))
+        return self.columns[columns_by_association(table, self._problem.labels.take(rows))]
+
+    @cached_property
+    def columns(self) -> Ints:
+        """The positions of those that the delivered model takes."""
+        return np.array(self.outcome.predictor.places_in(self._problem.table.schema))
 
     @property
     def has_shuffled(self) -> bool:
@@ -124,7 +128,7 @@ class Diagnostics:
     def _shuffling(self) -> tuple[Importance, dict[int, Effect]]:
         table, first = self._problem.table, self.folds[0]
         affordable = self._affordable_rows(_SHUFFLING, first.candidate, len(first.train))
-        columns = np.arange(self._shape.columns)
+        columns = self.columns
         tests = self._tests(affordable // min(len(columns), _MOST_COLUMNS))
         n_rows = sum(map(len, tests))
         n_columns = int(np.clip(affordable // n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS))

@@ -7,6 +7,7 @@ from typing import Any
 from foldwise.classifiers.base import as_seed
 from foldwise.model.kept_rows import keeps_rows
 from foldwise.runtime import rules
+from foldwise.runtime.messages import listed
 from foldwise.runtime.threads import thread_count
 from foldwise.study.methods.registry import chosen_methods
 
@@ -29,6 +30,7 @@ class Options:
     scheduler: Any = None
     prefer: str = "best"
     keep_rows: bool = False
+    max_columns: int | None = None
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -36,6 +38,7 @@ class Options:
         (rules.NONE | rules.POSITIVE).check("budget, in seconds,", self.budget)
         rules.one_of("best", "simple").check("prefer", self.prefer)
         rules.FLAG.check("keep_rows", self.keep_rows)
+        (rules.NONE | rules.whole(1)).check("max_columns", self.max_columns)
         rules.SEED.check("The seed", self.seed)
         self.seed = as_seed(self.seed)
         self.n_threads = thread_count(self.n_jobs)
@@ -46,6 +49,12 @@ class Options:
             for name, learner in self.learners.items()
             if keeps_rows(learner.estimator) and not (self.keep_rows or name in named)
         }
+        if self.max_columns and self.has_guests:
+            guests = [name for name, learner in self.learners.items() if learner.is_guest]
+            raise ValueError(
+                f"max_columns cannot limit {listed(guests)}: another library's estimator gets "
+                "every column as it was given. Leave it out, or put a selector in its pipeline."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"scheduler": None}  # A live connection cannot be pickled.

@@ -57,6 +57,7 @@ class Problem(RowMetadata):
     `table` holds only the columns in use. `X` is the rows as given, if a guest needs them.
     `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
     `text` is how the user overruled the guess of which columns are text.
+    `max_columns` is the most that a model may take, if that is fewer than the table has.
     `is_order_implicit` where only the labels' dtype orders them: costs are then in sorted order.
     """
 
@@ -70,12 +71,22 @@ class Problem(RowMetadata):
     X: Any = None
     text: TextChoice = None
     is_order_implicit: bool = False
+    max_columns: int | None = None
     by: Mapping[str, Any] = field(default_factory=dict)  # Columns to break results down by.
 
     def input_for(self, estimator: Any) -> EstimatorInput:
         if is_ours(estimator):
             return EstimatorInput(self.table, self.labels, self)
         return input_for(estimator, self.X, self)
+
+    def inputs(self, panel: Sequence[int] | None) -> tuple[Schema, Origin]:
+        """The schema and origin of a model that takes the columns in `panel`, or else all."""
+        if panel is None:
+            return self.table.schema.without_texts(), self.origin
+        table, positions = self.table.select(panel), self.origin.positions[list(panel)]
+        summary = ColumnSummary.of(table, self.groups)
+        origin = replace(self.origin, positions=positions, summary=summary)
+        return table.schema.without_texts(), origin
 
     def table_of(self, rows: Ints, shuffles: Sequence[tuple[Ints, Ints]] = ()) -> Table:
         """These rows, as any model of this problem can score them.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
@@ -42,6 +43,8 @@ def run_study(
     meanwhile: Callable[[], object] = lambda: None,
 ) -> Outcome:
     """`meanwhile` is called now and then as other workers tune, unless tasks are being timed."""
+    if options.max_columns and options.max_columns < len(problem.table.schema):
+        problem = replace(problem, max_columns=int(options.max_columns))
     shape, n_threads, positive = Shape.of(problem), options.n_threads, objective.decision.positive
     learners = {name: with_text_and_dates(each, shape) for name, each in options.learners.items()}
     learners, notes = constrained(learners, problem.monotone, problem.table.schema, positive)
@@ -67,7 +70,9 @@ def run_study(
         context, journal = Context(problem, design.fits, objective, seed), None
         # Every task's losses are the scorer's, and nothing can prove that its code is the same.
         if journal_root and not isinstance(objective.measure, ScorerMeasure):
-            journal = Journal(journal_root, context, (budget, objective.description))
+            journal = Journal(
+                journal_root, context, (budget, objective.description, problem.max_columns)
+            )
 
         def on_progress(share: float) -> None:
             progress.advance("Tuning", clock.seconds / budget if budget else share)

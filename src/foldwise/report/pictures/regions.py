@@ -46,7 +46,7 @@ def decision_regions(
     outcome = outcome_if_study(model)
     predictor = outcome.predictor if outcome else predictor_of(model)
     if X is None and outcome:
-        table, labels = outcome.problem.table, outcome.problem.labels
+        table, labels = predictor.own_columns(outcome.problem.table), outcome.problem.labels
     elif X is None:
         raise ValueError("A model does not keep its rows. Pass X and y to draw it on.")
     else:

@@ -6,13 +6,15 @@ import numpy as np
 
 from foldwise.explanation.telling_words import TellingWords
 from foldwise.explanation.wording import in_a_row, one_line
-from foldwise.report.blocks import Block, Driver, Drivers, Paragraph
+from foldwise.report.blocks import Block, Driver, Drivers, Listing, Paragraph
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.effects import Effect
 from foldwise.runtime.messages import listed
+from foldwise.study.results.outcome import Outcome
 
 _MOST_DRIVERS = 6
 _SLIGHT_SWING, _LEAST_SWING = 0.12, 0.3  # Of the largest.
+_MOST_RIVALS = 5
 _LEAST_CHANGE = 0.005
 _MOST_TURNING_BACK = 0.2  # Of a trend's whole rise.
 _MOST_WORDS, _MOST_WORDED_CLASSES = 8, 12
@@ -36,6 +38,8 @@ def headline_if_known(diagnostics: Diagnostics) -> str:
 
 def drivers(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Paragraph(headline(diagnostics), "finding")
+    if diagnostics.outcome.fold_panels:
+        yield _panel(diagnostics.outcome)
     if not diagnostics.advice.has_skill:
         return
     clear, effects = _relied_on(diagnostics), diagnostics.effects
@@ -58,6 +62,19 @@ def drivers(diagnostics: Diagnostics) -> Iterator[Block]:
         if not set(shown) <= set(clear):
             caption.append("* It moves the answers, but these rows cannot show that it helps.")
         yield Drivers(cards, " ".join(caption))
+
+
+def _panel(outcome: Outcome) -> Listing:
+    panel, n_folds = outcome.predictor.schema.names, len(outcome.fold_panels)
+    rows = [
+        [one_line(name), "yes" if name in panel else "no", f"{times} of {n_folds}"]
+        for name, times in list(outcome.times_chosen.items())[: len(panel) + _MOST_RIVALS]
+    ]
+    caption = (
+        "Each fold chose its own columns. One that few chose may be there by luck, or have a "
+        "stand-in that serves as well."
+    )
+    return Listing(["Column", "In the model", "Folds that chose it"], rows, [2], caption)
 
 
 def _relied_on(diagnostics: Diagnostics) -> list[int]:
@@ -104,7 +121,7 @@ def _direction(effect: Effect, code: int, label: str, is_date: bool) -> str:
 def _telling_words(diagnostics: Diagnostics, position: int) -> list[tuple[str, list[str]]]:
     """For the positive class and then the commonest, the delivered model's words."""
     outcome, words = diagnostics.outcome, TellingWords(diagnostics.delivered)
-    classes = outcome.objective.classes
+    classes, position = outcome.objective.classes, diagnostics.columns.tolist().index(position)
     codes = np.argsort(-outcome.problem.labels.counts, kind="stable")[:_MOST_WORDED_CLASSES]
     if len(classes) == 2:
         codes = np.array([0, 1]) ^ outcome.objective.decision.positive

@@ -174,7 +174,7 @@ def tuning(diagnostics: Diagnostics) -> Iterator[Block]:
 
 
 def importance(diagnostics: Diagnostics) -> Iterator[Block]:
-    found, n_columns = diagnostics.importance, len(diagnostics.outcome.problem.table.schema)
+    found, n_columns = diagnostics.importance, len(diagnostics.columns)
     times = "once" if found.n_shuffles == 1 else f"{found.n_shuffles} times"
     screened = ""
     if len(found.names) < n_columns:
@@ -197,11 +197,13 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
     diagnostics.require_learner()
     if diagnostics.outcome.storable:  # A guest cannot score made-up rows.
         return
-    table, labels = diagnostics.outcome.problem.table, diagnostics.outcome.problem.labels
+    problem, places = diagnostics.outcome.problem, diagnostics.columns.tolist()
+    table, labels = diagnostics.delivered.own_columns(problem.table), problem.labels
     if len(table.schema) > _MOST_PLANE_COLUMNS or labels.n_classes > _MOST_CLASSES:
         return  # Two columns would show next to nothing of such a model.
     require_plane(table.schema)
-    leading = [at for at in _leading_columns(diagnostics) if not table.schema.is_text[at]]
+    leading = [places.index(at) for at in _leading_columns(diagnostics)]
+    leading = [at for at in leading if not table.schema.is_text[at]]
     if len(leading) < 2:
         leading = np.flatnonzero(~table.schema.is_text).tolist()
     # Level names have more room on the upright axis.

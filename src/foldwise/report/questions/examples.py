@@ -48,7 +48,7 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
         yield too_slow
         return
     problem, classes = outcome.problem, outcome.objective.classes
-    table = problem.table_of(rows)
+    table = model.own_columns(problem.table_of(rows))
     codes, chances = model.apply(table)
     explainer = Explainer(model, 0, outcome.n_threads, most_steps)
     reasons = reasons_for(explainer, table, codes, _REASONS)
@@ -131,6 +131,7 @@ def odds(diagnostics: Diagnostics) -> Iterator[Block]:
         outcome.winner.name == "logistic"
         and len(classes) == 2
         and diagnostics.advice.has_skill
+        and problem.max_columns is None
         and problem.groups is None
         and problem.weights is None
         and not schema.is_text.any()

@@ -59,6 +59,11 @@ def _design(outcome: Outcome) -> Iterator[str]:
         "weights or tuned threshold, and the method itself were chosen without the rows on which "
         "they were then tested."
     )
+    if problem.max_columns:
+        yield (
+            f"Every fit first chose {counted(problem.max_columns, 'column')} from its own training "
+            "rows, by their class means and then by backward elimination with boosted trees."
+        )
     if derived := verdict.derived_columns(outcome.predictor):
         sources = [f"{kind} of {listed(names)}" for kind, names in derived.items()]
         yield (
@@ -116,6 +121,7 @@ def _call(outcome: Outcome) -> str:
         "text": problem.text,
         "prefer": "simple" if outcome.options.prefer == "simple" else None,
         "keep_rows": outcome.options.keep_rows or None,
+        "max_columns": outcome.options.max_columns,
         "budget": outcome.budget,
         "random_state": outcome.seed,
         "groups": None if problem.groups is None else _Code("groups"),

@@ -1,7 +1,7 @@
 """Which derived columns each method is fitted on, and what they will cost."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +15,14 @@ from foldwise.study.planning.shape import Shape
 
 _PARTS_OF_A_DATE, _FEATURES_OF_A_DATE = 4, 25
 _PRIORITY_ON_SCORES = 0.25
+_SCREENED = (("logistic", 9), ("logistic", 27), ("logistic", 3), ("logistic", 81), ("boosting", 27))
 _COPIES_IN_MEMORY = 12  # Of a derived table, on two threads.
 
 
 def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
     """The learner as every study runs it. A guest takes the user's rows as they are."""
+    if shape.offered:  # A panel may hold no text, so texts go by their scores.
+        return _with_recipe(learner, FeatureRecipe())
     if learner.is_guest or learner.name == BASELINE or not (shape.kinds.texts or shape.kinds.dates):
         return learner
     if shape.kinds.texts and learner.on_terms:
@@ -32,7 +35,8 @@ def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
 
 def is_mostly_text(shape: Shape) -> bool:
     """Whether text scores outnumber the other columns. Other methods then add little."""
-    return shape.kinds.texts * shape.n_outputs > shape.columns - shape.kinds.texts
+    n_texts = 0 if shape.offered else shape.kinds.texts
+    return n_texts * shape.n_outputs > shape.columns - n_texts
 
 
 def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learner | None:
@@ -47,8 +51,23 @@ def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learne
     return _with_recipe(learner, recipe) if _COPIES_IN_MEMORY * n_bytes < memory_limit() else None
 
 
+def screened_learners(learners: Collection[Learner], shape: Shape) -> list[Learner]:
+    """If the columns far outnumber the rows, learners on a few of them, to compete with the rest.
+
+    A signal in a few columns is lost among all, and one that is spread is lost in a few.
+    """
+    n_plain = shape.columns - shape.kinds.texts - shape.kinds.wide
+    return [
+        _with_recipe(learner, (learner.recipe or FeatureRecipe())._replace(screened=n))
+        for name, n in _SCREENED
+        for learner in learners
+        if learner.name == name and not learner.is_custom and n_plain >= 2 * max(shape.rows, n)
+    ]
+
+
 def derived_shape(shape: Shape, recipe: FeatureRecipe) -> Shape:
     """The shape that an estimator sees, without any sparse terms."""
+    shape = shape.with_columns(recipe.screened) if recipe.screened else shape
     kinds = shape.kinds
     added = 0 if recipe.sparse else kinds.texts * (min(shape.n_outputs, text_score.MOST_SCORES) - 1)
     if recipe.ratios:
@@ -69,6 +88,11 @@ def deriving_seconds(recipe: FeatureRecipe | None, shape: Shape) -> float:
     per_term = 30 if recipe.sparse else 70 + 8 * min(shape.n_outputs, text_score.MOST_SCORES)
     nanoseconds = shape.rows * (kinds.terms * per_term + 200 * kinds.dates) + 600 * kinds.vocabulary
     quick_fit = screened * shape.columns * (60 + 30 * shape.n_outputs)
+    if recipe.screened:
+        nanoseconds += shape.features * (2000 + 40 * shape.rows)
+    if shape.offered and recipe == FeatureRecipe():  # Other recipes find the panel chosen.
+        nanoseconds += shape.offered * (2000 + 60 * screened)
+        nanoseconds += 4 * (3e6 + quick_fit * min(shape.offered, 100) / shape.columns)
     if recipe.ratios:
         offered = 2 * math.comb(min(kinds.numbers, screening.MOST_COLUMNS), 2)
         nanoseconds += 3 * quick_fit + 40 * min(offered * screened, screening.MOST_CELLS)

@@ -1,6 +1,6 @@
 """How thorough a study can afford to be, judged from the table's shape and never the clock."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,12 @@ from foldwise.runtime.memory import require_memory
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.methods.registry import LEARNERS
-from foldwise.study.planning.derived import deriving_seconds, is_mostly_text, with_text_and_dates
+from foldwise.study.planning.derived import (
+    deriving_seconds,
+    is_mostly_text,
+    screened_learners,
+    with_text_and_dates,
+)
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 
@@ -53,14 +58,14 @@ def default_scheme(shape: Shape, folds: int | None) -> Scheme:
 
 
 def opening_grids(
-    shape: Shape, scheme: Scheme, learners: Iterable[Learner], may_leave_out: bool
+    shape: Shape, scheme: Scheme, learners: Collection[Learner], may_leave_out: bool
 ) -> tuple[list[Grid], list[str]]:
     """Return a grid for each method that takes part, costliest first, and notes on the plan."""
     grids, notes = [], []
     total_priority = sum(method.priority for method in LEARNERS.values())
     # A small table gets the thorough grids only where they cost little.
     comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 150))
-    for learner in learners:
+    for learner in [*learners, *screened_learners(learners, shape)]:
         share, options = learner.priority / total_priority, alternatives(learner, shape)
         if learner.is_custom:
             grids.append(options[0])

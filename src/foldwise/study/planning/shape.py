@@ -46,6 +46,7 @@ class Shape(NamedTuple):
 
     features : the number of columns once the categories are one-hot.
     density : the share of cells that are not zero.
+    offered : if the columns are a panel that each fit chooses, how many it chooses from.
     """
 
     rows: int
@@ -55,6 +56,7 @@ class Shape(NamedTuple):
     is_timed: bool = False
     density: float = 1.0
     kinds: Kinds = Kinds()
+    offered: int = 0
 
     @classmethod
     def of(cls, problem: Problem) -> "Shape":
@@ -64,12 +66,21 @@ class Shape(NamedTuple):
         timed = problem.times is not None
         density = np.count_nonzero(table.values) / table.values.size
         kinds = table.prepared("kinds", lambda: Kinds.of(table))
-        return cls(len(table), len(levels), features, n_classes, timed, density, kinds)
+        shape = cls(len(table), len(levels), features, n_classes, timed, density, kinds)
+        if problem.max_columns is None:
+            return shape
+        return shape.with_columns(problem.max_columns)._replace(offered=len(levels))
 
     @property
     def n_outputs(self) -> int:
         """How many one-against-the-rest models there are."""
         return 1 if self.classes == 2 else self.classes
+
+    def with_columns(self, n: int) -> "Shape":
+        """The likely shape of `n` of the columns."""
+        numbers, categories, wide, dates, texts = (min(count, n) for count in self.kinds[:5])
+        kinds = Kinds(numbers, categories, wide, dates, texts, *self.kinds[5:])
+        return self._replace(columns=n, features=self.features * n // self.columns, kinds=kinds)
 
     def with_rows(self, rows: float) -> "Shape":
         return self._replace(rows=max(2, round(rows)))

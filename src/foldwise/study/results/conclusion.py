@@ -18,6 +18,7 @@ from foldwise.study.problem import Problem
 from foldwise.study.results.nested_selection import Entrant, NestedSelection
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
 from foldwise.study.results.ranking import MethodResult
+from foldwise.study.tuning.refit import fold_panels
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
     Candidate,
@@ -92,6 +93,7 @@ def conclude(
         storable=storable,
         candidate=procedure.final,
         outer_candidates=shortlist[procedure.name].of_folds,
+        fold_panels=fold_panels(problem, design, options.seed, n_threads),
         findings=list(problem.findings),
         notes=notes,
         failures=dict(store.failures),

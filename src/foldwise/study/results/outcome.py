@@ -1,6 +1,8 @@
 """Everything that a finished study knows. The summary and the report are made from this."""
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 
 from foldwise.classifiers.base import Setting
 from foldwise.evaluation.inference.forecast import Forecast
@@ -80,6 +82,9 @@ class Outcome:
     outer_candidates: list[Candidate]
     """The winning method as tuned for each of the outer folds, without its outer rows."""
 
+    fold_panels: list[list[str]]
+    """The columns that each outer fold chose, if `max_columns` made it choose."""
+
     findings: list[Finding]
     notes: list[str]
     """Where a method was tuned on a sample or left out."""
@@ -112,6 +117,13 @@ class Outcome:
             return None
         difference = self.best_method.estimate.value - self.winner.estimate.value
         return self.objective.measure.sign * difference
+
+    @property
+    def times_chosen(self) -> dict[str, int]:
+        """How many outer folds chose each column: the model's first, and then any others."""
+        counts, panel = Counter(chain(*self.fold_panels)), self.predictor.schema.names
+        names = sorted({*panel, *counts}, key=lambda n: (n not in panel, -counts[n], n))
+        return {name: counts[name] for name in names}
 
     @property
     def baseline(self) -> MethodResult:

@@ -103,7 +103,7 @@ def _design_effect(held_out: Predictions, groups: Ints | None) -> float:
 
 def _with_unfamiliar_texts(predictor: Predictor, problem: Problem) -> Origin:
     """Only a fitted model has the vocabulary that its texts are to be held against."""
-    origin, table = predictor.origin, problem.table
+    origin, table = predictor.origin, predictor.own_columns(problem.table)
     by_column = WordCounts.of_members(predictor.members, len(table))
     if not by_column or origin.summary is None:
         return origin

@@ -80,6 +80,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "prefer": outcome.options.prefer,
             "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
             "keep_rows": outcome.options.keep_rows,
+            "max_columns": outcome.options.max_columns,
+            "panel": _panel(outcome),
             "estimate_with_rows": with_rows and with_rows.to_dict(),
             "seed": outcome.seed,
             "budget": outcome.budget,
@@ -89,6 +91,16 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "reused_tasks": outcome.reused_tasks,
         }
     )
+
+
+def _panel(outcome: Outcome) -> dict[str, Any] | None:
+    if not outcome.fold_panels:
+        return None
+    return {
+        "columns": outcome.predictor.schema.names,
+        "folds": len(outcome.fold_panels),
+        "times_chosen": outcome.times_chosen,
+    }
 
 
 def versions() -> dict[str, str]:

@@ -14,6 +14,7 @@ from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import LEVEL, MethodResult
 
 COPIES = ("duplicate_rows", "copies_in_class")
+_MOST_NAMED = 10
 _FEW_GROUPS = 30
 _LEAST_SHOWN = 5e-5  # Scores are given to four places.
 
@@ -88,6 +89,8 @@ def conditions(outcome: Outcome) -> list[str]:
     if outcome.storable:
         held = {"study.model": outcome.predictor, "model.fw": outcome.storable.predictor}
     sentences += [notice for name, each in held.items() if (notice := rows_notice(each, name))]
+    if outcome.fold_panels:
+        sentences.append(_on_panel(outcome))
     if (weights := outcome.problem.weights) is not None:
         worth = f"{effective_size(weights):,.0f} of equal weight"
         sentences.append(f"With their weights, the {len(weights):,} rows are worth {worth}.")
@@ -125,6 +128,19 @@ def decision_rule(outcome: Outcome) -> list[str]:
     elif len(outcome.objective.classes) == 2 and positive not in outcome.objective.measure.title:
         sentences.append(f"The positive class is {positive}.")
     return sentences
+
+
+def _on_panel(outcome: Outcome) -> str:
+    size, width = len(outcome.predictor.schema), len(outcome.problem.table.schema)
+    shown = list(outcome.times_chosen.items())[: min(size, _MOST_NAMED)]
+    n_folds = len(outcome.fold_panels)
+    named = [f"{listed([name])} ({times}/{n_folds})" for name, times in shown]
+    if size > len(shown):
+        named.append(f"{size - len(shown):,} more")
+    return (
+        f"It needs only {size:,} of the {width:,} columns: {_joined(named)}. The estimate allows "
+        "for that choice: each fold made its own, and brackets show how many chose that column."
+    )
 
 
 def _on_order(outcome: Outcome, order: tuple[str, ...]) -> Iterator[str]:

@@ -15,11 +15,12 @@ from foldwise.classifiers.trees.monotone import column_directions
 from foldwise.data.labels import Labels
 from foldwise.data.splits import Split
 from foldwise.data.table import Table
-from foldwise.features.recipe import FeatureRecipe, fit_features
+from foldwise.features.recipe import FeatureRecipe, choose_panel, fit_features
 from foldwise.features.training import TrainingRows
 from foldwise.features.transformer import Transformer
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.memory import memory_limit
+from foldwise.study.planning.grid import Grid
 from foldwise.study.problem import Problem
 
 _MOST_KEPT_BYTES = 400e6  # Prepared forms can triple it.
@@ -53,9 +54,29 @@ class DerivedSplits:
         self.problem, self.seed = problem, seed
         self._entries: OrderedDict[Any, _Entry] = OrderedDict()
         self._lock = threading.Lock()
+        self._panels: dict[bytes, tuple[int, ...]] = {}
+        self._panel_locks: dict[bytes, threading.Lock] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DerivedSplits, (self.problem, self.seed)
+
+    def panel(self, train: Ints) -> tuple[int, ...] | None:
+        """The columns that every method fitted on these rows may read; None if it may read all."""
+        if self.problem.max_columns is None:
+            return None
+        key = train.tobytes()
+        with self._panel_locks.setdefault(key, threading.Lock()):
+            if key not in self._panels:
+                rows = self._training_rows(train)[1]
+                self._panels[key] = choose_panel(rows, self.problem.max_columns, _quick_booster)
+        return self._panels[key]
+
+    def on_panel(self, grid: Grid, train: Ints) -> Grid:
+        """`grid`, held to the panel of `train` even if it is fitted on a sample of those rows."""
+        if (panel := self.panel(train)) is None:
+            return grid
+        recipe = (grid.learner.recipe or FeatureRecipe())._replace(panel=panel)
+        return replace(grid, learner=replace(grid.learner, recipe=recipe))
 
     def of(
         self, recipe: FeatureRecipe, split: Split, estimator: Any, settings: Sequence[Setting]
@@ -70,6 +91,8 @@ class DerivedSplits:
             column_directions(setting.get("monotonic_cst", fixed), schema, n_classes)
             for setting in settings
         ]
+        if recipe.panel:
+            directions = [each[list(recipe.panel)] for each in directions]
         withheld = tuple(np.flatnonzero(np.any(directions, axis=0)).tolist())
         derived = self._shared(recipe._replace(withheld=withheld), split)
         if fixed is None and not any("monotonic_cst" in setting for setting in settings):
@@ -100,16 +123,24 @@ class DerivedSplits:
                 self._entries.popitem(last=False)
         return entry.derived
 
-    def _derived(self, recipe: FeatureRecipe, split: Split) -> DerivedSplit:
-        problem = self.problem
-        train = split.train[problem.labels.weights[split.train] > 0]
-        labels = problem.labels
-        if not len(train):  # The estimator will learn nothing, but it needs its columns.
-            train, labels = split.train, replace(labels, weights=np.ones(len(labels)))
+    def _training_rows(self, train: Ints) -> tuple[Ints, TrainingRows]:
+        """Those of `train` that have weight: their positions, and the rows."""
+        problem, labels = self.problem, self.problem.labels
+        if labels.weights[train].any():
+            train = train[labels.weights[train] > 0]
+        else:  # The estimator will learn nothing, but it needs its columns.
+            labels = replace(labels, weights=np.ones(len(labels)))
         everything = TrainingRows(problem.table, labels, problem.groups, problem.times, self.seed)
-        transformer, table = fit_features(recipe, everything.take(train), _quick_booster)
-        if len(split.test):
-            parts = table.cells, transformer.transform(problem.table.take(split.test)).cells
+        return train, everything.take(train)
+
+    def _derived(self, recipe: FeatureRecipe, split: Split) -> DerivedSplit:
+        (train, rows), test = self._training_rows(split.train), self.problem.table.take(split.test)
+        if recipe.panel:
+            rows = replace(rows, table=rows.table.select(recipe.panel))
+            test = test.select(recipe.panel)
+        transformer, table = fit_features(recipe, rows, _quick_booster)
+        if len(test):
+            parts = table.cells, transformer.transform(test).cells
             cells = sparse.vstack(parts, format="csr") if table.is_sparse else np.vstack(parts)
             table = Table(table.schema, cells)
         own = Split(np.arange(len(train)), np.arange(len(train), len(table)))

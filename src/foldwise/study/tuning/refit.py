@@ -36,6 +36,15 @@ def baseline_cutoffs(problem: Problem) -> SetCutoffs:
     return SetCutoffs.learn(problem.predictions(np.arange(len(labels)), labels.codes, shares))
 
 
+def fold_panels(
+    problem: Problem, design: ResamplingDesign, seed: int, n_threads: int
+) -> list[list[str]]:
+    """The names of the columns that each outer fold's model took, if it had to choose."""
+    trains = [design.fits[outer.test.fit].split.train for outer in design.outer_folds if outer.test]
+    panels = thread_map(DerivedSplits(problem, seed).panel, trains, n_threads)
+    return [[problem.table.schema.names[at] for at in panel] for panel in panels if panel]
+
+
 def refitted(
     problem: Problem, candidate: Candidate, seed: int, n_threads: int, rows: Ints | None = None
 ) -> Predictor:
@@ -48,7 +57,7 @@ def refitted(
         background = take_rows(problem.X, some)
 
     def member(part: CandidateMember) -> Member:
-        grid, setting = part.best_setting.grid, part.best_setting.setting
+        grid, setting = splits.on_panel(part.best_setting.grid, rows), part.best_setting.setting
         used = stratified_sample(rows, labels.codes, grid.most_final_rows, seed)
         estimator, transformer = grid.estimator(seed, n_threads), None
         try:
@@ -68,7 +77,8 @@ def refitted(
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
     members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
-    fields = table.schema.without_texts(), tuple(members), candidate.decision, problem.origin
+    schema, origin = problem.inputs(splits.panel(rows))
+    fields = schema, tuple(members), candidate.decision, origin
     if not candidate.has_guests:
         return Predictor(*fields)
     return GuestPredictor(*fields, background=background, markers=missing_markers(problem.X))

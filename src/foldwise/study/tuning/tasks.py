@@ -141,7 +141,9 @@ def _gaps_or_reasons(
 
 
 def _result(context: Context, task: Task) -> TaskResult:
-    problem, grid, (split, parts) = context.problem, task.grid, context.fits[task.fit]
+    problem, (split, parts) = context.problem, context.fits[task.fit]
+    grid = context.derived.on_panel(task.grid, split.train)
+    task = replace(task, grid=grid)
     train = stratified_sample(split.train, problem.labels.codes, grid.most_rows, context.seed)
     split = split if train is split.train else Split(train, split.test)
     loss_of = [_loss_on(context.objective, problem.truths(split.test[part])) for part in parts]

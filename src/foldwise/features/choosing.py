@@ -1,0 +1,129 @@
+"""Choosing the columns that tell most about the classes, from training rows.
+
+Few rows can judge many columns only by their class means. More rows can afford trees, which see
+what columns do together. So means make a shortlist, of a column for every ten rows, and trees cut
+it down.
+"""
+
+import numpy as np
+
+from foldwise.data.encoding import Encoding
+from foldwise.data.labels import Labels
+from foldwise.data.table import Column, Schema, Table
+from foldwise.features.screening import MOST_CELLS, MOST_ROWS, QuickLearner
+from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.threads import checkpoint
+
+_MOST_LISTED = 100
+_ROWS_PER_LISTED = 10
+_FARTHEST = 4.0  # In standard deviations, so that no one cell decides.
+_SURE_CORRELATION = 4.0  # In standard errors.
+_LEAST_OWN_VARIANCE = 0.1
+_MOST_PAIRED, _MOST_PRODUCTS, _MOST_PAIRED_CLASSES = 300, 8, 4
+_SURVIVING_SHARE = 0.6
+
+
+def most_rows(n_columns: int) -> int:
+    """How many rows columns are chosen by."""
+    return min(max(MOST_CELLS // n_columns, MOST_ROWS // 10), MOST_ROWS)
+
+
+def by_class_means(table: Table, labels: Labels, n: int) -> Ints:
+    """The `n` columns whose class means differ most, but for those that repeat another."""
+    features, sources = _standardised(table, labels)
+    return _ranked(features, np.column_stack([sources, sources]), labels, n)
+
+
+def by_trees(table: Table, owners: Ints, labels: Labels, n: int, learner: QuickLearner) -> Ints:
+    """The `n` best `owners`, which gives the user's column behind each of `table`'s."""
+    features, sources = _standardised(table, labels)
+    first, second = _telling_pairs(features, labels)
+    products = features[:, first] * features[:, second]
+    pairs = owners[np.column_stack([sources[first], sources[second]])]
+    both = np.column_stack([owners, owners])
+    n_listed = max(n, min(len(table) // _ROWS_PER_LISTED, _MOST_LISTED))
+    left = _ranked(
+        np.hstack([features, products]), np.vstack([both[sources], pairs]), labels, n_listed
+    )
+    # With their product at hand, a tree need not stumble on two columns that tell only together.
+    schema = Schema((*table.schema.columns, *[Column("product")] * len(pairs)), named=False)
+    table, both = Table(schema, np.hstack([table.values, products])), np.vstack([both, pairs])
+    while len(left) > n:
+        checkpoint()
+        offered = np.flatnonzero(np.isin(both, left).all(axis=1))
+        gains = learner(table.select(offered.tolist()), labels).feature_importances_
+        totals = np.bincount(both[offered].ravel(), gains.repeat(2), minlength=owners.max() + 1)
+        n_left = max(n, int(_SURVIVING_SHARE * len(left)), min(len(left) - 2, n + 1))
+        left = left[np.argsort(-totals[left], kind="stable")[:n_left]]
+    return left
+
+
+def _standardised(table: Table, labels: Labels) -> tuple[Floats, Ints]:
+    """Features of mean 0 and variance 1, or all 0, and the column that each comes from."""
+    encoding = Encoding.learn(table, labels.weights, scale=True)
+    shares = labels.weights / labels.weights.sum()
+    features = encoding.features(table).dense.clip(-_FARTHEST, _FARTHEST)
+    features -= shares @ features
+    features /= np.sqrt(shares @ np.square(features) + 1e-12)
+    return features, encoding.sources[: encoding.n_dense]
+
+
+def _class_effects(features: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """(classes, features) means, and those times the root of each class's share of the weight."""
+    totals = np.maximum(labels.class_totals, np.finfo(float).tiny)[:, None]
+    means = (np.eye(labels.n_classes)[labels.codes].T * labels.weights) @ features / totals
+    means -= labels.weights @ features / labels.weights.sum()
+    return means, means * np.sqrt(totals / totals.sum())
+
+
+def _ranked(features: Floats, sources: Ints, labels: Labels, n: int) -> Ints:
+    """The first `n` columns of forward selection for a linear discriminant.
+
+    `sources` has two columns for each feature, which differ for a product. Features count as
+    independent within a class unless they clearly are not, since chance correlations would bury the
+    weaker signals.
+    """
+    means, effects = _class_effects(features, labels)
+    strengths = np.square(effects).sum(axis=0) / (features.var(axis=0) + 1e-9)
+    order = np.argsort(-strengths, kind="stable")
+    leading = order[: 20 * n]
+    roots = np.sqrt(labels.weights / labels.weights.sum())
+    within = (features[:, leading] - means[:, leading][labels.codes]) * roots[:, None]
+    spreads = np.sqrt(np.square(within).sum(axis=0) + 1e-9)
+    within, effects = within / spreads, effects[:, leading] / spreads
+    own, least = np.ones(len(leading)), _SURE_CORRELATION * np.linalg.norm(np.square(roots))
+    chosen: dict[int, None] = {}
+    is_open, explained = np.ones(len(leading), dtype=bool), np.empty((0, len(leading)))
+    while len(chosen) < n and is_open.any():
+        own = np.maximum(own, _LEAST_OWN_VARIANCE)
+        best = np.where(is_open, np.square(effects).sum(axis=0) / own, -1).argmax()
+        is_open[best] = False
+        chosen |= dict.fromkeys(sources[leading[best]].tolist())
+        # One step of a Cholesky factorisation takes that feature's part out of the others.
+        shared = within[:, best] @ within - explained[:, best] @ explained
+        shared = np.where(np.abs(shared) > min(least, 0.7), shared, 0.0) / np.sqrt(own[best])
+        effects = effects - np.outer(effects[:, best] / np.sqrt(own[best]), shared)
+        own, explained = own - np.square(shared), np.vstack([explained, shared])
+    chosen |= dict.fromkeys(sources[order].ravel().tolist())
+    return np.array(list(chosen)[:n], dtype=np.int64)
+
+
+def _telling_pairs(features: Floats, labels: Labels) -> tuple[Ints, Ints]:
+    """Features whose product tells what no sum of them does, beyond any of so many by chance."""
+    strengths = np.square(_class_effects(features, labels)[1]).sum(axis=0)
+    paired = np.argsort(-strengths, kind="stable")[:_MOST_PAIRED]
+    features, weights = features[:, paired], labels.weights / labels.weights.sum()
+    commonest = np.argsort(-labels.class_totals, kind="stable")[:_MOST_PAIRED_CLASSES]
+    targets = labels.codes[:, None] == commonest[: max(labels.n_classes - 1, 1)]
+    targets = targets - weights @ targets
+    weighted = features.T * weights
+    ridged = weighted @ features + (0.01 + len(paired) / len(features)) * np.eye(len(paired))
+    residuals = targets - features @ np.linalg.solve(ridged, weighted @ targets)
+    scores, squares = np.zeros((len(paired),) * 2), np.square(features)
+    for residual in residuals.T * weights:
+        variances = (squares.T * np.square(residual)) @ squares + 1e-12
+        scores = np.maximum(scores, np.square((features.T * residual) @ features) / variances)
+    scores = np.triu(scores).ravel()
+    best = np.argsort(-scores, kind="stable")[:_MOST_PRODUCTS]
+    first, second = np.divmod(best[scores[best] > 4 * np.log(len(paired) + 1) + 8], len(paired))
+    return paired[first], paired[second]
