@@ -9,9 +9,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
+from sklearn.svm import LinearSVC
 
 import foldwise as fw
-from foldwise.classifiers.kernel import landmarks
+from foldwise.classifiers.kernel import landmarks, ridge
 from foldwise.classifiers.sweep import sweep
 from foldwise.data.labels import as_labels
 from foldwise.data.splits import Split
@@ -25,15 +26,29 @@ def rings(n_rows=300, n_columns=4, n_classes=2):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_it_is_ridge_regression_on_nystrom_features(n_classes):
+def test_one_pass_is_ridge_regression_on_nystrom_features(n_classes):
     X, y = rings(1500, n_classes=n_classes)
     weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
-    ours = fw.KernelRidgeClassifier(alpha=2, n_landmarks=20, random_state=0).fit(X, y, weights)
-    form = ours.fitted_.form
+    ours = fw.KernelRidgeClassifier(alpha=2, n_landmarks=20, n_passes=1, random_state=0)
+    form = ours.fit(X, y, weights).fitted_.form
     mapping = Nystroem(gamma=form.gamma, n_components=20).fit(form.points)
     features = mapping.transform(form.coordinates(as_table(X)))
     theirs = RidgeClassifier(alpha=2).fit(features, y, weights).decision_function(features)
     np.testing.assert_allclose(ours.decision_function(X), theirs, atol=1e-3)
+
+
+@pytest.mark.parametrize("most_double_values", [0, 10**9])
+def test_many_passes_reach_the_squared_hinge_optimum(most_double_values, monkeypatch):
+    monkeypatch.setattr(ridge, "_MOST_DOUBLE_VALUES", most_double_values)
+    X, y = rings(600)
+    ours = fw.KernelRidgeClassifier(alpha=1, n_landmarks=20, n_passes=300, random_state=0).fit(X, y)
+    form = ours.fitted_.form
+    mapping = Nystroem(gamma=form.gamma, n_components=20).fit(form.points)
+    features = mapping.transform(form.coordinates(as_table(X)))
+    theirs = LinearSVC(C=0.5, intercept_scaling=100, tol=1e-9).fit(features, y)
+    np.testing.assert_allclose(
+        ours.decision_function(X), theirs.decision_function(features), atol=0.01
+    )
 
 
 def test_a_sweep_gives_the_scores_of_separate_fits():

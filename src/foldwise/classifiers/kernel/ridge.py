@@ -3,6 +3,10 @@
 With K the kernel between rows and landmarks, L that among the landmarks, W the weights and Y the
 classes as 1 or -1, the coefficients solve (K'WK + alpha L) c = K'WY, once K and Y are centred.
 That is the Nystrom method. The landmarks serve every gamma, and K'WK serves every alpha.
+
+Squared error also punishes a row for being too clearly right, which costs most with many classes.
+So each further pass moves such a row's target out to its score and solves again, with the same
+factorisation. The passes descend the squared hinge loss of a support vector machine.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,6 +37,7 @@ from foldwise.runtime.threads import blocks, checkpoint
 _KEPT_LEVELS = 32
 _CHANCE_RELEVANCE = 30  # Columns count alike unless some explain this many times what noise would.
 _ROWS_PER_BLOCK = 1024
+_MOST_DOUBLE_VALUES, _MOST_VALUES = 2**20, 2**26  # Of the kernel, between rows and landmarks.
 
 
 class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
@@ -48,7 +53,10 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     gamma_factor : float, default=1.0
         The kernel's gamma, times the features' total variance. More is more local.
     n_landmarks : int or None, default=None
-        Most landmarks. None means a tenth of the rows, from 200 to 300 + 50 a class or 1,500.
+        Most landmarks. None means a tenth of the rows, from 200 to 300 + 50 a class or 1,500;
+        but fewer if their kernel values with the rows would take over 270 MB.
+    n_passes : int, default=12
+        One is plain ridge regression; more stop penalising scores beyond their targets.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each class's rows.
     random_state : int, RandomState or None, default=None
@@ -74,6 +82,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
         "alpha": rules.POSITIVE,
         "gamma_factor": rules.number(1e-6, 1e6),
         "n_landmarks": rules.NONE | rules.whole(1),
+        "n_passes": rules.whole(1),
     }
     _output = "margin"
     _swept = frozenset({"alpha", "gamma_factor"})
@@ -84,6 +93,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
         alpha: float = 0.1,
         gamma_factor: float = 1.0,
         n_landmarks: int | None = None,
+        n_passes: int = 12,
         class_weight: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -91,6 +101,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
         self.alpha = alpha
         self.gamma_factor = gamma_factor
         self.n_landmarks = n_landmarks
+        self.n_passes = n_passes
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -98,15 +109,16 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     def _learn(self, table: Table, labels: Labels) -> tuple[Landmarks, None]:
         form, rows = self._placed(table, labels)
         form = replace(form, gamma=float(self.gamma_factor))
-        return _solved(form, rows, labels, [self.alpha])[0], None
+        return _Regression(form, rows, labels).solved(self.alpha, self.n_passes), None
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         placed, rows = self._placed(train, labels)
         for gamma, alike in groupby(settings, lambda s: s.get("gamma_factor", self.gamma_factor)):
-            alphas = [setting.get("alpha", self.alpha) for setting in alike]
-            forms = _solved(replace(placed, gamma=float(gamma)), rows, labels, alphas)
+            regression = _Regression(replace(placed, gamma=float(gamma)), rows, labels)
+            forms = [regression.solved(s.get("alpha", self.alpha), self.n_passes) for s in alike]
+            del regression  # Before the next one takes as much memory.
             # Side by side, the models share the test rows' kernel values.
             together = replace(
                 forms[0],
@@ -121,7 +133,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
         features = _kept_features(encoding, table, labels.weights)
         n = self.n_landmarks or default_landmarks(len(table), labels.n_classes)
         require_memory(
-            8.0 * (3 * len(table) * len(features) + 4 * n * (n + len(features))),
+            8.0 * (len(table) * (3 * len(features) + n / 2) + 4 * n * (n + len(features))),
             f"Kernel ridge on {len(features):,} features and {n:,} landmarks",
             "Use fewer columns or landmarks, or a linear method.",
         )
@@ -133,7 +145,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
 
 
 def default_landmarks(n_rows: int, n_classes: int) -> int:
-    return min(max(n_rows // 10, 200), 300 + 50 * n_classes, 1500)
+    return min(max(n_rows // 10, 200), 300 + 50 * n_classes, 1500, max(_MOST_VALUES // n_rows, 50))
 
 
 def _kept_features(encoding: Encoding, table: Table, weights: Floats) -> Ints:
@@ -161,31 +173,43 @@ def _scales(rows: Floats, labels: Labels) -> Floats:
     return np.sqrt(squares / (squares @ variances))
 
 
-def _solved(form: Landmarks, rows: Floats, labels: Labels, alphas: list[float]) -> list[Landmarks]:
-    """`form` with the coefficients of each alpha."""
-    kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
-    targets = 2 * np.eye(labels.n_classes)[:, 1 if labels.n_classes == 2 else 0 :] - 1
-    total = labels.weights.sum()
-    mean_target = labels.class_totals @ targets / total
-    gram, moments, means = np.zeros((n, n)), np.zeros((n, len(mean_target))), np.zeros(n)
-    for block in blocks(len(rows), _ROWS_PER_BLOCK):
-        checkpoint()
-        roots = np.sqrt(labels.weights[block] / total)
-        values = kernel.values(distances.products(rows[block]))
-        values *= roots[:, None]
-        gram += values.T @ values
-        moments += values.T @ ((targets[labels.codes[block]] - mean_target) * roots[:, None])
-        means += roots @ values
-    gram -= np.outer(means, means)
-    penalty = kernel.values(distances.products(form.points))
-    # Landmarks can all but coincide, so rounding alone could make either matrix indefinite.
-    gram.flat[:: n + 1] += 1e-12
-    penalty.flat[:: n + 1] += 1e-6
-    forms = []
-    for alpha in alphas:
-        factor = cho_factor((gram + alpha / total * penalty).T, True, True, check_finite=False)
-        solution = np.ascontiguousarray(cho_solve(factor, moments, check_finite=False))
-        forms.append(
-            replace(form, coefficients=solution, intercepts=mean_target - means @ solution)
-        )
-    return forms
+class _Regression:
+    """The rows' kernel values with a form's landmarks, and the matrices that every alpha needs."""
+
+    def __init__(self, form: Landmarks, rows: Floats, labels: Labels) -> None:
+        kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
+        self._form, self._total = form, labels.weights.sum()
+        self._shares = labels.weights / self._total
+        self._signs = 2 * np.eye(labels.n_classes)[labels.codes, int(labels.n_classes == 2) :] - 1
+        is_large = len(rows) * n > _MOST_DOUBLE_VALUES
+        self._values = np.empty((len(rows), n), np.float32 if is_large else np.float64)
+        self._gram, self._means = np.zeros((n, n)), np.zeros(n)
+        for block in blocks(len(rows), _ROWS_PER_BLOCK):
+            checkpoint()
+            self._values[block] = values = kernel.values(distances.products(rows[block]))
+            self._means += self._shares[block] @ values
+            values *= np.sqrt(self._shares[block, None])
+            self._gram += values.T @ values
+        self._gram -= np.outer(self._means, self._means)
+        self._values -= self._means.astype(self._values.dtype)
+        self._penalty = kernel.values(distances.products(form.points))
+        # Landmarks can all but coincide, so rounding alone could make either matrix indefinite.
+        self._gram.flat[:: n + 1] += 1e-10
+        self._penalty.flat[:: n + 1] += 1e-6
+
+    def solved(self, alpha: float, n_passes: int) -> Landmarks:
+        """The form with its coefficients."""
+        matrix = self._gram + alpha / self._total * self._penalty
+        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        values, signs = self._values, self._signs
+        scores = earlier = np.zeros(signs.shape)
+        for done in range(n_passes):
+            checkpoint()
+            ahead = scores + max(done - 1, 0) / (done + 2) * (scores - earlier)  # Nesterov's step.
+            targets = signs * np.maximum(signs * ahead, 1)
+            mean = self._shares @ targets
+            weighted = ((targets - mean) * self._shares[:, None]).astype(values.dtype)
+            solution = cho_solve(factor, (weighted.T @ values).T, check_finite=False)
+            earlier, scores = scores, values @ solution.astype(values.dtype) + mean
+        solution = np.ascontiguousarray(solution)
+        return replace(self._form, coefficients=solution, intercepts=mean - self._means @ solution)

@@ -9,7 +9,7 @@ from foldwise.study.planning.shape import Shape
 def grids(shape: Shape) -> Grids:
     # Many rows support a narrower kernel, and the landmarks are then penalty enough.
     if shape.rows > 3000:
-        return [grid(gamma_factor=each, alpha=[0.3, 0.01]) for each in ([0.5, 2.0], [1.5])]
+        return [grid(gamma_factor=each, alpha=[0.3]) for each in ([0.5, 2.0], [2.0])]
     return [grid(gamma_factor=[0.3, 1.2], alpha=[0.4, 0.04])]
 
 
@@ -17,7 +17,8 @@ def cost_model(shape: Shape, setting: Setting, *, value: float = 3, product: flo
     n = setting.get("n_landmarks") or default_landmarks(shape.rows, shape.classes)
     per_row = NS * n * (value + 2 * product * (shape.features + shape.n_outputs))
     placing = NS * (8 * shape.rows * shape.features + 4000 * min(shape.rows / 10, n))
-    return Cost(placing + (shape.rows + n) * (per_row + NS * product * n**2), per_row)
+    solving = NS * product * n * (n + 150 + 25 * shape.n_outputs)
+    return Cost(placing + (shape.rows + n) * (per_row + solving), per_row)
 
 
 LEARNER = Learner(
@@ -27,5 +28,5 @@ LEARNER = Learner(
     grids,
     cost_model,
     priority=3,
-    cost_per_setting=0.3,
+    cost_per_setting=0.5,
 )
