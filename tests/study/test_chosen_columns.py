@@ -78,7 +78,7 @@ def test_a_panel_takes_texts_and_categories_and_no_copies(tmp_path):
     n_folds = results["folds"]
     assert results["columns"] == panel and results["times_chosen"]["note"] == n_folds
     assert sum(results["times_chosen"].values()) == 3 * n_folds
-    assert f"'plan' ({n_folds}/{n_folds})" in " ".join(study.summary().split())
+    assert f"'plan' ({n_folds}/{n_folds})" in " ".join(str(study).split())
     page = (tmp_path / "report.html").read_text()
     assert "Folds that chose it" in page and "awful" in page and "max_columns=3" in page
 

@@ -2,7 +2,7 @@
 
 Few rows can judge many columns only by their class means. More rows can afford trees, which see
 what columns do together. So means make a shortlist, of a column for every ten rows, and trees cut
-it down.
+it down. Their choice is taken if it beats the head of the shortlist on held-out rows.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from foldwise.data.encoding import Encoding
 from foldwise.data.labels import Labels
 from foldwise.data.table import Column, Schema, Table
 from foldwise.features.screening import MOST_CELLS, MOST_ROWS, QuickLearner
+from foldwise.features.training import TrainingRows
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint
 
@@ -21,6 +22,7 @@ _SURE_CORRELATION = 4.0  # In standard errors.
 _LEAST_OWN_VARIANCE = 0.1
 _MOST_PAIRED, _MOST_PRODUCTS, _MOST_PAIRED_CLASSES = 300, 8, 4
 _SURVIVING_SHARE = 0.6
+_ENOUGH_TEST_ROWS = 1000
 
 
 def most_rows(n_columns: int) -> int:
@@ -34,28 +36,50 @@ def by_class_means(table: Table, labels: Labels, n: int) -> Ints:
     return _ranked(features, np.column_stack([sources, sources]), labels, n)
 
 
-def by_trees(table: Table, owners: Ints, labels: Labels, n: int, learner: QuickLearner) -> Ints:
-    """The `n` best `owners`, which gives the user's column behind each of `table`'s."""
-    features, sources = _standardised(table, labels)
-    first, second = _telling_pairs(features, labels)
+def best_together(rows: TrainingRows, owners: Ints, n: int, learner: QuickLearner) -> Ints:
+    """The `n` best of `owners`, which gives the user's column behind each of the table's."""
+    features, sources = _standardised(rows.table, rows.labels)
+    first, second = _telling_pairs(features, rows.labels)
     products = features[:, first] * features[:, second]
     pairs = owners[np.column_stack([sources[first], sources[second]])]
     both = np.column_stack([owners, owners])
-    n_listed = max(n, min(len(table) // _ROWS_PER_LISTED, _MOST_LISTED))
-    left = _ranked(
-        np.hstack([features, products]), np.vstack([both[sources], pairs]), labels, n_listed
-    )
+    n_listed = max(n, min(len(rows) // _ROWS_PER_LISTED, _MOST_LISTED))
+    features, sources = np.hstack([features, products]), np.vstack([both[sources], pairs])
+    left = listed = _ranked(features, sources, rows.labels, n_listed)
     # With their product at hand, a tree need not stumble on two columns that tell only together.
-    schema = Schema((*table.schema.columns, *[Column("product")] * len(pairs)), named=False)
-    table, both = Table(schema, np.hstack([table.values, products])), np.vstack([both, pairs])
-    while len(left) > n:
+    table, both = widened(rows.table, products), np.vstack([both, pairs])
+
+    def offered(columns: Ints) -> tuple[Table, Ints]:
         checkpoint()
-        offered = np.flatnonzero(np.isin(both, left).all(axis=1))
-        gains = learner(table.select(offered.tolist()), labels).feature_importances_
-        totals = np.bincount(both[offered].ravel(), gains.repeat(2), minlength=owners.max() + 1)
+        places = np.flatnonzero(np.isin(both, columns).all(axis=1))
+        return table.select(places.tolist()), both[places]
+
+    while len(left) > n:
+        remaining, behind = offered(left)
+        gains = learner(remaining, rows.labels).feature_importances_
+        totals = np.bincount(behind.ravel(), gains.repeat(2), minlength=owners.max() + 1)
         n_left = max(n, int(_SURVIVING_SHARE * len(left)), min(len(left) - 2, n + 1))
         left = left[np.argsort(-totals[left], kind="stable")[:n_left]]
-    return left
+    if set(left) == set(listed[:n]):
+        return left
+    # Trees gain from noise too, and share a gain among copies, so theirs must prove the better.
+    return min(listed[:n], left, key=lambda each: _held_out_loss(offered(each)[0], rows, learner))
+
+
+def _held_out_loss(table: Table, rows: TrainingRows, learner: QuickLearner) -> float:
+    """The Brier score's sum, over enough of the rows' folds."""
+    loss, labels = 0.0, rows.labels
+    for split in rows.splits[-1 - _ENOUGH_TEST_ROWS * len(rows.splits) // len(rows) :]:
+        if np.count_nonzero((trained := labels.take(split.train)).counts) > 1:
+            errors = learner(table.take(split.train), trained).predict_proba(table.take(split.test))
+            errors[np.arange(len(errors)), labels.codes[split.test]] -= 1
+            loss += labels.weights[split.test] @ np.square(errors).sum(axis=1)
+    return loss
+
+
+def widened(table: Table, numbers: Floats) -> Table:
+    schema = Schema((*table.schema.columns, *[Column("derived")] * numbers.shape[1]), named=False)
+    return Table(schema, np.hstack([table.values, numbers]))
 
 
 def _standardised(table: Table, labels: Labels) -> tuple[Floats, Ints]:

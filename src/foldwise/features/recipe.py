@@ -107,15 +107,22 @@ def choose_panel(rows: TrainingRows, n: int, learner: QuickLearner) -> tuple[int
     by_class = shuffled[codes[shuffled].argsort(kind="stable")]
     turns = np.arange(len(rows)) - codes[by_class].searchsorted(codes[by_class])
     rows = rows.take(by_class[turns.argsort(kind="stable")[: choosing.most_rows(len(schema))]])
-    # Many levels would fit the rows by chance, which their out-of-fold statistics cannot.
-    has_wide = bool((schema.level_counts[~schema.is_text] >= MANY_LEVELS).any())
-    transformer, table = fit_features(FeatureRecipe(statistics=has_wide), rows, learner)
-    own = [at for at, source in enumerate(transformer.sources) if len(source) == 1]
-    owners = np.array([transformer.sources[at][0] for at in own], dtype=np.int64)
-    best = (
-        choosing.by_trees(table.select(own), owners, rows.labels, n, learner) if own else range(n)
-    )
-    return tuple(sorted(map(int, best)))
+    transformer, table = fit_features(FeatureRecipe(), rows, learner)
+    # Many levels would fit the rows by chance, which their out-of-fold class shares cannot.
+    wide = np.flatnonzero((schema.level_counts >= MANY_LEVELS) & ~schema.is_text).tolist()
+    own = [
+        at
+        for at, (first, *rest) in enumerate(transformer.sources)
+        if not rest and first not in wide
+    ]
+    table, owners = table.select(own), [transformer.sources[at][0] for at in own]
+    for at in wide:
+        table = choosing.widened(table, LevelStatistics.learn(rows, (at,))[1][:, :-1])
+        owners += [at] * (len(table.schema) - len(owners))
+    if not owners:
+        return tuple(range(n))
+    best = choosing.best_together(replace(rows, table=table), np.array(owners), n, learner)
+    return tuple(sorted(best.tolist()))
 
 
 def _of_dates(table: Table, dates: Ints) -> list[Step]:

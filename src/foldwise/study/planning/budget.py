@@ -20,7 +20,7 @@ from foldwise.runtime.threads import Stopped, stop_when
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.planning import plan
-from foldwise.study.planning.derived import with_optional_columns
+from foldwise.study.planning.derived import screened_learners, with_optional_columns
 from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.tuning.score_store import BestSetting, ScoreStore
@@ -118,6 +118,8 @@ class BudgetedSearch:
                     notes.append(f"{name} tries {len(grid.settings)} of its {n_given} settings.")
             elif name not in self._store.failures:
                 notes.append(f"{name} is left out, as too slow for the budget.")
+        for learner in screened_learners(self._learners.values(), self._shape):
+            self._opened(plan.alternatives(learner, self._shape), self._left / 5, False)
         return notes
 
     def _opened(self, options: list[Grid], allowance: float, must_finish: bool) -> Grid | None:

@@ -92,7 +92,7 @@ def deriving_seconds(recipe: FeatureRecipe | None, shape: Shape) -> float:
         nanoseconds += shape.features * (2000 + 40 * shape.rows)
     if shape.offered and recipe == FeatureRecipe():  # Other recipes find the panel chosen.
         nanoseconds += shape.offered * (2000 + 60 * screened)
-        nanoseconds += 4 * (3e6 + quick_fit * min(shape.offered, 100) / shape.columns)
+        nanoseconds += 10 * (2e6 + quick_fit * min(shape.offered, 100) / shape.columns)
     if recipe.ratios:
         offered = 2 * math.comb(min(kinds.numbers, screening.MOST_COLUMNS), 2)
         nanoseconds += 3 * quick_fit + 40 * min(offered * screened, screening.MOST_CELLS)
