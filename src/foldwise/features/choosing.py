@@ -147,7 +147,7 @@ def _telling_pairs(features: Floats, labels: Labels) -> tuple[Ints, Ints]:
     for residual in residuals.T * weights:
         variances = (squares.T * np.square(residual)) @ squares + 1e-12
         scores = np.maximum(scores, np.square((features.T * residual) @ features) / variances)
-    scores = np.triu(scores).ravel()
-    best = np.argsort(-scores, kind="stable")[:_MOST_PRODUCTS]
-    first, second = np.divmod(best[scores[best] > 4 * np.log(len(paired) + 1) + 8], len(paired))
-    return paired[first], paired[second]
+    by_chance = 4 * np.log(len(paired) + 1) + 8  # The largest of m^2 squared normals is 4 log m.
+    first, second = np.nonzero(np.triu(scores) > by_chance)
+    best = np.argsort(-scores[first, second], kind="stable")[:_MOST_PRODUCTS]
+    return paired[first[best]], paired[second[best]]

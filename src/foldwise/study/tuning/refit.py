@@ -6,6 +6,7 @@ from sklearn import config_context, get_config
 from foldwise.data.splits import stratified_sample
 from foldwise.data.user_rows import take_rows
 from foldwise.evaluation.metrics.responses import raw_scores
+from foldwise.evaluation.resampling.design import ResamplingDesign
 from foldwise.evaluation.resampling.engine import configured, fit_on
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.guests import Guest, GuestPredictor
