@@ -134,3 +134,12 @@ def test_one_answer_is_named_for_the_baseline_and_a_text_is_called_text(tmp_path
     study = fw.compare(X, y, ["logistic"], time=np.arange(len(y)), progress=False)
     assert set(re.findall(r"always answering '(\w)'", str(study))) == {"g"}
     assert "1 column (1 text)" in study.report(tmp_path / "report.html").read_text()
+
+
+def test_the_output_says_how_many_rows_a_model_holds(foldwise, data):
+    n_rows = len(pl.read_csv(data))
+    ran = foldwise("fit", data, "--target", "label", "--method", "knn")
+    assert f"holds {n_rows} training rows" in ran.out
+    assert "training row" not in foldwise("fit", data, "--target", "label", "--method", "tree").out
+    flags = ["--target", "label", "--methods", "bayes", "--keep-rows", "--json"]
+    assert json.loads(foldwise("compare", data, *flags).out)["keep_rows"]

@@ -45,9 +45,9 @@ def test_no_refit_sees_the_rows_that_test_it(monkeypatch):
     groups, trained, refitted = np.arange(400) // 5, [], diagnostics.refitted
     found = Diagnostics(study_of("bayes", lambda X: X[:, 0] > 0, groups=groups)._outcome)
 
-    def watched(problem, candidate, seed, n_threads, rows):
+    def watched(problem, candidate, options, n_threads, rows):
         trained.append((candidate, rows))
-        return refitted(problem, candidate, seed, n_threads, rows)
+        return refitted(problem, candidate, options, n_threads, rows)
 
     monkeypatch.setattr(diagnostics, "refitted", watched)
     n_sizes = len(found.learning_curve.sizes)

@@ -196,6 +196,9 @@ def fit(
     `settings` are parameters of the method's estimator, such as `{"C": 10}`. `metric` is the
     measure that the model promises, and that `validate` goes by. The other arguments are those of
     `compare`.
+
+    The model of "knn", "svm" or "kernel-perceptron" holds training rows. The others hold none, and
+    so do not learn a class that has only one row.
     """
     options = Options(seed=random_state, n_jobs=n_jobs)
     spec = DataSpec(

@@ -18,6 +18,7 @@ from foldwise.runtime.outputs import REPORT, require_output, writing
 from foldwise.runtime.terminal_text import printable
 from foldwise.study.results import results_file, summary, verdict
 from foldwise.study.results.advice import Advice
+from foldwise.study.results.footprint import Footprint
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.run import working
@@ -128,6 +129,10 @@ class Study(Tabular):
                 for end in ("value", "low", "high")
             },
             "p_value": [row.p_value for row in rows],
+            **{
+                name: [getattr(self._outcome.footprints[row.name], name) for row in rows]
+                for name in Footprint._fields
+            },
             "settings": [summary.settings_text(row) for row in rows],
         }
 

@@ -35,6 +35,7 @@ def fit(
     problem = read_problem(data, training, reading)
 
     from foldwise.export.model_file import save
+    from foldwise.model.kept_rows import privacy_notices
     from foldwise.model.model import Model
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
@@ -43,8 +44,10 @@ def fit(
     objective = training.objective(problem)
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
-    save(Model(fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))), out)
+    predictor = fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))
+    save(Model(predictor), out)
     size = (
         f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
     )
-    say_written(out, f"Fitted {method} on {size}, and wrote {out}.")
+    notices = privacy_notices(predictor, problem.labels)
+    say_written(out, " ".join([f"Fitted {method} on {size}, and wrote {out}.", *notices]))

@@ -112,6 +112,25 @@ def mixed_rows(X: Any, more: Any, picks: Ints) -> Any:
     return type(X)(cells) if sparse.issparse(X) else cells
 
 
+def with_empty_texts(X: Any, columns: Ints) -> Any:
+    """`X`, with an empty text for each one in the columns at these positions."""
+    if nw.dependencies.is_into_series(X):
+        series = nw.from_native(X, series_only=True)
+        return series.str.slice(0, 0).to_native() if series.dtype == nw.String else X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        texts = (frame[:, at] for at in columns.tolist())
+        emptied = (each.str.slice(0, 0) for each in texts if each.dtype == nw.String)
+        return frame.with_columns(*emptied).to_native()
+    if sparse.issparse(X):
+        return X
+    cells = _as_array(X).copy()
+    flat = cells.reshape(len(cells), -1)
+    for at in columns:
+        flat[:, at] = ["" if isinstance(cell, str) else cell for cell in flat[:, at]]
+    return cells.tolist() if isinstance(X, list | tuple) else cells
+
+
 def _as_array(X: Any) -> np.ndarray:
     if sparse.issparse(X):
         return X.toarray()

@@ -9,10 +9,16 @@ import numpy as np
 
 from foldwise.classifiers.form import Output
 from foldwise.data.table import Table
-from foldwise.data.user_rows import TableWithSource, as_columns
+from foldwise.data.user_rows import (
+    TableWithSource,
+    as_columns,
+    mixed_rows,
+    take_rows,
+    with_empty_texts,
+)
 from foldwise.evaluation.metrics.responses import raw_scores
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding
 from foldwise.schema.frames import as_table
 from foldwise.schema.guest_rows import like_training
@@ -37,8 +43,8 @@ class Guest:
 class GuestPredictor(Predictor):
     """A predictor with a `Guest`, for which it keeps new rows as the user gave them.
 
-    `background` is a few training rows, as they were given, and `markers` the `missing_markers` of
-    them all.
+    `background` is some training cells in the form that they were given, from `without_rows`.
+    `markers` are the `missing_markers` of all the rows.
     """
 
     background: Any = None
@@ -58,6 +64,12 @@ class GuestPredictor(Predictor):
 def every_column(source: Any) -> Table:
     """Type all the columns of rows that are in a guest's form."""
     return as_table(as_columns(source), findings=[])
+
+
+def without_rows(source: Any, texts: Ints) -> Any:
+    """Sort each column on its own, which parts every row's cells, and empty those of `texts`."""
+    picks = every_column(source).values.argsort(axis=0, kind="stable")
+    return with_empty_texts(mixed_rows(source, take_rows(source, np.arange(1)), picks), texts)
 
 
 def refuse_guests(predictor: Predictor, action: str) -> None:

@@ -274,7 +274,7 @@ class Diagnostics:
     def _refitted(self, candidate: Candidate, rows: Ints) -> Predictor:
         checkpoint()
         outcome = self.outcome
-        model = refitted(self._problem, candidate, outcome.seed, outcome.n_threads, rows)
+        model = refitted(self._problem, candidate, outcome.options, outcome.n_threads, rows)
         return self._on_our_threads(model)
 
     def _on_our_threads(self, model: Predictor) -> Predictor:

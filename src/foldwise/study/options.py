@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from foldwise.classifiers.base import as_seed
+from foldwise.data.labels import Labels
 from foldwise.model.kept_rows import keeps_rows
 from foldwise.runtime import rules
 from foldwise.runtime.messages import listed
@@ -19,7 +20,6 @@ class Options:
     """A study's methods and resources.
 
     A `seed` of None draws one, which the results then record. A budget runs from `started`.
-    The methods in `withheld` would keep training rows unasked: they are ranked, never delivered.
     """
 
     methods: Any = None
@@ -43,18 +43,21 @@ class Options:
         self.seed = as_seed(self.seed)
         self.n_threads = thread_count(self.n_jobs)
         # As in `evaluate`, another library's fits run side by side only if threads are asked for.
-        self.learners, self.blend, named = chosen_methods(self.methods, self.n_jobs is not None)
-        self.withheld = {
-            name
-            for name, learner in self.learners.items()
-            if keeps_rows(learner.estimator) and not (self.keep_rows or name in named)
-        }
+        is_thread_safe = self.n_jobs is not None
+        self.learners, self.blend, self._named = chosen_methods(self.methods, is_thread_safe)
         if self.max_columns and self.has_guests:
             guests = [name for name, learner in self.learners.items() if learner.is_guest]
             raise ValueError(
                 f"max_columns cannot limit {listed(guests)}: another library's estimator gets "
                 "every column as it was given. Leave it out, or put a selector in its pipeline."
             )
+
+    def withheld(self, labels: Labels) -> set[str]:
+        """The methods that would keep training rows unasked. They are ranked, never delivered."""
+        keeping = {
+            name for name, each in self.learners.items() if keeps_rows(each.estimator, labels)
+        }
+        return set() if self.keep_rows else keeping - self._named
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"scheduler": None}  # A live connection cannot be pickled.

@@ -8,6 +8,7 @@ import numpy as np
 from foldwise.data.splits import Split
 from foldwise.evaluation.resampling.protocols import k_fold
 from foldwise.model.conformal import SetCutoffs
+from foldwise.model.kept_rows import rows_to_learn
 from foldwise.model.predictor import Member, Predictor
 from foldwise.runtime.arrays import Floats32
 from foldwise.runtime.progress import Progress
@@ -64,7 +65,8 @@ def fit_one(
             return None  # An early period may have too few rows for these settings.
 
     with working(progress, quiet=False):
-        transformer = fit_member(estimator, grid.learner.recipe, derived, np.arange(len(table)))
+        rows = np.arange(len(table)) if name == BASELINE else rows_to_learn(estimator, labels)
+        transformer = fit_member(estimator, grid.learner.recipe, derived, rows)
     if hasattr(estimator, "n_jobs"):
         estimator.n_jobs = settings.get("n_jobs")
     calibration, decision = None, objective.decision

@@ -72,11 +72,10 @@ def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]
             reason = "it is empty." if role == "empty" else "it has the same value in every row."
         else:
             counts = _counts(table.values[:, at])
-            examples = f", such as {listed(column.levels[:1])}" if column.levels else ""
             looks = "an identifier, with" if role == "identifier" else "free text, with only"
             reason = (
                 f"it looks like {looks} {len(counts):,} different values in "
-                f"{counted(int(counts.sum()), 'row')}{examples}. {_remedy(column)}"
+                f"{counted(int(counts.sum()), 'row')}. {_remedy(column)}"
             )
         findings.append(
             Finding(role, column.name, f"Column {column.name!r} is set aside: {reason}")

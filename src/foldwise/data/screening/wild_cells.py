@@ -14,15 +14,21 @@ def wild_cells(table: Table, used: list[int]) -> list[Finding]:
     if fences is None:
         return []
     wild, findings = fences.are_wild(table.values), []
+    is_wild_once = wild.sum(axis=1) == 1
     for at in np.intersect1d(used, np.flatnonzero(wild.any(axis=0))).tolist():
         column, cells, is_wild = table.schema.columns[at], table.values[:, at], wild[:, at]
         values, counts = np.unique(cells[is_wild], return_counts=True)
-        commonest = (
-            _written(column, value) for value in values[np.argsort(-counts, kind="stable")]
+        # Findings reach the report, where one row's cells of several columns would give it away.
+        is_quoted = (counts > 1) | np.isin(values, cells[is_wild & is_wild_once])
+        commonest = values[is_quoted][np.argsort(-counts[is_quoted], kind="stable")]
+        held = (
+            listed([_written(column, value) for value in commonest], _MOST_SHOWN)
+            if len(commonest)
+            else "a value"
         )
         low, high = (_written(column, end(cells[~is_wild])) for end in (np.nanmin, np.nanmax))
         message = (
-            f"Column {column.name!r} holds {listed(commonest, _MOST_SHOWN)} in "
+            f"Column {column.name!r} holds {held} in "
             f"{counted(int(counts.sum()), 'row')}, far from its other values, which run from {low} "
             f"to {high}. Methods that scale or average the column read such a cell as missing. If "
             "it is a mistake, correct it."

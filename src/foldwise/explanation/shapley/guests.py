@@ -18,9 +18,9 @@ class GuestShapley(SampledShapley):
 
     def __init__(self, guest: Guest, background: Any, seed: int, most_steps: int) -> None:
         self._guest, self._background = guest, background
-        cells = every_column(self._background).values
-        schema = Schema((Column("row"),) * cells.shape[1], named=False)
-        picks = Table(schema, cells.argsort(axis=0, kind="stable").astype(np.float64))
+        n_rows, n_columns = every_column(background).values.shape
+        schema = Schema((Column("row"),) * n_columns, named=False)
+        picks = Table(schema, np.tile(np.arange(float(n_rows))[:, None], n_columns))
         self._own = Table(schema, np.full((1, len(schema)), float(len(picks))))
         any_row = take_rows(self._background, np.arange(1))
         super().__init__(partial(self._scores, any_row), picks, seed, most_steps)

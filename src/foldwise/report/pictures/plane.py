@@ -24,6 +24,7 @@ _MOST_LEVELS = 10
 _MOST_SPREAD_COUNTS = 20
 _MOST_KEYED_CLASSES = 6
 _ROWS_TO_TRIM = 500
+_FEWEST_SUMMARISED_ROWS = 10
 _FARTHEST = 1e150
 
 
@@ -147,6 +148,20 @@ class Plane:
             ax.scatter(x, y, areas[rows], ec="white", lw=0.4, zorder=3, **look)
             entries.append((style.swatch(**look), one_line(self.labels.classes[code], 20)))
         if key and len(entries) <= _MOST_KEYED_CLASSES:
+            style.legend(ax, entries)
+
+    def draw_classes(self, ax: Axes) -> None:
+        """A cross at each class's quartiles, where it has too many rows for one to be told."""
+        entries = []
+        for code in np.unique(self.labels.codes):
+            look: dict[str, Any] = {"color": style.colour(code), "marker": style.marker(code)}
+            entries.append((style.swatch(**look), one_line(self.labels.classes[code], 20)))
+            points = self.points[(self.labels.codes == code) & ~np.isnan(self.points).any(axis=1)]
+            if len(points) >= _FEWEST_SUMMARISED_ROWS:
+                low, middle, high = np.quantile(points, [0.25, 0.5, 0.75], axis=0)
+                across, up = np.array([middle - low, high - middle]).T[..., None]
+                ax.errorbar(middle[0], middle[1], up, across, ms=8, mec="white", zorder=3, **look)
+        if len(entries) <= _MOST_KEYED_CLASSES:
             style.legend(ax, entries)
 
     def shade(self, ax: Axes, xs: Floats, ys: Floats, scores: Floats, classes: np.ndarray) -> None:

@@ -99,12 +99,16 @@ def draw_regions(
     *,
     title: str = "",
     key: bool = True,
+    shows_rows: bool = True,
 ) -> Axes:
     xs, ys, grid = plane.grid(steps)
     scores = _preferences(predictor.decision, predictor.apply(grid)[1])
     ax = plane.frame(ax, title)
     plane.shade(ax, xs, ys, scores, predictor.classes)
-    plane.draw_rows(ax, key=key)
+    if shows_rows:
+        plane.draw_rows(ax, key=key)
+    else:
+        plane.draw_classes(ax)
     return ax
 
 

@@ -57,11 +57,13 @@ def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
 def ranking_table(diagnostics: Diagnostics) -> Iterator[Block]:
     header, rows = summary.ranking_rows(diagnostics.outcome)
     yield Listing(
-        ["Method", "Score", header[2], "p"],
+        ["Method", "Score", header[2], "p", "Size", "Rows a second"],
         rows,
-        numbers=(1, 2, 3),
+        numbers=range(1, 6),
         caption=f"p tests a method against {diagnostics.outcome.reference.name}, adjusted for the "
-        "number of comparisons. The baseline is tested against the whole procedure.",
+        "number of comparisons. The baseline is tested against the whole procedure. "
+        "Sizes, and speeds on one core, are rough estimates.",
+        is_wide=True,
     )
 
 
@@ -211,18 +213,24 @@ def regions(diagnostics: Diagnostics) -> Iterator[Block]:
     plane = Plane(table, labels, (across, up), spreads_counts=True)
     caption = "The delivered model's answer across two leading columns"
     if len(table.schema) > 2:
-        caption += ", with the others held at their median or commonest value. Dots differ in those"
+        caption += ", with the others held at their median or commonest value. Rows differ in those"
         caption += " too, so one in another class's region need not be a mistake"
-    dots = f"{MOST_DOTS} rows drawn at random" if len(table) > MOST_DOTS else "the rows"
-    spread = (
-        ", spread out where they would coincide"
-        if any(side.is_spread for side in plane.sides)
-        else ""
-    )
+    marks = "Each cross marks a class's medians, and spans the middle half of its rows."
+    shows_rows = diagnostics.outcome.options.keep_rows
+    if shows_rows:
+        marks = f"The dots are {min(MOST_DOTS, len(table))} of the training rows, by true class."
+        if any(side.is_spread for side in plane.sides):
+            marks += " They are spread out where they would coincide."
     yield Picture(
         "Decision regions",
-        f"{caption}. The dots are {dots}, by true class{spread}.",
-        partial(draw_regions, diagnostics.delivered, plane, diagnostics.grid_steps),
+        f"{caption}. {marks}",
+        partial(
+            draw_regions,
+            diagnostics.delivered,
+            plane,
+            diagnostics.grid_steps,
+            shows_rows=shows_rows,
+        ),
         (PANEL[0], 3.8),
     )
 
@@ -236,51 +244,35 @@ def confident_mistakes(diagnostics: Diagnostics) -> Iterator[Block]:
         return
     sureness = said.probabilities[wrong, said.predicted[wrong]]
     order = np.argsort(-sureness, kind="stable")[:_MOST_WRONG_ROWS]
-    columns = [
-        (i, table.schema.columns[i]) for i in _leading_columns(diagnostics)[:_MOST_SHOWN_COLUMNS]
-    ]
     yield Paragraph(
         "Each of these was misjudged by a model that had not seen it. Check them first: such rows "
         "often have a wrong label, or show what the columns fail to record."
     )
-    problem = diagnostics.outcome.problem
-    numbers, named = problem.origin.row_numbers, problem.identifier
-    counting = (
-        f"{numbers.unit.capitalize()}s are numbered as in the file."
-        if numbers
-        else "Rows are counted from 1."
-    )
-    heads = [numbers.unit.capitalize() if numbers else "Row"]
-    heads += [] if named is None else [one_line(named.schema.names[0], 28)]
-
-    def naming(row: int) -> Iterator[str]:
-        yield f"{numbers.at(row) if numbers else row + 1:,}"
-        if named is not None:
-            yield one_line(cell_words(named.schema.columns[0], named.values[row, 0], True), 40)
-
-    first = len(heads) + 2  # The place of the probability.
+    problem, rows = diagnostics.outcome.problem, said.rows[wrong[order]]
+    numbers = problem.origin.row_numbers
+    unit = numbers.unit.capitalize() if numbers else "Row"
+    caption = f"{unit}s are numbered as in the file." if numbers else "Rows are counted from 1."
+    caption += " The probability is that of the predicted class."
+    shown = []
+    if diagnostics.outcome.options.keep_rows:
+        leading = _leading_columns(diagnostics)[:_MOST_SHOWN_COLUMNS]
+        shown = [(table.schema.columns[at], table.values[:, at]) for at in leading]
+        if named := problem.identifier:
+            shown.insert(0, (named.schema.columns[0], named.values[:, 0]))
+        caption += f" This shows cells of {counted(len(rows), 'training row')}."
     yield Listing(
-        [
-            *heads,
-            "True class",
-            "Predicted",
-            "Probability",
-            *(one_line(c.name, 28) for _, c in columns),
-        ],
+        [unit, "True class", "Predicted", "Probability", *(one_line(c.name, 28) for c, _ in shown)],
         [
             [
-                *naming(said.rows[at]),
+                f"{numbers.at(row) if numbers else row + 1:,}",
                 *(one_line(said.classes[code[at]], 28) for code in (said.truth, said.predicted)),
                 decimal(probability),
-                *(one_line(cell_words(c, table.values[said.rows[at], i]), 28) for i, c in columns),
+                *(one_line(cell_words(column, cells[row], True), 40) for column, cells in shown),
             ]
-            for at, probability in zip(wrong[order], sureness[order], strict=True)
+            for row, at, probability in zip(rows, wrong[order], sureness[order], strict=True)
         ],
-        numbers=[
-            first,
-            *(at for at, (_, c) in enumerate(columns, first + 1) if c.kind == "numeric"),
-        ],
-        caption=f"{counting} The probability is that of the predicted class.",
+        numbers=[3, *(at for at, (column, _) in enumerate(shown, 4) if column.kind == "numeric")],
+        caption=caption,
         is_wide=True,
     )
 

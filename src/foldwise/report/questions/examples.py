@@ -1,4 +1,4 @@
-"""What drives it? A few rows explained, and the model itself where it can be read."""
+"""What drives it? Typical rows explained, and the model itself where it can be read."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from foldwise.classifiers.additive.estimator import AdditiveClassifier
 from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.odds import odds_ratios
 from foldwise.explanation.reasons import reasons_for
-from foldwise.explanation.wording import cell_words, one_line
+from foldwise.explanation.wording import one_line
 from foldwise.model.model import Model
 from foldwise.report.blocks import (
     Block,
@@ -24,12 +24,10 @@ from foldwise.report.blocks import (
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures.shapes import shapes
 from foldwise.report.thresholds import threshold_of
-from foldwise.runtime.arrays import Ints
+from foldwise.report.typical_rows import typical_rows
 from foldwise.runtime.messages import listed
-from foldwise.study.problem import Problem
-from foldwise.study.results.outcome import Outcome
 
-_MOST_EXAMPLES, _REASONS = 3, 3
+_REASONS = 3
 _MOST_SCORECARD_LINES, _MOST_SHAPES = 1_000, 2
 _MOST_ODDS_RATIOS, _MOST_ODDS_CELLS = 80, 500_000
 
@@ -38,31 +36,34 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome, model = diagnostics.outcome, diagnostics.delivered
     if not diagnostics.advice.has_skill:
         return
-    yield Heading("examples", "A few rows explained")
-    rows = _typical_rows(outcome)
-    n_rows, most_steps = diagnostics.explaining_plan(len(rows))
-    rows = rows[:n_rows]
+    schema, classes = model.schema, outcome.objective.classes
+    # No text is typical, and a guest's reasons would quote one, or an identifier.
+    is_quoted = outcome.candidate.has_guests and (
+        schema.is_text.any() or len(model.column_names) > len(schema)
+    )
+    if is_quoted or schema.is_text.all():
+        return
+    yield Heading("examples", "Typical rows explained")
+    kinds = list(typical_rows(outcome).items())
+    n_rows, most_steps = diagnostics.explaining_plan(len(kinds))
     how = "For any row's reasons, use predict --reasons 3 or foldwise.reasons."
     too_slow = Paragraph(f"This model is too slow to explain here. {how}")
-    if not len(rows):
+    if not n_rows:
         yield too_slow
         return
-    problem, classes = outcome.problem, outcome.objective.classes
-    table = model.own_columns(problem.table_of(rows))
-    codes, chances = model.apply(table)
-    explainer = Explainer(model, 0, outcome.n_threads, most_steps)
-    reasons = reasons_for(explainer, table, codes, _REASONS)
-    examples = []
-    for row, code, chance, why in zip(rows, codes, chances, reasons, strict=True):
+    explainer, examples = Explainer(model, 0, outcome.n_threads, most_steps), []
+    for name, made_up in kinds[:n_rows]:
+        row = model.own_columns(made_up)
+        codes, (chances,) = model.apply(row)
+        (why,) = reasons_for(explainer, row, codes, _REASONS)
         if explainer.sampled and not why:  # None was stable, which is not to say that it has none.
             continue
-        about = outcome.objective.decision.positive if len(classes) == 2 else code
+        about = outcome.objective.decision.positive if len(classes) == 2 else codes[0]
         examples.append(
             ExplainedRow(
-                _row_name(problem, row),
-                f"It answers {listed([classes[code]])}",
-                f"Probability of {listed([classes[about]])}: {_chance(chance[about])}. "
-                f"True class: {listed([classes[problem.labels.codes[row]]])}.",
+                name,
+                f"It answers {listed(classes[codes])}",
+                f"Probability of {listed([classes[about]])}: {_chance(chances[about])}.",
                 [one_line(each, 90) for each in why],
             )
         )
@@ -78,8 +79,9 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
         rule = f"It answers {positive} from a probability of {percent:.3g}%. "
     yield ExplainedRows(
         examples,
-        f"{rule}The strongest reasons come first. The model learnt from these rows, so they show "
-        f"how it reasons, not how often it is right. {how}",
+        f"{rule}These rows are made up, from the middle values of rows that it judges alike"
+        f"{', with no text' if schema.is_text.any() else ''}. The strongest reasons come first. "
+        f"{how}",
     )
 
 
@@ -148,33 +150,6 @@ def odds(diagnostics: Diagnostics) -> Iterator[Block]:
     )
     notes = " ".join(each.message for each in found.warnings)
     yield Listing(header, rows, (2, 3, 4), notes, is_wide=True, fold="Show the odds ratios")
-
-
-def _typical_rows(outcome: Outcome) -> Ints:
-    """A sure, a low and a doubtful row of two classes; of more, one of each commonest answer."""
-    said = outcome.held_out[0]
-    chances, rows = np.asarray(said.probabilities), np.asarray(said.rows)
-    if len(said.classes) == 2:
-        yes = outcome.objective.decision.positive
-        order = np.argsort(-chances[:, yes], kind="stable")
-        n_flagged = max(int((said.predicted == yes).sum()), 1)
-        places = [n_flagged // 20, len(order) - 1 - (len(order) - n_flagged) // 10]
-        return rows[order[list(dict.fromkeys([*places, 2 * n_flagged // 3]))]]
-    counts, chosen = np.bincount(said.predicted), []
-    for code in np.argsort(-counts, kind="stable")[: min(_MOST_EXAMPLES, (counts > 0).sum())]:
-        own = np.flatnonzero(said.predicted == code)
-        chosen.append(own[np.argsort(chances[own, code], kind="stable")[len(own) // 2]])
-    return rows[chosen]
-
-
-def _row_name(problem: Problem, row: int) -> str:
-    numbers, named = problem.origin.row_numbers, problem.identifier
-    name = f"{numbers.unit.capitalize()} {numbers.at(row):,}" if numbers else f"Row {row + 1:,}"
-    if named is None:
-        return name
-    return (
-        f"{name} ({one_line(cell_words(named.schema.columns[0], named.values[row, 0], True), 40)})"
-    )
 
 
 def _chance(probability: float) -> str:

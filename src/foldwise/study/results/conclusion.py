@@ -15,13 +15,15 @@ from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
-from foldwise.study.results.nested_selection import Entrant, NestedSelection
+from foldwise.study.results.footprint import footprints
+from foldwise.study.results.nested_selection import NestedSelection
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.tuning.refit import fold_panels
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
     Candidate,
+    Entrant,
 )
 
 _FEWEST_CELLS_FOR_THREADS = 30_000  # In choosing, refitting and reporting.
@@ -42,7 +44,8 @@ def conclude(
     n_threads = options.n_threads if problem.table.cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
     selection = NestedSelection(problem, objective, options, store, n_threads)
     measure, ranker = objective.measure, selection.ranker
-    permitted = [name for name in selection.methods if name not in options.withheld]
+    withheld = options.withheld(problem.labels)
+    permitted = [name for name in selection.methods if name not in withheld]
     shortlist = selection.shortlist(permitted)
     best = procedure = selection.procedure(shortlist, "best")
     if options.prefer == "simple":
@@ -60,7 +63,7 @@ def conclude(
     rows = {row.name: row for row in ranking}
     of_best = None if best is procedure else selection.forecast(best).estimate(measure)
     with_rows = None
-    if next(name for name in rows if name != BLEND) in options.withheld:
+    if next(name for name in rows if name != BLEND) in withheld:
         with_rows = _estimate_with_rows(selection, procedure, objective, options)
 
     progress.say(f"Fitting {procedure.name} for the final model.")
@@ -84,6 +87,8 @@ def conclude(
         estimate_of_best=of_best,
         estimate_with_rows=with_rows,
         forecast=forecast,
+        withheld=withheld,
+        footprints=footprints(problem, options, design, ranked, procedure.final, predictor),
         held_out_by_method={name: each.tested.repeats[0] for name, each in forecasts.items()},
         no_skill=selection.baseline,
         costs=_costs(objective, forecast),

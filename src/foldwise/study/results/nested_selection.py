@@ -5,7 +5,7 @@ alone, blend included, and the same `procedure` then chooses from it.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -28,6 +28,7 @@ from foldwise.study.tuning.refit import baseline_cutoffs, refitted
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
     Candidate,
+    Entrant,
     FoldCandidates,
     no_skill,
     predictions_on,
@@ -36,18 +37,6 @@ from foldwise.study.tuning.selection import (
 
 _LEAST_BLEND_GAIN = 0.002
 """The share of the best method's log loss that a blend must save, if it scores no better."""
-
-
-@dataclass(frozen=True, eq=False)
-class Entrant:
-    """A way to make a model: the candidate that it gives in each outer fold, and in the end.
-
-    It is a method, a blend, or a whole procedure that chooses among those. `name` is `final`'s.
-    """
-
-    name: str
-    of_folds: list[Candidate]
-    final: Candidate
 
 
 Shortlist = Mapping[str, Entrant]
@@ -185,7 +174,7 @@ class NestedSelection:
         so a cutoff from those alone could just miss one that the final model gives to many rows.
         """
         problem, forecast = self._problem, self.forecast(procedure)
-        predictor = refitted(problem, winner.final, self._options.seed, self._n_threads)
+        predictor = refitted(problem, winner.final, self._options, self._n_threads)
         if winner.name == BASELINE:
             sets = baseline_cutoffs(problem)
         else:

@@ -16,6 +16,7 @@ from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
+from foldwise.study.results.footprint import Footprint
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.tuning.selection import Candidate
 
@@ -63,6 +64,9 @@ class Outcome:
     """The predictions behind `estimate`, from which any other measure's can be had."""
     held_out_by_method: dict[str, Predictions]
     """Each method's own, in the first repeat."""
+    withheld: set[str]
+    """The methods that were ranked, but would have kept training rows unasked."""
+    footprints: dict[str, Footprint]
     no_skill: NoSkill
     costs: Costs | None
     ordinal: dict[str, Estimate]

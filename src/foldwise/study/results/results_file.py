@@ -35,7 +35,9 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "name": stored.name,
                 "is_winner": stored is outcome.winner,
                 "params": stored.params,
-                "training_rows": count_kept_rows((outcome.storable or outcome).predictor),
+                "training_rows": count_kept_rows(
+                    (outcome.storable or outcome).predictor, problem.labels
+                ),
                 "estimate": (stored.estimate if outcome.storable else outcome.estimate).to_dict(),
             },
             "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
@@ -46,6 +48,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                     "estimate": row.estimate.to_dict(),
                     "p_value": row.p_value,
                     "worse_than_winner": row.is_worse,
+                    "withheld": row.name in outcome.withheld,
+                    **outcome.footprints[row.name]._asdict(),
                 }
                 for row in outcome.ranking
             ],

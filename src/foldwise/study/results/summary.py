@@ -75,12 +75,20 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
 
 def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
     reference = "best" if outcome.reference is outcome.ranking[0] else outcome.reference.name
-    return ["method", outcome.objective.measure.name, "95% interval", f"p vs {reference}"], [
+    return [
+        "method",
+        outcome.objective.measure.name,
+        "95% interval",
+        f"p vs {reference}",
+        "size",
+        "rows/s",
+    ], [
         [
             row.name,
             score_text(row.estimate.value),
             _interval_text(row.estimate),
             "" if row is outcome.reference else p_text(row.p_value),
+            *outcome.footprints[row.name].texts(),
         ]
         for row in outcome.ranking
     ]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from foldwise.data.weights import effective_size
-from foldwise.model.kept_rows import rows_notice
+from foldwise.model.kept_rows import privacy_notices
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import listed
 from foldwise.study.methods import BASELINE, BLEND
@@ -47,7 +47,7 @@ def comparisons(outcome: Outcome) -> list[str]:
     rivals = [row for row in outcome.ranking if row.name not in (BASELINE, outcome.winner.name)]
     close = [row.name for row in rivals if not row.p_value < LEVEL]
     if outcome.estimate_with_rows:  # A test on the rows has told those from it.
-        close = [name for name in close if name not in outcome.options.withheld]
+        close = [name for name in close if name not in outcome.withheld]
     if outcome.estimate_of_best is not None:
         sentences.append(_price_of_simplicity(outcome, outcome.estimate_of_best.value))
     elif close:
@@ -63,7 +63,7 @@ def _best_single_method(outcome: Outcome) -> Iterator[str]:
     lead = f"The best single method is {described(best)}, at {score_text(best.estimate.value)}"
     if gain is not None and gain >= _LEAST_SHOWN:
         yield f"{lead}; the blend adds {gain:.4f}."
-    elif best.name in outcome.options.withheld:
+    elif best.name in outcome.withheld:
         yield f"{lead}, but its model would hold training rows."
     elif gain is not None:
         yield f"{lead}; the blend adds nothing to that score, but the top one is often lucky."
@@ -88,7 +88,10 @@ def conditions(outcome: Outcome) -> list[str]:
     held = {"The model": outcome.predictor}
     if outcome.storable:
         held = {"study.model": outcome.predictor, "model.fw": outcome.storable.predictor}
-    sentences += [notice for name, each in held.items() if (notice := rows_notice(each, name))]
+    for subject, model in held.items():
+        sentences += privacy_notices(model, outcome.problem.labels, subject)
+    if outcome.options.keep_rows:
+        sentences.append("The report shows cells of some rows, and says of how many.")
     if outcome.fold_panels:
         sentences.append(_on_panel(outcome))
     if (weights := outcome.problem.weights) is not None:

@@ -9,12 +9,15 @@ from foldwise.evaluation.metrics.responses import raw_scores
 from foldwise.evaluation.resampling.design import ResamplingDesign
 from foldwise.evaluation.resampling.engine import configured, fit_on
 from foldwise.model.conformal import SetCutoffs
-from foldwise.model.guests import Guest, GuestPredictor
+from foldwise.model.guests import Guest, GuestPredictor, without_rows
+from foldwise.model.kept_rows import rows_to_learn
 from foldwise.model.predictor import Member, Predictor
 from foldwise.monitoring.summary import N_QUANTILES
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.threads import thread_map
 from foldwise.schema.guest_rows import missing_markers
+from foldwise.study.methods import BASELINE
+from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 from foldwise.study.tuning.selection import Candidate, CandidateMember
@@ -47,10 +50,14 @@ def fold_panels(
 
 
 def refitted(
-    problem: Problem, candidate: Candidate, seed: int, n_threads: int, rows: Ints | None = None
+    problem: Problem,
+    candidate: Candidate,
+    options: Options,
+    n_threads: int,
+    rows: Ints | None = None,
 ) -> Predictor:
     """Fit each member on `rows`, or on all rows."""
-    table, labels, configuration = problem.table, problem.labels, get_config()
+    table, labels, seed, configuration = problem.table, problem.labels, options.seed, get_config()
     rows, splits = np.arange(len(table)) if rows is None else rows, DerivedSplits(problem, seed)
     background = None
     if candidate.has_guests:
@@ -59,8 +66,10 @@ def refitted(
 
     def member(part: CandidateMember) -> Member:
         grid, setting = splits.on_panel(part.best_setting.grid, rows), part.best_setting.setting
-        used = stratified_sample(rows, labels.codes, grid.most_final_rows, seed)
-        estimator, transformer = grid.estimator(seed, n_threads), None
+        estimator, transformer, used = grid.estimator(seed, n_threads), None, rows
+        if not (options.keep_rows or grid.learner.is_guest or grid.method == BASELINE):
+            used = rows[np.isin(rows, rows_to_learn(estimator, labels))]
+        used = stratified_sample(used, labels.codes, grid.most_final_rows, seed)
         try:
             if grid.learner.is_guest:
                 with config_context(**configuration):
@@ -82,4 +91,6 @@ def refitted(
     fields = schema, tuple(members), candidate.decision, origin
     if not candidate.has_guests:
         return Predictor(*fields)
+    is_text = table.schema.is_text | (problem.origin.width == 1)  # A lone cell is a whole row.
+    background = without_rows(background, problem.origin.positions[is_text])
     return GuestPredictor(*fields, background=background, markers=missing_markers(problem.X))

@@ -57,6 +57,18 @@ class Candidate:
         return any(part.best_setting.grid.learner.is_guest for part in self.parts)
 
 
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A way to make a model: the candidate that it gives in each outer fold, and in the end.
+
+    It is a method, a blend, or a whole procedure that chooses among those. `name` is `final`'s.
+    """
+
+    name: str
+    of_folds: list[Candidate]
+    final: Candidate
+
+
 class FoldCandidates:
     """What one outer fold can choose from: its `methods`, simplest first, or a `blend` of some."""
 

@@ -148,6 +148,8 @@ class Setup:
             flags.append(f"--metric={metric}")
         if self.form.get("simple"):
             flags.append("--prefer=simple")
+        if self.form.get("keep-rows"):
+            flags.append("--keep-rows")
         if methods := [name for name in METHODS if self.form.get(f"method:{name}")]:
             flags.append(f"--methods={','.join(methods)}")
         if self.form["budget"]:
