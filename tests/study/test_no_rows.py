@@ -68,9 +68,9 @@ def rows_quoted(text, frame):
     return found
 
 
-def n_dots(page):
+def n_marks(page):
     regions = page[page.index("Decision regions") :]
-    return regions[: regions.index("</svg>")].count("<use")
+    return regions[: regions.index("</svg>")].count("<path")
 
 
 def test_no_output_of_a_default_study_holds_a_row(tmp_path):
@@ -84,7 +84,7 @@ def test_no_output_of_a_default_study_holds_a_row(tmp_path):
         manifest = archive.read("manifest.json").decode()
     for text in (page, results, manifest, pickle.dumps(study.model).decode("latin-1")):
         assert not rows_quoted(text, X)
-    assert n_dots(page) < 30
+    assert n_marks(page) < N / 4
     assert "Typical rows explained" in page and 'class="absent"' not in page
 
     results = json.loads(results)
@@ -103,7 +103,7 @@ def test_a_named_method_keeps_the_rows_that_the_output_counts(tmp_path, method):
     assert len(held) == study.to_dict()["model_file"]["training_rows"] > 20
     assert f"The model holds {len(held)} training rows" in str(study)
     page = (tmp_path / "report.html").read_text()
-    assert len(rows_quoted(page, X)) == 10 and n_dots(page) >= N
+    assert len(rows_quoted(page, X)) == 10 and n_marks(page) >= N
     assert fw.compare(X, y, [method], folds=3, progress=False).winner == method
 
 

@@ -87,7 +87,7 @@ class Study(Tabular):
 
         It details the 26 classes with most mistakes, and draws decision regions for up to 200
         columns and 26 classes. It lists a winning "additive" model's scorecard, or past two classes
-        or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" wins on two
+        or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" is best on two
         classes, with at most 80 terms and 500,000 rows times terms, and no text, groups or weights.
         """
         require_output(path, REPORT)

@@ -130,7 +130,7 @@ def odds(diagnostics: Diagnostics) -> Iterator[Block]:
     )
     n_terms = int(np.maximum(schema.level_counts - 1, 1).sum())
     if not (
-        outcome.winner.name == "logistic"
+        "logistic" in (outcome.winner.name, outcome.best_method.name)
         and len(classes) == 2
         and diagnostics.advice.has_skill
         and problem.max_columns is None
@@ -146,7 +146,7 @@ def odds(diagnostics: Diagnostics) -> Iterator[Block]:
     header, rows = found._table()
     yield Paragraph(
         f"A ratio of 2 doubles the odds of {listed([positive])}, with the other columns held "
-        "fixed. These come from a logistic regression of their own, without the winner's penalty."
+        "fixed. These come from a logistic regression of their own, with no penalty."
     )
     notes = " ".join(each.message for each in found.warnings)
     yield Listing(header, rows, (2, 3, 4), notes, is_wide=True, fold="Show the odds ratios")

@@ -66,7 +66,7 @@ def _best_single_method(outcome: Outcome) -> Iterator[str]:
     elif best.name in outcome.withheld:
         yield f"{lead}, but its model would hold training rows."
     elif gain is not None:
-        yield f"{lead}; the blend adds nothing to that score, but the top one is often lucky."
+        yield f"{lead}; the blend adds nothing ({gain:+.4f}), but a top score is partly luck."
 
 
 def conditions(outcome: Outcome) -> list[str]:
