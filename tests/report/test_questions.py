@@ -17,6 +17,7 @@ import foldwise as fw
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import style
 from foldwise.report.questions import drivers, evidence, examples
+from foldwise.report.typical_rows import typical_rows
 from foldwise.study.results.summary import as_text
 from foldwise.study.results.tally import Tally
 
@@ -79,8 +80,12 @@ def test_the_scorecard_gives_points_for_the_positive_class(weighted):
 
 def test_explained_rows_have_the_models_own_reasons(weighted):
     _, shown = examples.explained_rows(weighted._diagnostics)
-    rows = loans()[0][[int(each.name.removeprefix("Row ")) - 1 for each in shown.examples]]
-    assert [each.reasons for each in shown.examples] == fw.reasons(weighted.model, rows)
+    rows = typical_rows(weighted._outcome).values()
+    assert [each.reasons for each in shown.examples] == [
+        fw.reasons(weighted.model, row)[0] for row in rows
+    ]
+    real = weighted._outcome.problem.table.values
+    assert not any((real == row.values).all(axis=1).any() for row in rows)
     assert {each.answer for each in shown.examples} == {"It answers 'late'", "It answers 'paid'"}
 
 
