@@ -146,12 +146,12 @@ def test_users_text_stays_text(foldwise, rows):
 
 @pytest.mark.parametrize("out", ["o.csv", "o.parquet", "o.xlsx", "-"])
 def test_a_failure_midway_leaves_no_output(foldwise, rows, small_batches, out):
-    Path("bad.csv").write_text(Path("data.csv").read_text() + "big,red,1,a,7\n" + "1,red,1,a,7\n")
+    Path("bad.csv").write_text(Path("data.csv").read_text() + "9 lb,red,1,a,7\n" + "1,red,1,a,7\n")
     Path("o.csv").write_text("earlier")
     before = sorted(Path().iterdir())
     ran = foldwise("predict", "model.fw", "bad.csv", "--out", out)
     assert (ran.status, ran.out) == (1, "")
-    assert "'big' in line 122" in ran.err
+    assert "'9 lb' in line 122" in ran.err
     assert (sorted(Path().iterdir()), Path("o.csv").read_text()) == (before, "earlier")
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from foldwise.io.options import ReadOptions
 from foldwise.io.writers import write_batches
+from foldwise.schema.cells import UnclearValue
 from foldwise.schema.frames import as_table
 from foldwise.schema.inspection import inspected
 from foldwise.schema.new_rows import NewRows
@@ -62,7 +63,9 @@ BEGINNINGS = ["", "", "a,b\n1,2\n", "1 1:2\n", "@relation r\n@attribute a real\n
 
 def is_ours(error):
     """Our messages are plain ValueErrors of whole sentences."""
-    return type(error) is ValueError and str(error)[-1] in ".?," and " " in str(error)
+    return (
+        type(error) in (ValueError, UnclearValue) and str(error)[-1] in ".?," and " " in str(error)
+    )
 
 
 def survives(path, content, target=None, **options):

@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -164,7 +164,11 @@ def test_arff_rows_may_be_dense_or_sparse(read):
         ("yy-MM-dd", "21-03-15", date(2021, 3, 15)),
         ("MM/dd/yyyy", "01/02/2024", date(2024, 1, 2)),
         ("yyyyMM", "202403", date(2024, 3, 1)),
-        ("d MMM yy 'at' h:mm a Z", "'5 Mar 21 at 1:30 PM +0100'", datetime(2021, 3, 5, 12, 30)),
+        (
+            "d MMM yy 'at' h:mm a Z",
+            "'5 Mar 21 at 1:30 PM +0100'",
+            datetime(2021, 3, 5, 12, 30, tzinfo=UTC),
+        ),
     ],
 )
 def test_an_arff_date_follows_its_pattern(table_of, pattern, cell, moment):

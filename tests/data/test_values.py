@@ -1,6 +1,6 @@
 """Reading numbers, dates, categories and labels as people write them."""
 
-from datetime import date, datetime
+from datetime import date
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ def table(cells):
         ("1.234,5|12|1.000", [1234.5, 12, 1000]),
         ("1\u00a0234,5|12|7", [1234.5, 12, 7]),
         ("1,234,567|1,000|5", [1234567, 1000, 5]),
-        ("1.234|2.345", [1.234, 2.345]),
+        ("1.234|2.345|0.5", [1.234, 2.345, 0.5]),
         ("$5|$1,200.50|($3)|-$4", [5, 1200.5, -3, -4]),
         ("5 €|7,5 €", [5, 7.5]),
         ("08:30|12:15 AM|1:00:36 pm", [8.5, 0.25, 13.01]),
@@ -74,9 +74,9 @@ def test_one_leading_zero_does_not_make_codes_of_numbers(read):
     assert read(table(["05", *range(30)]), "y").features["x"][0] == 5
 
 
-def test_times_are_taken_to_utc(read):
-    cells = ["2024-01-31T10:30:00+02:00", "2024-01-31 8:30", "1/31/2024 8:30 AM"]
-    assert set(read(table(cells), "y").features["x"]) == {datetime(2024, 1, 31, 8, 30)}
+def test_times_keep_the_clock_that_they_show(read):
+    cells = ["2024-01-31T08:30:00+02:00", "2024-01-31 8:30", "1/31/2024 8:30 AM"]
+    assert set(read(table(cells), "y").table(["x"]).values[:, 0]) == {19753 + 8.5 / 24}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import json
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -96,3 +97,13 @@ def test_a_study_goes_by_bands():
         NEW["marker", "Age"], NEW["ill"], ["bayes"], by="Age:25,60", folds=3, progress=False
     )
     assert list(sizes(study.to_dict()).items()) == list(BY_AGE.items())
+
+
+def test_compare_goes_by_bands_of_a_column_that_it_drops(foldwise):
+    NEW.write_csv("rows.csv")
+    flags = ["--by", "Age:25,60", "--drop", "Age", "--by", "ratio 1:2:each", "--by", "seen"]
+    ran = foldwise("compare", "rows.csv", "--target", "ill", "--methods", "bayes", *flags)
+    assert ran.status == 0, ran.err
+    groups = json.loads(Path("run/results.json").read_text())["groups"]
+    assert [(each["value"], each["rows"]) for each in groups[:4]] == list(BY_AGE.items())
+    assert len(groups) == 4 + 52 + 5

@@ -29,9 +29,13 @@ class Notation:
     decimal : the decimal mark, if the column had fractions or thousands marks.
     unit : what followed the numbers; "h:m" for times in hours, "days" for durations.
     date_format : "dmy", "mdy", "serial" for a spreadsheet's day numbers, or a pattern.
-    strays : the words that were read as missing.
+    strays : some of the cells that were read as missing.
     grouped : whether the other mark set off thousands.
     whole : whether they had marks for thousands only, and so showed no decimal mark.
+    labels : words that stand for numbers, as at the ends of a scale.
+    language : that of the words in dates.
+    first_year : where the century starts that a year of two digits lies in.
+    pattern : how most cells looked, such as "$#,##0.00" or "d MMM yyyy". Only `spell` uses it.
     """
 
     column: str
@@ -42,9 +46,18 @@ class Notation:
     currency: str | None = None
     grouped: bool = False
     whole: bool = False
+    labels: tuple[tuple[str, float], ...] = ()
+    language: str = "en"
+    first_year: int = 1969
+    pattern: str | None = None
 
 
-@stored("Column")
+def _with_clock(fields: dict[str, Any]) -> dict[str, Any]:
+    """Models that do not say learnt their dates in UTC."""
+    return {"in_utc": fields.get("kind") == "date"} | fields
+
+
+@stored("Column", migrate=_with_clock)
 class Column:
     """A column's name and kind, and what is needed to read more of its cells.
 
@@ -55,6 +68,7 @@ class Column:
     is_numbered : whether a frame labelled it by its position, so that it is found if it moves.
     is_text : whether a categorical column is read as words. Such a column always keeps the levels
         of the rows at hand, and a model holds none of them.
+    in_utc : whether a time with a zone is taken to UTC, and not by the clock that it shows.
     """
 
     name: str
@@ -65,6 +79,7 @@ class Column:
     has_time_of_day: bool = False
     is_numbered: bool = False
     is_text: bool = False
+    in_utc: bool = False
 
     @cached_property
     def level_codes(self) -> dict[str, int]:

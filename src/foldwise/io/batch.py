@@ -26,6 +26,7 @@ class RawBatch:
     index: Sequence[str] = ()  # The columns that the format declares to be row labels.
     weights: pl.Series | None = None  # Those that the format gives its rows.
     native: pl.DataFrame | None = None  # By position, where a workbook stored other than text.
+    value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # Words' codes.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -35,7 +36,8 @@ class RawBatch:
         frame.columns = names
         kinds = {new_name[name]: kind for name, kind in self.kinds.items()}
         index = [new_name[name] for name in self.index if name in new_name]
-        return replace(self, frame=frame, kinds=kinds, index=index)
+        labels = {new_name[name]: codes for name, codes in self.value_labels.items()}
+        return replace(self, frame=frame, kinds=kinds, index=index, value_labels=labels)
 
     def filter(self, kept: pl.Series) -> "RawBatch":
         if kept.all():

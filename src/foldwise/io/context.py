@@ -28,6 +28,8 @@ class ReadContext:
     exact_numbers : whether text such as 1.250 was a number in the file.
     usual_decimal : the decimal mark that goes with the format: a comma beside semicolons, and a
         point beside commas.
+    decimal_beside : gives the mark that a training file's columns prove, be they used or not.
+    rows_stand_alone : whether each row is a request of its own, which no other may bear on.
     settled : for each column, the decimal mark or date order that earlier batches were read by.
     """
 
@@ -44,7 +46,8 @@ class ReadContext:
     has_types: bool = False
     exact_numbers: bool = False
     usual_decimal: str | None = None
-    neighbours: Callable[[], list[list[str]]] = list
+    decimal_beside: Callable[[], str | None] | None = None
+    rows_stand_alone: bool = False
     settled: dict[str, str] = field(default_factory=dict)
     _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
 

@@ -96,6 +96,7 @@ def decoded_apart(
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "OPENBLAS_NUM_THREADS": "1",
+        "POLARS_IMPORT_INTERVAL_AS_STRUCT": "1",  # Or one such column hides all the others.
     }
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=environment, **pipes) as child:

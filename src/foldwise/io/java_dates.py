@@ -1,7 +1,7 @@
 """Dates written by a pattern of Java's SimpleDateFormat, as ARFF declares them."""
 
 import re
-from datetime import UTC, datetime
+from datetime import date, datetime
 
 import polars as pl
 
@@ -31,12 +31,14 @@ def strptime_pattern(java: str) -> str | None:
 
 
 def as_iso(text: pl.Series, pattern: str) -> pl.Series:
-    """Each date as ISO text in UTC, or null where it fits neither the pattern nor ISO's."""
+    """Each date as ISO text, or null where it fits neither the pattern nor ISO's."""
 
     def converted(cell: str) -> str | None:
         try:
             moment = datetime.strptime(cell, pattern)
-            moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+            if "%y" in pattern:  # Java takes it from 80 years ago to 20 years ahead.
+                first = date.today().year - 80
+                moment = moment.replace(year=first + (moment.year - first) % 100)
         except (ValueError, OverflowError):
             return cell if _ISO.match(cell) else None
         return moment.isoformat(" ").removesuffix(" 00:00:00")

@@ -1,5 +1,6 @@
 """SPSS, Stata and SAS files."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -12,8 +13,11 @@ from foldwise.data.spelling import as_level
 from foldwise.io.batch import RawBatch, numbered_rows, refuse_width, trimmed
 from foldwise.io.context import ReadContext
 from foldwise.io.expansion import decoded_apart
+from foldwise.runtime.messages import listed
 
 PACKAGES = {"spss": "SPSS", "stata": "Stata", "sas": "SAS"}
+
+_ICONV_NAMES = {"mac-roman": "macintosh", "utf-8-sig": "utf-8"}
 
 
 def statistical_batch(
@@ -25,17 +29,30 @@ def statistical_batch(
             f"{context.name} is in the format of {context.read_as}, which needs an extra package. "
             "Run: pip install 'foldwise[stats]'"
         )
-    ((frame, labels),) = decoded_apart(_decode, context, "Export it as CSV.", data, format_, path)
+    ((frame, labels, missing),) = decoded_apart(
+        _decode, context, "Export it as CSV.", data, format_, path
+    )
     refuse_width(context, frame.width - 1)
     frame = frame.with_columns(trimmed(pl.col(pl.String)))
+    lines, codes = numbered_rows(len(frame)), {}
+    for name, ranges in missing.items():
+        ends = [(pl.lit(each["lo"]), pl.lit(each["hi"])) for each in ranges]
+        marked = frame.select(pl.any_horizontal(pl.col(name).is_between(*e) for e in ends))[:, 0]
+        found = listed(map(as_level, frame[name].filter(marked).unique().sort()))
+        message = f"Column {name!r} holds {found} in <lines>, which the file declares missing."
+        context.note_lines("declared_missing", name, message, lines.filter(marked))
+        frame = frame.with_columns(frame[name].set(marked.fill_null(False), None))
+    for name in labels.keys() & {column.name for column in frame if column.dtype.is_numeric()}:
+        pairs = labels[name].items()
+        codes[name] = {word.strip(): code for code, word in pairs if not isinstance(code, str)}
     frame = pl.DataFrame([_labelled(column, labels.get(column.name, {})) for column in frame])
-    return RawBatch(frame, numbered_rows(len(frame)))
+    return RawBatch(frame, lines, value_labels=codes)
 
 
 def _decode(
     context: ReadContext, data: bytes, format_: str, path: Path | None
-) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """The codes, and each column's value labels."""
+) -> Iterator[tuple[pl.DataFrame, dict[str, Any], dict[str, Any]]]:
+    """The codes; each column's value labels; and its ranges of codes that mean missing."""
     import pyreadstat
 
     reader: Any = {
@@ -45,7 +62,12 @@ def _decode(
     }[format_]
     given: dict[str, Any] = {"output_format": "polars"}
     if context.options.encoding != "utf-8" and reader is not pyreadstat.read_por:
-        given["encoding"] = context.options.encoding
+        name = codecs.lookup(context.options.encoding).name  # Then as iconv spells it.
+        given["encoding"] = _ICONV_NAMES.get(
+            name, name.replace("iso8", "iso-8").replace("euc_", "euc-")
+        )
+    if reader is pyreadstat.read_sav:
+        given["user_missing"] = True
     frame, stated = reader(io.BytesIO(data), **given)
     labels = stated.variable_value_labels
     if reader is pyreadstat.read_sas7bdat and path:  # SAS keeps them in a file of their own.
@@ -53,7 +75,7 @@ def _decode(
         if catalogue := next(filter(Path.is_file, catalogues), None):
             known = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
             labels = {name: known.get(key, {}) for name, key in stated.variable_to_label.items()}
-    yield frame, labels
+    yield frame, labels, stated.missing_ranges
 
 
 def _labelled(column: pl.Series, labels: dict[Any, str]) -> pl.Series:

@@ -14,22 +14,22 @@ from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import listed, suggestion
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import NA_CATEGORIES, RawColumn
-from foldwise.schema.infer import MOST_STRAYS_KEPT, currencies_message, note_serials
+from foldwise.schema.infer import (
+    are_few,
+    currencies_message,
+    note_serials,
+    reads_as_figure,
+    scale_labels,
+)
 from foldwise.schema.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT, POINTS, Figures, figures
 
-_MOST_DAYS = 1e7  # A larger number in a column of dates is one such as 20240131.
 _TRUTHS = {"false": 0, "true": 1}
 _VALUES_SHOWN = 5
 
 
 def apply(schema: Schema, columns: Sequence[RawColumn]) -> Table:
     """Read a raw column for each of the schema's. They keep any levels that training lacked."""
-    context, pairs = columns[0].context, list(zip(schema.columns, columns, strict=True))
-    context.neighbours = lambda: [
-        r.sample for c, r in pairs if c.kind == "numeric" and not r.native
-    ]
     typed, values = zip(*map(apply_column, schema.columns, columns), strict=True)
-    context.neighbours = list
     cells = np.ascontiguousarray(np.array(values).T)
     return Table(schema if typed == schema.columns else Schema(typed, schema.named), cells)
 
@@ -86,10 +86,7 @@ def _plain_values(column: RawColumn, trained: Column) -> Floats | None:
             context.settled[column.name] = "."
         column = plain
     if trained.kind == "date":
-        if column.native == "f" and not (context.name or trained.notation):
-            values = column.native_values()
-            return None if (values > _MOST_DAYS).any() else values
-        return column.native_values() if column.native == "M" else None
+        return column.native_values(in_utc=trained.in_utc) if column.native == "M" else None
     if unit in (PERCENT, POINTS):
         return None
     if isinstance(cells := column.source, list) and all(  # As most requests are.
@@ -107,22 +104,70 @@ def _parsed(column: RawColumn, trained: Column) -> Floats:
     if notation.strays:
         words = set(notation.strays)
         known[:] = [str(cell).strip() in words for cell in column.cells]
-    read = _as_dates if trained.kind == "date" else _as_numbers
-    values = read(column, notation, known)
-    strays = np.isnan(values) & column.filled
-    if strays.any():
-        # Where training had more words than are kept, any may have been among them.
-        if (strays & ~known).any() and len(notation.strays) < MOST_STRAYS_KEPT:
-            raise _refusal(column, trained, strays & ~known)
-        first = column.first(strays)
+    if trained.kind == "date":
+        values = _as_dates(column, notation, known, trained.in_utc)
+    else:
+        values = _as_numbers(column, notation, known)
+    if (strays := np.isnan(values) & column.filled).any():
+        _refuse_unlike_training(column, trained, strays & ~known)
         column.note(
-            "stray_values", f"holds words that are read as missing, as in training, first {first}."
+            "stray_values",
+            f"holds other values than {_holds(trained)}, first {column.first(strays)}. They are "
+            "read as missing.",
         )
     return column.spread(values)
 
 
+def _refuse_unlike_training(column: RawColumn, trained: Column, unread: Bools) -> None:
+    """Words are missing where training had some, or where a table has as few as it might have had.
+
+    A number or date in another notation is no such word, unless training had those too.
+    """
+    context, before = column.context, trained.notation.strays if trained.notation else ()
+    is_figure = np.zeros_like(unread)
+    is_figure[unread] = [_is_figure(column.cells[at]) for at in np.flatnonzero(unread)]
+    # A file's last batch may be short.
+    n_rows = column.rows(column.filled) + (
+        0 if column.lines is None else min(column.lines[0] - 2, 1000)
+    )
+    is_alone, are_slips = context.rows_stand_alone, are_few(column.rows(unread), n_rows)
+    refused = unread & ~is_figure if is_alone or not are_slips else np.zeros_like(unread)
+    refused = refused & (not before)
+    if not (any(map(_is_figure, before)) and (is_alone or are_slips)):
+        refused |= is_figure
+    if not refused.any():
+        return
+    notation = trained.notation or Notation(trained.name)
+    usual = (
+        context.settled.get(column.name) or notation.decimal or dates.order_of(notation.date_format)
+    )
+    written = f" with {conventions.SAID[usual]}" if usual not in (None, ".") else ""
+    written += f" in {notation.unit}" if notation.unit and notation.unit != HOURS else ""
+    remedy = context.remedy(
+        "name it with --missing if it marks a missing value.", "leave it empty."
+    )
+    if usual and context.name and (refused & is_figure).any():
+        other = conventions.OTHER[usual]
+        remedy = f"if the file has {conventions.SAID[other]}, pass {conventions.flag_for(other)}"
+    raise ValueError(
+        f"Column {column.name!r} must hold {_holds(trained)}{written}, but holds "
+        f"{column.first(refused)}. Correct it, or {remedy}"
+    )
+
+
+def _is_figure(cell: Any) -> bool:
+    return not isinstance(cell, str) or reads_as_figure(cell)
+
+
+def _holds(trained: Column) -> str:
+    is_time = trained.notation and trained.notation.unit == HOURS
+    return "dates" if trained.kind == "date" else "times" if is_time else "numbers"
+
+
 def _as_numbers(column: RawColumn, trained: Notation, known: Bools) -> Floats:
-    found = figures(column.cells, column.is_exact)
+    labels = scale_labels(column) | dict(trained.labels)
+    cells = [labels.get(cell, cell) for cell in column.cells] if labels else column.cells
+    found = figures(cells, column.is_exact)
     found.convert(trained.unit)
     found.discard(known)
     for unit in found.units.keys() - {trained.unit}:
@@ -166,41 +211,21 @@ def _note_changed_unit(
             note(odd, f"where training had percent signs. To this model, 5% is {read}.")
 
 
-def _as_dates(column: RawColumn, trained: Notation, known: Bools) -> Floats:
-    pattern = column.context.options.date_format or trained.date_format
+def _as_dates(column: RawColumn, trained: Notation, known: Bools, in_utc: bool) -> Floats:
+    given, is_serial = column.context.options.date_format, trained.date_format == dates.SERIAL
     cells = [as_level(cell) if isinstance(cell, NUMBER_TYPES) else cell for cell in column.cells]
-    readings = dates.readings(cells, pattern)
-    for days in readings:
-        days[known] = np.nan
-    values = readings[conventions.date_order(column, readings, trained) == "mdy"]
-    rest = np.flatnonzero(np.isnan(values) & column.filled & ~known)
-    numbers = figures([cells[at] for at in rest]).by_point
-    values[rest] = dates.from_serials(numbers)
-    if trained.date_format != dates.SERIAL:
-        if not column.context.name:  # In memory, a number is a count of days, as a table holds it.
-            given = [isinstance(column.cells[at], NUMBER_TYPES) for at in rest]
-            values[rest] = np.where(given, numbers, np.nan)
-        elif not np.isnan(values[rest]).all():
+    found = dates.moments(cells, replace(trained, date_format=given or trained.date_format))
+    found.by_day[known] = found.by_month[known] = np.nan
+    values = found.in_order(conventions.date_order(column, found, trained))
+    if in_utc:
+        values -= np.nan_to_num(found.offsets)
+    # Elsewhere a number might count days, seconds or milliseconds.
+    if is_serial or column.context.name:
+        rest = np.flatnonzero(np.isnan(values) & column.filled & ~known)
+        values[rest] = dates.from_serials(figures([cells[at] for at in rest]).by_point)
+        if not (is_serial or np.isnan(values[rest]).all()):
             note_serials(column)
     return values
-
-
-def _refusal(column: RawColumn, trained: Column, strays: Bools) -> ValueError:
-    unit = trained.notation and trained.notation.unit
-    holds = "dates" if trained.kind == "date" else "times" if unit == HOURS else "numbers"
-    written = {
-        "dmy": " with the day first (dmy)",
-        "mdy": " with the month first (mdy)",
-        ",": " with a decimal comma",
-    }.get(column.context.settled.get(column.name, ""), "")
-    written += f" in {unit}" if unit and unit != HOURS else ""
-    return ValueError(
-        f"Column {column.name!r} must hold {holds}{written}, but holds "
-        f"{column.first(strays)}. Correct it, or "
-        + column.context.remedy(
-            "name it with --missing if it marks a missing value.", "leave it empty."
-        )
-    )
 
 
 def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:

@@ -1,9 +1,9 @@
 """One column of any source, before it is typed."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import cached_property, lru_cache, reduce
 from numbers import Complex
 from typing import Any
@@ -42,6 +42,7 @@ class RawColumn:
 
     lines : each row's place in its file.
     is_exact : whether text such as 1.250 was a number in the file.
+    value_labels : the codes that the file has for some of the words.
     """
 
     name: str
@@ -49,13 +50,14 @@ class RawColumn:
     context: ReadContext
     lines: pl.Series | None = None
     is_exact: bool = False
+    value_labels: Mapping[str, float] | None = None
 
     @classmethod
     def of(cls, batch: RawBatch, name: str, context: ReadContext) -> "RawColumn":
         source: Any = batch.frame[name]
         dtype, is_exact = source.dtype, context.exact_numbers
         if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
-            source = source.cast(pl.Float64)
+            source = source.cast(pl.String if _has_long_integers(source) else pl.Float64)
         elif not (dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.String)):
             source = spelt_out(source)
         if batch.native is not None:
@@ -66,7 +68,7 @@ class RawColumn:
                 source = [
                     n if is_stored and n is not None else text for text, n, is_stored in cells
                 ]
-        return cls(name, source, context, batch.lines, is_exact)
+        return cls(name, source, context, batch.lines, is_exact, batch.value_labels.get(name))
 
     @property
     def is_text_series(self) -> bool:
@@ -80,10 +82,12 @@ class RawColumn:
             is_number = dtype.is_numeric() or dtype == pl.Boolean
             letters: dict[Any, str] = {pl.Date: "M", pl.Datetime: "M", pl.Duration: "m"}
             return "f" if is_number else letters.get(dtype.base_type())
+        if isinstance(self.source, nw.Series):  # Another library's times with a zone.
+            return "M"
         letter = self.source.dtype.kind if isinstance(self.source, np.ndarray) else "O"
         return "f" if letter in "biuf" else letter if letter in "Mm" else None
 
-    def native_values(self, unit: str = "D") -> Floats:
+    def native_values(self, unit: str = "D", in_utc: bool = False) -> Floats:
         """Numbers as they are, dates in days since 1970, and spans in a `unit` of NumPy's."""
         cells = self.source
         if self.native == "f":
@@ -93,8 +97,8 @@ class RawColumn:
             )
             marks = missing_numbers(tuple(self.context.options.missing))
             return np.where(np.isin(values, marks), np.nan, values) if marks else values
-        if isinstance(cells, pl.Series):
-            cells = series_cells(nw.from_native(cells, series_only=True))
+        if not isinstance(cells, np.ndarray):
+            cells = series_cells(nw.from_native(cells, series_only=True), in_utc)
         # Finer units would round to other floats than the same times do as text.
         cells = cells.astype(f"{self.native}8[us]")
         spans = cells - np.datetime64(0, "us") if self.native == "M" else cells
@@ -150,6 +154,8 @@ class RawColumn:
             cells = cells.astype(f"{self.native}8[us]")
         objects = cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
         try:
+            if not {*map(type, objects)} <= {str, float, int, type(None)}:
+                objects = list(map(_apart, objects))
             code_of = dict.fromkeys(objects, -1)
             kept = [cell for cell in code_of if not (is_missing(cell) or self._is_marked(cell))]
             plain = [cell if isinstance(cell, _PLAIN_TYPES) else _spelt(cell) for cell in kept]
@@ -195,7 +201,7 @@ class RawColumn:
         marks = {cell for cell in set(cells) if is_missing_figure(cell) or self._is_marked(cell)}
         return [cell for cell in cells if cell not in marks]
 
-    def rows(self, chosen: Bools) -> int:
+    def rows(self, chosen: Bools | list[int]) -> int:
         return int(self.counts[chosen].sum())
 
     def spread(self, values: Floats | list[float]) -> Floats:
@@ -225,11 +231,16 @@ class RawColumn:
         return values
 
 
-def series_cells(series: Any) -> np.ndarray:
+def _has_long_integers(numbers: pl.Series) -> bool:
+    return bool(numbers.cast(pl.String).str.contains(r"^\d{16,}$").any())
+
+
+def series_cells(series: Any, in_utc: bool = True) -> np.ndarray:
     """A narwhals series as an array, with None or NaN where it is missing."""
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        series = series.dt.convert_time_zone("UTC") if in_utc else series
+        series = series.dt.replace_time_zone(None)
     if dtype.is_nested():
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
     return np.asarray(series.to_numpy())
@@ -273,6 +284,12 @@ def with_one_form(text: pl.Series) -> pl.Series:
         return text
     composed = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     return composed if composed.n_unique() < text.n_unique() else text
+
+
+def _apart(cell: Any) -> Any:
+    """Python takes True for 1, and one instant for the same by any clock. Text keeps them apart."""
+    is_zoned = isinstance(cell, datetime) and cell.tzinfo is not None
+    return str(cell) if is_zoned or isinstance(cell, bool | np.bool_) else cell
 
 
 def _is_value(cell: Any) -> bool:

@@ -1,11 +1,11 @@
 """Choosing a column's decimal mark, and whether its days or its months come first.
 
-The user's option decides, then the training rows. New rows override those only with proof from the
-same column that none of them contradicts, and a finding says so.
+The user's option decides. Without one, training goes by what the column proves. New rows are read
+as in training, unless they come as a table whose own column overwhelmingly proves otherwise.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,12 +15,16 @@ from foldwise.schema import dates
 from foldwise.schema.cells import RawColumn, UnclearValue
 from foldwise.schema.numbers import Figures, figures
 
-_SAID = {
+SAID = {
     ".": "a decimal point",
     ",": "a decimal comma",
     "dmy": "the day first (dmy)",
     "mdy": "the month first (mdy)",
 }
+OTHER = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
+
+_MANY = 5
+_DOUBT = "the mark may set off thousands or decimals"
 _PAIR = re.compile(r"([1-9]|1[0-2]),([1-9]|1[0-2])")
 
 
@@ -34,125 +38,141 @@ class _Evidence:
         self.proofs = {one: fits_one & ~fits_other, other: fits_other & ~fits_one}
         self.unclear = fits_one & fits_other & (first != second)
         n_one, n_other = map(column.rows, self.proofs.values())
-        self.leading = None if n_one == n_other == 0 else one if n_one >= n_other else other
-        self.is_contested, self.is_tied = min(n_one, n_other) > 0, n_one == n_other
-        n_proofs, n_unclear = max(n_one, n_other), column.rows(self.unclear)
+        n_for, n_against = max(n_one, n_other), min(n_one, n_other)
+        n_unclear = column.rows(self.unclear)
+        is_tied = n_for == n_against and (n_unclear or not n_for)
+        self.leading = None if is_tied else one if n_one >= n_other else other
         # So few rows may be slips, and should not change the meaning of so many.
-        self.is_thin = n_unclear > (2 if n_proofs < 3 else 20) * n_proofs
+        self.is_thin = n_unclear > (2 if n_for < 3 else 20) * n_for
+        self.is_overwhelming = n_for >= _MANY and not n_against and not self.is_thin
 
-    def chosen(self, expected: str | None, is_new: bool) -> str | None:
-        """The convention that the column shows, or else the `expected` one."""
-        found, column = self.leading, self.column
-        if found in (None, expected) or (expected and (self.is_contested or self.is_thin)):
-            return expected
-        if self.is_tied and self.unclear.any():
-            return None
-        if expected or (self.unclear.any() and (is_new or self.is_thin)):
-            against = f", where training had {_SAID[expected]}" if expected else ""
-            flag = "--date-format" if found in dates.ORDERS else "--decimal"
-            column.note(
-                "changed_notation" if expected else "guessed_notation",
-                f"is read with {_SAID[found]}{against}, because it holds "
-                f"{column.first(self.proofs[found])}. If that is a slip, correct it"
-                + column.context.remedy(f" or pass {flag}.", "."),
+    def for_new_rows(self, trained: str | None) -> str | None:
+        """The convention of training, or the one that overrules it."""
+        column, found = self.column, self.leading
+        if found is None or found == trained or column.context.rows_stand_alone:
+            return trained
+        if trained is None:  # Then a few proofs will do, if they decide no other cell.
+            return found if self.is_overwhelming or not self.unclear.any() else None
+        if self.is_overwhelming:
+            proof = f"where training had {SAID[trained]}, since it holds {self.proof()}"
+            column.note("changed_notation", f"is read with {SAID[found]}, {proof} and the like.")
+        return found if self.is_overwhelming else trained
+
+    def for_training(self) -> str | None:
+        if self.leading and self.is_thin:
+            remedy = self.column.context.remedy(f" or pass {flag_for(OTHER[self.leading])}.", ".")
+            self.column.note(
+                "guessed_notation",
+                f"is read with {SAID[self.leading]}, because it holds {self.proof()}. If that is "
+                f"a slip, correct it{remedy}",
             )
-        return found
+        return self.leading
 
+    def proof(self) -> str:
+        return self.column.first(self.proofs[self.leading or ""])
 
-def date_order(
-    column: RawColumn, readings: Sequence[Floats], trained: Notation | None
-) -> str | None:
-    """Return "dmy" or "mdy", or None if no cell needs either."""
-    if given := dates.order_of(column.context.options.date_format) or column.context.settled.get(
-        column.name
-    ):
-        return given
-    evidence = _Evidence(column, dict(zip(dates.ORDERS, readings, strict=True)))
-    if evidence.leading is None and not evidence.unclear.any():
-        return None
-    expected = dates.order_of(trained.date_format) if trained else None
-    order = evidence.chosen(expected, trained is not None)
-    if order is None:
-        raise UnclearValue(
-            f"Column {column.name!r} holds {column.first(evidence.unclear)}, where the "
-            "day or the month may come first. "
-            + column.context.remedy(
-                "Pass --date-format dmy or --date-format mdy.", "Write dates like 2024-01-31."
-            )
+    def question(self, doubt: str, conventions: Iterable[str], plain: str) -> UnclearValue:
+        column, flags = self.column, " or ".join(map(flag_for, conventions))
+        return UnclearValue(
+            f"Column {column.name!r} holds {column.first(self.unclear)}, where {doubt}. "
+            + column.context.remedy(f"To settle it, pass {flags}", f"Write {plain}.")
         )
-    column.context.settled[column.name] = order
+
+
+def flag_for(convention: str) -> str:
+    return (
+        f"--date-format {convention}" if convention in dates.ORDERS else f"--decimal {convention}"
+    )
+
+
+def date_order(column: RawColumn, found: dates.Moments, trained: Notation | None) -> str | None:
+    """Return "dmy" or "mdy", or None if no cell needs either."""
+    context = column.context
+    if given := dates.order_of(context.options.date_format) or context.settled.get(column.name):
+        return given
+    evidence = _Evidence(column, {"dmy": found.by_day, "mdy": found.by_month})
+    order = (
+        evidence.for_new_rows(dates.order_of(trained.date_format))
+        if trained
+        else evidence.for_training()
+    )
+    if order is None and evidence.unclear.any():
+        doubt = "the day or the month may come first"
+        raise evidence.question(doubt, dates.ORDERS, "dates like 2024-01-31")
+    if order and (evidence.leading or evidence.unclear.any()):
+        context.settled[column.name] = order
     return order
 
 
 def decimal_mark(column: RawColumn, found: Figures, trained: Notation | None) -> str | None:
     """Return "." or ",", or None if no cell needs either."""
-    if given := column.context.options.decimal or column.context.settled.get(column.name):
+    context = column.context
+    if given := context.options.decimal or context.settled.get(column.name):
         return given
     evidence = _Evidence(column, {".": found.by_point, ",": found.by_comma})
     unclear = [column.cells[at] for at in np.flatnonzero(evidence.unclear)]
-    if evidence.leading is None and not unclear:
-        return None
     written = "," if any("," in cell for cell in unclear) else "."
-    expected = trained.decimal if trained else None
-    if trained and unclear and (trained.whole if written == expected else not trained.grouped):
-        # Training never used this mark, so it does not say what the mark means.
-        expected = expected if evidence.is_contested else None
-    is_plain = written == "." and column.context.usual_decimal != "," and evidence.leading == ","
-    if expected is None and is_plain and evidence.is_thin:
-        expected = "."
-    mark = evidence.chosen(expected, trained is not None)
-    if mark is None:
-        mark = _suggested(evidence, written, trained)
-    elif evidence.leading is None and mark != written == column.context.usual_decimal == ".":
-        _note_guess(evidence, mark)
-    column.context.settled[column.name] = mark
+    if context.rows_stand_alone and trained and (trained.decimal or written == "."):
+        return trained.decimal or "."
+    if not (evidence.leading or unclear):
+        return None
+    if trained and evidence.leading:
+        mark = evidence.for_new_rows(trained.decimal) or _unproved(
+            evidence, found, written, trained
+        )
+    elif evidence.is_thin and written == "." and context.usual_decimal != "," and evidence.leading:
+        mark = "."  # As programs write it. A comma or two are slips.
+    else:
+        mark = evidence.for_training() or _unproved(evidence, found, written, trained)
+    context.settled[column.name] = mark
     return mark
 
 
-def _suggested(evidence: _Evidence, written: str, trained: Notation | None) -> str:
-    """The mark for a column such as 1.250, 2.125, which proves none."""
-    column = evidence.column
-    usual, before = column.context.usual_decimal, trained and trained.decimal
-    proved = {_mark_proved_by(sample) for sample in column.context.neighbours()} - {None}
-    beside = next(iter(proved)) if len(proved) == 1 else None
-    if written == ".":
-        has_commas = "," in (beside, before)
-        mark = "," if has_commas and usual != "." else "."
-        if "," in (*proved, before) and not mark == before == usual:
-            _note_guess(evidence, mark)
-        return mark
-    guess = beside or (trained and ("," if usual == "," else before))
-    if not guess:
-        raise UnclearValue(
-            f"Column {column.name!r} holds {column.first(evidence.unclear)}, where the "
-            "mark may set off thousands or decimals. "
-            + column.context.remedy(
-                "Name the decimal mark: --decimal . or --decimal ,", "Write plain numbers."
-            )
-        )
+def _unproved(evidence: _Evidence, found: Figures, written: str, trained: Notation | None) -> str:
+    """The decimal mark for a column such as 1.250, 2.125, which is `written` with one mark."""
+    column, context = evidence.column, evidence.column.context
+    usual, if_thousands, is_alone = context.usual_decimal, OTHER[written], context.rows_stand_alone
+    # Three places after every mark, but none after 777, are what thousands give.
+    is_bare = (found.by_point == found.by_comma) & (np.abs(found.by_point) >= 100)
+    looks_grouped = not is_alone and usual != written and column.rows(is_bare) > 1
     if trained:
-        _note_guess(evidence, guess)
-    return guess
-
-
-def _note_guess(evidence: _Evidence, mark: str) -> None:
-    column = evidence.column
-    column.note(
-        "guessed_notation",
-        f"holds {column.first(evidence.unclear)}, where the mark "
-        f"may set off thousands or decimals. It is read as in a table with {_SAID[mark]}; if that "
-        "is wrong, " + column.context.remedy("pass --decimal.", "write plain numbers."),
+        before = trained.decimal
+        is_as_before = not trained.whole if written == before else trained.grouped
+        if before and is_as_before:
+            return before
+        if looks_grouped:
+            return if_thousands
+        if (before or written == ".") and usual in (None, before or "."):
+            return before or "."
+        raise evidence.question(_DOUBT, ".,", "plain numbers")
+    beside = (
+        context.decimal_beside() if context.decimal_beside and not written == usual == "." else None
     )
-
-
-def _mark_proved_by(sample: Sequence[str]) -> str | None:
-    """The mark that a column of nothing but numbers proves."""
-    found = figures(sample)
-    points, commas = ~np.isnan(found.by_point), ~np.isnan(found.by_comma)
-    if points.all() == commas.all():
-        return None
-    if points.all():
+    if beside == "." or (written == "." and not (looks_grouped or "," in (beside, usual))):
         return "."
-    pairs = [_PAIR.fullmatch(str(sample[at])) for at in np.flatnonzero(~points).tolist()]
-    are_choices = all(pair and int(pair[1]) != int(pair[2]) for pair in pairs)  # Boxes 1 and 2.
-    return None if are_choices and not any(str(cell).startswith("0") for cell in sample) else ","
+    if written == ".":
+        remedy = context.remedy("pass --decimal .", "write plain numbers.")
+        first = column.first(evidence.unclear)
+        column.note(
+            "guessed_notation",
+            f"holds {first}, which is read as thousands. If the mark is a decimal point, {remedy}",
+        )
+        return ","
+    if beside or looks_grouped:
+        return beside or "."
+    raise evidence.question(_DOUBT, ".,", "plain numbers")
+
+
+def decimal_proved_by(columns: Iterable[Sequence[str]]) -> str | None:
+    """The one decimal mark that some columns of nothing but numbers prove, if there is one."""
+    marks = set()
+    for cells in columns:
+        found = figures(cells)
+        points, commas = ~np.isnan(found.by_point), ~np.isnan(found.by_comma)
+        pairs = [_PAIR.fullmatch(cells[at]) for at in np.flatnonzero(~points).tolist()]
+        are_choices = all(pair and pair[1] != pair[2] for pair in pairs)  # Boxes 1 and 2.
+        if points.all() and not commas.all():
+            marks.add(".")
+        elif commas.all() and pairs and (not are_choices or any(c[0] == "0" for c in cells)):
+            marks.add(",")
+    return marks.pop() if len(marks) == 1 else None

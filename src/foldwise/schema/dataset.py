@@ -1,9 +1,12 @@
 """A whole file as typed features and labels."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
@@ -17,11 +20,23 @@ from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column, numbered
 from foldwise.io.options import Reading, ReadOptions, Source
 from foldwise.io.sources import file_context, read_whole
+from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import DataWarning, Finding, listed, warn
-from foldwise.schema.cells import NA_CATEGORIES, RawColumn, with_one_form, without_marks
+from foldwise.schema.cells import (
+    NA_CATEGORIES,
+    SAMPLE_ROWS,
+    RawColumn,
+    is_missing_figure,
+    with_one_form,
+    without_marks,
+)
+from foldwise.schema.conventions import decimal_proved_by
 from foldwise.schema.frames import ROW_INDEX, memory_context
 from foldwise.schema.infer import TypedColumn, infer, plain_number_type, table_of
 from foldwise.schema.targets import labels_of, refuse_unfit_target
+
+_MAY_BE_VALUES = ("NA", "N/A")
+_CAPITALS = re.compile("[A-Z]{2,5}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,23 +207,56 @@ def typed_features(
     names = [name for name in batch.frame.columns if name != target and name not in dropped]
     kinds: dict[str, Kind] = dict.fromkeys(as_spelt, "categorical")
     kinds |= _declared_kinds(batch, context)
-    columns = [RawColumn.of(batch, name, context) for name in names]
-    numeric = [raw for raw in columns if kinds.get(raw.name) in (None, "numeric")]
-    context.neighbours = cache(lambda: [_written_sample(raw) for raw in numeric])
-    typed = [infer(raw, kinds.get(raw.name)) for raw in columns]
+    context.decimal_beside = cache(partial(_decimal_of_file, batch, context.silent()))
+    typed = [infer(RawColumn.of(batch, name, context), kinds.get(name)) for name in names]
     for each in typed:
         # Another format has its own way to say that a cell is missing.
         is_declared = context.has_types or batch.kinds.get(each.raw.name) == "categorical"
         if each.column.kind == "categorical" and each.raw.is_text_series and not is_declared:
-            text = without_marks(each.raw.source, () if context.options.keep_na else NA_CATEGORIES)
+            text = (
+                each.raw.source if context.options.keep_na else _without_na(each.raw, batch.lines)
+            )
             each.raw = replace(each.raw, source=with_one_form(text))
     return typed
 
 
-def _written_sample(raw: RawColumn) -> list[str]:
-    if raw.native == "f" and not (raw.context.has_types or raw.context.exact_numbers):
-        return raw.source.head(100).drop_nulls().cast(pl.String).to_list()
-    return [] if raw.native else raw.sample
+def _decimal_of_file(batch: RawBatch, context: ReadContext) -> str | None:
+    """The mark that the first rows of a file's text prove. A typed format's numbers prove none."""
+    if context.has_types or context.exact_numbers:
+        return None
+    head = batch.frame.head(SAMPLE_ROWS)
+    if batch.native is not None:
+        pairs = zip(head, batch.native.head(SAMPLE_ROWS), strict=True)
+        head = pl.DataFrame([text.set(is_stored, None) for text, is_stored in pairs])
+    texts = (column.cast(pl.String).drop_nulls().to_list() for column in head)
+    return decimal_proved_by(
+        [cell for cell in text if not is_missing_figure(cell)] for text in texts
+    )
+
+
+def _without_na(raw: RawColumn, lines: pl.Series) -> pl.Series:
+    """Categories without their marks for a missing value.
+
+    NA may be North America. It stays beside blanks, and among codes like itself.
+    """
+    text = without_marks(raw.source, [mark for mark in NA_CATEGORIES if mark not in _MAY_BE_VALUES])
+    for mark in () if raw.source.has_nulls() else _MAY_BE_VALUES:
+        if (marked := (text == mark).fill_null(False)).any():
+            others = text.filter(~marked).drop_nulls().unique().to_list()
+            is_code = (
+                mark == "NA"
+                and all(map(_CAPITALS.fullmatch, others))
+                and min(map(len, others), default=2) == 2
+            )
+            read = (
+                "a category. If it marks a missing value, pass --missing NA"
+                if is_code
+                else "missing. If it is a category, pass --keep-na"
+            )
+            message = f"Column {raw.name!r} holds {mark!r} in <lines>, which is read as {read}."
+            raw.context.note_lines("na_values", raw.name, message, lines.filter(marked))
+            text = text if is_code else text.set(marked, None)
+    return text
 
 
 def _as_series(typed: TypedColumn) -> pl.Series:
@@ -226,12 +274,39 @@ def _as_series(typed: TypedColumn) -> pl.Series:
         days = pl.Series(np.floor(values), nan_to_null=True).cast(pl.Int64)
         micros = pl.Series(np.round(values % 1 * 86_400e6), nan_to_null=True).cast(pl.Int64)
         moments = (days * 86_400_000_000 + micros).cast(pl.Datetime("us"))
+        if typed.offsets is not None:
+            return _with_zone(moments, typed.offsets)
         return moments if (values % 1 > 0).any() else days.cast(pl.Date)
     numbers = pl.Series(raw.finite(values), nan_to_null=True)
     if raw.is_text_series:  # Whole numbers as integers, so that no digit is lost.
         whole = without_marks(raw.source, raw.context.options.missing).cast(pl.Int64, strict=False)
         return whole if whole.null_count() == numbers.null_count() < len(whole) else numbers
     return numbers
+
+
+def _with_zone(clocks: pl.Series, offsets: Floats) -> pl.Series:
+    """Times in a zone that has all these offsets, or else as ISO text, which keeps them too."""
+    minutes = pl.Series(np.round(offsets * 1440), nan_to_null=True).cast(pl.Int64)
+    instants = (clocks - (minutes * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
+    if instants.null_count() == clocks.null_count():
+        first = int(minutes.is_not_null().arg_max() or 0)
+        usual = ["UTC", f"Etc/GMT{-minutes[first] // 60:+}"]
+        for zone in [*usual, *sorted(available_timezones(), key=lambda name: (len(name), name))]:
+            with suppress(pl.exceptions.PolarsError):
+                fits = (
+                    instants[rows]
+                    .dt.convert_time_zone(zone)
+                    .dt.replace_time_zone(None)
+                    .equals(clocks[rows])
+                    for rows in ([first], slice(None))
+                )
+                if all(fits):
+                    return instants.dt.convert_time_zone(zone)
+    zones = {
+        n: f"{'-' if n < 0 else '+'}{abs(n) // 60:02}:{abs(n) % 60:02}"
+        for n in minutes.drop_nulls().unique()
+    }
+    return clocks.dt.strftime("%Y-%m-%dT%H:%M:%S%.f") + minutes.replace_strict(zones, default="")
 
 
 def _declared_kinds(batch: RawBatch, context: ReadContext) -> dict[str, Kind]:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from foldwise.data.spelling import matching
 from foldwise.data.table import Kind, Schema, Table
 from foldwise.io.context import ReadContext
 from foldwise.io.options import ReadOptions
@@ -21,6 +22,7 @@ from foldwise.runtime.messages import DataWarning, Finding, listed, warn
 from foldwise.schema.apply import apply, matched_names, numbered_names
 from foldwise.schema.cells import RawColumn, infinity_error, series_cells
 from foldwise.schema.infer import infer, table_of
+from foldwise.schema.numbers import is_number
 
 ROW_INDEX = re.compile(r"|__index_level_\d+__|Unnamed: 0(\.\d+)*")
 _FEWEST_FOR_POLARS = 500
@@ -69,7 +71,8 @@ def as_instants(cells: np.ndarray) -> Floats:
     raw = RawColumn("time", cells, memory_context())
     typed = infer(raw)
     typed = infer(raw, "date") if typed.column.kind == "categorical" else typed
-    return typed.raw.native_values() if typed.values is None else typed.values
+    values = typed.raw.native_values() if typed.values is None else typed.values
+    return values if typed.offsets is None else values - np.nan_to_num(typed.offsets)
 
 
 def memory_context(missing: Sequence[str] = ()) -> ReadContext:
@@ -110,7 +113,6 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -
     series = [frame.get_column(label) for label in labels]
     names = [f"x{name}" for name in names] if are_positions else names
     columns = [RawColumn(n, _cells(each), context) for n, each in zip(names, series, strict=True)]
-    context.neighbours = cache(lambda: [raw.sample for raw in columns if not raw.native])
     typed = []
     for raw, each in zip(columns, series, strict=True):
         kind: Kind | None = "categorical" if each.dtype in (nw.Categorical, nw.Enum) else None
@@ -121,11 +123,14 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -
 
 
 def _cells(series: Any) -> Any:
-    """Polars' own text stays with Polars, unless it is too short to repay the calls."""
-    native = series.to_native()
-    is_text = isinstance(native, pl.Series) and native.dtype in (pl.String, pl.Categorical, pl.Enum)
-    is_long = is_text and len(native) >= _FEWEST_FOR_POLARS
-    return native.cast(pl.String) if is_long else series_cells(series)
+    """A narwhals series as a `RawColumn`'s source. An array would lose zones and long integers."""
+    native, dtype = series.to_native(), series.dtype
+    if isinstance(native, pl.Series):
+        if dtype in (nw.String, nw.Categorical, nw.Enum) and len(native) >= _FEWEST_FOR_POLARS:
+            return native.cast(pl.String)
+        if dtype.is_integer() and native.has_nulls():
+            return native
+    return series if isinstance(dtype, nw.Datetime) and dtype.time_zone else series_cells(series)
 
 
 def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: ReadContext) -> Table:
@@ -135,10 +140,36 @@ def _from_records(rows: Sequence[Any], like: Schema, owner: str, context: ReadCo
                 f"Row {position + 1:,} is a {type(row).__name__}, where the first is a dict. Give "
                 "every row as a dict of column names to values."
             )
-    keys = list({key: None for row in rows for key in row})
-    names = list(map(str, keys))
-    positions = _positions(numbered_names(names, like) or names, True, like, owner)
-    return _applied(like, [[row.get(keys[at]) for row in rows] for at in positions], context)
+    context.rows_stand_alone, needed = True, set(like.names)
+    if not all(row.keys() >= needed for row in rows):
+        rows = [_with_model_names(row, like) for row in rows]
+        _positions(list({key: None for row in rows for key in row}), True, like, owner)
+    return _applied(like, [[row.get(name) for row in rows] for name in like.names], context)
+
+
+def _with_model_names(row: Mapping[Any, Any], like: Schema) -> dict[str, Any]:
+    """A row with a key for each of the model's columns that it nests, or spells nearly so."""
+    keys = list(map(str, row))
+    named = dict(zip(numbered_names(keys, like) or keys, row.values(), strict=True))
+    spare = list(named.keys() - like.names)
+    for name in (name for name in like.names if name not in named) if spare else ():
+        if (near := matching(name, spare)) is not None:
+            named[name] = named[near]
+        else:
+            named.update((name, value) for value in _nested_values(named, name))
+    return named
+
+
+def _nested_values(record: Mapping[str, Any], name: str) -> Iterator[Any]:
+    """The value of a column such as home.town, which is missing where home is None."""
+    if name in record:
+        yield record[name]
+    for dot in re.finditer(r"\.", name):
+        inner = record.get(name[: dot.start()], {})
+        if inner is None:
+            yield None
+        elif isinstance(inner, Mapping):
+            yield from _nested_values(inner, name[dot.end() :])
 
 
 def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -> Table:
@@ -163,9 +194,20 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
     if X.dtype.kind in "biuf" and not (schema.categorical.any() or context.options.missing):
         return _finite(Table(schema, np.require(X, np.float64, ["C", "W", "E"])))
     if like is not None:
-        return _applied(like, list(X.T), context)
+        # In an array, as in a table, a number among dates counts days.
+        pairs = zip(like.columns, X.T, strict=True)
+        return _applied(
+            like, [_with_days(c) if of.kind == "date" else c for of, c in pairs], context
+        )
     columns = zip(schema.names, X.T, strict=True)
     return table_of([infer(RawColumn(name, cells, context)) for name, cells in columns], False)
+
+
+def _with_days(cells: np.ndarray) -> list[Any]:
+    return [
+        np.datetime64(round(cell * 86_400e6), "us") if is_number(cell) and abs(cell) < 1e7 else cell
+        for cell in cells
+    ]
 
 
 def _applied(like: Schema, sources: Sequence[Any], context: ReadContext) -> Table:

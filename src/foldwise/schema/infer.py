@@ -5,8 +5,9 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,10 +18,11 @@ from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import counted, listed
 from foldwise.schema import conventions, dates
-from foldwise.schema.cells import RawColumn, UnclearValue
+from foldwise.schema.cells import SAMPLE_ROWS, RawColumn, UnclearValue
+from foldwise.schema.notation import date_pattern, number_pattern
 from foldwise.schema.numbers import DAYS, HOURS, PERCENT, Figures, figure, figures, is_number
 
-MOST_STRAYS_KEPT = 200
+_MOST_STRAYS_KEPT = 200
 
 _DATE_NAME = re.compile(
     r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])|^(?i:day|datetime|timestamp|dob)$"
@@ -29,9 +31,22 @@ _DIGIT = re.compile(r"\d")
 _FRACTION = re.compile(r"-?\d*\.\d+")
 _WHOLE = re.compile(r"[-+]?\d+")
 _DIGITS = re.compile(f"{_WHOLE.pattern}|{_FRACTION.pattern}")
+_PADDED = re.compile(r"0\d+")
+_CODE = re.compile(r"[A-Z]{1,3}[- ]?\d[\d.]*[A-Z]?|\d+[AC-JN-Z]")  # But 5K is a quantity.
+_MISSING_CODE = re.compile(r"9*[789]")
+_TRUTHS = {"False": 0, "True": 1}
 _FEWEST_WITH_UNIT = 10
+_FEWEST_CODES = 3
 _MOST_CODES = 20
 _MOST_STEPS = 30
+
+
+class _Parsed(NamedTuple):
+    """The value of each distinct cell, how they are written, and any offsets from UTC."""
+
+    values: Floats
+    notation: Notation
+    offsets: Floats | None = None
 
 
 @dataclass
@@ -39,11 +54,14 @@ class TypedColumn:
     """A training column's type, beside the `raw` cells and any `values` that were parsed from them.
 
     Native values and levels wait for `encoded`, which `read_table` never needs.
+
+    offsets : how far each parsed date's clock is ahead of UTC, if any has a zone.
     """
 
     column: Column
     raw: RawColumn
     values: Floats | None = None
+    offsets: Floats | None = None
 
     def encoded(self) -> tuple[Column, Floats]:
         """The whole `Column`, and each row's number, day or level code."""
@@ -70,8 +88,10 @@ def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:
     if kind == "date" and raw.native == "f":
         raw = replace(raw, source=[None if is_missing(n) else as_level(n) for n in raw.source])
     plain = raw.as_plain()
+    if kind is None and _are_long_codes(plain):
+        return TypedColumn(Column(name, "categorical"), raw)
     if plain is not raw and plain.native == "f":  # Digits may yet be dates, or codes.
-        is_plain = kind == "numeric" or not (kind or context.has_types or _may_be_dates(raw))
+        is_plain = kind == "numeric" or not (kind or context.has_types or _may_count_days(plain))
         raw = plain if is_plain else raw
     elif kind != "numeric":
         raw = plain
@@ -82,18 +102,48 @@ def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:
         return TypedColumn(Column(name, notation=Notation(name, unit=DAYS)), raw)
     if raw.native == "M" and kind != "numeric":
         return TypedColumn(Column(name, "date"), raw)
-    if not raw.is_text_series and kind != "date" and all(map(is_number, raw.cells)):
-        return TypedColumn(Column(name), raw, raw.spread(np.array(raw.cells, float)))
+    if not raw.is_text_series and kind != "date":
+        # A truth value is spelt out among the distinct cells, to keep it apart from 1.
+        numbers = [_TRUTHS.get(cell, cell) for cell in raw.cells]
+        if all(map(is_number, numbers)) and not any(
+            isinstance(cell, str) and cell for cell in raw.source
+        ):
+            return TypedColumn(Column(name), raw, raw.spread(np.array(numbers, float)))
+    kind = kind or ("numeric" if scale_labels(raw) else None)
     found = _as_figures(raw, kind) if kind or _may_be_figures(raw) else None
     return found or TypedColumn(Column(name, "categorical"), raw)
 
 
 def plain_number_type(head: pl.Series, context: ReadContext) -> pl.DataType | None:
     """The type that a parser may give a column of text which starts so, if all of it fits."""
-    raw = RawColumn(head.name, head, context)
-    plain = raw.as_plain().source
-    is_plain = plain.dtype.is_numeric() and plain.null_count() == head.null_count()
-    return plain.dtype if is_plain and not _may_be_dates(raw) else None
+    plain = RawColumn(head.name, head, context).as_plain()
+    is_plain = plain.native == "f" and plain.source.null_count() == head.null_count()
+    return plain.source.dtype if is_plain and not _may_count_days(plain) else None
+
+
+def scale_labels(column: RawColumn) -> dict[str, float]:
+    """The value labels that mark steps of a scale of numbers, unlike 99 for "Refused"."""
+    if not (labels := column.value_labels):
+        return {}
+    numbers = np.sort([float(cell) for cell in column.cells if cell not in labels])
+    if len(numbers) < max(2, len(column.cells) - len(numbers) - 1):
+        return {}
+    low, high, step = numbers[0], numbers[-1], np.diff(numbers).max()
+    below = max((code for code in labels.values() if code < low), default=None)
+    above = min((code for code in labels.values() if code > high), default=None)
+
+    def is_on_scale(word: str, code: float) -> bool:
+        reach = step if _MISSING_CODE.fullmatch(as_level(code)) else max(2 * step, (high - low) / 4)
+        is_end = code in (below, above) and low - reach <= code <= high + reach
+        says_so = as_level(code) in re.findall(r"\d+", word)  # As "89 or older" does.
+        return low <= code <= high or says_so or (is_end and not code < 0 <= low)
+
+    return {word: float(code) for word, code in labels.items() if is_on_scale(word, code)}
+
+
+def _may_count_days(numbers: RawColumn) -> bool:
+    is_large = bool(numbers.context.options.date_format) or (numbers.source.max() or 0) > 25_000
+    return _may_be_dates(numbers) and is_large
 
 
 def _may_be_dates(column: RawColumn) -> bool:
@@ -115,12 +165,12 @@ def _may_be_figures(column: RawColumn) -> bool:
 def _may_be_figure(cell: Any, is_said_to_be_date: bool) -> bool:
     if not isinstance(cell, str):
         return True
-    return _DIGIT.search(cell) is not None and (is_said_to_be_date or _reads_as_figure(cell))
+    return _DIGIT.search(cell) is not None and (is_said_to_be_date or reads_as_figure(cell))
 
 
 @lru_cache(maxsize=2**12)  # The columns of a wide table share their levels.
-def _reads_as_figure(cell: str) -> bool:
-    return any(value == value for value in (*figure(cell)[:2], *dates.moment(cell)))
+def reads_as_figure(cell: str) -> bool:
+    return any(value == value for value in (*figure(cell)[:2], *dates.moment(cell)[:2]))
 
 
 def _as_figures(column: RawColumn, kind: Kind | None) -> TypedColumn | None:
@@ -128,41 +178,70 @@ def _as_figures(column: RawColumn, kind: Kind | None) -> TypedColumn | None:
     if kind is None and _are_codes(column):
         return None
     try:
-        found = _as_dates(column, kind) if kind != "numeric" else None
-        values, notation = found or _as_numbers(column, kind)
+        dated = _as_dates(column, kind) if kind != "numeric" else None
+        found = dated or _as_numbers(column, kind)
     except UnclearValue as error:
         if kind is not None or not column.context.has_types:
             raise ValueError(str(error)) from None
         column.context.note("mixed_values", column.name, f"{error} Until then it is read as text.")
         return None
-    as_kind: Kind = "date" if found else "numeric"
+    if found is None:
+        return None
+    values, notation, offsets = found
+    as_kind: Kind = "date" if dated else "numeric"
     strays = np.isnan(values) & column.filled
     if strays.any():
         if not _accepts_strays(column, values, strays, as_kind, kind is not None):
             return None
-        words = (str(column.cells[at]).strip() for at in np.flatnonzero(strays)[:MOST_STRAYS_KEPT])
+        words = (str(column.cells[at]).strip() for at in np.flatnonzero(strays)[:_MOST_STRAYS_KEPT])
         notation = replace(notation, strays=tuple(words))
-    return TypedColumn(
-        Column(column.name, as_kind, notation=notation), column, column.spread(values)
-    )
+    typed = Column(column.name, as_kind, notation=notation)
+    offsets = None if offsets is None or np.isnan(offsets).all() else column.spread(offsets)
+    return TypedColumn(typed, column, column.spread(values), offsets)
 
 
-def _as_dates(column: RawColumn, kind: Kind | None) -> tuple[Floats, Notation] | None:
+def _as_dates(column: RawColumn, kind: Kind | None) -> _Parsed | None:
     name, is_said = column.name, kind == "date" or _may_be_dates(column)
     if not (is_said or dates.looks_like_dates(column.sample)):
         return None
-    if is_said and column.context.options.date_format is None and column.filled.any():
+    given = column.context.options.date_format
+    if is_said and given is None and column.filled.any():
         days = dates.from_serials(figures(column.cells).by_point)
-        if not np.isnan(days[column.filled]).any():
+        if are_few(column.rows(np.isnan(days) & column.filled), column.rows(column.filled)):
             note_serials(column)
-            return days, Notation(name, date_format=dates.SERIAL)
-    readings = dates.readings(column.cells, column.context.options.date_format)
-    if kind is None and not _is_most(~np.isnan(np.fmax(*readings)), column):
+            return _Parsed(days, Notation(name, date_format=dates.SERIAL))
+    notation = Notation(name, date_format=given, language=dates.language_of(column.sample))
+    found = dates.moments(column.cells, notation)
+    if kind is None and not _is_most(~np.isnan(np.fmax(found.by_day, found.by_month)), column):
         return None
-    order = conventions.date_order(column, readings, None)
-    return readings[order == "mdy"], Notation(
-        name, date_format=column.context.options.date_format or order
+    if (is_short := ~np.isnan(found.short_years)).any():
+        notation = replace(notation, first_year=dates.first_year_for(found.short_years[is_short]))
+        found = dates.moments(column.cells, notation)
+    order = conventions.date_order(column, found, None)
+    days = found.in_order(order)
+    if (is_ahead := is_short & (days > dates.moment(date.today()).by_day + 366)).any():
+        first = column.first(is_ahead)
+        column.note(
+            "guessed_notation",
+            f"holds {first}, which is read as a year to come. If it is past, write the century.",
+        )
+    pattern = date_pattern(*_examples(column, days), notation.language)
+    return _Parsed(
+        days, replace(notation, date_format=given or order, pattern=pattern), found.offsets
     )
+
+
+def _examples(column: RawColumn, values: Floats) -> tuple[list[str], list[float]]:
+    """Some cells of text from all over the column that were read, and their values."""
+    read = np.flatnonzero(~np.isnan(values))
+    chosen = read[:: len(read) // SAMPLE_ROWS + 1].tolist()
+    chosen = [at for at in chosen if isinstance(column.cells[at], str)]
+    return [column.cells[at].strip() for at in chosen], values[chosen].tolist()
+
+
+def are_few(n_odd: int, n_rows: int) -> bool:
+    """Whether so many odd cells in a column may be slips."""
+    return 20 * n_odd <= n_rows or (n_odd <= 3 and 4 * n_odd <= n_rows)
 
 
 def note_serials(column: RawColumn) -> None:
@@ -174,21 +253,44 @@ def note_serials(column: RawColumn) -> None:
     )
 
 
-def _as_numbers(column: RawColumn, kind: Kind | None) -> tuple[Floats, Notation]:
-    name, found = column.name, figures(column.cells, column.is_exact)
+def _as_numbers(column: RawColumn, kind: Kind | None) -> _Parsed | None:
+    name, labels = column.name, scale_labels(column) or dict(column.value_labels or {})
+    labels = labels if kind else {}
+    found = figures([labels.get(cell, cell) for cell in column.cells], column.is_exact)
     unit = _unit_of(column, found, kind)
-    if kind is None and not _is_most(~np.isnan(np.fmax(found.by_point, found.by_comma)), column):
-        return found.by_point, Notation(name)
-    if len(found.currencies) > 1:
+    either = np.fmax(found.by_point, found.by_comma)
+    if kind is None and (
+        not _is_most(~np.isnan(either), column) or _are_bands(column, found, either)
+    ):
+        return None
+    currency = max(found.currencies, key=lambda c: column.rows(found.currencies[c]), default=None)
+    others = [at for sign, ats in found.currencies.items() if sign != currency for at in ats]
+    if not are_few(column.rows(others), column.rows(column.filled)):
         raise UnclearValue(currencies_message(name, found))
+    found.discard(others)
     mark = conventions.decimal_mark(column, found, None)
     values = found.by_comma if mark == "," else found.by_point
-    other = "." if mark == "," else ","
+    if found.limits:
+        first = column.first(found.limits)
+        column.note("limits", f"holds limits such as {first}. Each is read as its number.")
+    if steps := [f"{word} = {as_level(labels[word])}" for word in column.cells if word in labels]:
+        column.note("labelled_scale", f"is read as numbers, with {listed(steps)}.")
     read = (column.cells[at] for at in np.flatnonzero(~np.isnan(values)).tolist())
-    grouped = any(isinstance(cell, str) and other in cell for cell in read)
-    currency = next(iter(found.currencies), None)
+    grouped = any(isinstance(c, str) and conventions.OTHER[mark or "."] in c for c in read)
     whole = grouped and not (values[np.isfinite(values)] % 1).any()
-    return values, Notation(name, mark, unit, currency=currency, grouped=grouped, whole=whole)
+    pattern = number_pattern(_examples(column, values)[0], mark, unit)
+    notation = Notation(name, mark, unit, currency=currency, grouped=grouped, whole=whole)
+    return _Parsed(values, replace(notation, labels=tuple(labels.items()), pattern=pattern))
+
+
+def _are_bands(column: RawColumn, found: Figures, values: Floats) -> bool:
+    """Whether limits are categories, as "3+" is among 0, 1 and 2, and not a measure's ends."""
+    share = column.rows(found.limits) / column.rows(column.filled)
+    numbers = np.unique(values[np.isfinite(values)])
+    if share <= 0.05 or not len(numbers):
+        return False
+    are_steps = np.ptp(numbers) <= _MOST_STEPS and not (numbers % 1).any()
+    return bool(are_steps or (share > 0.5 and len(numbers) <= 10))
 
 
 def currencies_message(name: str, found: Figures) -> str:
@@ -197,7 +299,7 @@ def currencies_message(name: str, found: Figures) -> str:
 
 
 def _unit_of(column: RawColumn, found: Figures, kind: Kind | None) -> str | None:
-    """The one unit that follows most of a column's numbers. RawBatch with another are discarded."""
+    """The one unit that follows most of a column's numbers. Cells with another are discarded."""
     texts = (column.cells[at] for at in found.units.get(DAYS, ()))
     are_spans = any(not isinstance(text, str) or not text.endswith(("y", "s")) for text in texts)
     found.convert(DAYS if are_spans else None)
@@ -207,9 +309,8 @@ def _unit_of(column: RawColumn, found: Figures, kind: Kind | None) -> str | None
         is_usual = 2 * n_with > column.filled.sum()
         if unit == HOURS or are_spans:
             is_sure = is_usual
-        elif (
-            unit == PERCENT
-        ):  # A sheet holds 0.05 where 5% was typed, and text where it was pasted.
+        elif unit == PERCENT:
+            # A sheet holds 0.05 where 5% was typed, and text where it was pasted.
             is_sure = is_usual or bool(np.nanmax(np.abs(found.by_point), initial=0) <= 1)
         else:  # A few values such as "1 year" and "2 year" are categories.
             is_sure = len(found.units) == 1 and is_usual
@@ -258,18 +359,27 @@ def _accepts_strays(
 
 
 def _are_slips(column: RawColumn, values: Floats, strays: Bools) -> bool:
-    """Whether the other cells among numbers are slips, unlike "3+" among 0, 1 and 2."""
+    """Whether the other cells among numbers are slips, unlike V43 among 428 and 250.8."""
     n_strays = column.rows(strays)
     share = n_strays / column.rows(column.filled)
     n_numbers = len(np.unique(values[~np.isnan(values)]))
     if column.context.has_types and n_numbers <= _MOST_STEPS:
+        return False
+    n_codes = sum(bool(_CODE.fullmatch(str(column.cells[at]))) for at in np.flatnonzero(strays))
+    if (
+        n_codes >= _FEWEST_CODES
+        and share >= 0.002
+        and 5 * column.rows(values % 1 == 0) > column.rows(column.filled)
+    ):
         return False
     if n_strays == 1:
         return share <= 0.25
     if n_numbers <= 10:
         return share <= 0.01
     words = (str(column.cells[at]) for at in np.flatnonzero(strays))
-    if n_numbers <= _MOST_STEPS and any(map(_DIGIT.search, words)):  # A scale that ends in >20.
+    if n_numbers <= _MOST_STEPS and any(
+        map(_DIGIT.search, words)
+    ):  # A scale that ends in "over 20".
         return share <= 0.05
     return bool(share <= 0.05 or (strays.sum() <= 3 and share < 0.5))
 
@@ -289,13 +399,30 @@ def _are_codes(column: RawColumn) -> bool:
         filled = (cells[at] for at in np.flatnonzero(column.filled))
         if len(cells) <= _MOST_CODES and all(map(_DIGITS.fullmatch, filled)):
             return True
-    padded = np.array([cell[:1] == "0" and len(cell) > 1 and cell.isdigit() for cell in cells])
-    if (
-        not padded.any()
-        or any(map(_FRACTION.fullmatch, cells))
-        or "%" in (column.context.options.date_format or "")
-    ):
+    padded = np.array([_PADDED.fullmatch(cell) is not None for cell in cells])
+    has_pattern = "%" in (column.context.options.date_format or "")
+    if not padded.any() or has_pattern or any(map(_FRACTION.fullmatch, cells)):
         return False
-    # One 05 among ages is 5.
+    # One 05 among ages is 5, and one 0000 among years is 0.
+    n_padded, n_rows = column.rows(padded), column.rows(column.filled)
     are_long = all(len(cells[at]) >= 4 for at in np.flatnonzero(column.filled))
-    return 20 * column.rows(padded) >= column.rows(column.filled) or are_long
+    is_usual = 20 * n_padded >= n_rows and (n_padded > 1 or n_rows < 10)
+    return is_usual or (are_long and padded.sum() >= _FEWEST_CODES)
+
+
+def _are_long_codes(column: RawColumn) -> bool:
+    """Whether most cells have more digits than a float keeps, and recur or differ only in those."""
+    if column.native:
+        dtype = column.source.dtype
+        is_whole = (
+            dtype.is_integer()
+            if isinstance(dtype, pl.DataType)
+            else getattr(dtype, "kind", "") in ("i", "u")
+        )
+        if not is_whole or (column.source.max() or 0) <= 2**53:
+            return False
+    long = [text for text in map(str, column.sample) if len(text) > 15 and text.isdecimal()]
+    n_floats = len({*map(float, long)})
+    return 2 * len(long) > len(column.sample) and (
+        2 * n_floats <= len(long) or n_floats < len({*long})
+    )

@@ -32,6 +32,7 @@ _AS_PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". 
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 _MONEY = r"(?:US|[ACRS]|AU|CA|HK|NZ|MX)?\$|[£¥\u20a0-\u20bf฿]"
 _CURRENCY = re.compile(rf"^([-+(]?)({_MONEY}|(?:USD|EUR|GBP|CHF)(?= )) ?|\s?({_MONEY})(\)?)$")
+_LIMIT = re.compile(r"(?:[<>]=?|[\u2264\u2265\uff1c\uff1e])\s?([^<>]+)|([^+]*\d)\+")
 _NEGATIVE = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-")
 _UNIT = re.compile(
     r"(?<=\d)(?:\s?(%)|\s((?:[^\W\d_]|°)(?:[^\W\d_]|[/²³]){0,5})|([kcm]?[gml]|°[CF]))$"
@@ -57,16 +58,18 @@ class Figure(NamedTuple):
     by_comma: float
     unit: str | None = None
     currency: str | None = None
+    is_limit: bool = False  # As <0.2 or 90+ is.
 
 
 @dataclass
 class Figures:
-    """The figures of many cells. `units` and `currencies` give the positions that have each."""
+    """The figures of many cells. The other fields give the positions that have each trait."""
 
     by_point: Floats
     by_comma: Floats
     units: dict[str, list[int]] = field(default_factory=dict)
     currencies: dict[str, list[int]] = field(default_factory=dict)
+    limits: list[int] = field(default_factory=list)
 
     def discard(self, positions: Any) -> None:
         self.by_point[positions] = self.by_comma[positions] = nan
@@ -94,7 +97,9 @@ def figures(cells: Sequence[Any], exact: bool = False) -> Figures:
     if len(cells) >= _FEWEST_FOR_POLARS and not exact:
         rest = _read_simple(cells, found)
     for at in rest:
-        found.by_point[at], found.by_comma[at], unit, currency = figure(cells[at], exact)
+        found.by_point[at], found.by_comma[at], unit, currency, is_limit = figure(cells[at], exact)
+        if is_limit:
+            found.limits.append(at)
         if unit:
             found.units.setdefault(unit, []).append(at)
         if currency:
@@ -112,6 +117,9 @@ def figure(cell: Any, exact: bool = False) -> Figure:
     if _PLAIN.fullmatch(text):
         value = float(text)
         return Figure(value, value if exact or "." not in text else _number(text, ","))
+    if limit := _LIMIT.fullmatch(text):
+        number = figure(limit[1] or limit[2], exact)
+        return _NO_FIGURE if number is _NO_FIGURE else number._replace(is_limit=True)
     if ":" in text or text.startswith(("P", "-P")):
         return _of_time(text)
     unit = currency = None
