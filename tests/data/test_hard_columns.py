@@ -1,4 +1,4 @@
-"""Columns that are easy to misread: codes, limits, zones, other languages, other programs' files."""
+"""Columns that are easy to misread: codes, limits, zones, other languages and other programs."""
 
 import base64
 import zlib

@@ -74,10 +74,11 @@ def refuse_width(context: ReadContext, width: int) -> None:
 
 
 def refuse_long_cells(context: ReadContext, frame: pl.DataFrame, lines: pl.Series) -> None:
-    text = [column for column in frame if column.dtype == pl.String]
-    if text and (pl.concat(text, rechunk=False).str.len_bytes() > MAX_CELL_LENGTH).any():
-        for column in text:
-            for line in lines.filter(column.str.len_chars() > MAX_CELL_LENGTH):
+    for longest in frame.select(pl.col(pl.String).str.len_bytes().max().fill_null(0)):
+        if longest[0] > MAX_CELL_LENGTH:
+            for line in lines.filter(
+                frame.get_column(longest.name).str.len_chars() > MAX_CELL_LENGTH
+            ):
                 raise long_cell(context, line)
 
 

@@ -30,6 +30,7 @@ class ReadContext:
         point beside commas.
     decimal_beside : gives the mark that a training file's columns prove, be they used or not.
     rows_stand_alone : whether each row is a request of its own, which no other may bear on.
+    is_ascii : whether the text so far is known to have no accents or odd spaces.
     settled : for each column, the decimal mark or date order that earlier batches were read by.
     """
 
@@ -48,6 +49,7 @@ class ReadContext:
     usual_decimal: str | None = None
     decimal_beside: Callable[[], str | None] | None = None
     rows_stand_alone: bool = False
+    is_ascii: bool = False
     settled: dict[str, str] = field(default_factory=dict)
     _noted: dict[Finding, tuple[list[int], int]] = field(default_factory=dict)
 

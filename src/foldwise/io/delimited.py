@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain
 
@@ -24,6 +25,7 @@ from foldwise.io.options import SEPARATORS
 from foldwise.runtime.threads import blocks as slices
 
 _LINE_FEED, _QUOTE, _ZERO = b'\n"0'
+_ANY_TYPES = {pl.String(), pl.Int64()}
 _PIECE = 2**18  # Passes over the bytes of a piece stay in the processor's cache.
 _SAMPLE_LINES = 200
 _QUOTED_FIELD = re.compile(r'"(?<![^,;\t| \n]")[^"]*(?:""[^"]*)*"')
@@ -67,10 +69,9 @@ class _Parser:
 
     def __init__(self, separator: str, quote: str, line: int, context: ReadContext) -> None:
         self.types: dict[str, pl.DataType] = {}
-        self._separator, self._quote = (
-            separator.encode(),
-            b"" if quote == "none" else quote.encode(),
-        )
+        self._separator = separator.encode()
+        self._quote = b"" if quote == "none" else quote.encode()
+        self._has_leading_zeros = False
         self._line, self._context = line, context
 
     def grids(self, blocks: Iterator[bytes]) -> Iterator[RawGrid]:
@@ -82,42 +83,50 @@ class _Parser:
             yield self._grid(plain)
 
     def _grid(self, block: bytes) -> RawGrid:
-        n_lines, n_separators, is_padded, has_leading_zeros = _scan(block, self._separator[0])
-        require_room(16 * (n_lines + n_separators), self._context, "Use a sample of its rows.")
-        # A leading zero would be lost, and may show that a column's digits are codes.
-        types = {
-            name: pl.String() if has_leading_zeros and dtype == pl.Int64 else dtype
-            for name, dtype in self.types.items()
-        }
-        frame = self._parsed(block, types) if types else None
-        is_full = b'"' not in block and n_separators == n_lines * (len(types) - 1)
+        start, separator = block[:_PIECE], self._separator[0]
+        n_fields = (start.count(separator) + start.count(b"\n")) * len(block) / len(start)
+        require_room(16 * n_fields, self._context, "Use a sample of its rows.")
+        types = self._safe_types()
+        with ThreadPoolExecutor(1) as beside:
+            scanning = beside.submit(_scan, block, separator, {*types.values()} or _ANY_TYPES)
+            frame = self._parsed(block, types) if types else None
+        n_lines, is_padded, has_leading_zeros = scanning.result()
+        self._has_leading_zeros |= has_leading_zeros
+        if frame is not None and types != self._safe_types():
+            frame = self._parsed(block, self._safe_types())
         if (
             frame is not None
             and len(frame) == n_lines
-            and (is_full or not frame[:, -1].has_nulls())
+            and not _may_be_short(frame, block, separator)
         ):
             lines = numbered_rows(n_lines, self._line)
-            widths = pl.repeat(len(types), n_lines, dtype=pl.Int32, eager=True)
+            widths = pl.repeat(frame.width, n_lines, dtype=pl.Int32, eager=True)
         else:
-            starts, counts = _records(block, self._separator[0])
+            starts, counts = _records(block, separator)
             lines, widths = pl.Series(starts + self._line), pl.Series(counts, dtype=pl.Int32)
             if frame is None:
                 refuse_width(self._context, (width := int(counts.max())) - 1)
                 require_room(32 * width * len(counts), self._context, "Check its longest rows.")
                 frame = self._parsed(block, dict.fromkeys(map(str, range(width)), pl.String()))
+                is_padded = is_padded or bool(types)
         assert frame is not None
         self._line += n_lines
-        if is_padded:
+        if is_padded or types != self._safe_types():
             frame = frame.with_columns(trimmed(pl.col(pl.String)))
         return RawGrid(frame, lines, widths, may_hold_errors=b"#" in block)
 
+    def _safe_types(self) -> dict[str, pl.DataType]:
+        """An integer would lose a leading zero, which may show that its digits are a code."""
+        return {
+            name: pl.String() if self._has_leading_zeros and dtype == pl.Int64 else dtype
+            for name, dtype in self.types.items()
+        }
+
     def _parsed(self, block: bytes, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
         # Polars counts the columns in the first line, and takes some first bytes for a signature.
-        first_line = block[: block.find(b"\n")]
-        is_plain = (
-            first_line.count(self._separator) + 1 == len(types) > 1 and b'"' not in first_line
-        )
-        has_header = not is_plain or block.startswith((b"x", b"\xef\xbb\xbf"))
+        bare = b"".join(block[: block.find(b"\n")].split(b'"')[::2])
+        is_full = bool(bare) and bare.count(self._separator) + 1 == len(types)
+        has_header = not is_full or block.startswith((b"x", b"\xef\xbb\xbf"))
         header = self._separator.join(f'"{name}"'.encode() for name in types) + b"\n"
         try:
             return pl.read_csv(
@@ -178,23 +187,36 @@ class _Parser:
         return re.sub(field, plain, block)
 
 
-def _scan(block: bytes, separator: int) -> tuple[int, int, bool, bool]:
-    """Count lines and separators. Tell whether a field may need trimming, or starts like 01."""
-    data = np.frombuffer(block, np.uint8)
-    n_lines = n_separators = 0
-    is_padded, has_leading_zeros = not 32 < data[0] < 128 or b'""' in block, block[:1] == b"0"
+def _scan(block: bytes, separator: int, types: set[pl.DataType]) -> tuple[int, bool, bool]:
+    """Count the lines. Tell whether any text may need trimming, and any integer starts like 01."""
+    data, has_quotes = np.frombuffer(block, np.uint8), b'"' in block
+    n_lines, has_leading_zeros = 0, re.match(rb"0\d", block) is not None
+    is_padded = not 32 < data[0] < 128 or (has_quotes and b'""' in block)
     for part in slices(len(data), _PIECE):
         piece = data[part.start : part.stop + 2]
-        is_end, is_separator = piece == _LINE_FEED, piece == separator
-        n_lines += int(np.count_nonzero(is_end[:_PIECE]))
-        n_separators += int(np.count_nonzero(is_separator[:_PIECE]))
-        is_edge = is_end | is_separator | (piece == _QUOTE)
+        is_edge = piece == _LINE_FEED
+        n_lines += int(np.count_nonzero(is_edge[:_PIECE]))
+        is_edge |= piece == separator
+        if has_quotes:
+            is_edge |= piece == _QUOTE
         is_blank = (piece.view(np.int8) <= 32) > is_edge  # Or beyond ASCII, as some spaces are.
-        if not is_padded and is_blank.any():
-            is_padded = (is_edge[:-1] & is_blank[1:]).any() or (is_blank[:-1] & is_edge[1:]).any()
-        starts_with_zero = (is_edge[:-2] | is_blank[:-2]) & (piece[1:-1] == _ZERO)
-        has_leading_zeros = has_leading_zeros or (starts_with_zero & (piece[2:] - _ZERO < 10)).any()
-    return n_lines, n_separators, is_padded, has_leading_zeros
+        if is_blank.any():
+            if not is_padded and pl.String() in types:
+                is_padded = (is_edge[:-1] & is_blank[1:] | is_blank[:-1] & is_edge[1:]).any()
+            is_edge |= is_blank
+        if not has_leading_zeros and pl.Int64() in types:
+            has_leading_zeros = (
+                is_edge[:-2] & (piece[1:-1] == _ZERO) & (piece[2:] - _ZERO < 10)
+            ).any()
+    return n_lines, is_padded, has_leading_zeros
+
+
+def _may_be_short(frame: pl.DataFrame, block: bytes, separator: int) -> bool:
+    """Whether some row may lack fields, which Polars gives as it gives empty ones."""
+    if not frame[:, -1].has_nulls():
+        return False
+    n_separators = np.count_nonzero(np.frombuffer(block, np.uint8) == separator)
+    return b'"' in block or n_separators != len(frame) * (frame.width - 1)
 
 
 def _records(block: bytes, separator: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,14 +5,15 @@ for any amount of memory before anything comes out, and abort if it gets none. S
 process of its own, which is stopped when it holds too much.
 """
 
+import atexit
+import math
 import os
 import pickle
-import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from subprocess import DEVNULL, PIPE
 from typing import IO, Any
 
 import polars as pl
@@ -27,7 +28,14 @@ _SHORT_TEXT = 100  # Categories repeat in any file, and cost little.
 _MEMORY_A_BYTE = 10  # A number counts as one byte, and takes eight.
 _RESERVED_BYTES = 1_100_000_000
 _SECONDS_BETWEEN_LOOKS = 0.005
+_MOST_IDLE_BYTES = 250_000_000
 _PIECE = 2**20
+_SETTINGS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "POLARS_IMPORT_INTERVAL_AS_STRUCT": "1",  # Or one such column hides all the others.
+}
+
+_idle: dict[int, Any] = {}  # By the process that started it, which a forked copy is not.
 
 
 class Refusal(ValueError):
@@ -88,68 +96,92 @@ def decoded_apart(
 ) -> Iterator[Any]:
     """Yield what `decode(context, *arguments)` yields, running it in another process.
 
-    Each item is a frame, or a tuple that starts with one. The frames count toward the limit.
+    Each item is a tuple that starts with a frame, which counts toward the limit.
     """
     bare = ReadContext(context.name, context.options, packed=context.packed)
     most = min(_MEMORY_A_BYTE * _allowed_bytes(context), 0.8 * memory_limit())
-    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        "OPENBLAS_NUM_THREADS": "1",
-        "POLARS_IMPORT_INTERVAL_AS_STRUCT": "1",  # Or one such column hides all the others.
-    }
-    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, **pipes) as child:
-        assert child.stdin is not None and child.stdout is not None
-        threading.Thread(target=_watch, args=(child, most), daemon=True).start()
+    with _decoder(most) as child:
         try:
-            with child.stdin:
-                pickle.dump((decode, bare, remedy, arguments), child.stdin)
-            while (item := pickle.load(child.stdout)) is not None:
-                if isinstance(item, Refusal):
-                    raise ValueError(str(item))
-                if isinstance(item, str):
-                    raise damaged(context.name, context.read_as, item)
+            pickle.dump((decode, bare, remedy, arguments), child.stdin)
+            child.stdin.flush()
+            while isinstance(item := pickle.load(child.stdout), tuple):
                 yield item
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):  # It was stopped, or aborted.
+        except (EOFError, OSError, pickle.UnpicklingError):  # It was stopped, or aborted.
             if most < _MEMORY_A_BYTE * _allowed_bytes(context):
                 require_memory(1.25 * most, f"Reading {context.name}", remedy)
-            refuse_expansion(context, float("inf"), f"{remedy} Or it may be damaged.")
-        finally:
+            refuse_expansion(context, math.inf, f"{remedy} Or it may be damaged.")
+    if isinstance(item, Refusal):
+        raise ValueError(str(item))
+    if item is not None:
+        raise damaged(context.name, context.read_as, item)
+
+
+@contextmanager
+def _decoder(most: float) -> Iterator[Any]:
+    """A process that is stopped if it holds `most` bytes. A small one is kept for the next file."""
+    import psutil
+
+    child = _idle.pop(os.getpid(), None)
+    if child is None or child.poll() is not None:
+        environment = (
+            os.environ | _SETTINGS | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        )
+        command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
+        child = psutil.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
+
+    def held() -> float:
+        # On Windows, a virtual environment's Python is a launcher of the real one.
+        with suppress(psutil.Error):
+            family = [child, *(child.children() if os.name == "nt" else ())]
+            return sum(each.memory_info().rss for each in family)
+        return math.inf
+
+    def watch() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            if held() > most:
+                with suppress(psutil.Error):
+                    return child.kill()
+
+    done, is_kept = threading.Event(), False
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield child
+        is_kept = held() < _MOST_IDLE_BYTES and _idle.setdefault(os.getpid(), child) is child
+    finally:
+        done.set()
+        if not is_kept:
+            _end(child)
+
+
+@atexit.register
+def _end(child: Any = None) -> None:
+    """Stop a decoder; by default the idle one."""
+    if child := child or _idle.pop(os.getpid(), None):
+        import psutil
+
+        with suppress(OSError, psutil.Error), child:
             child.kill()
 
 
-def _watch(child: subprocess.Popen[bytes], most: float) -> None:
-    import psutil
-
-    with suppress(psutil.Error):
-        process = psutil.Process(child.pid)
-        while child.returncode is None:
-            # On Windows, a virtual environment's Python is a launcher of the real one.
-            for each in [process, *(process.children() if os.name == "nt" else ())]:
-                if each.memory_info().rss > most:
-                    each.kill()
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-
-
 def _serve() -> None:
-    """The other process. It sends items, and ends with None, a `Refusal` or a complaint."""
-    decode, context, remedy, arguments = pickle.load(sys.stdin.buffer)
+    """The other process. For each file it sends items, and then None, a `Refusal` or a complaint."""
     out, sys.stdout = sys.stdout.buffer, sys.stderr
-    ending: Any = None
-    expanded = 0
-    try:
-        for item in decode(context, *arguments):
-            expanded += sum(map(expanded_size, item[0] if isinstance(item, tuple) else item))
-            refuse_expansion(context, expanded, remedy)
-            pickle.dump(item, out, pickle.HIGHEST_PROTOCOL)
-            out.flush()
-    except BaseException as error:  # Damage surfaces as any error, or as a panic in Rust.
-        if isinstance(error, MemoryError) or "Cell limit exceeded" in str(error):  # Calamine's.
-            return
-        ending = error if isinstance(error, Refusal) else str(error)
-    pickle.dump(ending, out)
-    out.flush()
+    while True:
+        decode, context, remedy, arguments = pickle.load(sys.stdin.buffer)
+        ending: Any = None
+        expanded = 0
+        try:
+            for item in decode(context, *arguments):
+                expanded += sum(map(expanded_size, item[0]))
+                refuse_expansion(context, expanded, remedy)
+                pickle.dump(item, out, pickle.HIGHEST_PROTOCOL)
+                out.flush()
+        except BaseException as error:  # Damage surfaces as any error, or as a panic in Rust.
+            if isinstance(error, MemoryError) or "Cell limit exceeded" in str(error):  # Calamine's.
+                return
+            ending = error if isinstance(error, Refusal) else str(error)
+        pickle.dump(ending, out)
+        out.flush()
 
 
 def _allowed_bytes(context: ReadContext) -> int:

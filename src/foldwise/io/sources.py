@@ -79,7 +79,7 @@ def _batches(source: Source, context: ReadContext) -> Iterator[RawBatch]:
             except UnicodeError:
                 raise signatures.not_text(context) from None
         elif format_ == "parquet":
-            yield from parquet_batches(path.resolve() if path else stream.read(), context)
+            yield from parquet_batches(path or stream.read(), context)
         elif format_ == "xlsx":
             yield from workbook_batches(stream.read(), context)
         else:
@@ -94,7 +94,7 @@ def _unwrapped(
         raise ValueError("Nothing is piped to standard input. Name a file in place of -.")
     named = Path(source).expanduser()
     file: Any = sys.stdin.buffer if source == "-" else stack.enter_context(_opened(named, context))
-    path = named if source != "-" and named.is_file() else None
+    path = named.resolve() if source != "-" and named.is_file() else None
     context.packed = path.stat().st_size if path else 0
     for _ in range(_MOST_LAYERS + 1):
         stream: Any = io.BufferedReader(file)
@@ -141,7 +141,7 @@ def _text_batches(blocks: Iterator[bytes], context: ReadContext) -> Iterator[Raw
 
 
 def _whole_text(blocks: Iterator[bytes], bytes_a_character: int, context: ReadContext) -> str:
-    text = bytearray()
+    text, context.is_ascii = bytearray(), False  # It may escape any character.
     for block in blocks:
         text += block
         require_room(bytes_a_character * len(text), context, "Convert it to CSV or Parquet.")
@@ -160,6 +160,8 @@ def _blocks(stream: Any, stack: ExitStack, context: ReadContext) -> Iterator[byt
         stream = io.TextIOWrapper(stream, encoding)
         stack.callback(stream.detach)
 
+    context.is_ascii = True
+
     def lines(length: int) -> bytes:
         require_room(4 * length, context, _FEWER_ROWS)
         block = stream.read(length)
@@ -173,6 +175,7 @@ def _blocks(stream: Any, stack: ExitStack, context: ReadContext) -> Iterator[byt
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if not block.isascii():
+            context.is_ascii = False
             block.decode()  # It raises for other than UTF-8.
         is_ended = not block or block.endswith(b"\n") or len(end) >= _MAX_LINE_LENGTH
         return block if is_ended else block + b"\n"

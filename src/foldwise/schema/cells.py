@@ -109,28 +109,28 @@ class RawColumn:
 
         That is far quicker than reading it cell by cell, and gives the same.
         """
-        if not self.is_text_series or not (head := self.source.head(100).drop_nulls().to_list()):
+        head = [cell for cell in self.source[:100].to_list() if cell] if self.is_text_series else []
+        first = next((cell for cell in head if not is_missing_figure(cell)), "")
+        if not first.lstrip("-.")[:1].isdigit():
             return self
         text = without_marks(self.source, self.context.options.missing)
-        first = next((cell for cell in head if not is_missing_figure(cell)), "")
         if _ISO.fullmatch(first) and not self.context.options.date_format:
             form = _ISO_FORMATS[min(len(first), 19)].format(first[10:11])
             dtype = pl.Date if len(first) == 10 else pl.Datetime("us")
             plain = text.str.strptime(dtype, form, strict=False, cache=len(first) == 10)
             plain = plain.set(text.str.len_bytes() < min(len(first), 19), None)
-        elif first.lstrip("-.")[:1].isdigit():
+        else:
             plain = text.cast(pl.Int64, strict=False)
             if any("." in cell for cell in head) or not self._has_only_marks_left(text, plain):
                 plain = text.cast(pl.Float64, strict=False).fill_nan(None)
-                if not self._shows_decimal_point(head):
+                if not self.shows_decimal_point(head):
                     return self
             elif (plain.cast(pl.String) != text).any():  # A leading zero.
                 return self
-        else:
-            return self
         return replace(self, source=plain) if self._has_only_marks_left(text, plain) else self
 
-    def _shows_decimal_point(self, cells: list[str]) -> bool:
+    def shows_decimal_point(self, cells: list[str]) -> bool:
+        """Whether some of the column's cells have a point, which cannot set off thousands."""
         pointed = (cell for cell in cells if "." in cell and not is_missing_figure(cell))
         if self.is_exact or (decimal := self.context.options.decimal) == ".":
             return any(pointed)

@@ -32,7 +32,7 @@ from foldwise.schema.cells import (
 )
 from foldwise.schema.conventions import decimal_proved_by
 from foldwise.schema.frames import ROW_INDEX, memory_context
-from foldwise.schema.infer import TypedColumn, infer, plain_number_type, table_of
+from foldwise.schema.infer import TypedColumn, infer, plain_number_types, table_of
 from foldwise.schema.targets import labels_of, refuse_unfit_target
 
 _MAY_BE_VALUES = ("NA", "N/A")
@@ -209,14 +209,19 @@ def typed_features(
     kinds |= _declared_kinds(batch, context)
     context.decimal_beside = cache(partial(_decimal_of_file, batch, context.silent()))
     typed = [infer(RawColumn.of(batch, name, context), kinds.get(name)) for name in names]
-    for each in typed:
-        # Another format has its own way to say that a cell is missing.
-        is_declared = context.has_types or batch.kinds.get(each.raw.name) == "categorical"
-        if each.column.kind == "categorical" and each.raw.is_text_series and not is_declared:
-            text = (
-                each.raw.source if context.options.keep_na else _without_na(each.raw, batch.lines)
-            )
-            each.raw = replace(each.raw, source=with_one_form(text))
+    # Another format has its own way to say that a cell is missing.
+    categories = [
+        each
+        for each in typed
+        if each.column.kind == "categorical" and each.raw.is_text_series
+        if not context.has_types and batch.kinds.get(each.raw.name) != "categorical"
+    ]
+    texts = pl.DataFrame({str(at): each.raw.source for at, each in enumerate(categories)})
+    have_marks = texts.select(pl.all().is_in(NA_CATEGORIES).any())
+    for each, has_marks in zip(categories, have_marks, strict=True):
+        is_marked = has_marks[0] and not context.options.keep_na
+        text = _without_na(each.raw, batch.lines) if is_marked else each.raw.source
+        each.raw = replace(each.raw, source=text if context.is_ascii else with_one_form(text))
     return typed
 
 
@@ -243,11 +248,8 @@ def _without_na(raw: RawColumn, lines: pl.Series) -> pl.Series:
     for mark in () if raw.source.has_nulls() else _MAY_BE_VALUES:
         if (marked := (text == mark).fill_null(False)).any():
             others = text.filter(~marked).drop_nulls().unique().to_list()
-            is_code = (
-                mark == "NA"
-                and all(map(_CAPITALS.fullmatch, others))
-                and min(map(len, others), default=2) == 2
-            )
+            is_code = mark == "NA" and min(map(len, others), default=2) == 2
+            is_code = is_code and all(map(_CAPITALS.fullmatch, others))
             read = (
                 "a category. If it marks a missing value, pass --missing NA"
                 if is_code
@@ -335,8 +337,8 @@ def _read(
     def number_types(head: pl.DataFrame) -> dict[str, pl.DataType]:
         given = [name for name in (target, group, *context.options.kinds) if name is not None]
         spelt = {find_column(name, head.columns, context.name) for name in given}
-        types = {c.name: plain_number_type(c, context) for c in head if c.name not in spelt}
-        return {name: dtype for name, dtype in types.items() if dtype}
+        types = plain_number_types(head, context)
+        return {name: dtype for name, dtype in types.items() if name not in spelt}
 
     context.number_types = number_types
     batch = read_whole(source, context)

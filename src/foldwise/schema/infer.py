@@ -114,11 +114,18 @@ def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:
     return found or TypedColumn(Column(name, "categorical"), raw)
 
 
-def plain_number_type(head: pl.Series, context: ReadContext) -> pl.DataType | None:
-    """The type that a parser may give a column of text which starts so, if all of it fits."""
-    plain = RawColumn(head.name, head, context).as_plain()
-    is_plain = plain.native == "f" and plain.source.null_count() == head.null_count()
-    return plain.source.dtype if is_plain and not _may_count_days(plain) else None
+def plain_number_types(head: pl.DataFrame, context: ReadContext) -> dict[str, pl.DataType]:
+    """The columns that a parser may give as numbers if they go on like these rows of text."""
+    as_whole, as_any = (head.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+    types: dict[str, pl.DataType] = {}
+    for text, whole, numbers in zip(head, as_whole, as_any, strict=True):
+        if numbers.null_count() == text.null_count() < len(text):
+            raw = RawColumn(text.name, numbers, context)
+            is_whole = whole.null_count() == text.null_count()
+            cells = [] if is_whole else [cell for cell in text[:100].to_list() if cell]
+            if (is_whole or raw.shows_decimal_point(cells)) and not _may_count_days(raw):
+                types[text.name] = (whole if is_whole else numbers).dtype
+    return types
 
 
 def scale_labels(column: RawColumn) -> dict[str, float]:
@@ -142,8 +149,8 @@ def scale_labels(column: RawColumn) -> dict[str, float]:
 
 
 def _may_count_days(numbers: RawColumn) -> bool:
-    is_large = bool(numbers.context.options.date_format) or (numbers.source.max() or 0) > 25_000
-    return _may_be_dates(numbers) and is_large
+    is_given = bool(numbers.context.options.date_format)
+    return _may_be_dates(numbers) and (is_given or (numbers.source.max() or 0) > 25_000)
 
 
 def _may_be_dates(column: RawColumn) -> bool:

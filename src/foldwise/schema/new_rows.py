@@ -14,7 +14,7 @@ from foldwise.io.sources import file_context, read_batches
 from foldwise.runtime.messages import counted, listed
 from foldwise.schema.apply import apply, matched_names, numbered_names, takes_plain_cells
 from foldwise.schema.cells import RawColumn
-from foldwise.schema.infer import plain_number_type
+from foldwise.schema.infer import plain_number_types
 
 
 class NewRows:
@@ -65,11 +65,12 @@ class NewRows:
         if any(str(name).isdigit() for name in self._beside):  # It may be any column.
             return {}
         spelt, context = {folded(str(name)) for name in self._beside}, self.context
+        plain = plain_number_types(head, context)
         return {
             column.name: pl.Float64()
             for column in self._schema.columns
-            if column.name in head and folded(column.name) not in spelt
-            if takes_plain_cells(column, context) and plain_number_type(head[column.name], context)
+            if column.name in plain and folded(column.name) not in spelt
+            if takes_plain_cells(column, context)
         }
 
     def _renamed(self, batch: RawBatch) -> list[str]:
