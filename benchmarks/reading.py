@@ -85,7 +85,7 @@ def predicting(path, n_columns, is_cpu):
     noise = np.random.default_rng(1).logistic(size=len(X))
     y = np.where(X["c0"].to_numpy() + np.sin(X[:, min(2, n_columns - 1)] / 50) > noise, "yes", "no")
     model = foldwise.GradientBoostingClassifier(
-        max_iter=N_TREES, max_leaf_nodes=N_LEAVES, early_stopping=False
+        n_estimators=N_TREES, max_leaf_nodes=N_LEAVES, early_stopping=False
     )
     foldwise.save(model.fit(X, y), folder / "model.fw")
     rival = lightgbm.LGBMClassifier(n_estimators=N_TREES, num_leaves=N_LEAVES, verbose=-1)

@@ -153,6 +153,7 @@ def test_a_column_left_out_is_never_parsed(fit, flag, cell):
     [
         ("25.11.24", date(2024, 11, 25)),
         ("25NOV2024", date(2024, 11, 25)),
+        ("25NOV2024:10:30:00", datetime(2024, 11, 25, 10, 30)),
         ("Monday, November 25, 2024", date(2024, 11, 25)),
         ("2024-11-25/2024-12-01", date(2024, 11, 25)),
         ("2024-W48", date(2024, 11, 25)),

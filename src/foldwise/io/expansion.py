@@ -140,7 +140,7 @@ def _decoder(most: float) -> Iterator[Any]:
         while not done.wait(_SECONDS_BETWEEN_LOOKS):
             if held() > most:
                 with suppress(psutil.Error):
-                    return child.kill()
+                    child.kill()
 
     done, is_kept = threading.Event(), False
     threading.Thread(target=watch, daemon=True).start()
@@ -164,7 +164,7 @@ def _end(child: Any = None) -> None:
 
 
 def _serve() -> None:
-    """The other process. For each file it sends items, and then None, a `Refusal` or a complaint."""
+    """The decoder. For each file it sends items, and then None, a `Refusal` or a complaint."""
     out, sys.stdout = sys.stdout.buffer, sys.stderr
     while True:
         decode, context, remedy, arguments = pickle.load(sys.stdin.buffer)

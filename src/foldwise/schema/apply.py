@@ -123,33 +123,33 @@ def _refuse_unlike_training(column: RawColumn, trained: Column, unread: Bools) -
 
     A number or date in another notation is no such word, unless training had those too.
     """
-    context, before = column.context, trained.notation.strays if trained.notation else ()
+    before = trained.notation.strays if trained.notation else ()
     is_figure = np.zeros_like(unread)
     is_figure[unread] = [_is_figure(column.cells[at]) for at in np.flatnonzero(unread)]
-    # A file's last batch may be short.
-    n_rows = column.rows(column.filled) + (
+    n_above = (
         0 if column.lines is None else min(column.lines[0] - 2, 1000)
-    )
-    is_alone, are_slips = context.rows_stand_alone, are_few(column.rows(unread), n_rows)
-    refused = unread & ~is_figure if is_alone or not are_slips else np.zeros_like(unread)
-    refused = refused & (not before)
-    if not (any(map(_is_figure, before)) and (is_alone or are_slips)):
-        refused |= is_figure
-    if not refused.any():
-        return
-    notation = trained.notation or Notation(trained.name)
-    usual = (
-        context.settled.get(column.name) or notation.decimal or dates.order_of(notation.date_format)
-    )
+    )  # For a short last batch.
+    are_slips = are_few(column.rows(unread), column.rows(column.filled) + n_above)
+    is_alone = column.context.rows_stand_alone
+    if is_figure.any() and not (any(map(_is_figure, before)) and (is_alone or are_slips)):
+        raise _refusal(column, trained, is_figure)
+    if unread.any() and not before and (is_alone or not are_slips):
+        raise _refusal(column, trained, unread)
+
+
+def _refusal(column: RawColumn, trained: Column, refused: Bools) -> ValueError:
+    context, notation = column.context, trained.notation or Notation(trained.name)
+    usual = notation.decimal or dates.order_of(notation.date_format)
+    usual = context.settled.get(column.name, usual)
     written = f" with {conventions.SAID[usual]}" if usual not in (None, ".") else ""
     written += f" in {notation.unit}" if notation.unit and notation.unit != HOURS else ""
     remedy = context.remedy(
         "name it with --missing if it marks a missing value.", "leave it empty."
     )
-    if usual and context.name and (refused & is_figure).any():
+    if usual and context.name and _is_figure(column.cells[refused.argmax()]):
         other = conventions.OTHER[usual]
         remedy = f"if the file has {conventions.SAID[other]}, pass {conventions.flag_for(other)}"
-    raise ValueError(
+    return ValueError(
         f"Column {column.name!r} must hold {_holds(trained)}{written}, but holds "
         f"{column.first(refused)}. Correct it, or {remedy}"
     )

@@ -24,7 +24,16 @@ SAID = {
 OTHER = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 
 _MANY = 5
-_DOUBT = "the mark may set off thousands or decimals"
+_DATE_QUESTION = (
+    "the day or the month may come first",
+    "Pass --date-format dmy or --date-format mdy.",
+    "Write dates like 2024-01-31.",
+)
+_DECIMAL_QUESTION = (
+    "the mark may set off thousands or decimals",
+    "Name the decimal mark: --decimal . or --decimal ,",
+    "Write plain numbers.",
+)
 _PAIR = re.compile(r"([1-9]|1[0-2]),([1-9]|1[0-2])")
 
 
@@ -71,11 +80,12 @@ class _Evidence:
     def proof(self) -> str:
         return self.column.first(self.proofs[self.leading or ""])
 
-    def question(self, doubt: str, conventions: Iterable[str], plain: str) -> UnclearValue:
-        column, flags = self.column, " or ".join(map(flag_for, conventions))
+    def question(self) -> UnclearValue:
+        column = self.column
+        doubt, *remedies = _DATE_QUESTION if "dmy" in self.proofs else _DECIMAL_QUESTION
         return UnclearValue(
             f"Column {column.name!r} holds {column.first(self.unclear)}, where {doubt}. "
-            + column.context.remedy(f"To settle it, pass {flags}", f"Write {plain}.")
+            + column.context.remedy(*remedies)
         )
 
 
@@ -97,8 +107,7 @@ def date_order(column: RawColumn, found: dates.Moments, trained: Notation | None
         else evidence.for_training()
     )
     if order is None and evidence.unclear.any():
-        doubt = "the day or the month may come first"
-        raise evidence.question(doubt, dates.ORDERS, "dates like 2024-01-31")
+        raise evidence.question()
     if order and (evidence.leading or evidence.unclear.any()):
         context.settled[column.name] = order
     return order
@@ -144,7 +153,7 @@ def _unproved(evidence: _Evidence, found: Figures, written: str, trained: Notati
             return if_thousands
         if (before or written == ".") and usual in (None, before or "."):
             return before or "."
-        raise evidence.question(_DOUBT, ".,", "plain numbers")
+        raise evidence.question()
     beside = (
         context.decimal_beside() if context.decimal_beside and not written == usual == "." else None
     )
@@ -160,7 +169,7 @@ def _unproved(evidence: _Evidence, found: Figures, written: str, trained: Notati
         return ","
     if beside or looks_grouped:
         return beside or "."
-    raise evidence.question(_DOUBT, ".,", "plain numbers")
+    raise evidence.question()
 
 
 def decimal_proved_by(columns: Iterable[Sequence[str]]) -> str | None:

@@ -100,7 +100,7 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
     missing : sequence of str, optional
         More marks for a missing value, such as "-999".
     keep_na : bool, default=False
-        Keep NA and ? as labels and categories.
+        Keep NA and ? as labels and categories. NA is a category anyway beside blanks.
     kinds : mapping of column to {"numeric", "categorical", "date"}, optional
 
     Returns
@@ -217,7 +217,12 @@ def typed_features(
         if not context.has_types and batch.kinds.get(each.raw.name) != "categorical"
     ]
     texts = pl.DataFrame({str(at): each.raw.source for at, each in enumerate(categories)})
-    have_marks = texts.select(pl.all().is_in(NA_CATEGORIES).any())
+    # All at once, and by their distinct cells where those are few, which is quicker.
+    cells = (
+        pl.nth(at).unique() if 2 * len({*each.raw.sample}) < len(each.raw.sample) else pl.nth(at)
+        for at, each in enumerate(categories)
+    )
+    have_marks = texts.select(each.is_in(NA_CATEGORIES).any() for each in cells)
     for each, has_marks in zip(categories, have_marks, strict=True):
         is_marked = has_marks[0] and not context.options.keep_na
         text = _without_na(each.raw, batch.lines) if is_marked else each.raw.source

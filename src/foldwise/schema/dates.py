@@ -31,7 +31,7 @@ EPOCH = datetime(1970, 1, 1)
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d)|(?:19|20)\d\d[01]\d[0-3]\d(?:T.*)?$")
 _TIME = re.compile(
-    r"(?:(?<![\d:])T?(?=\d\d?\s?[:h時时시])|(?<=\d{4} )|(?<=klo |kl\. ))"  # Some write 14.30.
+    r"(?:(?<![\d:])T?(?=\d\d?\s?[:h時时시])|(?<=\d{4})[ :]|(?<=klo |kl\. ))"  # Some write 14.30.
     r"(?P<hour>[01]?\d|2[0-3])(?:[:.]|\s?[h時时시]\s?)(?P<minute>[0-5]\d)(?![\d/])"
     r"(?:(?:[:.]|[分분]\s?)(?P<second>[0-5]\d(?:[.,]\d+)?))?[分분秒초]?"
     r"(?P<half>\s?(?i:[ap]\.? ?m\b\.?))?\s?(?P<zone>Z\b|[A-Z]\w+/[\w/]+|UTC|[A-Z]{1,4}[TK]\b)?"
@@ -219,7 +219,7 @@ def _day(text: str, language: str, first_year: int) -> _Day:
     tokens = _TOKEN.findall(text)
     numbers = [token for token in tokens if token.isdecimal()]
     words = [token for token in tokens if not token.isdecimal()]
-    if not 0 < len(numbers) <= 3 or re.match(r"\d+,\s?\d|-", text):
+    if not 0 < len(numbers) <= 3 or re.match(r"\d+,\s?\d|\d+ \d+/|-", text):  # 1,2,10 or 5 1/16.
         return _Day()
     if not words or date_words(language).known.issuperset(words):
         return _named_day(text, numbers, words, date_words(language) if words else None, first_year)

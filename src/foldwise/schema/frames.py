@@ -203,7 +203,9 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
     return table_of([infer(RawColumn(name, cells, context)) for name, cells in columns], False)
 
 
-def _with_days(cells: np.ndarray) -> list[Any]:
+def _with_days(cells: np.ndarray) -> Any:
+    if cells.dtype.kind in "iuf" and not (np.abs(cells) >= 1e7).any():
+        return np.round(cells * 86_400e6).astype("datetime64[us]")
     return [
         np.datetime64(round(cell * 86_400e6), "us") if is_number(cell) and abs(cell) < 1e7 else cell
         for cell in cells

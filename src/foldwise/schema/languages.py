@@ -66,8 +66,8 @@ def date_words(language: str) -> DateWords:
     for number, name in names:
         known.update(words := words_in(name))
         if words and not any(map(str.isdigit, name)):  # Or the number says which month it is.
-            for length in range(min(3, len(words[-1])), len(words[-1]) + 1):
-                meanings[words[-1][:length]].add(number)
+            for n_letters in range(min(3, len(words[-1])), len(words[-1]) + 1):
+                meanings[words[-1][:n_letters]].add(number)
     months = {word: min(numbers) for word, numbers in meanings.items() if len(numbers) == 1}
     months |= _OLDER_NAMES.get(language, {})
     periods = _names(locale.day_periods)

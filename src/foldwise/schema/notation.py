@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from foldwise.data.table import Column, Notation
+from foldwise.schema import dates
 from foldwise.schema.dates import EPOCH
 from foldwise.schema.languages import WORD
 from foldwise.schema.numbers import DAYS, HOURS, PERCENT
@@ -27,7 +28,7 @@ _DATE_FIELDS = (
     *("MMM", "MMMM", "LLL", "LLLL", "EEE", "EEEE", "yyyyMMdd"),
 )
 _CELLS_TRIED = 20
-_FARTHEST_DAY = 700_000
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_897  # The years 1 to 9999.
 
 
 def spell(column: Column, value: float, digits: int = 15) -> str:
@@ -42,11 +43,8 @@ def spell(column: Column, value: float, digits: int = 15) -> str:
         return column.levels[int(value)]
     if label := next((word for word, code in notation.labels if code == value), None):
         return label
-    if column.kind == "date" and abs(value) < _FARTHEST_DAY:
-        moment = EPOCH + timedelta(milliseconds=round(value * 86_400_000))
-        if notation.pattern:
-            return _formatted(moment, notation.pattern, notation.language)
-        return str(moment if column.has_time_of_day or value % 1 else moment.date())
+    if column.kind == "date" and _FIRST_DAY <= value < _LAST_DAY - 1e-6:
+        return _as_date(value, notation, column.has_time_of_day)
     if notation.unit in (HOURS, DAYS) and math.isfinite(value):
         return _as_time(value, notation)
     return _as_number(100 * value if notation.unit == PERCENT else value, notation, digits)
@@ -80,7 +78,7 @@ def date_pattern(cells: Sequence[str], days: Sequence[float], language: str) -> 
     rows = [
         (_DATE_TOKEN.findall(cell), EPOCH + timedelta(seconds=round(day * 86_400)))
         for cell, day in zip(cells, days, strict=True)
-        if abs(day) < _FARTHEST_DAY
+        if _FIRST_DAY <= day < _LAST_DAY - 1
     ]
     usual = Counter(len(tokens) for tokens, _ in rows).most_common(1)
     rows = [row for row in rows if len(row[0]) == usual[0][0]]
@@ -100,6 +98,16 @@ def date_pattern(cells: Sequence[str], days: Sequence[float], language: str) -> 
         else:
             return None
     return pattern or None
+
+
+def _as_date(days: float, notation: Notation, has_time_of_day: bool) -> str:
+    """By the pattern, unless that would show another moment; and then as ISO does."""
+    moment = EPOCH + timedelta(milliseconds=round(days * 86_400_000))
+    if notation.pattern:
+        text = _formatted(moment, notation.pattern, notation.language)
+        if any(abs(found - days) < 1e-8 for found in dates.moment(text, notation)[:2]):
+            return text
+    return str(moment if has_time_of_day or days % 1 else moment.date())
 
 
 def _formatted(moment: datetime, pattern: str, language: str) -> str:
