@@ -95,7 +95,9 @@ def flag_for(convention: str) -> str:
     )
 
 
-def date_order(column: RawColumn, found: dates.Moments, trained: Notation | None) -> str | None:
+def date_order(
+    column: RawColumn, found: dates.DateReadings, trained: Notation | None
+) -> str | None:
     """Return "dmy" or "mdy", or None if no cell needs either."""
     context = column.context
     if given := dates.order_of(context.options.date_format) or context.settled.get(column.name):

@@ -74,7 +74,7 @@ class Moment(NamedTuple):
 
 
 @dataclass
-class Moments:
+class DateReadings:
     """The fields of `Moment` for many cells."""
 
     by_day: Floats
@@ -98,9 +98,9 @@ class _Day(NamedTuple):
     half: int | None = None
 
 
-def moments(cells: Sequence[Any], notation: Notation) -> Moments:
+def moments(cells: Sequence[Any], notation: Notation) -> DateReadings:
     """Read each cell by the notation's pattern if that fits, or else as `moment` does."""
-    found = Moments(*np.array([moment(cell, notation) for cell in cells]).reshape(-1, 4).T)
+    found = DateReadings(*np.array([moment(cell, notation) for cell in cells]).reshape(-1, 4).T)
     if "%" in (pattern := notation.date_format or ""):
         patterned, order = _by_pattern(cells, pattern, notation.first_year), order_of(pattern)
         fits = ~np.isnan(patterned.by_day)
@@ -269,7 +269,7 @@ def _day_number(year: int, month: int, day: int) -> float:
         return nan
 
 
-def _by_pattern(cells: Sequence[Any], pattern: str, first_year: int) -> Moments:
+def _by_pattern(cells: Sequence[Any], pattern: str, first_year: int) -> DateReadings:
     text = pl.Series([c.strip() if isinstance(c, str) else None for c in cells], dtype=pl.String)
     no_zone = re.sub(r" ?%[:#]*z", "", pattern)
     try:
@@ -292,4 +292,4 @@ def _by_pattern(cells: Sequence[Any], pattern: str, first_year: int) -> Moments:
         shifts = first_year + (years - first_year) % 100 - years
         clocks = clocks.dt.offset_by(shifts.cast(pl.String) + "y")
     short_years = (years % 100).cast(pl.Float64).to_numpy() if "%y" in pattern else none
-    return Moments(in_days(clocks), none, offsets, short_years)
+    return DateReadings(in_days(clocks), none, offsets, short_years)
