@@ -1,6 +1,7 @@
 """Check the estimates, intervals and tests against the truth, on many small samples.
 
 python benchmarks/simulation.py [--studies 100] [--methods bayes,tree,knn|all] [--budget SECONDS]
+python benchmarks/simulation.py --methods logistic --sources "noise, wide" "noise, panel"
 python benchmarks/simulation.py --studies 0 --fits 99 --evaluations 200 --protocols 60 --scores 200
 
 The truth for a sample is what the model fitted on all of it scores on 4,000 other rows of the same
@@ -62,6 +63,7 @@ class Sample(NamedTuple):
     other_y: np.ndarray
     groups: np.ndarray | None = None
     time: np.ndarray | None = None
+    max_columns: int | None = None
 
 
 def gaussian(random, rows, *, shift, positive_share, structure=None):
@@ -86,6 +88,15 @@ def gaussian(random, rows, *, shift, positive_share, structure=None):
     y = (random.random(n_rows) < chances).astype(int)
     X[:, :4] += shift * y[:, None]
     return Sample(X[:rows], y[:rows], X[rows:], y[rows:], groups, time)
+
+
+def wide_noise(random, rows, *, max_columns=None):
+    """Three times as many columns as rows, so that some always seem to tell."""
+    X, y = (
+        random.normal(size=(rows + OTHER_ROWS, 3 * rows)),
+        random.integers(2, size=rows + OTHER_ROWS),
+    )
+    return Sample(X[:rows], y[:rows], X[rows:], y[rows:], max_columns=max_columns)
 
 
 @cache
@@ -116,6 +127,8 @@ SOURCES |= {
     "rare, time": partial(gaussian, shift=0.8, positive_share=0.1, structure="time"),
     "periods": partial(gaussian, shift=0.8, positive_share=0.35, structure="periods"),
     **{name: partial(subsample, name=name) for name in ("satellite", "flights")},
+    "noise, wide": wide_noise,  # Its columns are screened only with `logistic` or `boosting`.
+    "noise, panel": partial(wide_noise, max_columns=5),
 }
 
 
@@ -169,6 +182,7 @@ def run_study(source, number, options):
         n_jobs=1,
         random_state=number,
         time=sample.time,
+        max_columns=sample.max_columns,
         progress=False,
     )
     outcome, truth = study._outcome, truths(study.model, sample)

@@ -9,6 +9,12 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import roc_auc_score
 
 import foldwise as fw
+from foldwise.data.labels import as_labels
+from foldwise.features.recipe import choose_panel
+from foldwise.features.training import TrainingRows
+from foldwise.schema.frames import as_table
+from foldwise.study.tuning.deriving import _quick_booster
+from support import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -88,6 +94,31 @@ def test_columns_that_tell_only_together_are_chosen():
     model = compare(X, X[:, 17] * X[:, 60] > 0, ["kernel-ridge"], max_columns=2).model
     assert model.feature_names_in_.tolist() == ["x17", "x60"]
     np.testing.assert_array_equal(model.predict(X), model.predict(X[:, [17, 60]]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["copies", "separating", "constant", "gaps"])
+def test_degenerate_columns_still_give_the_telling_one(kind):
+    random = np.random.default_rng(0)
+    y, X = np.arange(900) % 2, random.integers(5, size=(900, 40)).astype(float)
+    X[:, 7] += y * (1e6 if kind == "separating" else 2)
+    if kind == "copies":
+        X[:, 20:] = X[:, [3]]
+    elif kind == "constant":
+        X[:, 8:] = 1
+    elif kind == "gaps":
+        X[:, 8:] = np.where(random.random((900, 32)) < 0.99, np.nan, X[:, 8:])
+    panel = choose_panel(TrainingRows(as_table(X), as_labels(y, 900)), 3, _quick_booster)
+    assert len(set(panel)) == 3 and 7 in panel
+
+
+@pytest.mark.filterwarnings("error")
+def test_levels_that_add_up_to_one_do_not_derail_the_choice():
+    frame = pl.read_parquet(shared("tables/credit_g.parquet"))
+    table = as_table(frame.drop("target"))
+    rows = TrainingRows(table, as_labels(frame["target"], len(frame)))
+    panel = [table.schema.names[at] for at in choose_panel(rows, 4, _quick_booster)]
+    assert {"checking_status", "duration"} < set(panel)
 
 
 def test_the_commands_ask_only_for_the_panel(foldwise):

@@ -19,7 +19,7 @@ _MOST_LISTED = 100
 _ROWS_PER_LISTED = 10
 _FARTHEST = 4.0  # In standard deviations, so that no one cell decides.
 _SURE_CORRELATION = 4.0  # In standard errors.
-_LEAST_OWN_VARIANCE = 0.1
+_LEAST_OWN_VARIANCE, _OWN_VARIANCE_OF_A_COPY = 0.1, 0.02
 _MOST_PAIRED, _MOST_PRODUCTS, _MOST_PAIRED_CLASSES = 300, 8, 4
 _SURVIVING_SHARE = 0.6
 _ENOUGH_TEST_ROWS = 1000
@@ -119,15 +119,17 @@ def _ranked(features: Floats, sources: Ints, labels: Labels, n: int) -> Ints:
     chosen: dict[int, None] = {}
     is_open, explained = np.ones(len(leading), dtype=bool), np.empty((0, len(leading)))
     while len(chosen) < n and is_open.any():
-        own = np.maximum(own, _LEAST_OWN_VARIANCE)
-        best = np.where(is_open, np.square(effects).sum(axis=0) / own, -1).argmax()
+        gains = np.square(effects).sum(axis=0) / np.maximum(own, _LEAST_OWN_VARIANCE)
+        best = np.where(is_open, gains, -1).argmax()
         is_open[best] = False
         chosen |= dict.fromkeys(sources[leading[best]].tolist())
         # One step of a Cholesky factorisation takes that feature's part out of the others.
         shared = within[:, best] @ within - explained[:, best] @ explained
         shared = np.where(np.abs(shared) > min(least, 0.7), shared, 0.0) / np.sqrt(own[best])
+        shared = shared.clip(-np.sqrt(own), np.sqrt(own))  # Dropping correlations can break this.
         effects = effects - np.outer(effects[:, best] / np.sqrt(own[best]), shared)
-        own, explained = own - np.square(shared), np.vstack([explained, shared])
+        own, explained = np.maximum(own - np.square(shared), 0), np.vstack([explained, shared])
+        is_open &= own > _OWN_VARIANCE_OF_A_COPY
     chosen |= dict.fromkeys(sources[order].ravel().tolist())
     return np.array(list(chosen)[:n], dtype=np.int64)
 
