@@ -70,8 +70,11 @@ def test_files_and_frames_give_the_same_groups(model, by, foldwise):
     NEW.write_csv("new.csv", separator=";", decimal_comma=True, date_format="%d/%m/%Y")
     found = sizes(json.loads(foldwise("validate", "model.fw", "new.csv", "--by", by, "--json").out))
     for frame in (NEW, NEW.to_pandas()):
-        assert sizes(fw.validate(model, frame, by=by).to_dict()) == found
-    assert found == EXPECTED[by] if by in EXPECTED else len(found.keys() - {None}) == 5
+        given = sizes(fw.validate(model, frame, by=by).to_dict())
+        assert list(given.values()) == list(found.values())
+        assert given == EXPECTED[by] if by in EXPECTED else len(given.keys() - {None}) == 5
+    in_notation = {"ratio 1:2:2.5": "under 2,5", "seen:2024-07-01": "before 01/07/2024"}
+    assert by not in in_notation or in_notation[by] in found
 
 
 def test_a_sorted_file_of_many_batches_gets_even_bands(model, foldwise, monkeypatch):

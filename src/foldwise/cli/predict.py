@@ -65,9 +65,9 @@ def predict(
     """Give each row of a file its class and probabilities, in the same order.
 
     A kept column whose name is taken gets a trailing underscore. In .parquet and
-    .xlsx, kept columns have their types if they came from Parquet, SPSS, Stata or
-    SAS, and are otherwise text; from .xlsx to .xlsx, each cell keeps its type. In
-    the column `set`, a class with a bar or a double quote in its name is written
+    .xlsx, kept columns have the types that their file gave them. From a text file,
+    numbers become numbers, while codes, dates and times stay as they are written.
+    In the column `set`, a class with a bar or a double quote in its name is written
     as a JSON string.
     """
     out = None if out == Path("-") else out
@@ -77,7 +77,7 @@ def predict(
         require_output(out, *TABLES)
 
     from foldwise.export.model_file import load
-    from foldwise.io.writers import is_sheet, write_batches
+    from foldwise.io.writers import write_batches
     from foldwise.model.batch import FileRows, ScoringPass
     from foldwise.model.conformal import cutoff_for
     from foldwise.model.model import Model, predictor_of
@@ -102,7 +102,7 @@ def predict(
     scoring = ScoringPass(predictor)
 
     def frames() -> Iterator[Any]:
-        for scored in scoring.over(with_kept_columns(rows, keep_all, is_sheet(out))):
+        for scored in scoring.over(with_kept_columns(rows, keep_all, out)):
             table, codes = scored.batch.table, scored.codes
             further = reason_columns(explainer, table, codes, reasons) if reasons else {}
             yield scored_frame(scored, predictor.classes, cutoff, further)

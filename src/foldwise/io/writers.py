@@ -19,6 +19,7 @@ import polars as pl
 from foldwise.data.findings import capped
 from foldwise.io.batch import RawBatch, spelt_out
 from foldwise.runtime import outputs
+from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, listed
 from foldwise.runtime.terminal_text import printable
 
@@ -26,6 +27,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _FORMULA = r"^\s*(?:[=@]|[-+].)"
 _SIGNED_NUMBER = r"^[-+][$€£¥]?[\d.,]+(?:[eE][-+]?\d+)?%?$"
 _SHEET_CELL = pl.Struct({"sheet_text": pl.String, "is_native": pl.Boolean})
+_NUMBER_CELL = pl.Struct({"text": pl.String, "number": pl.Float64, "sheet_format": pl.String})
 _FIRST_DAY = date(1900, 3, 1)  # Spreadsheets disagree about earlier ones.
 _TIME_FORMATS = {
     date: "yyyy-mm-dd",
@@ -55,6 +57,12 @@ class Written:
         )
 
 
+def holds_types(path: Path | None) -> bool:
+    """Whether such an output tells numbers from text."""
+    endings = (*outputs.WORKBOOK.endings, *outputs.PARQUET.endings)
+    return path is not None and path.name.lower().endswith(endings)
+
+
 def is_sheet(path: Path | None) -> bool:
     return path is not None and path.name.lower().endswith(outputs.WORKBOOK.endings)
 
@@ -67,6 +75,12 @@ def with_native_cells(cells: RawBatch) -> pl.DataFrame:
         pl.DataFrame({"sheet_text": text, "is_native": native}).to_struct(text.name)
         for text, native in zip(cells.frame, cells.native, strict=True)
     )
+
+
+def with_numbers(text: pl.Series, numbers: Floats, sheet_format: str | None) -> pl.Series:
+    """A column for an output that `holds_types`. It is text if any batch has no `sheet_format`."""
+    cells = pl.DataFrame({"text": text, "number": pl.Series(numbers, nan_to_null=True)})
+    return cells.with_columns(sheet_format=pl.lit(sheet_format, pl.String)).to_struct(text.name)
 
 
 def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
@@ -134,10 +148,28 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             parts.append(Path(folder, f"{position}.parquet"))
             parts[-1].write_bytes(part.getbuffer())
         try:
-            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+            rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+            _as_numbers_or_text(rows)[0].sink_parquet(file)
         except pl.exceptions.PolarsError as error:  # It reports a full disk so.
             reason = str(error).partition("\n")[0]
             raise OSError(f"Could not write the file ({reason}). Check the free space.") from None
+
+
+def _as_numbers_or_text(rows: pl.LazyFrame) -> tuple[pl.LazyFrame, dict[int, str]]:
+    """Settle the columns from `with_numbers`, and give the numbers' formats by position."""
+    columns, formats = [], {}
+    for at, (name, dtype) in enumerate(rows.collect_schema().items()):
+        column = pl.nth(at)
+        if dtype == _NUMBER_CELL:
+            text, number, form = (column.struct.field(part.name) for part in _NUMBER_CELL.fields)
+            is_whole = ((number % 1 == 0) & (number.abs() < 2**53)).all().alias("is_whole")
+            facts = rows.select(is_whole, form.last(), has_text=form.is_null().any())
+            are_whole, sheet_format, has_text = facts.collect(engine="streaming").row(0)
+            column = text if has_text else number.cast(pl.Int64) if are_whole else number
+            if not has_text:
+                formats[at] = sheet_format
+        columns.append(column.alias(name))
+    return rows.select(columns), formats
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -145,24 +177,27 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
     held: list[pl.DataFrame] = []
     for frame in frames:  # Writing is slow, so meet any limit before it starts.
-        frame = _flat(frame, _SHEET_CELL, pl.Duration)
+        frame = _flat(frame, _SHEET_CELL, _NUMBER_CELL, pl.Duration)
         _refuse_unfit_for_sheet(frame, sum(map(len, held)))
         held.append(frame)
+    settled, formats = _as_numbers_or_text(pl.concat(held).lazy())
+    _refuse_unfit_for_sheet(rows := settled.collect(), 0)
     with TemporaryDirectory(prefix="foldwise-") as folder:
         packed = io.BytesIO()
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         book = xlsxwriter.Workbook(packed, options)
         styles = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
+        shown = {at: book.add_format({"num_format": f}) for at, f in formats.items()}
         sheet, bold = book.add_worksheet(outputs.SHEET_NAME), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
-        for at, name in enumerate(held[0].columns):
+        for at, name in enumerate(rows.columns):
             # A date too wide for its column shows as ####.
-            has_times = any(isinstance(_value(cell), datetime) for cell in held[0][name].head(100))
+            has_times = any(isinstance(_value(cell), datetime) for cell in rows[:, at].head(100))
             sheet.set_column(at, at, min(max(len(name) + 2, 20 if has_times else 12), 40))
             _write_cell(sheet, 0, at, name, bold)
-        for row, cells in enumerate(pl.concat(held).iter_rows(), 1):
+        for row, cells in enumerate(rows.iter_rows(), 1):
             for at, cell in enumerate(map(_value, cells)):
-                _write_cell(sheet, row, at, cell, styles.get(type(cell)))
+                _write_cell(sheet, row, at, cell, shown.get(at) or styles.get(type(cell)))
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:

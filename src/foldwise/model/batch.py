@@ -97,14 +97,14 @@ class FileRows(NewRows):
         beside: Sequence[str | int] = (),
         only_those: bool = True,
     ) -> None:
-        schema, reading = predictor.schema, predictor.origin.reading
-        super().__init__(source, options, schema, reading, beside, only_those)
+        self.schema, reading = predictor.schema, predictor.origin.reading
+        super().__init__(source, options, self.schema, reading, beside, only_those)
         self._classes = tuple(map(str, predictor.classes))
 
     def __iter__(self) -> Iterator[tuple[RawBatch, list[str]]]:
         """Counting words takes many times a text's size, and Parquet's batches go by rows."""
         for raw, beside in super().__iter__():
-            n_bytes = raw.frame.estimated_size() if self._schema.is_text.any() else 0
+            n_bytes = raw.frame.estimated_size() if self.schema.is_text.any() else 0
             n_pieces = min(1 + int(n_bytes) // _MOST_TEXT_BYTES, len(raw))
             pieces = pl.int_range(len(raw), eager=True) * n_pieces // len(raw)
             yield from ((raw.filter(pieces == piece), beside) for piece in range(n_pieces))

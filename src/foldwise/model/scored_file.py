@@ -2,22 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from foldwise.io.names import unused
-from foldwise.io.writers import with_native_cells
+from foldwise.io.writers import holds_types, is_sheet, with_native_cells
 from foldwise.model.batch import Batch, FileRows, Scored
 from foldwise.model.conformal import spelt_sets
+from foldwise.schema.kept_numbers import KeptNumbers
 
 
-def with_kept_columns(rows: FileRows, keeps_all: bool, for_sheet: bool) -> Iterator[Batch]:
-    """The file's batches, with all its columns or those asked for `beside` them."""
+def with_kept_columns(rows: FileRows, keeps_all: bool, out: Path | None) -> Iterator[Batch]:
+    """The file's batches, with all its columns or those asked for `beside` them, fit for `out`."""
+    numbers = KeptNumbers(rows.schema)
     for raw, names in rows:
-        frame = with_native_cells(raw) if for_sheet else raw.frame
-        kept = {name: frame[name] for name in (frame.columns if keeps_all else names)}
-        yield replace(rows.batch(raw), beside=kept)
+        batch, names = rows.batch(raw), raw.frame.columns if keeps_all else names
+        is_native = is_sheet(out) and raw.native is not None
+        if holds_types(out) and not is_native:
+            kept = {name: numbers.paired(raw, name, rows.context) for name in names}
+        else:
+            frame = with_native_cells(raw) if is_native else raw.frame
+            kept = {name: frame[name] for name in names}
+        yield replace(batch, beside=kept)
 
 
 def scored_frame(

@@ -8,8 +8,10 @@ from foldwise.monitoring.counts import ColumnCounts
 from foldwise.monitoring.summary import CUTS, N_LOWER_CUTS, OUTSIDE, ColumnSummary
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import listed
+from foldwise.schema.notation import spell
 
 _STEADY_LEVEL_ROWS = 20
+_DIGITS = 6
 
 
 def column_shares(
@@ -85,14 +87,8 @@ def _beyond(column: Column, cut: float, is_lower: bool) -> str:
     if column.is_text:
         return f"{'under' if is_lower else 'over'} {cut:,.0f} characters"
     words = ("before", "after") if column.kind == "date" else ("below", "above")
-    return f"{words[not is_lower]} {value_text(column, cut)}"
+    return f"{words[not is_lower]} {spell(column, cut, _DIGITS)}"
 
 
 def span_text(column: Column, low: float, high: float) -> str:
-    return f"{value_text(column, low)} to {value_text(column, high)}"
-
-
-def value_text(column: Column, value: float) -> str:
-    if column.kind == "date" and abs(value) < 1e7:
-        return str(np.datetime64(int(value // 1), "D"))
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:g}"
+    return f"{spell(column, low, _DIGITS)} to {spell(column, high, _DIGITS)}"

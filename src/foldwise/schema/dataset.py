@@ -11,7 +11,6 @@ from zoneinfo import available_timezones
 import numpy as np
 import polars as pl
 
-from foldwise.data.bands import split_edges
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.spelling import as_level
 from foldwise.data.table import Kind, Table
@@ -22,6 +21,7 @@ from foldwise.io.options import Reading, ReadOptions, Source
 from foldwise.io.sources import file_context, read_whole
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import DataWarning, Finding, listed, warn
+from foldwise.schema.bands import split_edges
 from foldwise.schema.cells import (
     NA_CATEGORIES,
     SAMPLE_ROWS,

@@ -7,10 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from foldwise.data.bands import Bands, split_edges
 from foldwise.data.spelling import is_missing
 from foldwise.data.table import Kind
 from foldwise.runtime.messages import counted, listed, suggestion
+from foldwise.schema.bands import Bands, split_edges
 from foldwise.schema.cells import RawColumn, series_cells
 from foldwise.schema.dataset import Dataset
 from foldwise.schema.frames import memory_context

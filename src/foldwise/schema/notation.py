@@ -50,6 +50,28 @@ def spell(column: Column, value: float, digits: int = 15) -> str:
     return _as_number(100 * value if notation.unit == PERCENT else value, notation, digits)
 
 
+def is_plain(column: Column) -> bool:
+    """Whether its numbers or dates are written as a program writes them."""
+    notation = column.notation or Notation(column.name)
+    if column.kind == "date":
+        return (notation.pattern or "yyyy-MM-dd").startswith("yyyy-MM-dd")
+    return not (notation.unit or notation.currency or notation.grouped or notation.decimal == ",")
+
+
+def sheet_format(column: Column) -> str:
+    """The format with which a spreadsheet shows this column's numbers as they were written."""
+    notation = column.notation or Notation(column.name)
+    form = _NUMBER_PATTERN.fullmatch(notation.pattern or "")
+    if form is None or is_plain(column):
+        return "General"
+    before, after = (
+        "".join(sign if sign == "%" else f"\\{sign}" for sign in form[side])
+        for side in ("before", "after")
+    )
+    places = (form["places"] or ".0#########").rstrip(".")
+    return f"{before}{'#,##' if form['thousands'] else ''}0{places}{after}"
+
+
 def number_pattern(cells: Sequence[str], decimal: str | None, unit: str | None) -> str | None:
     """How most cells are written, as a spreadsheet's format such as "$#,##0.00"."""
     if unit in (HOURS, DAYS):

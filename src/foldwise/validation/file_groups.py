@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldwise.data.bands import Bands, split_edges
 from foldwise.data.table import Column, Schema
 from foldwise.io.batch import RawBatch, spelt_out
 from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column
 from foldwise.runtime.arrays import Floats
 from foldwise.schema.apply import apply_column
+from foldwise.schema.bands import Bands, split_edges
 from foldwise.schema.cells import RawColumn, with_one_form
 from foldwise.schema.dataset import typed_features
 

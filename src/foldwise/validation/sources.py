@@ -9,7 +9,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from foldwise.data.bands import split_edges
 from foldwise.data.labels import label_values, matching_codes
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.spelling import matching
@@ -18,6 +17,7 @@ from foldwise.io.options import ReadOptions, Source
 from foldwise.model.batch import Batch, FileRows
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding, counted
+from foldwise.schema.bands import split_edges
 from foldwise.schema.grouping import distinct_cells, grouping_columns
 from foldwise.validation.file_groups import FileGrouping
 

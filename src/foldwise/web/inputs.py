@@ -10,14 +10,18 @@ import numpy as np
 from foldwise.data.table import Column
 from foldwise.explanation.wording import cell_words
 from foldwise.model.predictor import Predictor
+from foldwise.schema.notation import is_plain
 
 
 @dataclass(frozen=True)
 class Input:
-    """One value that a row gives, with a `typical` one and the `span` of training, if known."""
+    """One value that a row gives, with a `typical` one and the `span` of training, if known.
+
+    A "notation" is a number or a date that is written in the user's own way, such as 17:33.
+    """
 
     name: str
-    kind: Literal["number", "date", "datetime", "category", "text"]
+    kind: Literal["number", "date", "datetime", "notation", "category", "text"]
     levels: tuple[str, ...] = ()
     typical: float | str | None = None
     span: str = ""
@@ -46,10 +50,13 @@ def _inputs(predictor: Predictor) -> Iterator[Input]:
 
 
 def _measure(column: Column, median: float | None, span: str) -> Input:
+    if not is_plain(column):
+        written = None if median is None else cell_words(column, median)
+        return Input(column.name, "notation", typical=written, span=span)
     if column.kind == "numeric":
-        typical = None if median is None else float(cell_words(column, median))
+        typical = None if median is None else float(cell_words(Column(column.name), median))
         return Input(column.name, "number", typical=typical, span=span)
-    day = None if median is None else cell_words(column, median // 1)
+    day = None if median is None else cell_words(Column(column.name, "date"), median // 1)
     if column.has_time_of_day:
         return Input(column.name, "datetime", typical=day and f"{day}T12:00:00", span=span)
     return Input(column.name, "date", typical=day, span=span)

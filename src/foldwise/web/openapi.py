@@ -80,10 +80,12 @@ def _cell(each: Input) -> dict[str, Any]:
             "description": "A value unseen in training counts as missing, with a warning.",
         }
     schema: dict[str, Any] = {"type": ["number" if each.kind == "number" else "string", "null"]}
+    if each.kind == "notation":
+        schema["type"].insert(1, "number")
     if each.kind == "date":
         schema["format"] = "date"
     if each.span:
-        schema["description"] = f"In training: {each.span}."
+        schema["description"] = f"In training, within {each.span}."
     return schema
 
 

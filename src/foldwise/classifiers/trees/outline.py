@@ -9,6 +9,7 @@ from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.walk import ALL_PRESENT
 from foldwise.data.table import Column, Schema
 from foldwise.runtime.arrays import Bools, Ints
+from foldwise.schema.notation import spell
 
 _MOST_OTHER_LEVELS = 8
 
@@ -51,10 +52,7 @@ def outline(
 
 
 def number_text(column: Column, value: float) -> str:
-    if column.kind == "date":
-        moment = np.datetime64(round(value * 86_400), "s")
-        return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
-    return f"{value:.12g}"
+    return spell(column, value, 12)
 
 
 def levels_text(column: Column, levels: Ints) -> str:

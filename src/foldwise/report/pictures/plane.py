@@ -18,6 +18,7 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import counted, suggestion
 from foldwise.schema.frames import as_table
+from foldwise.schema.notation import is_plain
 
 MOST_DOTS = 400
 _MOST_LEVELS = 10
@@ -87,6 +88,10 @@ class Side:
             style.name_ticks(axis, days, [cell_words(self.column, day) for day in days])
         elif self.is_spread:
             axis.set_major_locator(MaxNLocator(5, integer=True))
+        elif not is_plain(self.column):
+            ticks = np.asarray(MaxNLocator(4).tick_values(*self.limits))
+            ticks = ticks[(ticks >= self.limits[0]) & (ticks <= self.limits[1])]
+            style.name_ticks(axis, ticks, [cell_words(self.column, tick) for tick in ticks])
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from foldwise.report.pictures.sources import chosen_stages, required
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import counted
+from foldwise.schema.notation import spell
 
 _MOST_ENDS = 200
 _LETTER = 0.075  # Inches.
@@ -149,7 +150,7 @@ def _draw_candidates(ax: Axes, column: Column, found: Candidates, measure: str, 
     test = ""
     if has_threshold.any():
         is_number = column.kind == "numeric" and has_threshold[best]
-        test = f" <= {found.thresholds[best]:.5g}" if is_number else f" {tests[best]}"
+        test = f" <= {spell(column, found.thresholds[best], 5)}" if is_number else f" {tests[best]}"
         ax.plot(found.thresholds, gains, color=style.BLUE, marker="." if len(gains) < 80 else "")
         style.dots(ax, found.thresholds[best], gains[best], color=style.ORANGE, markersize=8)
         Side.of(column, found.thresholds).mark(ax.xaxis)

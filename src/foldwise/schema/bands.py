@@ -12,11 +12,11 @@ from foldwise.data.spelling import matching
 from foldwise.data.table import Column
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed
+from foldwise.schema.notation import spell
 
 _EACH = "each"
 _MOST_CODES = 20
 _N_BANDS = 5
-_SECONDS_A_DAY = 86_400
 
 
 def split_edges(wanted: str, names: Sequence[str]) -> tuple[str, str | None]:
@@ -33,7 +33,7 @@ class Bands:
     """The bands between rising `edges`. A value on an edge is in the band above it."""
 
     edges: Floats
-    are_dates: bool
+    column: Column
 
     @classmethod
     def of(cls, column: Column, values: Floats, edges: str | None) -> "Bands | None":
@@ -41,25 +41,24 @@ class Bands:
         if edges == _EACH:
             return None
         if edges is not None:
-            return cls(_given_edges(column, edges), column.kind == "date")
+            return cls(_given_edges(column, edges), column)
         present = np.sort(values[np.isfinite(values)])
         if column.kind == "categorical" or len(np.unique(present)) <= _MOST_CODES:
             return None
-        return cls(_even_edges(present), column.kind == "date")
+        return cls(_even_edges(present), column)
 
     def names_of(self, values: Floats) -> pl.Series:
         """Each value's band, as an Enum in the bands' order, with null for a missing value."""
-        edges = [self._spelt(edge) for edge in self.edges.tolist()]
-        below, above = ("before", "or later") if self.are_dates else ("under", "and over")
+        edges = [spell(self.column, edge) for edge in self.edges.tolist()]
+        if len(set(edges)) < len(edges):  # The edges are finer than the notation.
+            edges = [spell(Column("", self.column.kind), edge, 17) for edge in self.edges.tolist()]
+        below, above = (
+            ("before", "or later") if self.column.kind == "date" else ("under", "and over")
+        )
         between = (f"{low} to {below} {high}" for low, high in pairwise(edges))
         names = [f"{below} {edges[0]}", *between, f"{edges[-1]} {above}"]
         places = np.where(np.isnan(values), len(names), self.edges.searchsorted(values, "right"))
         return pl.Series([*names, None], dtype=pl.Enum(names)).gather(places)
-
-    def _spelt(self, edge: float) -> str:
-        if not self.are_dates:
-            return repr(edge).removesuffix(".0")
-        return str(np.datetime64(round(edge * _SECONDS_A_DAY), "s")).removesuffix("T00:00:00")
 
 
 def _even_edges(in_order: Floats) -> Floats:
