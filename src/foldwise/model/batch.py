@@ -75,7 +75,8 @@ class ScoringPass:
         """One batch is scored while the next is read, and the last is written or tallied."""
         most = _MOST_SCORES // len(self._predictor.classes)
         pieces = (batch.take(rows) for batch in batches for rows in blocks(len(batch.table), most))
-        return overlapped(self._scored, pieces)
+        # Rows in memory stay on the caller's thread, whose settings a guest may depend on.
+        return (map if isinstance(batches, list) else overlapped)(self._scored, pieces)
 
     def _scored(self, batch: Batch) -> Scored:
         codes, probabilities, scores = answers(self._predictor, batch.table)

@@ -131,15 +131,12 @@ def thread_map(
 def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, on another thread, while the caller makes the next item and uses the last result."""
     with Workers(2) as workers:
-        running = None
+        running: list[Future[Result]] = []
         for item in items:
-            finished, running = (
-                running and [running.result()],
-                workers._submit(partial(function, item)),
-            )
-            yield from finished or ()
-        if running is not None:
-            yield running.result()
+            finished = [each.result() for each in running]
+            running = [workers._submit(partial(function, item))]
+            yield from finished
+        yield from (each.result() for each in running)
 
 
 def blocks(length: int, size: int) -> list[slice]:
