@@ -16,6 +16,7 @@ from foldwise.runtime.messages import Finding, listed
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import read_dataset
 from foldwise.schema.frames import as_table
+from foldwise.schema.wild_cells import wild_cells
 
 _READ_AS = {"numeric": "numbers", "categorical": "categories", "date": "calendar"}
 
@@ -69,7 +70,7 @@ def inspected(
         classes = dict(zip(map(str, labels.classes), labels.counts.tolist(), strict=True))
     screening = screen(table, labels, text=flags.text_choice(dataset) if flags else None)
     columns = list(map(_summary, dataset.features, table.schema.columns, screening.roles))
-    findings = [*dataset.findings, *screening.findings]
+    findings = [*dataset.findings, *screening.findings, *wild_cells(table, screening.used)]
     return Inspection(
         dataset.name, dataset.read_as, dataset.n_rows, dataset.target, classes, columns, findings
     )
@@ -119,7 +120,8 @@ def check_data(X: Any, y: Any = None) -> list[Finding]:
     """
     table = as_table(X)
     labels = None if y is None else as_labels(y, len(table))
-    return index_mismatches(X, y=y) + screen(table, labels).findings
+    screening = screen(table, labels)
+    return index_mismatches(X, y=y) + screening.findings + wild_cells(table, screening.used)
 
 
 def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:

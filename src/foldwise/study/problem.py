@@ -36,6 +36,7 @@ from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import Finding, listed, suggestion
 from foldwise.schema.frames import as_table
 from foldwise.schema.grouping import grouping_columns
+from foldwise.schema.wild_cells import wild_cells
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,7 @@ def build_problem(
 
     directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
+    wild = wild_cells(table, screening.used)
     table = screening.applied(table)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.
@@ -168,7 +170,7 @@ def build_problem(
         X, y=y, groups=spec.groups, time=spec.time, sample_weight=spec.sample_weight, by=spec.by
     )
     origin = replace(origin, order=steps)
-    findings = (*source.findings, *mismatches, *screening.findings)
+    findings = (*source.findings, *mismatches, *screening.findings, *wild)
     return Problem(
         labels,
         codes,

@@ -8,7 +8,6 @@ from foldwise.data.labels import Labels
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
 from foldwise.data.screening.copies import copies
-from foldwise.data.screening.wild_cells import wild_cells
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, suggestion
@@ -55,7 +54,6 @@ def screen(
     used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]
     findings = columns.set_aside(table, roles, used)
     findings += columns.mixed_spellings(table, [at for at in used if roles[at] != "text"])
-    findings += wild_cells(table, used)
     if not grouped:
         findings += columns.repeated_subjects(table, labels)
     if labels is not None:

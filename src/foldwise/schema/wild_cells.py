@@ -3,10 +3,13 @@
 import numpy as np
 
 from foldwise.data.fences import fences_of
-from foldwise.data.table import Column, Table
+from foldwise.data.findings import capped
+from foldwise.data.table import Table
 from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.schema.notation import spell
 
 _MOST_SHOWN = 3
+_DIGITS = 12
 
 
 def wild_cells(table: Table, used: list[int]) -> list[Finding]:
@@ -22,11 +25,11 @@ def wild_cells(table: Table, used: list[int]) -> list[Finding]:
         is_quoted = (counts > 1) | np.isin(values, cells[is_wild & is_wild_once])
         commonest = values[is_quoted][np.argsort(-counts[is_quoted], kind="stable")]
         held = (
-            listed([_written(column, value) for value in commonest], _MOST_SHOWN)
+            listed([spell(column, value, _DIGITS) for value in commonest], _MOST_SHOWN)
             if len(commonest)
             else "a value"
         )
-        low, high = (_written(column, end(cells[~is_wild])) for end in (np.nanmin, np.nanmax))
+        low, high = (spell(column, end(cells[~is_wild]), _DIGITS) for end in (np.nanmin, np.nanmax))
         message = (
             f"Column {column.name!r} holds {held} in "
             f"{counted(int(counts.sum()), 'row')}, far from its other values, which run from {low} "
@@ -34,10 +37,4 @@ def wild_cells(table: Table, used: list[int]) -> list[Finding]:
             "it is a mistake, correct it."
         )
         findings.append(Finding("wild_cell", column.name, message))
-    return findings
-
-
-def _written(column: Column, value: float) -> str:
-    if column.kind == "date":
-        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
-    return f"{value:.12g}"
+    return capped(findings)
