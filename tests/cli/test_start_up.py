@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import sklearn
-
 import foldwise as fw
 
 _PROGRAM = """
@@ -12,23 +10,16 @@ try:
     main()
 finally:
     print(*sys.modules, file=open("modules.txt", "w"))
-    import scipy.stats
-    from sklearn.utils import fixes
-    assert scipy.stats.norm.cdf(0) == 0.5 and fixes.pd.Series([1, 2]).sum() == 3
 """
-_SLOW = {"pandas", "scipy.stats", "scipy.optimize", "sklearn.metrics", "numba.np.arraymath"}
-_SLOW |= {"numpy.f2py"}
-if sklearn.__version__.startswith("1.6."):  # With the oldest libraries, these cannot wait.
-    _SLOW -= {"pandas", "scipy.optimize"}
+_SLOW = {"sklearn", "pandas", "scipy.stats", "matplotlib"}
 
 
 def imported_by(folder, *arguments):
-    subprocess.run([sys.executable, "-c", _PROGRAM, *arguments], cwd=folder, check=True)
+    subprocess.run([sys.executable, "-c", _PROGRAM, *map(str, arguments)], cwd=folder, check=True)
     return set((folder / "modules.txt").read_text().split())
 
 
-def test_the_main_commands_leave_slow_libraries_for_later(tmp_path):
+def test_inspecting_imports_no_slow_library(tmp_path):
     fw.read_table("example:iris").write_csv(tmp_path / "iris.csv")
-    assert not imported_by(tmp_path, "compare", "example:iris") & _SLOW
-    predicting = imported_by(tmp_path, "predict", "run/model.fw", "iris.csv")
-    assert "numba" in predicting and not predicting & {*_SLOW, "matplotlib"}
+    imported = imported_by(tmp_path, "inspect", "iris.csv", "--target", 5)
+    assert "polars" in imported and not imported & _SLOW

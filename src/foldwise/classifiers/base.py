@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from inspect import signature
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from foldwise.classifiers.form import Form, Output, with_absent_classes
+from foldwise.classifiers.fitted import Fitted, FormScorer, FormType
 from foldwise.data.labels import (
     Labels,
     accuracy,
@@ -20,15 +20,13 @@ from foldwise.data.labels import (
     require_two_weighted_classes,
 )
 from foldwise.data.pairing import warn_of_index_mismatch
-from foldwise.data.table import Schema, Table
+from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import suggestion
-from foldwise.runtime.stored import stored
-from foldwise.runtime.threads import checkpoint, serial_blas, thread_count
+from foldwise.runtime.threads import checkpoint, serial_blas
 from foldwise.schema.frames import as_table
 
-FormType = TypeVar("FormType", bound=Form)
 Setting = Mapping[str, Any]
 
 _COMMON_RULES = {
@@ -39,29 +37,13 @@ _COMMON_RULES = {
 }
 
 
-@stored("Fitted")
-class Fitted(Generic[FormType]):
-    """An estimator's whole fitted state, which is what its model file holds.
-
-    The form knows only the `present` classes: those with a row of positive weight. `record` is
-    None or a `@stored` record of training's by-products, such as the number of passes.
-    """
-
-    schema: Schema
-    classes: np.ndarray
-    present: Ints
-    form: FormType
-    record: Any
-
-
-class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
+class Classifier(ClassifierMixin, BaseEstimator, FormScorer[FormType]):
     """A method declares its rules and output, and implements `_learn`.
 
     Its fitted attributes are properties that read `_fitted`.
     """
 
     _rules: ClassVar[Mapping[str, rules.Rule]] = {}
-    _output: ClassVar[Output]
     _swept: ClassVar[frozenset[str]] = frozenset()
     """Parameters whose values `_sweep_fold` serves from shared work."""
 
@@ -117,10 +99,6 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
         return accuracy(self.classes_, predicted, y, sample_weight)
 
     @property
-    def classes_(self) -> np.ndarray:
-        return self._fitted.classes
-
-    @property
     def n_features_in_(self) -> int:
         return len(self._fitted.schema)
 
@@ -136,27 +114,9 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[FormType]):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.fitted_
 
-    @property
-    def _threads(self) -> int:
-        return thread_count(getattr(self, "n_jobs", 1))
-
     def _seed(self) -> int:
         """One number from which to derive all of a fit's randomness."""
         return as_seed(getattr(self, "random_state", None))
-
-    def _rows(self, X: Any) -> Table:
-        """New rows, matched to the training columns and coded by the training levels."""
-        schema = self._fitted.schema
-        return as_table(X, schema, type(self).__name__).recoded(schema)
-
-    def _scores(self, X: Any) -> Floats:
-        fitted, table = self._fitted, self._rows(X)
-        with serial_blas:
-            return self._widened(fitted.form.scores(table, self._threads))
-
-    def _widened(self, scores: Floats) -> Floats:
-        fitted = self._fitted
-        return with_absent_classes(scores, fitted.present, len(fitted.classes), self._output)
 
     def _training_set(self, table: Table, labels: Labels) -> tuple[Table, Labels, Ints]:
         labels = labels.reweighted(getattr(self, "class_weight", None))

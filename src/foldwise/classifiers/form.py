@@ -6,6 +6,7 @@ import numpy as np
 
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, softmax
+from foldwise.runtime.stored import require, stored
 
 Output = Literal["probability", "logit", "margin"]
 
@@ -25,6 +26,22 @@ class Form(Protocol):
     def check(self, schema: Schema, n_classes: int) -> None:
         """Raise ValueError unless every shape and index is safe for `scores`."""
         ...
+
+
+@stored("ClassShares")
+class ClassShares:
+    """Every row's scores are `shares`, each class's part of the training weight."""
+
+    shares: Floats
+
+    def scores(self, table: Table, n_threads: int) -> Floats:
+        return np.tile(self.shares, (len(table), 1))
+
+    def check(self, schema: Schema, n_classes: int) -> None:
+        require(
+            self.shares.shape == (n_classes,) and ((self.shares >= 0) & (self.shares <= 1)).all(),
+            "the class shares are out of range",
+        )
 
 
 def two_sided(margin: Floats) -> Floats:

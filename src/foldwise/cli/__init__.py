@@ -3,8 +3,6 @@
 Command modules import the library inside their functions, so that `--help` starts at once.
 """
 
-import atexit
-import gc
 import io
 import logging
 import sys
@@ -31,8 +29,9 @@ from foldwise.cli import (
     serve,
     validate,
 )
-from foldwise.cli.start_up import reset_inherited_state, starting_quickly
+from foldwise.cli.start_up import reset_inherited_state, tune_process
 from foldwise.cli.terminal import note, say
+from foldwise.runtime.forks import allowing_forks
 from foldwise.runtime.jit.watching import watch_compiling
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.version import VERSION, environment
@@ -53,7 +52,7 @@ for command in (
     serve.serve,
     local_app.app,
 ):
-    app.command()(starting_quickly(command))
+    app.command()(allowing_forks()(command))
 app.command("compile")(compile.compile_)
 app.add_typer(detector.app, name="detector")
 
@@ -81,9 +80,7 @@ def _root(
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1, never a traceback."""
     reset_inherited_state()
-    # Imports make many objects that live to the end. Searching them for garbage takes a second.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]

@@ -10,7 +10,6 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from foldwise.data.class_limits import FEW_CLASSES
 from foldwise.data.spelling import is_missing
@@ -117,6 +116,8 @@ def label_values(y: Any) -> np.ndarray:
         y = np.array(y, dtype=object)  # Or NumPy would merge 1 and "1".
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c":
         return y
+    from sklearn.utils import column_or_1d  # Slow to import, and a file's labels never need it.
+
     return column_or_1d(y, warn=True)
 
 

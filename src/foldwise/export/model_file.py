@@ -1,4 +1,7 @@
-"""The model file: a zip of a versioned JSON manifest and plain arrays."""
+"""The model file: a zip of a versioned JSON manifest and plain arrays.
+
+`load_predictor` needs no scikit-learn, which is slow to import, so the others import it late.
+"""
 
 import io
 import json
@@ -9,12 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from foldwise.export.records import decoded, encoded
-from foldwise.model.guests import refuse_guests
-from foldwise.model.model import Model
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import shortened
@@ -35,6 +34,12 @@ def save(model: Any, path: PathLike) -> None:
     The file holds the schema and all preparation, and no pickle. A `GridSearchCV` is saved as
     its best estimator. The name ends in .fw, and only an earlier model file is replaced.
     """
+    from sklearn.base import BaseEstimator
+    from sklearn.utils.validation import check_is_fitted
+
+    from foldwise.model.guests import refuse_guests
+    from foldwise.model.model import Model
+
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, BaseEstimator):
         raise TypeError(
@@ -70,6 +75,23 @@ def _is_worth_deflating(array: np.ndarray) -> bool:
 
 def load(path: PathLike) -> Any:
     """Read back what `save` wrote. Loading runs no code from the file, and checks its arrays."""
+    from foldwise.model.model import Model
+
+    content = _read(path, forms_only=False)
+    return Model(content) if isinstance(content, Predictor) else content
+
+
+def load_predictor(path: PathLike) -> Predictor:
+    """Read a model only to score rows: a study's members come without their estimator classes."""
+    content = _read(path, forms_only=True)
+    if isinstance(content, Predictor):
+        return content
+    from foldwise.model.model import predictor_of
+
+    return predictor_of(content)
+
+
+def _read(path: PathLike, forms_only: bool) -> Any:
     name = str(path)
     if not Path(path).is_file():
         raise FileNotFoundError(
@@ -83,7 +105,7 @@ def load(path: PathLike) -> Any:
             require_memory(2 * unpacked, "Unpacking it", "Use a machine with more")
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] <= FORMAT:
-                return _content(archive, manifest)
+                return _content(archive, manifest, forms_only)
         except Exception as error:  # Damage can surface from zip, JSON, NumPy or any check.
             raise ValueError(
                 f"{name!r} is damaged, or is not a Foldwise model file "
@@ -95,17 +117,23 @@ def load(path: PathLike) -> Any:
     )
 
 
-def _content(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> Any:
+def _content(archive: zipfile.ZipFile, manifest: dict[str, Any], forms_only: bool) -> Any:
+    unread = set(archive.namelist()) - {_MANIFEST}
+
     def array_at(number: int) -> np.ndarray:
-        entry = io.BytesIO(archive.read(f"arrays/{number}.npy"))  # Reading it whole checks the CRC.
+        entry = io.BytesIO(archive.read(name := f"arrays/{number}.npy"))
+        unread.discard(name)
         return np.require(
             np.lib.format.read_array(entry, allow_pickle=False), requirements=["C", "W"]
         )
 
     require(manifest["format"] >= 1, "its format is unknown")
-    content = decoded(manifest["content"], array_at)
+    node = manifest["content"]
+    content = decoded(node, array_at, forms_only and "record" in node)
     if isinstance(content, Predictor):
         content.check()
-        return Model(content)
-    require(isinstance(content, BaseEstimator) and "fitted_" in vars(content), "it holds no model")
+    else:
+        require(hasattr(content, "fitted_"), "it holds no model")
+    for name in unread if forms_only else ():
+        archive.read(name)  # Reading an entry whole checks its CRC.
     return content

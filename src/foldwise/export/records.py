@@ -8,14 +8,31 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from foldwise.classifiers.base import Classifier, Fitted
-from foldwise.classifiers.baseline import Baseline
+from foldwise.classifiers.fitted import Fitted, FormScorer, StoredClassifier
+from foldwise.classifiers.form import Output
 from foldwise.export import scalars
+from foldwise.runtime import rules
 from foldwise.runtime.stored import BY_NAME, BY_TYPE, WireFormat, all_within, require
 
 _MOST_REPEATS = 10**7
+FORMS: dict[str, tuple[str, Output]] = {
+    "AdaBoostClassifier": ("trees.form", "logit"),
+    "AdditiveClassifier": ("trees.form", "logit"),
+    "Baseline": ("form", "probability"),
+    "DecisionTreeClassifier": ("trees.form", "probability"),
+    "GradientBoostingClassifier": ("trees.form", "logit"),
+    "KNeighborsClassifier": ("neighbours.form", "probability"),
+    "KernelPerceptron": ("kernel.form", "margin"),
+    "KernelRidgeClassifier": ("kernel.landmarks", "margin"),
+    "LinearSVC": ("linear.form", "margin"),
+    "LogisticRegression": ("linear.form", "logit"),
+    "NaiveBayes": ("bayes.form", "logit"),
+    "Perceptron": ("linear.form", "margin"),
+    "RandomForestClassifier": ("trees.form", "probability"),
+    "SVC": ("kernel.form", "margin"),
+}
+"""For each method's estimator, the module that defines its form, and what its scores are."""
 
 
 def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> Any:
@@ -39,7 +56,7 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
         return {tag: encoded(tuple(value), arrays, name)}
     if isinstance(value, Mapping):
         return {"dict": encoded(tuple(value.items()), arrays, name)}
-    if isinstance(value, BaseEstimator):
+    if hasattr(value, "get_params") and not isinstance(value, type):
         return _encoded_estimator(value, arrays)
     if isinstance(value, np.random.RandomState):
         return None  # Its draws are already in the fitted arrays.
@@ -55,15 +72,18 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
     )
 
 
-def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
-    """Undo `encoded`, checking every record's types and every estimator's arrays."""
+def decoded(node: Any, array_at: Callable[[int], np.ndarray], forms_only: bool = False) -> Any:
+    """Undo `encoded`, checking every record's types and every estimator's arrays.
+
+    With `forms_only`, a method's estimator becomes a `StoredClassifier`.
+    """
 
     def each(nodes: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: decoded(item, array_at) for name, item in nodes.items()}
+        return {name: decoded(item, array_at, forms_only) for name, item in nodes.items()}
 
     match node:
         case list():
-            return tuple(decoded(item, array_at) for item in node)
+            return tuple(decoded(item, array_at, forms_only) for item in node)
         case {"array": int(number)}:
             return array_at(number)
         case {"repeated": item, "times": int(times)}:
@@ -77,6 +97,8 @@ def decoded(node: Any, array_at: Callable[[int], np.ndarray]) -> Any:
             return dict(decoded(items, array_at))
         case {"record": str(name), "fields": dict(fields)}:
             return _checked_record(BY_NAME[name], each(fields))
+        case {"estimator": str(name)} if forms_only and name in FORMS:
+            return _stored_classifier(node, array_at)
         case {"estimator": str(name), "parameters": dict(parameters), "fitted": fitted}:
             estimator = _estimator_type(name)(**each(parameters))
             if fitted is not None:
@@ -93,8 +115,7 @@ def _encoded_each(values: Mapping[str, Any], arrays: list[np.ndarray]) -> dict[s
 
 
 def _encoded_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
-    # Every other estimator's name is public, and so fixed.
-    name = "Baseline" if type(estimator) is Baseline else type(estimator).__name__
+    name = type(estimator).__name__
     parameters = estimator.get_params(deep=False)
     ours = _estimator_type(name)
     if ours is not type(estimator):
@@ -115,26 +136,43 @@ def _encoded_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
 def _estimator_type(name: str) -> Any:
     """The class of ours by that name, or None. Importing it also registers its records."""
     if name == "Baseline":
-        return Baseline
+        return import_module("foldwise.classifiers.baseline").Baseline
     if name == "HaarDetector":
         return import_module("foldwise.vision").HaarDetector
     found = getattr(import_module("foldwise"), name, None)
-    return found if isinstance(found, type) and issubclass(found, Classifier) else None
+    return found if isinstance(found, type) and issubclass(found, FormScorer) else None
 
 
 def _restore(estimator: Any, fitted: Any) -> None:
-    if isinstance(estimator, Classifier):
+    if hasattr(estimator, "_output"):  # A detector has no classes.
         estimator._check_parameters()
-        require(
-            isinstance(fitted, Fitted)
-            and fitted.classes.ndim == fitted.present.ndim == 1
-            and len(fitted.present) > 1
-            and all_within(fitted.present, 0, len(fitted.classes))
-            and (np.diff(fitted.present) > 0).all(),
-            "its classes are out of range",
-        )
+        _check_classes(fitted)
     estimator.fitted_ = fitted
     estimator._check_loaded()
+
+
+def _stored_classifier(node: Any, array_at: Callable[[int], np.ndarray]) -> StoredClassifier:
+    """Scoring reads neither the record of training nor any parameter but `n_jobs`."""
+    module, output = FORMS[node["estimator"]]
+    import_module(f"foldwise.classifiers.{module}")
+    fields = node["fitted"]["fields"] | {"record": None}
+    fitted = decoded(node["fitted"] | {"fields": fields}, array_at)
+    _check_classes(fitted)
+    fitted.form.check(fitted.schema, len(fitted.present))
+    n_jobs = node["parameters"].get("n_jobs", 1)
+    rules.JOBS.check("n_jobs", n_jobs)
+    return StoredClassifier(fitted, output, n_jobs)
+
+
+def _check_classes(fitted: Any) -> None:
+    require(
+        isinstance(fitted, Fitted)
+        and fitted.classes.ndim == fitted.present.ndim == 1
+        and len(fitted.present) > 1
+        and all_within(fitted.present, 0, len(fitted.classes))
+        and (np.diff(fitted.present) > 0).all(),
+        "its classes are out of range",
+    )
 
 
 def _checked_record(wire: WireFormat, fields: dict[str, Any]) -> Any:

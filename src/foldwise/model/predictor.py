@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from foldwise.classifiers.base import Classifier
+from foldwise.classifiers.fitted import FormScorer
 from foldwise.data.labels import distinct_labels
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Schema, Table
@@ -29,11 +29,12 @@ from foldwise.schema.frames import are_records, as_table
 class Member:
     """One fitted method, with the `transformer` of its derived columns if it has any.
 
-    With no `calibration`, its scores are taken as they are.
+    `estimator` is a `Classifier`, a `StoredClassifier` or a `Guest`. With no `calibration`, its
+    scores are taken as they are.
     """
 
     method: str
-    estimator: Classifier
+    estimator: Any
     calibration: Calibration | None = None
     weight: float = 1.0
     transformer: Transformer | None = None
@@ -45,7 +46,7 @@ class Member:
     @property
     def form(self) -> Any:
         """The fitted estimator as plain arrays. A guest has none."""
-        return self.estimator._fitted.form if isinstance(self.estimator, Classifier) else None
+        return self.estimator._fitted.form if isinstance(self.estimator, FormScorer) else None
 
     def logits(self, table: Table) -> Floats:
         scores, output = self.estimator._scores(self.inputs(table)), self.estimator._output
@@ -100,7 +101,7 @@ class Predictor:
     sets: SetCutoffs | None = None
 
     @classmethod
-    def around(cls, estimator: Classifier[Any]) -> "Predictor":
+    def around(cls, estimator: FormScorer[Any]) -> "Predictor":
         """A bare estimator, as the command line, explanations and ONNX see it."""
         schema = estimator._fitted.schema
         member = Member(type(estimator).__name__, estimator)
@@ -157,9 +158,25 @@ class Predictor:
         probabilities = softmax(sum(logits[1:], logits[0]))
         return self.decision.codes(probabilities), probabilities
 
+    def with_decision(self, threshold: float | None, costs: Any, positive: Any) -> "Predictor":
+        """The same members under another rule, as for `Model.with_decision`."""
+        if threshold is not None and costs is not None:
+            raise ValueError("A threshold and costs are two rules for one decision. Give one.")
+        classes, earlier = self.classes, self.decision
+        needs_naming = threshold is not None and len(classes) > 2 and earlier.threshold is None
+        if positive is None and not needs_naming:
+            decision = Decision.of(classes, classes[earlier.positive], threshold, costs)
+            decision = replace(decision, is_positive_guessed=earlier.is_positive_guessed)
+        else:
+            decision = Decision.of(classes, positive, threshold, costs)
+        if threshold is not None:
+            decision.require_known_positive(classes, "A threshold")
+        return replace(self, decision=decision)
+
     def check(self) -> None:
         require(self.members, "it has no members")
         for member in self.members:
+            require(isinstance(member.estimator, FormScorer), "a member is no classifier")
             schema = member.estimator._fitted.schema
             if member.transformer is not None:
                 member.transformer.check(schema, len(self.classes))

@@ -4,7 +4,6 @@ Forking is safe only where we know all that the process holds, so the command li
 the library never does. The work must not use Polars, whose threads a copy lacks.
 """
 
-import gc
 import os
 import pickle
 import signal
@@ -79,7 +78,6 @@ def _shared(
         taken = map(int.from_bytes, iter(partial(os.read, queue, 2), b""))
         done = ((position, work(position)) for position in taken)
         copies: list[Any] = []
-        gc.freeze()  # Or each process would search, and so copy, all that the imports made.
         for _ in range(n_copies):
             ours, theirs = map(stack.enter_context, Pipe(duplex=False))
             try:

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from foldwise.classifiers.adaboost.learners import voting, weak_learner
 from foldwise.classifiers.adaboost.samme import boost
-from foldwise.classifiers.base import Classifier, Fitted, ProbabilityMixin, Setting, as_decision
+from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting, as_decision
+from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.classifiers.additive.shapes import Binning
-from foldwise.classifiers.base import Fitted
+from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.outline import number_text
 from foldwise.data.table import Column

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from foldwise.classifiers.base import Classifier, Fitted, ProbabilityMixin, Setting
+from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting
 from foldwise.classifiers.bayes.form import SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.leave_one_out import left_out_evidence
 from foldwise.classifiers.bayes.totals import BayesTotals, Smoothing
+from foldwise.classifiers.fitted import Fitted
 from foldwise.data.fences import Fences, fences_of, tamed
 from foldwise.data.labels import (
     Labels,

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from sklearn.exceptions import ConvergenceWarning
 
 from foldwise.classifiers.base import Setting
+from foldwise.classifiers.linear.base import LinearClassifier
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
 from foldwise.classifiers.linear.dual import DualAscent, suits_dual_ascent
-from foldwise.classifiers.linear.form import Linear, LinearClassifier, class_scores
+from foldwise.classifiers.linear.form import Linear, class_scores
 from foldwise.classifiers.linear.lasso import minimise_lasso
 from foldwise.classifiers.linear.losses import Loss
 from foldwise.classifiers.linear.newton import NewtonCG, Solution

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from foldwise.classifiers.base import Fitted, Setting
+from foldwise.classifiers.base import Setting
+from foldwise.classifiers.fitted import Fitted
+from foldwise.classifiers.linear.base import LinearClassifier
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
-from foldwise.classifiers.linear.form import VERBOSITY, Linear, LinearClassifier, class_scores
+from foldwise.classifiers.linear.form import VERBOSITY, Linear, class_scores
 from foldwise.classifiers.linear.passes import PassBatch, Passes, Schedule
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import warn_of_index_mismatch

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from foldwise.classifiers.base import Fitted, Setting
+from foldwise.classifiers.base import Setting
+from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.bagging import Bagging
 from foldwise.classifiers.trees.form import Trees, joined

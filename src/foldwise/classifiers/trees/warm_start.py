@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from foldwise.classifiers.base import Fitted
+from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.trees.form import Trees
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, ndtri, stdtrit
@@ -12,8 +12,10 @@ from foldwise.data.weights import effective_size
 from foldwise.evaluation.display import Tabular, json_number
 from foldwise.evaluation.metrics.measure_kinds import LossMeasure, Measure
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions
-from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.runtime.arrays import Ints
+
+if TYPE_CHECKING:
+    from foldwise.evaluation.metrics.scorers import ScorerMeasure
 
 SHARED_TRAINING = 4 / 3
 """Variance is widened by this, since rows scored by overlapping fits are not independent."""
@@ -192,9 +194,9 @@ def with_interval(
 ) -> Estimate:
     """A scorer needs an `example` of the predictions, since nothing else tells its scale."""
     floor, ceiling = measure.bounds
-    if isinstance(measure, ScorerMeasure):
+    if floor == -math.inf:  # Only a scorer has none.
         assert example is not None
-        low, high = _scorer_interval(measure, value, error, example)
+        low, high = _scorer_interval(cast("ScorerMeasure", measure), value, error, example)
     elif isinstance(measure, LossMeasure):
         low, high = _gamma_interval(value, error)
     else:
@@ -207,7 +209,7 @@ def with_interval(
 
 
 def _scorer_interval(
-    measure: ScorerMeasure, value: float, error: Uncertainty, example: Predictions
+    measure: "ScorerMeasure", value: float, error: Uncertainty, example: Predictions
 ) -> tuple[float, float]:
     """Student's interval, with room below for a mistake of a kind that these rows lack."""
     step, best = measure.one_more_mistake(example), measure.perfect_value(example)

@@ -21,7 +21,6 @@ from foldwise.evaluation.metrics.ordinal import DISTANCE, KAPPA, ORDINAL_NAMES, 
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
 from foldwise.evaluation.metrics.ranking import precision_area, roc_area
 from foldwise.evaluation.metrics.rates import RATES, Totals
-from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed, suggestion
@@ -148,6 +147,8 @@ def measure_for(
             measure = measure_for(get_scorer(metric), example, is_weighted=is_weighted)
             return replace(measure, name=metric, title=metric)
         return measure_named(metric, example.classes, **options)
+    from foldwise.evaluation.metrics.scorers import ScorerMeasure  # It imports scikit-learn.
+
     return ScorerMeasure.of(metric, example, X, is_weighted)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.base import Classifier
+from foldwise.classifiers.fitted import FormScorer
 from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
 from foldwise.data.labels import Labels, distinct_labels, label_values
 from foldwise.data.weights import relative_weights
@@ -24,7 +24,7 @@ def top_class(scores: Floats) -> np.ndarray:
     return scores.argmax(axis=1)
 
 
-def as_offered(estimator: Classifier[Any], scores: Floats) -> tuple[Floats, Output]:
+def as_offered(estimator: FormScorer[Any], scores: Floats) -> tuple[Floats, Output]:
     """Logits become probabilities where a fitted `estimator` would give only those.
 
     Probabilities that round to 1 tie, and so rank rows less well than their logits do.
@@ -66,7 +66,7 @@ def from_model(
 
 def raw_scores(model: Any, X: Any, classes: np.ndarray) -> tuple[Floats, Output]:
     """A fitted classifier's most telling (rows, classes) numbers, and what kind they are."""
-    if isinstance(model, Classifier) and type(model).__module__.startswith("foldwise."):
+    if isinstance(model, FormScorer) and type(model).__module__.startswith("foldwise."):
         known = _codes(model.classes_, classes)
         return _aligned(model._scores(X), known, len(classes), model._output), model._output
     if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
