@@ -9,6 +9,7 @@ import numpy as np
 from foldwise.data.table import Column
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.explanation.wording import cell_words
+from foldwise.monitoring.coarse import coarse_quantiles
 from foldwise.runtime.arrays import Floats, Ints
 
 _RANGES, _MOST_LEVELS = 5, 5
@@ -70,15 +71,15 @@ def _ranges(column: Column, cells: Floats) -> tuple[list[str], int, Ints]:
     elif len(values) <= _RANGES:
         names, codes = [cell_words(column, value) for value in values], values.searchsorted(cells)
     else:
-        edges = np.unique(known[len(known) * np.arange(1, _RANGES) // _RANGES])
-        if edges[0] == values[-1]:  # Nearly every row is at the top.
+        # Exact ends, side by side for several columns, could spell out a row.
+        edges = np.unique(coarse_quantiles(known, np.arange(1, _RANGES) / _RANGES))
+        if not (known % 1).any():
+            edges = np.unique(np.floor(edges))
+        if edges[0] >= values[-1]:  # Nearly every row is at the top.
             edges = values[-2:-1]
-        codes = edges.searchsorted(cells)
-        starts = np.unique([0, *known.searchsorted(edges, "right"), len(known)])
-        names = [
-            " to ".join(dict.fromkeys(cell_words(column, known[at]) for at in (start, stop - 1)))
-            for start, stop in pairwise(starts)
-        ]
+        codes, ends = edges.searchsorted(cells), [cell_words(column, edge) for edge in edges]
+        between = (f"{start} to {stop}" for start, stop in pairwise(ends))
+        names = [f"up to {ends[0]}", *between, f"over {ends[-1]}"]
     present, codes = np.unique(np.where(is_known, codes, len(names)), return_inverse=True)
     n_ordered = 0 if column.kind == "categorical" else int((present < len(names)).sum())
     return [[*names, "(missing)"][code] for code in present], n_ordered, codes
