@@ -69,6 +69,7 @@ class Column:
     is_text : whether a categorical column is read as words. Such a column always keeps the levels
         of the rows at hand, and a model holds none of them.
     in_utc : whether a time with a zone is taken to UTC, and not by the clock that it shows.
+    separator : the sign between ticked options, where a text lists those in place of words.
     """
 
     name: str
@@ -80,6 +81,7 @@ class Column:
     is_numbered: bool = False
     is_text: bool = False
     in_utc: bool = False
+    separator: str | None = None
 
     @cached_property
     def level_codes(self) -> dict[str, int]:

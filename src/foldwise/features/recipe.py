@@ -15,6 +15,7 @@ from foldwise.features import choosing
 from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import MOST_CLASSES, LevelStatistics
 from foldwise.features.dates import CalendarParts
+from foldwise.features.options import TickedOptions
 from foldwise.features.screening import MOST_PAIRS, MOST_RATIOS, PairScreen, QuickLearner
 from foldwise.features.sparse_terms import SparseTerms
 from foldwise.features.text_score import TextScore
@@ -30,7 +31,7 @@ _OTHERS_SCALE = 0.15
 
 
 class FeatureRecipe(NamedTuple):
-    """What to derive. Texts and dates are always put to use.
+    """What to derive. Texts, options and dates are always put to use.
 
     sparse : give the texts' terms in a sparse table, in place of their scores.
     statistics : target statistics and counts of the categories with many levels, which they
@@ -68,13 +69,17 @@ def fit_features(
     screen = cache(lambda: PairScreen(rows, learner))
     if np.count_nonzero(rows.labels.counts) < 2:  # There is nothing to choose pairs by.
         recipe = recipe._replace(statistics=False, ratios=False)
-    vocabularies = tuple(Vocabulary.learn(table, at) for at in texts)
+    options = [TickedOptions.learn(table, at) for at in texts if schema.columns[at].separator]
+    vocabularies = tuple(
+        Vocabulary.learn(table, at) for at in texts if not schema.columns[at].separator
+    )
     is_sparse = recipe.sparse and any(map(len, vocabularies))
 
     learnt: list[tuple[Step, Floats]] = []
     if not is_sparse:
         learnt += [TextScore.learn(rows, vocabulary) for vocabulary in vocabularies]
-    learnt += [(step, step.values(table)) for step in _of_dates(table, free[kinds == "date"])]
+    unsupervised = [*options, *_of_dates(table, free[kinds == "date"])]
+    learnt += [(step, step.values(table)) for step in unsupervised]
     if recipe.statistics:
         categories = free[kinds == "categorical"]
         wide = categories[schema.level_counts[categories] >= MANY_LEVELS]

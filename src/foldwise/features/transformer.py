@@ -9,13 +9,14 @@ from foldwise.data.table import Column, Schema, Table
 from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import LevelStatistics
 from foldwise.features.dates import CalendarParts
+from foldwise.features.options import TickedOptions
 from foldwise.features.sparse_terms import SparseTerms
 from foldwise.features.text_score import TextScore
 from foldwise.features.vocabulary import Vocabulary
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import all_within, require, stored
 
-Step = Arithmetic | CalendarParts | LevelStatistics | TextScore
+Step = Arithmetic | CalendarParts | LevelStatistics | TextScore | TickedOptions
 """Reads the user's columns. Its `values`, `columns` and `sources` have an entry for each output."""
 
 _KINDS = {
@@ -23,6 +24,7 @@ _KINDS = {
     CalendarParts: "calendar parts",
     LevelStatistics: "target statistics",
     TextScore: "words",
+    TickedOptions: "ticked options",
 }
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.data.table import Table
+from foldwise.features.options import TickedOptions
 from foldwise.features.recipe import MANY_LEVELS
 from foldwise.features.vocabulary import Vocabulary
 from foldwise.study.problem import Problem
@@ -18,6 +19,7 @@ class Kinds(NamedTuple):
     """How many columns there are of each kind that others can be derived from.
 
     wide : the categories with many levels.
+    options : how many ticked options all the columns that list them hold.
     vocabulary, terms : how many different terms the texts hold, in all and in an average row.
     """
 
@@ -28,17 +30,24 @@ class Kinds(NamedTuple):
     texts: int = 0
     vocabulary: int = 0
     terms: float = 0.0
+    options: int = 0
 
     @classmethod
     def of(cls, table: Table) -> "Kinds":
         schema = table.schema
         kinds = Counter(column.kind for column in schema.columns if not column.is_text)
         wide = np.count_nonzero((schema.level_counts >= MANY_LEVELS) & ~schema.is_text)
-        texts = [Vocabulary.learn(table, at) for at in np.flatnonzero(schema.is_text).tolist()]
+        lists = {at for at, column in enumerate(schema.columns) if column.separator}
+        n_options = sum(len(TickedOptions.learn(table, at).options) for at in lists)
+        texts = [
+            Vocabulary.learn(table, at)
+            for at in np.flatnonzero(schema.is_text).tolist()
+            if at not in lists
+        ]
         some = table.take(slice(None, None, 1 + len(table) // _SAMPLED_TEXTS))
         terms = sum(text.matrix(some).nnz for text in texts) / len(some)
         counts = kinds["numeric"], kinds["categorical"], int(wide), kinds["date"]
-        return cls(*counts, len(texts), sum(map(len, texts)), terms)
+        return cls(*counts, len(texts), sum(map(len, texts)), terms, n_options)
 
 
 class Shape(NamedTuple):
