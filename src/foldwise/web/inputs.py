@@ -50,6 +50,8 @@ def _inputs(predictor: Predictor) -> Iterator[Input]:
 
 
 def _measure(column: Column, median: float | None, span: str) -> Input:
+    if median is not None and column.kind == "date" and not column.has_time_of_day:
+        median //= 1
     if not is_plain(column):
         written = None if median is None else cell_words(column, median)
         return Input(column.name, "notation", typical=written, span=span)

@@ -52,7 +52,9 @@ def outline(
 
 
 def number_text(column: Column, value: float) -> str:
-    return spell(column, value, 12)
+    """A threshold. Between whole days, the earlier one decides the same."""
+    is_day = column.kind == "date" and not column.has_time_of_day
+    return spell(column, value // 1 if is_day else value, 12)
 
 
 def levels_text(column: Column, levels: Ints) -> str:
