@@ -23,7 +23,7 @@ def test_the_default_study_ranks_every_method(iris):
     ranked = [method["estimate"]["value"] for method in results["methods"]]
     assert {method["name"] for method in results["methods"]} >= LEARNERS.keys()
     assert np.all(np.diff(ranked) < 1e-9)
-    assert results["winner"] == results["methods"][0]["name"]
+    assert results["winner"] in ("blend", results["methods"][0]["name"])
     assert results["methods"][-1]["name"] == "baseline"
     assert ranked[-1] == pytest.approx(1 / 3)
     assert 0.85 < iris.estimate.low < iris.estimate.value < iris.estimate.high <= 1
@@ -166,9 +166,9 @@ def test_a_budget_ends_the_search_and_still_gives_a_model(monkeypatch, seconds, 
     # A clock on which each grid takes three seconds, whatever this machine is doing.
     entered, enter = [], budget.ScoreStore.enter
 
-    def counted(store, grids, all_folds):
-        enter(store, grids, all_folds)
-        entered.append(all_folds)
+    def counted(store, grids):
+        enter(store, grids)
+        entered.append(grids)
 
     monkeypatch.setattr(budget.ScoreStore, "enter", counted)
     monkeypatch.setattr(budget.Clock, "seconds", property(lambda _: 3.0 * len(entered)))

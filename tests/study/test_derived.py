@@ -18,7 +18,7 @@ from foldwise.features import tokens
 from foldwise.features.recipe import FeatureRecipe
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
-from foldwise.study.planning import budget
+from foldwise.study.planning import budget, portfolio
 from foldwise.study.problem import DataSpec, build_problem
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
 
@@ -176,7 +176,7 @@ def test_held_out_labels_change_nothing_that_is_derived():
 @pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 def test_a_budget_finds_the_ratio_unless_a_constraint_forbids_it(monkeypatch):
     monkeypatch.setattr(budget.Clock, "seconds", 0.0)
-    monkeypatch.setattr(budget, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(portfolio, "PORTFOLIO", portfolio.PORTFOLIO[:2])
     X, y = shops()
     new, truth = shops(seed=1)
     free = fw.compare(X, y, ["boosting"], budget=20, **QUICK)

@@ -12,7 +12,7 @@ from foldwise.evaluation.resampling.execution import executor
 from foldwise.schema.frames import as_table
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.objective import Objective
-from foldwise.study.planning import budget
+from foldwise.study.planning import budget, portfolio
 from foldwise.study.planning.plan import alternatives
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import build_problem
@@ -41,7 +41,7 @@ def choices(table, labels, objective):
     problem = replace(PROBLEM, table=table, labels=labels)
     with executor(tasks.Context(problem, DESIGN.fits, objective, 0)) as pool:
         store = ScoreStore(LEARNERS, DESIGN, problem, pool, None, lambda _: None)
-        store.enter(list(GRIDS.values()), [OUTER])
+        store.enter(list(GRIDS.values()))
     found = candidates(store, problem, objective)
     assert len(found) == len(LEARNERS) + 1
     return {
@@ -76,7 +76,7 @@ def test_held_out_labels_and_features_change_nothing_for_their_fold(options):
 
 def test_held_out_labels_change_nothing_for_their_fold_under_a_budget(monkeypatch):
     monkeypatch.setattr(budget.Clock, "seconds", 0.0)
-    monkeypatch.setattr(budget, "_MOST_ROUNDS", 2)
+    monkeypatch.setattr(portfolio, "PORTFOLIO", portfolio.PORTFOLIO[:8])
     random = np.random.default_rng(0)
     more = {f"n{i}": random.normal(size=90) for i in range(4)}
     more |= {f"c{i}": random.choice(list("abc"), 90) for i in range(2)}
@@ -91,7 +91,6 @@ def test_held_out_labels_change_nothing_for_their_fold_under_a_budget(monkeypatc
             clock = budget.Clock(None, 0)
             search = budget.BudgetedSearch(store, Shape.of(problem), 60, clock, 1, 0)
             search.open()
-            search.derive()
             search.widen()
         tried = store.best_settings(OUTER)["boosting"]
         assert len({best.grid.learner.recipe for best in tried}) >= 3

@@ -20,7 +20,7 @@ from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.budget import BudgetedSearch, Clock, budget_scheme
 from foldwise.study.planning.derived import with_text_and_dates
-from foldwise.study.planning.plan import default_scheme, opening_grids, require_room
+from foldwise.study.planning.plan import default_grids, default_scheme, require_room
 from foldwise.study.planning.shape import Shape
 from foldwise.study.planning.timing import timed
 from foldwise.study.problem import Problem
@@ -65,7 +65,7 @@ def run_study(
         else:
             for name in [name for name, learner in learners.items() if learner.is_custom]:
                 learners[name] = timed(learners[name], problem, seed, budget, n_threads)
-            scheme = budget_scheme(shape, learners.values(), options.folds, budget * n_threads)
+            scheme = budget_scheme(shape, learners, options.folds, budget * n_threads)
         design = draw_design(problem, scheme, seed)
         context, journal = Context(problem, design.fits, objective, seed), None
         # Every task's losses are the scorer's, and nothing can prove that its code is the same.
@@ -86,15 +86,12 @@ def run_study(
             progress.say(f"Tuning on {shape.rows:,} rows: {design.scheme.description}.")
             if budget is None:
                 may_leave_out = options.methods is None
-                grids, planned = opening_grids(
-                    shape, design.scheme, learners.values(), may_leave_out
-                )
-                store.enter(grids, design.all_folds)
+                grids, planned = default_grids(shape, design.scheme, learners, may_leave_out)
+                store.enter(grids)
             else:
                 seconds = budget - (_output_seconds(shape, budget) if journal_root else 0)
                 search = BudgetedSearch(store, shape, seconds, clock, n_threads, seed)
                 planned = search.open()
-                search.derive()
                 search.widen()
         if store.n_reused:
             progress.say(f"Resumed: {store.n_reused:,} of {store.n_tasks:,} tasks were reused.")

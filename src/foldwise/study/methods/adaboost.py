@@ -25,6 +25,5 @@ LEARNER = Learner(
     AdaBoostClassifier(),
     grids,
     cost_model,
-    priority=1.5,
     python_overhead=0.08,
 )

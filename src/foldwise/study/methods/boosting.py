@@ -3,53 +3,38 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.boosting.estimator import GradientBoostingClassifier
-from foldwise.study.methods.learner import NS, Cost, Grids, Learner, Random
+from foldwise.study.methods.learner import NS, Cost, Grids, Learner
 from foldwise.study.planning.shape import Shape
 
 _LARGE_ROWS = 15_000
-_RATES_AND_ROUNDS = [(0.05, 900), (0.1, 400), (0.15, 200), (0.25, 100), (0.4, 50)]
-_STAGES = (0.04, 0.08, 0.14, 0.22, 0.33, 0.5, 0.72, 1.0)
+_ROUNDS = (1000, 500, 250, 120, 50)
+_STAGES = (0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.72, 1.0)
+_FASTEST_RATE = 0.4
 
 
-def grids(shape: Shape) -> Grids:
-    return _staged(shape, 1, {})[1:]
+def grids(shape: Shape, **style: Any) -> Grids:
+    """Few rows want small trees and random thresholds; many rows can afford exact ones.
 
-
-def later_grids(shape: Shape, search_round: int, random: Random) -> Grids:
-    # How much the columns interact is the great unknown, so the first rounds go far apart.
-    if search_round <= 2:
-        return _staged(shape, (0.3, 2.5)[search_round - 1], {})
-    size, is_large = 2 ** random.uniform(-1.5, 1.5), _is_large(shape)
-    options: dict[str, tuple[Any, ...]] = {
-        "max_features": (0.4, 1.0) if is_large else (0.1, 0.3, 0.6),
-        "max_thresholds": (2, 16, None) if is_large else (1, 2, 4),
-        "l2_regularization": (0.0, 0.3, 2.0),
-    }
-    return _staged(shape, size, {k: v[random.integers(len(v))] for k, v in options.items()})
-
-
-def _is_large(shape: Shape) -> bool:
-    return shape.rows / shape.n_outputs > _LARGE_ROWS
-
-
-def _staged(shape: Shape, tree_size: float, changes: dict[str, Any]) -> Grids:
-    """Few rows want small trees and random thresholds; many rows can afford exact ones."""
-    is_large, leaves = _is_large(shape), float(np.clip(np.sqrt(shape.rows) / 6, 8, 128))
+    Beside the estimator's parameters, `style` may scale the trees by `size`, and give the `rate`
+    for 500 rounds. A cheaper grid takes fewer, longer steps.
+    """
+    rounds = _ROUNDS if style else _ROUNDS[2:]  # The first grid leaves time for the portfolio.
+    size, rate = style.pop("size", 1), style.pop("rate", 0.08)
+    is_large = shape.rows / shape.n_outputs > _LARGE_ROWS
     style = {
-        "max_leaf_nodes": max(3, round(leaves * tree_size)),
+        "max_leaf_nodes": max(3, round(size * min(max(math.sqrt(shape.rows) / 6, 8), 128))),
         "max_features": 0.7 if is_large else 0.3,
         "max_thresholds": None if is_large else 2,
         "max_bins": 255 if is_large else 63,
         "min_samples_leaf": 10 if is_large else 2,
         "l2_regularization": 1.0 if is_large else 0.3,
-    } | changes
+    } | style
+    rates = [round(min(rate * (500 / most) ** 0.8, _FASTEST_RATE), 3) for most in rounds]
     return [
-        [{"n_estimators": round(most * stage), "learning_rate": rate, **style} for stage in _STAGES]
-        for rate, most in _RATES_AND_ROUNDS
+        [{"n_estimators": round(most * stage), "learning_rate": pace, **style} for stage in _STAGES]
+        for pace, most in zip(rates, rounds, strict=True)
     ]
 
 
@@ -69,8 +54,7 @@ LEARNER = Learner(
     GradientBoostingClassifier(),
     grids,
     cost_model,
-    later_grids,
-    priority=8,
+    priority=12,
     is_essential=True,
-    optional_columns=("ratios", "statistics"),
+    tunes_by_log_loss=True,
 )

@@ -26,6 +26,6 @@ LEARNER = Learner(
     grids,
     cost_model,
     fixed={"scale": True},
-    priority=2,
+    priority=1.5,
     cost_per_setting=0.01,
 )

@@ -30,5 +30,5 @@ LEARNER = Learner(
     cost_model,
     fixed={"scale": True, "tol": 1e-2},
     cost_per_setting=0.6,
-    on_terms={"grids": term_grids, "cost_model": term_cost, "fixed": {"tol": 0.1}, "priority": 3},
+    on_terms={"grids": term_grids, "cost_model": term_cost, "fixed": {"tol": 0.1}, "priority": 4},
 )

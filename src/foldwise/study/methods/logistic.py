@@ -47,8 +47,7 @@ LEARNER = Learner(
         "grids": term_grids,
         "cost_model": term_cost,
         "fixed": {"tol": 0.1},
-        "priority": 9,
+        "priority": 12,
         "cost_per_setting": 0.9,
     },
-    optional_columns=("statistics",),
 )

@@ -2,7 +2,7 @@
 
 from foldwise.classifiers.base import Setting
 from foldwise.classifiers.kernel.svm import SVC
-from foldwise.study.methods.learner import NS, Cost, Grids, Learner, Random, grid
+from foldwise.study.methods.learner import NS, Cost, Grids, Learner, grid
 from foldwise.study.planning.shape import Shape
 
 
@@ -10,14 +10,8 @@ def grids(shape: Shape) -> Grids:
     return [
         grid(gamma_factor=[0.1, 0.4, 1.0, 3.0], C=[0.3, 1.0, 5.0, 30.0]),
         grid(gamma_factor=[0.3, 1.0, 3.0], C=[1.0, 10.0]),
+        grid(gamma_factor=[0.4, 2.0], C=[1.0, 10.0]),
     ]
-
-
-def later_grids(shape: Shape, search_round: int, random: Random) -> Grids:
-    if search_round > 10:
-        return []
-    factor = [2.0, 0.2, 6.0, 0.03, 0.6][(search_round - 1) % 5] * random.uniform(0.8, 1.25)
-    return [grid(gamma_factor=[float(f"{factor:.2g}")], C=[0.5, 2.0, 10.0, 50.0, 250.0])]
 
 
 def cost_model(shape: Shape, setting: Setting, *, cell: float = 0.02, solve: float = 500) -> Cost:
@@ -31,8 +25,7 @@ LEARNER = Learner(
     SVC(),
     grids,
     cost_model,
-    later_grids,
     fixed={"scale": True, "multiclass": "margin"},
-    priority=5,
+    priority=2.5,
     cost_per_setting=0.5,
 )

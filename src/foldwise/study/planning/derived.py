@@ -39,16 +39,16 @@ def is_mostly_text(shape: Shape) -> bool:
     return n_texts * shape.n_outputs > shape.columns - n_texts
 
 
-def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learner | None:
-    """The learner with more derived columns, or None if the table has none or lacks the room."""
+def with_optional_columns(learner: Learner, shape: Shape, *kinds: str) -> Learner:
+    """The learner with those kinds of derived column that the table has, if there is room."""
     counts, recipe = shape.kinds, learner.recipe or FeatureRecipe()
     possible = {"ratios": counts.numbers > 1, "statistics": counts.categories > 1 or counts.wide}
-    if recipe.sparse or not all(possible[kind] for kind in kinds):
-        return None
-    changes: dict[str, Any] = dict.fromkeys(kinds, True)
+    changes: dict[str, Any] = {kind: True for kind in kinds if possible[kind]}
     recipe = recipe._replace(**changes)
-    n_bytes = 8 * shape.rows * derived_shape(shape, recipe).columns
-    return _with_recipe(learner, recipe) if _COPIES_IN_MEMORY * n_bytes < memory_limit() else None
+    has_room = (
+        _COPIES_IN_MEMORY * 8 * shape.rows * derived_shape(shape, recipe).columns < memory_limit()
+    )
+    return _with_recipe(learner, recipe) if changes and has_room and not recipe.sparse else learner
 
 
 def screened_learners(learners: Collection[Learner], shape: Shape) -> list[Learner]:
@@ -95,10 +95,10 @@ def deriving_seconds(recipe: FeatureRecipe | None, shape: Shape) -> float:
         nanoseconds += 10 * (2e6 + quick_fit * min(shape.offered, 100) / shape.columns)
     if recipe.ratios:
         offered = 2 * math.comb(min(kinds.numbers, screening.MOST_COLUMNS), 2)
-        nanoseconds += 3 * quick_fit + 40 * min(offered * screened, screening.MOST_CELLS)
+        nanoseconds += 3 * quick_fit + 12 * min(offered * screened, screening.MOST_CELLS)
     if recipe.statistics:
         offered = math.comb(min(kinds.categories, screening.MOST_COLUMNS), 2)
-        nanoseconds += quick_fit + 60 * offered * screened + 400 * _n_statistics(shape) * shape.rows
+        nanoseconds += quick_fit + 60 * offered * screened + 250 * _n_statistics(shape) * shape.rows
     return NS * nanoseconds
 
 

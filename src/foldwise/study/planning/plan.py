@@ -1,7 +1,8 @@
 """How thorough a study can afford to be, judged from the table's shape and never the clock."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from foldwise.study.planning.derived import (
     with_text_and_dates,
 )
 from foldwise.study.planning.grid import Grid
+from foldwise.study.planning.portfolio import portfolio_grids
 from foldwise.study.planning.shape import Shape
 
 FEWEST_HOLDOUT_ROWS = 2000  # With fewer, a seventh is too few to test on.
@@ -27,11 +29,13 @@ _MOST_NESTED_ROWS = 100_000
 _MOST_NESTED_CELLS = 10_000_000
 _FEWEST_SAMPLED_ROWS = 1000
 _LEAST_TELLING_SHARE = 0.05
+_DEFAULT_ENTRIES = 4
+_PORTFOLIO_SHARE = 0.5  # Of the time that the methods' first grids take.
 
 # In the seconds of the cost models, for one core.
 _REPEATS_ALLOWANCE = 2.5
 _SMALL_STUDY = 6.0
-_TUNING_ALLOWANCE = 100.0
+_TUNING_ALLOWANCE = 80.0
 _NESTED_TEXT_ALLOWANCE = 20.0
 _REFIT_ALLOWANCE = 60.0
 _PER_TASK = 1e-3
@@ -57,10 +61,40 @@ def default_scheme(shape: Shape, folds: int | None) -> Scheme:
     return once._replace(repeats=int(np.clip(_REPEATS_ALLOWANCE // seconds, 1, _MOST_REPEATS)))
 
 
+def default_grids(
+    shape: Shape, scheme: Scheme, learners: Mapping[str, Learner], may_leave_out: bool
+) -> tuple[list[Grid], list[str]]:
+    """The grids of a study without a budget, costliest first, and notes on the plan."""
+    grids, notes = opening_grids(shape, scheme, learners.values(), may_leave_out)
+    if not is_mostly_text(shape):  # There the linear methods lead, which the portfolio is not for.
+        unsampled = {grid.method for grid in grids if grid.most_rows is None}
+        ours = {name: each for name, each in learners.items() if not each.is_custom}
+        entries = _affordable_entries(shape, scheme, ours)
+        grids += [grid for grid in entries if grid.method in unsampled & ours.keys()]
+    return sorted(grids, key=lambda grid: -tuning_seconds(grid, shape, scheme)), notes
+
+
+def _affordable_entries(shape: Shape, scheme: Scheme, asked: dict[str, Learner]) -> list[Grid]:
+    """The portfolio's first entries, as far as a share of the first grids' time allows.
+
+    That is judged among all our methods, so that each scores the same beside any others.
+    """
+    learners = {name: with_text_and_dates(each, shape) for name, each in LEARNERS.items()} | asked
+    openings, _ = opening_grids(shape, scheme, learners.values(), True)
+    allowance = _PORTFOLIO_SHARE * total_seconds(openings, shape, scheme)
+    chosen: list[Grid] = []
+    for options in islice(portfolio_grids(learners, shape), _DEFAULT_ENTRIES):
+        for grid in options[len(options) // 2 :][:2]:
+            if total_seconds([*chosen, grid], shape, scheme) <= allowance:
+                chosen.append(grid)
+                break
+    return chosen
+
+
 def opening_grids(
     shape: Shape, scheme: Scheme, learners: Collection[Learner], may_leave_out: bool
 ) -> tuple[list[Grid], list[str]]:
-    """Return a grid for each method that takes part, costliest first, and notes on the plan."""
+    """Return a first grid for each method that takes part, and notes on the plan."""
     grids, notes = [], []
     total_priority = sum(method.priority for method in LEARNERS.values())
     # A small table gets the thorough grids only where they cost little.
@@ -85,19 +119,12 @@ def opening_grids(
         else:
             grids.append(grid)
             notes += sampling_notes(grid)
-    return sorted(grids, key=lambda grid: -tuning_seconds(grid, shape, scheme)), notes
+    return grids, notes
 
 
-def alternatives(
-    learner: Learner, shape: Shape, search_round: int = 0, seed: int = 0
-) -> list[Grid]:
-    """A round's grids, from the most thorough to the cheapest; none once it is exhausted."""
-    grids = [] if search_round else learner.grids(shape)
-    if search_round and learner.later_grids:
-        grids = learner.later_grids(
-            shape, search_round, np.random.default_rng([seed, search_round])
-        )
-    return [Grid(learner, settings) for settings in grids]
+def alternatives(learner: Learner, shape: Shape) -> list[Grid]:
+    """A learner's grids, from the most thorough to the cheapest."""
+    return [Grid(learner, settings) for settings in learner.grids(shape)]
 
 
 def within(grid: Grid, shape: Shape, scheme: Scheme, allowance: float) -> Grid:
@@ -141,6 +168,12 @@ def all_deriving_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
     """What the first grid that needs some derived columns pays, beside its tuning."""
     sizes = (min(s * shape.rows, grid.most_rows or shape.rows) for s in scheme.training_shares)
     return sum(deriving_seconds(grid.learner.recipe, shape.with_rows(size)) for size in sizes)
+
+
+def total_seconds(grids: Sequence[Grid], shape: Shape, scheme: Scheme) -> float:
+    """To tune `grids`, and to derive once each set of columns that they use."""
+    deriving = {grid.learner.recipe: all_deriving_seconds(grid, shape, scheme) for grid in grids}
+    return sum(tuning_seconds(grid, shape, scheme) for grid in grids) + sum(deriving.values())
 
 
 def task_seconds(grid: Grid, training: Shape, test_rows: float) -> float:

@@ -16,9 +16,8 @@ from foldwise.runtime.jit.cache import SOURCE_DIGEST
 from foldwise.study.tuning.tasks import Context, Task, TaskResult
 
 _LARGEST_KEPT_BYTES = 50_000_000
-_RECORD = re.compile(r"[0-9a-f]{24}/[0-9a-f]{24}\.(task|npz)")
+_RECORD = re.compile(r"[0-9a-f]{24}/[0-9a-f]{24}\.task")
 _SIGNATURE = b"Foldwise task\n"
-_FIRST_RELEASE_SIGNATURE = 30, b"losses.npy"  # Its records were zip files, with this first entry.
 _SHAPES = struct.Struct("<5q")  # Of the losses, and of the stacked gaps.
 
 
@@ -50,11 +49,11 @@ class Journal:
         if len(content) < 4 + _SHAPES.size or checksum != _checksum(content[4:]):
             return None  # It was cut short by a crash or a full disk.
         n_settings, n_parts, n_kept, *shape = _SHAPES.unpack(body.read(_SHAPES.size))
-        losses = np.frombuffer(body.read(8 * n_settings * n_parts), "<f8")
+        losses = np.frombuffer(body.read(16 * n_settings * n_parts), "<f8")
         settings = np.frombuffer(body.read(8 * n_kept), "<i8").tolist()
         gaps = np.frombuffer(body.read(), "<f4").reshape(n_kept, *shape).copy()
         return TaskResult(
-            losses.reshape(n_settings, n_parts), dict(zip(settings, gaps, strict=True))
+            losses.reshape(n_settings, n_parts, 2), dict(zip(settings, gaps, strict=True))
         )
 
     def write(self, task: Task, result: TaskResult) -> None:
@@ -63,7 +62,7 @@ class Journal:
         self._written.add(task.identity)
         gaps = np.array([*result.gaps.values()], "<f4")
         arrays = result.losses.astype("<f8"), np.array([*result.gaps], "<i8"), gaps
-        body = _SHAPES.pack(*result.losses.shape, *gaps.shape) + b"".join(
+        body = _SHAPES.pack(*result.losses.shape[:2], *gaps.shape) + b"".join(
             a.tobytes() for a in arrays
         )
         self._folder.mkdir(exist_ok=True)  # Through a link, other studies may share the root.
@@ -94,11 +93,7 @@ def _records(root: Path) -> list[Path]:
         is_linked = path.is_symlink() or path.parent.is_symlink()
         if _RECORD.fullmatch(path.relative_to(root).as_posix()) and not is_linked:
             with suppress(OSError), path.open("rb") as file:
-                offset, signature = (
-                    _FIRST_RELEASE_SIGNATURE if path.suffix == ".npz" else (0, _SIGNATURE)
-                )
-                file.seek(offset)
-                if file.read(len(signature)) == signature:
+                if file.read(len(_SIGNATURE)) == _SIGNATURE:
                     found.append(path)
     return found
 

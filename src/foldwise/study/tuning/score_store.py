@@ -1,4 +1,4 @@
-"""Runs grids for outer folds, and keeps the held-out scores that choices are made from."""
+"""Runs grids on a design's fits, and keeps the held-out scores that choices are made from."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -59,15 +59,15 @@ class ScoreStore:
         self._results: dict[tuple[Grid, int], TaskResult] = {}
         self._best_settings: dict[OuterFold, list[BestSetting]] = defaultdict(list)
 
-    def enter(self, grids: Sequence[Grid], outer_folds: Sequence[OuterFold]) -> None:
-        """Sweep `grids` on the fits that `outer_folds` need. Only those may choose them."""
-        fits = sorted({fold.fit for outer in outer_folds for fold in outer.scores})
+    def enter(self, grids: Sequence[Grid]) -> None:
+        """Sweep `grids` on every fit, and let each outer fold choose its best setting of each."""
+        fits = range(len(self.design.fits))
         # Fit by fit, so that methods share each fit's prepared tables.
         self._run([(grid, fit, ()) for fit in fits for grid in grids], self._on_progress)
         best_settings = [
             (outer, best_setting)
             for grid in grids
-            for outer in outer_folds
+            for outer in self.design.all_folds
             if (best_setting := self._best(grid, outer))
         ]
 
@@ -102,12 +102,13 @@ class ScoreStore:
             ]
         )
 
-    def losses(self, grid: Grid, outer: OuterFold) -> Floats:
+    def losses(self, grid: Grid, outer: OuterFold, *, to_choose_by: bool = False) -> Floats:
         """Each setting's mean inner loss, over the folds in which the measure is defined.
 
         That of a setting that failed is infinite.
         """
-        losses = np.array([self._results[grid, fit].losses[:, part] for fit, part in outer.inner])
+        both = np.array([self._results[grid, fit].losses[:, part] for fit, part in outer.inner])
+        losses = both[:, :, int(to_choose_by)]
         sizes = np.array([self._weights[self.design.rows(fold)].sum() for fold in outer.inner])
         weights = sizes[:, None] * ~np.isnan(losses)
         totals = (np.where(np.isnan(losses), 0.0, losses) * weights).sum(axis=0)
@@ -132,11 +133,11 @@ class ScoreStore:
 
     def _best(self, grid: Grid, outer: OuterFold) -> BestSetting | None:
         """None if every setting failed. So then has the method, unless another grid serves."""
-        errors, losses = self._errors(grid, outer), self.losses(grid, outer)
+        errors, losses = self._errors(grid, outer), self.losses(grid, outer, to_choose_by=True)
         self._skipped[grid] |= errors
         if working := [at for at in range(len(losses)) if at not in errors]:
             best = working[losses[working].argmin()]
-            return BestSetting(grid, best, float(losses[best]))
+            return BestSetting(grid, best, float(self.losses(grid, outer)[best]))
         if grid.method not in self.best_settings(outer):
             self.failures.setdefault(grid.method, errors[0])
         return None

@@ -68,7 +68,8 @@ class Task:
 class TaskResult:
     """What a task keeps of its held-out scores.
 
-    `losses` is (settings, parts); `gaps` holds some settings' `score_gaps` on the test rows.
+    `losses` is (settings, parts, 2): the study's loss, and the one that chooses among the settings.
+    `gaps` holds some settings' `score_gaps` on the test rows.
     `errors` says why each setting that failed did.
     """
 
@@ -85,7 +86,7 @@ def run_task(context: Context, task: Task) -> TaskResult:
         except Exception as error:
             n_settings, n_parts = len(task.grid.settings), len(context.fits[task.fit].parts)
             errors = dict.fromkeys(range(n_settings), _reason(task.grid, error))
-            return TaskResult(np.full((n_settings, n_parts), np.nan), {}, errors)
+            return TaskResult(np.full((n_settings, n_parts, 2), np.nan), {}, errors)
 
 
 def _reason(grid: Grid, error: Exception) -> str:
@@ -146,8 +147,11 @@ def _result(context: Context, task: Task) -> TaskResult:
     task = replace(task, grid=grid)
     train = stratified_sample(split.train, problem.labels.codes, grid.most_rows, context.seed)
     split = split if train is split.train else Split(train, split.test)
-    loss_of = [_loss_on(context.objective, problem.truths(split.test[part])) for part in parts]
-    losses = np.full((len(grid.settings), len(parts)), np.nan)
+    objective, truths = context.objective, [problem.truths(split.test[part]) for part in parts]
+    loss_of = [_loss_on(objective, each) for each in truths]
+    by_log_loss = grid.learner.tunes_by_log_loss and objective.measure.name == "accuracy"
+    by_log_loss &= objective.decision.is_plain and not objective.tunes_decision
+    losses = np.full((len(grid.settings), len(parts), 2), np.nan)
     kept: dict[int, Floats32] = {}
     errors: dict[int, str] = {}
     for setting, gaps in _gaps_or_reasons(context, task, split):
@@ -156,14 +160,17 @@ def _result(context: Context, task: Task) -> TaskResult:
             continue
         kept[setting] = gaps
         if not task.keep:
-            losses[setting] = [loss(gaps[part]) for part, loss in zip(parts, loss_of, strict=True)]
+            for at, part in enumerate(parts):
+                losses[setting, at] = loss_of[at](gaps[part])
+                if by_log_loss:
+                    losses[setting, at, 1] = _log_loss(truths[at], gaps[part])
             if len(kept) > max(_FEWEST_KEPT, _KEPT_BYTES // gaps.nbytes):
-                del kept[max(kept, key=lambda other: (np.nansum(losses[other]), other))]
+                del kept[max(kept, key=lambda other: (np.nansum(losses[other, :, 1]), other))]
     return TaskResult(losses, kept, errors)
 
 
 def _loss_on(objective: Objective, truths: Predictions) -> Callable[[Floats32], float]:
-    """What settings are chosen by. It reads one fold alone, so it can serve any other's choice."""
+    """A setting's loss. It reads one fold alone, so it can serve any other's choice."""
     is_plain = objective.decision.is_plain and not objective.tunes_decision
     if objective.measure.needs != "labels" or not is_plain:
         return partial(_loss_of_scores, objective, truths)
@@ -185,9 +192,20 @@ def _loss_of_scores(objective: Objective, truths: Predictions, gaps: Floats32) -
         # Whatever threshold is tuned later, it gains from a better ranking.
         auc = measure_named("roc_auc", classes) if is_tuned else measure
         return -auc(replace(held_out, scores=-gaps.astype(np.float64)))
+    held_out = replace(held_out, probabilities=_calibrated(truths, gaps))
+    return objective.loss(decided(held_out, objective.decision_for(held_out)))
+
+
+def _log_loss(truths: Predictions, gaps: Floats32) -> float:
+    of_truth = _calibrated(truths, gaps)[np.arange(len(gaps)), truths.truth]
+    weights = row_weights(truths)
+    return float(-np.log(np.maximum(of_truth, 1e-300)) @ weights / (weights.sum() or np.nan))
+
+
+def _calibrated(truths: Predictions, gaps: Floats32) -> Floats:
+    """Probabilities by a quick calibration on these same rows."""
     some = np.arange(0, len(gaps), 1 + gaps.size // _QUICK_CALIBRATION_CELLS)
     calibration = Calibration.learn(
-        gaps[some], truths.truth[some], row_weights(truths)[some], with_bias=len(classes) == 2
+        gaps[some], truths.truth[some], row_weights(truths)[some], with_bias=gaps.shape[1] == 2
     )
-    held_out = replace(held_out, probabilities=softmax(calibration.logits(gaps)))
-    return objective.loss(decided(held_out, objective.decision_for(held_out)))
+    return softmax(calibration.logits(gaps))
