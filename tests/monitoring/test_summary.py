@@ -51,6 +51,14 @@ def test_the_range_holds_every_value_and_the_quantiles(seed):
         assert ((low <= cuts) & (cuts <= high)).all()
 
 
+def test_any_share_of_missing_values_appears_in_proportion():
+    shares = np.linspace(0, 1, 201)
+    random = np.random.default_rng(0)
+    X = np.where(random.random((3000, 201)) < shares, np.nan, random.normal(size=(3000, 201)))
+    quantiles = ColumnSummary.of(as_table(X)).quantiles
+    np.testing.assert_allclose(np.isnan(quantiles).mean(0), np.isnan(X).mean(0), atol=1 / 60)
+
+
 def test_values_that_many_rows_share_stay_exact():
     values = np.repeat([0.25, 1.0, 72.0], 40)
     assert coarse_range(values) == (0.25, 72)

@@ -29,6 +29,7 @@ def coarse_quantiles(in_order: Floats, shares: Floats) -> Floats:
         1, n_rows // _CROWD - 1
     )
     reach = max(3, n_rows // 200)
+    ranks = ranks.clip(reach, n_rows - reach)
     lower, upper = in_order[ranks - reach], in_order[ranks + reach - 1]
     with np.errstate(all="ignore"):
         exponents = np.floor(np.log10(upper - lower))
