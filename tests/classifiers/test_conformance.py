@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import is_dataclass
 
 import numpy as np
 import pandas as pd
@@ -139,3 +140,8 @@ def test_a_forked_child_can_fit_after_its_parent():
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+def test_no_estimator_passes_for_a_dataclass():
+    """Dask would give two fits with the same parameters one token, and so one cached result."""
+    assert not any(map(is_dataclass, [fw.SVC(), fw.vision.HaarDetector()]))

@@ -1,6 +1,7 @@
 """The detector that users train and run."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from foldwise.classifiers.cascade.training import (
     Goals,
     held_out,
 )
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bytes, Floats, Ints
 from foldwise.runtime.memory import require_memory
@@ -56,6 +58,7 @@ class Detections(NamedTuple):
     features_evaluated: int
 
 
+@with_parameters
 class HaarDetector(BaseEstimator):
     """Finds one kind of object in images, with a boosted cascade of Haar features.
 
@@ -112,36 +115,20 @@ class HaarDetector(BaseEstimator):
     without an image suffix. An image that cannot be read stops training, and is named.
     """
 
-    def __init__(
-        self,
-        *,
-        window_size: int = 24,
-        max_stages: int = 20,
-        max_stage_size: int = 200,
-        stage_recall: float = 0.995,
-        stage_false_alarm_rate: float = 0.5,
-        validation_fraction: float = 0.2,
-        n_samples: int = 10_000,
-        n_features: int = 3000,
-        mirror: bool = True,
-        vary_backgrounds: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.window_size = window_size
-        self.max_stages = max_stages
-        self.max_stage_size = max_stage_size
-        self.stage_recall = stage_recall
-        self.stage_false_alarm_rate = stage_false_alarm_rate
-        self.validation_fraction = validation_fraction
-        self.n_samples = n_samples
-        self.n_features = n_features
-        self.mirror = mirror
-        self.vary_backgrounds = vary_backgrounds
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _: KW_ONLY
+    window_size: int = 24
+    max_stages: int = 20
+    max_stage_size: int = 200
+    stage_recall: float = 0.995
+    stage_false_alarm_rate: float = 0.5
+    validation_fraction: float = 0.2
+    n_samples: int = 10_000
+    n_features: int = 3000
+    mirror: bool = True
+    vary_backgrounds: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, positives: Any, negatives: Any = None, backgrounds: Any = None) -> Self:
         """Learn to tell the object from everything else.

@@ -1,7 +1,7 @@
 """AdaBoost for tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from foldwise.classifiers.adaboost.learners import voting, weak_learner
 from foldwise.classifiers.adaboost.samme import boost
 from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting, as_decision
 from foldwise.classifiers.fitted import Fitted
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier, TreeRecord
@@ -46,6 +47,7 @@ class AdaBoostRecord:
     nodes: TreeRecord
 
 
+@with_parameters
 class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     """A weighted vote of small trees, each fitted to the rows that the others got wrong (SAMME).
 
@@ -107,28 +109,16 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     _output = "logit"
     _swept = frozenset({"n_estimators"})
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        max_depth: int | None = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        algorithm: str = "SAMME",
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.algorithm = algorithm
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    max_depth: int | None = 1
+    min_weight_fraction_leaf: float = 0.0
+    algorithm: str = "SAMME"
+    class_weight: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score per class; for two classes, one score that favours the second."""

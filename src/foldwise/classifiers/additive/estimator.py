@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from foldwise.classifiers.additive.pairs import strongest_pairs
 from foldwise.classifiers.additive.shapes import Binning, ShapeFunction, as_trees
 from foldwise.classifiers.base import Classifier, MarginMixin, ProbabilityMixin, Setting
 from foldwise.classifiers.boosting.rounds import trees_per_round
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
 from foldwise.classifiers.trees.structure import as_shares
@@ -38,6 +40,7 @@ class AdditiveRecord:
     n_rounds: tuple[int, int]
 
 
+@with_parameters
 class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
     """A sum of boosted shape functions: one for each column, and a few for pairs of columns.
 
@@ -103,26 +106,15 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         "monotonic_cst": MONOTONIC_CST,
     }
 
-    def __init__(
-        self,
-        *,
-        interactions: int = 10,
-        learning_rate: float = 0.15,
-        max_iter: int = 2000,
-        max_bins: int = 255,
-        monotonic_cst: Any = None,
-        class_weight: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.interactions = interactions
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.max_bins = max_bins
-        self.monotonic_cst = monotonic_cst
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    interactions: int = 10
+    learning_rate: float = 0.15
+    max_iter: int = 2000
+    max_bins: int = 255
+    monotonic_cst: Any = None
+    class_weight: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def scorecard(self) -> "pl.DataFrame":
         """Return the whole model as a Polars frame of `column`, `range` and `points`.

@@ -1,7 +1,7 @@
 """Naive Bayes over measurements, counts and categories."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from foldwise.classifiers.bayes.form import SMALLEST, Bayes, level_starts
 from foldwise.classifiers.bayes.leave_one_out import left_out_evidence
 from foldwise.classifiers.bayes.totals import BayesTotals, Smoothing
 from foldwise.classifiers.fitted import Fitted
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.fences import Fences, fences_of, tamed
 from foldwise.data.labels import (
     Labels,
@@ -36,6 +37,7 @@ def _are_shares(value: Any) -> bool:
     return bool(shares.ndim == 1 and (shares >= 0).all() and np.isclose(shares.sum(), 1))
 
 
+@with_parameters
 class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     """Classifier that treats the columns as independent within each class.
 
@@ -103,24 +105,14 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         "robust": rules.FLAG,
     }
 
-    def __init__(
-        self,
-        *,
-        distribution: str = "gaussian",
-        alpha: float = 1.0,
-        var_smoothing: float = 1e-9,
-        priors: Any = None,
-        fit_prior: bool = True,
-        class_weight: Any = None,
-        robust: bool = False,
-    ) -> None:
-        self.distribution = distribution
-        self.alpha = alpha
-        self.var_smoothing = var_smoothing
-        self.priors = priors
-        self.fit_prior = fit_prior
-        self.class_weight = class_weight
-        self.robust = robust
+    _: KW_ONLY
+    distribution: str = "gaussian"
+    alpha: float = 1.0
+    var_smoothing: float = 1e-9
+    priors: Any = None
+    fit_prior: bool = True
+    class_weight: Any = None
+    robust: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""

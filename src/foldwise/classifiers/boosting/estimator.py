@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from foldwise.classifiers.boosting.layout import bin_layout
 from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
 from foldwise.classifiers.boosting.state import FIXED_POINT, Plan, Rows
 from foldwise.classifiers.boosting.stopping import EarlyStopping
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees.form import Trees, joined
 from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
 from foldwise.classifiers.trees.warm_start import kept_fit
@@ -54,6 +55,7 @@ class BoostingRecord:
     seed: int | None = None
 
 
+@with_parameters
 class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
     """Small trees added one after another, each a Newton step on the log loss.
 
@@ -169,56 +171,30 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         "verbose": rules.whole(0) | rules.FLAG,
     }
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        min_samples_split: int = 2,
-        min_samples_leaf: int | str = "auto",
-        max_depth: int | None = None,
-        max_leaf_nodes: int | None = 31,
-        max_features: float | str | None = None,
-        max_thresholds: int | None = None,
-        l2_regularization: float = 0.0,
-        max_bins: int = 255,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        monotonic_cst: Any = None,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        cache_size: float = 1000,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.n_estimators = n_estimators
-        self.subsample = subsample
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.max_thresholds = max_thresholds
-        self.l2_regularization = l2_regularization
-        self.max_bins = max_bins
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.monotonic_cst = monotonic_cst
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.cache_size = cache_size
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    loss: str = "log_loss"
+    learning_rate: float = 0.1
+    n_estimators: int = 100
+    subsample: float = 1.0
+    min_samples_split: int = 2
+    min_samples_leaf: int | str = "auto"
+    max_depth: int | None = None
+    max_leaf_nodes: int | None = 31
+    max_features: float | str | None = None
+    max_thresholds: int | None = None
+    l2_regularization: float = 0.0
+    max_bins: int = 255
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int | None = None
+    tol: float = 1e-4
+    monotonic_cst: Any = None
+    warm_start: bool = False
+    class_weight: Any = None
+    cache_size: float = 1000
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""

@@ -1,7 +1,7 @@
 """The cascade for tables."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from foldwise.classifiers.cascade.training import (
     held_out,
 )
 from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees.form import LEAF, Trees, joined
 from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.data.labels import Labels, class_code
@@ -58,6 +59,7 @@ class Cascade:
         check_stages(self.stages, len(self.trees))
 
 
+@with_parameters
 class CascadeClassifier(MarginMixin, Classifier[Cascade]):
     """A chain of AdaBoost stages, each of which rejects many negatives and almost no positives.
 
@@ -113,28 +115,16 @@ class CascadeClassifier(MarginMixin, Classifier[Cascade]):
     }
     _output = "margin"
 
-    def __init__(
-        self,
-        *,
-        max_stages: int = 10,
-        max_stage_size: int = 100,
-        stage_recall: float = 0.99,
-        stage_false_alarm_rate: float = 0.5,
-        validation_fraction: float = 0.3,
-        max_depth: int = 1,
-        pos_label: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.max_stages = max_stages
-        self.max_stage_size = max_stage_size
-        self.stage_recall = stage_recall
-        self.stage_false_alarm_rate = stage_false_alarm_rate
-        self.validation_fraction = validation_fraction
-        self.max_depth = max_depth
-        self.pos_label = pos_label
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _: KW_ONLY
+    max_stages: int = 10
+    max_stage_size: int = 100
+    stage_recall: float = 0.99
+    stage_false_alarm_rate: float = 0.5
+    validation_fraction: float = 0.3
+    max_depth: int = 1
+    pos_label: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
 
     @property
     def stages_(self) -> tuple[Stage, ...]:

@@ -1,6 +1,7 @@
 """The perceptron in a kernel's feature space."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.gram import Buffers, Gram
 from foldwise.classifiers.kernel.models import Models, stacked_scores
 from foldwise.classifiers.kernel.training import Training
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -34,6 +36,7 @@ class KernelPerceptronRecord:
     n_iter: int
 
 
+@with_parameters
 class KernelPerceptron(MarginMixin, KernelClassifier):
     """Kernel classifier that learns from its mistakes, each class against the rest.
 
@@ -101,34 +104,19 @@ class KernelPerceptron(MarginMixin, KernelClassifier):
     }
     _swept = frozenset({"gamma", "gamma_factor", "max_iter"})
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        gamma_factor: float = 1.0,
-        max_iter: int = 100,
-        shuffle: bool = True,
-        average: bool = False,
-        class_weight: Any = None,
-        scale: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.gamma_factor = gamma_factor
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.average = average
-        self.class_weight = class_weight
-        self.scale = scale
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    gamma_factor: float = 1.0
+    max_iter: int = 100
+    shuffle: bool = True
+    average: bool = False
+    class_weight: Any = None
+    scale: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     @property
     def n_iter_(self) -> int:

@@ -1,5 +1,6 @@
 """The polynomial kernel's feature space, written out."""
 
+from dataclasses import KW_ONLY
 from itertools import combinations_with_replacement
 from math import comb, factorial, prod
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.memory import require_memory
@@ -16,6 +18,7 @@ _RULES = {"degree": rules.whole(1, 100), "gamma": rules.POSITIVE, "coef0": rules
 _MOST_FEATURES = 1_000_000
 
 
+@with_parameters
 class PolynomialMap(TransformerMixin, BaseEstimator):
     """Features whose dot product is the kernel ``(gamma x.x' + coef0) ** degree``.
 
@@ -47,10 +50,10 @@ class PolynomialMap(TransformerMixin, BaseEstimator):
     array([[1.   , 4.243, 9.   ]])
     """
 
-    def __init__(self, degree: int = 2, *, gamma: float = 1.0, coef0: float = 0.0) -> None:
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
+    degree: int = 2
+    _: KW_ONLY
+    gamma: float = 1.0
+    coef0: float = 0.0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the number of columns."""

@@ -1,7 +1,7 @@
 """The support vector classifier."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from foldwise.classifiers.kernel.solver import Solver
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.classifiers.kernel.training import Training
 from foldwise.classifiers.linear.form import missing_weights, public_features
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -55,6 +56,7 @@ def _has_probabilities(estimator: "SVC") -> bool:
     return True
 
 
+@with_parameters
 class SVC(KernelClassifier):
     """Support vector classifier, with one machine for each pair of classes.
 
@@ -150,48 +152,26 @@ class SVC(KernelClassifier):
     _swept = frozenset({"C", "gamma", "gamma_factor"})
     _centred_kernels = ("rbf", "linear")
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 1000,
-        class_weight: Any = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        gamma_factor: float = 1.0,
-        multiclass: Any = "votes",
-        scale: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.gamma_factor = gamma_factor
-        self.multiclass = multiclass
-        self.scale = scale
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool = False
+    tol: float = 1e-3
+    cache_size: float = 1000
+    class_weight: Any = None
+    verbose: bool | int = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+    gamma_factor: float = 1.0
+    multiclass: Any = "votes"
+    scale: bool = False
+    n_jobs: int | None = None
 
     def decision_function(self, X: Any) -> Floats:
         """Return a score per class or per pair; for two classes, one that favours the second."""

@@ -1,6 +1,6 @@
 """Logistic regression."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +11,12 @@ from foldwise.classifiers.linear.form import VERBOSITY, positive_classes
 from foldwise.classifiers.linear.losses import Binomial, Multinomial
 from foldwise.classifiers.linear.newton import Solution
 from foldwise.classifiers.linear.penalised import PenalisedClassifier
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
 
 
+@with_parameters
 class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
     """Logistic regression; multinomial for more than two classes.
 
@@ -81,42 +83,23 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         **dict.fromkeys(["dual", "fit_intercept", "warm_start"], rules.FLAG),
     }
 
-    def __init__(
-        self,
-        penalty: str | None = "l2",
-        *,
-        C: float = 1.0,
-        alpha: float | None = None,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        random_state: Any = None,
-        solver: str = "auto",
-        max_iter: int = 100,
-        verbose: int = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        scale: bool = False,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.scale = scale
+    penalty: str | None = "l2"
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float | None = None
+    l1_ratio: float | None = 0.0
+    dual: bool = False
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    random_state: Any = None
+    solver: str = "auto"
+    max_iter: int = 100
+    verbose: int = 0
+    warm_start: bool = False
+    n_jobs: int | None = None
+    scale: bool = False
 
     @property
     def n_iter_(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The perceptron: plain, pocket and averaged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from foldwise.classifiers.linear.base import LinearClassifier
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
 from foldwise.classifiers.linear.form import VERBOSITY, Linear, class_scores
 from foldwise.classifiers.linear.passes import PassBatch, Passes, Schedule
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels, as_labels
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.table import Table
@@ -54,6 +55,7 @@ class PerceptronRecord:
     history: PerceptronHistory | None
 
 
+@with_parameters
 class Perceptron(LinearClassifier):
     """Linear classifier that learns from its mistakes, each class against the rest.
 
@@ -128,38 +130,21 @@ class Perceptron(LinearClassifier):
         **dict.fromkeys(["fit_intercept", "shuffle", "pocket", "average", "history"], rules.FLAG),
     }
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        eta0: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        n_iter_no_change: int = 5,
-        class_weight: Any = None,
-        pocket: bool = True,
-        average: bool = False,
-        history: bool = False,
-        scale: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.eta0 = eta0
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.pocket = pocket
-        self.average = average
-        self.history = history
-        self.scale = scale
+    _: KW_ONLY
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    verbose: int = 0
+    eta0: float = 1.0
+    n_jobs: int | None = None
+    random_state: Any = 0
+    n_iter_no_change: int = 5
+    class_weight: Any = None
+    pocket: bool = True
+    average: bool = False
+    history: bool = False
+    scale: bool = False
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over more rows. The first call must name all the `classes`.

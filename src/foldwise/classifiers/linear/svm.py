@@ -1,6 +1,6 @@
 """The linear support vector machine."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from foldwise.classifiers.linear.hinge import DualDescent
 from foldwise.classifiers.linear.losses import SquaredHinge
 from foldwise.classifiers.linear.newton import Solution
 from foldwise.classifiers.linear.penalised import PenalisedClassifier
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
 from foldwise.runtime.jit.simd import LANES
@@ -20,6 +21,7 @@ from foldwise.runtime.threads import blocks, thread_map
 _MARGINS_PER_GROUP = 2**14
 
 
+@with_parameters
 class LinearSVC(PenalisedClassifier):
     """Linear support vector machine, in time linear in the rows.
 
@@ -98,38 +100,21 @@ class LinearSVC(PenalisedClassifier):
         "verbose": VERBOSITY,
     }
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: bool | str = "auto",
-        tol: float = 1e-4,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        scale: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.scale = scale
-        self.n_jobs = n_jobs
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    dual: bool | str = "auto"
+    tol: float = 1e-4
+    C: float = 1.0
+    multi_class: str = "ovr"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    verbose: int = 0
+    random_state: Any = None
+    max_iter: int = 1000
+    scale: bool = False
+    n_jobs: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

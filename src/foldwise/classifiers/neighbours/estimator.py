@@ -1,7 +1,7 @@
 """The k-nearest-neighbours classifier."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from foldwise.classifiers.neighbours.metric import (
     range_encoding,
 )
 from foldwise.classifiers.neighbours.voting import VotingRule
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.encoding import Features
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
@@ -31,6 +32,7 @@ _MOST_SHARED_NEIGHBOURS = 2**25
 _CELLS_PER_COPY = 2**20
 
 
+@with_parameters
 class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     """The nearest training rows vote. The search is exact.
 
@@ -98,30 +100,17 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         "metric_params": rules.NONE,
     }
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: None = None,
-        n_jobs: int | None = None,
-        class_weight: Any = None,
-        scale: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.class_weight = class_weight
-        self.scale = scale
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Any = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: None = None
+    n_jobs: int | None = None
+    class_weight: Any = None
+    scale: bool = False
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

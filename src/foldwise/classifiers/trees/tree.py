@@ -1,12 +1,14 @@
 """The decision tree."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from foldwise.classifiers.base import Setting
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.candidates import Candidates, candidate_splits
 from foldwise.classifiers.trees.form import LEAF, Trees
@@ -40,6 +42,7 @@ class TreeRecord:
     had_missing: Bools
 
 
+@with_parameters
 class DecisionTreeClassifier(TreeLearner):
     """A decision tree with exact thresholds, and native categories and missing values.
 
@@ -117,38 +120,21 @@ class DecisionTreeClassifier(TreeLearner):
     }
     _swept = frozenset({"max_depth", "min_samples_split", "max_leaf_nodes", "ccp_alpha"})
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        random_state: Any = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_split: str = "binary",
-    ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.categorical_split = categorical_split
+    _: KW_ONLY
+    criterion: str = "gini"
+    splitter: str = "best"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    random_state: Any = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    class_weight: Any = None
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+    categorical_split: str = "binary"
 
     def rules(self, max_depth: int | None = None) -> str:
         """Return the tree as indented text, a line per branch, down to `max_depth` splits."""
