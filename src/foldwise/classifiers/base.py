@@ -170,6 +170,18 @@ class ProbabilityMixin:
             return np.log(self.predict_proba(X))
 
 
+class StagedMixin(ProbabilityMixin):
+    """For a Classifier that grows in rounds, and whose `_staged_scores` yields their logits."""
+
+    def staged_predict(self: Any, X: Any) -> Iterator[np.ndarray]:
+        """Yield `predict` after each round."""
+        return (self.classes_[scores.argmax(axis=1)] for scores in self._staged_scores(X))
+
+    def staged_predict_proba(self: Any, X: Any) -> Iterator[Floats]:
+        """Yield `predict_proba` after each round."""
+        return map(softmax, self._staged_scores(X))
+
+
 class MarginMixin:
     """For a Classifier whose scores are margins or logits."""
 

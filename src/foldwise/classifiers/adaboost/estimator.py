@@ -11,7 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from foldwise.classifiers.adaboost.learners import voting, weak_learner
 from foldwise.classifiers.adaboost.samme import boost
-from foldwise.classifiers.base import Classifier, ProbabilityMixin, Setting, as_decision
+from foldwise.classifiers.base import (
+    Classifier,
+    Setting,
+    StagedMixin,
+    as_decision,
+)
 from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees import structure
@@ -48,7 +53,7 @@ class AdaBoostRecord:
 
 
 @with_parameters
-class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
+class AdaBoostClassifier(StagedMixin, Classifier[Trees]):
     """A weighted vote of small trees, each fitted to the rows that the others got wrong (SAMME).
 
     Parameters
@@ -127,14 +132,6 @@ class AdaBoostClassifier(ProbabilityMixin, Classifier[Trees]):
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""
         return map(self._decision, self._staged_scores(X))
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict` after each round."""
-        return (self.classes_[scores.argmax(axis=1)] for scores in self._staged_scores(X))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
-        """Yield `predict_proba` after each round."""
-        return map(softmax, self._staged_scores(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy after each round."""

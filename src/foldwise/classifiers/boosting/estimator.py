@@ -1,6 +1,5 @@
 """Gradient boosting on histograms."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, field, replace
 from typing import Any, ClassVar
@@ -10,8 +9,8 @@ import numpy as np
 from foldwise.classifiers.base import (
     Classifier,
     MarginMixin,
-    ProbabilityMixin,
     Setting,
+    StagedMixin,
     as_decision,
 )
 from foldwise.classifiers.boosting.layout import bin_layout
@@ -20,6 +19,7 @@ from foldwise.classifiers.boosting.state import FIXED_POINT, Plan, Rows
 from foldwise.classifiers.boosting.stopping import EarlyStopping
 from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees.form import Trees, joined
+from foldwise.classifiers.trees.learner import MAX_FEATURES, columns_per_node
 from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
 from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.data.labels import Labels
@@ -37,7 +37,6 @@ _LEVEL_SMOOTHING = 10.0
 _LEVEL_PENALTY = 0.45
 _EVERY_CUT = 2**16
 _FEWEST_LEVEL_ROWS = 5
-_SHARE = rules.number(0, 1, "(]")
 
 
 @stored("BoostingRecord")
@@ -56,7 +55,7 @@ class BoostingRecord:
 
 
 @with_parameters
-class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
+class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     """Small trees added one after another, each a Newton step on the log loss.
 
     Trees grow leaf by leaf from histograms, and split on categories and missing values as they
@@ -152,12 +151,12 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
         "loss": rules.one_of("log_loss"),
         "learning_rate": rules.POSITIVE,
         "n_estimators": rules.whole(1),
-        "subsample": _SHARE,
+        "subsample": rules.number(0, 1, "(]"),
         "min_samples_split": rules.whole(2),
         "min_samples_leaf": rules.whole(1) | rules.one_of("auto"),
         "max_depth": rules.NONE | rules.whole(1),
         "max_leaf_nodes": rules.NONE | rules.whole(2),
-        "max_features": rules.NONE | rules.whole(1) | _SHARE | rules.one_of("sqrt", "log2"),
+        "max_features": MAX_FEATURES,
         "max_thresholds": rules.NONE | rules.whole(1),
         "l2_regularization": rules.NON_NEGATIVE,
         "max_bins": rules.whole(2, 255),
@@ -199,14 +198,6 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """Yield `decision_function` after each round."""
         return map(as_decision, self._staged_scores(X))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
-        """Yield `predict_proba` after each round."""
-        return map(softmax, self._staged_scores(X))
-
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield `predict` after each round."""
-        return (self.classes_[scores.argmax(axis=1)] for scores in self._staged_scores(X))
 
     def apply(self, X: Any) -> np.ndarray:
         """Return (rows, rounds, trees in a round): the leaf that each row reaches."""
@@ -301,7 +292,7 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             min_level=min(min_leaf, _FEWEST_LEVEL_ROWS),
             max_depth=max_depth,
             max_leaves=max_leaves,
-            n_tried_columns=_column_count(self.max_features, len(directions)),
+            n_tried_columns=columns_per_node(self.max_features, len(directions)),
             n_tried_cuts=int(min(self.max_thresholds or _EVERY_CUT, _EVERY_CUT)),
             depth_first=max_leaves == room,  # Then the order of splits cannot matter.
             is_monotone=bool(directions.any()),
@@ -334,13 +325,3 @@ class GradientBoostingClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees
             and len(self._fitted.form) % self.n_trees_per_iteration_ == 0,
             "the boosting record does not match the trees",
         )
-
-
-def _column_count(max_features: Any, n_columns: int) -> int:
-    if max_features is None:
-        return n_columns
-    if isinstance(max_features, str):
-        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_columns)))
-    if isinstance(max_features, int | np.integer):
-        return int(min(max_features, n_columns))
-    return max(1, int(max_features * n_columns))

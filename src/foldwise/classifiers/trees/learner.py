@@ -15,6 +15,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
 
+MAX_FEATURES = rules.NONE | rules.one_of("sqrt", "log2") | rules.whole(1) | rules.number(0, 1, "(]")
 _CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "error": ERROR}
 _UNLIMITED = 2**31 - 1
 
@@ -29,10 +30,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
         "min_samples_split": rules.whole(2) | rules.number(0, 1, "(]"),
         "min_samples_leaf": rules.whole(1) | rules.number(0, 1),
         "min_weight_fraction_leaf": rules.number(0, 0.5, "[]"),
-        "max_features": rules.NONE
-        | rules.one_of("sqrt", "log2")
-        | rules.whole(1)
-        | rules.number(0, 1, "(]"),
+        "max_features": MAX_FEATURES,
         "max_leaf_nodes": rules.NONE | rules.whole(2),
         "min_impurity_decrease": rules.NON_NEGATIVE,
         "ccp_alpha": rules.NON_NEGATIVE,
@@ -75,7 +73,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
         return Limits(
             criterion=_CRITERIA[self.criterion],
             max_depth=max(cut.max_depth for cut in cuts),
-            max_features=self._columns_per_node(len(table.schema)),
+            max_features=columns_per_node(self.max_features, len(table.schema)),
             min_split=max(min(cut.min_split for cut in cuts), 2 * min_leaf),
             min_leaf=min_leaf,
             min_weight=float(self.min_weight_fraction_leaf),
@@ -83,13 +81,14 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
             inner_votes=len(cuts) > 1 or cuts[0].needs_pruning,
         )
 
-    def _columns_per_node(self, n_columns: int) -> int:
-        wanted = n_columns if self.max_features is None else self.max_features
-        if isinstance(wanted, str):
-            wanted = math.sqrt(n_columns) if wanted == "sqrt" else math.log2(n_columns)
-        elif not isinstance(wanted, Integral):
-            wanted *= n_columns
-        return min(max(1, int(wanted)), n_columns)
+
+def columns_per_node(max_features: Any, n_columns: int) -> int:
+    wanted = n_columns if max_features is None else max_features
+    if isinstance(wanted, str):
+        wanted = math.sqrt(n_columns) if wanted == "sqrt" else math.log2(n_columns)
+    elif not isinstance(wanted, Integral):
+        wanted *= n_columns
+    return min(max(1, int(wanted)), n_columns)
 
 
 def _row_count(amount: float, n_rows: int) -> int:

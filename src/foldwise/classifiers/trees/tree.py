@@ -13,7 +13,7 @@ from foldwise.classifiers.trees import structure
 from foldwise.classifiers.trees.candidates import Candidates, candidate_splits
 from foldwise.classifiers.trees.form import LEAF, Trees
 from foldwise.classifiers.trees.growing import Grown
-from foldwise.classifiers.trees.learner import TreeLearner
+from foldwise.classifiers.trees.learner import TreeLearner, columns_per_node
 from foldwise.classifiers.trees.outline import Branch, outline
 from foldwise.classifiers.trees.pruning import Cut, Pruner
 from foldwise.data.labels import Labels, as_labels
@@ -187,7 +187,7 @@ class DecisionTreeClassifier(TreeLearner):
 
     @property
     def max_features_(self) -> int:
-        return self._columns_per_node(self.n_features_in_)
+        return columns_per_node(self.max_features, self.n_features_in_)
 
     @property
     def tree_(self) -> Bunch:
