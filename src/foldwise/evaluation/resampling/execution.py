@@ -9,7 +9,7 @@ from importlib import import_module
 from queue import Empty, SimpleQueue
 from threading import Lock
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from foldwise.runtime.forks import can_fork, forked
 from foldwise.runtime.jit.cache import SOURCE_DIGEST
@@ -33,34 +33,13 @@ _LOST = (
 )
 
 
-class Pool(Protocol):
-    """Somewhere to run tasks that share a context."""
-
-    slots: int
-    """How many tasks run at once."""
-    is_local: bool
-
-    def run(
-        self,
-        function: Callable[[Any, Task], Result],
-        tasks: Sequence[Task],
-        one_at_a_time: Collection[int] = (),
-    ) -> Iterator[tuple[int, Result]]:
-        """Yield (position, `function(context, task)`) as tasks finish.
-
-        Threads run only one of the tasks at the `one_at_a_time` positions at once. They are mostly
-        Python, and handing the interpreter's lock to and fro would cost more than they gain.
-        """
-        ...
-
-
 @contextmanager
 def executor(
     context: Any,
     n_jobs: int | None = None,
     scheduler: Any = None,
     fork_by: Callable[[Any], Hashable] | None = None,
-) -> Iterator[Pool]:
+) -> Iterator["Pool"]:
     """`context` is what all tasks share. `scheduler` is None, a Dask address or a Client.
 
     With `fork_by`, tasks may run in copies of this process, those of one key in the same copy.
@@ -73,7 +52,7 @@ def executor(
 
 
 class _ThisMachine:
-    """A pool of this machine's cores."""
+    """A pool of this machine's cores. `slots` tasks run at once, and share a context."""
 
     is_local = True
 
@@ -87,6 +66,11 @@ class _ThisMachine:
         tasks: Sequence[Task],
         one_at_a_time: Collection[int] = (),
     ) -> Iterator[tuple[int, Result]]:
+        """Yield (position, `function(context, task)`) as tasks finish.
+
+        Threads run only one of the tasks at the `one_at_a_time` positions at once. They are mostly
+        Python, and handing the interpreter's lock to and fro would cost more than they gain.
+        """
         if self._fork_by and can_fork() and len(tasks) >= _FEWEST_FORKED_TASKS:
             return self._in_forks(function, tasks, self._fork_by)
         return self._on_threads(function, tasks, one_at_a_time)
@@ -141,7 +125,7 @@ class _ThisMachine:
 
 
 class _Cluster:
-    """A pool of a Dask cluster's workers."""
+    """A pool of a Dask cluster's workers, with the interface of `_ThisMachine`."""
 
     is_local = False
 
@@ -218,6 +202,9 @@ class _Cluster:
                     raise answer
             self._checked |= new
         self._next_roll_call = monotonic() + _ROLL_CALL_SECONDS
+
+
+Pool = _ThisMachine | _Cluster
 
 
 def _call(function: Callable[[Any, Task], Result], context: Any, task: Task) -> Result:
