@@ -20,9 +20,9 @@ def aligned(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
     def padded(column: Sequence[str]) -> list[str]:
         lengths = [*map(cell_len, column)]
         width, to_right = max(lengths), all(map(_NUMBER.fullmatch, column[1:]))
-        gaps = (" " * (width - length) for length in lengths)
+        pads = (" " * (width - length) for length in lengths)
         return [
-            gap + cell if to_right else cell + gap for gap, cell in zip(gaps, column, strict=True)
+            pad + cell if to_right else cell + pad for pad, cell in zip(pads, column, strict=True)
         ]
 
     cells = [[printable(str(c)).replace("\n", "\\n") for c in row] for row in (header, *rows)]

@@ -85,13 +85,17 @@ def _ends(
         if not len(levels):
             condition = f"{column.name} is missing"
         elif end == rest and len(levels) > _MOST_OTHER_LEVELS:
-            condition = f"{column.name} is anything else" + " or missing" * missing
+            condition = _or_missing(f"{column.name} is anything else", missing)
         else:
-            condition = levels_text(column, levels) + " or missing" * missing
+            condition = _or_missing(levels_text(column, levels), missing)
         worded.append((end, _Reach(levels, missing), condition))
     return sorted(
         worded, key=lambda end: end[0] == rest and len(end[1].levels) > _MOST_OTHER_LEVELS
     )
+
+
+def _or_missing(condition: str, takes_missing: bool) -> str:
+    return f"{condition} or missing" if takes_missing else condition
 
 
 def _reading_order(levels: Ints) -> float:
@@ -108,7 +112,7 @@ def _number_ends(
     else:
         limit = number_text(column, threshold)
         tests = [
-            f"{sign} {limit}" + " or missing" * is_missing
+            _or_missing(f"{sign} {limit}", is_missing)
             for sign, is_missing in zip(("<=", ">"), missing, strict=True)
         ]
     return [

@@ -68,7 +68,7 @@ def rare_classes(labels: Labels) -> list[Finding]:
         return []
     rare = rare[np.argsort(counts[rare], kind="stable")]
     named = [f"{listed([labels.classes[at]])} ({counted(counts[at], 'row')})" for at in rare[:8]]
-    more = f" and {len(rare) - len(named):,} more" * (len(rare) > len(named))
+    more = f" and {len(rare) - len(named):,} more" if len(rare) > len(named) else ""
     message = (
         f"Too few rows to learn or measure well: class {', '.join(named)}{more}. Add rows, or "
         "merge rare classes into others."

@@ -96,6 +96,6 @@ def complexity_curve(
         for side in (0, 1)
     )
     arrays = points_of(measure, train, test, rows.groups).arrays
-    losses = -arrays[1] if measure.higher_is_better else arrays[1]
+    losses = measure.sign * arrays[1]
     best = tried[np.nan_to_num(losses, nan=np.inf).argmin()]
     return ComplexityCurve(measure.title, parameter, tried, *arrays, best)

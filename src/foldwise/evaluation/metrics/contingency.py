@@ -36,10 +36,10 @@ class PerClass(Tabular):
         return {"class": [str(label) for label in self.classes]} | measures
 
     def _notes(self) -> list[str]:
-        gaps = {name: self.classes[np.isnan(getattr(self, name))] for name in RATES}
+        undefined = {name: self.classes[np.isnan(getattr(self, name))] for name in RATES}
         return [
             f"{RATES[name].title} undefined: {RATES[name].undefined.format(listed(classes))}"
-            for name, classes in gaps.items()
+            for name, classes in undefined.items()
             if len(classes)
         ]
 

@@ -114,8 +114,9 @@ def _planned(
     is_drawn = rows.times is None and (counted_folds or name not in (None, "loo"))
     if (repeats or 1) > 1 and not is_drawn:
         raise ValueError("These splits are fixed, so repeats would only copy them. Leave it out.")
-    held = ", keeping groups whole" * (rows.groups is not None)
-    held += ", forward in time" * (rows.times is not None)
+    held = "" if rows.groups is None else ", keeping groups whole"
+    if rows.times is not None:
+        held += ", forward in time"
     if name in BOOTSTRAPS:
         count = repeats or _BOOTSTRAP_SAMPLES
         drawn = protocols.bootstrap(rows, seed, count, test_all=name == "bootstrap")
@@ -123,7 +124,7 @@ def _planned(
     if name == "loo":
         return protocols.leave_each_out(rows), f"leave-one-out{held}"
     repeats = repeats or 1
-    times = f"{repeats} x " * (repeats > 1)
+    times = f"{repeats} x " if repeats > 1 else ""
     if name == "holdout":
         splits = protocols.holdout(rows, test_size, seed, repeats)
         return splits, f"{times}hold-out of {len(splits[0].test) / len(rows):.0%}{held}"

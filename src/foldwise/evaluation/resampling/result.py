@@ -84,7 +84,7 @@ class Evaluation(Tabular):
         training = measure(self._apparent)
         if self._protocol == ".632":
             return bootstrap.point_632(training, left_out)
-        sign = -1 if measure.higher_is_better else 1
+        sign = measure.sign
         uninformed = bootstrap.no_information(measure, self._apparent)
         return sign * bootstrap.point_632_plus(sign * training, sign * left_out, sign * uninformed)
 
