@@ -1,5 +1,8 @@
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 import foldwise as fw
 
@@ -23,3 +26,11 @@ def test_inspecting_imports_no_slow_library(tmp_path):
     fw.read_table("example:iris").write_csv(tmp_path / "iris.csv")
     imported = imported_by(tmp_path, "inspect", "iris.csv", "--target", 5)
     assert "polars" in imported and not imported & _SLOW
+
+
+@pytest.mark.parametrize("command", [["predict", "--threshold", 0.3], ["score"]], ids=str)
+def test_using_a_model_imports_no_slow_library(tmp_path, command):
+    folder = Path(__file__).parents[1] / "fixtures" / "format-1-promises"
+    files = folder / "derived.fw", folder / "new.csv"
+    imported = imported_by(tmp_path, command[0], *files, *command[1:], "--positive", "odd")
+    assert "numba" in imported and not imported & _SLOW

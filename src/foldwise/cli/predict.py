@@ -76,23 +76,24 @@ def predict(
     if out is not None:
         require_output(out, *TABLES)
 
-    from foldwise.export.model_file import load
+    from foldwise.export.model_file import load, load_predictor
     from foldwise.io.writers import write_batches
     from foldwise.model.batch import FileRows, ScoringPass
     from foldwise.model.conformal import cutoff_for
-    from foldwise.model.model import Model, predictor_of
     from foldwise.model.scored_file import scored_frame, with_kept_columns
 
-    predictor = predictor_of(load(model))
+    if reasons:  # These need the estimators, and so scikit-learn.
+        from foldwise.model.model import predictor_of
+
+        predictor = predictor_of(load(model))
+    else:
+        predictor = load_predictor(model)
     cutoff = None if coverage is None else cutoff_for(predictor.sets, coverage)
     if positive is not None and threshold is None:
         raise ValueError("--positive changes nothing without --threshold. Give both, or neither.")
     if threshold is not None or cost:
         costs = options.parse_costs(cost, predictor.classes)
-        changed = Model(predictor).with_decision(
-            threshold=threshold, costs=costs, positive=positive
-        )
-        predictor = predictor_of(changed)
+        predictor = predictor.with_decision(threshold, costs, positive)
     if reasons:
         from foldwise.explanation.contributions import Explainer
         from foldwise.explanation.reasons import reason_columns

@@ -113,13 +113,12 @@ def _of_model(
 ) -> tuple[Any, ...]:
     """Also return the positive class, the costs (the model's, for two classes) and the order."""
     from foldwise.evaluation.metrics.predictions import positive_code
-    from foldwise.export.model_file import load
+    from foldwise.export.model_file import load_predictor
     from foldwise.model.batch import FileRows, ScoringPass
-    from foldwise.model.model import predictor_of
     from foldwise.model.scoring import costs_by_name, gives_margins
     from foldwise.monitoring.tally import Tally
 
-    predictor = predictor_of(load(Path(model)))
+    predictor = load_predictor(Path(model))
     target = target or predictor.origin.target
     if target is None:
         raise ValueError("This model does not know its target. Name the true labels with --target.")

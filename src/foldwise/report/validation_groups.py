@@ -87,4 +87,4 @@ def by_group(breakdown: Breakdown) -> Iterator[Block]:
 
 
 def _name(group: Group) -> str:
-    return one_line(group.name) + " (small)" * group.is_small
+    return one_line(group.name) + (" (small)" if group.is_small else "")

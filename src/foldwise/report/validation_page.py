@@ -55,10 +55,18 @@ def _answer(found: Assessment) -> Iterator[Block]:
 def _measures(found: Assessment) -> Iterator[Block]:
     if found.measures is None:
         return
-    is_promised = bool(found.criteria.promised)
+    header = [
+        "Measure",
+        "These rows",
+        *(["Promised", "Verdict"] if found.criteria.promised else []),
+    ]
     rows = [
-        [capitalised(each.now.title), with_range(each.now)]
-        + [with_range(each.promised) if each.promised else "", each.verdict or ""] * is_promised
+        [
+            capitalised(each.now.title),
+            with_range(each.now),
+            with_range(each.promised) if each.promised else "",
+            each.verdict or "",
+        ]
         for each in found.measures.values()
     ]
     caption = "With 95% intervals."
@@ -67,8 +75,7 @@ def _measures(found: Assessment) -> Iterator[Block]:
             " The promise comes from rows that were held out in training. Worse means by more than "
             f"luck explains, and by enough to matter. The verdict goes by {in_a_row(judged)}."
         )
-    header = ["Measure", "These rows", *["Promised", "Verdict"] * is_promised]
-    yield Listing(header, rows, (1, 2), caption, is_wide=True)
+    yield Listing(header, [row[: len(header)] for row in rows], (1, 2), caption, is_wide=True)
 
 
 def _drift(found: Assessment) -> Iterator[Block]:
@@ -101,14 +108,13 @@ def _drift(found: Assessment) -> Iterator[Block]:
         yield Picture("The model's scores", caption if promise else "", draw)
     if columns is not None:
         rest = len(columns) - _MOST_LISTED
+        more = f" The JSON has {counted(rest, 'more column')}." if rest > 0 else ""
         yield Listing(
             ["Column", "Drifted", "Importance", "Share of rows", "Training", "Now"],
             [row for column in columns[:_MOST_LISTED] for row in _drift_rows(column)],
             (2, 4, 5),
             "Drift is a change that is beyond chance and large enough to matter. Importance is the "
-            "column's share of what moves the model's answers."
-            + f" The JSON has {counted(rest, 'more column')}."
-            * (rest > 0),
+            f"column's share of what moves the model's answers.{more}",
             is_wide=True,
         )
 

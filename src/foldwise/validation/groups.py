@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -19,10 +19,12 @@ from foldwise.model.batch import Scored
 from foldwise.monitoring.tally import Tally
 from foldwise.runtime.arrays import Ints
 from foldwise.schema.grouping import MOST_GROUPS, refuse_many_groups
-from foldwise.study.results.outcome import Outcome
 from foldwise.validation.calibration import CalibrationCheck
 from foldwise.validation.criteria import Criteria, difference, titled
 from foldwise.validation.verdicts import FEWEST_ROWS
+
+if TYPE_CHECKING:
+    from foldwise.study.results.outcome import Outcome
 
 SELECTION_RATE = "selection_rate"
 _ROOM = 1 / 8
@@ -173,7 +175,7 @@ class GroupTally:
         return {SELECTION_RATE: replace(found, title="selection rate")}
 
 
-def held_out_breakdowns(outcome: Outcome) -> list[Breakdown]:
+def held_out_breakdowns(outcome: "Outcome") -> list[Breakdown]:
     """A study's held-out predictions by group, with its weights, its clusters and its metric."""
     if not outcome.problem.by:
         return []

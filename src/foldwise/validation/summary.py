@@ -94,7 +94,7 @@ def of_breakdown(breakdown: Breakdown) -> str:
             judged = "with no interval to judge that by"
         spans.append(f"{disparity.size.title} runs from {low} to {high}, {judged}")
     n_small = sum(group.is_small for group in breakdown.groups)
-    small = f" Too small to rank: {counted(n_small, 'group')}." * bool(n_small)
+    small = f" Too small to rank: {counted(n_small, 'group')}." if n_small else ""
     said = "; ".join(spans) or "there are no two groups to compare"
     return f"By {listed([breakdown.column])}: {said}.{small}"
 
