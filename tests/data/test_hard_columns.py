@@ -20,6 +20,8 @@ import foldwise as fw
 from foldwise.evaluation.resampling.folds import time_values
 from foldwise.export.records import decoded, encoded
 from foldwise.schema.frames import as_table
+from foldwise.web.endpoint import Endpoint
+from foldwise.web.pages import RowError
 
 pytestmark = pytest.mark.filterwarnings("ignore::foldwise.DataWarning")
 
@@ -75,6 +77,11 @@ def test_one_padded_cell_makes_no_codes_of_years(column):
     years = [1900 + row % 120 for row in range(150)]
     assert column([*years, "0000"]).to_list() == [*years, 0]
     assert column([*years, "0123", "0456", "0789"]).dtype == pl.String
+
+
+def test_one_odd_cell_in_a_frame_retypes_no_short_scale():
+    steps = pd.DataFrame({"x": [*[1, 2, 3] * 10, "oops"], "share": [*["5%", "7%"] * 15, "oops"]})
+    assert not as_table(steps).schema.categorical.any()
 
 
 def test_thousands_beside_semicolons_need_no_other_column(table_of):
@@ -213,6 +220,8 @@ def test_a_number_is_no_date_in_a_request_or_frame(fit):
         for rows in ({"x": number}, pd.DataFrame({"x": [number]})):
             with pytest.raises(ValueError, match=f"must hold dates, but holds '{number}'"):
                 model.predict(rows)
+    with pytest.raises(RowError, match="must hold dates"):
+        Endpoint(model._predictor).answer([{"x": 1704067200000}], 0)
 
 
 def test_nested_records_are_predicted(foldwise):
@@ -221,6 +230,7 @@ def test_nested_records_are_predicted(foldwise):
     foldwise("fit", "rows.jsonl", "--target", "y", "--method", "bayes")
     model = fw.load("model.fw")
     assert model.predict([*rows[:2], {"home.town": "Bonn"}]).tolist() == ["O", "B", "B"]
+    assert Endpoint(model._predictor).answer(rows[:1], 0)["predictions"][0]["prediction"] == "O"
     assert (
         model.predict_proba({"home": None}).tolist()
         == model.predict_proba({"home.town": None}).tolist()

@@ -14,13 +14,8 @@ from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import listed, suggestion
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import NA_CATEGORIES, RawColumn
-from foldwise.schema.infer import (
-    are_few,
-    currencies_message,
-    note_serials,
-    reads_as_figure,
-    scale_labels,
-)
+from foldwise.schema.infer import currencies_message, note_serials, reads_as_figure
+from foldwise.schema.kinds import are_few, scale_labels
 from foldwise.schema.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT, POINTS, Figures, figures
 
 _TRUTHS = {"false": 0, "true": 1}

@@ -2,24 +2,20 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
-from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
 from foldwise.data.row_numbers import RowNumbers
-from foldwise.data.spelling import as_level
 from foldwise.data.table import Kind, Table
 from foldwise.io.batch import RawBatch
 from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column, numbered
 from foldwise.io.options import Reading, ReadOptions, Source
 from foldwise.io.sources import file_context, read_whole
-from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import DataWarning, Finding, listed, warn
 from foldwise.schema.bands import split_edges
 from foldwise.schema.cells import (
@@ -33,6 +29,7 @@ from foldwise.schema.cells import (
 from foldwise.schema.conventions import decimal_proved_by
 from foldwise.schema.frames import ROW_INDEX, memory_context
 from foldwise.schema.infer import TypedColumn, infer, plain_number_types, table_of
+from foldwise.schema.series import as_series
 from foldwise.schema.targets import labels_of, refuse_unfit_target
 
 _MAY_BE_VALUES = ("NA", "N/A")
@@ -132,7 +129,7 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
     """
     context = file_context(path, ReadOptions(**options), [target])
     batch, name = _read(path, context, target)
-    columns = {each.raw.name: _as_series(each) for each in typed_features(batch, name, context)}
+    columns = {each.raw.name: as_series(each) for each in typed_features(batch, name, context)}
     for declared, kind in _declared_kinds(batch, context).items():
         if kind == "categorical" and declared != name:
             # A fit on this frame must not take the text for dates after all.
@@ -179,7 +176,7 @@ def read_dataset(
     grouping = {find_column(group, names, file)} - parsed if group is not None else set()
     dropped = {find_column(column, names, file) for column in drop} - parsed - grouping
     columns = {t.raw.name: t for t in typed_features(batch, name, context, dropped, grouping)}
-    features = pl.DataFrame({name: _as_series(typed) for name, typed in columns.items()})
+    features = pl.DataFrame({name: as_series(typed) for name, typed in columns.items()})
     for index in _row_index(batch, features) & columns.keys():
         columns[index].column = replace(columns[index].column, is_row_index=True)
     return Dataset(
@@ -264,56 +261,6 @@ def _without_na(raw: RawColumn, lines: pl.Series) -> pl.Series:
             raw.context.note_lines("na_values", raw.name, message, lines.filter(marked))
             text = text if is_code else text.set(marked, None)
     return text
-
-
-def _as_series(typed: TypedColumn) -> pl.Series:
-    """A file's column in the Polars type of its kind."""
-    raw, values, kind = typed.raw, typed.values, typed.column.kind
-    if kind == "categorical" and not raw.is_text_series:
-        return pl.Series([*map(as_level, raw.cells), None], dtype=pl.String)[raw.codes]
-    if values is None:
-        series = without_marks(raw.source, raw.context.options.missing)
-        if series.dtype.is_float() and not np.isfinite(float(series.sum())):
-            raw.finite(raw.native_values())
-            return series if raw.context.has_types else series.fill_nan(None)
-        return series
-    if kind == "date":
-        days = pl.Series(np.floor(values), nan_to_null=True).cast(pl.Int64)
-        micros = pl.Series(np.round(values % 1 * 86_400e6), nan_to_null=True).cast(pl.Int64)
-        moments = (days * 86_400_000_000 + micros).cast(pl.Datetime("us"))
-        if typed.offsets is not None:
-            return _with_zone(moments, typed.offsets)
-        return moments if (values % 1 > 0).any() else days.cast(pl.Date)
-    numbers = pl.Series(raw.finite(values), nan_to_null=True)
-    if raw.is_text_series:  # Whole numbers as integers, so that no digit is lost.
-        whole = without_marks(raw.source, raw.context.options.missing).cast(pl.Int64, strict=False)
-        return whole if whole.null_count() == numbers.null_count() < len(whole) else numbers
-    return numbers
-
-
-def _with_zone(clocks: pl.Series, offsets: Floats) -> pl.Series:
-    """Times in a zone that has all these offsets, or else as ISO text, which keeps them too."""
-    minutes = pl.Series(np.round(offsets * 1440), nan_to_null=True).cast(pl.Int64)
-    instants = (clocks - (minutes * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
-    if instants.null_count() == clocks.null_count():
-        first = int(minutes.is_not_null().arg_max() or 0)
-        usual = ["UTC", f"Etc/GMT{-minutes[first] // 60:+}"]
-        for zone in [*usual, *sorted(available_timezones(), key=lambda name: (len(name), name))]:
-            with suppress(pl.exceptions.PolarsError):
-                fits = (
-                    instants[rows]
-                    .dt.convert_time_zone(zone)
-                    .dt.replace_time_zone(None)
-                    .equals(clocks[rows])
-                    for rows in ([first], slice(None))
-                )
-                if all(fits):
-                    return instants.dt.convert_time_zone(zone)
-    zones = {
-        n: f"{'-' if n < 0 else '+'}{abs(n) // 60:02}:{abs(n) % 60:02}"
-        for n in minutes.drop_nulls().unique()
-    }
-    return clocks.dt.strftime("%Y-%m-%dT%H:%M:%S%.f") + minutes.replace_strict(zones, default="")
 
 
 def _declared_kinds(batch: RawBatch, context: ReadContext) -> dict[str, Kind]:

@@ -19,6 +19,14 @@ from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import counted, listed
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import SAMPLE_ROWS, RawColumn, UnclearValue
+from foldwise.schema.kinds import (
+    are_bands,
+    are_codes,
+    are_few,
+    are_long_codes,
+    are_slips,
+    scale_labels,
+)
 from foldwise.schema.notation import date_pattern, number_pattern
 from foldwise.schema.numbers import DAYS, HOURS, PERCENT, Figures, figure, figures, is_number
 
@@ -28,17 +36,8 @@ _DATE_NAME = re.compile(
     r"(?<![A-Za-z])(?i:date)(?![a-z])|[a-z]Date(?![a-z])|^(?i:day|datetime|timestamp|dob)$"
 )
 _DIGIT = re.compile(r"\d")
-_FRACTION = re.compile(r"-?\d*\.\d+")
-_WHOLE = re.compile(r"[-+]?\d+")
-_DIGITS = re.compile(f"{_WHOLE.pattern}|{_FRACTION.pattern}")
-_PADDED = re.compile(r"0\d+")
-_CODE = re.compile(r"[A-Z]{1,3}[- ]?\d[\d.]*[A-Z]?|\d+[AC-JN-Z]")  # But 5K is a quantity.
-_MISSING_CODE = re.compile(r"9*[789]")
 _TRUTHS = {"False": 0, "True": 1}
 _FEWEST_WITH_UNIT = 10
-_FEWEST_CODES = 3
-_MOST_CODES = 20
-_MOST_STEPS = 30
 
 
 class _Parsed(NamedTuple):
@@ -88,7 +87,7 @@ def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:
     if kind == "date" and raw.native == "f":
         raw = replace(raw, source=[None if is_missing(n) else as_level(n) for n in raw.source])
     plain = raw.as_plain()
-    if kind is None and _are_long_codes(plain):
+    if kind is None and are_long_codes(plain):
         return TypedColumn(Column(name, "categorical"), raw)
     if plain is not raw and plain.native == "f":  # Digits may yet be dates, or codes.
         is_plain = kind == "numeric" or not (kind or context.has_types or _may_count_days(plain))
@@ -105,9 +104,8 @@ def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:
     if not raw.is_text_series and kind != "date":
         # A truth value is spelt out among the distinct cells, to keep it apart from 1.
         numbers = [_TRUTHS.get(cell, cell) for cell in raw.cells]
-        if all(map(is_number, numbers)) and not any(
-            isinstance(cell, str) and cell for cell in raw.source
-        ):
+        words = (cell for cell in raw.source if isinstance(cell, str))
+        if all(map(is_number, numbers)) and not any(word in _TRUTHS for word in words):
             return TypedColumn(Column(name), raw, raw.spread(np.array(numbers, float)))
     kind = kind or ("numeric" if scale_labels(raw) else None)
     found = _as_figures(raw, kind) if kind or _may_be_figures(raw) else None
@@ -126,26 +124,6 @@ def plain_number_types(head: pl.DataFrame, context: ReadContext) -> dict[str, pl
             if (is_whole or raw.shows_decimal_point(cells)) and not _may_count_days(raw):
                 types[text.name] = (whole if is_whole else numbers).dtype
     return types
-
-
-def scale_labels(column: RawColumn) -> dict[str, float]:
-    """The value labels that mark steps of a scale of numbers, unlike 99 for "Refused"."""
-    if not (labels := column.value_labels):
-        return {}
-    numbers = np.sort([float(cell) for cell in column.cells if cell not in labels])
-    if len(numbers) < max(2, len(column.cells) - len(numbers) - 1):
-        return {}
-    low, high, step = numbers[0], numbers[-1], np.diff(numbers).max()
-    below = max((code for code in labels.values() if code < low), default=None)
-    above = min((code for code in labels.values() if code > high), default=None)
-
-    def is_on_scale(word: str, code: float) -> bool:
-        reach = step if _MISSING_CODE.fullmatch(as_level(code)) else max(2 * step, (high - low) / 4)
-        is_end = code in (below, above) and low - reach <= code <= high + reach
-        says_so = as_level(code) in re.findall(r"\d+", word)  # As "89 or older" does.
-        return low <= code <= high or says_so or (is_end and not code < 0 <= low)
-
-    return {word: float(code) for word, code in labels.items() if is_on_scale(word, code)}
 
 
 def _may_count_days(numbers: RawColumn) -> bool:
@@ -182,7 +160,7 @@ def reads_as_figure(cell: str) -> bool:
 
 def _as_figures(column: RawColumn, kind: Kind | None) -> TypedColumn | None:
     """Read a column as `kind`, or as what most of its cells are. None means categories."""
-    if kind is None and _are_codes(column):
+    if kind is None and are_codes(column):
         return None
     try:
         dated = _as_dates(column, kind) if kind != "numeric" else None
@@ -246,11 +224,6 @@ def _examples(column: RawColumn, values: Floats) -> tuple[list[str], list[float]
     return [column.cells[at].strip() for at in chosen], values[chosen].tolist()
 
 
-def are_few(n_odd: int, n_rows: int) -> bool:
-    """Whether so many odd cells in a column may be slips."""
-    return 20 * n_odd <= n_rows or (n_odd <= 3 and 4 * n_odd <= n_rows)
-
-
 def note_serials(column: RawColumn) -> None:
     remedy = column.context.remedy("name its --kind or --date-format.", "convert them.")
     column.note(
@@ -267,7 +240,7 @@ def _as_numbers(column: RawColumn, kind: Kind | None) -> _Parsed | None:
     unit = _unit_of(column, found, kind)
     either = np.fmax(found.by_point, found.by_comma)
     if kind is None and (
-        not _is_most(~np.isnan(either), column) or _are_bands(column, found, either)
+        not _is_most(~np.isnan(either), column) or are_bands(column, found, either)
     ):
         return None
     currency = max(found.currencies, key=lambda c: column.rows(found.currencies[c]), default=None)
@@ -288,16 +261,6 @@ def _as_numbers(column: RawColumn, kind: Kind | None) -> _Parsed | None:
     pattern = number_pattern(_examples(column, values)[0], mark, unit)
     notation = Notation(name, mark, unit, currency=currency, grouped=grouped, whole=whole)
     return _Parsed(values, replace(notation, labels=tuple(labels.items()), pattern=pattern))
-
-
-def _are_bands(column: RawColumn, found: Figures, values: Floats) -> bool:
-    """Whether limits are categories, as "3+" is among 0, 1 and 2, and not a measure's ends."""
-    share = column.rows(found.limits) / column.rows(column.filled)
-    numbers = np.unique(values[np.isfinite(values)])
-    if share <= 0.05 or not len(numbers):
-        return False
-    are_steps = np.ptp(numbers) <= _MOST_STEPS and not (numbers % 1).any()
-    return bool(are_steps or (share > 0.5 and len(numbers) <= 10))
 
 
 def currencies_message(name: str, found: Figures) -> str:
@@ -345,7 +308,7 @@ def _accepts_strays(
             f"how they are written with {'--date-format' if kind == 'date' else '--decimal'}."
         )
     found = f"{counted(column.rows(strays), 'other value')}, first {first}"
-    if is_named or _are_slips(column, values, strays):
+    if is_named or are_slips(column, values, strays):
         flag = f"--kind {shlex.quote(f'{name}=categorical')}"
         column.note(
             "stray_values",
@@ -365,71 +328,5 @@ def _accepts_strays(
     return False
 
 
-def _are_slips(column: RawColumn, values: Floats, strays: Bools) -> bool:
-    """Whether the other cells among numbers are slips, unlike V43 among 428 and 250.8."""
-    n_strays = column.rows(strays)
-    share = n_strays / column.rows(column.filled)
-    n_numbers = len(np.unique(values[~np.isnan(values)]))
-    if column.context.has_types and n_numbers <= _MOST_STEPS:
-        return False
-    n_codes = sum(bool(_CODE.fullmatch(str(column.cells[at]))) for at in np.flatnonzero(strays))
-    if (
-        n_codes >= _FEWEST_CODES
-        and share >= 0.002
-        and 5 * column.rows(values % 1 == 0) > column.rows(column.filled)
-    ):
-        return False
-    if n_strays == 1:
-        return share <= 0.25
-    if n_numbers <= 10:
-        return share <= 0.01
-    words = (str(column.cells[at]) for at in np.flatnonzero(strays))
-    if n_numbers <= _MOST_STEPS and any(
-        map(_DIGIT.search, words)
-    ):  # A scale that ends in "over 20".
-        return share <= 0.05
-    return bool(share <= 0.05 or (strays.sum() <= 3 and share < 0.5))
-
-
 def _is_most(chosen: Bools, column: RawColumn) -> bool:
     return 2 * column.rows(chosen) > column.rows(column.filled)
-
-
-def _are_codes(column: RawColumn) -> bool:
-    """Whether digits name things: by their leading zeros, or by being kept as text."""
-    cells = column.cells
-    if not all(isinstance(cell, str) for cell in cells):
-        return False
-    if column.context.has_types:
-        if not column.filled.any() or all(map(_WHOLE.fullmatch, cells)):
-            return True
-        filled = (cells[at] for at in np.flatnonzero(column.filled))
-        if len(cells) <= _MOST_CODES and all(map(_DIGITS.fullmatch, filled)):
-            return True
-    padded = np.array([_PADDED.fullmatch(cell) is not None for cell in cells])
-    has_pattern = "%" in (column.context.options.date_format or "")
-    if not padded.any() or has_pattern or any(map(_FRACTION.fullmatch, cells)):
-        return False
-    # One 05 among ages is 5, and one 0000 among years is 0.
-    n_padded, n_rows = column.rows(padded), column.rows(column.filled)
-    are_long = all(len(cells[at]) >= 4 for at in np.flatnonzero(column.filled))
-    is_usual = 20 * n_padded >= n_rows and (n_padded > 1 or n_rows < 10)
-    return is_usual or (are_long and padded.sum() >= _FEWEST_CODES)
-
-
-def _are_long_codes(column: RawColumn) -> bool:
-    """Whether most cells have more digits than a float keeps, and recur or differ only in those."""
-    if column.native:
-        dtype = column.source.dtype
-        is_whole = (
-            dtype.is_integer()
-            if isinstance(dtype, pl.DataType)
-            else getattr(dtype, "kind", "") in ("i", "u")
-        )
-        if not is_whole or (column.source.max() or 0) <= 2**53:
-            return False
-    long = [text for text in map(str, column.sample) if len(text) > 15 and text.isdecimal()]
-    n_floats = len({*map(float, long)})
-    return 2 * len(long) > len(column.sample) and (
-        2 * n_floats <= len(long) or n_floats < len({*long})
-    )

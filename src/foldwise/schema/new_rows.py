@@ -67,7 +67,7 @@ class NewRows:
         spelt, context = {folded(str(name)) for name in self._beside}, self.context
         plain = plain_number_types(head, context)
         return {
-            column.name: pl.Float64()
+            column.name: plain[column.name]
             for column in self._schema.columns
             if column.name in plain and folded(column.name) not in spelt
             if takes_plain_cells(column, context)
