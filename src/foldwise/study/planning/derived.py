@@ -23,9 +23,11 @@ def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
     """The learner as every study runs it. A guest takes the user's rows as they are."""
     if shape.offered:  # A panel may hold no text, so texts go by their scores.
         return _with_recipe(learner, FeatureRecipe())
-    if learner.is_guest or learner.name == BASELINE or not (shape.kinds.texts or shape.kinds.dates):
+    kinds = shape.kinds
+    is_plain = not (kinds.texts or kinds.dates or kinds.options)
+    if learner.is_guest or learner.name == BASELINE or is_plain:
         return learner
-    if shape.kinds.texts and learner.on_terms:
+    if kinds.texts and learner.on_terms:
         return _with_recipe(replace(learner, **learner.on_terms), FeatureRecipe(sparse=True))
     if is_mostly_text(shape):
         priority = learner.priority * _PRIORITY_ON_SCORES
@@ -70,6 +72,7 @@ def derived_shape(shape: Shape, recipe: FeatureRecipe) -> Shape:
     shape = shape.with_columns(recipe.screened) if recipe.screened else shape
     kinds = shape.kinds
     added = 0 if recipe.sparse else kinds.texts * (min(shape.n_outputs, text_score.MOST_SCORES) - 1)
+    added += kinds.options
     if recipe.ratios:
         added += min(2 * math.comb(kinds.numbers, 2), screening.MOST_RATIOS)
     if recipe.statistics:
