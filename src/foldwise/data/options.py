@@ -28,7 +28,7 @@ def option_separator(levels: Sequence[str]) -> str | None:
         recurring = {option: n for option, n in counts.most_common(MOST_OPTIONS) if n > 2}
         n_words = sum(len(option.split()) for option in recurring)
         # A date, a place or a name has the same number of parts in every cell.
-        has_any_length = len({*map(len, lists)}) > 1
+        has_any_length = len({level.count(separator) for level in levels}) > 1
         if (
             has_any_length
             and len(recurring) < len(levels)

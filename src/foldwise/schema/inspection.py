@@ -18,7 +18,14 @@ from foldwise.schema.dataset import read_dataset
 from foldwise.schema.frames import as_table
 from foldwise.schema.wild_cells import wild_cells
 
-_READ_AS = {"numeric": "numbers", "categorical": "categories", "date": "calendar"}
+# By a column's role, or else by its kind.
+_READ_AS = {
+    "numeric": "numbers",
+    "categorical": "categories",
+    "date": "calendar",
+    "text": "words",
+    "options": "options",
+}
 
 
 @dataclass(frozen=True)
@@ -142,5 +149,5 @@ def _summary(cells: pl.Series, column: Column, role: Role) -> ColumnSummary:
         missing=cells.null_count(),
         distinct=cells.n_unique() - cells.has_nulls(),
         values=values,
-        read_as=("words" if is_text else _READ_AS[column.kind]) if is_used else None,
+        read_as=_READ_AS.get(role, _READ_AS[column.kind]) if is_used else None,
     )

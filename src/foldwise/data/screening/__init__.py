@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from foldwise.data.findings import capped
 from foldwise.data.labels import Labels
+from foldwise.data.options import option_separator
 from foldwise.data.screening import columns, leaks, rows
 from foldwise.data.screening.columns import Role
 from foldwise.data.screening.copies import copies
@@ -31,11 +32,12 @@ class Screening:
 
     def applied(self, table: Table) -> Table:
         """The screened table with its text columns marked."""
-        marked = tuple(
-            replace(column, is_text=True) if role == "text" else column
-            for column, role in zip(table.schema.columns, self.roles, strict=True)
-        )
-        return Table(replace(table.schema, columns=marked), table.cells)
+        marked = list(table.schema.columns)
+        for at, role in enumerate(self.roles):
+            if role in ("text", "options"):
+                separator = option_separator(marked[at].levels) if role == "options" else None
+                marked[at] = replace(marked[at], is_text=True, separator=separator)
+        return Table(replace(table.schema, columns=tuple(marked)), table.cells)
 
 
 def screen(
@@ -53,7 +55,9 @@ def screen(
     names = table.schema.names
     used = [at for at, role in enumerate(roles) if role in columns.USED_ROLES or names[at] in use]
     findings = columns.set_aside(table, roles, used)
-    findings += columns.mixed_spellings(table, [at for at in used if roles[at] != "text"])
+    findings += columns.mixed_spellings(
+        table, [at for at in used if roles[at] not in ("text", "options")]
+    )
     if not grouped:
         findings += columns.repeated_subjects(table, labels)
     if labels is not None:

@@ -7,14 +7,16 @@ from typing import Literal
 import numpy as np
 
 from foldwise.data.labels import Labels
+from foldwise.data.options import option_separator
 from foldwise.data.screening.text import are_phrases, is_prose
 from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Column, Table
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, counted, listed
 
-Role = Literal["feature", "text", "empty", "constant", "identifier", "free_text"]
-"""A "text" is read as words. "free_text" has too few different sentences for that."""
+Role = Literal["feature", "text", "options", "empty", "constant", "identifier", "free_text"]
+"""A "text" is read as words, and "free_text" has too few different sentences for that. The cells
+of "options" list a few recurring options each."""
 
 _FEWEST_ROWS = 20  # In fewer, any column may hold each value once.
 _FEWEST_SUBJECTS = 10
@@ -29,7 +31,7 @@ _SUBJECTS = frozenset(
 )
 _OF_PEOPLE = _SUBJECTS | {"first", "last", "full", "given", "family", "passenger", "employee"}
 
-USED_ROLES = ("feature", "text")
+USED_ROLES = ("feature", "text", "options")
 
 
 def roles_of(table: Table, text: Mapping[str, bool]) -> list[Role]:
@@ -141,6 +143,8 @@ def _share_labels(keys: Floats, labels: Labels) -> bool:
 def _role_of_strings(column: Column, codes: Floats, may_be_text: bool) -> Role:
     if len(column.levels) < _FEWEST_SUBJECTS:
         return "feature"
+    if may_be_text and option_separator(column.levels):
+        return "options"
     counts = _counts(codes)
     n_filled, n_single = counts.sum(), (counts == 1).sum()
     seldom_repeats = n_single == len(codes) or (

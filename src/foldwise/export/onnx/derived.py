@@ -18,9 +18,9 @@ _CALENDAR_CYCLE = 146_097  # The days in 400 years, after which dates and weekda
 def refuse_texts(schema: Schema) -> None:
     if names := [column.name for column in schema.columns if column.is_text]:
         raise ValueError(
-            f"The model reads the words in column {listed(names)}, which ONNX has no operators "
-            "for. Fit it again without them: --drop leaves a column out, and --not-text (in "
-            "Python, text=False) reads it as categories or sets it aside."
+            f"The model reads the words or options in column {listed(names)}, which ONNX has no "
+            "operators for. Fit it again without them: --drop leaves a column out, and --not-text "
+            "(in Python, text=False) reads it as categories or sets it aside."
         )
 
 
