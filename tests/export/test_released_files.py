@@ -91,4 +91,7 @@ def test_a_model_keeps_its_promise_and_its_summary_of_training(stored, foldwise)
 
 def test_a_scorecard_keeps_its_points_for_the_class_that_they_were_for():
     model = fw.load(PROMISES / "additive.fw").with_decision(positive="stayed")
-    assert_frame_equal(model.scorecard().drop("class"), pl.read_csv(PROMISES / "additive.card.csv"))
+    card, then = model.scorecard(), pl.read_csv(PROMISES / "additive.card.csv")
+    assert_frame_equal(card["column", "points"], then["column", "points"])
+    assert_frame_equal(card.filter(column="visits").drop("class"), then.filter(column="visits"))
+    assert all(span.endswith("%") for span in card.filter(column="discount")["range"][:-1])

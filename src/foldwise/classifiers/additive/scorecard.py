@@ -10,6 +10,7 @@ from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.outline import number_text
 from foldwise.data.table import Column
+from foldwise.schema.notation import is_plain
 
 _MISSING = "(missing)"
 
@@ -38,8 +39,9 @@ def range_names(binning: Binning, column: Column) -> list[str]:
         for level, number in zip(column.levels, binning.level_bins, strict=True):
             groups[number].append(level)
         return [*(g[0] if len(g) == 1 else f"{{{', '.join(g)}}}" for g in groups), _MISSING]
+    is_spelt = column.kind == "date" or not is_plain(column)
     edges = [
-        number_text(column, edge) if column.kind == "date" else repr(edge).removesuffix(".0")
+        number_text(column, edge) if is_spelt else repr(edge).removesuffix(".0")
         for edge in binning.edges.tolist()
     ]
     if not edges:
