@@ -102,6 +102,7 @@ def test_a_named_method_keeps_the_rows_that_the_output_counts(tmp_path, method):
     held = rows_in(arrays_of(tmp_path / "model.fw"), X[NUMBERS].to_numpy())
     assert len(held) == study.to_dict()["model_file"]["training_rows"] > 20
     assert f"The model holds {len(held)} training rows" in str(study)
+    assert f"holds {len(held)} training rows" in repr(study.model)
     page = (tmp_path / "report.html").read_text()
     assert len(rows_quoted(page, X)) == 10 and n_marks(page) >= N
     assert fw.compare(X, y, [method], folds=3, progress=False).winner == method

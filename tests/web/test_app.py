@@ -89,6 +89,7 @@ def test_the_whole_job(tab, foldwise):
         tab.get_by_label("Prefer a simple model").check()
         tab.get_by_label("No limit").check()
         only_methods(tab, "Logistic regression")
+        tab.get_by_label("hold rows of my table").check()
         press(tab, "Start")
         cost = tab.get_by_label("Missing a “yes”")
         expect(cost).to_be_focused()
@@ -103,6 +104,7 @@ def test_the_whole_job(tab, foldwise):
         folder = Path("studies/customers-2024").resolve()
         results = json.loads((folder / "results.json").read_text())
         assert results["decision"]["costs"] == [[0, 1], [4, 0]] and results["prefer"] == "simple"
+        assert results["keep_rows"]
         assert results["data"]["columns"] == ["tenure", "plan", "zip", "<i>spend</i>"]
         expect(tab.get_by_label("from a probability of")).to_have_value("0.2")
         assert_usable(tab)

@@ -39,13 +39,13 @@ def rows_to_learn(estimator: Any, labels: Labels) -> Ints:
     return np.delete(rows, lone)
 
 
-def count_kept_rows(predictor: Predictor, labels: Labels) -> int:
-    """How many training rows it holds: neighbours, support vectors, or those of a tiny class."""
+def count_kept_rows(predictor: Predictor, labels: Labels | None = None) -> int:
+    """How many training rows it holds: neighbours, support vectors, or tiny classes of `labels`."""
     rows = [np.empty(0, np.int64)]
     for member in predictor.members:
         if isinstance(member.estimator, ROW_KEEPERS):
             rows.append(getattr(member.form, "basis", member.form).rows)
-        elif isinstance(member.estimator, NaiveBayes):
+        elif labels is not None and isinstance(member.estimator, NaiveBayes):
             tiny = np.concatenate([_of_classes(labels, 1), _of_classes(labels, 2)])
             rows.append(tiny[np.isin(labels.codes[tiny], member.estimator._fitted.present)])
     return len(np.unique(np.concatenate(rows)))

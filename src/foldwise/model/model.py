@@ -12,6 +12,7 @@ from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
 from foldwise.model.decision import Decision
 from foldwise.model.guests import Guest
+from foldwise.model.kept_rows import count_kept_rows
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.drift import drift_of_call
 from foldwise.runtime.arrays import Bools, Floats, Ints
@@ -190,7 +191,9 @@ class Model(ClassifierMixin, BaseEstimator):
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         methods = " + ".join(member.method for member in self._predictor.members)
         columns = counted(len(self._predictor.schema), "column")
-        return f"<Model: {methods}; {columns}, {len(self.classes_)} classes>"
+        n_rows = count_kept_rows(self._predictor)
+        held = f"; holds {counted(n_rows, 'training row')}" if n_rows else ""
+        return f"<Model: {methods}; {columns}, {len(self.classes_)} classes{held}>"
 
     def _apply(self, X: Any) -> tuple[Ints, Floats]:
         predictor = self._predictor
