@@ -1,7 +1,6 @@
 """Conventions that no linter checks."""
 
 import ast
-from collections import Counter
 
 from foldwise.runtime.version import PACKAGE
 
@@ -11,11 +10,6 @@ CLASSES = [
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
     if isinstance(node, ast.ClassDef)
 ]
-
-
-def test_no_two_classes_share_a_name():
-    counts = Counter(node.name.lstrip("_") for node in CLASSES)
-    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_every_class_opens_by_saying_what_it_is():

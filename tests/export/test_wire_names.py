@@ -22,6 +22,8 @@ def test_every_released_record_and_field_keeps_its_name(release):
             import_module(module.name)
     for name, released in json.loads(release.read_text()).items():
         wire = BY_NAME[name]
+        if wire.record_type is dict:  # No longer written; the record that held it converts it.
+            continue
         assert set(released) <= set(wire.fields.values()) or wire.migrate, name
         for field in dataclasses.fields(wire.record_type):
             has_default = {field.default, field.default_factory} != {dataclasses.MISSING}
