@@ -1,6 +1,7 @@
 """The whole study as a scikit-learn estimator."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.api.compare import compare
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.screening import TextChoice
 from foldwise.evaluation.resampling.nesting import NestsItself
 from foldwise.runtime.arrays import Bools, Floats
@@ -21,6 +23,7 @@ class _RowArguments(TypedDict, total=False):
     time: Any
 
 
+@with_parameters
 class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     """A classifier whose `fit` runs `compare` and keeps the winner.
 
@@ -44,44 +47,24 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit = dict.fromkeys(_RowArguments.__annotations__)
 
-    def __init__(
-        self,
-        methods: Sequence[Any] | None = None,
-        *,
-        metric: str | Callable[..., float] | None = None,
-        budget: float | None = None,
-        folds: int | None = None,
-        costs: Any = None,
-        positive: Any = None,
-        threshold: float | str | None = None,
-        class_weights: Mapping[Any, float] | None = None,
-        monotone: Mapping[Any, int] | None = None,
-        prefer: Literal["best", "simple"] = "best",
-        keep_rows: bool = False,
-        max_columns: int | None = None,
-        order: Sequence[Any] | None = None,
-        use: Collection[str] = (),
-        text: TextChoice = None,
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.methods = methods
-        self.metric = metric
-        self.budget = budget
-        self.folds = folds
-        self.costs = costs
-        self.positive = positive
-        self.threshold = threshold
-        self.class_weights = class_weights
-        self.monotone = monotone
-        self.prefer = prefer
-        self.keep_rows = keep_rows
-        self.max_columns = max_columns
-        self.order = order
-        self.use = use
-        self.text = text
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    methods: Sequence[Any] | None = None
+    _: KW_ONLY
+    metric: str | Callable[..., float] | None = None
+    budget: float | None = None
+    folds: int | None = None
+    costs: Any = None
+    positive: Any = None
+    threshold: float | str | None = None
+    class_weights: Mapping[Any, float] | None = None
+    monotone: Mapping[Any, int] | None = None
+    prefer: Literal["best", "simple"] = "best"
+    keep_rows: bool = False
+    max_columns: int | None = None
+    order: Sequence[Any] | None = None
+    use: Collection[str] = ()
+    text: TextChoice = None
+    n_jobs: int | None = None
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: Any, **params: Unpack[_RowArguments]) -> Self:
         """Run a study on these rows.

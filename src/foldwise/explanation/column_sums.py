@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
-from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.form import ClassShares, two_sided
 from foldwise.classifiers.linear.form import Linear
 from foldwise.data.fences import tamed
 from foldwise.explanation.query import Query, ScoreTerms

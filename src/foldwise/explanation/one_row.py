@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.cascade.estimator import Cascade
+from foldwise.classifiers.form import ClassShares
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.neighbours.form import Neighbours

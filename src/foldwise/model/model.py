@@ -1,6 +1,5 @@
 """The public face of what a study delivers."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from foldwise.classifiers.base import Classifier
 from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
-from foldwise.model.decision import Decision
 from foldwise.model.guests import Guest
 from foldwise.model.kept_rows import count_kept_rows
 from foldwise.model.predictor import Predictor
@@ -119,18 +117,7 @@ class Model(ClassifierMixin, BaseEstimator):
             The class that the threshold is for; by default, this model's. It must be named where
             the study took the rarer class as positive, and that is not the last of `classes_`.
         """
-        if threshold is not None and costs is not None:
-            raise ValueError("A threshold and costs are two rules for one decision. Give one.")
-        classes, earlier = self._predictor.classes, self._predictor.decision
-        needs_naming = threshold is not None and len(classes) > 2 and earlier.threshold is None
-        if positive is None and not needs_naming:
-            decision = Decision.of(classes, classes[earlier.positive], threshold, costs)
-            decision = replace(decision, is_positive_guessed=earlier.is_positive_guessed)
-        else:
-            decision = Decision.of(classes, positive, threshold, costs)
-        if threshold is not None:
-            decision.require_known_positive(classes, "A threshold")
-        return Model(replace(self._predictor, decision=decision))
+        return Model(self._predictor.with_decision(threshold, costs, positive))
 
     def scorecard(self) -> "pl.DataFrame":
         """Return an additive model's table: `column`, `range`, and `points` in favour of `class`.

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes, log_density
-from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.form import ClassShares, two_sided
 from foldwise.classifiers.linear.form import Linear
 from foldwise.data.fences import tamed
 from foldwise.data.table import Schema, Table

@@ -5,9 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
-from foldwise.classifiers.form import with_absent_classes
+from foldwise.classifiers.form import ClassShares, with_absent_classes
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.classifiers.linear.form import Linear

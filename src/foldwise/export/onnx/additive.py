@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes
+from foldwise.classifiers.form import ClassShares
 from foldwise.classifiers.linear.form import Linear
 from foldwise.export.onnx.columns import Columns
 from foldwise.export.onnx.graph import Value

@@ -8,9 +8,8 @@ import numpy as np
 from google.protobuf.message import EncodeError
 from onnx import TensorProto, helper
 
-from foldwise.classifiers.baseline import ClassShares
 from foldwise.classifiers.bayes.form import Bayes
-from foldwise.classifiers.form import ABSENT_CLASS_GAP
+from foldwise.classifiers.form import ABSENT_CLASS_GAP, ClassShares
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.classifiers.linear.form import Linear
