@@ -10,7 +10,7 @@ factorisation. The passes descend the squared hinge loss of a support vector mac
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import groupby
 from typing import Any, ClassVar
 
@@ -26,6 +26,7 @@ from foldwise.classifiers.kernel.landmarks import (
     draw_landmarks,
     encoded,
 )
+from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
@@ -40,6 +41,7 @@ _ROWS_PER_BLOCK = 1024
 _MOST_DOUBLE_VALUES, _MOST_VALUES = 2**20, 2**26  # Of the kernel, between rows and landmarks.
 
 
+@with_parameters
 class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     """Ridge regression of the classes on RBF kernel values with landmarks, not with training rows.
 
@@ -87,24 +89,14 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     _output = "margin"
     _swept = frozenset({"alpha", "gamma_factor"})
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.1,
-        gamma_factor: float = 1.0,
-        n_landmarks: int | None = None,
-        n_passes: int = 12,
-        class_weight: Any = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.gamma_factor = gamma_factor
-        self.n_landmarks = n_landmarks
-        self.n_passes = n_passes
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    alpha: float = 0.1
+    gamma_factor: float = 1.0
+    n_landmarks: int | None = None
+    n_passes: int = 12
+    class_weight: Any = None
+    random_state: Any = None
+    n_jobs: int | None = None
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Landmarks, None]:
         form, rows = self._placed(table, labels)
