@@ -1,6 +1,6 @@
 """Learn the portfolio in `study/planning/portfolio.py`, and judge it on tables left out.
 
-python benchmarks/portfolio.py measure [--candidates 60]
+python benchmarks/portfolio.py measure [--candidates 37]
 python benchmarks/portfolio.py select
 
 `measure` stores each candidate's held-out scores and CPU seconds on each table, and goes on from
@@ -61,6 +61,9 @@ OTHERS = [
     Entry("forest", RATIOS, {"criterion": "entropy", "max_features": 0.3}),
     Entry("forest", (), {"criterion": "entropy", "max_features": "log2", "bootstrap": False}),
     Entry("boosting", BOTH, {"size": 1}),
+    Entry("boosting", BOTH, {"size": 2.5, "max_features": 0.15}),
+    Entry("boosting", BOTH, {"size": 0.3}),
+    Entry("boosting", BOTH, {"size": 1.5, "rate": 0.04, "max_features": 0.1, "max_thresholds": 1}),
 ]
 BOOSTING_STYLES = {
     "size": (0.2, 0.4, 0.7, 1, 1.5, 2.5, 4),
@@ -249,7 +252,7 @@ def select():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=["measure", "select"])
-    parser.add_argument("--candidates", type=int, default=60)
+    parser.add_argument("--candidates", type=int, default=37)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with serial_blas:

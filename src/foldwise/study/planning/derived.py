@@ -101,7 +101,8 @@ def deriving_seconds(recipe: FeatureRecipe | None, shape: Shape) -> float:
         nanoseconds += 3 * quick_fit + 12 * min(offered * screened, screening.MOST_CELLS)
     if recipe.statistics:
         offered = math.comb(min(kinds.categories, screening.MOST_COLUMNS), 2)
-        nanoseconds += quick_fit + 60 * offered * screened + 250 * _n_statistics(shape) * shape.rows
+        nanoseconds += quick_fit + 60 * offered * screened
+        nanoseconds += _n_statistics(shape) * (3e5 + 250 * shape.rows)
     return NS * nanoseconds
 
 

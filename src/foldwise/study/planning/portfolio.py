@@ -38,19 +38,19 @@ def _boosting(columns: tuple[str, ...], *style: float | None) -> Entry:
 
 PORTFOLIO = [
     Entry("boosting", BOTH, {"size": 1}),
-    Entry("logistic", STATISTICS, {}),
+    Entry("boosting", BOTH, {"size": 0.3}),
     _boosting((), 2.5, 0.06, 0.3, 1, 63, 1, 0.0, 1.0, None),
-    Entry("additive", RATIOS, {}),
+    Entry("logistic", STATISTICS, {}),
+    _boosting(BOTH, 4, 0.1, 0.5, None, 255, 1, 0.0, 0.5, None),
     Entry("forest", (), {"criterion": "entropy", "max_features": "log2", "bootstrap": False}),
     _boosting(RATIOS, 0.2, 0.1, 0.5, None, 32, 1, 10.0, 1.0, None),
+    _boosting(RATIOS, 2.5, 0.1, 0.5, None, 255, 1, 0.0, 1.0, 4),
+    Entry("additive", RATIOS, {}),
     Entry("forest", RATIOS, {"criterion": "entropy", "max_features": 0.3}),
     _boosting(STATISTICS, 0.2, 0.04, 0.2, 2, 63, 1, 0.0, 1.0, None),
-    _boosting(BOTH, 0.7, 0.06, 0.5, None, 32, 25, 1.0, 1.0, 4),
-    _boosting(BOTH, 1.5, 0.06, 0.3, 1, 63, 10, 0.3, 1.0, 7),
+    Entry("boosting", BOTH, {"size": 2.5, "max_features": 0.15}),
     _boosting(RATIOS, 0.7, 0.1, 0.05, 4, 63, 25, 1.0, 1.0, None),
-    _boosting((), 2.5, 0.1, 0.2, 16, 255, 10, 10.0, 0.8, 4),
-    _boosting(STATISTICS, 0.7, 0.1, 0.1, 1, 63, 10, 0.0, 1.0, None),
-    _boosting(BOTH, 1.5, 0.06, 0.8, 1, 255, 10, 10.0, 1.0, 4),
+    _boosting(BOTH, 1.5, 0.06, 0.8, 4, 255, 1, 1.0, 0.5, 4),
 ]
 
 
