@@ -29,7 +29,8 @@ def data(request, tmp_path):
 def test_the_report_gives_the_files_number_and_the_identifier(foldwise, monkeypatch, data):
     name, unit, number = data
     monkeypatch.setattr(page, "_SECTIONS", [each for each in page._EVIDENCE if each[0] == "rows"])
-    assert foldwise("compare", name, "--target", "y", "--methods", "logistic").status == 0
+    flags = ["--target", "y", "--methods", "logistic", "--keep-rows"]
+    assert foldwise("compare", name, *flags).status == 0
     cells = re.findall(r"<t[hd]\b[^>]*>([^<]*)<", Path("run/report.html").read_text())
     assert cells[:2] == [unit.capitalize(), "patient_id"]
     assert cells[cells.index(f"P-{ODD:03}") - 1] == str(number)

@@ -125,4 +125,5 @@ def test_progress_can_be_read_by_a_program(foldwise, monkeypatch):
     err = foldwise("compare", "example:iris", "--methods", "bayes").err
     events = [json.loads(line) for line in err.splitlines() if line.startswith("{")]
     assert {"stage": "Tuning", "share": 1} in events
-    assert events[-1] == {"message": "Writing the report."}
+    assert {"message": "Writing the report."} in events
+    assert events[-1]["stage"].startswith("Report") and events[-1]["share"] == 1
