@@ -104,14 +104,12 @@ def test_a_rare_class_gets_a_model_that_ranks(share, strength):
     assert not re.match("Can I use this[?] No", str(study))
 
 
-def test_the_verdict_on_a_rare_class_counts_its_rows():
+def test_the_verdict_on_a_rare_class_says_how_it_is_ranked():
     X, y = events(0.05, 4_000)
     study = compare(X, y)
-    said = re.match(r"Can I use this\? Yes, to rank .* (\d+)% of the 'delayed' rows", str(study))
-    first_tenth = y[np.argsort(-X["x"].to_numpy())[:400]]
-    assert int(said[1]) == pytest.approx(
-        100 * sum(first_tenth == "delayed") / sum(y == "delayed"), abs=4
-    )
+    said = re.match(r"Can I use this\? Yes, to rank .* 'delayed' rows .* (\d+) times", str(study))
+    assert int(said[1]) == pytest.approx(100 * roc_auc_score(y == "delayed", X["x"]), abs=2)
+    assert "set a threshold" in str(study)
     assert study.to_dict()["metric"] == "roc_auc"
     assert compare(X, y, metric="accuracy").to_dict()["metric"] == "accuracy"
 
@@ -153,3 +151,14 @@ def test_a_cards_points_favour_the_positive_class_and_say_so(positive, order):
     chance = model.predict_proba({"kind": "a"})[0, list(model.classes_).index(positive)]
     assert card["points"].sum() == pytest.approx(logit(chance))
     assert set(card["class"]) == {positive}
+
+
+def test_a_rare_class_whose_periods_differ_still_shows_its_signal():
+    strengths = np.repeat([0.6, 0.6, 0.1, 1.5, 0.3], 1_000)
+    study = compare(*events(0.04, 5_000, strengths), ["logistic"], time=np.arange(5_000))
+    assert study.to_dict()["baseline"]["beaten"]
+
+
+def test_a_rare_class_of_noise_seldom_shows_skill():
+    studies = [compare(*events(0.1, 200, 0, seed=seed), ["bayes"]) for seed in range(40)]
+    assert sum(study.to_dict()["baseline"]["beaten"] for study in studies) <= 2

@@ -11,7 +11,7 @@ from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.runtime.messages import Finding, listed
 from foldwise.study.methods import BASELINE
 from foldwise.study.results.outcome import Outcome
-from foldwise.study.results.tally import Tally, share_in_first_tenth
+from foldwise.study.results.tally import Tally
 from foldwise.study.results.verdict import COPIES
 
 USE, ACTION = "Can I use this?", "What should I do with it?"
@@ -89,6 +89,12 @@ class Advice:
         return sorted(found, key=lambda finding: finding.kind not in _FLATTERING)
 
     @property
+    def hints(self) -> list[str]:
+        """What to do with a model that has skill, beyond scoring rows."""
+        hint = "Its likeliest class says little, so sort rows by probability, or set a threshold."
+        return [hint] if self._only_ranks else []
+
+    @property
     def remedies(self) -> list[str]:
         """What to do with a model that has no skill."""
         outcome, sentences = self._outcome, ["Do not act on its answers."]
@@ -115,7 +121,7 @@ class Advice:
         if measure.name == "cost" and self._beats_baseline and 0 <= cost < 0.99 * of_baseline:
             saved = math.floor(100 * (1 - cost / of_baseline))
             return f"{record}, and costs {saved}% less than giving every row the same answer"
-        if self._only_ranks and self._beats_baseline:
+        if self._only_ranks:
             return self._ranking_record
         if measure.name == "accuracy" or tally.right > tally.commonest_right:
             always = f"{tally.commonest_right:,} for always answering {tally.commonest}"
@@ -134,15 +140,16 @@ class Advice:
 
     @property
     def _ranking_record(self) -> str:
-        """How many rows of the positive class, or else of the rarest, its first tenth holds."""
+        """ROC AUC in words, for the positive class or else the rarest."""
         objective, held_out = self._outcome.objective, self._outcome.held_out
         code = objective.decision.positive
         if not objective.names_positive:
             totals = np.bincount(held_out[0].truth, held_out[0].weights)
             code = int(np.where(totals > 0, totals, np.inf).argmin())
-        caught = np.mean([share_in_first_tenth(each, code) for each in held_out])
-        label = listed([objective.classes[code]])
-        return f"{caught:.0%} of the {label} rows into the 10% that it finds likeliest to be so"
+        label = objective.classes[code]
+        area = measure_named("roc_auc", objective.classes, positive=label)
+        wins = round(100 * np.nanmean([area(each) for each in held_out]))
+        return f"{listed([label])} rows ahead of others {wins} times in 100, against 50 by chance"
 
     def _ranks_rows(self, repeats: list[Predictions]) -> bool:
         objective, groups = self._outcome.objective, self._outcome.problem.groups

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
-from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.inference.intervals import Estimate, uncertainty
 from foldwise.evaluation.inference.significance import holm
 from foldwise.evaluation.metrics.measures import Measure
 from foldwise.evaluation.metrics.predictions import Predictions
@@ -91,6 +92,8 @@ class Ranker:
     def baseline_p_value(self, procedure: HeldOut, baseline: HeldOut) -> float:
         """How likely such a gain over the baseline is by chance; 1 where there is no gain."""
         gain = self.measure.sign * (baseline.mean(self.measure) - procedure.mean(self.measure))
+        if self.measure.name == "roc_auc" and not self.measure.is_average:
+            return self._p_value_of_ranking(procedure, gain) if gain > 0 else 1.0
         predictions = baseline.predictions
         if self.measure.name.startswith("average_precision"):
             # In a small fold, a random order has a higher average precision than a tie has.
@@ -98,3 +101,13 @@ class Ranker:
             baseline = replace(baseline, predictions=replace(predictions, scores=scores))
         test = held_out_test(self.measure, procedure, baseline, self.groups)
         return test.p_value if gain > 0 > self.measure.sign * test.difference else 1.0
+
+    def _p_value_of_ranking(self, procedure: HeldOut, gain: float) -> float:
+        """From the rows, since a few folds' areas are too noisy to show a rare class's signal.
+
+        The variance is at least that of a random order, and doubled as the fits share their rows.
+        """
+        defined = [each for each in procedure.repeats if not np.isnan(self.measure(each))]
+        error = uncertainty(self.measure, defined, self.groups)
+        variance = 2 * max(error.variance, error.heaviest / 12)
+        return float(2 * stdtr(max(error.units - 1, 1), -gain / np.sqrt(variance)))

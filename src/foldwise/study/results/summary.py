@@ -39,7 +39,9 @@ def as_text(
         [" ".join([ACTION, *advice.remedies, *verdict.decision_rule(outcome)])]
         if not advice.has_skill
         else [
-            " ".join([ACTION, *verdict.decision_rule(outcome), "To score new rows:"]),
+            " ".join(
+                [ACTION, *advice.hints, *verdict.decision_rule(outcome), "To score new rows:"]
+            ),
             f"  {_scoring(outcome, out)}",
         ],
         [f"{DRIVERS} {drivers}"],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.evaluation.metrics.predictions import Predictions, class_scores, row_weights
+from foldwise.evaluation.metrics.predictions import row_weights
 from foldwise.runtime.messages import listed
 from foldwise.study.results.outcome import Outcome
 
@@ -76,14 +76,3 @@ class Tally:
             f"catches {self.caught:,}, misses {self.missed:,}, and wrongly flags "
             f"{self.false_alarms:,} of the rest."
         )
-
-
-def share_in_first_tenth(predictions: Predictions, code: int) -> float:
-    """The share of a class's rows among the tenth of all rows that score highest for it."""
-    weights = row_weights(predictions)
-    places = np.unique(-class_scores(predictions, code), return_inverse=True)[1]
-    flagged, caught = (
-        np.r_[0, np.bincount(places, each).cumsum()]
-        for each in (weights, weights * (predictions.truth == code))
-    )
-    return float(np.interp(flagged[-1] / 10, flagged, caught) / caught[-1])
