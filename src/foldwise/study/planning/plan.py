@@ -98,7 +98,7 @@ def opening_grids(
     grids, notes = [], []
     total_priority = sum(method.priority for method in LEARNERS.values())
     # A small table gets the thorough grids only where they cost little.
-    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 150))
+    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 250))
     for learner in [*learners, *screened_learners(learners, shape)]:
         share, options = learner.priority / total_priority, alternatives(learner, shape)
         if learner.is_custom:
