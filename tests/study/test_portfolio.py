@@ -59,6 +59,13 @@ def test_a_method_gets_the_same_grids_alone_and_the_portfolio_stays_cheap(seed):
     assert seconds[0] < seconds[1] <= 1.5 * seconds[0]
 
 
+def test_a_very_wide_table_gets_only_the_first_grids():
+    shape = Shape(120, 5000, 5000, 2, kinds=Kinds(5000))
+    scheme = plan.default_scheme(shape, None)
+    grids, _ = plan.default_grids(shape, scheme, LEARNERS, True)
+    assert len(grids) == len(plan.opening_grids(shape, scheme, LEARNERS.values(), True)[0])
+
+
 def test_an_ample_budget_ends_with_the_portfolio(monkeypatch):
     monkeypatch.setattr(budget.Clock, "seconds", 0.0)
     X, y = mixed_table()

@@ -66,7 +66,8 @@ def default_grids(
 ) -> tuple[list[Grid], list[str]]:
     """The grids of a study without a budget, costliest first, and notes on the plan."""
     grids, notes = opening_grids(shape, scheme, learners.values(), may_leave_out)
-    if not is_mostly_text(shape):  # There the linear methods lead, which the portfolio is not for.
+    # On text and on very wide tables the linear methods lead, which the portfolio is not for.
+    if not is_mostly_text(shape) and shape.columns < 2 * shape.rows:
         unsampled = {grid.method for grid in grids if grid.most_rows is None}
         ours = {name: each for name, each in learners.items() if not each.is_custom}
         entries = _affordable_entries(shape, scheme, ours)
