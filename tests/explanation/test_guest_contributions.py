@@ -51,7 +51,9 @@ def test_a_guest_adds_up_and_names_its_column(X, guest, column):
     logits = found.base + found.values.sum(axis=1)
     np.testing.assert_allclose(softmax(logits, axis=1), model.predict_proba(rows), atol=1e-9)
     assert found.columns[np.abs(found.values).sum(axis=(0, 2)).argmax()] == column
-    assert fw.reasons(model, rows, 1)[1][0].startswith(f"{column} is ")
+    # The plainest yes, since a text is set against an empty one, which reads as no.
+    plainest = NUMBERS[:, 1].argmax()
+    assert fw.reasons(model, X[plainest : plainest + 1], 1)[0][0].startswith(f"{column} is ")
     explanation = fw.explain(model, rows, 1)
     assert explanation.contributions[1].source == explanation.members[0].terms[1].source == column
 

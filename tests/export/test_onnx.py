@@ -66,7 +66,7 @@ def test_every_calibrated_method_on_real_tables(method, table, agrees):
 @pytest.mark.parametrize("rule", [{}, {"costs": {"b": 4}}, {"threshold": 0.2, "positive": "c"}])
 def test_a_blend_with_a_decision_rule(rule, agrees, monkeypatch):
     monkeypatch.setattr(
-        "foldwise.study.results.ranking.simplest_best", lambda names: list(names)[-1]
+        "foldwise.study.results.nested_selection.NestedSelection._best", lambda *_: "blend"
     )
     X, y = mixed_table(150)
     study = fw.compare(X, y, ["bayes", "knn", "tree", "blend"], "log_loss", folds=3, **rule)

@@ -146,12 +146,12 @@ def test_a_new_folder_resumes_nothing(tmp_path, capsys):
     assert "Resumed" not in capsys.readouterr().err
 
 
-def test_a_second_study_or_a_late_failure_leaves_earlier_outputs_whole(tmp_path, monkeypatch):
+def test_a_second_study_or_a_failed_save_leaves_earlier_outputs_whole(tmp_path, monkeypatch):
     results(tmp_path)
     earlier = outputs(tmp_path)
     with FileLock(tmp_path / ".lock"), pytest.raises(OSError, match="Another study"):
         results(tmp_path, random_state=1)
-    monkeypatch.setattr(page, "render", lambda _: 1 / 0)
+    monkeypatch.setattr(fw.Study, "to_dict", lambda _: 1 / 0)  # After the model's draft.
     with pytest.raises(ZeroDivisionError):
         results(tmp_path, random_state=1)
     assert outputs(tmp_path) == earlier
