@@ -30,7 +30,7 @@ _MOST_NESTED_CELLS = 10_000_000
 _FEWEST_SAMPLED_ROWS = 1000
 _LEAST_TELLING_SHARE = 0.05
 _DEFAULT_ENTRIES = 3
-_PORTFOLIO_SHARE = 0.5  # Of the time that the methods' first grids take.
+_PORTFOLIO_SHARE = 0.3  # Of the time that the methods' first grids take.
 
 # In the seconds of the cost models, for one core.
 _REPEATS_ALLOWANCE = 2.0
