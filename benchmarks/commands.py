@@ -1,4 +1,4 @@
-"""Whole commands, beside those of an earlier commit. Both are installed by pip, in this run.
+"""Whole commands, installed by pip in this run, and beside another commit's if one is named.
 
 python benchmarks/commands.py [--against COMMIT]
 """
@@ -68,31 +68,32 @@ def write_wide_table(path, rows=500, columns=10_000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", default="a10fb03")
+    parser.add_argument("--against")
     against = parser.parse_args().against
     with tempfile.TemporaryDirectory() as root:
         head = subprocess.check_output(["git", "-C", REPOSITORY, "rev-parse", "HEAD"], text=True)
-        both = now, _ = (
-            Install(Path(root, "now"), head.strip()),
-            Install(Path(root, "then"), against),
-        )
-        seconds = {"`pip install`": [each.seconds for each in both]}
-        seconds[FIRST] = [each.run("foldwise", *IRIS) for each in both]
-        for each in both:
+        commits = [head.strip(), against] if against else [head.strip()]
+        installs = [Install(Path(root, str(at)), commit) for at, commit in enumerate(commits)]
+        seconds = {"`pip install`": [each.seconds for each in installs]}
+        seconds[FIRST] = [each.run("foldwise", *IRIS) for each in installs]
+        for each in installs:
             each.run("foldwise", *STUDY)
             shutil.copy(each.folder / "run" / "model.fw", each.folder)
             datasets.frame("credit_g")[0].head(20).to_csv(each.folder / "few.csv", index=False)
         for work, arguments in WARM.items():
-            turns = [[each.run("foldwise", *arguments) for each in both] for _ in range(REPEATS)]
+            turns = [
+                [each.run("foldwise", *arguments) for each in installs] for _ in range(REPEATS)
+            ]
             seconds[work] = [*map(statistics.median, zip(*turns, strict=True))]
         write_wide_table(wide := Path(root, "wide.csv"))
         seconds["`inspect` on 500 rows of 10,000 columns"] = [
-            each.run("foldwise", "inspect", wide, "--target", "x0") for each in both
+            each.run("foldwise", "inspect", wide, "--target", "x0") for each in installs
         ]
-        now.forget_kernels()
-        seconds[UNCOMPILED] = [now.run("foldwise", *IRIS), seconds[FIRST][1]]
-    rows = [[work, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"] for work, (a, b) in seconds.items()]
-    harness.print_table(["Work", "Seconds", against, "Share"], rows)
+        for each in installs:
+            each.forget_kernels()
+        seconds[UNCOMPILED] = [each.run("foldwise", *IRIS) for each in installs]
+    rows = [[work, *(f"{taken:.2f}" for taken in found)] for work, found in seconds.items()]
+    harness.print_table(["Work", "Seconds", *commits[1:]], rows)
 
 
 if __name__ == "__main__":
