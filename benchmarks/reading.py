@@ -84,10 +84,8 @@ def predicting(path, n_columns, is_cpu):
     X, folder = table(TRAINING_ROWS, n_columns), path.parent
     noise = np.random.default_rng(1).logistic(size=len(X))
     y = np.where(X["c0"].to_numpy() + np.sin(X[:, min(2, n_columns - 1)] / 50) > noise, "yes", "no")
-    model = foldwise.GradientBoostingClassifier(
-        n_estimators=N_TREES, max_leaf_nodes=N_LEAVES, early_stopping=False
-    )
-    foldwise.save(model.fit(X, y), folder / "model.fw")
+    settings = {"n_estimators": N_TREES, "max_leaf_nodes": N_LEAVES}
+    foldwise.save(foldwise.fit(X, y, "boosting", settings), folder / "model.fw")
     rival = lightgbm.LGBMClassifier(n_estimators=N_TREES, num_leaves=N_LEAVES, verbose=-1)
     rival.fit(X.cast({pl.String: pl.Categorical}).to_pandas(), y)
     rival.booster_.save_model(folder / "model.txt")
