@@ -73,7 +73,7 @@ def measure(table):
         f"{writing:.1f}",
         f"{megabytes:,.0f}",
         results["winner"],
-        f"{results['estimate']['value']:.3f}",
+        f"{results['metric']} {results['estimate']['value']:.3g}",
         exported.get("failed") or exported["agreement"],
     ]
 
@@ -83,7 +83,7 @@ def main(tables):
     for table in tables or every:
         harness.store("study", table, measure(table))
     rows = sorted(harness.stored("study").values(), key=lambda row: int(row[1].replace(",", "")))
-    header = ["Table", "Rows", "Seconds", "Of which outputs", "Peak MB", "Winner", "Accuracy"]
+    header = ["Table", "Rows", "Seconds", "Of which outputs", "Peak MB", "Winner", "Estimate"]
     harness.print_table([*header, "ONNX: same label, largest gap"], rows)
 
 

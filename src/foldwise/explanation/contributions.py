@@ -109,7 +109,7 @@ def contributions(
     derived column counts as the columns that it comes from, in equal shares. For an estimator
     without probabilities, the values add up to its margins.
 
-    A bare estimator keeps no quantiles, nor does a model file of the first release. Then k-NN and
+    A bare estimator keeps no quantiles, nor do some older model files. Then k-NN and
     kernel methods take quantiles of the rows that they hold, and a cascade starts from a row of
     gaps. A linear model of that release takes categories as equally common, and numbers from their
     mean, or from 0 if it kept none.

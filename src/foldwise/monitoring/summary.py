@@ -39,7 +39,7 @@ class ColumnSummary:
     The range and quantiles are `coarse`, though older files have exact ones.
 
     low, high, spread, missing : the range, the width of the middle 80%, and the missing share.
-        Models of the first release have no more, and their `n_rows` is 0.
+        Some older model files have no more, and their `n_rows` is 0.
     cuts : (columns, 20), the quantiles from 5% to 50% and from 50% to 95%.
     beyond : the rows below each of the first ten cuts, and above each of the rest. Facing outward,
         the cuts tell apart the values of a column that is nearly constant.

@@ -2,6 +2,8 @@
 
 Forking is safe only where we know all that the process holds, so the command line allows it and
 the library never does. The work must not use Polars, whose threads a copy lacks.
+
+It is here for speed alone: on two cores, a small study takes up to a third longer without it.
 """
 
 import os
