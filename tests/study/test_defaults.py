@@ -162,3 +162,14 @@ def test_a_rare_class_whose_periods_differ_still_shows_its_signal():
 def test_a_rare_class_of_noise_seldom_shows_skill():
     studies = [compare(*events(0.1, 200, 0, seed=seed), ["bayes"]) for seed in range(40)]
     assert sum(study.to_dict()["baseline"]["beaten"] for study in studies) <= 2
+
+
+def test_a_plain_gain_in_accuracy_counts_though_the_periods_differ():
+    strengths = np.repeat([1.5, 1.5, 0.3, 3.0, 0.6], 400)
+    study = compare(*events(0.35, 2_000, strengths), ["logistic"], time=np.arange(2_000))
+    assert str(study).startswith("Can I use this? Yes, on rows")
+
+
+def test_noise_seldom_beats_the_baselines_accuracy():
+    studies = [compare(*events(0.5, 100, 0, seed=seed), ["bayes"]) for seed in range(40)]
+    assert sum(study.to_dict()["baseline"]["beaten"] for study in studies) <= 2

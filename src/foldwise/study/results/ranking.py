@@ -12,7 +12,7 @@ from foldwise.evaluation.inference.held_out import HeldOut, held_out_test
 from foldwise.evaluation.inference.intervals import Estimate, uncertainty
 from foldwise.evaluation.inference.significance import holm
 from foldwise.evaluation.metrics.measures import Measure
-from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.evaluation.resampling.design import ResamplingDesign
 from foldwise.runtime.arrays import Ints
 from foldwise.study.methods import BASELINE
@@ -100,14 +100,30 @@ class Ranker:
             scores = np.random.default_rng(0).random((len(predictions), len(predictions.classes)))
             baseline = replace(baseline, predictions=replace(predictions, scores=scores))
         test = held_out_test(self.measure, procedure, baseline, self.groups)
-        return test.p_value if gain > 0 > self.measure.sign * test.difference else 1.0
+        p_value = test.p_value if gain > 0 > self.measure.sign * test.difference else 1.0
+        if gain > 0 and self.measure.name in ("accuracy", "log_loss"):
+            return float(np.fmin(p_value, self._p_value_of_rows(procedure, baseline, gain)))
+        return p_value
+
+    def _p_value_of_rows(self, procedure: HeldOut, baseline: HeldOut, gain: float) -> float:
+        """Five folds tell their own spread so poorly that they can miss a plain gain."""
+        first, second = procedure.pooled, baseline.pooled
+        rows = row_positions(first)
+        units = np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[
+            1
+        ]
+        ours, theirs = (self.measure.unit_influences(each, units) for each in (first, second))
+        variance = float(((ours - theirs) ** 2).sum())
+        return _p_value_of_gain(gain, variance, len(ours)) if variance else 1.0
 
     def _p_value_of_ranking(self, procedure: HeldOut, gain: float) -> float:
-        """From the rows, since a few folds' areas are too noisy to show a rare class's signal.
-
-        The variance is at least that of a random order, and doubled as the fits share their rows.
-        """
+        """From the rows, since a few folds' areas are too noisy to show a rare class's signal."""
         defined = [each for each in procedure.repeats if not np.isnan(self.measure(each))]
         error = uncertainty(self.measure, defined, self.groups)
-        variance = 2 * max(error.variance, error.heaviest / 12)
-        return float(2 * stdtr(max(error.units - 1, 1), -gain / np.sqrt(variance)))
+        of_random_order = error.heaviest / 12
+        return _p_value_of_gain(gain, max(error.variance, of_random_order), error.units)
+
+
+def _p_value_of_gain(gain: float, variance: float, n_units: float) -> float:
+    """The variance is from independent rows or groups, and is doubled as the fits share them."""
+    return float(2 * stdtr(max(n_units - 1, 1), -gain / np.sqrt(2 * variance)))
