@@ -32,8 +32,8 @@ def test_the_report_gives_the_files_number_and_the_identifier(foldwise, monkeypa
     flags = ["--target", "y", "--methods", "logistic", "--keep-rows"]
     assert foldwise("compare", name, *flags).status == 0
     cells = re.findall(r"<t[hd]\b[^>]*>([^<]*)<", Path("run/report.html").read_text())
-    assert cells[:2] == [unit.capitalize(), "patient_id"]
-    assert cells[cells.index(f"P-{ODD:03}") - 1] == str(number)
+    assert (cells[0], cells[4]) == (unit.capitalize(), "patient_id")
+    assert cells[cells.index(f"P-{ODD:03}") - 4] == str(number)
 
 
 def test_an_explanation_gives_the_files_numbers(foldwise, data):
