@@ -2,16 +2,43 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any, Self
 
 _is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 
 
 class DataWarning(UserWarning):
     """Something in the data that may make a result misleading."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A setting that a message names, by its name in Python, with any values that would help."""
+
+    name: str
+    choices: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}={' or '.join(map(repr, self.choices))}"
+
+
+class Message(str):
+    """A sentence of text and `Setting`s. As a string it has Python's words for them."""
+
+    parts: tuple[str | Setting, ...]
+
+    def __new__(cls, *parts: str | Setting) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = tuple(piece for part in parts for piece in getattr(part, "parts", [part]))
+        return message
+
+    def worded(self, words: Callable[[Setting], str]) -> str:
+        """The sentence with another front's `words` for each setting."""
+        return "".join(words(part) if isinstance(part, Setting) else part for part in self.parts)
 
 
 @dataclass(frozen=True)
