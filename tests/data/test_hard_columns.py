@@ -85,7 +85,7 @@ def test_one_odd_cell_in_a_frame_retypes_no_short_scale():
 
 
 def test_thousands_beside_semicolons_need_no_other_column(table_of):
-    with pytest.warns(fw.DataWarning, match=r"'31\.436' in line 2.*thousands.*--decimal \."):
+    with pytest.warns(fw.DataWarning, match=r"'31\.436' in line 2.*thousands.*decimal='\.'"):
         assert table_of("x;y\n31.436;a\n18.748;b\n777;a\n")["x"].to_list() == [31436, 18748, 777]
     for beside in ("0,72", "a"):
         assert table_of(f"x;z\n1.148;{beside}\n2.305;{beside}\n")["x"].to_list() == [1148, 2305]
@@ -128,7 +128,7 @@ def test_na_is_a_region_where_blanks_mark_the_missing(fit, foldwise):
 
 
 def test_na_that_is_read_as_missing_is_named(column):
-    with pytest.warns(fw.DataWarning, match=r"'NA' in 1 row \(line 3\).*--keep-na"):
+    with pytest.warns(fw.DataWarning, match=r"'NA' in 1 row \(line 3\).*keep_na=True"):
         assert column(["red", "NA", "blue"]).to_list() == ["red", None, "blue"]
 
 

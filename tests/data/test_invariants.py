@@ -155,7 +155,7 @@ def test_a_file_in_another_notation_is_read_in_it_or_refused_with_the_flag(seed)
         found = scored(other.write("new.csv", rows, [name, "y"]), dataset, schema)
         np.testing.assert_allclose(found[:, 0], other.values[name][rows])
     is_proof = [len(c) > 0 and max(map(int, c.split("/")[:2])) > 12 for c in other.cells["born"]]
-    with pytest.raises(ValueError, match=r"--date-format (dmy|mdy)"):
+    with pytest.raises(ValueError, match=r"date_format='(dmy|mdy)'"):
         scored(other.write("new.csv", np.flatnonzero(is_proof)[:2]), dataset, schema)
 
 

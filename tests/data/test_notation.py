@@ -55,7 +55,7 @@ def test_multiple_choices_prove_no_decimal_mark(fit, predict, separator):
 
 def test_a_european_files_thousands_are_read_with_a_warning(foldwise):
     save("all.csv", ";", pay=["1.250", "900"], rate=["0,5", "12,25"])
-    with pytest.warns(fw.DataWarning, match="'1.250' in line 2.*--decimal"):
+    with pytest.warns(fw.DataWarning, match="'1.250' in line 2.*decimal="):
         assert fw.read_table("all.csv")["pay"].to_list() == [1250, 900]
 
 

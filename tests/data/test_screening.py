@@ -170,7 +170,7 @@ def test_the_penguins_bookkeeping_is_named():
     messages = {(finding.kind, finding.column): finding.message for finding in findings}
     assert {("identifier", "Sample Number"), ("identifier", "Individual ID")} <= messages.keys()
     assert "against 44%" in messages["date_leak", "Date Egg"]
-    assert "--group" in messages["repeated_key", "Individual ID"]
+    assert "groups=" in messages["repeated_key", "Individual ID"]
 
 
 def test_copies_inside_one_class_are_named():

@@ -82,10 +82,10 @@ def test_times_keep_the_clock_that_they_show(read):
 @pytest.mark.parametrize(
     ("cells", "message", "options", "expected"),
     [
-        ("01/02/2024|03/04/2024", "--date-format", {"date_format": "dmy"}, date(2024, 2, 1)),
-        ("01/02/2024|03/04/2024", "--date-format", {"date_format": "mdy"}, date(2024, 1, 2)),
-        ("1,234|2,345", "--decimal", {"decimal": "."}, 1234),
-        ("1,234|2,345", "--decimal", {"decimal": ","}, 1.234),
+        ("01/02/2024|03/04/2024", "date_format=", {"date_format": "dmy"}, date(2024, 2, 1)),
+        ("01/02/2024|03/04/2024", "date_format=", {"date_format": "mdy"}, date(2024, 1, 2)),
+        ("1,234|2,345", "decimal=", {"decimal": "."}, 1234),
+        ("1,234|2,345", "decimal=", {"decimal": ","}, 1.234),
         ("inf|2", "infinity", {"missing": ["inf"]}, None),
     ],
 )
@@ -134,7 +134,7 @@ def test_labels_are_never_retyped_or_merged(read):
     empty, marked = (finding.message for finding in dataset.findings)
     assert "2 rows (lines 11, 21)" in empty
     assert "4 rows" in marked
-    assert "--keep-na" in marked
+    assert "keep_na=True" in marked
     assert list(read(content, "y", keep_na=True).labels) == labels[:9] * 2
 
 

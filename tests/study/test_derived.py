@@ -91,7 +91,7 @@ def test_a_saved_model_holds_no_text_and_answers_any(method, tmp_path):
     np.testing.assert_allclose(shares[0], model.predict_proba({"review": texts[0], "size": 0})[0])
     np.testing.assert_allclose(shares[2], shares[3])
     assert method == "baseline" or shares[0, 1] > 0.9 > 0.1 > shares[1, 1]
-    with pytest.raises(ValueError, match=r"column 'review'.*--drop"):
+    with pytest.raises(ValueError, match=r"column 'review'.*text={'review': False}"):
         fw.export_onnx(model, tmp_path / "m.onnx")
 
 

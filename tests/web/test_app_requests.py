@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 import foldwise as fw
-from foldwise.web.app.reading import in_page_words
 from servers import customers, started
 
 
@@ -112,11 +111,6 @@ def test_a_run_folder_from_elsewhere_is_listed_and_keeps_the_users_files(client,
 def test_a_second_app_on_one_folder_is_refused(foldwise, running, root):
     ran = foldwise("app", root, "--no-browser")
     assert ran.status == 1 and "Another Foldwise app" in ran.err
-
-
-def test_messages_name_controls_and_leave_the_users_text():
-    message = "It's in sheet 'a --sheet'. To choose, pass --sheet."
-    assert in_page_words(message) == "It's in sheet 'a --sheet'. To choose, set “Sheet”."
 
 
 def test_progress_can_be_read_by_a_program(foldwise, monkeypatch):

@@ -30,10 +30,10 @@ from foldwise.cli import (
     validate,
 )
 from foldwise.cli.start_up import reset_inherited_state, tune_process
-from foldwise.cli.terminal import note, say
+from foldwise.cli.terminal import complain, note, say
 from foldwise.runtime.forks import allowing_forks
 from foldwise.runtime.jit.watching import watch_compiling
-from foldwise.runtime.progress import Progress
+from foldwise.runtime.progress import Progress, is_for_program
 from foldwise.runtime.version import VERSION, environment
 
 _DEBUG = "--debug"
@@ -96,13 +96,14 @@ def main() -> None:
             warnings.showwarning = _show_warning
             app(arguments, prog_name="foldwise")
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        note(f"Error: {_described(error)}")
+        complain("Error", _described(error))
         sys.exit(1)
     except Exception as error:
         advice = (
             "Report it with the lines above" if debug else f"Run again with {_DEBUG}, and report it"
         )
-        note(f"Error: {type(error).__name__}: {error}\nThis is a fault in Foldwise. {advice}.")
+        fault = f"{type(error).__name__}: {error}\nThis is a fault in Foldwise."
+        complain("Error", fault if is_for_program() else f"{fault} {advice}.")
         sys.exit(1)
 
 
@@ -132,7 +133,7 @@ class _NoteHandler(logging.Handler):
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    note(f"Warning: {message}")
+    complain("Warning", str(message))
 
 
 def _described(error: Exception) -> str:

@@ -22,6 +22,7 @@ from foldwise.io.context import ReadContext
 from foldwise.io.expansion import require_room
 from foldwise.io.layout import TITLES_SKIPPED, RawGrid, table_batches
 from foldwise.io.options import SEPARATORS
+from foldwise.runtime.messages import Message, Setting
 from foldwise.runtime.threads import blocks as slices
 
 _LINE_FEED, _QUOTE, _ZERO = b'\n"0'
@@ -178,9 +179,12 @@ class _Parser:
                     is_long = len(inside) > 4 * MAX_CELL_LENGTH
                     raise long_cell(self._context, line) if is_long else EOFError
                 raise ValueError(
-                    f"A quote opens in {self._context.place(line)} and is not closed at the end of "
-                    "its cell. Close it, or pass --quote none if quotes are ordinary characters "
-                    "in this file."
+                    Message(
+                        f"A quote opens in {self._context.place(line)} and is not closed at the "
+                        "end of its cell. Close it, or use ",
+                        Setting("quote", ("none",)),
+                        " if quotes are ordinary characters in this file.",
+                    )
                 )
             return b'"%b"' % (inside.replace(2 * quote, quote) + rest).replace(b'"', b'""')
 

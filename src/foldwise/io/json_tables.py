@@ -13,6 +13,7 @@ from foldwise.io.expansion import require_room
 from foldwise.io.layout import RawGrid, table_batches
 from foldwise.io.names import distinct_names
 from foldwise.io.signatures import not_a_table
+from foldwise.runtime.messages import Message, Setting
 
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|-?[\d.]+\s*,))')
 
@@ -33,8 +34,12 @@ def json_batches(text: str, context: ReadContext) -> Iterator[RawBatch]:
             yield from _batches(rows, pl.Series(lines), context)
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"{context.name} is not valid JSON at line {error.lineno}, column {error.colno} "
-            f"({error.msg}). Correct it, or pass --format csv if it is delimited text."
+            Message(
+                f"{context.name} is not valid JSON at line {error.lineno}, column {error.colno} "
+                f"({error.msg}). Correct it, or use ",
+                Setting("format", ("csv",)),
+                " if it is delimited text.",
+            )
         ) from None
     except RecursionError:
         raise not_a_table(context, "deeply nested JSON") from None

@@ -14,9 +14,13 @@ from foldwise.io.context import ReadContext
 from foldwise.io.header import Row, find_start, is_figure
 from foldwise.io.header_rows import Header, whole_header
 from foldwise.io.names import distinct_names, numbered
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import Message, Setting, listed
 
-TITLES_SKIPPED = "Skipped as titles above the table: <lines>. To start elsewhere, pass --skip-rows."
+TITLES_SKIPPED = Message(
+    "Skipped as titles above the table: <lines>. To start elsewhere, use ",
+    Setting("skip_rows"),
+    ".",
+)
 
 _ERRORS = (
     r"^#(?:(?:ERROR|DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!"
@@ -28,7 +32,7 @@ _MOST_FOOTER_ROWS = 10
 _TOTAL = re.compile(
     r"((grand|sub)[ -]?)?(totals?|sum|average|mean)\b\W{0,9}(\(.*\))?", re.IGNORECASE
 )
-_KEEP_IT = "If that is data, pass --all-rows."
+_KEEP_IT = Message("If that is data, use ", Setting("all_rows", (True,)), ".")
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +161,11 @@ def _layout(head: RawGrid, header: Header | None, data: RawGrid, context: ReadCo
     refuse_width(context, len(columns))
     names, lines = distinct_names(context, [cells[at] for at in columns]), head.lines
     if context.options.header is None and not context.like and all(map(is_figure, names)):
-        message = "Read as names, though all are numbers: <lines>. If it is data, pass --no-header."
+        found = "Read as names, though all are numbers: <lines>. If it is data, use "
+        message = Message(found, Setting("header", (False,)), ".")
         context.note_lines("numbers_as_names", None, message, lines[[header.start]])
     kind, what = ("header_rows", "more") if header.is_certain else ("units_row", "units or more")
-    message = f"Read as {what} of the header: <lines>. {_KEEP_IT}"
+    message = Message(f"Read as {what} of the header: <lines>. ", _KEEP_IT)
     context.note_lines(kind, None, message, lines[header.start + 1 : header.stop])
     return _Layout(columns, names, replace(header, names=cells), columns.stop)
 
@@ -191,7 +196,7 @@ def _without_footer(grid: RawGrid, layout: _Layout, whole: bool, context: ReadCo
             kind, what = "footer_row", "a note below the table"
         else:
             break
-        message = f"Skipped as {what}: <lines>, starting {listed([first])}. {_KEEP_IT}"
+        message = Message(f"Skipped as {what}: <lines>, starting {listed([first])}. ", _KEEP_IT)
         context.note_lines(kind, None, message, grid.lines[-1:])
         grid = grid[:-1]
     return grid
@@ -240,7 +245,7 @@ def _as_batch(grid: RawGrid, layout: _Layout, context: ReadContext) -> RawBatch:
     if has_words and is_text and len(keys) > 1 and not context.options.all_rows:
         same = (pl.col(str(at)).eq_missing(header.names[at]) for at in layout.columns[:20])
         repeats = grid.frame.select(pl.all_horizontal(same)).to_series()
-        message = f"Skipped as a repeat of the header: <lines>. {_KEEP_IT}"
+        message = Message("Skipped as a repeat of the header: <lines>. ", _KEEP_IT)
         context.note_lines("repeated_header", None, message, grid.lines.filter(repeats))
         grid = grid.filter(~repeats)
     context.note_lines(

@@ -14,12 +14,12 @@ from foldwise.io.batch import RawBatch, numbered_rows, refuse_width, trimmed
 from foldwise.io.context import ReadContext, damage_explained
 from foldwise.io.expansion import Refusal, decoded_apart, unpacked_size
 from foldwise.io.layout import RawGrid, table_batches
-from foldwise.runtime.messages import listed, suggestion
+from foldwise.runtime.messages import Message, Setting, listed, suggestion
 
 _ERROR_TYPE = re.compile(rb"""(<(?:\w+:)?c\s[^<>]*\bt=["'])e(?=["'])""")
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:(\w{1,12})"')
 _DAY_ZERO = datetime(1899, 12, 31)
-_REMEDY = "Clear any stray cells, leave out long text that repeats, or name another --sheet."
+_REMEDY = "Clear any stray cells, leave out long text that repeats, or read another sheet."
 
 
 def workbook_batches(data: bytes, context: ReadContext) -> Iterator[RawBatch]:
@@ -31,8 +31,8 @@ def workbook_batches(data: bytes, context: ReadContext) -> Iterator[RawBatch]:
     ((frame, native, name, others, context.sheets),) = decoded_apart(_decode, context, remedy, data)
     context.read_as = f"sheet {name!r} of a workbook"
     if others:
-        message = f"Read sheet {name!r}, and not {listed(others)}. To choose, pass --sheet."
-        context.note("other_sheets", None, message)
+        found = f"Read sheet {name!r}, and not {listed(others)}. Choose with "
+        context.note("other_sheets", None, Message(found, Setting("sheet", tuple(others[:3])), "."))
     refuse_width(context, frame.width)
     if frame.width:
         widths = pl.repeat(frame.width, len(frame), eager=True)

@@ -11,7 +11,7 @@ from foldwise.classifiers.neighbours.estimator import KNeighborsClassifier
 from foldwise.data.labels import Labels
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Ints
-from foldwise.runtime.messages import counted, listed
+from foldwise.runtime.messages import Message, Setting, counted, listed
 
 ROW_KEEPERS = (KNeighborsClassifier, SVC, KernelPerceptron)
 
@@ -61,8 +61,12 @@ def privacy_notices(predictor: Predictor, labels: Labels, subject: str = "The mo
         unlearnt -= unlearnt if member.form is None else {*member.estimator._fitted.present}
     if unlearnt:
         sentences.append(
-            f"{subject} has not learnt {listed(labels.classes[sorted(unlearnt)])}: to learn a "
-            "class from one row is to keep that row. Add rows, or compare with --keep-rows."
+            Message(
+                f"{subject} has not learnt {listed(labels.classes[sorted(unlearnt)])}: to learn a "
+                "class from one row is to keep that row. Add rows, or compare with ",
+                Setting("keep_rows", (True,)),
+                ".",
+            )
         )
     return sentences
 

@@ -19,12 +19,13 @@ from foldwise.io.options import ReadOptions, Source
 from foldwise.io.sources import file_context, read_batches
 from foldwise.monitoring.tally import LabelCodes, Tally
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.runtime.messages import Finding, Message, Setting, listed, suggestion
 from foldwise.schema.cells import RawColumn
 from foldwise.schema.numbers import figures
 from foldwise.schema.targets import labels_of
 
 _PREDICTED, _PROBABILITY_OF = "prediction", "p_"
+_NAME_PREDICTED = Message("Name the predicted labels with ", Setting("predicted"))
 _THE_OTHER = ""
 """Stands for the class that one column of numbers is not about. No label is empty."""
 
@@ -87,9 +88,12 @@ def _layout_of(cells: RawBatch, wanted: Wanted, context: ReadContext) -> _Predic
     if wanted.predicted is not None:
         predicted = find_column(wanted.predicted, names, context.name)
     if predicted == target:
-        raise ValueError(f"--target and --predicted both name {target!r}. Name two columns.")
+        both = Setting("target"), " and ", Setting("predicted")
+        raise ValueError(Message(*both, f" both name {target!r}. Name two columns."))
     if wanted.probability and wanted.score:
-        raise ValueError("Give --probability or --score, not both.")
+        raise ValueError(
+            Message("Give ", Setting("probability"), " or ", Setting("score"), ", not both.")
+        )
     columns = [_labels(cells, name, context) for name in (target, predicted) if name]
     met = set(pl.concat(columns).drop_nulls().unique())
     if one := wanted.probability or wanted.score:
@@ -107,8 +111,11 @@ def _layout_of(cells: RawBatch, wanted: Wanted, context: ReadContext) -> _Predic
             return _PredictionColumns(target, predicted, numbers, classes, are_scores=False)
     if predicted is None:
         raise ValueError(
-            f"{context.name} has no column {_PREDICTED!r}. Name the predicted labels with "
-            f"--predicted, or give a model before the file. Its columns are {listed(names, 20)}."
+            Message(
+                f"{context.name} has no column {_PREDICTED!r}. ",
+                _NAME_PREDICTED,
+                f", or give a model before the file. Its columns are {listed(names, 20)}.",
+            )
         )
     return _PredictionColumns(target, predicted, [], [], are_scores=False)
 
@@ -126,10 +133,9 @@ def _positive_for(column: str, positive: str | None, met: set[str]) -> str:
     if column.startswith(_PROBABILITY_OF) and column.removeprefix(_PROBABILITY_OF) in met:
         return column.removeprefix(_PROBABILITY_OF)
     if len(met) != 2:
-        raise ValueError(
-            f"Say with --positive which class column {column!r} is about. The first rows hold "
-            f"{listed(sorted(met)) or 'no label'}."
-        )
+        found = f"The first rows hold {listed(sorted(met)) or 'no label'}."
+        asked = f" which class column {column!r} is about. "
+        raise ValueError(Message("Say with ", Setting("positive"), asked, found))
     return sorted(met)[default_positive(np.array(sorted(met)))]
 
 
@@ -149,9 +155,13 @@ def _add(
         predicted = _labels(cells, layout.predicted, context)
         if predicted.has_nulls():  # Leaving out the rows a model gave up on would flatter it.
             raise ValueError(
-                f"Column {layout.predicted!r} has no prediction in "
-                f"{context.place(cells.lines.filter(predicted.is_null())[0])}. Fill it in or "
-                "remove the row; if NA or ? is a class, pass --keep-na."
+                Message(
+                    f"Column {layout.predicted!r} has no prediction in "
+                    f"{context.place(cells.lines.filter(predicted.is_null())[0])}. Fill it in or "
+                    "remove the row; if NA or ? is a class, use ",
+                    Setting("keep_na", (True,)),
+                    ".",
+                )
             )
     true_codes = labels.codes(truth)
     if layout.numbers:
@@ -178,9 +188,13 @@ def _numbers(cells: RawBatch, layout: _PredictionColumns, context: ReadContext) 
     if not proper.all():
         row = int(proper.argmin())
         raise ValueError(
-            f"In {context.place(cells.lines[row])}, {listed(layout.numbers)} hold "
-            f"{listed(numbers[row, -len(layout.numbers) :])}. Probabilities lie from 0 to 1, and "
-            "those of all classes sum to 1. For other numbers, use --score."
+            Message(
+                f"In {context.place(cells.lines[row])}, {listed(layout.numbers)} hold "
+                f"{listed(numbers[row, -len(layout.numbers) :])}. Probabilities lie from 0 to 1, "
+                "and those of all classes sum to 1. For other numbers, use ",
+                Setting("score"),
+                ".",
+            )
         )
     return numbers
 
@@ -210,10 +224,8 @@ def _name_of_the_other(matrix: Contingency, layout: _PredictionColumns) -> str:
         raise ValueError(f"No row is of class {positive!r}. {suggestion(positive, true_labels)}")
     others = sorted({*matrix.classes} - {_THE_OTHER, positive})
     if layout.predicted is None and len(others) > 1:
-        raise ValueError(
-            f"Column {layout.numbers[0]!r} cannot choose among {listed(others)}. Name the "
-            "predicted labels with --predicted."
-        )
+        found = f"Column {layout.numbers[0]!r} cannot choose among {listed(others)}. "
+        raise ValueError(Message(found, _NAME_PREDICTED, "."))
     return others[0] if len(others) == 1 else f"not {positive}"
 
 

@@ -13,8 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foldwise.report.blocks import Block, Paragraph, Picture
+from foldwise.report.setting_labels import in_plain_words
 from foldwise.report.svg import inline_svg
 from foldwise.runtime.forks import forked_map
+from foldwise.runtime.messages import Message, worded
 from foldwise.runtime.terminal_text import printable
 
 
@@ -63,8 +65,8 @@ def attempted(name: str, part: Callable[..., Iterable[Block]], *arguments: Any) 
 
 def _absence(name: str, error: Exception) -> Paragraph:
     logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
-    cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-    return Paragraph(f"No {name}. {cause}", "absent")
+    cause = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    return Paragraph(Message(f"No {name}. ", cause), "absent")
 
 
 def _with_pictures_drawn(sections: Sequence[Section], n_jobs: int) -> list[Section]:
@@ -106,4 +108,5 @@ def _environment() -> Environment:
 
 
 def _shown(value: Any) -> Any:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(worded(value, in_plain_words)) if is_text else value

@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,28 +17,58 @@ class DataWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Setting:
-    """A setting that a message names, by its name in Python, with any values that would help."""
+    """A setting that a message names, by its name in Python, with any values that would help.
+
+    column : the column that it should name, or that its value is for.
+    """
 
     name: str
-    choices: tuple[Any, ...] = ()
+    choices: Sequence[Any] = ()
+    column: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}={' or '.join(map(repr, self.choices))}"
+        if self.name == "drop":  # In Python, one leaves a column out of the frame.
+            return "X.drop"
+        values = ({self.column: each} if self.column else each for each in self.choices)
+        return f"{self.name}={' or '.join(map(repr, values))}"
 
 
 class Message(str):
-    """A sentence of text and `Setting`s. As a string it has Python's words for them."""
+    """A sentence of text and `Setting`s. As a string it has Python's words for them.
+
+    Its parts outlast `str`, also of an error that holds it, but not an f-string or a join.
+    """
 
     parts: tuple[str | Setting, ...]
 
     def __new__(cls, *parts: str | Setting) -> Self:
-        message = super().__new__(cls, "".join(map(str, parts)))
-        message.parts = tuple(piece for part in parts for piece in getattr(part, "parts", [part]))
+        pieces = tuple(piece for part in parts for piece in parts_of(part))
+        message = super().__new__(cls, "".join(map(str, pieces)))
+        message.parts = pieces
         return message
 
-    def worded(self, words: Callable[[Setting], str]) -> str:
-        """The sentence with another front's `words` for each setting."""
-        return "".join(words(part) if isinstance(part, Setting) else part for part in self.parts)
+    def __str__(self) -> Self:
+        return self
+
+    def replace(self, old: str, new: str) -> "Message":  # type: ignore[override]
+        return Message(*(p.replace(old, new) if isinstance(p, str) else p for p in self.parts))
+
+
+def parts_of(message: str | Setting) -> tuple[str | Setting, ...]:
+    return message.parts if isinstance(message, Message) else (message,)
+
+
+def worded(message: str, words: Callable[[Setting], str]) -> str:
+    """Any sentence, with a front's own `words` for the settings that it names."""
+    return "".join(words(part) if isinstance(part, Setting) else part for part in parts_of(message))
+
+
+def message_to_json(message: str) -> list[Any]:
+    return [vars(part) if isinstance(part, Setting) else part for part in parts_of(message)]
+
+
+def message_from_json(parts: list[Any]) -> Message:
+    return Message(*(part if isinstance(part, str) else Setting(**part) for part in parts))
 
 
 @dataclass(frozen=True)

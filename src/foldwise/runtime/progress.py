@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar on a terminal, an occasional line in a log.
 
 With FOLDWISE_PROGRESS=json it is for a program: lines of {"message"} or {"stage", "share"}.
+The command line then adds {"warning"} and {"error"}, each a list of a message's parts.
 """
 
 import json
@@ -21,7 +22,7 @@ class Progress:
 
     def __init__(self, shown: bool) -> None:
         self.shown = shown
-        self._as_json = shown and os.environ.get("FOLDWISE_PROGRESS") == "json"
+        self._as_json = shown and is_for_program()
         self._live = shown and sys.stderr.isatty()
         self._bar: Any = None
         self._lock = threading.Lock()  # Any worker may announce that it compiles.
@@ -29,7 +30,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         if self._as_json:
-            _write_json(message=text)
+            write_event(message=text)
         elif self.shown:
             self.clear()
             print(printable(text), file=sys.stderr, flush=True)
@@ -40,7 +41,7 @@ class Progress:
             return
         self._last_drawn, share_done = now, min(share_done, 1.0)
         if self._as_json:
-            _write_json(stage=stage, share=round(share_done, 4))
+            write_event(stage=stage, share=round(share_done, 4))
             return
         if not self._live:
             self.say(f"{stage}: {share_done:.0%}")
@@ -57,8 +58,13 @@ class Progress:
                 self._bar = None
 
 
-def _write_json(**fields: Any) -> None:
-    print(json.dumps(fields) + "\n", end="", file=sys.stderr, flush=True)  # One write, so one line.
+def is_for_program() -> bool:
+    return os.environ.get("FOLDWISE_PROGRESS") == "json"
+
+
+def write_event(**fields: Any) -> None:
+    line = json.dumps(fields, default=str) + "\n"
+    print(line, end="", file=sys.stderr, flush=True)  # One write, so one line.
 
 
 def _new_bar() -> Any:

@@ -11,7 +11,7 @@ from foldwise.data.spelling import as_level, matching, respellings
 from foldwise.data.table import Column, Notation, Schema, Table
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
-from foldwise.runtime.messages import listed, suggestion
+from foldwise.runtime.messages import Message, Setting, listed, suggestion
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import NA_CATEGORIES, RawColumn
 from foldwise.schema.infer import currencies_message, note_serials, reads_as_figure
@@ -139,15 +139,16 @@ def _refusal(column: RawColumn, trained: Column, refused: Bools) -> ValueError:
     written = f" with {conventions.SAID[usual]}" if usual not in (None, ".") else ""
     written += f" in {notation.unit}" if notation.unit and notation.unit != HOURS else ""
     remedy = context.remedy(
-        "name it with --missing if it marks a missing value.", "leave it empty."
+        Message("name it with ", Setting("missing"), " if it marks a missing value."),
+        "leave it empty.",
     )
     if usual and context.name and _is_figure(column.cells[refused.argmax()]):
         other = conventions.OTHER[usual]
-        remedy = f"if the file has {conventions.SAID[other]}, pass {conventions.flag_for(other)}"
-    return ValueError(
-        f"Column {column.name!r} must hold {_holds(trained)}{written}, but holds "
-        f"{column.first(refused)}. Correct it, or {remedy}"
-    )
+        remedy = Message(
+            f"if the file has {conventions.SAID[other]}, use ", conventions.setting(other)
+        )
+    needed = f"Column {column.name!r} must hold {_holds(trained)}{written}, but holds "
+    return ValueError(Message(needed, column.first(refused), ". Correct it, or ", remedy))
 
 
 def _is_figure(cell: Any) -> bool:

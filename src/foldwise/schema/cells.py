@@ -16,7 +16,7 @@ from foldwise.data.spelling import MISSING_MARKS, as_level, is_missing
 from foldwise.io.batch import RawBatch, spelt_out
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.messages import shortened
+from foldwise.runtime.messages import Message, Setting, shortened
 from foldwise.schema.numbers import NUMBER_TYPES
 
 NA_LABELS = ("NA", "?")
@@ -220,9 +220,9 @@ class RawColumn:
         row = int(marked[self.codes].argmax())
         return f"{shortened(str(self.cells[self.codes[row]]))!r} in {self.place(row)}"
 
-    def note(self, kind: str, predicate: str) -> None:
+    def note(self, kind: str, *predicate: str | Setting) -> None:
         """Add a finding, whose message goes on from the column's name."""
-        self.context.note(kind, self.name, f"Column {self.name!r} {predicate}")
+        self.context.note(kind, self.name, Message(f"Column {self.name!r} ", *predicate))
 
     def finite(self, values: Floats) -> Floats:
         """Return a value for each row, unless one is infinite."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise.data.table import Notation
 from foldwise.runtime.arrays import Floats
+from foldwise.runtime.messages import Message, Setting
 from foldwise.schema import dates
 from foldwise.schema.cells import RawColumn, UnclearValue
 from foldwise.schema.numbers import Figures, figures
@@ -23,15 +24,21 @@ SAID = {
 }
 OTHER = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 
+
+def setting(*conventions: str) -> Setting:
+    """The setting that chooses one of these decimal marks, or of these orders of a date."""
+    return Setting("date_format" if conventions[0] in dates.ORDERS else "decimal", conventions)
+
+
 _MANY = 5
 _DATE_QUESTION = (
     "the day or the month may come first",
-    "Pass --date-format dmy or --date-format mdy.",
+    Message("Choose with ", setting("dmy", "mdy"), "."),
     "Write dates like 2024-01-31.",
 )
 _DECIMAL_QUESTION = (
     "the mark may set off thousands or decimals",
-    "Name the decimal mark: --decimal . or --decimal ,",
+    Message("Choose with ", setting(".", ",")),
     "Write plain numbers.",
 )
 _PAIR = re.compile(r"([1-9]|1[0-2]),([1-9]|1[0-2])")
@@ -69,11 +76,12 @@ class _Evidence:
 
     def for_training(self) -> str | None:
         if self.leading and self.is_thin:
-            remedy = self.column.context.remedy(f" or pass {flag_for(OTHER[self.leading])}.", ".")
+            other = Message(" or use ", setting(OTHER[self.leading]))
             self.column.note(
                 "guessed_notation",
                 f"is read with {SAID[self.leading]}, because it holds {self.proof()}. If that is "
-                f"a slip, correct it{remedy}",
+                "a slip, correct it",
+                self.column.context.remedy(other, "."),
             )
         return self.leading
 
@@ -83,16 +91,8 @@ class _Evidence:
     def question(self) -> UnclearValue:
         column = self.column
         doubt, *remedies = _DATE_QUESTION if "dmy" in self.proofs else _DECIMAL_QUESTION
-        return UnclearValue(
-            f"Column {column.name!r} holds {column.first(self.unclear)}, where {doubt}. "
-            + column.context.remedy(*remedies)
-        )
-
-
-def flag_for(convention: str) -> str:
-    return (
-        f"--date-format {convention}" if convention in dates.ORDERS else f"--decimal {convention}"
-    )
+        found = f"Column {column.name!r} holds {column.first(self.unclear)}, where {doubt}. "
+        return UnclearValue(Message(found, column.context.remedy(*remedies)))
 
 
 def date_order(
@@ -162,11 +162,12 @@ def _unproved(evidence: _Evidence, found: Figures, written: str, trained: Notati
     if beside == "." or (written == "." and not (looks_grouped or "," in (beside, usual))):
         return "."
     if written == ".":
-        remedy = context.remedy("pass --decimal .", "write plain numbers.")
+        remedy = context.remedy(Message("use ", setting(".")), "write plain numbers.")
         first = column.first(evidence.unclear)
         column.note(
             "guessed_notation",
-            f"holds {first}, which is read as thousands. If the mark is a decimal point, {remedy}",
+            f"holds {first}, which is read as thousands. If the mark is a decimal point, ",
+            remedy,
         )
         return ","
     if beside or looks_grouped:

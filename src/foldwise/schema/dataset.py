@@ -16,7 +16,7 @@ from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column, numbered
 from foldwise.io.options import Reading, ReadOptions, Source
 from foldwise.io.sources import file_context, read_whole
-from foldwise.runtime.messages import DataWarning, Finding, listed, warn
+from foldwise.runtime.messages import DataWarning, Finding, Message, Setting, listed, warn
 from foldwise.schema.bands import split_edges
 from foldwise.schema.cells import (
     NA_CATEGORIES,
@@ -161,16 +161,23 @@ def read_dataset(
     if name is not None:
         if len(names) < 2:
             raise ValueError(
-                f"{file} has one column, {listed([name])}, so there is nothing to learn from. "
-                "If it should have more, name their separator with --separator."
+                Message(
+                    f"{file} has one column, {listed([name])}, so there is nothing to learn from. "
+                    "If it should have more, say what parts them with ",
+                    Setting("separator"),
+                    ".",
+                )
             )
         labels = labels_of(batch, name, context)
         batch, labels = batch.filter(labels.is_not_null()), labels.drop_nulls()
         refuse_unfit_target(labels, file)
     elif need_target:
         raise ValueError(
-            f"Name the column of {file} that holds the labels with --target. "
-            f"Choose from {listed(names, 20)}."
+            Message(
+                f"Name the column of {file} that holds the labels with ",
+                Setting("target"),
+                f". Choose from {listed(names, 20)}.",
+            )
         )
     parsed = {find_column(split_edges(str(column), names)[0], names, file) for column in needed}
     grouping = {find_column(group, names, file)} - parsed if group is not None else set()
@@ -253,11 +260,12 @@ def _without_na(raw: RawColumn, lines: pl.Series) -> pl.Series:
             is_code = mark == "NA" and min(map(len, others), default=2) == 2
             is_code = is_code and all(map(_CAPITALS.fullmatch, others))
             read = (
-                "a category. If it marks a missing value, pass --missing NA"
+                ("a category. If it marks a missing value, use ", Setting("missing", ("NA",)))
                 if is_code
-                else "missing. If it is a category, pass --keep-na"
+                else ("missing. If it is a category, use ", Setting("keep_na", (True,)))
             )
-            message = f"Column {raw.name!r} holds {mark!r} in <lines>, which is read as {read}."
+            found = f"Column {raw.name!r} holds {mark!r} in <lines>, which is read as "
+            message = Message(found, *read, ".")
             raw.context.note_lines("na_values", raw.name, message, lines.filter(marked))
             text = text if is_code else text.set(marked, None)
     return text
@@ -296,10 +304,7 @@ def _read(
     batch = read_whole(source, context)
     names = batch.frame.columns
     if not batch.header and context.options.header is None:
-        context.note(
-            "no_header",
-            None,
-            f"The first row looks like data, so the columns are named {names[0]} to {names[-1]}. "
-            "If it holds the names, pass --header.",
-        )
+        found = f"The first row looks like data, so the columns are named {names[0]} to {names[-1]}"
+        remedy = ". If it holds the names, use ", Setting("header", (True,)), "."
+        context.note("no_header", None, Message(found, *remedy))
     return batch, batch.target if target is None else find_column(target, names, context.name)

@@ -1,7 +1,6 @@
 """Typing a training column: whether it holds numbers, dates or categories, and how written."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from foldwise.data.spelling import as_level, is_missing
 from foldwise.data.table import Column, Kind, Notation, Schema, Table
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
-from foldwise.runtime.messages import counted, listed
+from foldwise.runtime.messages import Message, Setting, counted, listed
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import SAMPLE_ROWS, RawColumn, UnclearValue
 from foldwise.schema.kinds import (
@@ -168,7 +167,8 @@ def _as_figures(column: RawColumn, kind: Kind | None) -> TypedColumn | None:
     except UnclearValue as error:
         if kind is not None or not column.context.has_types:
             raise ValueError(str(error)) from None
-        column.context.note("mixed_values", column.name, f"{error} Until then it is read as text.")
+        message = Message(str(error), " Until then it is read as text.")
+        column.context.note("mixed_values", column.name, message)
         return None
     if found is None:
         return None
@@ -225,11 +225,11 @@ def _examples(column: RawColumn, values: Floats) -> tuple[list[str], list[float]
 
 
 def note_serials(column: RawColumn) -> None:
-    remedy = column.context.remedy("name its --kind or --date-format.", "convert them.")
+    remedy = Message("use ", Setting("kinds", ("numeric",), column.name), ".")
     column.note(
         "serial_dates",
-        "holds numbers such as 45322, which are read as a spreadsheet's dates. If they are not, "
-        + remedy,
+        "holds numbers such as 45322, which are read as a spreadsheet's dates. If they are not, ",
+        column.context.remedy(remedy, "convert them."),
     )
 
 
@@ -303,19 +303,18 @@ def _accepts_strays(
             f"Column {name!r} must hold {holds}, but holds {first}. Write it {example}."
         )
     if is_named and not read.any():
-        raise ValueError(
-            f"Column {name!r} holds no {holds}: it begins with {first}. Name another kind, or say "
-            f"how they are written with {'--date-format' if kind == 'date' else '--decimal'}."
-        )
+        found = f"Column {name!r} holds no {holds}: it begins with {first}. Name another kind, "
+        notation = Setting("date_format" if kind == "date" else "decimal")
+        raise ValueError(Message(found, "or say how they are written with ", notation, "."))
     found = f"{counted(column.rows(strays), 'other value')}, first {first}"
     if is_named or are_slips(column, values, strays):
-        flag = f"--kind {shlex.quote(f'{name}=categorical')}"
+        as_categories = Setting("kinds", ("categorical",), name)
         column.note(
             "stray_values",
-            f"holds {holds} and {found}. Such values are read as missing. "
-            + column.context.remedy(
-                f"Correct them, name them with --missing, or pass {flag}.",
-                "Correct them, or give the column a categorical type.",
+            f"holds {holds} and {found}. Such values are read as missing. Correct them, ",
+            column.context.remedy(
+                Message("name them with ", Setting("missing"), ", or use ", as_categories, "."),
+                "or give the column a categorical type.",
             ),
         )
         return True
@@ -323,7 +322,9 @@ def _accepts_strays(
         column.note(
             "mixed_values",
             f"holds mostly {holds} but also {found}, so it is read as text. "
-            f"To keep only the {holds}, pass --kind {shlex.quote(f'{name}={kind}')}.",
+            f"To keep only the {holds}, use ",
+            Setting("kinds", (kind,), name),
+            ".",
         )
     return False
 

@@ -8,7 +8,7 @@ import polars as pl
 from foldwise.data.class_limits import CLASS_LIMIT, FEW_CLASSES, most_classes
 from foldwise.io.batch import RawBatch, spelt_out
 from foldwise.io.context import ReadContext
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import Message, Setting, listed
 from foldwise.schema.cells import NA_LABELS, with_one_form, without_marks
 from foldwise.schema.numbers import figures
 
@@ -29,9 +29,11 @@ def labels_of(
     context.note_lines("unlabelled", target, message, batch.lines.filter(labels.is_null()))
     marks = [] if options.keep_na else [mark for mark in NA_LABELS if mark not in classes]
     unmarked = without_marks(labels, marks)
-    message = (
+    message = Message(
         f"Column {target!r} holds NA or ? in <lines>. Such rows count as unlabelled and take "
-        "no part; if that is a class, pass --keep-na."
+        "no part; if that is a class, use ",
+        Setting("keep_na", (True,)),
+        ".",
     )
     marked = batch.lines.filter(unmarked.is_null() & labels.is_not_null())
     context.note_lines("unlabelled", target, message, marked)

@@ -15,7 +15,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from foldwise.explanation.wording import capitalised
-from foldwise.runtime.messages import counted, shortened
+from foldwise.report.setting_labels import in_plain_words
+from foldwise.runtime.messages import Message, counted, shortened, worded
 
 _HERE = Path(__file__).parent
 _HEADERS = {
@@ -38,6 +39,7 @@ TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: worded(value, in_plain_words) if isinstance(value, Message) else value,
 )
 TEMPLATES.filters |= {"counted": counted, "shortened": shortened, "capitalised": capitalised}
 

@@ -13,6 +13,7 @@ from threading import Event
 import uvicorn
 from starlette.types import ASGIApp
 
+from foldwise.runtime.messages import Message, Setting
 from foldwise.runtime.threads import stop_when
 from foldwise.web import shutdown
 from foldwise.web.protocol import HttpProtocol
@@ -91,7 +92,5 @@ def _naming_address(host: str, port: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OSError(
-            f"Cannot listen on {host!r}, port {port}: {error.strerror}. Check the address, or "
-            "choose another --port."
-        ) from None
+        found = f"Cannot listen on {host!r}, port {port}: {error.strerror}. Check the address, "
+        raise OSError(Message(found, "or choose another ", Setting("port"), ".")) from None

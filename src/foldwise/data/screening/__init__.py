@@ -11,7 +11,7 @@ from foldwise.data.screening.columns import Role
 from foldwise.data.screening.copies import copies
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import Finding, suggestion
+from foldwise.runtime.messages import Finding, Message, Setting, suggestion
 
 __all__ = ["Screening", "TextChoice", "screen"]
 
@@ -87,7 +87,11 @@ def _overruled(schema: Schema, text: TextChoice) -> Mapping[str, bool]:
             raise ValueError(f"There is no column {name!r}. {suggestion(name, schema.names)}")
         if is_text and kinds[name] != "categorical":
             raise ValueError(
-                f"Column {name!r} is read as {kinds[name]}, so it has no words. Give it a "
-                "categorical type as well (--kind), or do not name it as text."
+                Message(
+                    f"Column {name!r} is read as {kinds[name]}, so it has no words. Give it a "
+                    "categorical type as well (",
+                    Setting("kinds", ("categorical",), name),
+                    "), or do not name it as text.",
+                )
             )
     return text

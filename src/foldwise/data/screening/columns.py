@@ -12,7 +12,7 @@ from foldwise.data.screening.text import are_phrases, is_prose
 from foldwise.data.spelling import lookalikes
 from foldwise.data.table import Column, Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.messages import Finding, Message, Setting, counted, listed
 
 Role = Literal["feature", "text", "options", "empty", "constant", "identifier", "free_text"]
 """A "text" is read as words, and "free_text" has too few different sentences for that. The cells
@@ -75,12 +75,13 @@ def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]
         else:
             counts = _counts(table.values[:, at])
             looks = "an identifier, with" if role == "identifier" else "free text, with only"
-            reason = (
+            reason = Message(
                 f"it looks like {looks} {len(counts):,} different values in "
-                f"{counted(int(counts.sum()), 'row')}. {_remedy(column)}"
+                f"{counted(int(counts.sum()), 'row')}. ",
+                _remedy(column),
             )
         findings.append(
-            Finding(role, column.name, f"Column {column.name!r} is set aside: {reason}")
+            Finding(role, column.name, Message(f"Column {column.name!r} is set aside: ", reason))
         )
     return findings
 
@@ -88,9 +89,11 @@ def set_aside(table: Table, roles: list[Role], used: list[int]) -> list[Finding]
 def _remedy(column: Column) -> str:
     sample = column.levels[:: len(column.levels) // _SAMPLE_LEVELS + 1]
     if 2 * sum(bool(_FIGURE.fullmatch(level)) for level in sample) > len(sample):
-        return "If it holds numbers or dates as text, convert it, or name its --kind."
-    by_words = "; from its words and spelling, with --text" if column.levels else ""
-    return f"To learn from it anyway, name it with --use{by_words}."
+        kinds = Setting("kinds", ("numeric", "date"), column.name)
+        return Message("If it holds numbers or dates as text, convert it, or use ", kinds, ".")
+    use, text = (Setting(name, column=column.name) for name in ("use", "text"))
+    by_words = ("; from its words and spelling, with ", text) if column.levels else ()
+    return Message("To learn from it anyway, name it with ", use, *by_words, ".")
 
 
 def mixed_spellings(table: Table, used: list[int]) -> list[Finding]:
@@ -114,11 +117,12 @@ def repeated_subjects(table: Table, labels: Labels | None) -> list[Finding]:
             counts = _counts(table.values[:, at])
             n_shared = int(counts[counts > 1].sum())
             if len(counts) >= _FEWEST_SUBJECTS and 20 * n_shared >= counts.sum():
-                message = (
+                message = Message(
                     f"Column {column.name!r} looks like an identifier, and {n_shared:,} of "
                     f"{len(table):,} rows share theirs with another. If those are the same "
-                    "subject, name it with --group, or the score will flatter the model on new "
-                    "subjects."
+                    "subject, name it with ",
+                    Setting("groups", column=column.name),
+                    ", or the score will flatter the model on new subjects.",
                 )
                 is_subject = (
                     labels is None

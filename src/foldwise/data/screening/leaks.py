@@ -6,7 +6,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.screening.columns import Role
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import Finding
+from foldwise.runtime.messages import Finding, Message, Setting
 
 _SAMPLE_CELLS = 1_500_000
 _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 1_000, 20_000
@@ -37,20 +37,25 @@ def telling_columns(
         removed = 1 - mistakes / baseline
         surely_removed = removed - 2 * np.sqrt(mistakes + 1) / baseline
         kind, advice = None, ""
+        leave_it = Message("leave it out with ", Setting("drop", column=column.name), ".")
         if removed >= _GIVES_AWAY or surely_removed >= _SURELY_GIVES_AWAY:
-            kind, advice = "leak", "If it is not known before the label is, name it with --drop."
+            kind, advice = "leak", Message("If it is not known before the label is, ", leave_it)
         elif surely_removed >= _BOOKKEEPING and column.kind == "date" and not timed:
             kind = "date_leak"
-            advice = (
+            advice = Message(
                 "Labels follow this date, which may not last. To test on later rows than those "
-                "trained on, name it with --time; to leave it out, with --drop."
+                "trained on, name it with ",
+                Setting("time", column=column.name),
+                "; or ",
+                leave_it,
             )
         elif surely_removed >= _BOOKKEEPING and roles[at] == "identifier":
             kind, advice = "leak", "It looks like an identifier, so that may not hold for new rows."
         if kind:
-            message = (
+            message = Message(
                 f"Column {column.name!r} alone predicts {1 - mistakes / len(rows):.0%} of the "
-                f"labels, against {1 - baseline / len(rows):.0%} for the commonest class. {advice}"
+                f"labels, against {1 - baseline / len(rows):.0%} for the commonest class. ",
+                advice,
             )
             findings.append((mistakes, Finding(kind, column.name, message)))
     return [finding for _, finding in sorted(findings, key=lambda pair: pair[0])]

@@ -5,7 +5,7 @@ from scipy.special import chdtrc
 
 from foldwise.data.labels import Labels
 from foldwise.data.spelling import lookalikes
-from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.messages import Finding, Message, Setting, counted, listed
 
 _FEWEST_FOR_ORDER = 30
 _STRETCHES = 10
@@ -33,10 +33,14 @@ def ordered_labels(labels: Labels) -> list[Finding]:
         found = "the classes' shares change from the first rows to the last"
     else:
         return []
-    message = (
+    message = Message(
         f"Labels follow row order: {found}. That is harmless if the rows were merely sorted. If "
         "their order is time or batches, shuffled folds will flatter the score: name such a column "
-        "with --time or --group."
+        "with ",
+        Setting("time"),
+        " or ",
+        Setting("groups"),
+        ".",
     )
     return [Finding("row_order", None, message)]
 

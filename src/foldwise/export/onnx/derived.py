@@ -10,7 +10,7 @@ from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import LevelStatistics
 from foldwise.features.dates import FARTHEST_DAY, SECONDS_A_DAY, CalendarParts, date_part
 from foldwise.features.transformer import Transformer
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import Message, Setting, listed
 
 _CALENDAR_CYCLE = 146_097  # The days in 400 years, after which dates and weekdays repeat.
 
@@ -18,9 +18,14 @@ _CALENDAR_CYCLE = 146_097  # The days in 400 years, after which dates and weekda
 def refuse_texts(schema: Schema) -> None:
     if names := [column.name for column in schema.columns if column.is_text]:
         raise ValueError(
-            f"The model reads the words or options in column {listed(names)}, which ONNX has no "
-            "operators for. Fit it again without them: --drop leaves a column out, and --not-text "
-            "(in Python, text=False) reads it as categories or sets it aside."
+            Message(
+                f"The model reads the words or options in column {listed(names)}, which ONNX has "
+                "no operators for. Fit it again without them: leave the column out with ",
+                Setting("drop", column=names[0]),
+                ", or read it as categories with ",
+                Setting("text", (False,), names[0]),
+                ".",
+            )
         )
 
 

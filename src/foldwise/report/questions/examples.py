@@ -46,7 +46,7 @@ def explained_rows(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Heading("examples", "Typical rows explained")
     kinds = list(typical_rows(outcome).items())
     n_rows, most_steps = diagnostics.explaining_plan(len(kinds))
-    how = "For any row's reasons, use predict --reasons 3 or foldwise.reasons."
+    how = "To get any row's reasons, ask for them when you score it."
     too_slow = Paragraph(f"This model is too slow to explain here. {how}")
     if not n_rows:
         yield too_slow

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.data.screening.leaks import shares_removed_alone
 from foldwise.runtime.arrays import Ints
-from foldwise.runtime.messages import Finding, listed
+from foldwise.runtime.messages import Finding, Message, Setting, listed
 from foldwise.runtime.threads import checkpoint
 from foldwise.study.results.outcome import Outcome
 
@@ -49,12 +49,15 @@ def defining_columns(outcome: Outcome) -> list[Finding]:
     if not needed or telling - set(needed) or any(column.is_text for column in columns):
         return []
     names = [column.name for column in columns]
-    message = (
+    column = names[0] if len(names) == 1 else None
+    message = Message(
         f"The score is nearly perfect, and rests on {listed(names, _MOST_COLUMNS)} alone, as if "
         "the label were computed from there. Is all of that known before the label is? If not, "
-        "name what comes later with --drop."
+        "leave out what comes later with ",
+        Setting("drop", column=column),
+        ".",
     )
-    return [Finding("too_good", names[0] if len(names) == 1 else None, message)]
+    return [Finding("too_good", column, message)]
 
 
 def _needed_columns(outcome: Outcome, most: int) -> list[int]:

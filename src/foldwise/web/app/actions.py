@@ -7,6 +7,7 @@ from urllib.parse import quote
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from foldwise.runtime.messages import Message
 from foldwise.web.app import uses, views
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.setup import Setup
@@ -23,7 +24,8 @@ def create(shelf: Shelf, form: Form) -> Response:
         return _go(shelf.add_example(f"example:{example}", views.EXAMPLES[example][0]).url)
     study = shelf.add_file(*_upload(form))
     setup = Setup(study)
-    if setup.head.error and " --" not in setup.head.error and len(setup.head.sheets) < 2:
+    error = setup.head.error
+    if error and not isinstance(error, Message) and len(setup.head.sheets) < 2:
         study.delete()  # No setting would help.
         raise ValueError(setup.errors["file"])
     return _go(study.url)

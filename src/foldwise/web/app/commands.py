@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from foldwise.runtime.messages import message_from_json
 from foldwise.runtime.threads import checkpoint
 
 _COMMAND = (sys.executable, "-P", "-m", "foldwise")  # -P: import nothing from the user's folder.
@@ -34,15 +35,17 @@ class Log:
     def read(cls, path: Path) -> "Log":
         log = cls()
         text = path.read_text("utf-8", "replace") if path.exists() else ""
-        text, failed, error = ("\n" + text).partition("\nError: ")
-        log.error = error.strip() if failed else None
         for line in text.split("\n"):
-            if line.startswith("Warning: "):
-                log.warnings.append(line.removeprefix("Warning: "))
-            elif line.startswith(('{"message"', '{"stage"')) and line.endswith("}"):
-                event = json.loads(line)
-                log.share = event.get("share")
-                log.steps += [event["message"]] if "message" in event else []
+            if line.startswith('{"') and line.endswith("}"):
+                match json.loads(line):
+                    case {"warning": parts}:
+                        log.warnings.append(message_from_json(parts))
+                    case {"error": parts}:
+                        log.error = message_from_json(parts)
+                    case {"message": step}:
+                        log.steps, log.share = [*log.steps, step], None
+                    case {"share": share}:
+                        log.share = share
         return log
 
 

@@ -1,6 +1,5 @@
 """The controls for reading a file: each stands for the flag of its name."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -47,32 +46,6 @@ CONTROLS = {
         "Format", _GUESS | {name: name.upper() for name in ("csv", "json", "arff", "libsvm")}
     ),
 }
-_LABELS = {name: control.label for name, control in CONTROLS.items()} | {
-    "no-header": "First row",
-    "target": "Column to predict",
-    "group": "Related rows",
-    "time": "Time order",
-    "weight": "Row weights",
-    "cost": "Cost of each mistake",
-    "metric": "Rank methods by",
-    "kind": "Treat as",
-    "use": "Treat as",
-    "drop": "Treat as: Leave out",
-    "text": "Treat as: Text",
-    "not-text": "Treat as: Category",
-}
-# A quoted name or value is matched first, so that the user's own text stays as it is.
-_FLAG = re.compile(r"""(?<!\w)'[^']*'|(?:\b([Pp]ass|name it with|name its) )?--([a-z][a-z-]*)""")
-_VERBS = {None: "", "pass": "set ", "Pass": "Set ", "name it with": "set ", "name its": "set "}
-
-
-def in_page_words(message: str) -> str:
-    """Name the page's controls where a message names the command line's flags."""
-
-    def control(found: re.Match[str]) -> str:
-        return f"{_VERBS[found[1]]}“{_LABELS[found[2]]}”" if found[2] in _LABELS else found[0]
-
-    return _FLAG.sub(control, message)
 
 
 def reading_flags(form: Mapping[str, str]) -> list[str]:

@@ -11,9 +11,10 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from foldwise.io.batch import MAX_COLUMNS
+from foldwise.report.setting_labels import in_plain_words
+from foldwise.runtime.messages import worded
 from foldwise.web.app import actions, uses, views
 from foldwise.web.app.preview import USER_ERRORS
-from foldwise.web.app.reading import in_page_words
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.shelf import Shelf
 from foldwise.web.guard import Guard
@@ -75,4 +76,4 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
 
 
 def _explained(request: Request, error: Exception) -> Response:
-    return refusal(request, HTTPException(422, in_page_words(str(error))))
+    return refusal(request, HTTPException(422, worded(str(error), in_plain_words)))

@@ -16,7 +16,7 @@ from foldwise.study.defaults import class_of_interest
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.web.app.preview import USER_ERRORS, Head, head_of, inspection_of
-from foldwise.web.app.reading import in_page_words, read_options, reading_flags
+from foldwise.web.app.reading import read_options, reading_flags
 from foldwise.web.app.run_folder import RunFolder
 
 ROLES = ("group", "time", "weight")
@@ -129,7 +129,7 @@ class Setup:
             if each.column not in roles.values()
             and self.treatment(each.column or "") != "drop"
             and not (self.treatment(each.column or "") and each.kind in ("identifier", "free_text"))
-            and not any(f"--{role}" in each.message for role in roles)
+            and not (each.kind == "row_order" and roles.keys() & {"group", "time"})
         ]
         return [self._worded(each.message) for each in findings]
 
@@ -219,7 +219,7 @@ class Setup:
 
     def _worded(self, message: str) -> str:
         folder = repr(f"{Path(self._study.source).parent}{os.sep}")[1:-1]
-        return in_page_words(message.replace(folder, "") if len(folder) > 2 else message)
+        return message.replace(folder, "") if len(folder) > 2 else message
 
 
 def _likely_target(inspection: Inspection | None) -> str | None:

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 from foldwise.export.model_file import load, save
 from foldwise.model.model import Model, predictor_of
 from foldwise.web.app import commands
-from foldwise.web.app.reading import in_page_words, reading_flags
+from foldwise.web.app.reading import reading_flags
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.shelf import plain_name, store
 from foldwise.web.endpoint import Endpoint
@@ -67,7 +67,7 @@ def validate(study: RunFolder, name: str, content: IO[bytes], form: Mapping[str,
 def latest(study: RunFolder, job: str) -> Output | None:
     for place in study.private.glob(f"{job}-*"):
         warnings = commands.Log.read(place / "log.txt").warnings
-        return Output(place.name, place / "out", list(map(in_page_words, warnings)))
+        return Output(place.name, place / "out", warnings)
     return None
 
 
