@@ -157,9 +157,9 @@ class NestedSelection:
         if entrant is self.methods[BASELINE]:
             return forecast
         if design.scheme.kind == "nested":
-            # Each outer fold lends one inner fold, the next, so that every row comes once.
+            # Each outer fold lends its first inner fold, so that the rows come about once each.
             on_fewer = [
-                self._on(outer.inner[place % len(outer.inner)], entrant.of_folds[place])
+                self._on(outer.inner[0], entrant.of_folds[place])
                 for place, outer in enumerate(design.outer_folds[: design.scheme.folds])
             ]
             forecast = replace(forecast, on_fewer=HeldOut.of(on_fewer))
