@@ -74,7 +74,7 @@ def test_measures_are_of_the_rare_class_in_the_study_and_in_its_promise():
 @pytest.mark.parametrize("setting", [{"threshold": 0.2}, {"monotone": {"x": 1}}])
 def test_a_setting_whose_class_is_in_doubt_is_refused(setting):
     X, y = events(0.1, 200)
-    with pytest.raises(ValueError, match=r"'delayed'.*'on_time'.*--positive"):
+    with pytest.raises(ValueError, match=r"'delayed'.*'on_time'.*positive="):
         fw.fit(X, y, "tree", **setting)
     fw.fit(X, y, "tree", positive="delayed", **setting)
     fw.fit(*events(0.1, 200, names=("late", "early")), "tree", **setting)
@@ -87,7 +87,7 @@ def test_a_later_threshold_whose_class_is_in_doubt_is_refused(foldwise):
     scoring = ["predict", "model.fw", "t.csv", "--threshold", 0.2]
     refused = foldwise(*scoring)
     assert refused.status and "--positive" in refused.err
-    with pytest.raises(ValueError, match="--positive"):
+    with pytest.raises(ValueError, match="positive="):
         fw.load("model.fw").with_decision(costs={"delayed": 5}).with_decision(threshold=0.2)
     scored = pl.read_csv(foldwise(*scoring, "--positive", "delayed").out.encode())
     assert ((scored["p_delayed"] >= 0.2) == (scored["prediction"] == "delayed")).all()

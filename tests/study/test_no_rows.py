@@ -117,7 +117,7 @@ def test_the_verdict_says_what_rows_would_gain_and_the_estimate_is_without_them(
     assert without.best_method == "svm" != without.winner
     assert without.to_dict()["estimate_with_rows"] == kept.to_dict()["estimate"]
     gain = kept.estimate.value - without.estimate.value
-    assert f"--keep-rows (keep_rows=True) would gain {gain:.4f} in accuracy" in str(without)
+    assert f"keep_rows=True would gain {gain:.4f} in accuracy" in str(without)
     assert without.estimate.low < without.model.score(X_new, y_new) < without.estimate.high
     assert "would gain" not in str(kept)
 

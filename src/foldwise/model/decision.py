@@ -8,7 +8,7 @@ from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.predictions import positive_code
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import Message, Setting, listed
 from foldwise.runtime.stored import require, stored
 
 
@@ -54,9 +54,12 @@ class Decision:
         if self.is_positive_guessed:
             guess, last = (listed([classes[code]]) for code in (self.positive, 1 - self.positive))
             raise ValueError(
-                f"{setting} is about the positive class, which could be {guess}, the class of "
-                f"interest by the labels, or {last}, the last in sorted order. Name it with "
-                "--positive, or positive= in Python."
+                Message(
+                    f"{setting} is about the positive class, which could be {guess}, the class of "
+                    f"interest by the labels, or {last}, the last in sorted order. Name it with ",
+                    Setting("positive"),
+                    ".",
+                )
             )
 
     def codes(self, probabilities: Floats) -> Ints:

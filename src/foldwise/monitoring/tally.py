@@ -12,7 +12,7 @@ from foldwise.evaluation.metrics.ranking import Ranking
 from foldwise.evaluation.metrics.responses import top_class
 from foldwise.evaluation.metrics.score_totals import ScoreTotals
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.messages import Finding, Message, Setting, counted, listed
 
 UNLABELLED = -1
 
@@ -47,7 +47,8 @@ class LabelCodes:
             f"are {listed(classes)}."
         )
         if not tally.class_rows.any():
-            raise ValueError(f"{found} Check --target, and how the labels are spelt.")
+            check = " Check ", Setting("target"), ", and how the labels are spelt."
+            raise ValueError(Message(found, *check))
         message = "Those rows count as mistakes, and take no part in the measures of probabilities."
         return [Finding("unknown_label", self.column, f"{found} {message}")]
 
@@ -138,6 +139,5 @@ class Tally:
 
     def require_labels(self) -> None:
         if not self.n_labelled:
-            raise ValueError(
-                "No row has a true label, so there is nothing to score. Check --target."
-            )
+            found = "No row has a true label, so there is nothing to score. Check "
+            raise ValueError(Message(found, Setting("target"), "."))

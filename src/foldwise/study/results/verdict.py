@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from foldwise.data.weights import effective_size
 from foldwise.model.kept_rows import privacy_notices
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.messages import listed
+from foldwise.runtime.messages import Message, Setting, listed
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results.outcome import Outcome
@@ -81,10 +81,11 @@ def conditions(outcome: Outcome) -> list[str]:
         )
     if with_rows := outcome.estimate_with_rows:
         gain = abs(with_rows.value - outcome.estimate.value)
-        sentences.append(
-            f"--keep-rows (keep_rows=True) would gain {gain:.4f} in {with_rows.title}, for "
-            f"{score_text(with_rows.value)}, but whoever has that model can read training rows."
+        trade = (
+            f" would gain {gain:.4f} in {with_rows.title}, for {score_text(with_rows.value)}, "
+            "but whoever has that model can read training rows."
         )
+        sentences.append(Message("Using ", Setting("keep_rows", (True,)), trade))
     held = {"The model": outcome.predictor}
     if outcome.storable:
         held = {"study.model": outcome.predictor, "model.fw": outcome.storable.predictor}
