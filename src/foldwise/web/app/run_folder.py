@@ -63,7 +63,9 @@ class RunFolder:
     def results(self) -> dict[str, Any] | None:
         with suppress(OSError, ValueError, LookupError, TypeError):
             results = json.loads((self.path / "results.json").read_bytes())
-            if "foldwise" in results["versions"] and all((self.path / n).exists() for n in OUTPUTS):
+            if "foldwise" in results["versions"] and all(
+                (self.path / n).exists() for n in OUTPUTS[:3]
+            ):
                 return dict(results)
         return None
 
