@@ -151,5 +151,5 @@ def test_a_database_and_a_model_are_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize("name", ["BMI", "MZ", "FORM", "ID3"])
 def test_text_is_not_taken_for_a_format_that_starts_alike(table_of, name):
-    with pytest.raises(ValueError, match="--encoding cp1252"):
+    with pytest.raises(ValueError, match="encoding='cp1252'"):
         table_of(f"{name},âge\n1,2\n".encode("cp1252"))

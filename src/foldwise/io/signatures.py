@@ -3,6 +3,7 @@
 import re
 
 from foldwise.io.context import ReadContext
+from foldwise.runtime.messages import Message, Setting
 
 HEAD_LENGTH = 1024
 
@@ -59,7 +60,10 @@ def not_a_table(context: ReadContext, what: str) -> ValueError:
 
 def not_text(context: ReadContext) -> ValueError:
     return ValueError(
-        f"{context.name} is not {context.options.encoding} text, nor in another format that "
-        "Foldwise reads. Save it as UTF-8, or name its encoding, as in --encoding cp1252 or "
-        "--encoding utf-16."
+        Message(
+            f"{context.name} is not {context.options.encoding} text, nor in another format that "
+            "Foldwise reads. Save it as UTF-8, or name its encoding with ",
+            Setting("encoding", ("cp1252", "utf-16")),
+            ".",
+        )
     )
