@@ -66,6 +66,8 @@ def run_study(
             for name in [name for name, learner in learners.items() if learner.is_custom]:
                 learners[name] = timed(learners[name], problem, seed, budget, n_threads)
             scheme = budget_scheme(shape, learners, options.folds, budget * n_threads)
+        if objective.tunes_decision:  # A threshold rests on the few rows near it.
+            scheme = scheme._replace(inner_folds=None)
         design = draw_design(problem, scheme, seed)
         context, journal = Context(problem, design.fits, objective, seed), None
         # Every task's losses are the scorer's, and nothing can prove that its code is the same.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,11 +17,25 @@ _HOLDOUT_FOLDS = 7  # Five to train on, one to choose by, one to test on.
 
 
 class Scheme(NamedTuple):
-    """A kind of nested resampling, with its numbers of outer folds and repeats."""
+    """A kind of nested resampling, with its numbers of outer folds and repeats.
+
+    inner_folds : how many of the other folds are enough for an outer fold to choose by, if not all.
+    """
 
     kind: Literal["nested", "forward", "holdout"]
     folds: int
     repeats: int = 1
+    inner_folds: int | None = None
+
+    @property
+    def inner_pairs(self) -> list[tuple[int, int]]:
+        """The two folds that each inner fit leaves out. It serves the choices of both."""
+        pairs: list[tuple[int, int]] = []
+        for step, i in product(range(1, self.folds), range(self.folds)):
+            j, served = (i + step) % self.folds, sum(i in pair for pair in pairs)
+            if served < (self.inner_folds or self.folds) and (j, i) not in pairs:
+                pairs.append((i, j))
+        return pairs
 
     @property
     def description(self) -> str:
@@ -39,7 +54,7 @@ class Scheme(NamedTuple):
             return [1 - 2 / _HOLDOUT_FOLDS]
         if self.kind == "forward":
             return [block / (folds + 2) for block in range(1, folds + 2)]
-        inner = [1 - 2 / folds] * (folds * (folds - 1) // 2) if folds > 2 else [0.25] * 4
+        inner = [1 - 2 / folds] * len(self.inner_pairs) if folds > 2 else [0.25] * 4
         return ([1 - 1 / folds] * folds + inner) * self.repeats
 
     @property
@@ -47,7 +62,9 @@ class Scheme(NamedTuple):
         """All the fits' test rows, over the rows in the table."""
         if self.kind == "holdout":
             return 2 / _HOLDOUT_FOLDS
-        return 1.0 if self.kind == "forward" else float(self.folds * self.repeats)
+        if self.kind == "forward":
+            return 1.0
+        return (1 + 2 * len(self.inner_pairs) / self.folds) * self.repeats
 
 
 class Fit(NamedTuple):
@@ -113,7 +130,7 @@ def draw_design(rows: RowMetadata, scheme: Scheme, seed: int) -> ResamplingDesig
         elif scheme.folds == 2 and count == 4:
             builder.add_halves()
         else:
-            builder.add_nested(count)
+            builder.add_nested(scheme._replace(folds=count))
     scheme = scheme._replace(folds=len(builder.outer_folds) // scheme.repeats)
     return ResamplingDesign(
         scheme, tuple(builder.fits), tuple(builder.outer_folds), OuterFold(tuple(builder.final))
@@ -142,16 +159,16 @@ class _Builder:
             )
         return count
 
-    def add_nested(self, count: int) -> None:
-        """The fit without folds i and j serves both as an inner fit."""
-        everything = set(range(count))
-        inner: list[list[FoldScores]] = [[] for _ in range(count)]
-        for i in range(count):
-            for j in range(i + 1, count):
-                on_i, on_j = self._fit(everything - {i, j}, [[i], [j]])
-                inner[i].append(on_j)
-                inner[j].append(on_i)
-            self._add_outer(inner[i], *self._fit(everything - {i}, [[i]]))
+    def add_nested(self, scheme: Scheme) -> None:
+        """Each outer fold's inner folds are in cyclic order, from the one after it."""
+        count, everything = scheme.folds, set(range(scheme.folds))
+        inner: list[dict[int, FoldScores]] = [{} for _ in range(count)]
+        for i, j in scheme.inner_pairs:
+            on_i, on_j = self._fit(everything - {i, j}, [[i], [j]])
+            inner[i][(j - i) % count], inner[j][(i - j) % count] = on_j, on_i
+        for i, by_step in enumerate(inner):
+            scores = [by_step[step] for step in sorted(by_step)]
+            self._add_outer(scores, *self._fit(everything - {i}, [[i]]))
 
     def add_halves(self) -> None:
         """With two outer folds there is no other to choose by, so each is halved."""
