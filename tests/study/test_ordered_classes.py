@@ -55,7 +55,7 @@ def test_numbers_have_their_own_order_and_words_have_none():
     assert "no order" in metrics.score(ORDER, ORDER).estimate(KAPPA).reason
     X, y = graded(names=["2", "9", "10"])
     assert list(study_of(X, y, metric=DISTANCE).model.order_) == ["2", "9", "10"]
-    with pytest.raises(ValueError, match=r"needs ordered classes.*--order"):
+    with pytest.raises(ValueError, match=r"needs ordered classes.*order="):
         study_of(*graded(), metric=KAPPA)
     with pytest.raises(ValueError, match="needs ordered classes"):
         fw.GridSearchCV(fw.NaiveBayes(), {"alpha": [1]}, scoring=KAPPA).fit(*graded())

@@ -113,9 +113,9 @@ class Study(Tabular):
     def _breakdowns(self) -> list[Breakdown]:
         return held_out_breakdowns(self._outcome)
 
-    def _text(self, out: Path | None = None, drivers: str = "", width: int | None = None) -> str:
+    def _text(self, *arguments: Any) -> str:
         by_group = [printable(of_breakdown(each)) for each in self._breakdowns]
-        return "\n".join([summary.as_text(self._outcome, out, drivers, width), *by_group])
+        return "\n".join([summary.as_text(self._outcome, *arguments), *by_group])
 
     def _caption(self) -> str:
         return " ".join([verdict.verdict(self._outcome), *verdict.qualifications(self._outcome)])

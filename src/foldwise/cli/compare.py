@@ -10,7 +10,7 @@ from typer import Option
 from foldwise.cli import options
 from foldwise.cli.problem import TrainingFlags, read_problem, trains
 from foldwise.cli.reading import reads_files
-from foldwise.cli.terminal import note, print_json, say
+from foldwise.cli.terminal import as_flags, note, print_json, say
 from foldwise.study.methods import BLEND, NAMES
 
 
@@ -76,5 +76,5 @@ def compare(
         from foldwise.report.questions.drivers import headline_if_known
 
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        say(study._text(out, headline_if_known(study._diagnostics), width))
+        say(study._text(out, headline_if_known(study._diagnostics), width, as_flags))
     note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

@@ -33,7 +33,7 @@ from foldwise.io.options import Reading
 from foldwise.model.predictor import Origin
 from foldwise.monitoring.summary import ColumnSummary
 from foldwise.runtime.arrays import Ints
-from foldwise.runtime.messages import Finding, listed, suggestion
+from foldwise.runtime.messages import Finding, Message, Setting, listed, suggestion
 from foldwise.schema.frames import as_table
 from foldwise.schema.grouping import grouping_columns
 from foldwise.schema.wild_cells import wild_cells
@@ -195,8 +195,12 @@ def _in_order(
     steps = declared_order(y, labels.classes, is_needed) if order is None else given_order(order)
     if steps is None and is_needed:
         raise ValueError(
-            f"This metric needs ordered classes, and {listed(labels.classes)} are not numbers. "
-            "Give their order, lowest first, with order= or --order."
+            Message(
+                f"This metric needs ordered classes, and {listed(labels.classes)} are not numbers. "
+                "Give their order, lowest first, with ",
+                Setting("order"),
+                ".",
+            )
         )
     if steps is None:
         return labels, None

@@ -3,9 +3,11 @@
 import math
 import shlex
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 
 from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.runtime.messages import Message, Setting, worded
 from foldwise.runtime.terminal_text import aligned, printable
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS
@@ -21,7 +23,11 @@ _MOST_ROWS, _LEADING_ROWS = 6, 4
 
 
 def as_text(
-    outcome: Outcome, out: Path | None = None, drivers: str = "", width: int | None = None
+    outcome: Outcome,
+    out: Path | None = None,
+    drivers: str = "",
+    width: int | None = None,
+    words: Callable[[Setting], str] = str,
 ) -> str:
     """`out` is the folder of the command's outputs, and `drivers` what its report found.
 
@@ -34,7 +40,7 @@ def as_text(
             f"{USE} {advice.sentence}",
             advice.tally.sentence if advice.has_skill else "",
             *verdict.conditions(outcome),
-            *(f"Warning: {finding.message}" for finding in advice.warnings),
+            *(Message("Warning: ", finding.message) for finding in advice.warnings),
         ],
         [" ".join([ACTION, *advice.remedies, *verdict.decision_rule(outcome)])]
         if not advice.has_skill
@@ -48,10 +54,10 @@ def as_text(
         [" ".join([EVIDENCE, verdict.verdict(outcome), *verdict.comparisons(outcome)])],
     ]
     table, others = _short_ranking(outcome)
-    notes = [others, *(f"Note: {caveat}" for caveat in verdict.caveats(outcome))]
+    notes = [others, *(Message("Note: ", caveat) for caveat in verdict.caveats(outcome))]
 
     def as_paragraph(lines: list[str]) -> str:
-        return "\n".join(_wrapped(printable(line), width) for line in lines if line)
+        return "\n".join(_wrapped(printable(worded(line, words)), width) for line in lines if line)
 
     ranking = "\n".join(filter(None, [table, as_paragraph(notes)]))
     return "\n\n".join([*map(as_paragraph, paragraphs), ranking])
