@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,8 +19,9 @@ from foldwise.runtime.progress import Progress
 from foldwise.study.methods.custom import Method
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
-from foldwise.study.problem import DataSpec, build_problem
+from foldwise.study.problem import DataSpec, Problem, build_problem
 from foldwise.study.single import fit_one
+from foldwise.validation.own_test import OwnTest
 
 
 def compare(
@@ -42,6 +44,7 @@ def compare(
     order: Sequence[Any] | None = None,
     by: Any = None,
     folds: int | None = None,
+    test: Sequence[Any] | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
     class_weights: Mapping[Any, float] | None = None,
@@ -49,6 +52,7 @@ def compare(
     text: TextChoice = None,
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
+    title: str | None = None,
     progress: bool = True,
 ) -> Study:
     """Tune every method on the same folds, rank them honestly, and deliver their blend.
@@ -103,6 +107,9 @@ def compare(
         "Store:each" keeps every value apart.
     folds : int, optional
         Outer folds. By default 5, or a single split for a very large table.
+    test : (X, y) or (X, y, sample_weight), optional
+        Rows on which the delivered model is scored once, as `Study.test`. They take part in
+        nothing else, and any that are also in training are named.
     positive : label, optional
         The class that precision, recall and `threshold` refer to. Of two, it is by default the
         one whose label is 1, true or yes, the last of an `order`, or else the rarer. Where that
@@ -119,9 +126,11 @@ def compare(
     scheduler : str or distributed.Client, optional
         Run the tasks on this Dask cluster.
     out : path, optional
-        Write report.html, model.fw and results.json here. Finished tasks are recorded there too,
-        so that the same call resumes a study that was cut short. Files of those names that
-        Foldwise did not write are never replaced: the study is refused.
+        Write report.html, model.fw, results.json and held_out.csv here. Finished tasks are
+        recorded there too, so that the same call resumes a study that was cut short. Files of
+        those names that Foldwise did not write are never replaced: the study is refused.
+    title : str, optional
+        The report's title.
     progress : bool, default=True
         Show progress on standard error.
 
@@ -143,7 +152,16 @@ def compare(
     """
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     options = Options(
-        methods, folds, budget, random_state, n_jobs, scheduler, prefer, keep_rows, max_columns
+        methods=methods,
+        folds=folds,
+        budget=budget,
+        seed=random_state,
+        n_jobs=n_jobs,
+        scheduler=scheduler,
+        prefer=prefer,
+        keep_rows=keep_rows,
+        max_columns=max_columns,
+        title=title,
     )
     spec = DataSpec(
         groups=groups,
@@ -153,22 +171,18 @@ def compare(
         sample_weight=sample_weight,
         monotone=monotone,
         order=order,
-        needs_order=needs_order(metric),
         by=by,
     )
-    problem = build_problem(X, y, spec, options.has_guests)
-    objective = Objective.of(
-        problem,
-        metric,
-        X=indexable_rows(X) if callable(metric) else None,
-        costs=costs,
-        class_weights=class_weights,
-        positive=positive,
-        threshold=threshold,
-    )
-    return run_and_write(
-        problem, objective, options, Progress(progress), None if out is None else Path(out)
-    )
+    rule = {
+        "costs": costs,
+        "class_weights": class_weights,
+        "positive": positive,
+        "threshold": threshold,
+    }
+    problem, objective = posed(X, y, spec, metric, rule, options.has_guests)
+    own_test = None if test is None else OwnTest.given(problem, test)
+    folder = None if out is None else Path(out)
+    return run_and_write(problem, objective, options, Progress(progress), folder, own_test)
 
 
 def fit(
@@ -209,19 +223,20 @@ def fit(
         sample_weight=sample_weight,
         monotone=monotone,
         order=order,
-        needs_order=needs_order(metric),
     )
-    problem = build_problem(X, y, spec, options.has_guests)
-    objective = Objective.of(
-        problem,
-        metric,
-        X=indexable_rows(X) if callable(metric) else None,
-        costs=costs,
-        positive=positive,
-        threshold=threshold,
-    )
+    rule = {"costs": costs, "positive": positive, "threshold": threshold}
+    problem, objective = posed(X, y, spec, metric, rule)
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
     return Model(
         fit_one(problem, objective, method, settings or {}, options, Progress(shown=False))
     )
+
+
+def posed(
+    X: Any, y: Any, spec: DataSpec, metric: Any, rule: Mapping[str, Any], has_guests: bool = False
+) -> tuple[Problem, Objective]:
+    """The rows, and what counts as better on them. `rule` has keywords for `Objective.of`."""
+    problem = build_problem(X, y, replace(spec, needs_order=needs_order(metric)), has_guests)
+    rows = indexable_rows(X) if callable(metric) else None
+    return problem, Objective.of(problem, metric, X=rows, **rule)

@@ -1,6 +1,7 @@
 """Running a study into a folder: its journal, model, results and report."""
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from functools import cache
 from importlib import import_module
@@ -9,20 +10,29 @@ from pathlib import Path
 from foldwise.api.study import Study
 from foldwise.export.model_file import save
 from foldwise.report import folder
+from foldwise.report.held_out_file import write_held_out
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.progress import Progress
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
+from foldwise.study.results.outcome import Outcome
 from foldwise.study.review import reviewed
-from foldwise.study.run import run_study
+from foldwise.study.run import run_study, working
 from foldwise.study.tuning.journal import discard_if_large
+from foldwise.validation.own_test import OwnTest
 
 _UNFINISHED = "<p>This report is still being written, or was stopped. The model is saved.</p>\n"
 
 
 def run_and_write(
-    problem: Problem, objective: Objective, options: Options, progress: Progress, out: Path | None
+    problem: Problem,
+    objective: Objective,
+    options: Options,
+    progress: Progress,
+    out: Path | None,
+    test: OwnTest | None = None,
+    make_study: Callable[[Outcome], Study] = Study,
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
 
@@ -36,7 +46,9 @@ def run_and_write(
     with nullcontext() if out is None else folder.claimed(out):
         journal = out and out / folder.JOURNAL
         outcome = run_study(problem, objective, options, progress, journal, prepare_report)
-        study = Study(reviewed(outcome, progress))
+        outcome = reviewed(outcome, progress)
+        with working(progress):
+            study = make_study(test.added_to(outcome) if test else outcome)
         if out is not None:
             _write_outputs(study, out, progress)
     return study
@@ -44,11 +56,12 @@ def run_and_write(
 
 def _write_outputs(study: Study, out: Path, progress: Progress) -> None:
     """The model and its results come first, so that a slow or failed report cannot cost them."""
-    page, model, results = (out / name for name in folder.OUTPUTS)
+    page, model, results, held_out = (out / name for name in folder.OUTPUTS)
     with ExitStack() as stack:  # No earlier output is replaced until all are whole.
         save(study.storable_model, stack.enter_context(replacing(model)))
         text = json.dumps(study.to_dict(), indent=2) + "\n"
         stack.enter_context(replacing(results)).write_text(text)
+        write_held_out(study._outcome, stack.enter_context(replacing(held_out)))
         if page.is_file():  # It describes another model.
             stack.enter_context(replacing(page)).write_text(_UNFINISHED + folder.REPORT_SIGNATURE)
         folder.refuse_foreign_outputs(out)  # One may have appeared during the study.

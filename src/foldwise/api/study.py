@@ -42,6 +42,8 @@ class Study(Tabular):
     estimate : Estimate
         The metric to expect on new rows. It judges the whole procedure, the choice of method
         included, since the best row of a ranking flatters itself.
+    test : Estimate or None
+        The metric of `model` on the rows given as `test`.
     methods : list of MethodResult
         The ranking, best first.
     warnings : list of Finding
@@ -55,6 +57,7 @@ class Study(Tabular):
         self.winner: str = outcome.winner.name
         self.best_method: str = outcome.best_method.name
         self.estimate: Estimate = outcome.estimate
+        self.test: Estimate | None = outcome.test.estimate if outcome.test else None
         self.methods: list[MethodResult] = list(outcome.ranking)
         self.warnings: list[Finding] = list(outcome.findings)
 
@@ -86,18 +89,21 @@ class Study(Tabular):
         by the reason.
 
         It details the 26 classes with most mistakes, and draws decision regions for up to 200
-        columns and 26 classes. It lists a winning "additive" model's scorecard, or past two classes
-        or 1,000 lines its two leading shapes. It gives odds ratios where "logistic" is best on two
-        classes, with at most 80 terms and 500,000 rows times terms, and no text, groups or weights.
+        columns and 26 classes. It draws a winning "additive" model's two leading shapes. It gives
+        odds ratios where "logistic" is best on two classes, with at most 80 terms and 500,000 rows
+        times terms, and no text, groups or weights.
         """
         require_output(path, REPORT)
-        from foldwise.report.page import render  # Matplotlib is slow to import.
-
         with working(self._diagnostics.progress):
-            page = render(self._diagnostics) + folder.REPORT_SIGNATURE
+            page = self._page() + folder.REPORT_SIGNATURE
         with writing(path, REPORT) as draft:
             draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
         return Path(path)
+
+    def _page(self) -> str:
+        from foldwise.report.page import render  # Matplotlib is slow to import.
+
+        return render(self._diagnostics)
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:
@@ -105,8 +111,9 @@ class Study(Tabular):
         return Diagnostics(self._outcome)
 
     def __repr__(self) -> str:
-        shown = Advice(self._outcome).warnings
-        warned = [printable(f"\nWarning: {e.message}") for e in self.warnings if e not in shown]
+        shown = [*(each.message for each in Advice(self._outcome).warnings), *self._outcome.on_test]
+        others = [each.message for each in self.warnings if each.message not in shown]
+        warned = [printable(f"\nWarning: {message}") for message in others]
         return self._text() + "".join(warned)
 
     @cached_property
@@ -118,7 +125,10 @@ class Study(Tabular):
         return "\n".join([summary.as_text(self._outcome, *arguments), *by_group])
 
     def _caption(self) -> str:
-        return " ".join([verdict.verdict(self._outcome), *verdict.qualifications(self._outcome)])
+        outcome = self._outcome
+        return " ".join(
+            [verdict.verdict(outcome), *outcome.on_test, *verdict.qualifications(outcome)]
+        )
 
     def _columns(self) -> dict[str, Any]:
         rows = self.methods

@@ -8,7 +8,7 @@ from typer import Option
 from foldwise.cli import options
 from foldwise.cli.problem import TrainingFlags, read_problem, trains
 from foldwise.cli.reading import reads_files
-from foldwise.cli.terminal import say_written
+from foldwise.cli.terminal import say_written, warn
 from foldwise.runtime.messages import counted
 from foldwise.runtime.outputs import MODEL, require_output
 
@@ -41,7 +41,7 @@ def fit(
     from foldwise.study.options import Options
     from foldwise.study.single import fit_one
 
-    objective = training.objective(problem)
+    objective, test = training.objective(problem), training.own_test(problem, reading)
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
     predictor = fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))
@@ -50,4 +50,10 @@ def fit(
         f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
     )
     notices = privacy_notices(predictor, problem.labels)
+    if test is not None:
+        score, promise = test.score(predictor, objective.measure), predictor.origin.promise
+        warn(score.findings[len(test.findings) :])
+        notices.append(
+            score.sentence(promise.estimates.get(objective.measure.name) if promise else None)
+        )
     say_written(out, " ".join([f"Fitted {method} on {size}, and wrote {out}.", *notices]))

@@ -11,7 +11,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-DECIDING = "Deciding"
+COLUMNS, TESTING, DECIDING, SEARCHING = "Columns", "Testing", "Deciding", "Searching"
+
+
+def flag(
+    panel: str, metavar: str | None, text: str, *names: str, default: str | bool = True
+) -> Any:
+    """An option in one of the panels of --help. `default` is what to show as its default."""
+    return Option(*names, metavar=metavar, help=text, show_default=default, rich_help_panel=panel)
+
 
 Data = Annotated[
     str,
@@ -25,25 +33,33 @@ Target = Annotated[
     str | None, Option(metavar="COL", help="The column to predict: a name, or a position from 1.")
 ]
 Group = Annotated[
-    str | None, Option(metavar="COL", help="Keep rows that share this column's value in one fold.")
+    str | None, flag(TESTING, "COL", "Keep rows that share this column's value in one fold.")
 ]
 Time = Annotated[
-    str | None, Option(metavar="COL", help="Always train on earlier rows and test on later ones.")
+    str | None, flag(TESTING, "COL", "Always train on earlier rows and test on later ones.")
+]
+Test = Annotated[
+    str | None,
+    flag(
+        TESTING,
+        "FILE",
+        "Score the model once on these labelled rows, which take part in nothing else.",
+    ),
 ]
 Weight = Annotated[
-    str | None, Option(metavar="COL", help="How much each row counts. Only proportions matter.")
+    str | None, flag(COLUMNS, "COL", "How much each row counts. Only proportions matter.")
 ]
 Increasing = Annotated[
     list[str] | None,
-    Option(metavar="COL", help="The positive class may only get likelier as this rises."),
+    flag(COLUMNS, "COL", "The positive class may only get likelier as this rises."),
 ]
 Decreasing = Annotated[
     list[str] | None,
-    Option(metavar="COL", help="The positive class may only get less likely as this rises."),
+    flag(COLUMNS, "COL", "The positive class may only get less likely as this rises."),
 ]
 Order = Annotated[
     str | None,
-    Option(metavar="A,B,C", help="The classes from lowest to highest, if they have an order."),
+    flag(DECIDING, "A,B,C", "The classes from lowest to highest, if they have an order."),
 ]
 By = Annotated[
     list[str] | None,
@@ -53,36 +69,30 @@ By = Annotated[
         "Age:25,60 or Age:each. Repeatable.",
     ),
 ]
-Drop = Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")]
+Drop = Annotated[list[str] | None, flag(COLUMNS, "COL", "Leave a column out. Repeatable.")]
 Use = Annotated[
-    list[str] | None, Option(metavar="COL", help="Use a column that was set aside. Repeatable.")
+    list[str] | None, flag(COLUMNS, "COL", "Use a column that was set aside. Repeatable.")
 ]
-Text = Annotated[
-    list[str] | None, Option(metavar="COL", help="Learn from a column's words. Repeatable.")
-]
+Text = Annotated[list[str] | None, flag(COLUMNS, "COL", "Learn from a column's words. Repeatable.")]
 NotText = Annotated[
     list[str] | None,
-    Option(metavar="COL", help="Never read a column as words, whatever it looks like. Repeatable."),
+    flag(COLUMNS, "COL", "Never read a column as words, whatever it looks like. Repeatable."),
 ]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option(help="Threads to use.", show_default="every core")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Cost = Annotated[
     list[str] | None,
-    Option(
-        metavar="CLASS=N",
-        help="The cost of missing a class (Yes=5), or of one mistake, as TRUE:PREDICTED=N. "
+    flag(
+        DECIDING,
+        "CLASS=N",
+        "The cost of missing a class (Yes=5), or of one mistake, as TRUE:PREDICTED=N. "
         "Repeatable. Other mistakes cost 1.",
-        rich_help_panel=DECIDING,
     ),
 ]
 ClassWeight = Annotated[
     list[str] | None,
-    Option(
-        metavar="CLASS=N",
-        help="A class's weight in weighted accuracy. Repeatable. Others weigh 1.",
-        rich_help_panel=DECIDING,
-    ),
+    flag(DECIDING, "CLASS=N", "A class's weight in weighted accuracy. Repeatable. Others weigh 1."),
 ]
 Positive = Annotated[
     str | None,
@@ -95,10 +105,10 @@ Positive = Annotated[
 ]
 Threshold = Annotated[
     str | None,
-    Option(
-        metavar="P",
-        help="Predict the positive class from this probability up; `auto` tunes it for the metric.",
-        rich_help_panel=DECIDING,
+    flag(
+        DECIDING,
+        "P",
+        "Predict the positive class from this probability up; `auto` tunes it for the metric.",
     ),
 ]
 

@@ -14,6 +14,7 @@ from foldwise.cli.terminal import warn
 if TYPE_CHECKING:
     from foldwise.study.objective import Objective
     from foldwise.study.problem import Problem
+    from foldwise.validation.own_test import OwnTest
 
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
 
@@ -23,6 +24,7 @@ Metric = Annotated[
         metavar="M",
         help="What to judge by: accuracy, balanced_accuracy, f1, roc_auc, log_loss, qwk, ...",
         show_default="cost with --cost; roc_auc or log_loss with a rare class; else accuracy",
+        rich_help_panel=options.DECIDING,
     ),
 ]
 
@@ -35,6 +37,7 @@ class TrainingFlags:
     metric: Metric = None
     group: options.Group = None
     time: options.Time = None
+    test: options.Test = None
     weight: options.Weight = None
     drop: options.Drop = None
     use: options.Use = None
@@ -59,25 +62,25 @@ class TrainingFlags:
             threshold=options.parse_threshold(self.threshold),
         )
 
+    def own_test(self, problem: "Problem", reading: Any) -> "OwnTest | None":
+        from foldwise.validation.own_test import OwnTest
+
+        if self.test is None:
+            return None
+        test = OwnTest.from_file(problem, self.test, reading)
+        warn(test.findings)
+        return test
+
 
 trains = flag_group("training", TrainingFlags)
 
 
 def read_problem(data: str, training: TrainingFlags, reading: Any, **roles: Any) -> "Problem":
     from foldwise.schema.column_flags import ColumnFlags
-    from foldwise.schema.dataset import read_dataset
 
     given = {name: value for name, value in (vars(training) | roles).items() if value is not None}
     flags = ColumnFlags(**{n: given[n] for n in given.keys() & ColumnFlags._fields})
-    needed = [
-        *flags.use,
-        *flags.text,
-        *(each for each in (flags.time, flags.weight) if each is not None),
-    ]
-    needed += [each for each in flags.by if each != flags.group]
-    dataset = read_dataset(
-        data, training.target, reading, drop=flags.drop, group=flags.group, needed=needed
-    )
+    dataset = flags.read(data, training.target, reading)
 
     # Slow to import, so a bad file goes first.
     from foldwise.evaluation.metrics.measures import needs_order

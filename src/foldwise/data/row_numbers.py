@@ -1,6 +1,6 @@
 """Where a table's rows stand in the file that they came from."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,9 +26,9 @@ class RowNumbers:
         starts = np.flatnonzero(np.diff(numbers, prepend=numbers[:1]) != 1)
         return cls("line" if unit == "line" else "row", starts, numbers[starts])
 
-    def at(self, position: int) -> int:
+    def at(self, position: int | Ints) -> Any:
         run = np.searchsorted(self.starts, position, side="right") - 1
-        return int(self.firsts[run] + position - self.starts[run])
+        return (self.firsts[run] + position - self.starts[run]).tolist()
 
     def check(self) -> None:
         require(

@@ -1,5 +1,6 @@
 """An output folder, which may also hold the user's own files."""
 
+import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,15 +13,24 @@ from foldwise.runtime.atomic import remove_drafts
 REPORT_SIGNATURE = outputs.REPORT_SIGNATURE
 JOURNAL = ".tasks"
 
+
+def _is_held_out(path: Path) -> bool:
+    """With a column of the user's own, such as her notes on the labels, it is no longer ours."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header = next(csv.reader(file), [])
+    return [*header[:3], *{name[:2] for name in header[3:]}] == ["row", "truth", "prediction", "p_"]
+
+
 _KINDS = {
     "report.html": outputs.REPORT,
     "model.fw": outputs.MODEL,
     "results.json": outputs.RESULTS,
+    "held_out.csv": outputs.FileKind("held-out answers", (".csv",), _is_held_out),
     "validation.html": outputs.REPORT,
     "validation.json": outputs.VALIDATION,
     "validation-changes.csv": outputs.CHANGES,
 }
-OUTPUTS, VALIDATION_OUTPUTS = tuple(_KINDS)[:3], tuple(_KINDS)[3:]
+OUTPUTS, VALIDATION_OUTPUTS = tuple(_KINDS)[:-3], tuple(_KINDS)[-3:]
 
 
 @contextmanager

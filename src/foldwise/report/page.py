@@ -82,7 +82,8 @@ def render(diagnostics: Diagnostics) -> str:
     sections = [
         Section(name, heading, _blocks(parts, diagnostics)) for name, heading, parts in _SECTIONS
     ]
-    title = f"Predicting {one_line(problem.origin.target or 'the class')}"
+    target = one_line(problem.origin.target or "the class")
+    title = diagnostics.outcome.options.title or f"Predicting {target}"
     return page_of(
         "Foldwise report",
         title,

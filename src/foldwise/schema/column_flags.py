@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from foldwise.io.options import ReadOptions, Source
 from foldwise.runtime.messages import listed
-from foldwise.schema.dataset import Dataset
+from foldwise.schema.dataset import Dataset, read_dataset
 
 
 class ColumnFlags(NamedTuple):
@@ -21,6 +22,15 @@ class ColumnFlags(NamedTuple):
     not_text: Sequence[str] = ()
     guesses_text: bool = True
     by: Sequence[str] = ()
+
+    def read(self, source: Source, target: str | None, options: ReadOptions) -> Dataset:
+        """The labelled rows of a file, with the columns that these roles need."""
+        roles = [each for each in (self.time, self.weight) if each is not None]
+        by = [each for each in self.by if each != self.group]
+        needed = [*self.use, *self.text, *roles, *by]
+        return read_dataset(
+            source, target, options, drop=self.drop, group=self.group, needed=needed
+        )
 
     def text_choice(self, dataset: Dataset) -> dict[str, bool]:
         """Whether each column that `text` or `not_text` names is text."""

@@ -1,10 +1,10 @@
 """A problem from a file and the roles of its columns."""
 
-from foldwise.data.weights import relative_weights
 from foldwise.runtime.messages import listed
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import Dataset
 from foldwise.schema.grouping import file_groups
+from foldwise.schema.infer import infer
 from foldwise.study.problem import DataSpec, Problem, Source, build_problem
 
 
@@ -30,8 +30,8 @@ def problem_from_file(
     kept = [name for name in features.columns if name not in left_out]
     if not kept:
         raise ValueError("Every column but the target is left out. Keep one to learn from.")
-    weights = dataset.weights if weight is None else features[weight]
-    subject = "The weight" if weight is None else f"The weight in {weight!r}"
+    if time is not None and dataset.columns[time].column.kind == "categorical":
+        infer(dataset.columns[time].raw, "date")  # Its refusal names the column and the line.
     signs = dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)
     spec = DataSpec(
         groups=None if group is None else features[group],
@@ -47,7 +47,7 @@ def problem_from_file(
             command,
             dataset.row_numbers,
         ),
-        sample_weight=relative_weights(weights, len(features), subject, dataset.row_numbers),
+        sample_weight=dataset.weights if weight is None else features[weight],
         monotone={name: sign for name, sign in signs.items() if name in kept},
         order=order,
         needs_order=needs_order,

@@ -13,9 +13,10 @@ from foldwise.runtime.threads import thread_count
 from foldwise.study.methods.registry import chosen_methods
 
 _MOST_FOLDS = 20
+_TEXT = rules.Rule("text", lambda value: isinstance(value, str))
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Options:
     """A study's methods and resources.
 
@@ -31,6 +32,7 @@ class Options:
     prefer: str = "best"
     keep_rows: bool = False
     max_columns: int | None = None
+    title: str | None = None
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -39,6 +41,7 @@ class Options:
         rules.one_of("best", "simple").check("prefer", self.prefer)
         rules.FLAG.check("keep_rows", self.keep_rows)
         (rules.NONE | rules.whole(1)).check("max_columns", self.max_columns)
+        (rules.NONE | _TEXT).check("title", self.title)
         rules.SEED.check("The seed", self.seed)
         self.seed = as_seed(self.seed)
         self.n_threads = thread_count(self.n_jobs)

@@ -32,11 +32,13 @@ from foldwise.evaluation.resampling.protocols import RowMetadata
 from foldwise.io.options import Reading
 from foldwise.model.predictor import Origin
 from foldwise.monitoring.summary import ColumnSummary
-from foldwise.runtime.arrays import Ints
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, Message, Setting, listed, suggestion
 from foldwise.schema.frames import as_table
 from foldwise.schema.grouping import grouping_columns
 from foldwise.schema.wild_cells import wild_cells
+
+ROLES = ("groups", "time", "sample_weight")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Problem(RowMetadata):
     `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
     `text` is how the user overruled the guess of which columns are text.
     `max_columns` is the most that a model may take, if that is fewer than the table has.
+    `roles` has those of "groups", "time", "sample_weight" and "folds" that were given for each
+    row, with the name of the column if it had one.
     `is_order_implicit` where only the labels' dtype orders them: costs are then in sorted order.
     """
 
@@ -69,6 +73,7 @@ class Problem(RowMetadata):
     identifier: Table | None  # A column that names the rows, for the report.
     findings: tuple[Finding, ...]
     monotone: Mapping[str, int]
+    roles: Mapping[str, str | None]
     X: Any = None
     text: TextChoice = None
     is_order_implicit: bool = False
@@ -129,9 +134,9 @@ def build_problem(
     source, text = spec.source, spec.text
     given = as_table(as_columns(X) if has_guests else X)
     table = Table(given.schema, given.values)
-    labels = as_labels(y, len(table), relative_weights(spec.sample_weight, len(table)))
-    name = source.target or getattr(y, "name", None)
-    target = name if isinstance(name, str) and name else None
+    labels = as_labels(y, len(table), _weights(spec, len(table)))
+    target = source.target or _name_of(y)
+    per_row = {role: getattr(spec, role) for role in ROLES}
     require_two_classes(labels, target)
     require_two_weighted_classes(
         labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
@@ -141,7 +146,8 @@ def build_problem(
     use = [spec.use] if isinstance(spec.use, str) else list(spec.use)
     for column in sorted(set(use) - set(table.schema.names)):
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
-    codes, times = group_codes(spec.groups, len(table)), time_values(spec.time, len(table))
+    codes = group_codes(spec.groups, len(table), source.row_numbers)
+    times = time_values(spec.time, len(table), source.row_numbers)
 
     directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
@@ -166,9 +172,7 @@ def build_problem(
         ColumnSummary.of(table, codes),
         source.row_numbers,
     )
-    mismatches = index_mismatches(
-        X, y=y, groups=spec.groups, time=spec.time, sample_weight=spec.sample_weight, by=spec.by
-    )
+    mismatches = index_mismatches(X, y=y, **per_row, by=spec.by)
     origin = replace(origin, order=steps)
     findings = (*source.findings, *mismatches, *screening.findings, *wild)
     return Problem(
@@ -180,12 +184,25 @@ def build_problem(
         source=source,
         identifier=identifier,
         findings=findings,
+        roles={role: _name_of(each) for role, each in per_row.items() if each is not None},
         text=text,
         is_order_implicit=steps is not None and spec.order is None and not spec.needs_order,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
         X=indexable_rows(X) if has_guests else None,
         by=grouping_columns(spec.by, X, len(table)),
     )
+
+
+def _name_of(column: Any) -> str | None:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+def _weights(spec: DataSpec, n_rows: int) -> Floats | None:
+    name, numbers = _name_of(spec.sample_weight), spec.source.row_numbers
+    subject = f"The weight in {name!r}" if name else "The weight"
+    subject = subject if numbers else "sample_weight"
+    return relative_weights(spec.sample_weight, n_rows, subject, numbers)
 
 
 def _in_order(

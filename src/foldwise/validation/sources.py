@@ -1,6 +1,6 @@
 """Batches of new rows with their labels and groups, typed for one model or two."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +13,19 @@ from foldwise.data.labels import label_values, matching_codes
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.spelling import matching
 from foldwise.io.context import ReadContext
+from foldwise.io.names import find_column
 from foldwise.io.options import ReadOptions, Source
+from foldwise.io.sources import read_whole
 from foldwise.model.batch import Batch, FileRows
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.messages import Finding, counted
+from foldwise.runtime.messages import Finding, Message, Setting, counted
 from foldwise.schema.bands import split_edges
+from foldwise.schema.dataset import typed_features
 from foldwise.schema.grouping import distinct_cells, grouping_columns
+from foldwise.schema.series import as_series
 from foldwise.validation.file_groups import FileGrouping
+
+_SPELT_ROLES = ("groups", "folds")
 
 
 def file_batches(
@@ -62,6 +68,31 @@ def file_batches(
 
     rows, old_rows = rows_for(predictor), rows_for(old) if old else None
     return batches(), rows.context
+
+
+def whole_file(
+    predictor: Predictor,
+    source: Source,
+    options: ReadOptions,
+    target: str | None,
+    roles: Mapping[str, str],
+) -> tuple[Batch, dict[str, pl.Series], ReadContext]:
+    """A file's labelled rows as one batch, and its column for each of `roles`, such as "time"."""
+    target = target or predictor.origin.target
+    if target is None:
+        raise ValueError(Message("Name the column of labels with ", Setting("target"), "."))
+    rows = FileRows(predictor, source, options, [target, *roles.values()])
+    raw, context = rows.named(read_whole(source, rows.context)), rows.context
+    names = raw.frame.columns
+    labels = rows.labels(raw, find_column(target, names, context.name))
+    raw, labels = raw.filter(labels.is_not_null()), labels.drop_nulls()
+    if not len(raw):
+        raise ValueError(f"No row of {context.name} has a label in {target!r}. Fill them in.")
+    columns = {role: find_column(name, names, context.name) for role, name in roles.items()}
+    others, spelt = {*names} - {*columns.values()}, [columns.get(r, "") for r in _SPELT_ROLES]
+    typed = typed_features(raw, None, context, others, spelt)
+    series = {each.raw.name: as_series(each).alias(each.raw.name) for each in typed}
+    return rows.batch(raw, labels), {role: series[n] for role, n in columns.items()}, context
 
 
 def given_batch(

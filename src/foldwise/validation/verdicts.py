@@ -63,7 +63,7 @@ def checked_measures(
         ):
             checked[name] = CheckedMeasure(now, promised)
             continue
-        ours = _widened(now, promise.design_effect**0.5)
+        ours = widened(now, promise.design_effect**0.5)
         expected = promise.as_tested[name]
         expected = expected if has_interval(expected) else _with_luck(expected.value, promise)
         if isinstance(measure, LabelMeasure) and measure.is_average and files is not None:
@@ -133,9 +133,11 @@ def _with_luck(accuracy: float, promise: Promise) -> Estimate:
     return Estimate(accuracy, accuracy - half, accuracy + half)
 
 
-def _widened(estimate: Estimate, factor: float) -> Estimate:
-    value = estimate.value
-    low, high = (value + factor * (end - value) for end in (estimate.low, estimate.high))
+def widened(
+    estimate: Estimate, factor: float, bounds: tuple[float, float] = (-np.inf, np.inf)
+) -> Estimate:
+    ends = np.array([estimate.low, estimate.high]) - estimate.value
+    low, high = (estimate.value + factor * ends).clip(*bounds).tolist()
     return replace(estimate, low=low, high=high)
 
 

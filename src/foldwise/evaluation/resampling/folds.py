@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from foldwise.data.labels import Labels
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.spelling import is_missing
 from foldwise.data.splits import Split, stratified_folds
 from foldwise.runtime.arrays import Floats, Ints
@@ -44,7 +45,7 @@ def split_of(train: Ints, test: Ints, times: Floats | None) -> Split:
     return Split(train if times is None else train[times[train] < times[test].min()], test)
 
 
-def group_codes(groups: Any, n_rows: int) -> Ints | None:
+def group_codes(groups: Any, n_rows: int, numbers: RowNumbers | None = None) -> Ints | None:
     """Number the user's groups from 0, in order of first appearance. None stays None."""
     if groups is None:
         return None
@@ -53,19 +54,21 @@ def group_codes(groups: Any, n_rows: int) -> Ints | None:
         objects = cells.tolist()
         code_of = {group: code for code, group in enumerate(dict.fromkeys(objects))}
         codes = np.fromiter(map(code_of.__getitem__, objects), np.int64, n_rows)
-        _refuse_missing(np.array([is_missing(group) for group in code_of])[codes], "group")
+        _refuse_missing(
+            np.array([is_missing(group) for group in code_of])[codes], "group", groups, numbers
+        )
         return codes
-    _refuse_missing(cells != cells, "group")
+    _refuse_missing(cells != cells, "group", groups, numbers)
     _, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[codes]
 
 
-def time_values(time: Any, n_rows: int) -> Floats | None:
+def time_values(time: Any, n_rows: int, numbers: RowNumbers | None = None) -> Floats | None:
     """Read numbers, dates or ISO text as numbers in time order. None stays None."""
     if time is None:
         return None
     values = as_instants(_one_per_row(time, n_rows, "time"))
-    _refuse_missing(~np.isfinite(values), "time")
+    _refuse_missing(~np.isfinite(values), "time", time, numbers)
     return values
 
 
@@ -128,9 +131,15 @@ def _one_per_row(values: Any, n_rows: int, option: str) -> np.ndarray:
     return cells.ravel()
 
 
-def _refuse_missing(missing: np.ndarray, noun: str) -> None:
+def _refuse_missing(
+    missing: np.ndarray, noun: str, column: Any, numbers: RowNumbers | None
+) -> None:
+    """With `numbers`, the column is a file's, and has a name."""
     if missing.any():
+        first = int(missing.argmax())
+        subject = f"{noun} in {column.name!r}" if numbers else noun
+        place = f"{numbers.unit} {numbers.at(first):,}" if numbers else f"row {first + 1:,}"
         raise ValueError(
-            f"The {noun} is missing in {counted(int(missing.sum()), 'row')}, first in row "
-            f"{missing.argmax() + 1:,}. Fill it in, or leave those rows out."
+            f"The {subject} is missing in {counted(int(missing.sum()), 'row')}, first in {place}. "
+            "Fill it in, or leave those rows out."
         )

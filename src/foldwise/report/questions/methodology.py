@@ -128,6 +128,8 @@ def _call(outcome: Outcome) -> str:
         "time": None if problem.times is None else _Code("time"),
         "sample_weight": None if problem.weights is None else _Code("weights"),
         "by": _Code("by") if problem.by else None,
+        "test": outcome.test and _Code("test"),
+        "title": outcome.options.title,
     }
     arguments = ["X", "y", *(f"{k}={v!r}" for k, v in values.items() if v is not None)]
     return f"foldwise.compare({', '.join(arguments)})"

@@ -11,7 +11,7 @@ from foldwise.study.results import verdict
 
 def answer(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome, advice = diagnostics.outcome, diagnostics.advice
-    yield Answer(advice.sentence, verdict.conditions(outcome), advice.tone)
+    yield Answer(advice.sentence, [*outcome.on_test, *verdict.conditions(outcome)], advice.tone)
     warnings = [finding.message for finding in advice.warnings]
     yield Notices("Warnings that could change this answer", warnings, "warnings")
 

@@ -3,15 +3,17 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 from foldwise.classifiers.base import Setting
+from foldwise.data.table import Table
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.design import ResamplingDesign
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.messages import Finding
+from foldwise.runtime.messages import Finding, counted
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
@@ -36,6 +38,29 @@ class StorableModel:
 
     row: MethodResult
     predictor: Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class OwnTestScore:
+    """A delivered model on the user's own test rows, with `validate`'s verdict and measures.
+
+    `predictions` are of the rows of `table` whose label is one of the model's classes.
+    """
+
+    n_rows: int
+    estimate: Estimate
+    verdict: str | None
+    measures: dict[str, Any]
+    in_training: list[int]
+    findings: list[Finding]
+    table: Table
+    predictions: Predictions
+
+    def sentence(self, expected: Estimate | None) -> str:
+        rows = f"On your {counted(self.n_rows, 'test row')}, which took part in nothing else"
+        beside = f", against an estimate of {expected.value:.3f}" if expected else ""
+        doubt = " That is worse than luck can explain." if self.verdict == "worse" else ""
+        return f"{rows}, it has {self.estimate}{beside}.{doubt}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +120,15 @@ class Outcome:
     failures: dict[str, str]
     n_tasks: int
     reused_tasks: int
+    test: OwnTestScore | None = None
+
+    @property
+    def on_test(self) -> list[str]:
+        """A sentence on the user's own test rows, if there are any, and on those in training."""
+        if self.test is None:
+            return []
+        shared = [each.message for each in self.test.findings if each.kind == "test_in_training"]
+        return [self.test.sentence(self.estimate), *shared]
 
     @property
     def held_out(self) -> list[Predictions]:

@@ -29,6 +29,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "metric": outcome.objective.measure.name,
             "winner": outcome.winner.name,
             "estimate": outcome.estimate.to_dict(),
+            "test": _test(outcome),
+            "title": outcome.options.title,
             "best_method": outcome.best_method.name,
             "blend_gain": outcome.blend_gain,
             "model_file": {
@@ -95,6 +97,19 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "reused_tasks": outcome.reused_tasks,
         }
     )
+
+
+def _test(outcome: Outcome) -> dict[str, Any] | None:
+    if (test := outcome.test) is None:
+        return None
+    return {
+        "rows": test.n_rows,
+        "estimate": test.estimate.to_dict(),
+        "verdict": test.verdict,
+        "summary": " ".join(outcome.on_test),
+        "in_training": test.in_training,
+        "measures": test.measures,
+    }
 
 
 def _panel(outcome: Outcome) -> dict[str, Any] | None:

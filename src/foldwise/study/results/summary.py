@@ -39,6 +39,7 @@ def as_text(
         [
             f"{USE} {advice.sentence}",
             advice.tally.sentence if advice.has_skill else "",
+            *outcome.on_test,
             *verdict.conditions(outcome),
             *(Message("Warning: ", finding.message) for finding in advice.warnings),
         ],
