@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.base import as_seed
 from foldwise.data.table import Table
 from foldwise.data.user_rows import TableWithSource
 from foldwise.explanation.shapley.members import MemberShapley
@@ -14,7 +13,6 @@ from foldwise.explanation.shapley.sampling import MOST_STEPS, SampledShapley
 from foldwise.explanation.stability import stable_reasons
 from foldwise.explanation.telling_words import TellingWords
 from foldwise.model.guests import GuestPredictor, every_column
-from foldwise.model.model import predictor_of
 from foldwise.model.predictor import Predictor
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
@@ -121,6 +119,8 @@ def contributions(
     >>> contributions(bayes, [[4, 7]]).values.round(2).tolist()
     [[[-2.0, 2.0], [0.0, 0.0]]]
     """
+    from foldwise.model.model import predictor_of  # An `Explainer` needs no scikit-learn.
+
     predictor = predictor_of(model)
     found = Explainer(predictor, random_state, n_jobs).contributions(predictor.rows(X))
     if predictor.origin.order is None:
@@ -145,7 +145,7 @@ class Explainer:
         rules.SEED.check("random_state", random_state)
         self.predictor, self._n_threads = predictor, thread_count(n_jobs)
         # Each has its own walks, so that the members' variances add.
-        seeds = enumerate(predictor.members, as_seed(random_state))
+        seeds = enumerate(predictor.members, rules.as_seed(random_state))
         self.members = [MemberShapley(each, predictor, seed, most_steps) for seed, each in seeds]
         self._base = _centred(np.sum([member.base for member in self.members], axis=0))
 

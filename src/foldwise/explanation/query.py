@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.base import Classifier
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.table import Table
 from foldwise.explanation.result import Term
 from foldwise.explanation.wording import cell_words
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.threads import serial_blas
+
+if TYPE_CHECKING:
+    from foldwise.classifiers.base import Classifier
 
 _MOST_DIFFERENCES = 8
 
@@ -37,7 +39,7 @@ class Query:
     Classes are counted among those that the form knows.
     """
 
-    estimator: Classifier[Any]
+    estimator: "Classifier[Any]"
     given: Table
     chosen: int
     row_numbers: RowNumbers | None = None

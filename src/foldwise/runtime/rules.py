@@ -72,3 +72,10 @@ CLASS_WEIGHT = (
     | one_of("balanced")
     | Rule("a dict of class to weight", lambda value: isinstance(value, Mapping))
 )
+
+
+def as_seed(random_state: Any) -> int:
+    """A whole number for what `SEED` allows. None draws from NumPy's global state."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int((random_state or np.random).randint(2**31 - 1))

@@ -10,6 +10,7 @@ import numpy as np
 
 from foldwise.classifiers.kernel.landmarks import Landmarks, as_scores
 from foldwise.data.table import Table
+from foldwise.explanation.shapley.trees import gauss_legendre
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import kernel
 from foldwise.runtime.threads import blocks, thread_map
@@ -30,14 +31,12 @@ class LandmarkShapley:
         self._shape = int(players.max()) + 1, len(form.points)
         rows = form.coordinates(background)
         self._absent = np.zeros(self._shape)
-        for row in rows:
-            self._absent += self._factors(row[None])[0] / len(rows)
+        for some in self._blocks(len(rows)):
+            self._absent += self._factors(rows[some]).sum(axis=0) / len(rows)
         self._coefficients = as_scores(form.coefficients)
         self.base = self._absent.prod(axis=0) @ self._coefficients
         self.base += as_scores(form.intercepts[None])[0]
-        n_nodes = min((self._shape[0] + 1) // 2, _MOST_NODES)
-        nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
-        self._quadrature = (nodes + 1) / 2, weights / 2
+        self._quadrature = gauss_legendre(min((self._shape[0] + 1) // 2, _MOST_NODES))
 
     def values(self, table: Table, n_threads: int) -> Floats:
         rows = self._form.coordinates(table)
@@ -52,8 +51,10 @@ class LandmarkShapley:
             shares = sizes / sizes.sum(axis=1, keepdims=True)
             return values + (totals - values.sum(axis=1))[:, None] * shares
 
-        size = 1 + _FACTORS_PER_BLOCK // self._absent.size
-        return np.concatenate(thread_map(of_block, blocks(max(len(rows), 1), size), n_threads))
+        return np.concatenate(thread_map(of_block, self._blocks(max(len(rows), 1)), n_threads))
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        return blocks(n_rows, 1 + _FACTORS_PER_BLOCK // self._absent.size)
 
     def _factors(self, rows: Floats) -> Floats:
         """(rows, players, landmarks)."""
@@ -78,17 +79,19 @@ def _share_products(factors: Floats, absent: Floats, nodes: Floats, weights: Flo
     """Replace each of the (rows, players, landmarks) factors with its Shapley value."""
     n_players, n_points = absent.shape
     product, shares = np.empty(n_points), np.empty((n_players, n_points))
-    for known in factors:
+    for row in range(len(factors)):
         shares.fill(0.0)
         for node in range(len(nodes)):
             t = nodes[node]
             product.fill(weights[node])
             for j in range(n_players):
+                known, mean = factors[row, j], absent[j]
                 for p in range(n_points):
-                    product[p] *= (1 - t) * absent[j, p] + t * known[j, p]
+                    product[p] *= (1 - t) * mean[p] + t * known[p]
             for j in range(n_players):
+                known, mean, share = factors[row, j], absent[j], shares[j]
                 for p in range(n_points):
-                    shares[j, p] += product[p] / ((1 - t) * absent[j, p] + t * known[j, p])
+                    share[p] += product[p] / ((1 - t) * mean[p] + t * known[p])
         for j in range(n_players):
             for p in range(n_points):
-                known[j, p] = (known[j, p] - absent[j, p]) * shares[j, p]
+                factors[row, j, p] = (factors[row, j, p] - absent[j, p]) * shares[j, p]
