@@ -7,15 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.leaf_masks import (
-    FEWEST_ROWS,
-    LeafMasks,
-    add_masked_votes,
-    leaf_masks,
-)
+from foldwise.classifiers.trees.row_masks import BLOCK, add_masked_votes, mask_plans, masks_pay
 from foldwise.classifiers.trees.walk import (
     LEAF,
     MASKED_LEVELS,
+    Cells,
     Routes,
     Votes,
     Walk,
@@ -28,9 +24,12 @@ from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _WALKS_PER_TASK = 2**21
+_MASKED_PER_TASK = 2**23
 _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree reads it.
+_MOST_SPREAD_CELLS = 2**19
+_DENSE = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
 class _Stops(NamedTuple):
@@ -80,20 +79,7 @@ class Trees:
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         totals = np.zeros((len(table), len(self.base)))
-        tables: list[LeafMasks] = []
-        if len(table) >= FEWEST_ROWS and not table.is_sparse:
-            # They are kept for a file's next batch.
-            tables = vars(self).get("_leaf_masks") or leaf_masks(self, table.schema)
-            vars(self)["_leaf_masks"] = tables
-
-        def look_up(rows: slice) -> None:
-            for each in tables:
-                add_masked_votes(table.values[rows], each, totals[rows])
-
-        if tables:
-            thread_map(look_up, blocks(len(table), FEWEST_ROWS), n_threads)
-        else:
-            self.add_votes(table, 0, len(self), totals, n_threads)
+        self.add_votes(table, 0, len(self), totals, n_threads)
         totals /= self.divisor
         totals += self.base
         return totals
@@ -117,9 +103,20 @@ class Trees:
         rows: Ints | None = None,
     ) -> None:
         """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
-        self._walk(
-            table, slice(first, stop), self.link, _Stops(totals=totals[None]), rows, n_threads
-        )
+        if rows is not None or not masks_pay(self, first, stop, table):
+            stops = _Stops(totals=totals[None])
+            self._walk(table, slice(first, stop), self.link, stops, rows, n_threads)
+            return
+        kept = vars(self) if stop - first == len(self) else {}  # For a file's next batch.
+        plans = kept["_plans"] = kept.get("_plans") or mask_plans(self, first, stop, table)
+        cells, n_blocks = _cells(table), max(1, _MASKED_PER_TASK // (BLOCK * (stop - first)))
+
+        def add(span: slice) -> None:
+            for plan in plans:
+                add_masked_votes(plan, cells, np.arange(span.start, span.stop), totals)
+
+        n_blocks = min(n_blocks, -(-len(table) // (BLOCK * n_threads)))
+        thread_map(add, blocks(len(table), BLOCK * n_blocks), n_threads)
 
     def add_votes_at_depths(
         self, table: Table, trees: slice, vote: Ints32, depths: Ints, totals: Floats
@@ -140,8 +137,13 @@ class Trees:
         """Return one tree's (nodes, classes) values, before `divisor` is applied."""
         nodes = slice(self.starts[tree], self.starts[tree + 1])
         values = np.zeros((nodes.stop - nodes.start, len(self.base)))
-        fill_values(self.column[nodes], self.weight[nodes], self._votes(self.link[nodes]), values)
+        fill_values(self.column[nodes], self.weight[nodes], self.votes(self.link[nodes]), values)
         return values
+
+    def votes(self, of_node: Ints32) -> Votes:
+        """The votes as a kernel reads them, given the number of each node's."""
+        arrays = self.vote_starts, self.vote_classes, self.vote_amounts
+        return Votes(of_node, *arrays, self._has_single_votes)
 
     def levels_left(self, node: int) -> Ints32:
         """The level codes that go left at a node that tests a categorical column."""
@@ -213,8 +215,9 @@ class Trees:
             masks,
         )
 
-    def _votes(self, of_node: Ints32) -> Votes:
-        return Votes(of_node, self.vote_starts, self.vote_classes, self.vote_amounts)
+    @cached_property
+    def _has_single_votes(self) -> bool:
+        return bool((np.diff(self.vote_starts) == 1).all())
 
     def _walk(
         self,
@@ -225,25 +228,35 @@ class Trees:
         rows: Ints | None,
         n_threads: int,
     ) -> None:
-        roots, routes, votes = self.starts[:-1][trees], self._routes, self._votes(vote)
+        roots, routes, votes = self.starts[:-1][trees], self._routes, self.votes(vote)
         walkers = np.arange(len(table)) if rows is None else rows
         if not len(roots) or not len(walkers):
             return
         is_plain = not (len(routes.set_masks) or table.has_missing)
-        planned = Walk(table.values.reshape(-1), table.schema.categorical, is_plain, roots, *stops)
+        cells, width = _cells(table), len(table.schema)
         # A large tree takes longer to fetch than the rows, so it is given more of them at once.
-        block = max(
-            256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // len(table.schema)
-        )
+        block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // width)
+        if table.is_sparse:
+            block = min(block, 1 + _MOST_SPREAD_CELLS // width)
 
         def walk(span: slice) -> None:
-            some = walkers[span]
-            walk_rows(planned, some, routes, votes, np.empty(3 * min(block, len(some)), np.int64))
+            size = min(block, span.stop - span.start)
+            dense = np.zeros(size * width) if table.is_sparse else cells.values
+            planned = Walk(dense, table.schema.categorical, is_plain, roots, *stops)
+            walk_rows(planned, cells, walkers[span], routes, votes, np.empty(3 * size, np.int64))
 
         n_walks = len(walkers) * len(roots)
         n_threads = min(n_threads, 1 + n_walks // _WALKS_PER_THREAD)
         n_tasks = n_threads * (1 + n_walks // (_WALKS_PER_TASK * n_threads))
         thread_map(walk, blocks(len(walkers), 1 + len(walkers) // n_tasks), n_threads)
+
+
+def _cells(table: Table) -> Cells:
+    if not table.is_sparse:
+        return Cells(table.values.reshape(-1), *_DENSE)
+    given = table.cells.data, table.cells.indices, table.cells.indptr
+    kinds = np.float64, np.int32, np.int64
+    return Cells(*(np.require(*each, ["C", "W"]) for each in zip(given, kinds, strict=True)))
 
 
 def joined(

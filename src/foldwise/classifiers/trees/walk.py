@@ -16,6 +16,14 @@ ALL_PRESENT = np.finfo(np.float64).max
 """The threshold of a split that parts present values from missing ones."""
 
 
+class Cells(NamedTuple):
+    """A table's flattened `values`; and if it is sparse, their `columns` and each row's start."""
+
+    values: Floats
+    columns: Ints32
+    starts: Ints
+
+
 class Routes(NamedTuple):
     """The arrays of `Trees` that steer a row. `set_masks` has a bit for each set's first levels."""
 
@@ -31,20 +39,23 @@ class Routes(NamedTuple):
 class Votes(NamedTuple):
     """The arrays of `Trees` that hold the votes.
 
-    `of_node` is the number of each node's vote; the rest are as in `Trees`.
+    `of_node` is the number of each node's vote, and `are_single` promises that each vote is for
+    one class. The rest are as in `Trees`.
     """
 
     of_node: Ints32
     starts: Ints
     classes: Ints32
     amounts: Floats
+    are_single: bool = False
 
 
 class Walk(NamedTuple):
     """Add to `totals[d, row]` the votes of the nodes that lie `depths[d]` steps from the `roots`.
 
-    `cells` is the flattened table, and `is_plain` promises no sets and no missing cells. If
-    `leaves` (rows, trees) is not empty, it receives the nodes instead.
+    `cells` is the flattened table, or for a sparse one zeros, over which each block is spread.
+    `is_plain` promises no sets and no missing cells. If `leaves` (rows, trees) is not empty, it
+    receives the nodes instead.
     """
 
     cells: Floats
@@ -110,8 +121,32 @@ def _descend(walk: Walk, routes: Routes, root: int, scratch: Ints, n_moving: int
     return n_still
 
 
+@inner_kernel
+def add_reached(votes: Votes, root: int, reached: Any, rows: Ints, totals: Floats) -> None:
+    """Add to each of the `rows` of `totals` the vote of the node it has `reached` from `root`."""
+    of_node, starts = items_from(votes.of_node, root), items_from(votes.starts, 0)
+    classes, amounts = items_from(votes.classes, 0), items_from(votes.amounts, 0)
+    for i in range(len(rows) * votes.are_single):
+        vote = of_node[reached[i]]
+        totals[uint64(rows[i]), uint64(classes[vote])] += amounts[vote]
+    for i in range(len(rows) * (not votes.are_single)):
+        vote, own = of_node[reached[i]], items_from(totals[uint64(rows[i])], 0)
+        for entry in range(starts[vote], starts[vote + 1]):
+            own[classes[entry]] += amounts[entry]
+
+
+@inner_kernel
+def _spread_rows(walk: Walk, table: Cells, block: Ints, is_clearing: bool) -> None:
+    for i in range(len(block) * (len(table.starts) > 0)):
+        own = items_from(walk.cells, i * len(walk.categorical))
+        for entry in range(table.starts[block[i]], table.starts[block[i] + 1]):
+            own[table.columns[entry]] = 0.0 if is_clearing else table.values[entry]
+
+
 @borrowing_kernel
-def walk_rows(planned: Walk, rows: Ints, routes: Routes, votes: Votes, scratch: Ints) -> None:
+def walk_rows(
+    planned: Walk, table: Cells, rows: Ints, routes: Routes, votes: Votes, scratch: Ints
+) -> None:
     """Send some `rows` on the walk. `scratch` has three numbers for each row of a block.
 
     A block descends one level at a time, so that no step waits for the one before it and no branch
@@ -121,30 +156,26 @@ def walk_rows(planned: Walk, rows: Ints, routes: Routes, votes: Votes, scratch: 
     _, categorical, _, roots, depths, totals, leaves = planned
     size, walk, ways = len(scratch) // 3, reference_to(planned), reference_to(routes)
     moving, reached, offsets = _lines(scratch)
-    starts, classes = items_from(votes.starts, 0), items_from(votes.classes, 0)
-    amounts = items_from(votes.amounts, 0)
     for first in range(0, len(rows), size):
-        block, n_rows = items_from(rows, first), min(size, len(rows) - first)
-        for i in range(n_rows):
-            offsets[i] = block[i] * len(categorical)
+        block = rows[first : first + size]
+        for i in range(len(block)):
+            offsets[i] = (i if len(table.starts) else block[i]) * len(categorical)
+        _spread_rows(walk, table, block, np.bool_(False))
         for tree in range(len(roots)):
             root, depth = roots[tree], 0
-            for i in range(n_rows):
+            for i in range(len(block)):
                 moving[i], reached[i] = i, 0
-            n_moving = n_rows * (routes.column[root] != LEAF)
-            of_node = items_from(votes.of_node, root)
+            n_moving = len(block) * (routes.column[root] != LEAF)
             for stage in range(len(depths)):
                 while (n_moving > 0) & (depth < depths[stage]):
                     n_moving = _descend(walk, ways, root, scratch, n_moving)
                     depth += 1
                 if leaves.size:
-                    for i in range(n_rows):
+                    for i in range(len(block)):
                         leaves[block[i], tree] = reached[i]
-                    continue
-                for i in range(n_rows):
-                    vote, own = of_node[reached[i]], items_from(totals[stage, uint64(block[i])], 0)
-                    for entry in range(starts[vote], starts[vote + 1]):
-                        own[classes[entry]] += amounts[entry]
+                else:
+                    add_reached(votes, root, reached, block, totals[stage])
+        _spread_rows(walk, table, block, np.bool_(True))
 
 
 @borrowing_kernel

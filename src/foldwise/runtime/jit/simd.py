@@ -3,7 +3,7 @@
 The compiler vectorises only a loop's innermost level. That is too short in a tree's small node,
 and cannot hold the two-dimensional sums that give a matrix product its speed. A *vector* is LANES
 of int32, float32 or float64. A *tile* is TILE_HEIGHT lines of TILE_WIDTH float32. Two of one kind
-support `+ - *`, `<` and `==`, floats also `/`, and whole numbers `& | >>`. Arrays are C-ordered;
+support `+ - *`, `<` and `==`, floats also `/`, and whole numbers `& | ^ >>`. Arrays are C-ordered;
 no bounds are checked.
 """
 
@@ -111,6 +111,7 @@ _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_", "")
 _define(operator.or_, "or_", "")
+_define(operator.xor, "xor", "")
 _define(operator.rshift, "ashr", "")
 _define(operator.lt, "icmp_signed", "fcmp_ordered", "<")
 _define(operator.eq, "icmp_signed", "fcmp_ordered", "==")

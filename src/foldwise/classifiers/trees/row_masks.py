@@ -1,0 +1,245 @@
+"""Scoring many rows without walking the trees: a node is tested on 512 rows at once.
+
+A *mask* is a vector with a bit for each row of a block. Each cell is placed once among the bounds
+that its column is tested against, which gives every test's mask. With a tree's leaves numbered
+from the left, the rows that end at or *beyond* the first leaf of a node's right child are those
+beyond the node's last leaf, and those beyond its first that fail its test. Bit b of a row's leaf
+is then the parity of how many multiples of 2^b it is beyond.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from foldwise.classifiers.trees.walk import LEAF, Cells, Votes, add_reached
+from foldwise.data.table import Table
+from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
+from foldwise.runtime.jit.instructions import items_from, leading_zeros
+from foldwise.runtime.jit.simd import LANES, aligned, load, spread, store
+
+if TYPE_CHECKING:
+    from foldwise.classifiers.trees.form import Trees
+
+BLOCK = 32 * LANES
+"""Rows in a mask. Row r is bit `r // LANES` of lane `r % LANES`."""
+
+_NODES_PER_PLAN = 2**18  # Which bounds the memory of its masks.
+# Rough nanoseconds.
+_STEP_COST = 1.1  # Of a row down one level, when walking.
+_CELL_COST = 3
+_NODE_COST = 2  # For a block, as is:
+_LEVEL_COST = 0.3
+_PLANNING_COST = 80  # For a node.
+_PLAN_COST = 300_000
+
+
+class MaskPlan(NamedTuple):
+    """Some trees, laid out for masks.
+
+    bounds : column j's, from `starts[j]`: minus infinity, its thresholds or levels, and infinity.
+        The mask of a bound has the rows at or below it, or for a level at it. The first has the
+        missing. `zeros[j]` is the bound that a 0 falls to.
+    steps : tree t's inner nodes from `ends[t]`, parents first. Each is its first leaf, its right
+        child's and the one after its last; two masks that go left; the mask of level 0; and the
+        span of its `set_levels`.
+    votes : by leaf. Tree t's begin at `ends[t] + t`.
+    """
+
+    tested: Ints
+    categorical: Bools
+    starts: Ints
+    bounds: Floats
+    zeros: Ints
+    steps: Ints32
+    ends: Ints
+    set_levels: Ints32
+    votes: Votes
+
+
+def masks_pay(trees: "Trees", first: int, stop: int, table: Table) -> bool:
+    """Whether planning trees `first:stop` and using masks is likely to be quicker than walking."""
+    if len(table) < BLOCK or len(table) * (stop - first) < _PLAN_COST / 10:
+        return False
+    starts = trees.starts[first : stop + 1]
+    column, weight = (each[starts[0] : starts[-1]] for each in (trees.column, trees.weight))
+    roots = starts[:-1] - starts[0]
+    with np.errstate(all="ignore"):
+        n_steps = np.nansum(np.add.reduceat(weight, roots) / weight[roots])
+    n_cells = np.count_nonzero(np.bincount(column - LEAF)[1:])
+    if table.is_sparse:
+        n_cells = table.cells.nnz / len(table)
+    n_inner, n_plans = len(column) // 2, 1 + len(column) // _NODES_PER_PLAN
+    n_levels = len(trees.set_levels) * len(column) / len(trees.column)
+    by_block = _NODE_COST * n_inner + _LEVEL_COST * (n_levels + table.schema.level_counts.sum())
+    saved = _STEP_COST * n_steps - _CELL_COST * n_cells * n_plans - by_block / BLOCK
+    return bool(saved * len(table) > _PLAN_COST + _PLANNING_COST * n_inner)
+
+
+def mask_plans(trees: "Trees", first: int, stop: int, table: Table) -> list[MaskPlan]:
+    """Plans for trees `first:stop`, in order."""
+    starts = trees.starts[first : stop + 1]
+    cuts = np.flatnonzero(np.diff((starts[:-1] - starts[0]) // _NODES_PER_PLAN)) + 1
+    return [_plan(trees, roots, table) for roots in np.split(np.arange(first, stop), cuts)]
+
+
+def _plan(trees: "Trees", numbers: Ints, table: Table) -> MaskPlan:
+    categorical, starts = table.schema.categorical, trees.starts[numbers[0] : numbers[-1] + 2]
+    n_nodes, ends = starts[-1] - starts[0], np.zeros(len(starts), np.int64)
+    steps, leaves = np.zeros((n_nodes // 2, 8), np.int32), np.empty(n_nodes, np.int32)
+    spans = np.full((np.diff(starts).max(), 2), -1)
+    _number_leaves(starts, trees.column, trees.link, spans, steps, ends, leaves)
+    steps, leaves = steps[: ends[-1]], leaves[: ends[-1] + len(numbers)]
+    nodes = starts[0] + steps[:, 3].astype(np.int64)
+    column, threshold = trees.column[nodes].astype(np.int64), trees.threshold[nodes]
+    tested, by_level = np.flatnonzero(np.bincount(column)), categorical[column]
+    sets = threshold[by_level].astype(np.int64)
+    steps[by_level, 6], steps[by_level, 7] = trees.set_starts[sets], trees.set_starts[sets + 1]
+    n_levels = table.schema.level_counts[tested]
+    levels = np.arange(n_levels.sum()) - np.repeat(n_levels.cumsum() - n_levels, n_levels)
+    extremes = np.repeat([-np.inf, np.inf], len(tested))
+    bounds = np.concatenate([np.where(by_level, np.inf, threshold), extremes, levels, [0]])
+    owners = np.concatenate([column, tested, tested, tested.repeat(n_levels), [len(categorical)]])
+    values, ranks = np.unique(bounds, return_inverse=True)
+    keys, masks = np.unique(owners * len(values) + ranks, return_inverse=True)
+    lowest = np.arange(len(categorical) + 1) * len(values)
+    firsts, empty = keys.searchsorted(lowest), len(keys) - 1
+    steps[:, 3] = np.where(by_level, empty, masks[: len(steps)])
+    steps[:, 4] = np.where(trees.missing_left[nodes], firsts[column], empty)
+    steps[:, 5] = firsts[column] + 1
+    zeros = keys.searchsorted(lowest + ranks[-1])
+    bounds, votes = values[keys % len(values)], trees.votes(leaves)
+    return MaskPlan(
+        tested, categorical, firsts, bounds, zeros, steps, ends, trees.set_levels, votes
+    )
+
+
+@borrowing_kernel
+def _number_leaves(
+    starts: Ints,
+    column: Ints32,
+    link: Ints32,
+    spans: Ints,
+    steps: Ints32,
+    ends: Ints,
+    leaves: Ints32,
+) -> None:
+    """Fill each step's leaves and then its node, `ends`, and each leaf's vote.
+
+    `spans` is scratch for each node's first leaf and number of leaves.
+    """
+    n_steps = 0
+    for tree in range(len(starts) - 1):
+        root, size = starts[tree], starts[tree + 1] - starts[tree]
+        for node in range(size - 1, -1, -1):
+            left, spans[node, 0], spans[node, 1] = link[root + node], -node, 1
+            if column[root + node] != LEAF:
+                spans[node, 1] = spans[left, 1] + spans[left + 1, 1]
+        for node in range(size):
+            left, first = link[root + node], spans[node, 0]
+            if first < 0:  # Pruning has cut it off.
+                continue
+            if column[root + node] == LEAF:
+                leaves[ends[tree] + tree + first] = left
+                continue
+            spans[left, 0], spans[left + 1, 0] = first, first + spans[left, 1]
+            step = steps[n_steps]
+            step[0], step[1], step[2] = first, spans[left + 1, 0], first + spans[node, 1]
+            step[3] = root + node - starts[0]
+            n_steps += 1
+        ends[tree + 1] = n_steps
+
+
+def add_masked_votes(plan: MaskPlan, cells: Cells, rows: Ints, totals: Floats) -> None:
+    """Add the trees' votes for some `rows` to `totals`, in the order that walking would."""
+    masks, beyond = (
+        aligned((n * LANES,), np.int32) for n in (len(plan.bounds), np.diff(plan.ends).max() + 2)
+    )
+    _add_votes(plan, cells, rows, totals, masks, beyond, aligned((BLOCK,), np.int32))
+
+
+@inner_kernel
+def _mark_dense(plan: MaskPlan, cells: Cells, block: Ints, masks: Ints32, found: Ints32) -> None:
+    """Set each row's bit at the first bound that its cell does not exceed, by binary search."""
+    width, marks = len(plan.categorical), items_from(masks, 0)
+    for column in plan.tested:
+        first, values = plan.starts[column], items_from(cells.values, column)
+        bounds, length = items_from(plan.bounds, first), plan.starts[column + 1] - first
+        lows, rows = items_from(found, 0), items_from(block, 0)
+        for i in range(len(block)):
+            lows[i] = 0
+        while length > 1:  # All rows take a step in turn, so that none waits for its last.
+            half = length >> 1
+            for i in range(len(block)):
+                lows[i] += half & -np.int64(bounds[lows[i] + half - 1] < values[rows[i] * width])
+            length -= half
+        for i in range(len(block)):
+            marks[(first + lows[i]) * LANES + i % LANES] |= 1 << i // LANES
+
+
+@inner_kernel
+def _mark_sparse(plan: MaskPlan, cells: Cells, block: Ints, masks: Ints32) -> None:
+    """As `_mark_dense`. All bits begin at the bound of 0, and a stored cell moves its own."""
+    for column in plan.tested:
+        store(masks, plan.zeros[column] * LANES, spread(-1))
+    for i in range(len(block)):
+        lane, bit = items_from(masks, i % LANES), 1 << i // LANES
+        for entry in range(cells.starts[block[i]], cells.starts[block[i] + 1]):
+            column = cells.columns[entry]
+            low, length = plan.starts[column], plan.starts[column + 1] - plan.starts[column]
+            if length:
+                while length > 1:
+                    half = length >> 1
+                    low += half * (plan.bounds[low + half - 1] < cells.values[entry])
+                    length -= half
+                lane[plan.zeros[column] * LANES] ^= bit
+                lane[low * LANES] ^= bit
+
+
+@borrowing_kernel
+def _add_votes(
+    plan: MaskPlan,
+    cells: Cells,
+    rows: Ints,
+    totals: Floats,
+    masks: Ints32,
+    beyond: Ints32,
+    found: Ints32,
+) -> None:
+    no_rows, all_rows, levels = spread(0), spread(-1), items_from(plan.set_levels, 0)
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : start + BLOCK]
+        for bound in range(len(plan.bounds)):
+            store(masks, bound * LANES, no_rows)
+        if len(cells.starts):
+            _mark_sparse(plan, cells, block, masks)
+        else:
+            _mark_dense(plan, cells, block, masks, found)
+        for column in plan.tested:
+            below = no_rows
+            if not plan.categorical[column]:
+                for bound in range(plan.starts[column] + 1, plan.starts[column + 1] - 1):
+                    below = below | load(masks, bound * LANES)
+                    store(masks, bound * LANES, below)
+        for tree in range(len(plan.ends) - 1):
+            n_inner = plan.ends[tree + 1] - plan.ends[tree]
+            store(beyond, 0, all_rows)
+            store(beyond, (n_inner + 1) * LANES, no_rows)
+            for number in range(plan.ends[tree], plan.ends[tree + 1]):
+                step = items_from(plan.steps[np.uint64(number)], 0)
+                left = load(masks, step[3] * LANES) | load(masks, step[4] * LANES)
+                for entry in range(step[6], step[7]):
+                    left = left | load(masks, (step[5] + levels[entry]) * LANES)
+                right = load(beyond, step[0] * LANES) & (left ^ all_rows)
+                store(beyond, step[1] * LANES, right | load(beyond, step[2] * LANES))
+            kept = no_rows
+            for bit in range(63 - leading_zeros(n_inner | 1), -1, -1):
+                parity = no_rows
+                for multiple in range(1, (n_inner >> bit) + 1):
+                    parity = parity ^ load(beyond, (multiple << bit) * LANES)
+                for first in range(0, BLOCK, LANES):
+                    higher = load(found, first) & kept
+                    store(found, first, higher + higher + (parity & spread(1)))
+                    parity = parity >> spread(1)
+                kept = all_rows
+            add_reached(plan.votes, plan.ends[tree] + tree, found, block, totals)
