@@ -21,7 +21,9 @@ MODELS = [
 def mixed_rows(n_rows, random):
     numbers = random.normal(size=(n_rows, 3)).round(1)
     numbers[random.random(numbers.shape) < 0.1] = np.nan
-    kinds = [None if code < 5 else f"k{code}" for code in random.integers(n_rows // 20, size=n_rows)]
+    kinds = [
+        None if code < 5 else f"k{code}" for code in random.integers(n_rows // 20, size=n_rows)
+    ]
     return pl.DataFrame(numbers).with_columns(kind=pl.Series(kinds))
 
 

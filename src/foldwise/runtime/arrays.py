@@ -1,5 +1,7 @@
 """Names for the array types that cross module borders."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,10 @@ Bools = NDArray[np.bool_]
 
 
 def softmax(logits: Floats) -> Floats:
+    if logits.shape[1] < 8 and len(logits) > 200:  # NumPy is slow along so short an axis.
+        powers = np.exp(logits - reduce(np.maximum, logits.T)[:, None])
+        powers /= reduce(np.add, powers.T)[:, None]
+        return powers
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     powers /= powers.sum(axis=1, keepdims=True)
     return powers

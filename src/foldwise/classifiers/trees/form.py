@@ -27,7 +27,7 @@ _WALKS_PER_TASK = 2**21
 _MASKED_PER_TASK = 2**23
 _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
-_CELLS_PER_BLOCK = 2**16  # A block of rows stays in the cache while every tree reads it.
+_CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
 _MOST_SPREAD_CELLS = 2**19
 _DENSE = np.empty(0, np.int32), np.empty(0, np.int64)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.walk import LEAF, Cells, Votes, add_reached
+from foldwise.classifiers.trees.walk import LEAF, Cells, Votes, add_reached, chosen_runs
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
@@ -26,11 +26,11 @@ BLOCK = 32 * LANES
 
 _NODES_PER_PLAN = 2**18  # Which bounds the memory of its masks.
 # Rough nanoseconds.
-_STEP_COST = 1.1  # Of a row down one level, when walking.
-_CELL_COST = 3
-_NODE_COST = 2  # For a block, as is:
+_STEP_COST = 1.6  # Of a row down one level, when walking.
+_CELL_COST = 5
+_NODE_COST = 5  # For a block, as is:
 _LEVEL_COST = 0.3
-_PLANNING_COST = 80  # For a node.
+_PLANNING_COST = 100  # For a node.
 _PLAN_COST = 300_000
 
 
@@ -44,6 +44,8 @@ class MaskPlan(NamedTuple):
         child's and the one after its last; two masks that go left; the mask of level 0; and the
         span of its `set_levels`.
     votes : by leaf. Tree t's begin at `ends[t] + t`.
+    amounts : (classes, leaves), the same votes in full, for as many classes as there are from
+        `first_classes[t]`. They are quicker to add, but are left empty if most would be 0.
     """
 
     tested: Ints
@@ -55,6 +57,8 @@ class MaskPlan(NamedTuple):
     ends: Ints
     set_levels: Ints32
     votes: Votes
+    first_classes: Ints32
+    amounts: Floats
 
 
 def masks_pay(trees: "Trees", first: int, stop: int, table: Table) -> bool:
@@ -108,10 +112,25 @@ def _plan(trees: "Trees", numbers: Ints, table: Table) -> MaskPlan:
     steps[:, 4] = np.where(trees.missing_left[nodes], firsts[column], empty)
     steps[:, 5] = firsts[column] + 1
     zeros = keys.searchsorted(lowest + ranks[-1])
-    bounds, votes = values[keys % len(values)], trees.votes(leaves)
-    return MaskPlan(
-        tested, categorical, firsts, bounds, zeros, steps, ends, trees.set_levels, votes
-    )
+    layout = tested, categorical, firsts, values[keys % len(values)], zeros, steps, ends
+    full_votes = _in_full(trees, leaves, ends[:-1] + np.arange(len(numbers)))
+    return MaskPlan(*layout, trees.set_levels, trees.votes(leaves), *full_votes)
+
+
+def _in_full(trees: "Trees", leaves: Ints32, first_leaves: Ints) -> tuple[Ints32, Floats]:
+    """The `first_classes` and `amounts` of a plan."""
+    starts, entries = chosen_runs(trees.vote_starts, leaves)
+    classes, first_entries = trees.vote_classes[entries], starts[first_leaves]
+    first_classes = np.append(classes, np.int32(0))[first_entries]
+    places = classes - first_classes.repeat(np.diff(first_entries, append=len(entries)))
+    if places.any():  # Unlike a booster's, a tree votes for several classes.
+        first_classes[:], places = 0, classes
+    n_places = places.max(initial=0) + 1
+    if n_places * len(leaves) > 3 * len(entries):
+        return first_classes, np.empty((0, 0))
+    cells = places * np.int64(len(leaves)) + np.arange(len(leaves)).repeat(np.diff(starts))
+    amounts = np.bincount(cells, trees.vote_amounts[entries], n_places * len(leaves))
+    return first_classes, amounts.reshape(n_places, -1)
 
 
 @borrowing_kernel
@@ -151,11 +170,13 @@ def _number_leaves(
 
 
 def add_masked_votes(plan: MaskPlan, cells: Cells, rows: Ints, totals: Floats) -> None:
-    """Add the trees' votes for some `rows` to `totals`, in the order that walking would."""
+    """Add the trees' votes for consecutive `rows` to `totals`, in the order that walking would."""
     masks, beyond = (
         aligned((n * LANES,), np.int32) for n in (len(plan.bounds), np.diff(plan.ends).max() + 2)
     )
-    _add_votes(plan, cells, rows, totals, masks, beyond, aligned((BLOCK,), np.int32))
+    _add_votes(
+        plan, cells, rows, totals, totals.reshape(-1), masks, beyond, aligned((BLOCK,), np.int32)
+    )
 
 
 @inner_kernel
@@ -202,11 +223,13 @@ def _add_votes(
     cells: Cells,
     rows: Ints,
     totals: Floats,
+    flat: Floats,
     masks: Ints32,
     beyond: Ints32,
     found: Ints32,
 ) -> None:
     no_rows, all_rows, levels = spread(0), spread(-1), items_from(plan.set_levels, 0)
+    n_classes = totals.shape[1]
     for start in range(0, len(rows), BLOCK):
         block = rows[start : start + BLOCK]
         for bound in range(len(plan.bounds)):
@@ -242,4 +265,11 @@ def _add_votes(
                     store(found, first, higher + higher + (parity & spread(1)))
                     parity = parity >> spread(1)
                 kept = all_rows
-            add_reached(plan.votes, plan.ends[tree] + tree, found, block, totals)
+            first_leaf, reached = plan.ends[tree] + tree, items_from(found, 0)
+            if not len(plan.amounts):
+                add_reached(plan.votes, first_leaf, found, block, totals)
+            for place in range(len(plan.amounts)):
+                amounts = items_from(plan.amounts[place], first_leaf)
+                own = items_from(flat, block[0] * n_classes + plan.first_classes[tree] + place)
+                for i in range(len(block)):
+                    own[i * n_classes] += amounts[reached[i]]

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import entr
 
 from foldwise.classifiers.trees.form import LEAF, Trees
+from foldwise.classifiers.trees.walk import chosen_runs
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 
@@ -91,8 +92,8 @@ def extracted(trees: Trees, tree: int, schema: Schema, kept: Ints | None = None)
     by_level = schema.categorical[column] & ~is_leaf
     link[~is_leaf] = kept.searchsorted(link[~is_leaf])
     votes, link[is_leaf] = np.unique(link[is_leaf], return_inverse=True)
-    vote_starts, entries = _runs(trees.vote_starts, votes)
-    set_starts, levels = _runs(trees.set_starts, threshold[by_level].astype(np.int64))
+    vote_starts, entries = chosen_runs(trees.vote_starts, votes)
+    set_starts, levels = chosen_runs(trees.set_starts, threshold[by_level].astype(np.int64))
     threshold[by_level], threshold[is_leaf] = np.arange(len(set_starts) - 1), 0.0
     return Trees(
         np.array([0, len(nodes)]),
@@ -107,13 +108,4 @@ def extracted(trees: Trees, tree: int, schema: Schema, kept: Ints | None = None)
         trees.vote_classes[entries],
         trees.vote_amounts[entries],
         trees.base,
-    )
-
-
-def _runs(starts: Ints, chosen: np.ndarray) -> tuple[Ints, Ints]:
-    """New starts for the `chosen` runs, and where their entries were."""
-    lengths = starts[chosen + 1] - starts[chosen]
-    new_starts = np.append(0, np.cumsum(lengths))
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(
-        starts[chosen] - new_starts[:-1], lengths
     )

@@ -8,7 +8,7 @@ from numba import int64, uint64
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
-from foldwise.runtime.jit.instructions import items_from
+from foldwise.runtime.jit.instructions import items_from, prefetch
 
 LEAF = -1
 MASKED_LEVELS = 64
@@ -67,6 +67,15 @@ class Walk(NamedTuple):
     leaves: Ints
 
 
+def chosen_runs(starts: Ints, chosen: np.ndarray) -> tuple[Ints, Ints]:
+    """New starts for the `chosen` runs, and where their entries were."""
+    lengths = starts[chosen + 1] - starts[chosen]
+    new_starts = np.append(0, np.cumsum(lengths))
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(
+        starts[chosen] - new_starts[:-1], lengths
+    )
+
+
 @inner_kernel
 def _lines(scratch: Ints) -> tuple[Any, Any, Any]:
     """A block's moving rows, the node that each row has reached, and where its cells begin."""
@@ -118,6 +127,8 @@ def _descend(walk: Walk, routes: Routes, root: int, scratch: Ints, n_moving: int
     for i in range(n_moving):  # In the loops above, this store would wait for the slowest load.
         moving[n_still] = row = moving[i]
         n_still += column[reached[row]] != LEAF
+        prefetch(threshold, reached[row])
+        prefetch(link, reached[row])
     return n_still
 
 
