@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from foldwise.monitoring.coarse import coarse_quantiles, coarse_range
+from foldwise.data.coarse import coarse_quantiles, coarse_range
 from foldwise.monitoring.counts import ColumnCounts
 from foldwise.monitoring.summary import ColumnSummary
 from foldwise.schema.frames import as_table

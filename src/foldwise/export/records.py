@@ -31,8 +31,14 @@ FORMS: dict[str, tuple[str, Output]] = {
     "Perceptron": ("linear.form", "margin"),
     "RandomForestClassifier": ("trees.form", "probability"),
     "SVC": ("kernel.form", "margin"),
+    "ScorecardClassifier": ("scorecard.card", "logit"),
 }
 """For each method's estimator, the module that defines its form, and what its scores are."""
+_NOT_AT_THE_TOP = {
+    "Baseline": "classifiers.baseline",
+    "HaarDetector": "vision",
+    "ScorecardClassifier": "classifiers.scorecard.estimator",
+}
 
 
 def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> Any:
@@ -135,10 +141,8 @@ def _encoded_estimator(estimator: Any, arrays: list[np.ndarray]) -> dict[str, An
 
 def _estimator_type(name: str) -> Any:
     """The class of ours by that name, or None. Importing it also registers its records."""
-    if name == "Baseline":
-        return import_module("foldwise.classifiers.baseline").Baseline
-    if name == "HaarDetector":
-        return import_module("foldwise.vision").HaarDetector
+    if name in _NOT_AT_THE_TOP:
+        return getattr(import_module(f"foldwise.{_NOT_AT_THE_TOP[name]}"), name)
     found = getattr(import_module("foldwise"), name, None)
     return found if isinstance(found, type) and issubclass(found, FormScorer) else None
 
@@ -152,13 +156,16 @@ def _restore(estimator: Any, fitted: Any) -> None:
 
 
 def _stored_classifier(node: Any, array_at: Callable[[int], np.ndarray]) -> StoredClassifier:
-    """Scoring reads neither the record of training nor any parameter but `n_jobs`."""
+    """Scoring reads no record of training but a scorecard's, and no parameter but `n_jobs`."""
     module, output = FORMS[node["estimator"]]
     import_module(f"foldwise.classifiers.{module}")
-    fields = node["fitted"]["fields"] | {"record": None}
+    is_scorecard = node["estimator"] == "ScorecardClassifier"
+    fields = node["fitted"]["fields"] | ({} if is_scorecard else {"record": None})
     fitted = decoded(node["fitted"] | {"fields": fields}, array_at)
     _check_classes(fitted)
     fitted.form.check(fitted.schema, len(fitted.present))
+    if is_scorecard:
+        fitted.record.check(fitted.schema)
     n_jobs = node["parameters"].get("n_jobs", 1)
     rules.JOBS.check("n_jobs", n_jobs)
     return StoredClassifier(fitted, output, n_jobs)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from foldwise.data.coarse import coarse_quantiles, coarse_range
 from foldwise.data.table import Schema, Table
-from foldwise.monitoring.coarse import coarse_quantiles, coarse_range
 from foldwise.monitoring.counts import ColumnCounts, with_text_lengths
 from foldwise.monitoring.sketch import training_sketch
 from foldwise.runtime.arrays import Floats, Ints

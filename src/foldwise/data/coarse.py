@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.runtime.arrays import Floats
 
-_CROWD = 5
+CROWD = 5
 _LARGEST = np.finfo(np.float64).max
 
 
@@ -22,11 +22,11 @@ def coarse_range(in_order: Floats) -> tuple[float, float]:
 def coarse_quantiles(in_order: Floats, shares: Floats) -> Floats:
     """Round numbers, each midway across six or more sorted values, and five or more apart."""
     n_rows = len(in_order)
-    if n_rows < 2 * _CROWD:
+    if n_rows < 2 * CROWD:
         low, high = coarse_range(in_order)
         return np.full(len(shares), low / 2 + high / 2)
-    ranks = _CROWD * np.round(shares * n_rows / _CROWD).astype(np.int64).clip(
-        1, n_rows // _CROWD - 1
+    ranks = CROWD * np.round(shares * n_rows / CROWD).astype(np.int64).clip(
+        1, n_rows // CROWD - 1
     )
     reach = max(3, n_rows // 200)
     ranks = ranks.clip(reach, n_rows - reach)
@@ -41,7 +41,7 @@ def coarse_quantiles(in_order: Floats, shares: Floats) -> Floats:
 def _upper_bound(in_order: Floats) -> float:
     """A round number above the greatest value, by about as much as the greatest five differ."""
     low, high = float(in_order[0]), float(in_order[-1])
-    distance = high - float(in_order[-_CROWD]) if len(in_order) >= _CROWD else max(-low, high)
+    distance = high - float(in_order[-CROWD]) if len(in_order) >= CROWD else max(-low, high)
     if not distance:
         return high
     distance = min(max(distance, (high - low) / 20, 1e-300), _LARGEST / 10)

@@ -1,0 +1,1 @@
+"""A points scorecard: binned columns, their weights of evidence and whole points."""
