@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,10 +21,11 @@ from foldwise.runtime.arrays import Floats
 from foldwise.runtime.stored import require
 from foldwise.runtime.threads import checkpoint
 
-LEAST_IV = 0.02
+LEAST_IV, MOST_CORRELATION = 0.02, 0.9
+_LEAST_LEAD = 1.25  # Of an information value over that which its bins would have by chance.
 _LEAST_SPREAD = 0.05  # The standard deviation of what a column adds to the log odds.
 _MOST_CANDIDATES = 100
-_CHARGE, _APART_CHARGE = 0.75, 1.5  # In log likelihood.
+_PRIOR_MULTIPLE, _PRIOR_PRECISION = 0.7, 8.0
 
 
 @with_parameters
@@ -74,7 +75,7 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
                 totals += each.points[each.lines_of(table)]
             found.append(each)
         # The base comes last, to make up for the rounding.
-        (intercept,) = _logistic(np.empty((0, len(table))), outcomes, np.empty(0), totals / factor)
+        (intercept,) = _logistic(np.empty((0, len(table))), outcomes, np.empty((2, 0)), totals / factor)
         card = Card(tuple(found), round(offset + factor * intercept), event, offset, factor)
         return card.form(table.schema), card
 
@@ -93,31 +94,43 @@ def _effects(
     the same rows are often missing from many columns, each of which would count them again.
     """
     ivs = np.array([divergence(each.characteristic.counts) for each in columns])
-    strong = np.argsort(-ivs, kind="stable")[: min(np.sum(ivs >= LEAST_IV), _MOST_CANDIDATES)]
-    kept = strong.tolist()
-    lines = {at: columns[at].characteristic.lines_of(table) for at in kept}
+    by_chance = np.array([each.freedom for each in columns]) * np.sum(1 / outcomes[1:].sum(axis=1))
+    order = np.argsort(-ivs, kind="stable")
+    strong = order[(ivs >= np.maximum(LEAST_IV, _LEAST_LEAD * by_chance))[order]][:_MOST_CANDIDATES]
+    lines = {at: columns[at].characteristic.lines_of(table) for at in strong.tolist()}
+    evidence = [log_ratios(columns[at].characteristic.counts)[lines[at]] for at in lines]
+    likeness = np.atleast_2d(np.corrcoef(evidence)) if evidence else np.empty((0, 0))
+    kept = strong[~np.tril(likeness > MOST_CORRELATION, -1).any(axis=1)].tolist()
     bases = {at: _basis(columns[at]) for at in kept}
     while kept:
         checkpoint()
-        terms = np.vstack([bases[at][0][:, lines[at]] for at in kept])
-        solution = _logistic(terms, outcomes, np.concatenate([bases[at][1] for at in kept]), 0.0)
-        parts = np.split(solution[1:], np.cumsum([len(bases[at][1]) for at in kept])[:-1])
-        effects = {at: part @ bases[at][0] for at, part in zip(kept, parts, strict=True)}
+        terms = np.vstack([bases[at].terms[:, lines[at]] for at in kept])
+        solution = _logistic(terms, outcomes, np.hstack([bases[at].penalties for at in kept]), 0.0)
+        parts = np.split(solution[1:], np.cumsum([len(bases[at].terms) for at in kept])[:-1])
+        effects = {at: part @ bases[at].terms for at, part in zip(kept, parts, strict=True)}
         spreads = np.array([effects[at][lines[at]].std() for at in kept])
         n_strong = int((spreads >= _LEAST_SPREAD).sum())
         if n_strong == len(kept) <= (most or n_strong):
             return effects
-        # Twins share one effect, so few leave at once: the last of them may be strong alone.
+        # Like columns share one effect, so few leave at once: the last may be strong alone.
         n_staying = min(len(kept) - 1, (np.count_nonzero(spreads) + n_strong + 1) // 2)
         kept = [kept[place] for place in np.argsort(-spreads, kind="stable")[:n_staying]]
     return {}
 
 
-def _basis(column: Binned) -> tuple[Floats, Floats]:
-    """A column's terms, as standardised values for its lines, and the charge for using each.
+class _Basis(NamedTuple):
+    """A column's terms as standardised values for its lines, and their L1 and L2 penalties."""
+
+    terms: Floats
+    penalties: Floats
+
+
+def _basis(column: Binned) -> _Basis:
+    """The evidence of the ordered lines, and a step up and a step down for each other line.
 
     Evidence is fitted to these very rows, which tilts the likelihood toward a column by about one
-    for each parameter of its bins. Charging that back shrinks lucky columns, and drops noise.
+    for each parameter of its bins. Charging that back shrinks lucky columns. A normal prior on the
+    multiple steadies it where rows are few.
     """
     found, freedom, apart = column
     sizes, evidence = found.counts.sum(axis=1), log_ratios(found.counts)
@@ -127,22 +140,25 @@ def _basis(column: Binned) -> tuple[Floats, Floats]:
     steps = np.eye(len(sizes))[apart]
     terms = np.vstack([evidence, steps, -steps])
     terms = (terms - np.average(terms, 1, sizes)[:, None]) * (sizes > 0)
-    spreads = np.sqrt(np.average(terms**2, 1, sizes)).clip(1e-3)
-    charges = np.r_[_CHARGE * (freedom - len(apart)), np.full(2 * len(apart), _APART_CHARGE)]
-    return terms / spreads[:, None], charges / spreads
+    spreads = np.sqrt(np.average(terms**2, 1, sizes)).clip(0.01)
+    of_evidence = freedom - len(apart) - _PRIOR_PRECISION * _PRIOR_MULTIPLE, _PRIOR_PRECISION
+    penalties = np.transpose([of_evidence] + [(1.0, 1.0)] * 2 * len(apart))
+    return _Basis(terms / spreads[:, None], penalties / [spreads, spreads**2])
 
 
-def _logistic(terms: Floats, outcomes: Floats, charges: Floats, shift: Floats | float) -> Floats:
+def _logistic(terms: Floats, outcomes: Floats, penalties: Floats, shift: Floats | float) -> Floats:
     """The intercept, then a coefficient of 0 or more for each term, for the odds of a non-event."""
-    _, others, events = outcomes
+    (_, others, events), (charges, ridges) = outcomes, penalties
     weights, scale = others + events, 1 / others.sum() + 1 / events.sum()
 
     def loss(solution: Floats) -> tuple[float, Floats]:
-        logits = (solution[0] + solution[1:] @ terms + shift).clip(-50, 50)
+        slopes = solution[1:]
+        logits = (solution[0] + slopes @ terms + shift).clip(-50, 50)
         odds_plus_one = np.exp(logits) + 1
-        value = weights @ np.log(odds_plus_one) - others @ logits + charges @ solution[1:]
+        value = weights @ np.log(odds_plus_one) - others @ logits
         errors = events - weights / odds_plus_one
-        return scale * value, scale * np.append(errors.sum(), terms @ errors + charges)
+        gradient = np.append(errors.sum(), terms @ errors + charges + ridges * slopes)
+        return scale * (value + (charges + ridges * slopes / 2) @ slopes), scale * gradient
 
     start = np.append(math.log(others.sum() / events.sum()), np.zeros(len(terms)))
     bounds = [(None, None)] + [(0, None)] * len(terms)
