@@ -72,10 +72,9 @@ def test_directions_are_those_that_made_the_data(weighted):
     assert "Higher" not in said["age"]
 
 
-def test_the_scorecard_gives_points_for_the_positive_class(weighted):
-    _, card = examples.scorecard(weighted._diagnostics)
-    points = {span: float(p) for column, span, p in card.rows if column == "area"}
-    assert points["north"] < -1 < 0 < points["south"]
+def test_an_additive_models_shapes_favour_the_positive_class(weighted):
+    _, text, *pictures = examples.scorecard(weighted._diagnostics)
+    assert "More points favour 'late'" in text.text and len(pictures) == 2
 
 
 def test_explained_rows_have_the_models_own_reasons(weighted):

@@ -25,9 +25,7 @@ def coarse_quantiles(in_order: Floats, shares: Floats) -> Floats:
     if n_rows < 2 * CROWD:
         low, high = coarse_range(in_order)
         return np.full(len(shares), low / 2 + high / 2)
-    ranks = CROWD * np.round(shares * n_rows / CROWD).astype(np.int64).clip(
-        1, n_rows // CROWD - 1
-    )
+    ranks = CROWD * np.round(shares * n_rows / CROWD).astype(np.int64).clip(1, n_rows // CROWD - 1)
     reach = max(3, n_rows // 200)
     ranks = ranks.clip(reach, n_rows - reach)
     lower, upper = in_order[ranks - reach], in_order[ranks + reach - 1]

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.classifiers.scorecard.card import Card
 from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer, lead, lead_error
 from foldwise.explanation.stability import LEAST_LEAD, stable_reasons
 from foldwise.explanation.wording import cell_words, one_line
-from foldwise.model.model import predictor_of
+from foldwise.model.points import card_of
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Ints
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import checkpoint
 
 _LONGEST = 200
@@ -23,7 +24,8 @@ def reasons(
     """Give each row's strongest reasons for the class that `predict` gives it.
 
     A reason is a column whose contribution favours that class, with the row's value or, for a
-    text, its telling words.
+    text, its telling words. A scorecard's reasons, whatever the class, are the columns on which the
+    row fell furthest short of the most points, in the lender's wording if it has any.
 
     Parameters
     ----------
@@ -58,6 +60,8 @@ def reasons(
     >>> reasons(bayes, [[4.5, 7]])
     [['x0 is 4.5']]
     """
+    from foldwise.model.model import predictor_of  # It imports scikit-learn, which is slow.
+
     rules.whole(0).check("n", n)
     predictor = predictor_of(model)
     table = predictor.rows(X)
@@ -70,22 +74,27 @@ def reasons_for(explainer: Explainer, table: Table, codes: Ints, n: int) -> list
     if not n:
         return [[] for _ in codes]
     found: list[list[str]] = []
+    card = card_of(explainer.predictor)
+    wording = {each.binning.column: each.wording for each in card.used} if card else {}
     for rows in explainer.blocks(len(table)):
         checkpoint()
         block = table.take(rows)
-        parts = explainer.contributions(block, n)
-        leads = lead(parts.values, codes[rows])
+        if card:
+            parts, leads = None, _points_lost(card, block.recoded(explainer.predictor.schema))
+        else:
+            parts = explainer.contributions(block, n)
+            leads = lead(parts.values, codes[rows])
         block = explainer.shown(block)
         strongest = np.argsort(-leads, axis=1, kind="stable")[:, :n]
         is_reason = np.take_along_axis(leads, strongest, axis=1) > LEAST_LEAD
-        if parts.sampled:
+        if parts and parts.sampled:
             for row, errors in enumerate(lead_error(parts.errors, codes[rows])):
                 n_stable = stable_reasons(leads[row], errors, parts.n_walks[row], n)[0]
                 is_reason[row, n_stable:] = False
         statements = np.empty(strongest.shape, dtype=object)
         for column in np.unique(strongest[is_reason]):
             owners, ranks = np.nonzero(is_reason & (strongest == column))
-            statements[owners, ranks] = _statements(
+            statements[owners, ranks] = wording.get(column) or _statements(
                 explainer, block.take(owners), column, codes[rows][owners]
             )
         found += [list(filter(None, row)) for row in statements.tolist()]
@@ -101,6 +110,13 @@ def reason_columns(explainer: Explainer, table: Table, codes: Ints, n: int) -> d
         )
         for rank in range(n)
     }
+
+
+def _points_lost(card: Card, table: Table) -> Floats:
+    lost = np.zeros((len(table), len(table.schema)))
+    for each in card.used:
+        lost[:, each.binning.column] = each.points.max() - each.points[each.lines_of(table)]
+    return lost
 
 
 def _statements(explainer: Explainer, table: Table, position: int, codes: Ints) -> list[str]:

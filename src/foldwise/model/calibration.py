@@ -63,6 +63,11 @@ class Calibration:
         )
         return cls(_ENDLESS_UNIT, np.array([slope * _ENDLESS_UNIT, 0.0]), bias)
 
+    @classmethod
+    def identity(cls, gaps: Floats32, truth: Ints, row_weights: Floats) -> "Calibration":
+        """Learn nothing, for a method whose log odds must stay exactly as they are."""
+        return cls(_ENDLESS_UNIT, np.array([_ENDLESS_UNIT, 0.0]), np.zeros(gaps.shape[1]))
+
     def logits(self, gaps: Floats | Floats32) -> Floats:
         straight, bent = _terms(np.divide(gaps, self.unit, dtype=np.float64))
         return self.slopes[0] * straight + self.slopes[1] * bent + self.bias

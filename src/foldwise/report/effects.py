@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from foldwise.data.coarse import coarse_quantiles
 from foldwise.data.table import Column
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.explanation.wording import cell_words
-from foldwise.monitoring.coarse import coarse_quantiles
 from foldwise.runtime.arrays import Floats, Ints
 
 _RANGES, _MOST_LEVELS = 5, 5

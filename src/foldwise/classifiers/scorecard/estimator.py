@@ -75,7 +75,9 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
                 totals += each.points[each.lines_of(table)]
             found.append(each)
         # The base comes last, to make up for the rounding.
-        (intercept,) = _logistic(np.empty((0, len(table))), outcomes, np.empty((2, 0)), totals / factor)
+        (intercept,) = _logistic(
+            np.empty((0, len(table))), outcomes, np.empty((2, 0)), totals / factor
+        )
         card = Card(tuple(found), round(offset + factor * intercept), event, offset, factor)
         return card.form(table.schema), card
 

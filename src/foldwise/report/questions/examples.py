@@ -11,7 +11,6 @@ from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.odds import odds_ratios
 from foldwise.explanation.reasons import reasons_for
 from foldwise.explanation.wording import one_line
-from foldwise.model.model import Model
 from foldwise.report.blocks import (
     Block,
     ExplainedRow,
@@ -28,7 +27,7 @@ from foldwise.report.typical_rows import typical_rows
 from foldwise.runtime.messages import listed
 
 _REASONS = 3
-_MOST_SCORECARD_LINES, _MOST_SHAPES = 1_000, 2
+_MOST_SHAPES = 2
 _MOST_ODDS_RATIOS, _MOST_ODDS_CELLS = 80, 500_000
 
 
@@ -90,27 +89,14 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
     additive = member.estimator
     if others or not isinstance(additive, AdditiveClassifier) or not diagnostics.advice.has_skill:
         return
-    yield Heading("scorecard", "The whole model, as a scorecard")
-    classes, sizes = additive.classes_, [s.scores.size for s in additive._fitted.record.shapes]
+    yield Heading("scorecard", "The leading shapes")
+    classes = additive.classes_
     positive = classes[outcome.objective.decision.positive] if len(classes) == 2 else None
-    if len(classes) == 2 and sum(sizes) < _MOST_SCORECARD_LINES:
-        yield Listing(
-            ["Column", "Range", f"Points for {listed([positive])}"],
-            [
-                [one_line(name), one_line(span, 120), f"{round(p, 3) + 0.0:+.3f}"]
-                for name, span, p, _ in Model(outcome.predictor).scorecard().iter_rows()
-            ],
-            numbers=[2],
-            caption="Add a row's points, one line for each column or pair. The total is the log "
-            "odds: 0 is a probability of 50%, +1 of 73% and -1 of 27%.",
-            is_wide=True,
-            fold="Show the scorecard",
-        )
-        return
     favoured = f" More points favour {listed([positive])}." if len(classes) == 2 else ""
     yield Paragraph(
         f"The model adds up points for each column, and these give most.{favoured} For every "
-        "line, call foldwise.load('model.fw').scorecard()."
+        "line, call foldwise.load('model.fw').scorecard(). For a card short enough to print, run "
+        "foldwise scorecard."
     )
     singles = additive.term_importances_[: additive.n_features_in_]
     for place, at in enumerate(np.argsort(-singles, kind="stable")[:_MOST_SHAPES], start=1):
