@@ -1,207 +1,124 @@
-"""Each piece of work in the speed benchmark, and how each library is asked to do it."""
+"""How each library is asked to do the work of one of Foldwise's estimators.
 
-from dataclasses import dataclass
+Settings have Foldwise's names. A peer that lacks one raises, and so does not count.
+"""
+
+from functools import partial
 from importlib import import_module
+from inspect import signature
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
 
-TABLES = ("letter", "spambase", "satellite", "shuttle", "adult", "fashion", "splice", "amazon")
-TEXTS = ("midwest_survey", "clothing_reviews", "banking77")
-WITH_FLIGHTS = (*TABLES, "flights")
-GRID_TABLES = ("spambase", "satellite", "letter")
 CORES = 2
+OURS, SKLEARN, LIBLINEAR = "foldwise", "scikit-learn", "scikit-learn's liblinear"
+BOOSTERS = ("LightGBM", "XGBoost", "CatBoost", SKLEARN)
+MODULES = ("ensemble", "linear_model", "neighbors", "svm", "tree", "naive_bayes")
+_LEAVES = 31
+_PEERS = {
+    "GradientBoostingClassifier": BOOSTERS,
+    "KNeighborsClassifier": ("faiss", "intelex", SKLEARN),
+    "LogisticRegression": ("intelex", SKLEARN, LIBLINEAR),
+    "RandomForestClassifier": ("intelex", SKLEARN),
+    "SVC": ("intelex", SKLEARN),
+}
 
 
-@dataclass(frozen=True)
-class Work:
-    title: str
-    target: float
-    tables: tuple
-    contenders: dict
-    splits_on_codes: bool = False
+def peers_of(name):
+    """Any estimator meets scikit-learn's of the same name, if there is one."""
+    return _PEERS.get(name, (SKLEARN,))
 
 
-def make(path, **settings):
-    """Return a builder, so that a process imports only the library it measures."""
-    module, _, name = path.rpartition(".")
-    return lambda: getattr(import_module(module), name)(**settings)
+def build(who, name, settings):
+    """An unfitted estimator, seeded, on all the cores."""
+    if who == OURS:
+        return _made(getattr(import_module("foldwise"), name), **settings)
+    if who == "faiss":
+        return FaissNeighbours(**settings)
+    return _COUNTERPARTS.get(name, partial(_namesake, name))(who, **settings)
 
 
-def alike(name, modules, **settings):
-    """Contenders that share a class name and its settings."""
-    modules = {"foldwise": "foldwise"} | modules
-    return {who: make(f"{module}.{name}", **settings) for who, module in modules.items()}
+def _made(kind, **settings):
+    usual = {"random_state": 0, "n_jobs": CORES}
+    return kind(**{k: v for k, v in usual.items() if k in signature(kind).parameters} | settings)
 
 
-def search(name, module, grid, **settings):
-    def builder(search_module, estimator):
-        return lambda: import_module(search_module).GridSearchCV(
-            estimator(), grid, cv=5, n_jobs=CORES
+def _namesake(name, who, **settings):
+    for module in MODULES:
+        if hasattr(import_module(f"sklearn.{module}"), name):
+            package = "sklearnex" if who == "intelex" else "sklearn"
+            return _made(getattr(import_module(f"{package}.{module}"), name), **settings)
+    raise LookupError(f"{who} has no {name}.")
+
+
+def _booster(who, n_estimators=100, class_weight=None):
+    if who == "LightGBM":
+        kind = import_module("lightgbm").LGBMClassifier
+        return kind(
+            n_estimators=n_estimators, num_leaves=_LEAVES, class_weight=class_weight, verbose=-1
         )
+    if who == SKLEARN:
+        settings = {"max_iter": n_estimators, "early_stopping": False, "class_weight": class_weight}
+        return _namesake("HistGradientBoostingClassifier", who, max_leaf_nodes=_LEAVES, **settings)
+    alike = {"n_estimators": n_estimators, "learning_rate": 0.1}
+    if who == "CatBoost":
+        quiet = {"verbose": 0, "allow_writing_files": False}
+        weights = class_weight and class_weight.title()
+        kind = import_module("catboost").CatBoostClassifier
+        return kind(depth=_LEAVES.bit_length(), auto_class_weights=weights, **alike, **quiet)
+    if class_weight:
+        raise ValueError("XGBoost has no class weights.")
+    by_leaf = {"max_leaves": _LEAVES, "max_depth": 0, "grow_policy": "lossguide"}
+    return import_module("xgboost").XGBClassifier(enable_categorical=True, **alike, **by_leaf)
 
-    return {
-        "foldwise": builder("foldwise", make(f"foldwise.{name}", **settings)),
-        "scikit-learn": builder("sklearn.model_selection", make(f"{module}.{name}", **settings)),
-    }
+
+def _logistic(who, penalty="l2", **settings):
+    settings = {"l1_ratio": float(penalty == "l1")} | settings
+    solver = "liblinear" if who == LIBLINEAR else "lbfgs" if penalty == "l2" else "saga"
+    return _namesake("LogisticRegression", who, solver=solver, **settings)
 
 
-class FaissNeighbours:
+def _bayes(who, distribution="gaussian", **settings):
+    return _namesake(f"{distribution.title()}NB", who, **settings)
+
+
+def _kernel_ridge(who, n_landmarks, **settings):
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.pipeline import make_pipeline
+
+    return make_pipeline(
+        Nystroem(n_components=n_landmarks, random_state=0),
+        _namesake("RidgeClassifier", who, alpha=0.1, **settings),
+    )
+
+
+_COUNTERPARTS = {
+    "GradientBoostingClassifier": _booster,
+    "KernelRidgeClassifier": _kernel_ridge,
+    "LogisticRegression": _logistic,
+    "NaiveBayes": _bayes,
+}
+
+
+class FaissNeighbours(ClassifierMixin, BaseEstimator):
     """A majority vote over faiss's exact flat index."""
 
-    def __init__(self, n_neighbors=5):
-        self.n_neighbors = n_neighbors
+    def __init__(self, n_neighbors=5, metric="euclidean"):
+        self.n_neighbors, self.metric = n_neighbors, metric
 
     def fit(self, X, y):
-        self.index = import_module("faiss").IndexFlatL2(X.shape[1])
-        self.index.add(X.astype(np.float32))
-        self.y = y
+        faiss = import_module("faiss")
+        names = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Linf"}
+        name = (names | {"cosine": "INNER_PRODUCT"})[self.metric]
+        self.index_ = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{name}"))
+        self.index_.add(self._points(X))
+        self.y_, self.classes_ = y, np.arange(y.max() + 1)
         return self
 
     def predict(self, X):
-        nearest = self.y[self.index.search(X.astype(np.float32), self.n_neighbors)[1]]
-        return (nearest[:, :, None] == np.arange(self.y.max() + 1)).sum(axis=1).argmax(axis=1)
+        nearest = self.y_[self.index_.search(self._points(X), self.n_neighbors)[1]]
+        return (nearest[:, :, None] == self.classes_).sum(axis=1).argmax(axis=1)
 
-
-BOOSTERS = {
-    "foldwise": make("foldwise.GradientBoostingClassifier", n_estimators=100, max_leaf_nodes=31),
-    "LightGBM": make("lightgbm.LGBMClassifier", n_estimators=100, num_leaves=31, verbose=-1),
-    "XGBoost": make(
-        "xgboost.XGBClassifier",
-        n_estimators=100,
-        max_leaves=31,
-        max_depth=0,
-        grow_policy="lossguide",
-        learning_rate=0.1,
-    ),
-    "scikit-learn": make(
-        "sklearn.ensemble.HistGradientBoostingClassifier",
-        max_iter=100,
-        max_leaf_nodes=31,
-        early_stopping=False,
-    ),
-}
-
-WORK = {
-    "svm": Work(
-        "RBF SVM, C = 10",
-        4,
-        TABLES,
-        alike("SVC", {"intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}, C=10),
-    ),
-    "forest": Work(
-        "Forest, 100 trees",
-        3,
-        WITH_FLIGHTS,
-        alike(
-            "RandomForestClassifier",
-            {"intelex": "sklearnex.ensemble", "scikit-learn": "sklearn.ensemble"},
-            n_estimators=100,
-            n_jobs=CORES,
-            random_state=0,
-        ),
-        splits_on_codes=True,
-    ),
-    "knn": Work(
-        "Exact 5-NN",
-        2,
-        TABLES,
-        alike(
-            "KNeighborsClassifier",
-            {"scikit-learn": "sklearn.neighbors", "intelex": "sklearnex.neighbors"},
-            n_neighbors=5,
-            n_jobs=CORES,
-        )
-        | {"faiss": FaissNeighbours},
-    ),
-    "tree": Work(
-        "One full tree",
-        3,
-        WITH_FLIGHTS,
-        alike("DecisionTreeClassifier", {"scikit-learn": "sklearn.tree"}, random_state=0),
-        splits_on_codes=True,
-    ),
-    "adaboost": Work(
-        "AdaBoost, 200 stumps",
-        20,
-        WITH_FLIGHTS,
-        alike(
-            "AdaBoostClassifier",
-            {"scikit-learn": "sklearn.ensemble"},
-            n_estimators=200,
-            random_state=0,
-        ),
-        splits_on_codes=True,
-    ),
-    "boosting": Work(
-        "Gradient boosting, 100 rounds", 2.5, WITH_FLIGHTS, BOOSTERS, splits_on_codes=True
-    ),
-    "linear-svm": Work(
-        "Linear SVM",
-        1.5,
-        WITH_FLIGHTS,
-        alike("LinearSVC", {"scikit-learn": "sklearn.svm"}, random_state=0),
-    ),
-    "logistic-text": Work(
-        "Logistic regression on text, C = 10",
-        3,
-        TEXTS,
-        alike("LogisticRegression", {"scikit-learn": "sklearn.linear_model"}, C=10, max_iter=1000),
-    ),
-    "linear-svm-text": Work(
-        "Linear SVM on text",
-        3,
-        TEXTS,
-        alike("LinearSVC", {"scikit-learn": "sklearn.svm"}, random_state=0),
-    ),
-    "perceptron": Work(
-        "Perceptron, 20 epochs",
-        1.5,
-        WITH_FLIGHTS,
-        alike(
-            "Perceptron",
-            {"scikit-learn": "sklearn.linear_model"},
-            max_iter=20,
-            tol=None,
-            n_jobs=CORES,
-            random_state=0,
-        ),
-    ),
-    "bayes": Work(
-        "Naive Bayes",
-        1.5,
-        WITH_FLIGHTS,
-        {
-            "foldwise": make("foldwise.NaiveBayes"),
-            "scikit-learn": make("sklearn.naive_bayes.GaussianNB"),
-        },
-    ),
-    "svm-grid": Work(
-        "Grid: SVM, 4 C x 5 gamma",
-        20,
-        GRID_TABLES,
-        search(
-            "SVC", "sklearn.svm", {"C": [0.1, 1, 10, 100], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}
-        ),
-    ),
-    "knn-grid": Work(
-        "Grid: k-NN, 25 k x 2 weightings",
-        50,
-        GRID_TABLES,
-        search(
-            "KNeighborsClassifier",
-            "sklearn.neighbors",
-            {"n_neighbors": list(range(1, 26)), "weights": ["uniform", "distance"]},
-        ),
-    ),
-    "forest-grid": Work(
-        "Grid: forest, 3 sizes x 4 depths",
-        30,
-        GRID_TABLES,
-        search(
-            "RandomForestClassifier",
-            "sklearn.ensemble",
-            {"n_estimators": [50, 100, 200], "max_depth": [5, 10, 20, None]},
-            random_state=0,
-        ),
-    ),
-}
+    def _points(self, X):
+        X = np.asarray(X, dtype=np.float32)
+        return X / np.linalg.norm(X, axis=1, keepdims=True) if self.metric == "cosine" else X

@@ -3,9 +3,21 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 RESULTS = Path(__file__).with_name("results")
+
+
+def measured(work, repeat_within=1.0, most_repeats=7):
+    """Return what `work` returns, and its least seconds and added memory. Quick work repeats."""
+    reset_peak_memory()
+    before, times = megabytes("VmRSS"), []
+    while sum(times) < repeat_within and len(times) < most_repeats:
+        result, start = None, time.perf_counter()  # The last result would count as memory.
+        result = work()
+        times.append(time.perf_counter() - start)
+    return result, {"seconds": min(times), "megabytes": megabytes("VmHWM") - before}
 
 
 def in_own_process(script, *arguments, timeout):
@@ -25,10 +37,11 @@ def stored(name):
     return json.loads(path.read_text()) if path.exists() else {}
 
 
-def store(name, key, result):
+def store(name, key, result, is_quiet=False):
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps(stored(name) | {key: result}, indent=1))
-    print(key, result, file=sys.stderr, flush=True)
+    if not is_quiet:
+        print(key, result, file=sys.stderr, flush=True)
 
 
 def megabytes(field):

@@ -1,4 +1,4 @@
-"""Time Foldwise beside its peers: fit on 75% of a table, predict the other 25%.
+"""Time Foldwise beside its peers on real tables: fit on 75% of one, predict the other 25%.
 
 python benchmarks/speed.py [--work svm,knn] [--tables letter] [--who foldwise|peers|nobody]
 
@@ -9,16 +9,14 @@ peer counts, so a peer is stopped once it is clearly behind another.
 import argparse
 import json
 import statistics
-import time
 
 import numpy as np
+from speed_work import WORK
 
 import datasets
 import harness
-from contenders import WORK
 
 WARM_UP_ROWS = 400
-REPEAT_WITHIN_SECONDS = 1
 START_UP_SECONDS = 12
 
 
@@ -31,17 +29,8 @@ def measure(work, table, who):
     few = np.union1d(np.concatenate(first_of_each_class), np.arange(WARM_UP_ROWS))
     build().fit(X_train[few, :16], y_train[few]).predict(X_test[:WARM_UP_ROWS, :16])
 
-    harness.reset_peak_memory()
-    before, times = harness.megabytes("VmRSS"), []
-    while sum(times) < REPEAT_WITHIN_SECONDS and len(times) < 7:
-        start = time.perf_counter()
-        predicted = build().fit(X_train, y_train).predict(X_test)
-        times.append(time.perf_counter() - start)
-    return {
-        "seconds": min(times),
-        "accuracy": float(np.mean(predicted == y_test)),
-        "megabytes": harness.megabytes("VmHWM") - before,
-    }
+    predicted, cost = harness.measured(lambda: build().fit(X_train, y_train).predict(X_test))
+    return cost | {"accuracy": float(np.mean(predicted == y_test))}
 
 
 def speedups(work, results):
