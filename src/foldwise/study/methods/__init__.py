@@ -2,6 +2,7 @@
 
 BASELINE = "baseline"
 BLEND = "blend"
+SCORECARD = "scorecard"  # Only `foldwise.scorecard` runs it, on columns as they are.
 
 # Simplest first: of candidates that tie, the earlier wins.
 NAMES = (

@@ -9,7 +9,7 @@ from foldwise.classifiers.base import Setting
 from foldwise.features import categories, screening, text_score
 from foldwise.features.recipe import FeatureRecipe
 from foldwise.runtime.memory import memory_limit
-from foldwise.study.methods import BASELINE
+from foldwise.study.methods import BASELINE, SCORECARD
 from foldwise.study.methods.learner import NS, Cost, Learner
 from foldwise.study.planning.shape import Shape
 
@@ -25,7 +25,7 @@ def with_text_and_dates(learner: Learner, shape: Shape) -> Learner:
         return _with_recipe(learner, FeatureRecipe())
     kinds = shape.kinds
     is_plain = not (kinds.texts or kinds.dates or kinds.options)
-    if learner.is_guest or learner.name == BASELINE or is_plain:
+    if learner.is_guest or learner.name in (BASELINE, SCORECARD) or is_plain:
         return learner
     if kinds.texts and learner.on_terms:
         return _with_recipe(replace(learner, **learner.on_terms), FeatureRecipe(sparse=True))
