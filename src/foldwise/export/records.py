@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.classifiers.fitted import Fitted, FormScorer, StoredClassifier
 from foldwise.classifiers.form import Output
@@ -52,6 +53,8 @@ def encoded(value: Any, arrays: list[np.ndarray], name: str = "the model") -> An
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OT":
         arrays.append(value)
         return {"array": len(arrays) - 1}
+    if isinstance(value, sparse.csr_array):
+        return {"csr": encoded((value.data, value.indices, value.indptr, value.shape), arrays)}
     if isinstance(value, tuple):
         # A sparse table of terms has one column, tens of thousands of times over.
         if len(value) > 1 and type(value[0]) in BY_TYPE and all(v is value[0] for v in value):
@@ -95,6 +98,8 @@ def decoded(node: Any, array_at: Callable[[int], np.ndarray], forms_only: bool =
         case {"repeated": item, "times": int(times)}:
             require(times <= _MOST_REPEATS, "it repeats a record too often")
             return (decoded(item, array_at),) * times
+        case {"csr": list(parts)}:
+            return _checked_csr(*decoded(parts, array_at))
         case {"objects": list(items)}:
             return np.fromiter(decoded(items, array_at), dtype=object)
         case {"list": list(items)}:
@@ -180,6 +185,14 @@ def _check_classes(fitted: Any) -> None:
         and (np.diff(fitted.present) > 0).all(),
         "its classes are out of range",
     )
+
+
+def _checked_csr(values: Any, columns: Any, starts: Any, shape: Any) -> sparse.csr_array:
+    matrix = sparse.csr_array((values, columns, starts), shape, np.float64)
+    matrix.check_format()
+    is_ordered = (np.diff(matrix.indptr) >= 0).all() and matrix.has_canonical_format
+    require(matrix.ndim == 2 and is_ordered, "its sparse rows are out of order")
+    return matrix
 
 
 def _checked_record(wire: WireFormat, fields: dict[str, Any]) -> Any:
