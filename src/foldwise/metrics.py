@@ -1,6 +1,6 @@
 """Measures, curves and paired tests, for predictions from any source.
 
-`score` takes plain arrays. The curves and `contingency` take `Predictions`, which come from
+`score` and `lift_table` take plain arrays. The curves and `contingency` take `Predictions`, from
 `as_predictions` or from an evaluation's `predictions`. `NAMES` lists the measures.
 """
 
@@ -16,6 +16,7 @@ from foldwise.evaluation.metrics.contingency import Contingency, PerClass, conti
 from foldwise.evaluation.metrics.curves import (
     CalibrationCurve,
     CostCurve,
+    Lift,
     PrecisionRecallCurve,
     RocCurve,
     calibration_curve,
@@ -26,7 +27,7 @@ from foldwise.evaluation.metrics.curves import (
 from foldwise.evaluation.metrics.measures import NAMES
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.responses import as_predictions
-from foldwise.evaluation.metrics.scorecard import Scorecard, score
+from foldwise.evaluation.metrics.scorecard import Scorecard, lift_table, score
 from foldwise.evaluation.resampling.result import paired_test
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "CalibrationCurve",
     "Contingency",
     "CostCurve",
+    "Lift",
     "PerClass",
     "PrecisionRecallCurve",
     "Predictions",
@@ -46,6 +48,7 @@ __all__ = [
     "corrected_t",
     "cost_curve",
     "holm",
+    "lift_table",
     "mcnemar",
     "paired_t",
     "paired_test",

@@ -102,10 +102,14 @@ def score(
     card = Scorecard(matrix, scores, chosen)
     if as_json:
         print_json(card.to_dict() | {"warnings": [vars(finding) for finding in findings]})
-    elif len(matrix.classes) <= _MOST_CLASSES_IN_MATRIX:
-        say(f"{card}\n\n{matrix}\n\n{matrix.per_class()}")
     else:
-        say(f"{card}\n\n{matrix.per_class()}\n\nFor the contingency matrix, add --json.")
+        is_small = len(matrix.classes) <= _MOST_CLASSES_IN_MATRIX
+        shown = matrix if is_small else "For the contingency matrix, add --json."
+        say(
+            "\n\n".join(
+                str(part) for part in (card, shown, matrix.per_class(), card.lift()) if part
+            )
+        )
 
 
 def _of_model(
@@ -115,6 +119,7 @@ def _of_model(
     from foldwise.evaluation.metrics.predictions import positive_code
     from foldwise.export.model_file import load_predictor
     from foldwise.model.batch import FileRows, ScoringPass
+    from foldwise.model.caution import cautions
     from foldwise.model.scoring import costs_by_name, gives_margins
     from foldwise.monitoring.tally import Tally
 
@@ -134,7 +139,8 @@ def _of_model(
     for scored in scoring.over(labelled):
         tally.add(scored.truth, scored.codes, scored.scores)
     tally.require_labels()
-    findings = [*rows.context.findings, *scoring.drift.findings, *scoring.labels.findings(tally)]
+    findings = [*cautions(predictor), *rows.context.findings, *scoring.drift.findings]
+    findings += scoring.labels.findings(tally)
     matrix = tally.contingency(scoring.labels.names, len(names))
 
     costs = None

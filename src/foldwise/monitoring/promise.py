@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.evaluation.inference.intervals import Estimate
-from foldwise.evaluation.metrics.measures import NAMES
+from foldwise.evaluation.metrics.measures import is_measure
 from foldwise.evaluation.metrics.rates import Totals
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints
@@ -122,7 +122,8 @@ class Promise:
     def check(self, n_classes: int) -> None:
         require(
             self.values.shape == (len(self.names), 3)
-            and {"accuracy"} <= set(self.names) <= set(NAMES)
+            and "accuracy" in self.names
+            and all(map(is_measure, self.names))
             and (self.class_totals is None or self.class_totals.shape == (2, n_classes))
             and (self.values_as_tested is None or self.values_as_tested.shape == self.values.shape)
             and self.design_effect >= 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.model.decision import Decision
-from foldwise.report.delivered_scores import DeliveredScores
 from foldwise.runtime.arrays import Floats
+from foldwise.study.results.delivered_scores import DeliveredScores
 from foldwise.study.results.outcome import Outcome
 
 _QUANTILES = 1 - np.array([0.001, 0.002, 0.005, 0.01, 0.02, *np.arange(1, 20) / 20])

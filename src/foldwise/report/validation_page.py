@@ -6,6 +6,7 @@ from functools import partial
 from foldwise.explanation.wording import capitalised, in_a_row, one_line
 from foldwise.monitoring.changes import percent
 from foldwise.report.blocks import Answer, Block, Listing, Notices, Paragraph, Picture
+from foldwise.report.lift import lift_listing
 from foldwise.report.pictures import monitoring, quality, style
 from foldwise.report.templating import Section, attempted, file_name, page_of
 from foldwise.report.validation_groups import by_group
@@ -76,6 +77,8 @@ def _measures(found: Assessment) -> Iterator[Block]:
             f"luck explains, and by enough to matter. The verdict goes by {in_a_row(judged)}."
         )
     yield Listing(header, [row[: len(header)] for row in rows], (1, 2), caption, is_wide=True)
+    if found.lift is not None:
+        yield lift_listing(found.lift)
 
 
 def _drift(found: Assessment) -> Iterator[Block]:

@@ -9,7 +9,8 @@ from foldwise.data.class_order import class_ranks
 from foldwise.data.labels import Labels, default_positive, distinct_labels
 from foldwise.data.splits import stratified_sample
 from foldwise.evaluation.metrics.costs import cost_matrix
-from foldwise.evaluation.metrics.measures import Measure, measure_for
+from foldwise.evaluation.metrics.measure_kinds import TopClassesMeasure
+from foldwise.evaluation.metrics.measures import Measure, measure_for, measure_named
 from foldwise.evaluation.metrics.ordinal import DISTANCE, ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.protocols import RowMetadata
@@ -92,6 +93,10 @@ class Objective:
                 f"Class weights only count in weighted accuracy, and the metric is {measure.name}. "
                 "Leave one of them out."
             )
+        if isinstance(measure, TopClassesMeasure) and measure.k >= len(classes):
+            raise ValueError(
+                f"With {len(classes)} classes, {measure.title} is always 1. Rank by accuracy."
+            )
         if is_auto and measure.needs != "labels":
             raise ValueError(
                 f"A threshold does not change {measure.name}, so it cannot be tuned for it. "
@@ -125,6 +130,14 @@ class Objective:
         ranks = None if self.ranks is None else self.ranks.tolist()
         measure = (self.measure.name, self.measure.title, self.class_weights, ranks)
         return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
+
+    @property
+    def measure_of_skill(self) -> Measure:
+        """What to test against the baseline. KS is above 0 even for a random order."""
+        if not self.measure.name.startswith(("ks", "gini", "recall_at")):
+            return self.measure
+        positive = self.classes[self.decision.positive] if self.names_positive else None
+        return measure_named("roc_auc", self.classes, positive=positive)
 
     def loss(self, predictions: Predictions) -> float:
         """The measure, signed so that lower is better; NaN where it is undefined."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from foldwise.evaluation.metrics.curves import Lift
 from foldwise.model.batch import Batch, ScoringPass
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.changes import Change
@@ -43,6 +44,7 @@ class Assessment:
     measures: dict[str, CheckedMeasure] | None
     calibration: CalibrationCheck | None
     decision_curve: DecisionCurve | None
+    lift: Lift | None
     breakdowns: list[Breakdown]
     comparison: Comparison | None
     findings: list[Finding]
@@ -130,6 +132,7 @@ def assess(
         decision_curve=DecisionCurve.of(ranking)
         if ranking and len(criteria.classes) == 2
         else None,
+        lift=criteria.scorecard(tally).lift() if tally.n_labelled else None,
         breakdowns=[each.breakdown(criteria.metric) for each in groups.values()],
         comparison=rival.comparison(criteria.metric) if rival else None,
         findings=[*findings, *_of_the_model(predictor, criteria, tally)],

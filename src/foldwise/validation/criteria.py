@@ -76,7 +76,7 @@ class Criteria:
     @property
     def names(self) -> list[str]:
         given = (self.options[key] for key in ("class_weights", "costs", "order"))
-        names = dict.fromkeys([self.metric, *standard_names(*given)])
+        names = dict.fromkeys([self.metric, *standard_names(len(self.classes), *given)])
         return [name for name in names if self.gives_probabilities or name not in _OF_PROBABILITIES]
 
     @property

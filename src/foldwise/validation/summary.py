@@ -128,6 +128,7 @@ def as_dict(found: Assessment) -> dict[str, Any]:
         "measures": measures and {name: each.to_dict() for name, each in measures.items()},
         "calibration": found.calibration and found.calibration.to_dict(),
         "decision_curve": found.decision_curve and found.decision_curve.to_dict(),
+        "lift": found.lift and found.lift.to_dicts(),
         "drift": drift and [column.to_dict() for column in drift],
         "answers": _answers_as_dict(found),
         **breakdowns_as_dict(found.breakdowns),

@@ -204,6 +204,7 @@ def with_interval(
         share = min(max((value - floor) / span, 0.0), 1.0)
         size = _binomial_size(share, error.variance / span**2, error, measure.trials_per_row)
         low, high = (floor + span * end for end in _binomial_interval(share, size))
+        low = max(low - measure.flattery * math.sqrt(error.variance), floor)
     low, high = min(float(low), value), max(min(float(high), ceiling), value)
     return Estimate(value, low, high, title=measure.title)
 

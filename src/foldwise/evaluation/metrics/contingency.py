@@ -78,6 +78,6 @@ def reordered(matrix: Contingency, old_codes: Ints) -> Contingency:
 def contingency(predictions: Predictions) -> Contingency:
     """Count the rows by true and predicted class."""
     n_classes = len(predictions.classes)
-    cells = predictions.truth.astype(np.int64) * n_classes + predictions.predicted
+    cells = predictions.truth.astype(np.int64, copy=False) * n_classes + predictions.predicted
     counts = np.bincount(cells, predictions.weights, n_classes**2)
     return Contingency(predictions.classes, counts.reshape(n_classes, n_classes))

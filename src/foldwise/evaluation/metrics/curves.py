@@ -1,4 +1,4 @@
-"""Curves of one class against the rest: ROC, precision-recall, calibration and cost.
+"""Curves of one class against the rest: ROC, precision-recall, calibration, cost and lift.
 
 A row is called positive when its score is at or above a threshold. Thresholds fall from infinity,
 through the midpoints of successive distinct scores, to minus infinity.
@@ -9,13 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.evaluation.display import Tabular, cell_text
+from foldwise.evaluation.display import Tabular, cell_text, json_number
 from foldwise.evaluation.metrics.costs import cost_matrix
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code, row_weights
-from foldwise.evaluation.metrics.ranking import Ranking, class_ranking, precision_area, roc_area
+from foldwise.evaluation.metrics.ranking import (
+    Ranking,
+    caught_by,
+    class_ranking,
+    precision_area,
+    roc_area,
+)
 from foldwise.evaluation.metrics.rates import ratio
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import listed
 
 
@@ -98,10 +104,49 @@ class CostCurve(_Curve):
         return self._about("Cost by threshold", "lowest cost per row", self.best_cost)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Lift(_Curve):
+    """Rows in equal bins, the likeliest first. Rows that tie across an edge are shared out.
+
+    rows, positives, rate : a bin's rows, the positive ones among them, and their share.
+    lift : that rate over the rate in all rows.
+    caught, cumulative_lift : the share of all positive rows, and the lift, down to that bin.
+    """
+
+    bin: Ints
+    rows: Floats
+    positives: Floats
+    rate: Floats
+    lift: Floats
+    caught: Floats
+    cumulative_lift: Floats
+
+    @classmethod
+    def of(cls, label: Any, ranking: Ranking, bins: int = 10) -> "Lift":
+        rules.whole(1, 10_000).check("bins", bins)
+        shares = np.arange(bins + 1) / bins
+        reached = caught_by(ranking, shares)
+        rows = np.full(bins, (ranking.positives + ranking.negatives).sum() / bins)
+        positives, caught = np.diff(reached), ratio(reached[1:], reached[-1])
+        of_bins = rows, positives, positives / rows, ratio(bins * positives, reached[-1])
+        return cls(label, np.arange(1, bins + 1), *of_bins, caught, caught / shares[1:])
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Return each bin as plain values fit for JSON, with None for NaN."""
+        columns = self._columns()
+        return [
+            {name: json_number(values[at]) for name, values in columns.items()} | {"bin": at + 1}
+            for at in range(len(self.bin))
+        ]
+
+    def _caption(self) -> str:
+        return f"Lift for {listed([self.positive])}, likeliest rows first"
+
+
 def roc_curve(predictions: Predictions, positive: Any = None) -> RocCurve:
     """Trace the true against the false positive rate."""
     label, ranking = _ranking(predictions, positive)
-    thresholds, hits, alarms = _swept(ranking)
+    thresholds, hits, alarms = swept(ranking)
     rates = ratio(alarms, alarms[-1]), ratio(hits, hits[-1])
     return RocCurve(label, thresholds, *rates, roc_area(ranking).value)
 
@@ -109,7 +154,7 @@ def roc_curve(predictions: Predictions, positive: Any = None) -> RocCurve:
 def precision_recall_curve(predictions: Predictions, positive: Any = None) -> PrecisionRecallCurve:
     """Trace precision against recall."""
     label, ranking = _ranking(predictions, positive)
-    thresholds, hits, alarms = (array[1:] for array in _swept(ranking))
+    thresholds, hits, alarms = (array[1:] for array in swept(ranking))
     precision, area = ratio(hits, hits + alarms), precision_area(ranking).value
     recall = ratio(hits, hits[-1])
     return PrecisionRecallCurve(label, thresholds, recall, precision, area, float(precision[-1]))
@@ -156,7 +201,7 @@ def cost_curve(predictions: Predictions, costs: Any = None, positive: Any = None
     matrix = cost_matrix({} if costs is None else costs, predictions.classes)
     yes = positive_code(predictions.classes, positive)
     label, ranking = _ranking(predictions, positive)
-    thresholds, hits, alarms = _swept(ranking)
+    thresholds, hits, alarms = swept(ranking)
     total = sum(
         called * matrix[true, yes] + (called[-1] - called) * matrix[true, 1 - yes]
         for true, called in ((yes, hits), (1 - yes, alarms))
@@ -167,10 +212,10 @@ def cost_curve(predictions: Predictions, costs: Any = None, positive: Any = None
 
 def _ranking(predictions: Predictions, positive: Any) -> tuple[Any, Ranking]:
     code = positive_code(predictions.classes, positive)
-    return predictions.classes[code], class_ranking(predictions, code)[0]
+    return predictions.classes[code], class_ranking(predictions, code)
 
 
-def _swept(ranking: Ranking) -> tuple[Floats, Floats, Floats]:
+def swept(ranking: Ranking) -> tuple[Floats, Floats, Floats]:
     """Thresholds, and the positive and negative rows that reach each."""
     above, below = ranking.scores[:-1], ranking.scores[1:]
     middles = above / 2 + below / 2

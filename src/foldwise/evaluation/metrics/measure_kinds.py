@@ -1,4 +1,4 @@
-"""The three kinds of measure: of label totals, of a ranking, and a mean loss.
+"""The kinds of measure: of label totals, of a ranking, of the true class's place, and a mean loss.
 
 Besides its value, a measure gives each row's influence: to first order, the error of the value
 is the sum of the influences. Intervals and paired tests for every measure rest on that.
@@ -12,8 +12,9 @@ import numpy as np
 
 from foldwise.evaluation.metrics import rates
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
-from foldwise.evaluation.metrics.ranking import Area, Ranking, class_area
+from foldwise.evaluation.metrics.ranking import Area, Ranking, class_area, class_ranking
 from foldwise.evaluation.metrics.rates import Totals
+from foldwise.evaluation.metrics.responses import top_class
 from foldwise.runtime.arrays import Floats, Ints
 
 
@@ -22,6 +23,7 @@ class Measure:
     """A named function of predictions, which is NaN where `why_undefined` has a reason.
 
     trials_per_row : the classes in whose rates each row counts, if the measure averages those.
+    flattery : the standard errors to allow for, if the value is the best of many on the same rows.
     """
 
     name: str
@@ -29,6 +31,7 @@ class Measure:
     higher_is_better: bool = True
     is_average: bool = False
     trials_per_row: int = 1
+    flattery: float = 0.0
     needs: Literal["labels", "scores", "probabilities"] = "labels"
     bounds: tuple[float, float] = (0.0, 1.0)
     undefined: str = "there are no rows"
@@ -119,6 +122,8 @@ class RankMeasure(Measure):
         return float(deviation / total) ** 2
 
     def _value(self, predictions: Predictions) -> float:
+        if predictions.folds is None:
+            return self.of_rankings([class_ranking(predictions, code) for code in self.codes])
         return self._value_and_influences(predictions)[0]
 
     def influences(self, predictions: Predictions) -> Floats:
@@ -156,6 +161,34 @@ class RankMeasure(Measure):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class TopClassesMeasure(Measure):
+    """The share of rows whose true class is among the `k` likeliest."""
+
+    k: int
+
+    def credits(self, ahead: Ints, tied: Ints) -> Floats:
+        """Given `places_of_truth`. Classes that tie share the places that are left."""
+        return ((self.k - ahead) / tied).clip(0, 1)
+
+    def _value(self, predictions: Predictions) -> float:
+        credits, weights = self.credits(*places_of_truth(predictions)), row_weights(predictions)
+        return float(rates.ratio((credits * weights).sum(), weights.sum()))
+
+    def influences(self, predictions: Predictions) -> Floats:
+        credits, weights = self.credits(*places_of_truth(predictions)), row_weights(predictions)
+        return (credits - self._value(predictions)) * weights / weights.sum()
+
+
+def places_of_truth(predictions: Predictions) -> tuple[Ints, Ints]:
+    """For each row, the classes that outscore the true one, and those that tie, itself included."""
+    given = predictions.scores if predictions.probabilities is None else predictions.probabilities
+    columns = np.asarray(given)
+    own = np.take_along_axis(columns, predictions.truth[:, None], axis=1)
+    ahead, tied = (np.einsum("rc->r", each, dtype=int) for each in (columns > own, columns == own))
+    return ahead, np.maximum(tied, 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class LossMeasure(Measure):
     """The mean of a loss per row."""
 
@@ -166,7 +199,7 @@ class LossMeasure(Measure):
         """The largest loss that such answers can have, whatever the truth."""
         if self.needs == "labels":
             return self.bounds[1]
-        least_likely = np.asarray(predictions.probabilities).argmin(axis=1)
+        least_likely = top_class(-np.asarray(predictions.probabilities))
         return float(self.losses(replace(predictions, truth=least_likely)).max())
 
     def _value(self, predictions: Predictions) -> float:

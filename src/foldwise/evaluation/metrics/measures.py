@@ -1,5 +1,6 @@
 """Every measure by name. All of them can be pickled, to travel with a task."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,19 +17,36 @@ from foldwise.evaluation.metrics.measure_kinds import (
     LossMeasure,
     Measure,
     RankMeasure,
+    TopClassesMeasure,
 )
 from foldwise.evaluation.metrics.ordinal import DISTANCE, KAPPA, ORDINAL_NAMES, ordinal_measure
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
-from foldwise.evaluation.metrics.ranking import precision_area, roc_area
+from foldwise.evaluation.metrics.ranking import (
+    gini_area,
+    precision_area,
+    recall_within,
+    roc_area,
+    widest_lead,
+)
 from foldwise.evaluation.metrics.rates import RATES, Totals
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import listed, suggestion
 
-_AREAS = {
-    "roc_auc": ("ROC AUC", roc_area, "it needs rows of {} and rows of another class"),
-    "average_precision": ("average precision", precision_area, "no row is truly {}"),
+_BOTH_SIDES = "it needs rows of {} and rows of another class"
+_AREAS: dict[str, dict[str, Any]] = {
+    "roc_auc": {"title": "ROC AUC", "area": roc_area},
+    "average_precision": {
+        "title": "average precision",
+        "area": precision_area,
+        "undefined": RATES["recall"].undefined,
+    },
+    "ks": {"title": "KS", "area": widest_lead, "flattery": 1.0},
+    "gini": {"title": "Gini", "area": gini_area, "bounds": (-1.0, 1.0)},
 }
+_TOP_CLASSES = re.compile(r"top_(k|[1-9]\d*)_accuracy")
+_RECALL_WITHIN = re.compile(r"recall_at_(\d\d?(?:\.\d+)?)%")
+_USUAL_K = 2  # As in scikit-learn.
 _ALIASES = {
     "auc": "roc_auc",
     "brier": "brier_score_loss",
@@ -53,12 +71,16 @@ _STANDARD = (
     "balanced_accuracy",
     *RATES,
     "matthews_corrcoef",
-    *_AREAS,
+    "roc_auc",
+    "average_precision",
     "log_loss",
     "brier_score_loss",
 )
 NAMES = (
     *_STANDARD,
+    "ks",
+    "gini",
+    "top_k_accuracy",
     "weighted_accuracy",
     "cost",
     *(f"{name}_{average}" for name in (*RATES, *_AREAS) for average in ("macro", "weighted")),
@@ -85,6 +107,9 @@ def measure_named(
     code = positive_code(classes, positive)
     if name in ORDINAL_NAMES:
         return ordinal_measure(name, classes, class_ranks(classes, order))
+    if top := _TOP_CLASSES.fullmatch(name):
+        k = _USUAL_K if top[1] == "k" else int(top[1])
+        return TopClassesMeasure(name=name, title=f"top-{k} accuracy", needs="scores", k=k)
     match name:
         case "accuracy":
             return _accuracy(name, name, np.ones(len(classes)))
@@ -108,25 +133,31 @@ def measure_named(
     base, _, average = name.rpartition("_")
     if average not in ("macro", "weighted"):
         base, average = name, "macro" if positive is None and len(classes) > 2 else ""
-    title = RATES[base].title if base in RATES else _AREAS[base][0]
     subject = "one class" if average else listed([classes[code]])
-    title = f"{average} {title}" if average else f"{title} for {subject}"
+    fields = {"title": RATES[base].title} if base in RATES else _ranking_fields(base)
+    title = f"{average} {fields['title']}" if average else f"{fields['title']} for {subject}"
     if base in RATES:
         found = _rate(name, title, base, average or code, subject)
         if average and base in ("specificity", "false_positive_rate"):
             return replace(found, trials_per_row=max(len(classes) - 1, 1))
         return found
-    _, area, undefined = _AREAS[base]
+    undefined = fields.get("undefined", _BOTH_SIDES).format(subject)
     return RankMeasure(
         name=name,
-        title=title,
         needs="scores",
-        undefined=undefined.format(subject),
         is_average=bool(average),
-        area=area,
         codes=tuple(range(len(classes))) if average else (code,),
         by_size=average == "weighted",
+        **fields | {"title": title, "undefined": undefined},
     )
+
+
+def _ranking_fields(name: str) -> dict[str, Any]:
+    if within := _RECALL_WITHIN.fullmatch(name):
+        area = partial(recall_within, float(within[1]) / 100)
+        undefined = RATES["recall"].undefined
+        return {"title": f"recall in the top {within[1]}%", "area": area, "undefined": undefined}
+    return _AREAS[name]
 
 
 def measure_for(
@@ -152,12 +183,22 @@ def measure_for(
     return ScorerMeasure.of(metric, example, X, is_weighted)
 
 
-def standard_names(class_weights: Any = None, costs: Any = None, order: Any = None) -> list[str]:
+def standard_names(
+    n_classes: int = 0, class_weights: Any = None, costs: Any = None, order: Any = None
+) -> list[str]:
     """The measures of a summary; those that need weights, costs or an order join given these."""
     options = {"weighted_accuracy": class_weights, "cost": costs} | dict.fromkeys(
         ORDINAL_NAMES, order
     )
-    return [*_STANDARD, *(name for name, option in options.items() if option is not None)]
+    tops = [name for name, k in (("top_k_accuracy", 2), ("top_3_accuracy", 3)) if k < n_classes]
+    own = ["ks", "gini"] if n_classes == 2 else tops
+    return [*_STANDARD, *own, *(name for name, option in options.items() if option is not None)]
+
+
+def is_measure(name: str) -> bool:
+    """Whether this is a measure's own name. Some hold a number: top_3_accuracy, recall_at_2%."""
+    within = _RECALL_WITHIN.fullmatch(name)
+    return name in NAMES or bool(_TOP_CLASSES.fullmatch(name) or (within and float(within[1])))
 
 
 def needs_order(metric: Any) -> bool:
@@ -171,7 +212,7 @@ def needs_order(metric: Any) -> bool:
 def canonical_name(name: str) -> str:
     spelling = str(name).strip().lower().replace("-", "_").replace(" ", "_")
     for candidate in (spelling, spelling.removesuffix("_score")):
-        if candidate in NAMES or candidate in _ALIASES:
+        if is_measure(candidate) or candidate in _ALIASES:
             return _ALIASES.get(candidate, candidate)
     raise ValueError(f"There is no measure {name!r}. {suggestion(name, [*NAMES, *_ALIASES])}")
 
@@ -256,7 +297,8 @@ def _probability_loss(name: str, n_classes: int) -> Measure:
 
 
 def _chance_of_truth(predictions: Predictions) -> Floats:
-    return np.asarray(predictions.probabilities)[np.arange(len(predictions)), predictions.truth]
+    chances = np.asarray(predictions.probabilities)
+    return chances.take(np.arange(0, chances.size, chances.shape[1]) + predictions.truth)
 
 
 def _log_losses(predictions: Predictions) -> Floats:
@@ -264,8 +306,8 @@ def _log_losses(predictions: Predictions) -> Floats:
 
 
 def _squared_errors(predictions: Predictions) -> Floats:
-    errors = np.array(predictions.probabilities, dtype=np.float64)
-    errors[np.arange(len(predictions)), predictions.truth] -= 1
+    errors = np.array(predictions.probabilities, dtype=np.float64, order="C")
+    errors.ravel()[np.arange(0, errors.size, errors.shape[1]) + predictions.truth] -= 1
     return np.einsum("ij,ij->i", errors, errors) / (2 if errors.shape[1] == 2 else 1)
 
 

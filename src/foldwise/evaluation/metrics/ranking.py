@@ -18,7 +18,7 @@ class Ranking(NamedTuple):
 
 
 class Area(NamedTuple):
-    """An area, and the influence on it of one positive and one negative row at each score."""
+    """A measure of a ranking, and the influence of a positive and a negative row at each score."""
 
     value: float
     of_positive: Floats
@@ -37,11 +37,26 @@ def ranked(scores: Floats, positives: np.ndarray, negatives: np.ndarray) -> tupl
     return Ranking(falling[starts], *amounts), places
 
 
-def class_ranking(predictions: Predictions, code: int) -> tuple[Ranking, Ints]:
+def ranking_of(scores: Floats, is_positive: Bools, weights: Floats | None = None) -> Ranking:
+    """Rank rows. Without weights only the scores are sorted, which is several times quicker."""
+    if weights is not None:
+        return ranked(scores, is_positive * weights, ~is_positive * weights)[0]
+    distinct, sizes = np.unique(scores, return_counts=True)
+    places = distinct.searchsorted(np.sort(scores.compress(is_positive)))
+    positives = np.bincount(places, minlength=len(distinct)).astype(np.float64)
+    return Ranking(distinct[::-1], positives[::-1], (sizes - positives)[::-1])
+
+
+def class_ranking(predictions: Predictions, code: int) -> Ranking:
     """Rank class `code` against all the others."""
-    positive = predictions.truth == code
-    weights = 1.0 if predictions.weights is None else predictions.weights
-    return ranked(class_scores(predictions, code), positive * weights, ~positive * weights)
+    scores = class_scores(predictions, code)
+    return ranking_of(scores, predictions.truth == code, predictions.weights)
+
+
+def caught_by(ranking: Ranking, shares: Any) -> Any:
+    """The positive rows within each of these top `shares` of all. A tie is cut in proportion."""
+    taken = np.r_[0, np.cumsum(ranking.positives + ranking.negatives)]
+    return np.interp(shares * taken[-1], taken, np.r_[0, np.cumsum(ranking.positives)])
 
 
 def class_area(
@@ -106,9 +121,42 @@ def precision_area(ranking: Ranking) -> Area:
     value = float((positives * precision).sum() / n_positive)
     # A row also moves the precision of every positive row ranked with it or below it.
     pull = (positives / called)[::-1]
-    raised = np.cumsum(pull * (1 - precision[::-1]))[::-1]
     lowered = np.cumsum(pull * precision[::-1])[::-1]
+    raised = np.cumsum(pull)[::-1] - lowered
     return Area(value, (precision - value + raised) / n_positive, -lowered / n_positive)
+
+
+def gini_area(ranking: Ranking) -> Area:
+    """Twice the area between the ROC curve and the diagonal."""
+    value, of_positive, of_negative = roc_area(ranking)
+    return Area(2 * value - 1, 2 * of_positive, 2 * of_negative)
+
+
+def widest_lead(ranking: Ranking) -> Area:
+    """Kolmogorov and Smirnov's statistic: the most that the true positive rate leads the false."""
+    hits, alarms = np.cumsum(ranking.positives), np.cumsum(ranking.negatives)
+    if not (len(hits) and hits[-1] and alarms[-1]):
+        return _undefined(ranking)
+    cut = (hits / hits[-1] - alarms / alarms[-1]).argmax()
+    found, raised = hits[cut] / hits[-1], alarms[cut] / alarms[-1]
+    is_above = np.arange(len(hits)) <= cut
+    of_sides = (is_above - found) / hits[-1], (raised - is_above) / alarms[-1]
+    return Area(float(found - raised), *of_sides)
+
+
+def recall_within(share: float, ranking: Ranking) -> Area:
+    """The share of the positive rows that are among the top `share` of all."""
+    sizes, n_positive = ranking.positives + ranking.negatives, ranking.positives.sum()
+    if not n_positive:
+        return _undefined(ranking)
+    reach, n_rows = min(share, 1 - share) / 2, sizes.sum()
+    fewer, caught, more = caught_by(ranking, share + reach * np.array([-1, 0, 1]))
+    room = share * n_rows - np.cumsum(sizes) + sizes
+    taken = room.clip(0, sizes) / np.maximum(sizes, np.finfo(float).tiny)
+    # A row that is taken pushes out another at the edge, which may be positive.
+    pushed_out = (taken - share) * (more - fewer) / (2 * reach * n_rows)
+    value = float(caught / n_positive)
+    return Area(value, (taken - value - pushed_out) / n_positive, -pushed_out / n_positive)
 
 
 def _undefined(ranking: Ranking) -> Area:

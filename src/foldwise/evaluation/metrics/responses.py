@@ -112,13 +112,14 @@ def as_predictions(
             f"There are {counted(len(given[0]), 'true label')} and {len(given[-1]):,} predicted. "
             "Give at least one row, and a prediction for each."
         )
+    met = [distinct_labels(values) for values in given]
     if classes is None:
-        classes = all_classes(*given)
+        classes = all_classes(*(labels for labels, _ in met))
         numbers = scores if probabilities is None else probabilities
         if np.ndim(numbers) == 1 and classes.dtype.kind in "biuf" and {*classes} <= {0, 1}:
             classes = np.array([0, 1], dtype=classes.dtype)  # Even if one of them is not met.
     classes = label_values(classes)
-    codes = [_codes(values, classes) for values in given]
+    codes = [_recoded(places, labels, classes) for labels, places in met]
     shape = (len(given[0]), len(classes))
     sides = slice(None, None, 1 if positive_code(classes, positive) else -1)
     if scores is not None:
@@ -143,8 +144,9 @@ def all_classes(*label_arrays: np.ndarray) -> np.ndarray:
 
 def are_probabilities(numbers: Floats) -> Bools:
     """For each row, whether it could be a probability for each class."""
-    within = ((numbers >= -_ROUNDING) & (numbers <= 1 + _ROUNDING)).all(axis=1)
-    return within & (np.abs(numbers.sum(axis=1) - 1) <= _SUM_TOLERANCE * numbers.shape[1])
+    within = (numbers >= -_ROUNDING) & (numbers <= 1 + _ROUNDING)
+    adds_up = np.abs(np.einsum("rc->r", numbers) - 1) <= _SUM_TOLERANCE * numbers.shape[1]
+    return adds_up if within.all() else adds_up & within.all(axis=1)  # A short axis is slow.
 
 
 def probability_columns(given: Any, name: str, shape: tuple[int, int]) -> Floats:
@@ -166,6 +168,8 @@ def _columns(given: Any, name: str, shape: tuple[int, int]) -> Floats:
         values = two_sided(values) if name == "scores" else np.stack([1 - values, values], axis=1)
     elif values.shape == shape[:1] and name == "scores":
         values = values[:, None]
+    else:
+        values = values.copy()  # Measures are taken later, and the caller may reuse the array.
     if values.shape != shape:
         raise ValueError(
             f"{name} has shape {values.shape}, but there are {counted(shape[0], 'row')} and "
@@ -179,6 +183,11 @@ def _columns(given: Any, name: str, shape: tuple[int, int]) -> Floats:
 
 def _codes(values: np.ndarray, classes: np.ndarray) -> Ints:
     found, codes = distinct_labels(values)
+    return _recoded(codes, found, classes)
+
+
+def _recoded(codes: Ints, found: np.ndarray, classes: np.ndarray) -> Ints:
+    """From positions in `found` to those in `classes`."""
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     strangers = [label for label in found.tolist() if label not in code_of]
     if strangers:
@@ -186,7 +195,8 @@ def _codes(values: np.ndarray, classes: np.ndarray) -> Ints:
             f"The labels include {listed(strangers)}, but the classes are {listed(classes)}. "
             "Use a classifier, and labels of one type."
         )
-    return np.array([code_of[label] for label in found.tolist()], dtype=np.int64)[codes]
+    new = [code_of[label] for label in found.tolist()]
+    return codes if new == [*range(len(new))] else np.array(new, dtype=np.int64)[codes]
 
 
 def _aligned(columns: Any, known: Ints, n_classes: int, output: Output) -> Floats:

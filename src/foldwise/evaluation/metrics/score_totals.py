@@ -1,45 +1,74 @@
 """Running totals of scores and probabilities, in bounded memory however many rows pass."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from foldwise.evaluation.metrics.measure_kinds import LossMeasure
+from foldwise.evaluation.metrics.measure_kinds import LossMeasure, places_of_truth
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, class_scores
-from foldwise.evaluation.metrics.ranking import Ranking, ranked
-from foldwise.runtime.arrays import Floats
+from foldwise.evaluation.metrics.ranking import Ranking, ranked, ranking_of
+from foldwise.runtime.arrays import Floats, Ints
 
 _MOST_WAITING_CELLS = 2**19
 _MOST_KEPT_SCORES = 2**18
 """Over all classes. Past it, scores lose their last bits, so that near neighbours tie."""
 _FEWEST_KEPT_PER_CLASS = 2**12
+_PACKING = 2**31
 
 
-@dataclass
+@dataclass(eq=False)
 class LossTotals:
     """The sum, sum of squares and largest of the losses so far, and the largest possible."""
 
+    name: str
     total: float = 0.0
     squares: float = 0.0
     worst: float = 0.0
     possible: float = 0.0
 
+    def add(self, predictions: Predictions, shrink: bool) -> None:
+        if predictions.probabilities is not None:
+            measure = cast(LossMeasure, measure_named(self.name, predictions.classes))
+            losses = measure.losses(predictions)
+            self.total += losses.sum()
+            self.squares += np.square(losses).sum()
+            self.worst = max(self.worst, losses.max())
+            self.possible = max(self.possible, measure.worst_possible(predictions))
+
+
+class _PlaceCounts:
+    """The rows so far by their `places_of_truth`, which are packed as one number."""
+
+    def __init__(self) -> None:
+        self.rows: Counter[int] = Counter()
+
+    def add(self, predictions: Predictions, shrink: bool) -> None:
+        ahead, tied = places_of_truth(predictions)
+        kinds, counts = np.unique(ahead * _PACKING + tied, return_counts=True)
+        self.rows.update(dict(zip(kinds.tolist(), counts.tolist(), strict=True)))
+
 
 class ScoreTotals:
-    """All that ranking measures and probability losses need to know of unweighted rows.
+    """All that measures of scores and probabilities need to know of unweighted rows.
 
+    Rows wait until they are many or a total is asked for, so one measure costs no other's work.
     `room` is the share of the usual memory to take, for one tally among many.
     """
 
     def __init__(self, classes: np.ndarray, room: float = 1.0) -> None:
         self.classes = classes
         self.counts = np.zeros(len(classes), dtype=np.int64)
-        self.losses: dict[str, LossTotals] = {}
+        self.are_probabilities = False
         self._waiting: list[Predictions] = []
+        self._n_taken: dict[Any, int] = {}  # How many of those waiting each total has added.
         self._most_waiting = room * _MOST_WAITING_CELLS
         most = int(room * max(_MOST_KEPT_SCORES // (len(classes) or 1), _FEWEST_KEPT_PER_CLASS))
         self._ranked = [_RunningRanking(code, most) for code in range(len(classes))]
+        self._losses = {name: LossTotals(name) for name in ("log_loss", "brier_score_loss")}
+        self._places = _PlaceCounts()
 
     @property
     def is_rounded(self) -> bool:
@@ -49,27 +78,24 @@ class ScoreTotals:
         if not len(predictions):
             return
         if sum(map(len, self._waiting)) * len(self.classes) > self._most_waiting:
-            self._rank_waiting(shrink=True)
+            for total in (*self._ranked, *self._losses.values(), self._places):
+                self._caught_up(total, shrink=True)
+            self._waiting, self._n_taken = [], {}
         self._waiting.append(predictions)
         self.counts += np.bincount(predictions.truth, minlength=len(self.classes))
-        if predictions.probabilities is not None:
-            for name in ("log_loss", "brier_score_loss"):
-                measure = measure_named(name, self.classes)
-                assert isinstance(measure, LossMeasure)
-                losses, totals = (
-                    measure.losses(predictions),
-                    self.losses.setdefault(name, LossTotals()),
-                )
-                totals.total += losses.sum()
-                totals.squares += np.square(losses).sum()
-                totals.worst = max(totals.worst, losses.max())
-                totals.possible = max(totals.possible, measure.worst_possible(predictions))
+        self.are_probabilities |= predictions.probabilities is not None
+
+    def losses(self, name: str) -> LossTotals:
+        return self._caught_up(self._losses[name])
+
+    def places(self) -> tuple[Ints, Ints, Ints]:
+        """Each distinct pair of `places_of_truth`, and how many rows have it."""
+        kinds, counts = np.array([*self._caught_up(self._places).rows.items()]).T
+        return kinds // _PACKING, kinds % _PACKING, counts
 
     def ranking(self, code: int) -> Ranking:
         """Class `code` against the rest. Its `scores` are in order, but may be on another scale."""
-        if self._waiting:
-            self._rank_waiting(shrink=False)
-        return self._ranked[code].ranking
+        return self._caught_up(self._ranked[code]).ranking
 
     def probability_ranking(self, code: int) -> Ranking:
         """`ranking`, with probabilities for its scores. The tally must be of probabilities."""
@@ -78,10 +104,13 @@ class ScoreTotals:
             return ranking
         return ranking._replace(scores=ranking.scores / (1 + ranking.scores))
 
-    def _rank_waiting(self, *, shrink: bool) -> None:
-        predictions, self._waiting = Predictions.joined(self._waiting), []
-        for each in self._ranked:
-            each.add(predictions, shrink)
+    def _caught_up(self, total: Any, shrink: bool = False) -> Any:
+        if len(self._waiting) > 1 and not self._n_taken:
+            self._waiting = [Predictions.joined(self._waiting)]
+        for predictions in self._waiting[self._n_taken.get(total, 0) :]:
+            total.add(predictions, shrink)
+        self._n_taken[total] = len(self._waiting)
+        return total
 
 
 class _RunningRanking:
@@ -98,8 +127,9 @@ class _RunningRanking:
         rescaled = _odds if predictions.scores is None else np.asarray
         if self.dropped_bits:
             scores = _truncated(rescaled(scores), self.dropped_bits)
-        both = zip(self.ranking, (scores, positive, ~positive), strict=True)
-        self.ranking, _ = ranked(*map(np.concatenate, both))
+        earlier, self.ranking = self.ranking, ranking_of(scores, positive)
+        if len(earlier.scores):
+            self.ranking, _ = ranked(*map(np.concatenate, zip(earlier, self.ranking, strict=True)))
         if shrink and len(self.ranking.scores) > self._most:
             scores, *amounts = self.ranking
             scores = scores if self.dropped_bits else rescaled(scores)

@@ -17,17 +17,19 @@ from foldwise.evaluation.metrics.column_order import (
     with_classes_reordered,
 )
 from foldwise.evaluation.metrics.contingency import Contingency, contingency
-from foldwise.evaluation.metrics.measure_kinds import Measure, RankMeasure
+from foldwise.evaluation.metrics.curves import Lift
+from foldwise.evaluation.metrics.measure_kinds import Measure, RankMeasure, TopClassesMeasure
 from foldwise.evaluation.metrics.measures import measure_named, standard_names
-from foldwise.evaluation.metrics.predictions import Predictions, row_weights
+from foldwise.evaluation.metrics.predictions import Predictions, positive_code, row_weights
+from foldwise.evaluation.metrics.ranking import class_ranking
 from foldwise.evaluation.metrics.rates import RATES
 from foldwise.evaluation.metrics.responses import as_predictions
 from foldwise.evaluation.metrics.score_totals import ScoreTotals
-from foldwise.runtime.messages import counted
+from foldwise.runtime.messages import Message, Setting, counted
 
 _ROUNDED = (
-    "To bound memory, very close scores were tied. That can move the last digits of ROC AUC and "
-    "average precision, and nothing else."
+    "To bound memory, very close scores were tied. That can move the last digits of the measures "
+    "of ranking, and nothing else."
 )
 
 
@@ -42,17 +44,18 @@ class Scorecard(Tabular):
     _matrix: Contingency
     _scores: ScoreTotals | None
     _options: Mapping[str, Any]
-    _weighted: Predictions | None = None  # Counts cannot tell one heavy row from many light ones.
+    _rows: Predictions | None = None
 
     def estimate(self, metric: str = "accuracy") -> Estimate:
         """Return any measure, by name, with its interval."""
         measure = measure_named(metric, self._matrix.classes, **self._options)
-        if self._weighted is not None:
-            return intervals.estimate(measure, [self._weighted], is_one_model=True)
+        if self._rows is not None and self._rows.weights is not None:
+            # Counts cannot tell one heavy row from many light ones.
+            return intervals.estimate(measure, [self._rows], is_one_model=True)
         if measure.needs == "labels":
             return _of_counts(measure, self._matrix)
         tally = self._scores
-        if tally is None or (measure.needs == "probabilities" and not tally.losses):
+        if tally is None or (measure.needs == "probabilities" and not tally.are_probabilities):
             return intervals.undefined(measure, f"it needs {measure.needs}, and there are none")
         positive = self._options.get("positive")
         if positive is not None and str(positive) not in map(str, tally.classes):
@@ -60,10 +63,26 @@ class Scorecard(Tabular):
         measure = measure_named(metric, tally.classes, positive=positive)
         if isinstance(measure, RankMeasure):
             return _of_rankings(measure, tally)
+        if isinstance(measure, TopClassesMeasure):
+            return _of_places(measure, tally)
         return _of_losses(measure, tally)
 
     def __getitem__(self, metric: str) -> float:
-        return self.estimate(metric).value
+        rows, measure = self._rows, measure_named(metric, self._matrix.classes, **self._options)
+        if rows is None or (rows.weights is None and measure.needs == "labels"):
+            return self.estimate(metric).value
+        return measure(rows)  # Quicker, without the interval.
+
+    def lift(self, bins: int = 10) -> Lift | None:
+        """Return the positive class's lift table, or None without scores or such a class."""
+        tally, positive = self._scores, self._options.get("positive")
+        if tally is None or (positive is None and len(tally.classes) != 2):
+            return None
+        if positive is not None and str(positive) not in map(str, tally.classes):
+            return None
+        code, rows = positive_code(tally.classes, positive), self._rows
+        ranking = tally.ranking(code) if rows is None else class_ranking(rows, code)
+        return Lift.of(tally.classes[code], ranking, bins)
 
     def contingency(self) -> Contingency:
         """Return the contingency matrix; it has `per_class()`."""
@@ -71,7 +90,7 @@ class Scorecard(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values fit for JSON, with None for NaN."""
-        matrix, each = self._matrix, self._matrix.per_class()
+        matrix, each, lift = self._matrix, self._matrix.per_class(), self.lift()
         return {
             "rows": self._n_rows,
             "classes": [str(label) for label in matrix.classes],
@@ -84,6 +103,7 @@ class Scorecard(Tabular):
                 | {name: json_number(getattr(each, name)[code]) for name in RATES}
                 for code, label in enumerate(matrix.classes)
             },
+            "lift": lift and lift.to_dicts(),
             "contingency": {
                 "rows": "true",
                 "columns": "predicted",
@@ -93,20 +113,20 @@ class Scorecard(Tabular):
 
     @property
     def _n_rows(self) -> int:
-        return int(self._matrix.counts.sum()) if self._weighted is None else len(self._weighted)
+        return int(self._matrix.counts.sum()) if self._rows is None else len(self._rows)
 
     @cached_property
     def _summary(self) -> dict[str, Estimate]:
+        return {name: self.estimate(name) for name in self._names()}
+
+    def _names(self) -> list[str]:
         given = ["labels"]
         if self._scores is not None:
-            given += ["scores", "probabilities"] if self._scores.losses else ["scores"]
+            given += ["scores", "probabilities"] if self._scores.are_probabilities else ["scores"]
         options, classes = self._options, self._matrix.classes
-        names = standard_names(*(options.get(key) for key in ("class_weights", "costs", "order")))
-        return {
-            name: self.estimate(name)
-            for name in names
-            if measure_named(name, classes, **options).needs in given
-        }
+        chosen = (options.get(key) for key in ("class_weights", "costs", "order"))
+        names = standard_names(len((self._scores or self._matrix).classes), *chosen)
+        return [name for name in names if measure_named(name, classes, **options).needs in given]
 
     def _caption(self) -> str:
         return f"Measures on {counted(self._n_rows, 'row')}; 95% intervals"
@@ -160,9 +180,10 @@ def score(
     -----
     Of two classes that are numbers written as text, the greater is the last. An undefined measure
     is NaN with a `reason`, never 0, and averages leave out the classes for which it is undefined.
-    Tied scores move together in ROC AUC and average precision. Log loss and the Brier score are
-    clipped and scaled as in scikit-learn. Labels that are an ordered categorical give their order,
-    but unnamed columns are then still taken to be sorted.
+    Tied scores move together in ROC AUC, average precision, KS and Gini, and share the places that
+    are left in top-k accuracy. Log loss and the Brier score are clipped and scaled as in
+    scikit-learn. Labels that are an ordered categorical give their order, but unnamed columns are
+    then still taken to be sorted.
     """
     order = None if order is None else given_order(order)
     numbers = scores if probabilities is None else probabilities
@@ -192,10 +213,34 @@ def score(
         tally = ScoreTotals(predictions.classes)
         tally.add(predictions)
     options = {"positive": positive, "class_weights": class_weights, "costs": costs, "order": order}
-    weighted = None if predictions.weights is None else predictions
-    card = Scorecard(contingency(predictions), tally, options, weighted)
-    card._summary  # noqa: B018  A wrong option is refused now, not when the card is printed.
+    card = Scorecard(contingency(predictions), tally, options, predictions)
+    card._names()  # A wrong option is refused now, not when the card is printed.
     return card
+
+
+def lift_table(
+    y_true: Any,
+    probabilities: Any,
+    bins: int = 10,
+    *,
+    classes: Any = None,
+    positive: Any = None,
+    sample_weight: Any = None,
+) -> Any:
+    """Rank rows by the probability of the positive class, and cut them into equal `bins`.
+
+    Returns a Polars frame, best bin first, with the columns of `Lift`. One column of
+    `probabilities` may be any score that favours `positive`. The rest is as for `score`.
+    """
+    given = {"scores" if np.ndim(probabilities) == 1 else "probabilities": probabilities}
+    rows = as_predictions(
+        y_true, classes=classes, positive=positive, sample_weight=sample_weight, **given
+    )
+    if positive is None and len(rows.classes) > 2:
+        about = f"Lift is of one class, and there are {len(rows.classes)}. Name it with "
+        raise ValueError(Message(about, Setting("positive"), "."))
+    code = positive_code(rows.classes, positive)
+    return Lift.of(rows.classes[code], class_ranking(rows, code), bins).to_frame()
 
 
 def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
@@ -210,11 +255,19 @@ def _of_counts(measure: Measure, matrix: Contingency) -> Estimate:
 
 
 def _of_losses(measure: Measure, tally: ScoreTotals) -> Estimate:
-    totals, n_rows = tally.losses[measure.name], int(tally.counts.sum())
+    totals, n_rows = tally.losses(measure.name), int(tally.counts.sum())
     mean = float(totals.total / n_rows)
     variance = max(totals.squares / n_rows - mean**2, 0.0) / n_rows
     worst = intervals.worst_loss(measure, totals.worst, totals.possible, n_rows)
     return intervals.with_interval(measure, mean, Uncertainty(variance, n_rows, 1 / n_rows, worst))
+
+
+def _of_places(measure: TopClassesMeasure, tally: ScoreTotals) -> Estimate:
+    ahead, tied, counts = tally.places()
+    credits, n_rows = measure.credits(ahead, tied), int(counts.sum())
+    mean = float(credits @ counts / n_rows)
+    variance = float((credits - mean) ** 2 @ counts) / n_rows**2
+    return intervals.with_interval(measure, mean, Uncertainty(variance, n_rows, 1 / n_rows))
 
 
 def _of_rankings(measure: RankMeasure, tally: ScoreTotals) -> Estimate:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from foldwise.report.blocks import Block, Listing, Paragraph, ThresholdControl
-from foldwise.report.delivered_scores import DeliveredScores
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.thresholds import Thresholds
 from foldwise.runtime.messages import listed
 from foldwise.study.results import verdict
+from foldwise.study.results.delivered_scores import DeliveredScores
 from foldwise.study.results.outcome import Outcome
 
 _PREDICT = "foldwise predict model.fw new.csv{} --keep-all --out scored.csv"

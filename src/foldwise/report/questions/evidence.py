@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from foldwise.evaluation.metrics import contingency as matrices
 from foldwise.evaluation.metrics import curves
-from foldwise.explanation.wording import cell_words, decimal, one_line
+from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.metrics.ranking import class_ranking
+from foldwise.explanation.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.report.blocks import Answer, Block, Listing, Matrix, Notices, Paragraph, Picture
 from foldwise.report.diagnostics import Diagnostics
+from foldwise.report.lift import lift_listing
 from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions, require_plane
@@ -22,6 +26,7 @@ from foldwise.study.results.outcome import Outcome
 
 _FEW_CLASSES, _MOST_CLASSES = 4, 26
 _SHORT_NAME = 12
+_OF_RANKS = ("ks", "gini", "top_")
 _MOST_TUNING_PLOTS = 3
 _MOST_WRONG_ROWS = 10
 _MOST_SHOWN_COLUMNS = 4
@@ -134,6 +139,18 @@ def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
         "1 at best; guessing gives the class's share of the rows.",
         partial(quality.precision_recall, precisions),
     )
+    code = outcome.objective.decision.positive
+    if outcome.objective.names_positive:
+        yield lift_listing(curves.Lift.of(said.classes[code], class_ranking(said, code)))
+    promise, positive = outcome.predictor.origin.promise, said.classes[code]
+    expected = [
+        str(replace(found, title=measure_named(name, said.classes, positive=positive).title))
+        for name, found in (promise.estimates if promise else {}).items()
+        if name.startswith(_OF_RANKS) and (outcome.objective.names_positive or "top" in name)
+    ]
+    if expected:
+        alike = "" if outcome.problem.weights is None else ", with every row counted once"
+        yield Paragraph(f"Expect {in_a_row(expected)}{alike}.")
 
 
 def calibration(diagnostics: Diagnostics) -> Iterator[Block]:

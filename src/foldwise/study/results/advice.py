@@ -20,6 +20,7 @@ DRIVERS, EVIDENCE = "What drives it?", "How do we know?"
 # Kinds of finding. Under the first the score is probably too good; under the others it may be.
 _FLATTERING = ("leak", "date_leak", "too_good", "repeated_identifier", *COPIES)
 _DOUBTFUL = ("row_order", "repeated_key", "index_mismatch", "rare_class")
+_SAID_IN_ROWS = ("accuracy", "cost")
 
 
 class Advice:
@@ -40,7 +41,7 @@ class Advice:
         if self._beats_baseline or self._is_baseline:
             return self._beats_baseline
         objective = self._outcome.objective
-        is_untested = len(objective.classes) == 2 and objective.measure.name != "roc_auc"
+        is_untested = len(objective.classes) == 2 and objective.measure_of_skill.name != "roc_auc"
         return is_untested and self._ranks_rows(self._outcome.held_out)
 
     @cached_property
@@ -117,10 +118,12 @@ class Advice:
     def _record(self) -> str:
         tally, measure = self.tally, self._outcome.objective.measure
         record = f"{tally.right:,} of {tally.total:,} right"
-        cost, of_baseline = self._outcome.estimate.value, self._outcome.baseline.estimate.value
-        if measure.name == "cost" and self._beats_baseline and 0 <= cost < 0.99 * of_baseline:
-            saved = math.floor(100 * (1 - cost / of_baseline))
+        value, of_baseline = self._outcome.estimate.value, self._outcome.baseline.estimate.value
+        if measure.name == "cost" and self._beats_baseline and 0 <= value < 0.99 * of_baseline:
+            saved = math.floor(100 * (1 - value / of_baseline))
             return f"{record}, and costs {saved}% less than giving every row the same answer"
+        if not self._outcome.objective.is_metric_default and measure.name not in _SAID_IN_ROWS:
+            return f"{measure.title} of {value:.3f}, against {of_baseline:.3f} without the columns"
         if self._only_ranks:
             return self._ranking_record
         if measure.name == "accuracy" or tally.right > tally.commonest_right:

@@ -18,7 +18,7 @@ from foldwise.study.problem import Problem
 from foldwise.study.results.footprint import footprints
 from foldwise.study.results.nested_selection import NestedSelection
 from foldwise.study.results.outcome import Costs, Outcome, StorableModel
-from foldwise.study.results.ranking import MethodResult
+from foldwise.study.results.ranking import MethodResult, Ranker
 from foldwise.study.tuning.refit import fold_panels
 from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
@@ -56,7 +56,8 @@ def conclude(
         notes = [*notes, f"blend is left out: its weights chose {alone} alone."]
     forecasts = {name: selection.forecast(each) for name, each in ranked.items()}
     forecast = selection.forecast(procedure)
-    p_value = ranker.baseline_p_value(forecast.tested, forecasts[BASELINE].tested)
+    of_skill = Ranker(design, objective.measure_of_skill, problem.groups)
+    p_value = of_skill.baseline_p_value(forecast.tested, forecasts[BASELINE].tested)
     params = {name: _params(each.final) for name, each in ranked.items()}
     contenders = {*selection.contenders(ranked), best.name}
     ranking = ranker.ranking(forecasts, params, contenders, best.name, p_value)

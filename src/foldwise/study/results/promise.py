@@ -44,7 +44,9 @@ def with_promise(
         "order": problem.origin.order,
     }
     first, some = forecast.tested.repeats[0], forecast.sampled(_MOST_SCORES // len(classes))
-    names = tuple(dict.fromkeys([metric, *standard_names(None, costs, problem.origin.order)]))
+    names = tuple(
+        dict.fromkeys([metric, *standard_names(len(classes), None, costs, problem.origin.order)])
+    )
 
     def values(times: Floats | None) -> Floats:
         found = (
