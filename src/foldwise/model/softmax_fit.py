@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.classifiers.kernel.loops import exponentiate
 from foldwise.classifiers.linear.newton import minimise
 from foldwise.runtime.arrays import Floats, Floats32, Ints
-from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 
 _MOST_STEPS = 30
-_NEGLIGIBLE = 1e-6
+_ROWS_PER_BLOCK = 128
 # With more, the biases' Hessian gives way to its diagonal bound: shorter steps, but far cheaper.
 _MOST_COUPLED_CLASSES = 32
 
@@ -31,25 +32,35 @@ def fit_softmax(
 
     The weights are drawn toward `prior`. Without a `bias_ridge`, the bias stays zero.
     """
-    n_terms, _, n_classes = terms.shape
+    n_terms, n_rows, n_classes = terms.shape
     n_biases = 0 if bias_ridge is None else n_classes
     centre = np.concatenate([prior, np.zeros(n_biases)])
     ridges = np.array([ridge] * n_terms + [bias_ridge] * n_biases, dtype=np.float64)
     # As if one more row had been wrong, so that perfect scores do not claim certainty.
     doubt = 1.0 / (float(row_weights.sum()) + 2.0)
-    room = np.empty(len(centre)), np.empty((len(centre),) * 2), np.empty((2, n_terms + n_classes))
-    loss = _LogLoss(terms, truth, row_weights, doubt, centre, ridges, *room)
+    targets = np.full((n_classes, n_rows), doubt / (n_classes - 1))
+    targets[truth, np.arange(n_rows)] = 1 - doubt
+    targets *= row_weights
+    terms = np.ascontiguousarray(terms.transpose(0, 2, 1))
+    observed = np.append(np.einsum("mcr,cr->m", terms, targets), targets.sum(axis=1)[:n_biases])
+    scratch = np.zeros((n_terms + n_classes + 2, _ROWS_PER_BLOCK))
+    room = np.empty(len(centre)), np.empty((len(centre),) * 2), scratch
+    loss = _LogLoss(terms, row_weights, observed, centre, ridges, *room)
     solution = minimise(loss, centre, 0.0, _MOST_STEPS).weights
     return solution[:n_terms], solution[n_terms:] if n_biases else np.zeros(n_classes)
 
 
 class _LogLoss(NamedTuple):
-    """The `Objective` of the weights and then the biases, with room for its derivatives."""
+    """The `Objective` of the weights and then the biases, with room for its derivatives.
+
+    terms : (terms, classes, rows), so that loops over rows vectorise.
+    observed : the weighted total, under the true classes, of what each unknown multiplies.
+    scratch : for a block of rows, each term's mean, each class's share, and two spare lines.
+    """
 
     terms: Floats32
-    truth: Ints
     row_weights: Floats
-    doubt: float
+    observed: Floats
     centre: Floats
     ridges: Floats
     gradient: Floats
@@ -65,58 +76,95 @@ class _LogLoss(NamedTuple):
         return None if gain < 1e-5 * (value + 1.0) else (step, gain)
 
 
-@borrowing_kernel
+@borrowing_vector_kernel
 def _evaluate(objective: _LogLoss, solution: Floats) -> float:
-    """Fill the gradient and Hessian at `solution`, and return the penalised log loss."""
-    terms, truth, row_weights, doubt, centre, ridges, gradient, hessian, scratch = objective
-    n_terms, n_rows, n_classes = terms.shape
-    has_bias = len(solution) > n_terms
-    shares, means = scratch[0], scratch[1]
-    loss = 0.0
-    for i in range(len(solution)):
-        gradient[i] = ridges[i] * (solution[i] - centre[i])
-        loss += 0.5 * gradient[i] * (solution[i] - centre[i])
-        for j in range(len(solution)):
+    """Fill the gradient and Hessian at `solution`, and return the penalised log loss.
+
+    They are the totals of each row's means and covariances, under its predicted shares.
+    """
+    terms, row_weights, observed, centre, ridges, gradient, hessian, scratch = objective
+    n_terms, n_classes, n_rows = terms.shape
+    n, loss, ones, weighted = len(solution), 0.0, scratch[-2], scratch[-1]
+    for i in range(n):
+        gradient[i] = ridges[i] * (solution[i] - centre[i]) - observed[i]
+        loss += 0.5 * ridges[i] * (solution[i] - centre[i]) ** 2 - solution[i] * observed[i]
+        for j in range(n):
             hessian[i, j] = ridges[i] if i == j else 0.0
-    for row in range(n_rows):
-        weight, top = row_weights[row], -np.inf
-        for c in range(n_classes):
-            logit = solution[n_terms + c] if has_bias else 0.0
-            for m in range(n_terms):
-                logit += solution[m] * terms[m, row, c]
-            shares[c], top = logit, max(top, logit)
-        total = 0.0
-        for c in range(n_classes):
-            target = 1.0 - doubt if c == truth[row] else doubt / (n_classes - 1)
-            loss -= weight * target * (shares[c] - top)
-            shares[c] = np.exp(shares[c] - top) if shares[c] > top - 18.0 else 0.0
-            total += shares[c]
-        loss += weight * np.log(total)
+    for start in range(0, n_rows, _ROWS_PER_BLOCK):
+        weights = row_weights[start : start + _ROWS_PER_BLOCK]
+        size = len(weights)
+        loss += _set_shares(terms, start, weights, solution, scratch)
+        ones.fill(1.0)
         for m in range(n_terms):
-            means[m] = 0.0
-        for c in range(n_classes):
-            shares[c] /= total
-            target = 1.0 - doubt if c == truth[row] else doubt / (n_classes - 1)
-            for m in range(n_terms):
-                means[m] += shares[c] * terms[m, row, c]
-                gradient[m] += weight * (shares[c] - target) * terms[m, row, c]
-            if has_bias:
-                gradient[n_terms + c] += weight * (shares[c] - target)
-        for c in range(n_classes):
-            if shares[c] < _NEGLIGIBLE:
-                continue
-            for m in range(n_terms):
-                pull = weight * shares[c] * (terms[m, row, c] - means[m])
-                for k in range(n_terms):
-                    hessian[m, k] += pull * (terms[k, row, c] - means[k])
-                if has_bias:
-                    hessian[m, n_terms + c] += pull
-                    hessian[n_terms + c, m] += pull
-            if has_bias:
-                hessian[n_terms + c, n_terms + c] += weight * shares[c]
-                for k in range(n_classes if n_classes <= _MOST_COUPLED_CLASSES else 0):
-                    hessian[n_terms + c, n_terms + k] -= weight * shares[c] * shares[k]
+            means = scratch[m]
+            for r in range(size):
+                means[r] = 0.0
+            for c in range(n_classes):
+                shares, cells = scratch[n_terms + c], terms[m, c, start:]
+                for r in range(size):
+                    means[r] += shares[r] * cells[r]
+                    weighted[r] = shares[r] * cells[r] * weights[r]
+                for k in range(m + 1):
+                    hessian[m, k] += _dot(weighted, terms[k, c, start:], size)
+                if n > n_terms:
+                    hessian[n_terms + c, m] += _dot(weighted, ones, size)
+        for i in range(n):  # A bias's mean is its class's share, which follows the terms' means.
+            for r in range(size):
+                weighted[r] = scratch[i, r] * weights[r]
+            total = _dot(scratch[i], weights, size)
+            gradient[i] += total
+            hessian[i, i] += total if i >= n_terms else 0.0
+            for j in range(i + 1 if n_classes <= _MOST_COUPLED_CLASSES else min(i + 1, n_terms)):
+                hessian[i, j] -= _dot(weighted, scratch[j], size)
+    for i in range(n):
+        for j in range(i):
+            hessian[j, i] = hessian[i, j]
     return loss
+
+
+@borrowing_vector_kernel
+def _set_shares(
+    terms: Floats32, start: int, weights: Floats, solution: Floats, scratch: Floats
+) -> float:
+    """Put a block's shares in `scratch`, and return the weighted sum of its log normalisers."""
+    n_terms, n_classes, _ = terms.shape
+    size, tops, totals = len(weights), scratch[-2], scratch[-1]
+    for c in range(n_classes):
+        logits, bias = (
+            scratch[n_terms + c],
+            solution[n_terms + c] if len(solution) > n_terms else 0.0,
+        )
+        for r in range(size):
+            logits[r] = bias
+        for m in range(n_terms):
+            cells, weight = terms[m, c, start:], solution[m]
+            for r in range(size):
+                logits[r] += weight * cells[r]
+        for r in range(size):
+            tops[r] = logits[r] if c == 0 or logits[r] > tops[r] else tops[r]
+            totals[r] = 0.0
+    for c in range(n_classes):
+        shares = scratch[n_terms + c, :size]
+        for r in range(size):
+            shares[r] -= tops[r]
+        exponentiate(shares, 1.0)
+        for r in range(size):
+            totals[r] += shares[r]
+    for r in range(size):
+        tops[r] += np.log(totals[r])
+        totals[r] = 1 / totals[r]
+    for c in range(n_classes):
+        for r in range(size):
+            scratch[n_terms + c, r] *= totals[r]
+    return _dot(tops, weights, size)
+
+
+@borrowing_vector_kernel
+def _dot(first: Floats, second: Floats | Floats32, size: int) -> float:
+    total = 0.0
+    for r in range(size):
+        total += first[r] * second[r]
+    return total
 
 
 @borrowing_kernel
