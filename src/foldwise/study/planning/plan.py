@@ -1,5 +1,6 @@
 """How thorough a study can afford to be, judged from the table's shape and never the clock."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -27,6 +28,8 @@ _FOLDS = 5
 _MOST_REPEATS = 3
 _MOST_NESTED_ROWS = 100_000
 _MOST_NESTED_CELLS = 10_000_000
+# Outside the largest class. Only the estimate feels these: the final model chooses by every fold.
+_ROWS_TO_CHOOSE_BY, _ROWS_TO_CHOOSE_BY_PER_CLASS = 600, 25
 _FEWEST_SAMPLED_ROWS = 1000
 _LEAST_TELLING_SHARE = 0.05
 _DEFAULT_ENTRIES = 3
@@ -35,7 +38,7 @@ _PORTFOLIO_SHARE = 0.3  # Of the time that the methods' first grids take.
 # In the seconds of the cost models, for one core.
 _REPEATS_ALLOWANCE = 2.0
 _SMALL_STUDY = 6.0
-_TUNING_ALLOWANCE = 80.0
+_TUNING_ALLOWANCE = 45.0
 _NESTED_TEXT_ALLOWANCE = 20.0
 _REFIT_ALLOWANCE = 60.0
 _PER_TASK = 1e-3
@@ -48,6 +51,9 @@ def default_scheme(shape: Shape, folds: int | None) -> Scheme:
     cells = shape.rows * shape.columns * shape.density
     is_huge = shape.rows > _MOST_NESTED_ROWS or cells > _MOST_NESTED_CELLS
     once = Scheme("nested", folds or _FOLDS)
+    needed = max(_ROWS_TO_CHOOSE_BY, _ROWS_TO_CHOOSE_BY_PER_CLASS * shape.classes)
+    if (enough := math.ceil(needed * once.folds / max(shape.minority, 1))) < once.folds - 1:
+        once = once._replace(inner_folds=enough)
     learners = [with_text_and_dates(learner, shape) for learner in LEARNERS.values()]
     cheapest = {each.name: alternatives(each, shape)[-1] for each in learners}
     if shape.kinds.texts:  # Words are learnt best from all the rows, so fewer fits beat samples.
@@ -99,7 +105,7 @@ def opening_grids(
     grids, notes = [], []
     total_priority = sum(method.priority for method in LEARNERS.values())
     # A small table gets the thorough grids only where they cost little.
-    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 250))
+    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 430))
     for learner in [*learners, *screened_learners(learners, shape)]:
         share, options = learner.priority / total_priority, alternatives(learner, shape)
         if learner.is_custom:

@@ -56,6 +56,7 @@ class Shape(NamedTuple):
     features : the number of columns once the categories are one-hot.
     density : the share of cells that are not zero.
     offered : if the columns are a panel that each fit chooses, how many it chooses from.
+    minority : how many rows, or else groups, are outside the largest class.
     """
 
     rows: int
@@ -66,6 +67,7 @@ class Shape(NamedTuple):
     density: float = 1.0
     kinds: Kinds = Kinds()
     offered: int = 0
+    minority: int = 0
 
     @classmethod
     def of(cls, problem: Problem) -> "Shape":
@@ -75,7 +77,12 @@ class Shape(NamedTuple):
         timed = problem.times is not None
         density = np.count_nonzero(table.values) / table.values.size
         kinds = table.prepared("kinds", lambda: Kinds.of(table))
-        shape = cls(len(table), len(levels), features, n_classes, timed, density, kinds)
+        codes, groups = problem.labels.codes, problem.groups
+        is_minor = (codes != problem.labels.counts.argmax()) & (problem.labels.weights > 0)
+        minority = int(is_minor.sum()) if groups is None else len(np.unique(groups[is_minor]))
+        shape = cls(
+            len(table), len(levels), features, n_classes, timed, density, kinds, 0, minority
+        )
         if problem.max_columns is None:
             return shape
         return shape.with_columns(problem.max_columns)._replace(offered=len(levels))
