@@ -73,9 +73,9 @@ def contributions(
 ) -> Contributions:
     """Split each row's answer among the columns, by Shapley values.
 
-    They are exact for trees, linear models and naive Bayes. For other methods they are sampled
-    until the row's first three `reasons` are stable or a limit is reached, and come with standard
-    errors. A row's values depend neither on the other rows nor on the threads.
+    They are exact for trees, linear models, naive Bayes and kernel ridge. For other methods they
+    are sampled until the row's first three `reasons` are stable or a limit is reached, and come
+    with standard errors. A row's values depend neither on the other rows nor on the threads.
 
     Parameters
     ----------
@@ -109,8 +109,8 @@ def contributions(
 
     A bare estimator keeps no quantiles, nor do some older model files. Then k-NN and
     kernel methods take quantiles of the rows that they hold, and a cascade starts from a row of
-    gaps. A linear model of that release takes categories as equally common, and numbers from their
-    mean, or from 0 if it kept none.
+    missing values. A linear model that kept no means takes categories as equally common, and
+    numbers as it fills missing ones.
 
     Examples
     --------
