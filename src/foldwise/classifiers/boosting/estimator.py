@@ -1,7 +1,8 @@
 """Gradient boosting on histograms."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, field, replace
+from dataclasses import KW_ONLY, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from foldwise.classifiers.base import (
     StagedMixin,
     as_decision,
 )
+from foldwise.classifiers.boosting.gradients import odds_of, prior_scores
 from foldwise.classifiers.boosting.layout import bin_layout
 from foldwise.classifiers.boosting.rounds import Booster, trees_per_round
 from foldwise.classifiers.boosting.state import FIXED_POINT, Plan, Rows
@@ -25,7 +27,7 @@ from foldwise.classifiers.trees.warm_start import kept_fit
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, Ints, softmax
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require, stored
 from foldwise.runtime.threads import Workers
 
@@ -71,6 +73,9 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
         Rounds. Each grows one tree for two classes, and otherwise one for each class.
     subsample : float, default=1.0
         Each row's chance of being used for a tree.
+    min_gradient : float, default=0.0
+        A row whose probability is nearer than this to its label is used for a tree only by chance,
+        and then counts for more. With many classes, 0.02 or so saves much of the time.
     min_samples_split : int, default=2
         Fewest rows in a node that is split.
     min_samples_leaf : int or "auto", default="auto"
@@ -88,7 +93,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     l2_regularization : float, default=0.0
         Penalty on the squares of leaf values.
     max_bins : int, default=255
-        Most bins for a numeric column, from 2 to 255.
+        Most bins for a numeric column, from 2 to 255. A sample of 200,000 rows places them.
     early_stopping : bool, default=False
         Hold out some rows, and stop once their loss no longer falls.
     validation_fraction : float, default=0.1
@@ -152,6 +157,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
         "learning_rate": rules.POSITIVE,
         "n_estimators": rules.whole(1),
         "subsample": rules.number(0, 1, "(]"),
+        "min_gradient": rules.number(0, 0.5, "[]"),
         "min_samples_split": rules.whole(2),
         "min_samples_leaf": rules.whole(1) | rules.one_of("auto"),
         "max_depth": rules.NONE | rules.whole(1),
@@ -175,6 +181,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     learning_rate: float = 0.1
     n_estimators: int = 100
     subsample: float = 1.0
+    min_gradient: float = 0.0
     min_samples_split: int = 2
     min_samples_leaf: int | str = "auto"
     max_depth: int | None = None
@@ -238,17 +245,20 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             stopping = EarlyStopping(labels, self.validation_fraction, patience, self.tol, seed)
             stopping.losses += past.validation_losses[:-1].tolist()
             weights = stopping.training_weights
-        rows, plan = self._rows_and_plan(replace(labels, weights=weights), directions, seed)
-        rows = rows._replace(losses=np.empty((self.n_estimators + 1) * scored))
-        kept, first, base = [], 0, np.log(rows.odds[:, 0])
-        base -= base.mean()
+        base = prior_scores(np.bincount(labels.codes, weights))
+        weights = weights if np.any(weights != 1) else np.ones(1)
+        plan = self._plan(weights, len(labels), directions, seed)
+        fewest_stored = math.ceil(plan.min_leaf / plan.most_count)
+        layout = bin_layout(table, labels.weights, int(self.max_bins), fewest_stored, self._threads)
+        kept, first = [], 0
         if earlier:
             kept, first, base = [earlier.form], len(earlier.form) // n_outputs, earlier.form.base
-            rows.odds[:] = np.maximum(softmax(earlier.form.scores(table, self._threads)).T, 1e-150)
-        layout, thresholds = bin_layout(table, labels.weights, int(self.max_bins), self._threads)
+        rows = Rows.empty(len(labels), n_outputs, weights, (self.n_estimators + 1) * scored)
+        scores = earlier.form.scores(table, self._threads) if earlier else base[None]
+        rows.labels[:], rows.odds[:] = labels.codes, odds_of(scores)
         layout, cache_bytes = layout.constrained(directions), self.cache_size * 1e6
         with Workers(self._threads) as workers:
-            booster = Booster(layout, thresholds, schema, plan, rows, cache_bytes, workers)
+            booster = Booster(layout, schema, plan, rows, cache_bytes, workers)
             should_stop = stopping.watching(rows.odds) if stopping else None
             grown, gains = booster.grow(range(first, self.n_estimators), should_stop)
         trees = joined(kept + grown, schema, base)
@@ -261,32 +271,32 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             seed,
         )
 
-    def _rows_and_plan(self, labels: Labels, directions: Ints, seed: int) -> tuple[Rows, Plan]:
-        weights, n_rows = labels.weights, len(labels)
-        counts = np.clip(np.rint(weights), weights > 0, 2**31 // n_rows + 1).astype(np.int64)
-        total, asked = int(counts.sum()), self.min_samples_leaf
+    def _plan(self, weights: Floats, n_rows: int, directions: Ints, seed: int) -> Plan:
+        """`weights` are those of `Rows`."""
+        n_alike, asked = n_rows // len(weights), self.min_samples_leaf
+        counts = np.clip(np.rint(weights), weights > 0, 2**31 // n_rows + 1)
+        total, total_weight = n_alike * int(counts.sum()), n_alike * float(weights.sum())
         min_leaf = int(np.clip(total // 20, 1, 20) if isinstance(asked, str) else min(asked, total))
         min_split = int(min(max(self.min_samples_split, 2 * min_leaf), total + 1))
-        counts = np.minimum(counts, max(min_split, 64))  # More would change little, and cost bits.
+        most_count = min(counts.max(), max(min_split, 64))  # More would cost bits, for little.
+        total = n_alike * int(np.minimum(counts, most_count, out=counts).sum())
 
         max_depth = int(min(self.max_depth or n_rows, n_rows))
-        room = min(max(int(counts.sum()) // min_leaf, 2), n_rows, 2 ** min(max_depth, 62))
+        room = min(max(total // min_leaf, 2), n_rows, 2 ** min(max_depth, 62))
         max_leaves = int(min(self.max_leaf_nodes or room, room))
-
-        priors = np.maximum(labels.class_totals / weights.sum(), 1e-100)
-        odds = np.repeat(priors[:, None], n_rows, axis=1)
-        units = weights / weights.sum() * FIXED_POINT
-        rows = Rows(labels.codes, weights, units, counts, odds, np.empty(n_rows), np.empty(0))
-        unit = min(1.0, weights.max()) / weights.sum() * FIXED_POINT  # That of an ordinary row.
-        return rows, Plan(
+        unit = min(1.0, weights.max()) / total_weight * FIXED_POINT  # That of an ordinary row.
+        return Plan(
             learning_rate=float(self.learning_rate),
             max_value=float(min(_LONGEST_STEP / self.learning_rate, 1e4)),
-            l2=float(min(self.l2_regularization / weights.sum(), 1e12) * FIXED_POINT),
+            l2=float(min(self.l2_regularization / total_weight, 1e12) * FIXED_POINT),
             min_hessian=float(_LEAST_HESSIAN * unit),
             level_smoothing=float(_LEVEL_SMOOTHING * unit),
             level_penalty=float(_LEVEL_PENALTY * unit),
             subsample=float(self.subsample),
-            count_bits=int(counts.sum()).bit_length(),
+            min_gradient=float(self.min_gradient),
+            total_weight=total_weight,
+            most_count=float(most_count),
+            count_bits=total.bit_length(),
             min_leaf=min_leaf,
             min_split=min_split,
             min_level=min(min_leaf, _FEWEST_LEVEL_ROWS),
@@ -296,8 +306,9 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             n_tried_cuts=int(min(self.max_thresholds or _EVERY_CUT, _EVERY_CUT)),
             depth_first=max_leaves == room,  # Then the order of splits cannot matter.
             is_monotone=bool(directions.any()),
-            is_screened=self.max_thresholds is None and int(counts.sum()) < 2**31,
-            is_weighted=bool(np.any(weights != 1)),
+            is_screened=self.max_thresholds is None and total < 2**31,
+            is_sampled=bool(self.subsample < 1 or self.min_gradient),
+            is_weighted=len(weights) > 1,
             seed=seed,
         )
 

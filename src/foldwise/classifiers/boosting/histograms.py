@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numba import float32, int32, int64, uint64
 
-from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN
+from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, NO_BIN, PACKED_WIDTH
 from foldwise.classifiers.boosting.search import may_split
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
-from foldwise.runtime.jit.instructions import prefetch
+from foldwise.runtime.jit.instructions import items_from, prefetch
 from foldwise.runtime.jit.pairs import (
     RUN,
     add_pair,
@@ -31,34 +31,43 @@ from foldwise.runtime.jit.pairs import (
 )
 from foldwise.runtime.jit.simd import LANES, largest, maximum, places, spread, where
 
-AHEAD = 16  # Rows are fetched so many before their turn.
+_AHEAD = 32  # Rows are fetched so many before their turn.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in range(1, 5))
 _ERROR = 8e-7  # More than the relative error of any float32 here, or of a cut's worth.
 _NO_CUT = np.float32(-1)
 
 
 @inner_kernel
-def add_rows(layout: Any, space: Any, panel: Any, start: int, stop: int, sums: Any) -> None:
-    """Set a panel's bins in the histogram `sums` to the totals of the listed rows `start:stop`."""
+def clear(panel: Any, sums: Any) -> None:
     keep_compact()
     cell, end = panel.first, panel.stop
     while cell < end:
         store_run(sums, cell, zero_run())
         cell += RUN
-    pairs, rows, sums, width = space.pairs, space.listed, sums[panel.first :], uint64(panel.width)
+
+
+@inner_kernel
+def add_rows(layout: Any, pairs: Any, panel: Any, rows: Any, n_rows: int, sums: Any) -> None:
+    """Add the first `n_rows` of `rows` to a panel's bins in the histogram `sums`."""
+    keep_compact()
+    sums, width = sums[panel.first :], uint64(panel.width)
     if not width:
         entries, row_starts = layout.sparse, layout.row_starts[panel.start :]
-        for position in range(uint64(start), uint64(stop)):
-            row, later = uint64(rows[position]), rows[position + uint64(AHEAD)]
+        for position in range(uint64(n_rows)):
+            row, later = uint64(rows[position]), rows[position + uint64(_AHEAD)]
             prefetch(pairs, later)
             prefetch(entries, row_starts[min(uint64(later), uint64(len(pairs)))])
             pair = load_pair(pairs, row)
             for at in range(uint64(row_starts[row]), uint64(row_starts[row + _ONE])):
                 add_pair(sums, entries[at], pair)
         return
+    if len(layout.packed):
+        packed, offsets = layout.packed[panel.start :], layout.offsets[panel.first_column :]
+        _add_packed(packed, width, offsets, pairs, rows, n_rows, sums)
+        return
     dense = layout.dense[panel.start :]
-    for position in range(uint64(start), uint64(stop)):
-        row, later = uint64(rows[position]), uint64(rows[position + uint64(AHEAD)])
+    for position in range(uint64(n_rows)):
+        row, later = uint64(rows[position]), uint64(rows[position + uint64(_AHEAD)])
         prefetch(pairs, later)
         prefetch(dense, later * width)
         pair, at, last = load_pair(pairs, row), row * width, row * width + width
@@ -74,6 +83,27 @@ def add_rows(layout: Any, space: Any, panel: Any, start: int, stop: int, sums: A
 
 
 @inner_kernel
+def _add_packed(
+    packed: Any, width: int, offsets: Any, pairs: Any, rows: Any, n_rows: int, sums: Any
+) -> None:
+    """A packed panel has so few columns that where their bins begin stays in registers."""
+    starts = (
+        *(items_from(sums, offsets[0]), items_from(sums, offsets[1]), items_from(sums, offsets[2])),
+        *(items_from(sums, offsets[3]), items_from(sums, offsets[4]), items_from(sums, offsets[5])),
+        *(items_from(sums, offsets[6]), items_from(sums, offsets[7])),
+    )
+    for position in range(uint64(n_rows)):
+        row, later = uint64(rows[position]), uint64(rows[position + uint64(_AHEAD)])
+        prefetch(pairs, later)
+        prefetch(packed, later * width)
+        pair, bins = load_pair(pairs, row), items_from(packed, row * width)
+        for at in range(PACKED_WIDTH):
+            add_pair(starts[at], _TWO * bins[at], pair)
+            if uint64(at + 1) == width:
+                break
+
+
+@inner_kernel
 def complete(columns: Any, live: Any, node: Any, sums: Any, parent: Any, has_parent: bool) -> None:
     """Finish the `live` columns of the node's `sums`, and take them from its parent's."""
     keep_compact()
@@ -85,7 +115,8 @@ def complete(columns: Any, live: Any, node: Any, sums: Any, parent: Any, has_par
         while cell < stop:
             before, cell = before + load_run(sums, cell), cell + RUN
         g, h = first_of(running_totals(before)[1])
-        sums[uint64(column.skipped)].g, sums[uint64(column.skipped)].h = node.g - g, node.h - h
+        skipped = sums[uint64(column.skipped)]
+        skipped.g, skipped.h = skipped.g + node.g - g, skipped.h + node.h - h
     for place in range(len(live)):
         column, before = columns[uint64(live[place].column)], zero_run()
         cell, stop, in_order = column.first, column.stop, column.kind == IN_ORDER

@@ -4,7 +4,7 @@ from typing import Any
 
 from foldwise.classifiers.boosting.gradients import finish_tree, start_round, start_tree
 from foldwise.classifiers.boosting.layout import GROUPED, IN_ORDER, SINGLY, BinnedRows
-from foldwise.classifiers.boosting.row_sets import list_rows, part_rows
+from foldwise.classifiers.boosting.row_sets import part_rows
 from foldwise.classifiers.boosting.search import (
     bound_children,
     may_split,
@@ -57,10 +57,9 @@ def grow(
             do_part(layout, plan, space, nodes, part)
             work += 1
     progress, pool, holders, open_ = space.progress[0], space.pool, space.holders, space.open
-    n_outputs = len(rows.odds) - (len(rows.odds) == 2)
-    row_work = 4 + (len(layout.dense) + len(layout.sparse)) // len(rows.labels)
+    n_outputs = len(rows.odds)
     if not len(nodes):  # Asked only to start the first round.
-        start_round(rows, first_round)
+        start_round(plan, rows, first_round)
     while work <= most_work:
         built, wanted = progress.wanted, NO_NODE
         if built == NO_NODE:
@@ -68,11 +67,11 @@ def grow(
             if progress.tree < 0:
                 break
         step, output = divmod(progress.tree, n_outputs)
-        tree, label = nodes[progress.tree], len(rows.odds) - n_outputs + output
+        tree, label = nodes[progress.tree], output + (n_outputs == 1)
         if built == NO_NODE:
             progress.n_nodes, progress.n_open = 1, 0
             progress.seed = (random_bits(plan.seed, first_round + step) << 31) + label
-            spread = start_tree(plan, rows, space, tree[0], label, progress.seed)
+            spread = start_tree(plan, rows, space, tree[0], output, progress.seed)
             progress.level_penalty = plan.level_penalty * spread
             for slot in range(len(holders)):
                 holders[slot] = NO_NODE
@@ -82,9 +81,7 @@ def grow(
         else:
             is_new = tree[built].gain == 0  # Otherwise it was searched before, and lost its slot.
             progress.other = other = built - 1 + 2 * (built & 1) if is_new and built else built
-            progress.n_listed = list_rows(space, tree[built], plan.subsample < 1)
-            work += progress.n_listed * row_work + 2 * pool.shape[1]
-            offer_job(layout, space)
+            work += offer_job(layout, plan, space, tree[built]) + 2 * pool.shape[1]
             while True:
                 part = take_part(layout, space, member, n_pauses)
                 if part < 0:
@@ -124,14 +121,17 @@ def grow(
             bound_children(plan, node, left, right)
             if progress.n_nodes < len(tree) and may_split(plan, left) | may_split(plan, right):
                 wanted = link + (right.n_rows < left.n_rows)
+                if plan.is_sampled:
+                    mask = (1 << plan.count_bits) - 1
+                    wanted = link + (right.h & mask < left.h & mask)
             else:
                 holders[node.slot] = NO_NODE
 
         progress.wanted = wanted
         if wanted == NO_NODE:
-            finish_tree(plan, rows.odds[label], rows.weights, space, tree, progress.n_nodes)
+            finish_tree(plan, rows.odds[output], rows.weights, space, tree, progress.n_nodes)
             if atomic_add(turns, GROWN, 1) % n_outputs == 0:
-                start_round(rows, first_round + step + 1)
+                start_round(plan, rows, first_round + step + 1)
                 atomic_add(turns, READY, n_outputs)
             continue
 

@@ -1,26 +1,32 @@
 """A training table laid out for boosting, with the bins of all columns in one long histogram."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 from scipy import sparse
 
-from foldwise.data.bins import MISSING_BIN, binned
-from foldwise.data.table import Table
-from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
+from foldwise.classifiers.boosting.binning import NO_LEVELS, BinnedColumns, binned_columns
+from foldwise.data.edges import Edges
+from foldwise.data.table import Schema, Table
+from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
+from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.jit.pairs import RUN
-from foldwise.runtime.memory import require_memory
-from foldwise.runtime.threads import blocks
+from foldwise.runtime.threads import thread_map
 
 # How a column is split: at a bin, one level from the rest, or into two groups of levels.
 IN_ORDER, SINGLY, GROUPED = range(3)
-NO_BIN = NO_LEVELS = -1
+NO_BIN = -1
+PACKED_WIDTH = 8  # Of a panel, at most.
 
 COLUMN = np.dtype(
     [
         ("first", np.int64),  # Its bins are first:stop, and start on a multiple of RUN.
         ("stop", np.int64),
         ("skipped", np.int64),  # A bin so common that its totals are found by subtraction.
+        ("start", np.int64),  # Its cells are codes[start:end].
+        ("end", np.int64),
+        ("first_top", np.int64),  # Of its bins, in `tops`.
         ("levels", np.int64),  # Its line of the layout's `levels`, or NO_LEVELS.
         ("n_levels", np.int64),
         ("kind", np.int64),
@@ -35,7 +41,7 @@ PANEL = np.dtype(
         ("stop", np.int64),
         ("first_column", np.int64),  # Its columns are in_panels[first_column:stop_column].
         ("stop_column", np.int64),
-        ("start", np.int64),  # Where it starts in `dense`, or else in `row_starts`.
+        ("start", np.int64),  # Where it starts in `dense` or `packed`, or else in `row_starts`.
         ("width", np.int64),  # Its entries for each row, or 0 if it is sparse.
     ]
 )
@@ -46,29 +52,39 @@ _SAMPLED_ROWS = 256
 _SHARE_WORTH_SKIPPING = 0.7
 _CELLS_WORTH_SKIPPING = 8  # Rows of unequal length cost a mispredicted branch each.
 _ENTRIES_A_SPARSE_ROW = 3
-_CELLS_A_BLOCK = 2**20
+_CELLS_WORTH_PACKING = 2**24
+_CELLS_WORTH_THREADS = 2**20
 
 
 class BinnedRows(NamedTuple):
     """A binned table, by column for splitting rows and by row for adding them up.
 
-    `codes` is `Bins.padded_codes`. `levels` is (some columns, rows), for the categories that no
-    range of those codes can part.
+    `codes`, `rows` and `levels` are those of `BinnedColumns`, and `tops` those of its `Edges`.
 
     Columns are added up a *panel* at a time, and `in_panels` lists them in that order, without
-    the constant ones. An entry is twice a cell's bin, counted from its panel's first. A dense
-    panel is (rows, width) of `dense`. A sparse one leaves out each column's skipped bin, and its
-    rows are the runs of `sparse` between its rows + 1 `row_starts`.
+    the constant ones. Their `offsets` are their first bins, counted from the panel's first.
+    An entry is twice the sum of a bin and its offset. A dense panel is (rows, width) entries of
+    `dense` or, in a table too large for the cache, bare bins of `packed`. A sparse one leaves out
+    each column's skipped bin, and its rows are the runs of `sparse` between its rows + 1
+    `row_starts`.
     """
 
     columns: np.ndarray
     codes: Bytes
+    rows: Ints32
     levels: np.ndarray
+    tops: Floats
     panels: np.ndarray
     in_panels: Ints
+    offsets: np.ndarray
     dense: np.ndarray
+    packed: Bytes
     sparse: np.ndarray
     row_starts: Ints
+
+    @property
+    def n_entries(self) -> int:
+        return len(self.dense) + len(self.packed) + len(self.sparse)
 
     @property
     def n_bins(self) -> int:
@@ -81,69 +97,85 @@ class BinnedRows(NamedTuple):
 
 
 def bin_layout(
-    table: Table, weights: Floats, max_bins: int, n_threads: int
-) -> tuple[BinnedRows, Floats]:
-    """Return the layout, and the (columns, bins) thresholds that turn its cuts into numbers."""
-    if np.all(weights == 1):
-        key = ("boosting", max_bins)
-        return table.prepared(key, lambda: _lay_out(table, weights, max_bins, n_threads))
-    return _lay_out(table, weights, max_bins, n_threads)
+    table: Table, weights: Floats, max_bins: int, fewest_stored: int, n_threads: int
+) -> BinnedRows:
+    """A table's layout, which unweighted fits share."""
+
+    def build() -> BinnedRows:
+        binned, edges = binned_columns(table, weights, max_bins, fewest_stored, n_threads)
+        return lay_out(binned, edges, table.schema, n_threads)
+
+    key = "boosting", max_bins, fewest_stored if table.is_sparse else None
+    return table.prepared(key, build) if weights.min() == weights.max() else build()
 
 
-def _lay_out(
-    table: Table, weights: Floats, max_bins: int, n_threads: int
-) -> tuple[BinnedRows, Floats]:
-    n_rows, n_columns = table.cells.shape
-    require_memory(
-        24 * n_rows * n_columns,
-        f"Boosting on a {n_rows:,} x {n_columns:,} table",
-        "Use fewer rows or columns.",
-    )
-    bins, categorical = binned(table, weights, max_bins, n_threads), table.schema.categorical
-    sizes = np.where(categorical, bins.ranks.counts, bins.counts) + bins.ranks.has_missing
-    columns = np.zeros(n_columns, COLUMN)
-    columns["n_levels"] = table.schema.level_counts
-    columns["has_missing"] = bins.ranks.has_missing
+def lay_out(binned: BinnedColumns, edges: Edges, schema: Schema, n_threads: int) -> BinnedRows:
+    n_rows, columns = binned.n_rows, np.zeros(len(schema), COLUMN)
+    columns["start"], columns["end"] = binned.starts[:-1], binned.starts[1:]
+    columns["first_top"], columns["levels"] = edges.starts[:-1], binned.lines
+    columns["n_levels"], columns["has_missing"] = schema.level_counts, binned.has_missing()
+    sizes = np.where(schema.categorical, schema.level_counts, np.diff(edges.starts))
+    sizes += columns["has_missing"]
     by_levels = np.where(sizes > _MOST_BINS_TRIED_SINGLY, GROUPED, SINGLY)
-    columns["kind"] = np.where(categorical & (sizes > 2), by_levels, IN_ORDER)
-    # Every level keeps a bin to itself, whatever `max_bins` is.
-    has_levels = (columns["kind"] == GROUPED) | (categorical & (bins.ranks.counts > max_bins))
-    columns["levels"] = np.where(has_levels, np.cumsum(has_levels) - 1, NO_LEVELS)
-    levels = bins.ranks.codes[has_levels].astype(np.uint32)
-    cells = _BinnedColumns(columns, sizes, bins.codes, levels)
+    columns["kind"] = np.where(schema.categorical & (sizes > 2), by_levels, IN_ORDER)
 
-    commonest, shares = cells.commonest()
-    is_sparse = (shares >= _SHARE_WORTH_SKIPPING) & (sizes > 1)
-    is_sparse &= shares[is_sparse].sum() >= _CELLS_WORTH_SKIPPING
-    is_sparse |= sizes > MISSING_BIN + 1  # Only sparse entries are wide enough.
+    if binned.is_sparse:
+        commonest, shares, is_sparse = binned.zeros, 1 - np.diff(binned.starts) / n_rows, sizes > 1
+    else:
+        commonest, shares = _commonest(binned, sizes)
+        is_sparse = (shares >= _SHARE_WORTH_SKIPPING) & (sizes > 1)
+        is_sparse &= shares[is_sparse].sum() >= _CELLS_WORTH_SKIPPING
+        is_sparse |= binned.lines != NO_LEVELS  # Only sparse entries are wide enough.
     most_sparse = max(1, int(np.sum(1 - shares[is_sparse]) / _ENTRIES_A_SPARSE_ROW))
-    dense_groups = _shared_out((sizes > 1) & ~is_sparse, sizes, n_columns)
+    is_dense = (sizes > 1) & ~is_sparse
+    is_packed = n_rows * np.count_nonzero(is_dense) > _CELLS_WORTH_PACKING
+    room = np.full(len(sizes), _BINS_A_PANEL // PACKED_WIDTH) if is_packed else sizes
+    dense_groups = _shared_out(is_dense, room, len(schema))
     groups = dense_groups + _shared_out(is_sparse, sizes, most_sparse)
     in_panels = np.concatenate([np.empty(0, np.int64), *groups])
-    edges = np.append(0, np.cumsum(-(-sizes[in_panels] // RUN) * RUN))
-    columns["first"][in_panels] = edges[:-1]
+    firsts = np.append(0, np.cumsum(-(-sizes[in_panels] // RUN) * RUN))
+    columns["first"][in_panels] = firsts[:-1]
     columns["stop"] = columns["first"] + sizes
     columns["skipped"] = np.where(is_sparse, columns["first"] + commonest, NO_BIN)
 
-    panels, place = np.zeros(len(groups), PANEL), 0
-    dense = np.empty(n_rows * sum(map(len, dense_groups)), np.uint16)
-    entries, row_starts = [np.empty(0, np.uint32)], [np.empty(0, np.int64)]
-    for number, chosen in enumerate(groups):
-        stop = place + len(chosen)
-        offsets = edges[place:stop] - edges[place]
-        if number < len(dense_groups):
-            start, width = n_rows * place, len(chosen)
-            found = 2 * (cells.of(chosen) + offsets[:, None].astype(np.uint16))
-            dense[start : n_rows * stop].reshape(n_rows, width)[:] = found.T
-        else:
-            start, width = sum(map(len, row_starts)), 0
-            by_row = cells.uncommon(chosen, commonest[chosen], offsets)
-            row_starts.append(by_row.indptr.astype(np.int64) + sum(map(len, entries)))
-            entries.append(by_row.data)
-        panels[number], place = (edges[place], edges[stop], place, stop, start, width), stop
-    by_rows = dense, np.concatenate(entries), np.concatenate(row_starts)
-    layout = BinnedRows(columns, bins.padded_codes, levels, panels, in_panels, *by_rows)
-    return layout, bins.thresholds
+    panels, places = np.zeros(len(groups), PANEL), np.cumsum([0, *map(len, groups)])
+    n_dense, widths = len(dense_groups), np.diff(places)
+    panels["first"], panels["stop"] = firsts[places[:-1]], firsts[places[1:]]
+    panels["first_column"], panels["stop_column"] = places[:-1], places[1:]
+    panels["width"][:n_dense] = widths[:n_dense]
+    panels["start"] = np.append(
+        n_rows * places[:n_dense], (n_rows + 1) * np.arange(len(groups) - n_dense)
+    )
+    offsets = np.zeros(len(in_panels) + PACKED_WIDTH, np.uint32)  # So many are read at once.
+    offsets[: len(in_panels)] = firsts[:-1] - np.repeat(panels["first"], widths)
+    n_cells = n_rows * places[n_dense]
+    dense, packed = (
+        np.empty(0 if is_packed else n_cells, np.uint16),
+        np.empty(n_cells * is_packed, np.uint8),
+    )
+    row_starts = np.zeros((len(groups) - n_dense, n_rows + 1), np.int64)
+
+    def fill(number: int) -> np.ndarray:
+        """Fill the panel's part of `dense` or `row_starts`, and return its sparse entries."""
+        chosen, own = columns[groups[number]], offsets[places[number] : places[number + 1]]
+        if number < n_dense:
+            start = panels["start"][number]
+            _interleave(binned.codes, chosen, own, dense[start:], packed[start:])
+            return own[:0]
+        starts = row_starts[number - n_dense]
+        if binned.is_sparse:
+            return _stored_entries(binned, chosen, own, starts)
+        for is_counted in (False, True):
+            entries = np.empty(starts[-1], np.uint32)
+            _list_uncommon(binned.codes, binned.levels, chosen, own, starts, entries, is_counted)
+        return entries
+
+    threads = n_threads if len(binned.codes) > _CELLS_WORTH_THREADS else 1
+    entries = np.concatenate([offsets[:0], *thread_map(fill, range(len(groups)), threads)])
+    row_starts[1:] += np.cumsum(row_starts[:-1, -1:], axis=0)
+    by_row = dense, packed, entries, row_starts.ravel()
+    by_column = columns, binned.codes, binned.rows, binned.levels, edges.tops
+    return BinnedRows(*by_column, panels, in_panels, offsets, *by_row)
 
 
 def _shared_out(is_chosen: Bools, sizes: Ints, most_panels: int) -> list[Ints]:
@@ -156,43 +188,73 @@ def _shared_out(is_chosen: Bools, sizes: Ints, most_panels: int) -> list[Ints]:
     return np.split(chosen, np.flatnonzero(np.diff(panel)) + 1)
 
 
-class _BinnedColumns(NamedTuple):
-    """A binned table by column, read as each cell's place among its column's `sizes` bins."""
+def _commonest(binned: BinnedColumns, sizes: Ints) -> tuple[Ints, Floats]:
+    """Each column's commonest bin and its share. They sway only speed, so a sample will do."""
+    every, step = np.arange(len(sizes)), 1 + binned.n_rows // _SAMPLED_ROWS
+    sample = np.minimum(binned.matrix[:, ::step], sizes[:, None] - 1)
+    sample[binned.lines != NO_LEVELS] = binned.levels[:, ::step]
+    numbered = sample + (np.cumsum(sizes) - sizes)[:, None]
+    counts = np.bincount(numbered.ravel())[numbered]
+    best = counts.argmax(axis=1)
+    return sample[every, best], counts[every, best] / sample.shape[1]
 
-    columns: np.ndarray
-    sizes: Ints
-    codes: Bytes
-    levels: np.ndarray
 
-    def of(self, chosen: Ints, step: int = 1) -> np.ndarray:
-        """Return (chosen columns, every `step`th row)."""
-        found, columns = self.codes[chosen, ::step], self.columns[chosen]
-        if columns["has_missing"].any():
-            lasts = np.minimum(self.sizes[chosen] - 1, MISSING_BIN).astype(np.uint8)
-            found = np.minimum(found, lasts[:, None])
-        if len(some := np.flatnonzero(columns["levels"] != NO_LEVELS)):
-            found = found.astype(np.uint32)
-            found[some] = self.levels[columns["levels"][some], ::step]
-        return found
+def _stored_entries(
+    binned: BinnedColumns, chosen: np.ndarray, offsets: np.ndarray, row_starts: Ints
+) -> np.ndarray:
+    """As `_list_uncommon`, for a sparse table."""
+    lengths = chosen["end"] - chosen["start"]
+    starts = np.append(0, np.cumsum(lengths))
+    places = np.arange(starts[-1]) + np.repeat(chosen["start"] - starts[:-1], lengths)
+    lasts = np.repeat(chosen["stop"] - chosen["first"] - 1, lengths)
+    entries = 2 * (np.minimum(binned.codes[places], lasts) + np.repeat(offsets, lengths))
+    shape = binned.n_rows, len(chosen)
+    by_row = sparse.csc_array((entries, binned.rows[places], starts), shape).tocsr()
+    row_starts[:] = by_row.indptr
+    return by_row.data.astype(np.uint32)
 
-    def commonest(self) -> tuple[Ints, Floats]:
-        """Each column's commonest bin and its share. They sway only speed, so a sample will do."""
-        every = np.arange(len(self.sizes))
-        sample = self.of(every, 1 + self.codes.shape[1] // _SAMPLED_ROWS)
-        numbered = sample + (np.cumsum(self.sizes) - self.sizes)[:, None]
-        counts = np.bincount(numbered.ravel())[numbered]
-        best = counts.argmax(axis=1)
-        return sample[every, best].astype(np.int64), counts[every, best] / sample.shape[1]
 
-    def uncommon(self, chosen: Ints, skipped: Ints, offsets: Ints) -> Any:
-        """A sparse (rows, chosen columns) matrix of the entries of cells that are not `skipped`."""
-        n_rows, entries, rows, lengths = self.codes.shape[1], [], [], [np.zeros(1, np.int64)]
-        for block in blocks(len(chosen), 1 + _CELLS_A_BLOCK // n_rows):
-            found = self.of(chosen[block])
-            places = np.flatnonzero(found != skipped[block, None].astype(found.dtype))
-            column, row = np.divmod(places, n_rows)
-            entries.append((2 * (found.take(places) + offsets[block][column])).astype(np.uint32))
-            rows.append(row.astype(np.int32))
-            lengths.append(np.bincount(column, minlength=len(found)))
-        parts = np.concatenate(entries), np.concatenate(rows), np.concatenate(lengths).cumsum()
-        return sparse.csc_array(parts, (n_rows, len(chosen))).tocsr()
+@borrowing_kernel
+def _interleave(
+    codes: Bytes, chosen: np.ndarray, offsets: np.ndarray, dense: np.ndarray, packed: Bytes
+) -> None:
+    """Fill a dense panel with the `chosen` columns' bins, of which missing is the last."""
+    width, n_rows = uint64(len(chosen)), chosen[0].end - chosen[0].start
+    for first in range(0, n_rows, 1024):
+        for place in range(width):
+            column = chosen[place]
+            own, last = codes[column.start :], column.stop - column.first - 1
+            offset = offsets[place]
+            for row in range(uint64(first), uint64(min(first + 1024, n_rows))):
+                if len(packed):
+                    packed[row * width + place] = min(own[row], last)
+                else:
+                    dense[row * width + place] = 2 * (min(own[row], last) + offset)
+
+
+@borrowing_kernel
+def _list_uncommon(
+    codes: Bytes,
+    levels: np.ndarray,
+    chosen: np.ndarray,
+    offsets: np.ndarray,
+    row_starts: Ints,
+    entries: np.ndarray,
+    is_counted: bool,
+) -> None:
+    """Find a sparse panel's `row_starts` or, once it `is_counted`, fill its `entries`."""
+    n_rows = len(row_starts) - 1
+    for first in range(0, n_rows, 1024):
+        for place in range(len(chosen)):
+            column = chosen[place]
+            own, last = codes[column.start :], column.stop - column.first - 1
+            line, skipped = column.levels, column.skipped - column.first
+            for row in range(uint64(first), uint64(min(first + 1024, n_rows))):
+                code = min(own[row], last) if line == NO_LEVELS else levels[line, row]
+                if not is_counted:
+                    row_starts[row] += code != skipped
+                elif code != skipped:  # Each row fills from its end, which so becomes its start.
+                    row_starts[row] -= 1
+                    entries[uint64(row_starts[row])] = 2 * (code + offsets[place])
+    for row in range(0 if is_counted else n_rows):
+        row_starts[row + 1] += row_starts[row]

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.classifiers.boosting.histograms import AHEAD
+from foldwise.classifiers.boosting.binning import PADDING
 from foldwise.classifiers.boosting.kernels import grow
 from foldwise.classifiers.boosting.layout import BinnedRows
-from foldwise.classifiers.boosting.row_sets import LISTED_AT_ONCE
+from foldwise.classifiers.boosting.row_sets import words_needed
 from foldwise.classifiers.boosting.state import (
     LIVE,
+    MOST_LISTED,
     N_GROUPS,
     NO_NODE,
     NODE,
@@ -26,7 +27,7 @@ from foldwise.classifiers.boosting.state import (
 )
 from foldwise.classifiers.boosting.teams import GROWN, new_parts, new_turns
 from foldwise.classifiers.trees.form import LEAF, Trees
-from foldwise.data.bins import MISSING_BIN
+from foldwise.data.edges import MISSING_BIN
 from foldwise.data.table import Schema
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.jit.simd import LANES, aligned
@@ -52,25 +53,24 @@ class Booster:
     def __init__(
         self,
         layout: BinnedRows,
-        thresholds: Floats,
         schema: Schema,
         plan: Plan,
         rows: Rows,
         cache_bytes: float,
         workers: Workers,
     ) -> None:
-        self._layout, self._thresholds, self._schema = layout, thresholds, schema
+        self._layout, self._schema = layout, schema
         self._plan, self._rows, self._workers = plan, rows, workers
-        self._n_outputs = trees_per_round(len(rows.odds))
+        self._n_outputs = len(rows.odds)
         n_bins = layout.n_bins + LANES  # The last may begin a vector.
-        root_work = len(layout.dense) + len(layout.sparse) + 4 * len(rows.labels)
+        root_work = layout.n_entries + 4 * len(rows.labels)
         self._round_work = self._n_outputs * (3 * root_work + 2 * plan.max_leaves * n_bins)
         n_threads = min(workers.n_threads, max(1, self._round_work // _WORK_WORTH_A_THREAD))
         n_threads = min(n_threads, usable_cores()) if n_threads > 1 else 1
         n_teams = min(n_threads, self._n_outputs)
         self._team_size = n_threads // n_teams
         useful = min(plan.max_leaves, _DEPTH_FIRST_SLOTS) if plan.depth_first else plan.max_leaves
-        slot_bytes = n_teams * (n_bins * PAIR.itemsize + len(schema) * LIVE.itemsize)
+        slot_bytes = n_teams * (n_bins * PAIR.itemsize + len(layout.in_panels) * LIVE.itemsize)
         n_slots = max(2, int(min(useful, cache_bytes // slot_bytes)))
         require_memory(n_slots * slot_bytes, "Boosting's cache of histograms", "Lower cache_size.")
         self._spaces = [self._workspace(n_slots, n_bins) for _ in range(n_teams)]
@@ -144,13 +144,13 @@ class Booster:
         progress["wanted"] = NO_NODE
         return Workspace(
             pairs=np.empty(n_rows, PAIR),
-            words=np.empty(n_rows, WORD),
-            spare=np.empty(n_words, WORD),
+            words=np.empty(words_needed(n_rows, self._plan.max_leaves), WORD),
+            spread=np.empty(n_rows + PADDING if len(self._layout.rows) else 0, np.uint8),
             sampled=np.empty(n_words, np.uint64),
-            listed=np.empty(n_rows + max(LISTED_AT_ONCE, AHEAD), np.uint32),
+            listed=np.empty((self._team_size, MOST_LISTED + 2 * PADDING), np.uint32),
             pool=histograms[:n_slots],
             holders=np.empty(n_slots, np.int64),
-            live=np.empty((n_slots, n_columns), LIVE),
+            live=np.empty((n_slots, len(self._layout.in_panels)), LIVE),
             n_live=np.empty((n_slots, len(self._layout.panels)), np.int64),
             shards=histograms[n_slots:],
             parts=new_parts(self._team_size),
@@ -171,14 +171,14 @@ class Booster:
 
         threshold = np.zeros(len(nodes))
         by_number = np.flatnonzero(is_inner & ~categorical)
-        tested = column[by_number]
-        bins = nodes["cut"][by_number] - self._layout.columns["first"][tested]
-        threshold[by_number] = self._thresholds[tested, bins]
+        tested = self._layout.columns.take(column[by_number])
+        bins = nodes["cut"][by_number] - tested["first"]
+        threshold[by_number] = self._layout.tops[tested["first_top"] + bins]
         by_level = np.flatnonzero(is_inner & categorical)
         threshold[by_level] = np.arange(len(by_level))
         sets = level_sets[tree[by_level], link[by_level] // 2]
 
-        n_classes = len(self._rows.odds)
+        n_classes = max(self._n_outputs, 2)
         gains += np.bincount(column, nodes["gain"] * is_inner, len(gains))
         is_leaf = ~is_inner
         classes = n_classes - self._n_outputs + tree[is_leaf] % self._n_outputs

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
+from foldwise.runtime.memory import require_memory
 
 NO_NODE = -1
 N_GROUPS = 32
+MOST_LISTED = 2**15  # The rows of a larger node are listed a chunk at a time.
 FIXED_POINT = 2.0**62  # The weight of all rows together.
 
 PAIR = np.dtype([("g", np.int64), ("h", np.int64)], align=True)  # A gradient and a hessian.
-WORD = np.dtype([("bits", np.uint64), ("first", np.int64)], align=True)  # Bit i is row first + i.
+WORD = np.dtype([("bits", np.uint64), ("first", np.uint32)])  # Bit i is row first + i.
 
 # A column that a node may split on, and the most that any of its cuts could be worth.
 LIVE = np.dtype([("column", np.int64), ("bound", np.float64)], align=True)
@@ -38,7 +40,7 @@ PROGRESS = np.dtype(
         # The node whose histogram is being built, or NO_NODE, and the one that gets the rest of
         # their parent's. With no such sibling, that is the node itself.
         *((name, np.int64) for name in ("wanted", "other")),
-        ("n_listed", np.int64),  # The wanted node's sampled rows.
+        ("n_listed", np.int64),  # The wanted node's sampled rows, unless shards list their own.
         ("n_spans", np.int64),  # Of the panels, which the team shares out.
         ("n_shards", np.int64),  # Of the listed rows, which it adds up first. Often 0.
         ("is_adding", np.int64),  # Whether the team is at those shards, and not yet at the panels.
@@ -59,6 +61,9 @@ class Plan(NamedTuple):
     level_smoothing: float
     level_penalty: float
     subsample: float
+    min_gradient: float
+    total_weight: float
+    most_count: float
     count_bits: int
     min_leaf: int
     min_split: int
@@ -70,6 +75,7 @@ class Plan(NamedTuple):
     depth_first: bool
     is_monotone: bool
     is_screened: bool
+    is_sampled: bool
     is_weighted: bool
     seed: int
 
@@ -77,19 +83,27 @@ class Plan(NamedTuple):
 class Rows(NamedTuple):
     """The training rows, and their scores so far.
 
-    `units` are the weights in fixed point. `odds` is (classes, rows): each score's exponential.
+    Unless the plan `is_weighted`, `weights` is a single 1. `odds` is (trees in a round, rows): each
+    score's exponential, or for two classes the odds of the second.
 
-    A round's probabilities are `odds * scales`. `losses[r]`, unless that array is empty, receives
-    the mean log loss after r rounds.
+    With more classes, a round's probabilities are `odds * scales`. `losses[r]`, unless that array
+    is empty, receives the mean log loss after r rounds.
     """
 
-    labels: Ints
+    labels: np.ndarray
     weights: Floats
-    units: Floats
-    counts: Ints
     odds: Floats
     scales: Floats
     losses: Floats
+
+    @classmethod
+    def empty(cls, n_rows: int, n_outputs: int, weights: Floats, n_losses: int) -> "Rows":
+        """Rows whose `labels` and `odds` are yet to be filled."""
+        require_memory(8 * n_rows * n_outputs, "Boosting's scores", "Use fewer rows or classes.")
+        if n_outputs > 2**16:
+            raise ValueError("Boosting takes at most 65,536 classes. Group them into fewer.")
+        labels, odds = np.empty(n_rows, np.uint16), np.empty((n_outputs, n_rows))
+        return cls(labels, weights, odds, np.empty(n_rows * (n_outputs > 1)), np.empty(n_losses))
 
 
 class Batch(NamedTuple):
@@ -108,7 +122,8 @@ class Workspace(NamedTuple):
     """The scratch arrays of a team of threads, which grows one tree at a time.
 
     `pairs` has a PAIR for each row. `words` holds the leaves' rows, `sampled` has a bit for each
-    row, and `listed` has the rows of one node.
+    row, and `listed` has rows of one node for each member of the team. `spread` takes a sparse
+    column's codes.
 
     `pool` is (slots, bins) of pairs, and a slot holds the histogram of node `holders[slot]`. Its
     LIVE columns in a panel are the first `n_live[slot, panel]` of the panel's span of
@@ -122,7 +137,7 @@ class Workspace(NamedTuple):
 
     pairs: np.ndarray
     words: np.ndarray
-    spare: np.ndarray
+    spread: Bytes
     sampled: np.ndarray
     listed: np.ndarray
     pool: np.ndarray

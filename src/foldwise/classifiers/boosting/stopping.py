@@ -30,10 +30,12 @@ class EarlyStopping:
         self.training_weights[self._rows] = 0.0
 
     def watching(self, odds: Floats) -> Callable[[], bool]:
-        """Return a test to run after each round, as (classes, rows) `odds` change in place."""
+        """Return a test to run after each round, as the `odds` of `Rows` change in place."""
 
         def should_stop() -> bool:
-            own = odds[self._held.codes, self._rows] / odds[:, self._rows].sum(axis=0)
+            held = odds[:, self._rows]
+            held = held if len(held) > 1 else np.vstack([np.ones_like(held), held])
+            own = held[self._held.codes, np.arange(len(self._rows))] / held.sum(axis=0)
             self.losses.append(float(-np.average(np.log(own), weights=self._held.weights)))
             earlier, recent = self.losses[: -self._patience], self.losses[-self._patience :]
             return bool(earlier) and min(recent) >= min(earlier) - self._tol

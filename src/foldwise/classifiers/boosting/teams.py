@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 
-from foldwise.classifiers.boosting.histograms import add_rows, complete, screen
+from foldwise.classifiers.boosting.histograms import add_rows, clear, complete, screen
+from foldwise.classifiers.boosting.row_sets import CHUNK, list_rows
+from foldwise.classifiers.boosting.state import MOST_LISTED
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.atomics import atomic_load, atomic_store, compare_and_swap, pause
 from foldwise.runtime.jit.compiling import inner_kernel
@@ -55,19 +57,27 @@ def take_tree(turns: Ints, n_trees: int) -> int:
 
 
 @inner_kernel
-def offer_job(layout: Any, space: Any) -> None:
+def offer_job(layout: Any, plan: Any, space: Any, node: Any) -> int:
     """Offer the team the histograms of the wanted node and its sibling, in parts.
 
-    Each part is a span of the panels. If those are few and the rows many, parts that add up shards
-    of the rows come first.
+    Each part is a span of the panels. If those are few, or the rows very many, parts that add up
+    shards of the rows come first. Return about how much work the rows are.
     """
     progress, n_members = space.progress[0], 1 + len(space.shards)
     n_spans = min(len(layout.panels), _PARTS_A_MEMBER * n_members if n_members > 1 else 1)
-    work = progress.n_listed * (len(layout.dense) + len(layout.sparse)) / len(space.pairs)
-    n_shards = min(n_members, int64(work / (_SHARD_WORK_A_BIN * space.pool.shape[1])))
-    progress.is_adding = (n_shards > 1) & (n_spans < 2 * n_members)
+    n_rows = node.n_rows
+    if plan.is_sampled:
+        n_rows = min(n_rows, node.h & ((1 << plan.count_bits) - 1))
+    n_entries = len(layout.dense) + len(layout.packed) + len(layout.sparse)
+    work = n_rows * (n_entries / len(space.pairs))
+    n_shards = max(1, min(n_members, int64(work / (_SHARD_WORK_A_BIN * space.pool.shape[1]))))
+    n_shards = n_members if n_rows > MOST_LISTED else n_shards
+    progress.is_adding = (n_shards > 1) & (n_spans < 2 * n_members) | (n_rows > MOST_LISTED)
     progress.n_spans, progress.n_shards = n_spans, n_shards * progress.is_adding
+    if not progress.is_adding:
+        progress.n_listed = list_rows(space, 0, node.start, node.stop, n_rows, plan.is_sampled)[1]
     _offer(space.parts, n_shards if progress.is_adding else n_spans)
+    return int64(work) + 4 * n_rows
 
 
 @inner_kernel
@@ -115,21 +125,18 @@ def do_part(layout: Any, plan: Any, space: Any, nodes: Any, part: int) -> None:
     node, other = nodes[progress.tree, progress.wanted], nodes[progress.tree, progress.other]
     sums, parent = space.pool[node.slot], space.pool[other.slot]
     has_parent = node.slot != other.slot
-    start, stop, first, last = 0, progress.n_listed, 0, len(panels)
+    first, last = _span(len(panels), part, progress.n_spans)
     if progress.is_adding:
-        start, stop = _span(stop, part, progress.n_shards)
-        sums = shards[part - 1] if part else sums
-    else:
-        first, last = _span(last, part, progress.n_spans)
+        _add_shard(layout, plan, space, node, part, shards[part - 1] if part else sums)
+        last = first
     for number in range(first, last):
         panel = panels[number]
         n_chosen = (
             n_live[other.slot, number] if has_parent else panel.stop_column - panel.first_column
         )
-        if n_chosen and (progress.is_adding or not progress.n_shards):
-            add_rows(layout, space, panel, start, stop, sums)
-        if progress.is_adding:
-            continue
+        if n_chosen and not progress.n_shards:
+            clear(panel, sums)
+            add_rows(layout, space.pairs, panel, space.listed[0], progress.n_listed, sums)
         for shard in range(progress.n_shards - 1):
             for cell in range(panel.first, panel.stop, RUN):
                 more = load_run(shards, shard * len(sums) + cell)
@@ -149,6 +156,20 @@ def do_part(layout: Any, plan: Any, space: Any, nodes: Any, part: int) -> None:
                 space.live[child.slot, panel.first_column :],
             )
     atomic_store(space.parts, _APART * (1 + part), _DONE)
+
+
+@inner_kernel
+def _add_shard(layout: Any, plan: Any, space: Any, node: Any, part: int, sums: Any) -> None:
+    """Add a chunk of rows to every panel in turn, so that its gradients are fetched once."""
+    keep_compact()
+    start, stop = _span(node.stop - node.start, part, space.progress[0].n_shards)
+    start, stop = node.start + start, node.start + stop
+    for panel in layout.panels:
+        clear(panel, sums)
+    while start < stop:
+        start, n_listed = list_rows(space, part, start, stop, CHUNK, plan.is_sampled)
+        for panel in layout.panels:
+            add_rows(layout, space.pairs, panel, space.listed[part], n_listed, sums)
 
 
 @inner_kernel

@@ -51,8 +51,8 @@ def load_pair(_: Any, pairs: Any, index: Any) -> Any:
 def add_pair(_: Any, pairs: Any, twice: Any, pair: Any) -> Any:
     """Add to `pairs[twice // 2]`. An address can scale by 8 bytes, but not by 16."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(pairs)(context, builder, arguments[0]).data
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = item_address(context, builder, signature, (arguments[0], _INT32(0)))
         field = builder.gep(builder.bitcast(data, _PAIR.element.as_pointer()), arguments[1:2])
         cell = builder.bitcast(field, _PAIR.as_pointer())
         builder.store(builder.add(builder.load(cell, align=8), arguments[2]), cell, align=8)
