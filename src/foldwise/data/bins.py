@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.data.edges import MISSING_BIN, share_out
 from foldwise.data.ranks import Ranks, ranked, threshold_between
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bytes, Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.threads import blocks, thread_map
 
-MISSING_BIN = 255
 _PADDING = 64
 
 
@@ -49,7 +49,7 @@ def binned(table: Table, weights: Floats, max_bins: int = 255, n_threads: int = 
 
 
 def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
-    ranks = ranked(table, n_threads)
+    ranks = ranked(Table(table.schema, table.values) if table.is_sparse else table, n_threads)
     n_columns, counts = len(ranks.counts), np.minimum(ranks.counts, max_bins)
     column_of = np.repeat(np.arange(n_columns), ranks.counts)
     bin_of = (np.arange(len(column_of)) - ranks.starts[column_of]).astype(np.uint8)
@@ -60,7 +60,7 @@ def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
             bins[:] = max_bins - 1
             bins[np.argsort(-totals, kind="stable")[: max_bins - 1]] = np.arange(max_bins - 1)
         else:
-            _share_out(totals.astype(np.float64), max_bins, bins)
+            share_out(totals.astype(np.float64), max_bins, bins)
             counts[column] = bins[-1] + 1
 
     thresholds = np.full((n_columns, MISSING_BIN), np.finfo(np.float64).max)
@@ -76,30 +76,6 @@ def _bins(table: Table, weights: Floats, max_bins: int, n_threads: int) -> Bins:
 
     thread_map(recode, blocks(n_columns, max(1, 2**20 // len(table))), n_threads)
     return Bins(codes, padded_codes, counts, thresholds, bin_of, ranks)
-
-
-@borrowing_kernel
-def _share_out(totals: Floats, n_bins: int, bins: Bytes) -> None:
-    """Fill `bins` with each rank's bin. A heavy value gets its own, and the rest share evenly."""
-    whole = 0.0
-    for total in totals:
-        whole += total
-    heavy, light_weight, light_bins = whole / n_bins, whole, n_bins
-    for total in totals:
-        if total >= heavy:
-            light_weight -= total
-            light_bins -= 1
-    current, held = 0, 0.0
-    for rank in range(len(totals)):
-        is_heavy = totals[rank] >= heavy
-        is_full = is_heavy or held >= heavy or held * max(light_bins, 1) >= light_weight
-        if rank and is_full and current < n_bins - 1:
-            if totals[rank - 1] < heavy:
-                light_weight -= held
-                light_bins -= 1
-            current, held = current + 1, 0.0
-        held += totals[rank]
-        bins[rank] = current
 
 
 @borrowing_kernel
