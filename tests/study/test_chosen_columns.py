@@ -180,7 +180,7 @@ def test_a_limit_that_does_not_bind_changes_nothing():
 
 def test_a_guest_or_a_bad_limit_is_refused():
     X, y = shifted(20, 0, 0)
-    with pytest.raises(ValueError, match="max_columns cannot limit 'mine'"):
+    with pytest.raises(ValueError, match="max_columns= cannot limit 'mine'"):
         compare(X, y, [fw.Method(DummyClassifier(), name="mine")], max_columns=2)
     with pytest.raises(ValueError, match="max_columns"):
         compare(X, y, max_columns=0)

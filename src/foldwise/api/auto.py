@@ -51,7 +51,9 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     _: KW_ONLY
     metric: str | Callable[..., float] | None = None
     budget: float | None = None
-    folds: int | None = None
+    folds: Any = None
+    gap: Any = None
+    settings: Mapping[str, Any] | None = None
     costs: Any = None
     positive: Any = None
     threshold: float | str | None = None

@@ -16,10 +16,11 @@ from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.model.model import Model
 from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.progress import Progress
+from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.methods.custom import Method
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
-from foldwise.study.problem import DataSpec, Problem, build_problem
+from foldwise.study.problem import DataSpec, Problem, build_problem, is_count
 from foldwise.study.single import fit_one
 from foldwise.validation.own_test import OwnTest
 
@@ -43,7 +44,9 @@ def compare(
     max_columns: int | None = None,
     order: Sequence[Any] | None = None,
     by: Any = None,
-    folds: int | None = None,
+    folds: Any = None,
+    gap: Any = None,
+    settings: Mapping[str, Any] | None = None,
     test: Sequence[Any] | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
@@ -105,8 +108,17 @@ def compare(
         Also measure the held-out predictions for each group of these columns, as `validate` does.
         Numbers and dates of over 20 values go in five bands; "Age:25,60" gives the edges, and
         "Store:each" keeps every value apart.
-    folds : int, optional
-        Outer folds. By default 5, or a single split for a very large table.
+    folds : int, splitter, list of (train, test) or array, optional
+        How many outer folds: by default 5, or a single split for a very large table. Or up to 100
+        splits of your own: a scikit-learn splitter, pairs of row positions, or each row's fold,
+        where -1 is never tested. A split's choices are made on the other splits, cut down to its
+        training rows, or else on three folds of those. They must respect `groups` and `time`.
+    gap : str, timedelta or number, optional
+        How long a label takes to arrive, such as "30d", "2w" or "12h"; a number if `time` is one.
+        No fit, choice or derived column then uses a label from so soon before the rows that it is
+        tested on. The delivered model still learns from every row.
+    settings : dict, optional
+        Parameters to fix while the rest are tuned, as in `{"boosting": {"max_depth": 3}}`.
     test : (X, y) or (X, y, sample_weight), optional
         Rows on which the delivered model is scored once, as `Study.test`. They take part in
         nothing else, and any that are also in training are named.
@@ -153,7 +165,8 @@ def compare(
     warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     options = Options(
         methods=methods,
-        folds=folds,
+        folds=folds if is_count(folds) else None,
+        settings=settings,
         budget=budget,
         seed=random_state,
         n_jobs=n_jobs,
@@ -172,6 +185,8 @@ def compare(
         monotone=monotone,
         order=order,
         by=by,
+        folds=folds,
+        gap=gap,
     )
     rule = {
         "costs": costs,
@@ -179,7 +194,7 @@ def compare(
         "positive": positive,
         "threshold": threshold,
     }
-    problem, objective = posed(X, y, spec, metric, rule, options.has_guests)
+    problem, objective = posed(X, y, spec, metric, rule, options)
     own_test = None if test is None else OwnTest.given(problem, test)
     folder = None if out is None else Path(out)
     return run_and_write(problem, objective, options, Progress(progress), folder, own_test)
@@ -194,6 +209,8 @@ def fit(
     metric: str | Callable[..., float] | None = None,
     groups: Any = None,
     time: Any = None,
+    gap: Any = None,
+    folds: Any = None,
     sample_weight: Any = None,
     monotone: Mapping[Any, int] | None = None,
     order: Sequence[Any] | None = None,
@@ -214,7 +231,7 @@ def fit(
     The model of "knn", "svm" or "kernel-perceptron" holds training rows. The others hold none, and
     so do not learn a class that has only one row.
     """
-    options = Options(seed=random_state, n_jobs=n_jobs)
+    options = Options(folds=folds if is_count(folds) else None, seed=random_state, n_jobs=n_jobs)
     spec = DataSpec(
         groups=groups,
         time=time,
@@ -223,9 +240,11 @@ def fit(
         sample_weight=sample_weight,
         monotone=monotone,
         order=order,
+        folds=folds,
+        gap=gap,
     )
     rule = {"costs": costs, "positive": positive, "threshold": threshold}
-    problem, objective = posed(X, y, spec, metric, rule)
+    problem, objective = posed(X, y, spec, metric, rule, options)
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
     return Model(
@@ -234,9 +253,11 @@ def fit(
 
 
 def posed(
-    X: Any, y: Any, spec: DataSpec, metric: Any, rule: Mapping[str, Any], has_guests: bool = False
+    X: Any, y: Any, spec: DataSpec, metric: Any, rule: Mapping[str, Any], options: Options
 ) -> tuple[Problem, Objective]:
     """The rows, and what counts as better on them. `rule` has keywords for `Objective.of`."""
-    problem = build_problem(X, y, replace(spec, needs_order=needs_order(metric)), has_guests)
+    refuse_contradictions({**vars(options), **vars(spec), **rule, "metric": metric})
+    spec = replace(spec, needs_order=needs_order(metric))
+    problem = build_problem(X, y, spec, options.has_guests)
     rows = indexable_rows(X) if callable(metric) else None
     return problem, Objective.of(problem, metric, X=rows, **rule)

@@ -26,6 +26,10 @@ class SearchFlags:
         str | None,
         flag(SEARCHING, "A,B", f"Any of {', '.join([*NAMES[1:], BLEND])}.", default="all"),
     ] = None
+    settings: Annotated[
+        list[str] | None,
+        flag(SEARCHING, "METHOD.NAME=V", "Fix a parameter, as in svm.C=10. Repeatable.", "--set"),
+    ] = None
     prefer: Annotated[
         str, flag(SEARCHING, "best|simple", "simple: the simplest method that is not shown worse.")
     ] = "best"
@@ -67,14 +71,15 @@ def compare(
     """Tune every method, rank them honestly, and save the winner with a report."""
     for source, name in product(filter(None, (data, training.test)), OUTPUTS):
         options.refuse_overwriting(source, out / name)
-    problem = read_problem(data, training, reading, by=by)
+    asked = vars(search) | {"settings": options.parse_settings(search.settings), "folds": folds}
+    problem = read_problem(data, training, reading, by=by, class_weights=class_weight, **asked)
 
     from foldwise.api.run_folder import run_and_write
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
 
     objective, test = training.objective(problem, class_weight), training.own_test(problem, reading)
-    chosen = Options(**vars(search), folds=folds, seed=seed, n_jobs=jobs, title=title)
+    chosen = Options(**asked, seed=seed, n_jobs=jobs, title=title)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out, test)
     except KeyboardInterrupt:

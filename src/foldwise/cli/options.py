@@ -38,6 +38,13 @@ Group = Annotated[
 Time = Annotated[
     str | None, flag(TESTING, "COL", "Always train on earlier rows and test on later ones.")
 ]
+Gap = Annotated[
+    str | None,
+    flag(TESTING, "LENGTH", "How late labels arrive: 30d, 2w, 12h, or a number if --time is one."),
+]
+FoldColumn = Annotated[
+    str | None, flag(TESTING, "COL", "Each row's fold. Rows of fold -1 are only trained on.")
+]
 Test = Annotated[
     str | None,
     flag(
@@ -160,7 +167,7 @@ def parse_settings(texts: list[str] | None) -> dict[str, Any]:
     for text in texts or []:
         name, equals, value = text.partition("=")
         if not equals:
-            raise ValueError(f"--set {text!r} has no value. Write it like --set C=10.")
+            raise ValueError(f"--set {text!r} has no value. Write it like --set {text}=10.")
         settings[name.strip()] = _literal(value.strip())
     return settings
 

@@ -10,6 +10,7 @@ from typer import Option
 from foldwise.cli import options
 from foldwise.cli.reading import flag_group
 from foldwise.cli.terminal import warn
+from foldwise.study.contradictions import refuse_contradictions
 
 if TYPE_CHECKING:
     from foldwise.study.objective import Objective
@@ -37,6 +38,8 @@ class TrainingFlags:
     metric: Metric = None
     group: options.Group = None
     time: options.Time = None
+    gap: options.Gap = None
+    fold_column: options.FoldColumn = None
     test: options.Test = None
     weight: options.Weight = None
     drop: options.Drop = None
@@ -75,10 +78,12 @@ class TrainingFlags:
 trains = flag_group("training", TrainingFlags)
 
 
-def read_problem(data: str, training: TrainingFlags, reading: Any, **roles: Any) -> "Problem":
+def read_problem(data: str, training: TrainingFlags, reading: Any, **others: Any) -> "Problem":
+    """`others` are the command's other options, by their names in Python."""
     from foldwise.schema.column_flags import ColumnFlags
 
-    given = {name: value for name, value in (vars(training) | roles).items() if value is not None}
+    given = {name: value for name, value in (vars(training) | others).items() if value is not None}
+    refuse_contradictions(given | {"data": data})
     flags = ColumnFlags(**{n: given[n] for n in given.keys() & ColumnFlags._fields})
     dataset = flags.read(data, training.target, reading)
 

@@ -1,6 +1,6 @@
 """The rows that derived columns are learnt from, and the folds that keep a row's label from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ class TrainingRows:
     groups: Ints | None = None
     times: Floats | None = None
     seed: int = 0
+    gap: float = 0.0
 
     def __len__(self) -> int:
         return len(self.table)
@@ -30,7 +31,8 @@ class TrainingRows:
     def take(self, rows: Ints) -> "TrainingRows":
         groups = None if self.groups is None else self.groups[rows]
         times = None if self.times is None else self.times[rows]
-        return TrainingRows(self.table.take(rows), self.labels.take(rows), groups, times, self.seed)
+        table, labels = self.table.take(rows), self.labels.take(rows)
+        return replace(self, table=table, labels=labels, groups=groups, times=times)
 
     @cached_property
     def weights(self) -> Floats:
@@ -47,8 +49,8 @@ class TrainingRows:
     def splits(self) -> list[Split]:
         """Every row is in one test part, whose training part lacks its group and precedes it.
 
-        A training part may be empty. The folds are not stratified, since a row's own label would
-        then decide which rows it learns from.
+        It does so by more than `gap`, and may be empty. The folds are not stratified, since a row's
+        own label would then decide which rows it learns from.
         """
         groups = np.arange(len(self)) if self.groups is None else self.groups
         distinct, groups = np.unique(groups, return_inverse=True)
@@ -59,7 +61,7 @@ class TrainingRows:
         splits = []
         for fold in np.unique(folds):
             test = folds == fold
-            others = ~test if self.times is None else (folds < fold)
+            others = ~test if self.times is None else self.times < self.times[test].min() - self.gap
             is_tested = np.bincount(groups[test], minlength=len(distinct)) > 0
             splits.append(Split(np.flatnonzero(others & ~is_tested[groups]), np.flatnonzero(test)))
         return splits

@@ -9,7 +9,7 @@ from foldwise.schema.dataset import Dataset, read_dataset
 
 
 class ColumnFlags(NamedTuple):
-    """The columns of a file that have a role, each by name or by position."""
+    """The columns of a file that have a role, each by name or by position, and the gap."""
 
     group: str | None = None
     time: str | None = None
@@ -22,10 +22,12 @@ class ColumnFlags(NamedTuple):
     not_text: Sequence[str] = ()
     guesses_text: bool = True
     by: Sequence[str] = ()
+    fold_column: str | None = None
+    gap: str | None = None
 
     def read(self, source: Source, target: str | None, options: ReadOptions) -> Dataset:
         """The labelled rows of a file, with the columns that these roles need."""
-        roles = [each for each in (self.time, self.weight) if each is not None]
+        roles = [each for each in (self.time, self.weight, self.fold_column) if each is not None]
         by = [each for each in self.by if each != self.group]
         needed = [*self.use, *self.text, *roles, *by]
         return read_dataset(

@@ -1,10 +1,10 @@
 """A problem from a file and the roles of its columns."""
 
-from foldwise.runtime.messages import listed
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import Dataset
 from foldwise.schema.grouping import file_groups
 from foldwise.schema.infer import infer
+from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.problem import DataSpec, Problem, Source, build_problem
 
 
@@ -15,18 +15,17 @@ def problem_from_file(
     order: list[str] | None = None,
     needs_order: bool = False,
 ) -> Problem:
-    """Group, time and weight are no features unless in `use`."""
+    """Group, time, weight and fold are no features unless in `use`."""
     features = dataset.features
-    group, time, weight = (None if each is None else dataset.column(each) for each in flags[:3])
+    roles = flags.group, flags.time, flags.weight, flags.fold_column
+    group, time, weight, fold = (None if each is None else dataset.column(each) for each in roles)
     drop, use, increasing, decreasing = (
         [dataset.column(each) for each in columns]
         for columns in (flags.drop, flags.use, flags.increasing, flags.decreasing)
     )
-    if both := set(increasing) & set(decreasing):
-        raise ValueError(
-            f"{listed(sorted(both))} cannot both increase and decrease. Keep one flag."
-        )
-    left_out = {*drop, *({group, time, weight} - set(use))}
+    named = {"drop": drop, "use": use, "increasing": increasing, "decreasing": decreasing}
+    refuse_contradictions(flags._asdict() | named)  # Now that each column has its one spelling.
+    left_out = {*drop, *({group, time, weight, fold} - set(use))}
     kept = [name for name in features.columns if name not in left_out]
     if not kept:
         raise ValueError("Every column but the target is left out. Keep one to learn from.")
@@ -36,6 +35,8 @@ def problem_from_file(
     spec = DataSpec(
         groups=None if group is None else features[group],
         time=None if time is None else features[time],
+        folds=None if fold is None else features[fold],
+        gap=flags.gap,
         use=[name for name in use if name in kept],
         text={name: is_text for name, is_text in flags.text_choice(dataset).items() if name in kept}
         or None,

@@ -8,8 +8,8 @@ from foldwise.classifiers.base import as_seed
 from foldwise.data.labels import Labels
 from foldwise.model.kept_rows import keeps_rows
 from foldwise.runtime import rules
-from foldwise.runtime.messages import listed
 from foldwise.runtime.threads import thread_count
+from foldwise.study.fixed_settings import by_method
 from foldwise.study.methods.registry import chosen_methods
 
 _MOST_FOLDS = 20
@@ -32,6 +32,7 @@ class Options:
     prefer: str = "best"
     keep_rows: bool = False
     max_columns: int | None = None
+    settings: Any = None
     title: str | None = None
     started: float = field(default_factory=time.monotonic)
 
@@ -48,12 +49,7 @@ class Options:
         # As in `evaluate`, another library's fits run side by side only if threads are asked for.
         is_thread_safe = self.n_jobs is not None
         self.learners, self.blend, self._named = chosen_methods(self.methods, is_thread_safe)
-        if self.max_columns and self.has_guests:
-            guests = [name for name, learner in self.learners.items() if learner.is_guest]
-            raise ValueError(
-                f"max_columns cannot limit {listed(guests)}: another library's estimator gets "
-                "every column as it was given. Leave it out, or put a selector in its pipeline."
-            )
+        self.settings = by_method(self.settings, self.learners)
 
     def withheld(self, labels: Labels) -> set[str]:
         """The methods that would keep training rows unasked. They are ranked, never delivered."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,13 @@ from foldwise.data.labels import (
 from foldwise.data.pairing import index_mismatches
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.screening import TextChoice, screen
+from foldwise.data.splits import Split
 from foldwise.data.table import Schema, Table
 from foldwise.data.user_rows import TableWithSource, as_columns, take_rows, with_columns_from
 from foldwise.data.weights import relative_weights
-from foldwise.evaluation.resampling.folds import group_codes, time_values
+from foldwise.evaluation.resampling.folds import gap_length, group_codes, time_values
 from foldwise.evaluation.resampling.inputs import EstimatorInput, indexable_rows, input_for, is_ours
-from foldwise.evaluation.resampling.protocols import RowMetadata
+from foldwise.evaluation.resampling.protocols import RowMetadata, own_splits
 from foldwise.io.options import Reading
 from foldwise.model.predictor import Origin
 from foldwise.monitoring.summary import ColumnSummary
@@ -38,7 +39,7 @@ from foldwise.schema.frames import as_table
 from foldwise.schema.grouping import grouping_columns
 from foldwise.schema.wild_cells import wild_cells
 
-ROLES = ("groups", "time", "sample_weight")
+ROLES = ("groups", "time", "sample_weight", "folds")
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ class Problem(RowMetadata):
     `monotone` is 1 or -1 for each column with which the positive class may only rise or fall.
     `text` is how the user overruled the guess of which columns are text.
     `max_columns` is the most that a model may take, if that is fewer than the table has.
-    `roles` has those of "groups", "time", "sample_weight" and "folds" that were given for each
-    row, with the name of the column if it had one.
+    `roles` has those of "groups", "time", "sample_weight" and "folds" that were given,
+    with the name of the column if it had one. `splits` are those of such folds.
     `is_order_implicit` where only the labels' dtype orders them: costs are then in sorted order.
     """
 
@@ -74,6 +75,8 @@ class Problem(RowMetadata):
     findings: tuple[Finding, ...]
     monotone: Mapping[str, int]
     roles: Mapping[str, str | None]
+    splits: Sequence[Split] = ()
+    typed_gap: str | float | None = None
     X: Any = None
     text: TextChoice = None
     is_order_implicit: bool = False
@@ -118,6 +121,8 @@ class DataSpec:
     groups: Any = None
     time: Any = None
     sample_weight: Any = None
+    folds: Any = None
+    gap: Any = None
     by: Any = None
     use: Collection[str] = ()
     text: TextChoice = None
@@ -137,6 +142,7 @@ def build_problem(
     labels = as_labels(y, len(table), _weights(spec, len(table)))
     target = source.target or _name_of(y)
     per_row = {role: getattr(spec, role) for role in ROLES}
+    per_row["folds"] = None if is_count(spec.folds) else spec.folds
     require_two_classes(labels, target)
     require_two_weighted_classes(
         labels, labels.take(np.flatnonzero(labels.weights)).without_absent_classes()[0]
@@ -148,6 +154,12 @@ def build_problem(
         raise ValueError(f"There is no column {column!r}. {suggestion(column, table.schema.names)}")
     codes = group_codes(spec.groups, len(table), source.row_numbers)
     times = time_values(spec.time, len(table), source.row_numbers)
+    gap, typed_gap = (
+        (0.0, None) if spec.gap is None else gap_length(spec.gap, spec.time, len(table))
+    )
+    rows, splits = RowMetadata(labels, codes, times, gap), []
+    if not is_count(spec.folds):
+        splits = own_splits(spec.folds, rows, X, source.row_numbers)
 
     directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
@@ -179,6 +191,9 @@ def build_problem(
         labels,
         codes,
         times,
+        gap,
+        splits=splits,
+        typed_gap=typed_gap,
         table=table,
         origin=origin,
         source=source,
@@ -191,6 +206,11 @@ def build_problem(
         X=indexable_rows(X) if has_guests else None,
         by=grouping_columns(spec.by, X, len(table)),
     )
+
+
+def is_count(folds: Any) -> bool:
+    """Whether it says how many folds to draw, if anything, and not which."""
+    return folds is None or isinstance(folds, Real)
 
 
 def _name_of(column: Any) -> str | None:

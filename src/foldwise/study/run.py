@@ -15,6 +15,8 @@ from foldwise.runtime.jit.watching import CompileClock, watch_compiling
 from foldwise.runtime.messages import quiet_warnings
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas
+from foldwise.study.fixed_settings import with_fixed
+from foldwise.study.methods.learner import Learner
 from foldwise.study.monotone import constrained
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
@@ -45,11 +47,9 @@ def run_study(
     """`meanwhile` is called now and then as other workers tune, unless tasks are being timed."""
     if options.max_columns and options.max_columns < len(problem.table.schema):
         problem = replace(problem, max_columns=int(options.max_columns))
-    shape, n_threads, positive = Shape.of(problem), options.n_threads, objective.decision.positive
-    learners = {name: with_text_and_dates(each, shape) for name, each in options.learners.items()}
-    learners, notes = constrained(learners, problem.monotone, problem.table.schema, positive)
+    shape, n_threads = Shape.of(problem), options.n_threads
+    learners, notes = _prepared_learners(problem, objective, options, shape)
     budget, seed = options.budget, options.seed
-    require_room(shape, n_threads)
     notes += [
         f"{name} takes no weights, so it is fitted without them."
         for name, learner in learners.items()
@@ -68,7 +68,11 @@ def run_study(
             scheme = budget_scheme(shape, learners, options.folds, budget * n_threads)
         if objective.tunes_decision:  # A threshold rests on the few rows near it.
             scheme = scheme._replace(inner_folds=None)
-        design = draw_design(problem, scheme, seed)
+        design = draw_design(problem, scheme, seed, problem.splits)
+        if n_early := max(len(problem.splits) - len(design.outer_folds), 0):
+            notes.append(
+                f"the estimate leaves out {n_early} of the splits, as too small to tune in."
+            )
         context, journal = Context(problem, design.fits, objective, seed), None
         # Every task's losses are the scorer's, and nothing can prove that its code is the same.
         if journal_root and not isinstance(objective.measure, ScorerMeasure):
@@ -105,6 +109,26 @@ def run_study(
                 if error.method in store.failures:
                     raise
                 store.failures[error.method] = str(error)
+
+
+def check_study(problem: Problem, objective: Objective, options: Options) -> None:
+    """Refuse whatever `run_study` would before its first fit."""
+    shape = Shape.of(problem)
+    _prepared_learners(problem, objective, options, shape)
+    draw_design(problem, default_scheme(shape, options.folds), options.seed, problem.splits)
+
+
+def _prepared_learners(
+    problem: Problem, objective: Objective, options: Options, shape: Shape
+) -> tuple[dict[str, Learner], list[str]]:
+    require_room(shape, options.n_threads)
+    learners = {
+        name: with_fixed(with_text_and_dates(each, shape), options.settings.get(name))
+        for name, each in options.learners.items()
+    }
+    return constrained(
+        learners, problem.monotone, problem.table.schema, objective.decision.positive
+    )
 
 
 def _output_seconds(shape: Shape, budget: float) -> float:

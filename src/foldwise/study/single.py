@@ -53,7 +53,7 @@ def fit_one(
     n_threads, grid = options.n_threads, Grid(learners[name], [settings])
     estimator = grid.estimator(options.seed, n_threads)._with(settings)
     estimator._check_parameters()
-    splits, derived = _splits(problem, options.seed), DerivedSplits(problem, options.seed)
+    splits, derived = _splits(problem, options), DerivedSplits(problem, options.seed)
 
     def gaps_of(split: Split) -> Floats32 | None:
         threads = max(1, n_threads // len(splits))
@@ -90,8 +90,12 @@ def fit_one(
         return with_promise(predictor, problem, objective, forecast)
 
 
-def _splits(problem: Problem, seed: int) -> list[Split]:
-    """Folds, from the last, until they hold enough rows to calibrate on."""
-    splits = k_fold(problem, _FOLDS - (problem.times is not None), seed)[::-1]
+def _splits(problem: Problem, options: Options) -> list[Split]:
+    """The user's splits, or folds from the last until they hold enough rows to calibrate on."""
+    if problem.splits:
+        return list(problem.splits[::-1])
+    splits = k_fold(problem, (options.folds or _FOLDS - (problem.times is not None)), options.seed)[
+        ::-1
+    ]
     held_out = np.cumsum([len(split.test) for split in splits])
     return splits[: 1 + np.searchsorted(held_out, _ENOUGH_HELD_OUT_ROWS)]

@@ -1,5 +1,8 @@
 """Dealing rows into folds: by class, by whole groups, or in time order."""
 
+import re
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,11 +11,15 @@ import numpy as np
 from foldwise.data.labels import Labels
 from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.spelling import is_missing
-from foldwise.data.splits import Split, stratified_folds
+from foldwise.data.splits import stratified_folds
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import counted
-from foldwise.schema.cells import series_cells
-from foldwise.schema.frames import as_instants
+from foldwise.runtime.messages import Message, Setting, counted
+from foldwise.schema.cells import RawColumn, series_cells
+from foldwise.schema.frames import as_instants, memory_context
+from foldwise.schema.infer import infer
+
+_SPAN = re.compile(r"0|(\d+\.?\d*) ?(s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?)")
+_DAYS_IN = {"s": 1 / 86_400, "m": 1 / 1_440, "h": 1 / 24, "d": 1, "w": 7}
 
 
 def assign_folds(
@@ -26,7 +33,7 @@ def assign_folds(
 
     A group is never parted. With `times`, folds are blocks in time order and equal times are never
     parted. With both, groups are ordered by their first time, so a long-lived group can reach past
-    the start of a later fold: `split_of` takes those rows out of a training set.
+    the start of a later fold: `RowMetadata.split` keeps those rows from training.
     """
     random = np.random.default_rng(seed)
     if groups is not None:
@@ -38,11 +45,6 @@ def assign_folds(
         return _group_folds(labels, groups, n_folds, random)
     _require_two(len(labels), "There is only one row", "Add more rows.")
     return stratified_folds(labels.codes, n_folds, random)
-
-
-def split_of(train: Ints, test: Ints, times: Floats | None) -> Split:
-    """With `times`, only the training rows that precede every test row are kept."""
-    return Split(train if times is None else train[times[train] < times[test].min()], test)
 
 
 def group_codes(groups: Any, n_rows: int, numbers: RowNumbers | None = None) -> Ints | None:
@@ -70,6 +72,34 @@ def time_values(time: Any, n_rows: int, numbers: RowNumbers | None = None) -> Fl
     values = as_instants(_one_per_row(time, n_rows, "time"))
     _refuse_missing(~np.isfinite(values), "time", time, numbers)
     return values
+
+
+def gap_length(gap: Any, time: Any, n_rows: int) -> tuple[float, str | float]:
+    """A gap in the units of `time_values`, and as it would be typed."""
+    cells = _one_per_row(time, n_rows, "time")
+    if infer(RawColumn("time", cells, memory_context())).column.kind == "numeric":
+        with suppress(TypeError, ValueError):
+            if not isinstance(gap, bool | np.timedelta64) and 0 <= float(gap) < np.inf:
+                return float(gap), float(gap)
+        wanted = "The time is a number, so ", " must be a number of 0 or more in the same unit"
+    else:
+        days = -1.0
+        if isinstance(gap, timedelta | np.timedelta64):
+            with suppress(TypeError):  # Months and years have no one length.
+                days = float(np.timedelta64(gap) / np.timedelta64(1, "D"))
+        elif found := _SPAN.fullmatch(str(gap).strip().lower()):
+            days = float(found[1] or 0) * _DAYS_IN[(found[2] or "d")[0]]
+        if days >= 0:
+            return days, f"{np.format_float_positional(days, trim='-')}d"
+        wanted = "The time is a date, so ", " must be a length such as 30d, 2w, 12h or 15min"
+    raise ValueError(Message(wanted[0], Setting("gap"), f"{wanted[1]}, not {gap!r}."))
+
+
+def fold_names(folds: Any, n_rows: int, numbers: RowNumbers | None = None) -> np.ndarray:
+    """Each row's fold as text."""
+    names = _one_per_row(folds, n_rows, "folds")
+    _refuse_missing(np.array([*map(is_missing, names.tolist())]), "fold", folds, numbers)
+    return names.astype(str)
 
 
 def _group_folds(labels: Labels, groups: Ints, n_folds: int, random: np.random.Generator) -> Ints:

@@ -1,8 +1,9 @@
 """From a `cv` argument to splits that keep groups whole and training before testing."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -10,25 +11,32 @@ import numpy as np
 
 from foldwise.classifiers.base import as_seed
 from foldwise.data.labels import Labels
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.splits import Split
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.evaluation.resampling.folds import assign_folds, split_of
+from foldwise.evaluation.resampling.folds import assign_folds, fold_names
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.messages import DataWarning, warn
+from foldwise.runtime.messages import DataWarning, Message, Setting, warn
 
 _DEFAULT_FOLDS = 5
+_MOST_OWN_SPLITS = 100
+_NEVER_TESTED = ("-1", "-1.0")  # As in scikit-learn's PredefinedSplit.
 _TIME_STEPS = 100
 """A hold-out in time order is cut at the nearest of this many places."""
 
 
 @dataclass(frozen=True, eq=False)
 class RowMetadata:
-    """What splitting needs to know of the rows: their labels, weights, groups and times."""
+    """What splitting needs to know of the rows: their labels, weights, groups and times.
+
+    gap : how long after its row's time a label is known.
+    """
 
     labels: Labels
     groups: Ints | None = None
     times: Floats | None = None
+    gap: float = 0.0
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -63,9 +71,14 @@ class RowMetadata:
         """Copies of one row, as in a bootstrap sample, become a group."""
         repeated = self.groups is None and np.bincount(rows).max() > 1
         groups = self.units[rows] if repeated or self.groups is not None else None
-        return RowMetadata(
-            self.labels.take(rows), groups, None if self.times is None else self.times[rows]
-        )
+        times = None if self.times is None else self.times[rows]
+        return RowMetadata(self.labels.take(rows), groups, times, self.gap)
+
+    def split(self, train: Ints, test: Ints) -> Split:
+        """In time order, training keeps only the labels that are known before every test row."""
+        if self.times is not None:
+            train = train[self.times[train] < self.times[test].min() - self.gap]
+        return Split(train, test)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +104,9 @@ def splits_from(cv: Any, rows: RowMetadata, X: Any, seed: int = 0, repeats: int 
     """`cv` is None, a count, a scikit-learn splitter, or (train, test) pairs."""
     if cv is None or isinstance(cv, Integral):
         return k_fold(rows, _DEFAULT_FOLDS if cv is None else int(cv), seed, repeats)
-    if not hasattr(cv, "split"):
-        splits = given_splits(cv, len(rows))
-    elif rows.times is None:
-        y = rows.labels.classes[rows.labels.codes]
-        splits = given_splits(cv.split(X, y, rows.groups), len(rows))
-    else:  # Splitters take the order of the rows for the order in time.
-        order = np.argsort(rows.times, kind="stable")
-        ordered = rows.take(order)
-        pairs = cv.split(order[:, None], ordered.labels.codes, ordered.groups)
-        splits = [Split(np.sort(order[train]), np.sort(order[test])) for train, test in pairs]
+    splits = given_splits(_pairs(cv, rows, X), len(rows))
     if all(_holds(split, rows) for split in splits):
-        return [split_of(split.train, split.test, rows.times) for split in splits]
+        return _trainable([rows.split(split.train, split.test) for split in splits])
     warn(
         f"The splits of {type(cv).__name__} would part a group or train on later rows, so folds "
         "that do neither are used instead. Give cv a number to ask for these.",
@@ -112,7 +116,71 @@ def splits_from(cv: Any, rows: RowMetadata, X: Any, seed: int = 0, repeats: int 
     return k_fold(rows, max(2, len(splits)), seed)
 
 
-def given_splits(pairs: Any, n_rows: int) -> list[Split]:
+def own_splits(
+    folds: Any, rows: RowMetadata, X: Any, numbers: RowNumbers | None = None
+) -> list[Split]:
+    """A study's splits from a splitter, (train, test) pairs, or each row's fold."""
+    folds = list(folds) if isinstance(folds, Iterator) else folds
+    first = folds[0] if isinstance(folds, list | tuple) and folds else None
+    if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(first, list | tuple)):
+        folds = _of_folds(fold_names(folds, len(rows), numbers), rows.times)
+    # A splitter may go by the rows as they are, or take their order for that of time.
+    for view in (replace(rows, times=None), rows):
+        pairs = islice(_pairs(folds, view, X), _MOST_OWN_SPLITS + 1)
+        given = given_splits(pairs, len(rows), "folds")
+        splits = [Split(np.unique(split.train), np.unique(split.test)) for split in given]
+        if (
+            rows.times is None
+            or not hasattr(folds, "split")
+            or all(_holds(s, rows) for s in splits)
+        ):
+            break
+    fault: tuple[str | Setting, ...] = ()
+    if len(splits) > _MOST_OWN_SPLITS:
+        fault = (f"gives more than {_MOST_OWN_SPLITS} splits. Give fewer, and larger ones.",)
+    elif any(np.isin(split.test, split.train).any() for split in splits):
+        fault = ("trains on rows that it also tests. Keep the two sides of a split apart.",)
+    elif not all(_holds(split, replace(rows, times=None)) for split in splits):
+        fault = "parts a group, which ", Setting("groups"), " forbids. Leave one of them out."
+    elif not all(_holds(split, rows) for split in splits):
+        fault = "trains on later rows, which ", Setting("time"), " forbids. Leave one of them out."
+    if fault:
+        raise ValueError(Message(Setting("fold_column" if numbers else "folds"), " ", *fault))
+    return _trainable([rows.split(split.train, split.test) for split in splits])
+
+
+def _of_folds(names: np.ndarray, times: Floats | None) -> Iterator[Split]:
+    """Each fold is tested after training on the others, or in time order on the earlier ones."""
+    distinct, folds = np.unique(names, return_inverse=True)
+    tested = np.flatnonzero(~np.isin(distinct, _NEVER_TESTED))
+    starts = np.full(len(distinct), np.inf)
+    if times is not None:
+        np.minimum.at(starts, folds, times)
+    for fold in tested[np.argsort(starts[tested], kind="stable")]:
+        train = np.flatnonzero((folds != fold) & (starts[folds] <= starts[fold]))
+        if len(train):
+            yield Split(train, np.flatnonzero(folds == fold))
+
+
+def _pairs(cv: Any, rows: RowMetadata, X: Any) -> Any:
+    if not hasattr(cv, "split"):
+        return cv
+    if rows.times is None:
+        return cv.split(X, rows.labels.classes[rows.labels.codes], rows.groups)
+    order = np.argsort(rows.times, kind="stable")  # Splitters take the rows' order for time's.
+    ordered = rows.take(order)
+    pairs = cv.split(order[:, None], ordered.labels.codes, ordered.groups)
+    return (Split(np.sort(order[train]), np.sort(order[test])) for train, test in pairs)
+
+
+def _trainable(splits: list[Split]) -> list[Split]:
+    """Those to which a gap has left some training rows."""
+    if not (kept := [split for split in splits if len(split.train)]):
+        raise ValueError(Message(Setting("gap"), " leaves no rows to train on. Shorten it."))
+    return kept
+
+
+def given_splits(pairs: Any, n_rows: int, name: str = "cv") -> list[Split]:
     """Check (train, test) pairs of positions or masks."""
     everything = np.arange(n_rows)
     try:
@@ -122,10 +190,10 @@ def given_splits(pairs: Any, n_rows: int) -> list[Split]:
         ]
     except (TypeError, IndexError) as error:
         raise ValueError(
-            f"cv must be a count, a splitter, or (train, test) pairs of row positions: {error}"
+            f"{name} must be a count, a splitter, or (train, test) pairs of row positions: {error}"
         ) from error
     if not splits or not all(len(split.train) and len(split.test) for split in splits):
-        raise ValueError("cv gives no split, or one with an empty side. Check the splitter.")
+        raise ValueError(f"{name} gives no split, or one with an empty side. Check the splitter.")
     return splits
 
 
@@ -139,8 +207,8 @@ def k_fold(rows: RowMetadata, n_folds: int, seed: int, repeats: int = 1) -> list
         folds = assign_folds(rows.labels, count, seed + (repeat << 32), rows.groups, rows.times)
         for fold in range(forward, folds.max() + 1):
             train = np.flatnonzero(folds < fold if forward else folds != fold)
-            splits.append(split_of(train, np.flatnonzero(folds == fold), rows.times))
-    return splits
+            splits.append(rows.split(train, np.flatnonzero(folds == fold)))
+    return _trainable(splits)
 
 
 def holdout(rows: RowMetadata, share: float, seed: int, repeats: int = 1) -> list[Split]:
@@ -152,7 +220,7 @@ def holdout(rows: RowMetadata, share: float, seed: int, repeats: int = 1) -> lis
         blocks = assign_folds(rows.labels, _TIME_STEPS, seed, rows.groups, rows.times)
         earlier = np.cumsum(np.bincount(blocks))[:-1] / len(rows)
         tested = blocks > np.abs(1 - earlier - share).argmin()
-        return [split_of(np.flatnonzero(~tested), np.flatnonzero(tested), rows.times)]
+        return [rows.split(np.flatnonzero(~tested), np.flatnonzero(tested))]
     n_units = _count_units(rows)
     n_tested = min(int(np.ceil(share * n_units - 1e-9)), n_units - 1)
     counts = rows.labels.counts

@@ -46,6 +46,9 @@ def _design(outcome: Outcome) -> Iterator[str]:
     yield f"A baseline that ignores the columns was compared with {rivals}{blend}."
     if problem.times is not None:
         folds = "Every fit was trained on earlier rows than it was tested on"
+        folds += f", by a gap of more than {problem.typed_gap}" if problem.gap else ""
+    elif problem.splits:
+        folds = "Every inner fold lay within its split's training rows"
     else:
         folds = "Folds were stratified by class"
     grouped = ", and no group was divided between folds" if problem.groups is not None else ""
@@ -104,6 +107,8 @@ def _call(outcome: Outcome) -> str:
     if outcome.options.blend:
         asked.append(BLEND)
     scheme = outcome.design.scheme
+    folds = None if scheme.kind == "holdout" else scheme.folds
+    folds = outcome.options.folds if problem.gap else folds  # A gap takes away the first periods.
     values = {
         "methods": None if outcome.options.methods is None else asked,
         "metric": _Code("scorer")
@@ -111,7 +116,9 @@ def _call(outcome: Outcome) -> str:
         else objective.measure.name,
         "costs": None if rule.costs is None else rule.costs.tolist(),
         "class_weights": objective.class_weights,
-        "folds": None if scheme.kind == "holdout" else scheme.folds,
+        "folds": _Code("folds") if problem.splits else folds,
+        "gap": problem.typed_gap,
+        "settings": outcome.options.settings or None,
         "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
         "threshold": "auto"
         if objective.tunes_decision and objective.ranks is None

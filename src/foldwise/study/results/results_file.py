@@ -77,8 +77,17 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "columns": problem.table.schema.names,
                 "classes": dict(zip(classes, problem.labels.counts, strict=True)),
             },
-            "protocol": outcome.design.scheme._asdict()
-            | {"grouped": problem.groups is not None, "timed": problem.times is not None},
+            "protocol": {
+                **{
+                    name: getattr(outcome.design.scheme, name)
+                    for name in ("kind", "folds", "repeats", "inner_folds")
+                },
+                "grouped": problem.groups is not None,
+                "timed": problem.times is not None,
+                "gap": problem.typed_gap,
+                "roles": dict(problem.roles),
+            },
+            "settings": outcome.options.settings,
             "derived": derived_columns(outcome.predictor),
             "order": problem.origin.order,
             "ordinal": {name: found.to_dict() for name, found in outcome.ordinal.items()} or None,

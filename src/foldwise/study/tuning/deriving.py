@@ -130,7 +130,9 @@ class DerivedSplits:
             train = train[labels.weights[train] > 0]
         else:  # The estimator will learn nothing, but it needs its columns.
             labels = replace(labels, weights=np.ones(len(labels)))
-        everything = TrainingRows(problem.table, labels, problem.groups, problem.times, self.seed)
+        everything = TrainingRows(
+            problem.table, labels, problem.groups, problem.times, self.seed, problem.gap
+        )
         return train, everything.take(train)
 
     def _derived(self, recipe: FeatureRecipe, split: Split) -> DerivedSplit:

@@ -111,6 +111,7 @@ def _study_digest(context: Context, options: Iterable[object]) -> str:
         problem.table.schema,
         problem.labels.classes.tolist(),
         context.seed,
+        problem.gap,
         *options,
     )
     digest = hashlib.sha256(repr((_code_version(), described)).encode(errors="backslashreplace"))
