@@ -1,16 +1,19 @@
 """`foldwise predict`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from foldwise.cli import options
+from foldwise.cli.options import DECIDING, flag
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, warn
-from foldwise.runtime.messages import counted
+from foldwise.runtime.messages import counted, listed
 from foldwise.runtime.outputs import TABLES, require_output
+
+_LISTING = "A list to act on"
+_OWN = "the model's"
 
 
 @reads_files
@@ -32,37 +35,42 @@ def predict(
     reasons: Annotated[
         int, Option(metavar="N", min=0, max=100, help="Add each row's N strongest reasons.")
     ] = 0,
+    ranked: Annotated[
+        bool,
+        flag(
+            _LISTING, None, "Put the likeliest rows first, with their place as `row`.", "--ranked"
+        ),
+    ] = False,
+    limit: Annotated[
+        str | None, flag(_LISTING, "N|P%", "Give only so many of the likeliest rows: 500, or 2%.")
+    ] = None,
+    top_classes: Annotated[
+        int | None, flag(_LISTING, "N", "Give class_1, p_1 and so on, in place of every class.")
+    ] = None,
     threshold: Annotated[
         float | None,
-        Option(
-            metavar="P",
-            help="Predict the positive class from this probability up.",
-            show_default="the model's rule",
-            rich_help_panel=options.DECIDING,
-        ),
+        flag(DECIDING, "P", "Predict the positive class from this probability up.", default=_OWN),
     ] = None,
     cost: options.Cost = None,
     positive: Annotated[
         str | None,
-        Option(
-            metavar="CLASS",
-            help="The class that --threshold is for.",
-            show_default="the model's",
-            rich_help_panel=options.DECIDING,
-        ),
+        flag(DECIDING, "CLASS", "The class that --threshold and --ranked are for.", default=_OWN),
+    ] = None,
+    abstain_below: Annotated[
+        float | None,
+        flag(DECIDING, "P", "Leave a prediction empty if it is less likely than this."),
     ] = None,
     coverage: Annotated[
         float | None,
-        Option(
-            metavar="P",
-            help="Add a column `set`: classes that hold the true one in this share of rows.",
-            rich_help_panel=options.DECIDING,
-        ),
+        flag(DECIDING, "P", "Add `set`: classes that hold the true one in this share of rows."),
     ] = None,
     *,
     reading: Any,
 ) -> None:
-    """Give each row of a file its class and probabilities, in the same order.
+    """Give each row of a file its class and probabilities.
+
+    Rows keep their order, unless they are ranked. Then `row` is each one's line
+    in a text file, or its row in any other, and reasons are for the class ranked.
 
     A kept column whose name is taken gets a trailing underscore. In .parquet and
     .xlsx, kept columns have the types that their file gave them. From a text file,
@@ -75,41 +83,21 @@ def predict(
     options.refuse_overwriting(model, out)
     if out is not None:
         require_output(out, *TABLES)
+    ranked = ranked or limit is not None
+    if positive is not None and threshold is None and not ranked:
+        raise ValueError("--positive changes nothing without --threshold or --ranked.")
 
-    from foldwise.export.model_file import load, load_predictor
-    from foldwise.io.writers import write_batches
-    from foldwise.model.batch import FileRows, ScoringPass
-    from foldwise.model.conformal import cutoff_for
-    from foldwise.model.scored_file import scored_frame, with_kept_columns
+    from foldwise.api.predictions import Layout, ranked_class, write_predictions
+    from foldwise.export.model_file import load_predictor
 
-    if reasons:  # These need the estimators, and so scikit-learn.
-        from foldwise.model.model import predictor_of
-
-        predictor = predictor_of(load(model))
-    else:
-        predictor = load_predictor(model)
-    cutoff = None if coverage is None else cutoff_for(predictor.sets, coverage)
-    if positive is not None and threshold is None:
-        raise ValueError("--positive changes nothing without --threshold. Give both, or neither.")
+    predictor = load_predictor(model)
+    by = ranked_class(predictor, positive) if ranked else None
     if threshold is not None or cost:
         costs = options.parse_costs(cost, predictor.classes)
         predictor = predictor.with_decision(threshold, costs, positive)
-    if reasons:
-        from foldwise.explanation.contributions import Explainer
-        from foldwise.explanation.reasons import reason_columns
-
-        explainer = Explainer(predictor)
-    rows = FileRows(predictor, data, reading, () if keep_all else keep or (), not keep_all)
-    scoring = ScoringPass(predictor)
-
-    def frames() -> Iterator[Any]:
-        for scored in scoring.over(with_kept_columns(rows, keep_all, out)):
-            table, codes = scored.batch.table, scored.codes
-            further = reason_columns(explainer, table, codes, reasons) if reasons else {}
-            yield scored_frame(scored, predictor.classes, cutoff, further)
-
-    written = write_batches(frames(), out)
-    found = [*rows.context.findings, *scoring.drift.findings]
-    warn([*found, *scoring.drift.gross_shift(found), *written.findings])
+    layout = Layout(keep or (), keep_all, reasons, coverage, top_classes, abstain_below, by, limit)
+    n_rows, findings = write_predictions(predictor, data, reading, out, layout)
+    warn(findings)
     if out is not None:
-        note(f"Wrote {counted(written.n_rows, 'prediction')} to {out}.")
+        order = "" if by is None else f", likeliest {listed([predictor.classes[by]])} first,"
+        note(f"Wrote {counted(n_rows, 'prediction')}{order} to {out}.")

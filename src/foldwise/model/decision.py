@@ -1,5 +1,7 @@
 """From probabilities to an answer."""
 
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -79,3 +81,20 @@ class Decision:
             and (self.costs is None or np.isfinite(self.costs).all()),
             "the decision rule is out of range",
         )
+
+
+def likeliest_codes(probabilities: Floats, n: int) -> Ints:
+    """Each row's `n` likeliest classes, from the likeliest. Ties go to the first class."""
+    return np.argsort(-probabilities, axis=1, kind="stable")[:, :n]
+
+
+def share_of(name: str, given: Any, wanted: str, ends: str = "()") -> float:
+    """Read the setting `name`, a share that is given as 0.02, or typed as that or as "2%"."""
+    share = given
+    if isinstance(given, str):
+        with suppress(ArithmeticError):
+            number = Decimal(given.strip().removesuffix("%"))
+            share = float(number / 100 if "%" in given else number)
+    if not rules.number(0, 1, ends).allows(share):
+        raise ValueError(Message("Give ", Setting(name), f" {wanted}, not {given!r}."))
+    return float(share)

@@ -9,10 +9,13 @@ from foldwise.classifiers.base import Classifier
 from foldwise.data.labels import accuracy
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.model.conformal import cutoff_for
+from foldwise.model.decision import likeliest_codes
 from foldwise.model.guests import Guest
 from foldwise.model.kept_rows import count_kept_rows
+from foldwise.model.points import points_of, points_table
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.drift import drift_of_call
+from foldwise.runtime import rules
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.messages import DataWarning, counted, warn
 
@@ -82,6 +85,11 @@ class Model(ClassifierMixin, BaseEstimator):
         """Return each class's calibrated probability, in the order of `classes_`."""
         return self._apply(X)[1].take(self._predictor.sorted_codes, axis=1)
 
+    def predict_top(self, X: Any, n: int = 3) -> np.ndarray:
+        """Return each row's `n` likeliest classes, from the likeliest: an array of (rows, n)."""
+        rules.whole(1, len(self.classes_)).check("n", n)
+        return self._predictor.classes[likeliest_codes(self._apply(X)[1], n)]
+
     def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
         """Return, for each row and each of `classes_`, whether the class is in the row's set.
 
@@ -120,37 +128,19 @@ class Model(ClassifierMixin, BaseEstimator):
         return Model(self._predictor.with_decision(threshold, costs, positive))
 
     def scorecard(self) -> "pl.DataFrame":
-        """Return an additive model's table: `column`, `range`, and `points` in favour of `class`.
+        """Return the table of points of a scorecard, or of the method "additive".
 
-        Of two classes, that is the positive one, and a row's points add up to its log odds, as
-        `predict_proba` gives them. With more, each class has its own lines, and the probabilities
-        are the softmax of the sums.
+        A scorecard has each line's `column`, `range` and whole `points`, its training `rows`,
+        `share`, `event_rate` and `woe`, and its column's `iv`. The first line is for every row.
+
+        An additive model has `column`, `range`, and `points` in log odds of `class`: of two, the
+        positive one. With more, the probabilities are the softmax of the classes' sums.
         """
-        import polars as pl
+        return points_table(self._predictor)
 
-        (member, *others), n_classes = self._predictor.members, len(self.classes_)
-        calibration = member.calibration
-        if (
-            others
-            or not hasattr(member.estimator, "scorecard")
-            or not calibration
-            or calibration.slopes[1]
-        ):
-            raise ValueError(
-                f"Only the method 'additive' has a scorecard, and this is {self!r}. Call compare "
-                "with methods=['additive']."
-            )
-        card = member.estimator.scorecard()
-        points = card["points"].to_numpy() * calibration.slopes[0] / calibration.unit
-        shifts = np.diff(calibration.bias) if n_classes == 2 else calibration.bias
-        points[:: len(card) // len(shifts)] += shifts
-        if n_classes > 2:
-            return card.with_columns(pl.Series("points", points))
-        positive = self._predictor.decision.positive
-        return card.with_columns(
-            pl.Series("points", points if positive else 0.0 - points),
-            pl.lit(str(self._predictor.classes[positive])).alias("class"),
-        )
+    def points(self, X: Any) -> Ints:
+        """Return each row's total on a scorecard: `base + pdo * log2((1 - p) / p / odds)`."""
+        return points_of(self._predictor, self._apply(X)[1])
 
     def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
         """Refuse. Doing nothing would let cross-validation score the model on its own rows."""

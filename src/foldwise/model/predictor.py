@@ -173,6 +173,14 @@ class Predictor:
             decision.require_known_positive(classes, "A threshold")
         return replace(self, decision=decision)
 
+    @property
+    def named_positive(self) -> int | None:
+        """The class that measures and ranked lists are of. Of more than two, only one named."""
+        decision, promise = self.decision, self.origin.promise
+        if len(self.classes) == 2 or decision.threshold is not None:
+            return decision.positive
+        return promise.decision.positive if promise and promise.names_positive else None
+
     def check(self) -> None:
         require(self.members, "it has no members")
         for member in self.members:

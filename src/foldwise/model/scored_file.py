@@ -10,7 +10,7 @@ import polars as pl
 from foldwise.io.names import unused
 from foldwise.io.writers import holds_types, is_sheet, with_native_cells
 from foldwise.model.batch import Batch, FileRows, Scored
-from foldwise.model.conformal import spelt_sets
+from foldwise.model.decision import likeliest_codes
 from foldwise.schema.kept_numbers import KeptNumbers
 
 
@@ -28,18 +28,24 @@ def with_kept_columns(rows: FileRows, keeps_all: bool, out: Path | None) -> Iter
         yield replace(batch, beside=kept)
 
 
-def scored_frame(
-    scored: Scored, classes: np.ndarray, cutoff: float | None, further: dict[str, pl.Series]
-) -> pl.DataFrame:
-    """The kept columns, `prediction`, each `p_<class>`, `set` by a `cutoff`, and any `further`."""
-    spelt = classes if classes.dtype.kind in "biuf" else [str(label) for label in classes]
-    columns = {"prediction": pl.Series(spelt).gather(scored.codes)}
-    for label, column in zip(classes, scored.probabilities.T, strict=True):
-        columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
-    if cutoff is not None:
-        columns["set"] = spelt_sets(scored.probabilities >= cutoff, classes)
-    columns |= further
-    kept: dict[str, pl.Series] = {}
-    for name, values in scored.batch.beside.items():
-        kept[unused(name, kept, columns)] = values
-    return pl.DataFrame(kept | columns)
+def answer_columns(
+    scored: Scored, classes: np.ndarray, n_top: int | None, least: float | None
+) -> dict[str, pl.Series]:
+    """`prediction`, then each `p_<class>`, or else the `n_top` likeliest as `class_1`, `p_1`, ...
+
+    A prediction whose probability is under `least` is null.
+    """
+    spelt = pl.Series(classes if classes.dtype.kind in "biuf" else [*map(str, classes)])
+    chances, rows = scored.probabilities, np.arange(len(scored.codes))
+    columns = {"prediction": spelt.gather(scored.codes)}
+    if least is not None:
+        is_sure = pl.Series(chances[rows, scored.codes] >= least)
+        columns["prediction"] = pl.select(pl.when(is_sure).then(columns["prediction"])).to_series()
+    if n_top is None:
+        for label, column in zip(classes, chances.T, strict=True):
+            columns[unused(f"p_{label}", columns)] = pl.Series(np.ascontiguousarray(column))
+        return columns
+    for place, codes in enumerate(likeliest_codes(chances, n_top).T, 1):
+        columns[f"class_{place}"] = spelt.gather(np.ascontiguousarray(codes))
+        columns[f"p_{place}"] = pl.Series(chances[rows, codes])
+    return columns

@@ -40,10 +40,8 @@ class Criteria:
     def of(cls, predictor: Predictor, metric: str | None = None) -> "Criteria":
         classes = np.array([str(label) for label in predictor.classes], dtype=object)
         decision, promise = predictor.decision, predictor.origin.promise
-        positive = classes[decision.positive]
-        if len(classes) > 2 and decision.threshold is None:
-            is_named = promise is not None and promise.names_positive
-            positive = classes[promise.decision.positive] if promise and is_named else None
+        code = predictor.named_positive
+        positive = None if code is None else classes[code]
         is_intact = promise is not None and promise.is_for(decision)
         costs = promise.costs if promise and is_intact else decision.costs
         weights = promise.class_weights if promise else None

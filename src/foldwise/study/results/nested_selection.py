@@ -18,7 +18,7 @@ from foldwise.evaluation.resampling.design import FoldScores, OuterFold
 from foldwise.model.conformal import SetCutoffs
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.threads import thread_map
-from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods import BASELINE, BLEND, SCORECARD
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
@@ -85,6 +85,8 @@ class NestedSelection:
 
         Always answering yes can have the best F1 or recall, and is still no model to deliver.
         """
+        if SCORECARD in self.methods:  # It was asked for, so it is delivered, whatever the verdict.
+            return [SCORECARD]
         rule, decision = self.baseline, self.methods[BASELINE].final.decision
         may_win = not rule.is_perfect and rule.constant == decision.codes(rule.shares[None])[0]
         return [name for name in names if name != BASELINE or may_win] or [BASELINE]
