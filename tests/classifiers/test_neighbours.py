@@ -346,8 +346,8 @@ def test_impossible_requests_are_named():
     [
         lambda form: {"labels": form.labels + 1},
         lambda form: {"labels": form.labels[1:]},
-        lambda form: {"dense": form.dense[:, 1:]},
-        lambda form: {"dense": form.dense * np.nan},
+        lambda form: {"matrix": form.matrix[:, 1:]},
+        lambda form: {"matrix": form.matrix * np.nan},
         lambda form: {"codes": form.codes + 9},
         lambda form: {"weights": -form.weights},
         lambda form: {"k": 0},

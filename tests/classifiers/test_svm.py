@@ -356,7 +356,7 @@ def test_a_damaged_form_is_refused():
         {"rule": "direct"},
         {"kernel": replace(form.kernel, degree=-1)},
         {"basis": replace(basis, counts=basis.counts + 1)},
-        {"basis": replace(basis, dense=basis.dense[:, 1:])},
+        {"basis": replace(basis, matrix=basis.matrix[:, 1:])},
     ):
         with pytest.raises(ValueError, match="kernel's"):
             replace(form, **damage).check(fitted.schema, 3)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
 from foldwise.classifiers.fitted import Fitted, FormScorer, FormType
 from foldwise.data.labels import (
@@ -24,6 +23,7 @@ from foldwise.data.table import Table
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
 from foldwise.runtime.messages import suggestion
+from foldwise.runtime.rules import as_seed
 from foldwise.runtime.threads import checkpoint, serial_blas
 from foldwise.schema.frames import as_table
 
@@ -46,6 +46,8 @@ class Classifier(ClassifierMixin, BaseEstimator, FormScorer[FormType]):
     _rules: ClassVar[Mapping[str, rules.Rule]] = {}
     _swept: ClassVar[frozenset[str]] = frozenset()
     """Parameters whose values `_sweep_fold` serves from shared work."""
+    _takes_float32: ClassVar[bool] = False
+    """Whether `_learn` reads `table.cells` in either precision, which spares a copy."""
 
     def _learn(self, table: Table, labels: Labels) -> tuple[FormType, Any]:
         """Return the form and the record.
@@ -78,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator, FormScorer[FormType]):
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
         self._check_parameters()
         warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
-        table = as_table(X)
+        table = as_table(X, keeps_float32=self._takes_float32)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
         require_two_weighted_classes(given, labels)
@@ -188,12 +190,6 @@ class MarginMixin:
     def decision_function(self: Any, X: Any) -> Floats:
         """Return a score per class; for two classes, one score that favours the second."""
         return as_decision(self._scores(X))
-
-
-def as_seed(random_state: Any) -> int:
-    if isinstance(random_state, int | np.integer):
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def as_decision(scores: Floats) -> Floats:

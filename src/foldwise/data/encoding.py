@@ -19,12 +19,19 @@ _MOST_DENSE_LEVELS = 64
 class Features:
     """Encoded rows. The one-hot features of many-levelled columns are left implicit.
 
-    `dense` is (rows, n_dense), C-ordered. `codes` is (rows, wide columns): the level whose
-    feature is 1, or -1 where all that column's features are 0.
+    `matrix` is (rows, n_dense): a C-ordered array, or canonical CSR. `codes` is (rows, wide
+    columns): the level whose feature is 1, or -1 where all that column's features are 0.
     """
 
-    dense: Floats
+    matrix: Any
     codes: Ints32
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    def take(self, rows: Ints | slice) -> "Features":
+        return Features(self.matrix[rows], self.codes[rows])
 
 
 @stored("Encoding")
@@ -91,8 +98,10 @@ class Encoding:
             *(f"{column.name} = {level}" for column in categorical for level in column.levels),
         ]
 
-    def features(self, table: Table) -> Features:
-        """Encode densely. The result may be the table's own memory."""
+    def features(self, table: Table, as_csr: bool = False) -> Features:
+        """Only a table of numbers can be `as_csr`. The result may be the table's own memory."""
+        if as_csr:
+            return Features(self.csr(table), np.empty((len(table), 0), np.int32))
         table = tamed(table, self.fences)
         values, dense = table.values, self._numbers(table)
         if self.n_dense > len(self.numeric):
@@ -168,9 +177,14 @@ class Encoding:
 
     def _csr_of_sparse(self, cells: Any) -> Any:
         missing = np.isnan(cells.data)
-        data = np.where(missing, self.fill[cells.indices], cells.data) / self.spread[cells.indices]
-        flags = _with_data(cells, missing.astype(np.float64))[:, self.flagged]
-        return sparse.hstack([_with_data(cells, data), flags], format="csr")
+        data = np.where(missing, self.fill[cells.indices], cells.data)
+        if self._rescales:
+            with np.errstate(over="ignore"):
+                data = np.clip(data / self.spread[cells.indices], -1e100, 1e100)
+        if not len(self.flagged):
+            return with_data(cells, data)
+        flags = with_data(cells, missing.astype(np.float64))[:, self.flagged]
+        return sparse.hstack([with_data(cells, data), flags], format="csr")
 
 
 def encoding_of(table: Table, weights: Floats, scale: bool) -> Encoding:
@@ -184,7 +198,13 @@ def _columns(table: Table, columns: Ints) -> Any:
     return table.cells if len(columns) == len(table.schema) else table.cells.take(columns, axis=1)
 
 
-def _with_data(cells: Any, data: Floats) -> Any:
+def stored_numbers(matrix: Any) -> Floats:
+    """The cells that an array or a sparse matrix holds, in a row."""
+    return matrix.data if sparse.issparse(matrix) else matrix.ravel()
+
+
+def with_data(cells: Any, data: Floats) -> Any:
+    """A CSR matrix with other values in the same places."""
     return sparse.csr_array((data, cells.indices, cells.indptr), shape=cells.shape)
 
 
@@ -206,8 +226,8 @@ def _dense_moments(numbers: Floats, weights: Floats) -> tuple[Floats, Floats, An
 def _sparse_moments(cells: Any, weights: Floats) -> tuple[Floats, Floats, Any]:
     missing = np.isnan(cells.data)
     data = np.where(missing, 0.0, cells.data)
-    missing_weight = weights @ _with_data(cells, missing.astype(np.float64))
+    missing_weight = weights @ with_data(cells, missing.astype(np.float64))
     total = np.maximum(weights.sum() - missing_weight, np.finfo(float).tiny)
-    mean = weights @ _with_data(cells, data) / total
-    variance = np.maximum(weights @ _with_data(cells, data**2) / total - mean**2, 0.0)
+    mean = weights @ with_data(cells, data) / total
+    variance = np.maximum(weights @ with_data(cells, data**2) / total - mean**2, 0.0)
     return mean, np.sqrt(variance), missing_weight > 0

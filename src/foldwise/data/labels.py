@@ -10,6 +10,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
 from foldwise.data.class_limits import FEW_CLASSES
 from foldwise.data.spelling import is_missing
@@ -25,19 +26,23 @@ class Labels:
     """Each row's class and weight.
 
     `codes` are positions in `classes`, which are sorted unless a study has an order for them.
-    `rows` are positions in the caller's X.
+    `positions` are the rows' places in the caller's X, or None for all of X in order.
     """
 
     classes: np.ndarray
     codes: Ints
     weights: Floats
-    rows: Ints
+    positions: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.classes, self.codes, self.weights, self.rows)
+        return _unpickled, (self.classes, self.codes, self.weights, self.positions)
+
+    @property
+    def rows(self) -> Ints:
+        return np.arange(len(self)) if self.positions is None else self.positions
 
     @property
     def n_classes(self) -> int:
@@ -50,6 +55,11 @@ class Labels:
     @property
     def class_totals(self) -> Floats:
         return np.bincount(self.codes, self.weights, self.n_classes).astype(np.float64)
+
+    def by_class(self, amounts: Floats) -> Any:
+        """A sparse (classes, rows) matrix, whose product with rows adds them up by class."""
+        starts = np.arange(len(self) + 1)
+        return sparse.csc_array((amounts, self.codes, starts), (self.n_classes, len(self)))
 
     def take(self, rows: Ints | slice) -> "Labels":
         return Labels(self.classes, self.codes[rows], self.weights[rows], self.rows[rows])
@@ -96,7 +106,7 @@ def as_labels(y: Any, n_rows: int, sample_weight: Any = None, classes: Any = Non
         known = label_values(classes)
         codes = np.array([class_code(label, known, "y") for label in found], dtype=np.int64)[codes]
         found = known
-    return Labels(found, codes, _checked_weights(sample_weight, n_rows), np.arange(n_rows))
+    return Labels(found, codes, _checked_weights(sample_weight, n_rows))
 
 
 def label_values(y: Any) -> np.ndarray:
@@ -133,8 +143,10 @@ def distinct_labels(values: np.ndarray) -> tuple[np.ndarray, Ints]:
         classes = np.fromiter(distinct, dtype=object, count=len(distinct))
         codes = np.fromiter(map(code_of.__getitem__, objects), np.int64, len(objects))
     elif values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
-        occurs = np.bincount(values.astype(np.int64)) > 0  # Counting beats sorting.
-        classes, codes = np.flatnonzero(occurs).astype(values.dtype), np.cumsum(occurs)[values] - 1
+        codes = values.astype(np.int64)
+        occurs = np.bincount(codes) > 0  # Counting beats sorting.
+        classes = np.flatnonzero(occurs).astype(values.dtype)
+        codes = codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
     else:
         classes, codes = np.unique(values, return_inverse=True)
     _refuse_unusable(classes, codes)
@@ -292,6 +304,7 @@ def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def _unpickled(classes: np.ndarray, *arrays: np.ndarray) -> Labels:
+def _unpickled(classes: np.ndarray, *arrays: Any) -> Labels:
     # Arrays can arrive read-only, for which every kernel would be compiled again.
-    return Labels(classes, *(np.require(array, requirements=["C", "W"]) for array in arrays))
+    given = (array for array in arrays if array is not None)
+    return Labels(classes, *(np.require(array, requirements=["C", "W"]) for array in given))

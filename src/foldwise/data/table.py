@@ -14,6 +14,8 @@ from foldwise.runtime.stored import stored
 Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
+_FULLEST_SPARSE = 0.1
+
 
 def _without_shares(fields: dict[str, Any]) -> dict[str, Any]:
     """Files once said whether 5% was 0.05. The first ones did not, and took it for 5."""
@@ -150,7 +152,8 @@ class Table:
     """Rows by columns of float64: numbers, days since 1970 or level codes, with NaN for missing.
 
     `cells` is a C-ordered, writable array or a canonical CSR matrix of numbers. It may be the
-    caller's own memory: never change it, and copy what a model keeps.
+    caller's own memory: never change it, and copy what a model keeps. An array is float32 only
+    where `as_table` was asked to leave it so.
     """
 
     schema: Schema
@@ -168,9 +171,16 @@ class Table:
         return not isinstance(self.cells, np.ndarray)
 
     @property
+    def is_mostly_zero(self) -> bool:
+        """Whether it is so sparse that products of its rows are quicker than those of an array."""
+        return self.is_sparse and self.cells.nnz < _FULLEST_SPARSE * len(self) * len(self.schema)
+
+    @property
     def values(self) -> Floats:
-        """The cells as a dense array; a sparse table too large for that is refused."""
-        return self.prepared("dense", self._densified) if self.is_sparse else self.cells
+        """The cells as a float64 array; a sparse table too large for that is refused."""
+        if self.is_sparse or self.cells.dtype != np.float64:
+            return self.prepared("dense", lambda: as_array(self.cells))
+        return self.cells
 
     @cached_property
     def has_missing(self) -> bool:
@@ -235,14 +245,18 @@ class Table:
                 cells[:, position] = lookup[codes]
         return Table(schema, cells)
 
-    def _densified(self) -> Floats:
-        n_rows, n_columns = self.cells.shape
-        require_memory(
-            3 * 8 * n_rows * n_columns,  # A learner makes about two more copies.
-            f"This method needs dense rows, and a {n_rows:,} x {n_columns:,} table",
-            "Use a linear model or NaiveBayes, which keep it sparse, or select fewer columns.",
-        )
-        return self.cells.toarray()
+
+def as_array(cells: Any, job: str = "This work needs dense rows, and") -> Floats:
+    """Dense or sparse cells as a float64 array."""
+    if isinstance(cells, np.ndarray):
+        return cells.astype(np.float64, copy=False)
+    n_rows, n_columns = cells.shape
+    require_memory(
+        3 * 8 * n_rows * n_columns,  # Whoever asks makes about two more copies.
+        f"{job} a {n_rows:,} x {n_columns:,} table",
+        "Use a linear model or NaiveBayes, which keep it sparse, or select fewer columns.",
+    )
+    return cells.toarray()
 
 
 def _unpickled(schema: Schema, cells: Any) -> Table:

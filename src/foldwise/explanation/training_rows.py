@@ -5,6 +5,7 @@ import numpy as np
 from foldwise.classifiers.kernel.form import Expansion, contests
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.data.encoding import Encoding, Features
+from foldwise.data.table import as_array
 from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
 from foldwise.runtime.arrays import Floats, Ints
@@ -23,7 +24,7 @@ def of_neighbours(form: Neighbours, query: Query) -> ScoreTerms:
         )
     ]
     described = np.searchsorted(form.rows, voters.rows[:_MOST_DESCRIBED])
-    theirs = decoded(form.metric.encoding, Features(form.dense[described], form.codes[described]))
+    theirs = decoded(form.metric.encoding, form.features.take(described))
     amounts = voters.shares * (voters.labels == query.chosen)
     terms = _row_terms(query, voters.rows, details, amounts, theirs)
     return query.breakdown(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
@@ -32,7 +33,7 @@ def of_neighbours(form: Neighbours, query: Query) -> ScoreTerms:
 def of_expansion(form: Expansion, query: Query) -> ScoreTerms:
     basis, rival = form.basis, query.rival
     assert rival is not None
-    features = basis.encoding.features(query.row)
+    features = basis.encoded(query.row)
     similarities = form.kernel.values(basis.products(form.kernel, features))[:, 0]
     outputs = form.outputs(query.row, 1)[0]
     mix = _mix(form, outputs, query.chosen) - _mix(form, outputs, rival)
@@ -49,7 +50,7 @@ def of_expansion(form: Expansion, query: Query) -> ScoreTerms:
     details = [f"{listed([classes[v]])}, kernel value {similarities[v]:.3g}" for v in vectors]
     described, theirs = vectors[:_MOST_DESCRIBED], np.empty(0)
     if form.kernel.name != "precomputed":
-        theirs = decoded(basis.encoding, Features(basis.dense[described], basis.codes[described]))
+        theirs = decoded(basis.encoding, basis.features.take(described))
     terms += _row_terms(query, basis.rows[vectors], details, amounts[vectors], theirs)
     return query.breakdown(f"from {counted(len(vectors), 'support vector')}", terms)
 
@@ -90,9 +91,9 @@ def _mixed_coefficients(form: Expansion, mix: Floats) -> Floats:
 
 def decoded(encoding: Encoding, features: Features) -> Floats:
     """Rows in their columns' own units again."""
-    cells = np.empty((len(features.dense), len(encoding.level_counts)))
+    cells = np.empty((len(features.codes), len(encoding.level_counts)))
     widths = [len(encoding.numeric), len(encoding.flagged), *encoding.level_counts[encoding.narrow]]
-    numbers, gaps, *one_hots, _ = np.split(features.dense, np.cumsum(widths), axis=1)
+    numbers, gaps, *one_hots, _ = np.split(as_array(features.matrix), np.cumsum(widths), axis=1)
     numbers = numbers * encoding.spread + encoding.centre
     cells[:, encoding.numeric] = np.where(
         np.abs(numbers) < _ROUNDING * np.abs(encoding.centre), 0.0, numbers

@@ -86,7 +86,7 @@ def _standardised(table: Table, labels: Labels) -> tuple[Floats, Ints]:
     """Features of mean 0 and variance 1, or all 0, and the column that each comes from."""
     encoding = Encoding.learn(table, labels.weights, scale=True)
     shares = labels.weights / labels.weights.sum()
-    features = encoding.features(table).dense.clip(-_FARTHEST, _FARTHEST)
+    features = encoding.features(table).matrix.clip(-_FARTHEST, _FARTHEST)
     features -= shares @ features
     features /= np.sqrt(shares @ np.square(features) + 1e-12)
     return features, encoding.sources[: encoding.n_dense]

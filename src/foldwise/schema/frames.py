@@ -19,6 +19,7 @@ from foldwise.io.context import ReadContext
 from foldwise.io.options import ReadOptions
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import DataWarning, Finding, listed, warn
+from foldwise.runtime.threads import blocks
 from foldwise.schema.apply import apply, matched_names, numbered_names
 from foldwise.schema.cells import RawColumn, infinity_error, series_cells
 from foldwise.schema.infer import infer, table_of
@@ -26,6 +27,7 @@ from foldwise.schema.numbers import is_number
 
 ROW_INDEX = re.compile(r"|__index_level_\d+__|Unnamed: 0(\.\d+)*")
 _FEWEST_FOR_POLARS = 500
+_CACHED_CELLS = 2**17
 
 _made_up = lru_cache(maxsize=8)(Schema.made_up)
 _options = lru_cache(maxsize=8)(ReadOptions)
@@ -38,6 +40,7 @@ def as_table(
     *,
     missing: Sequence[str] = (),
     findings: list[Finding] | None = None,
+    keeps_float32: bool = False,
 ) -> Table:
     """Type `X`. Given `like`, take its columns, in its order and kinds, but keep unseen levels.
 
@@ -56,6 +59,8 @@ def as_table(
         isinstance(X, np.ndarray) or sparse.issparse(X) or not nw.dependencies.is_into_dataframe(X)
     ):
         table = _from_array(X, like, owner, context)
+        if not (keeps_float32 or table.is_sparse):
+            table = Table(table.schema, table.values)
     else:
         table = _from_frame(X, like, owner, context)
     for finding in context.findings:
@@ -192,7 +197,8 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
             return _finite(Table(schema, cells))
         X = X.toarray()
     if X.dtype.kind in "biuf" and not (schema.categorical.any() or context.options.missing):
-        return _finite(Table(schema, np.require(X, np.float64, ["C", "W", "E"])))
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        return _finite(Table(schema, np.require(X, dtype, ["C", "W", "E"])))
     if like is not None:
         # In an array, as in a table, a number among dates counts days.
         pairs = zip(like.columns, X.T, strict=True)
@@ -250,10 +256,9 @@ def _check_width(width: int, like: Schema, owner: str) -> None:
 
 
 def _finite(table: Table) -> Table:
-    numbers = table.cells.data if table.is_sparse else table.cells
-    with np.errstate(all="ignore"):
-        if np.isfinite(numbers.sum()) or not np.isinf(numbers).any():
-            return table
+    numbers = table.cells.data if table.is_sparse else table.cells.ravel()
+    if not any(np.isinf(numbers[part]).any() for part in blocks(len(numbers), _CACHED_CELLS)):
+        return table
     cells = sparse.coo_array(table.cells)
     first = np.flatnonzero(np.isinf(cells.data))[0]
     raise infinity_error(table.schema.names[cells.col[first]], f"row {cells.row[first] + 1:,}")

@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from foldwise.data.encoding import with_data
 from foldwise.data.fences import Fences, tamed
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints
@@ -121,11 +121,11 @@ class Bayes:
     def _add_sparse_evidence(self, cells: Any, scores: Floats) -> None:
         if len(self.counted):
             counts = np.nan_to_num(cells.data).clip(-LARGEST_TERM, LARGEST_TERM)
-            scores += _with_data(cells, counts) @ self._rates.T
+            scores += with_data(cells, counts) @ self._rates.T
         if not len(self.gaussian):
             return
         cells = cells[:, self.gaussian]
-        pattern = _with_data(cells, np.ones(cells.nnz))
+        pattern = with_data(cells, np.ones(cells.nnz))
         for label, (means, deviations) in enumerate(zip(self.means, self.deviations, strict=True)):
             checkpoint()
             # Score a row of zeros, then correct for the stored cells. Where zero is far out in
@@ -135,7 +135,7 @@ class Bayes:
             scores[:, label] += ((1 - pattern[:, far].toarray()) * at_zero[far]).sum(axis=1)
             at_zero[far] = 0.0
             at_cell = log_density(cells.data, means[cells.indices], deviations[cells.indices])
-            corrections = _with_data(cells, at_cell - at_zero[cells.indices])
+            corrections = with_data(cells, at_cell - at_zero[cells.indices])
             scores[:, label] += at_zero.sum() + corrections.sum(axis=1)
 
 
@@ -150,10 +150,6 @@ def log_density(values: Floats, means: Floats, deviations: Floats) -> Floats:
     with np.errstate(over="ignore"):
         squares = np.minimum(((values / 2 - means / 2) / deviations * 2) ** 2, LARGEST_TERM)
     return np.where(np.isnan(values), 0.0, -0.5 * squares - np.log(deviations) - _LOG_ROOT_TWO_PI)
-
-
-def _with_data(cells: Any, data: Floats) -> Any:
-    return sparse.csr_array((data, cells.indices, cells.indptr), shape=cells.shape)
 
 
 @vector_kernel

@@ -162,8 +162,7 @@ def _class_counts(table: Table, labels: Labels) -> Floats:
         counts = np.zeros((labels.n_classes, cells.shape[1]))
         _add_stored(cells.data, cells.indices, cells.indptr, labels.codes, labels.weights, counts)
         return counts
-    shape = (labels.n_classes, len(labels))
-    return sparse.csc_array((labels.weights, labels.codes, np.arange(shape[1] + 1)), shape) @ cells
+    return labels.by_class(labels.weights) @ cells
 
 
 @borrowing_kernel

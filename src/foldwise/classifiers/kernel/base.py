@@ -16,7 +16,7 @@ from foldwise.classifiers.kernel.functions import (
 from foldwise.classifiers.kernel.training import Training
 from foldwise.data.encoding import Features, encoding_of
 from foldwise.data.labels import Labels
-from foldwise.data.table import Table
+from foldwise.data.table import Table, as_array
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
@@ -34,7 +34,7 @@ _CENTRE_ROWS = 101
 _CHECKED_ROWS = 2000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ClassWeightedLabels(Labels):
     """Labels that remember the factor by which each class's weights were multiplied."""
 
@@ -103,18 +103,19 @@ class KernelClassifier(Classifier[Expansion]):
             weights = weights / labels.class_weights[labels.codes]
         order = np.argsort(labels.codes, kind="stable")
         encoding = encoding_of(table, weights, self.scale and not self._precomputed)
-        features = encoding.features(table)
+        is_built_in = not (self._precomputed or callable(self.kernel))
+        features = encoding.features(table, is_built_in and table.is_mostly_zero)
         if self._precomputed:
             features = Features(np.empty((len(table), 0)), features.codes)
-        centre = np.zeros(features.dense.shape[1])
+        centre = np.zeros(features.matrix.shape[1])
         if self.kernel in self._centred_kernels:  # Medians, which no outlier can drag away.
-            sample = np.sort(features.dense[order[:: 1 + len(order) // _CENTRE_ROWS]], axis=0)
-            centre = sample[len(sample) // 2].copy()
+            sample, full = features.matrix[order[:: 1 + len(order) // _CENTRE_ROWS]], np.s_[:]
+            if features.is_sparse:  # In any other column the median is zero.
+                full = np.flatnonzero(2 * np.bincount(sample.indices) >= sample.shape[0])
+            centre[full] = np.sort(as_array(sample[:, full]), axis=0)[sample.shape[0] // 2]
         by_class = order, labels.rows[order], labels.counts, labels.weights[order]
         training = Training(encoding, centre, features, weights, *by_class)
-        if self._precomputed or callable(self.kernel):
-            return replace(training, given=self._given(training, table))
-        return training
+        return training if is_built_in else replace(training, given=self._given(training, table))
 
     def _given(self, training: Training, table: Table) -> GivenPoints:
         basis = training.basis(np.arange(len(table)))
@@ -129,7 +130,7 @@ class KernelClassifier(Classifier[Expansion]):
                 "Use a built-in kernel, or fewer rows.",
             )
             kernel = FunctionKernel("callable", function=self.kernel)
-            gram = basis.products(kernel, Features(basis.dense, basis.codes))
+            gram = basis.products(kernel, basis.features)
         _check_gram(gram)
         return GivenPoints(gram, np.arange(len(gram)))
 

@@ -10,29 +10,28 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, KernelRows
-from foldwise.data.encoding import Encoding, Features
-from foldwise.data.table import Schema, Table
+from foldwise.data.encoding import Encoding, Features, stored_numbers
+from foldwise.data.table import Schema, Table, as_array
 from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.jit.simd import PANEL
-from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, thread_map
 
 Rule = Literal["direct", "votes", "margin"]
 
 
-@stored("Basis")
+@stored("Basis", wire_names={"matrix": "dense"})
 class Basis:
     """Training rows as features, sorted by class; `counts` gives the number in each class.
 
-    `dense` and `codes` are as in `Features`, and `rows` are positions in the training X. The
-    kernel sees dense features less `centre`, these and new rows' alike. With a precomputed
-    kernel `dense` has no columns, and a new row's value with vector v is its cell `rows[v]`.
+    `matrix` and `codes` are as in `Features`, and `rows` are positions in the training X. The
+    kernel sees that matrix less `centre`, these and new rows' alike. With a precomputed
+    kernel `matrix` has no columns, and a new row's value with vector v is its cell `rows[v]`.
     """
 
     encoding: Encoding
     centre: Floats
-    dense: Floats
+    matrix: Floats | sparse.csr_array
     codes: Ints32
     rows: Ints
     counts: Ints
@@ -45,29 +44,38 @@ class Basis:
         """Where each class begins, and then where the last one ends."""
         return np.concatenate([[0], np.cumsum(self.counts)])
 
-    def points(self, kernel: Kernel) -> KernelRows:
+    @property
+    def features(self) -> Features:
+        return Features(self.matrix, self.codes)
+
+    def encoded(self, table: Table) -> Features:
+        return self.encoding.features(table, self.features.is_sparse)
+
+    def points(self, kernel: Kernel) -> Any:
         return self._radial_points if kernel.name == "rbf" else self._plain_points
 
     def written_out(self, features: Features | None = None) -> Any:
         """Every feature of the vectors, or of other rows; sparse if a column has many levels."""
-        features = features or Features(self.dense, self.codes)
+        features = features or self.features
         levels = self.encoding.level_counts[self.encoding.wide]
         if not len(levels):
-            return features.dense
+            return features.matrix
         rows, columns = np.nonzero(features.codes >= 0)
         ones = (np.cumsum(levels) - levels)[columns] + features.codes[rows, columns]
-        shape = (len(features.dense), levels.sum())
+        shape = (len(features.matrix), levels.sum())
         one_hot = sparse.csr_array((np.ones(len(rows)), (rows, ones)), shape=shape)
-        return sparse.hstack([sparse.csr_array(features.dense), one_hot], format="csr")
+        return sparse.hstack([sparse.csr_array(features.matrix), one_hot], format="csr")
 
     def products(self, kernel: Kernel, features: Features, vectors: Any = None) -> Any:
         """A (vectors, rows) matrix for `kernel.values`, of `vectors` if given, else of ours."""
         if kernel.name == "precomputed":
-            return features.dense.T[self.rows]
+            return features.matrix.T[self.rows]
         if isinstance(kernel, FunctionKernel):
             return kernel.matrix(_densified(self.written_out(features)), self._arguments).T
         vectors = self.points(kernel) if vectors is None else vectors
-        return vectors.products(KernelRows.of(features, self.centre, vectors.radial, vectors.dtype))
+        rows = KernelRows.of(features, self.centre, vectors.radial, vectors.dtype)
+        # The second side of a sparse product is indexed, and the vectors' index lasts.
+        return rows.products(vectors).T if features.is_sparse else vectors.products(rows)
 
     def reduce_products(
         self,
@@ -80,11 +88,11 @@ class Basis:
         """Reduce the products of each block of rows, and join the results on their last axis."""
         if kernel.name == "precomputed":
             require_complete_gram(table)
-        features = self.encoding.features(table)
+        features = self.encoded(table)
 
         def reduced(block: slice) -> Any:
             with np.errstate(over="ignore", invalid="ignore"):
-                rows = Features(features.dense[block], features.codes[block])
+                rows = features if block == slice(0, len(table)) else features.take(block)
                 return reduce(self.products(kernel, rows, vectors))
 
         # A block should stay in cache, yet be wide enough to repay reading the vectors.
@@ -99,16 +107,17 @@ class Basis:
         width = 0 if precomputed else self.encoding.n_dense
         require(
             self.rows.ndim == 1
-            and self.dense.shape == (len(self), width)
+            and self.matrix.shape == (len(self), width)
             and self.centre.shape == (width,)
             and self.codes.shape == (len(self), len(self.encoding.wide))
+            and not (self.features.is_sparse and (precomputed or self.codes.shape[1]))
             and self.counts.shape == (n_classes,)
             and all_within(self.counts, 0, len(self) + 1)
             and self.counts.sum() == len(self),
             "the kernel's vectors have the wrong shape",
         )
         require(
-            np.isfinite(self.dense).all()
+            np.isfinite(stored_numbers(self.matrix)).all()
             and np.isfinite(self.centre).all()
             and (self.codes < self.encoding.level_counts[self.encoding.wide]).all()
             and all_within(self.rows, 0, self.encoding.n_dense if precomputed else 2**62),
@@ -116,12 +125,12 @@ class Basis:
         )
 
     @cached_property
-    def _radial_points(self) -> KernelRows:
-        return KernelRows.of(Features(self.dense, self.codes), self.centre, radial=True)
+    def _radial_points(self) -> Any:
+        return KernelRows.of(self.features, self.centre, radial=True)
 
     @cached_property
-    def _plain_points(self) -> KernelRows:
-        return KernelRows.of(Features(self.dense, self.codes), self.centre, radial=False)
+    def _plain_points(self) -> Any:
+        return KernelRows.of(self.features, self.centre, radial=False)
 
     @cached_property
     def _arguments(self) -> Floats:
@@ -250,11 +259,6 @@ def require_complete_gram(table: Table) -> None:
 
 
 def _densified(matrix: Any) -> Floats:
-    if not sparse.issparse(matrix):
-        return matrix
-    require_memory(
-        8 * matrix.shape[0] * matrix.shape[1],
-        f"Passing {matrix.shape[1]:,} one-hot features to a kernel function",
-        "Use a built-in kernel, which needs no such matrix.",
+    return as_array(
+        matrix, "A kernel function, unlike a built-in kernel, takes dense features, and"
     )
-    return matrix.toarray()

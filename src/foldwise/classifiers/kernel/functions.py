@@ -19,6 +19,7 @@ from foldwise.classifiers.kernel.loops import (
     fill_products,
     with_overrun,
 )
+from foldwise.classifiers.kernel.sparse_rows import SparseRows
 from foldwise.data.encoding import Features
 from foldwise.runtime.arrays import Floats, Floats32, Ints, Ints32
 from foldwise.runtime.jit.simd import LANES, PANEL, aligned
@@ -57,8 +58,8 @@ class Kernel:
         if self.name not in ("rbf", "poly", "sigmoid"):
             return products
         if self.name == "rbf":
-            values = np.ascontiguousarray(products)
-            exponentiate(values.reshape(-1), 2.0 * self.gamma)
+            values = products if products.flags.forc else np.ascontiguousarray(products)
+            exponentiate(values.ravel("K"), 2.0 * self.gamma)
             return values
         with np.errstate(over="ignore", invalid="ignore"):
             inner = np.multiply(products, self.gamma, out=products)
@@ -113,6 +114,7 @@ class KernelRows:
     radial: bool
     filled: float
     reach: float = math.inf
+    least_strip: ClassVar[int] = 1
 
     @classmethod
     def of(
@@ -122,8 +124,11 @@ class KernelRows:
         radial: bool,
         dtype: Any = np.float64,
         order: Ints | None = None,
-    ) -> "KernelRows":
-        dense, codes = features.dense, features.codes if order is None else features.codes[order]
+    ) -> "KernelRows | SparseRows":
+        if features.is_sparse:
+            matrix = features.matrix if order is None else features.matrix[order]
+            return SparseRows.of(matrix, centre, radial, dtype)
+        dense, codes = features.matrix, features.codes if order is None else features.codes[order]
         n, width = dense.shape
         laid_out = np.empty((n, width + 2 * radial), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -256,6 +261,7 @@ class GivenPoints:
     positions: Ints
     costly: ClassVar[bool] = False
     quick_by_row: ClassVar[bool] = False
+    least_strip: ClassVar[int] = 1
     dtype: ClassVar[Any] = np.float64
 
     def __len__(self) -> int:

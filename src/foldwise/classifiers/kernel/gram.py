@@ -93,7 +93,8 @@ class Gram:
 
     @cached_property
     def _strips(self) -> list[tuple[slice, Any]]:
-        return [(strip, self.points[strip]) for strip in blocks(len(self), _TILE_COLUMNS)]
+        size = max(_TILE_COLUMNS, self.points.least_strip)
+        return [(strip, self.points[strip]) for strip in blocks(len(self), size)]
 
 
 def held_products(points: Any, workers: Workers, flat: Any = None, known: Any = None) -> Any:

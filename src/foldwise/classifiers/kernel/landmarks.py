@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.kernel.functions import Kernel
-from foldwise.data.encoding import Encoding
-from foldwise.data.table import Schema, Table
+from foldwise.classifiers.kernel.sparse_rows import squared_lengths
+from foldwise.data.encoding import Encoding, with_data
+from foldwise.data.table import Schema, Table, as_array
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, thread_map
@@ -16,6 +19,7 @@ from foldwise.runtime.threads import blocks, thread_map
 ROWS_PER_CENTRE = 10
 _SCATTER = 0.35  # A landmark's distance from its centre, over that of the centre's rows.
 _FEWEST_DRAWS = 4
+_WIDEST_UNSKETCHED, _SKETCH_WIDTH = 256, 48
 _CACHED_VALUES = 2**17
 
 
@@ -25,24 +29,27 @@ class Distances:
 
     points: Floats
 
-    def products(self, rows: Floats) -> Floats:
+    def products(self, rows: Any) -> Floats:
         """(rows, points) values of -|row - point|^2 / 2, which `Kernel.values` takes."""
-        halves = -0.5 * np.einsum("ij,ij->i", rows, rows)
-        return np.column_stack([rows, halves, np.ones(len(rows))]) @ self._partner
+        ends = np.column_stack([-0.5 * squared_lengths(rows), np.ones(rows.shape[0])])
+        if sparse.issparse(rows):
+            return rows @ self._partner[:-2] + ends @ self._partner[-2:]
+        return np.hstack([rows, ends]) @ self._partner
 
     @cached_property
     def _partner(self) -> Floats:
-        halves = -0.5 * np.einsum("ij,ij->i", self.points, self.points)
-        return np.vstack([self.points.T, np.ones(len(halves)), halves])
+        partner = np.ones((self.points.shape[1] + 2, len(self.points)))
+        partner[:-2], partner[-1] = self.points.T, -0.5 * squared_lengths(self.points)
+        return partner
 
 
 @stored("Landmarks")
 class Landmarks:
     """Output o is `intercepts[o]` plus the sum of `coefficients[p, o] exp(-gamma |x - p|^2)`.
 
-    p runs over `points`. x is a row's encoded `features`, each times its entry in `scales`; those
-    are all the dense ones, then some levels of the wide columns. There is an output per class,
-    which is its score; or for two classes one output f, and the scores are -f/2, f/2.
+    p runs over `points`. x is a row's encoded `features`, each times its entry in `scales`.
+    There is an output per class, which is its score; or for two classes one output f, and the
+    scores are -f/2, f/2.
     """
 
     encoding: Encoding
@@ -54,27 +61,27 @@ class Landmarks:
     intercepts: Floats
 
     def coordinates(self, table: Table) -> Floats:
-        return encoded(self.encoding, self.features, table) * self.scales
+        return as_array(self._rows(table))
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         return as_scores(self.outputs(table, n_threads))
 
     def outputs(self, table: Table, n_threads: int) -> Floats:
-        rows, kernel = self.coordinates(table), Kernel("rbf", self.gamma)
+        rows, kernel = self._rows(table), Kernel("rbf", self.gamma)
         parts = thread_map(
             lambda block: kernel.values(self._distances.products(rows[block])) @ self.coefficients,
-            blocks(max(len(rows), 1), 1 + _CACHED_VALUES // len(self.points)),
+            blocks(max(len(table), 1), 1 + _CACHED_VALUES // len(self.points)),
             n_threads,
         )
         return np.concatenate(parts) + self.intercepts
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self.encoding.check(schema)
-        n_dense, width = self.encoding.n_dense, len(self.features)
+        width = len(self.features)
         require(
             self.features.shape == self.scales.shape == self.points.shape[1:] == (width,)
-            and np.array_equal(self.features[:n_dense], np.arange(n_dense))
-            and all_within(self.features[n_dense:], n_dense, self.encoding.n_features)
+            and all_within(self.features, 0, self.encoding.n_features)
+            and (np.diff(self.features) > 0).all()
             and self.intercepts.shape == (1 if n_classes == 2 else n_classes,)
             and self.coefficients.shape == (len(self.points), len(self.intercepts))
             and len(self.points),
@@ -86,6 +93,9 @@ class Landmarks:
             "the landmarks are out of range",
         )
 
+    def _rows(self, table: Table) -> Any:
+        return scaled(encoded(self.encoding, self.features, table), self.scales)
+
     @cached_property
     def _distances(self) -> Distances:
         return Distances(self.points)
@@ -95,31 +105,54 @@ def as_scores(outputs: Floats) -> Floats:
     return two_sided(outputs[:, 0]) if outputs.shape[1] == 1 else outputs
 
 
-def encoded(encoding: Encoding, features: Ints, table: Table) -> Floats:
-    if len(features) == encoding.n_dense:
-        return encoding.features(table).dense
+def encoded(encoding: Encoding, features: Ints, table: Table) -> Any:
+    """Some features of the rows: as CSR if the table is mostly zero, and they are not centred."""
+    if table.is_mostly_zero and not encoding.centre.any():
+        return encoding.csr(table)[:, features]
+    if len(features) == encoding.n_dense and all_within(features, 0, encoding.n_dense):
+        return encoding.features(table).matrix
     return encoding.csr(table)[:, features].toarray()
 
 
-def draw_landmarks(rows: Floats, classes: Ints, n: int, random: np.random.Generator) -> Floats:
+def scaled(rows: Any, scales: Floats) -> Any:
+    if sparse.issparse(rows):
+        return with_data(rows, rows.data * scales[rows.indices])
+    return rows * scales
+
+
+def draw_landmarks(rows: Any, classes: Ints, n: int, random: np.random.Generator) -> Floats:
     """Up to `n` points, scattered about centres that each average ten or more distinct rows.
 
     The scatter lets a small table have more landmarks than centres. A centre gets no more of them
     than a row has features, or four, so their coefficients are too few to solve for the rows.
     """
+    width, sketch = rows.shape[1], _sketch(rows, random)
     # Sorting by a random projection drops the copies of a row, and shuffles the rest.
-    keys = np.sin(1e3 * np.einsum("ij,j->i", rows.round(6), random.normal(size=rows.shape[1])))
+    keys = np.sin(1e3 * np.einsum("ij,j->i", sketch.round(6), random.normal(size=sketch.shape[1])))
     distinct = np.unique(keys, return_index=True)[1]
     cells = [
         cell
         for group in _groups(distinct, classes[distinct], n)
-        for cell in _cells(rows[group], random.normal(size=rows.shape[1:]))
+        for cell in _cells(sketch, group, random.normal(size=sketch.shape[1:]))
     ]
-    centres = np.array([cell.mean(axis=0) for cell in cells])
-    residuals = np.concatenate(cells) - centres.repeat([len(cell) for cell in cells], axis=0)
-    n = min(n, len(centres) * max(rows.shape[1], _FEWEST_DRAWS))
-    noise = random.normal(size=(n, rows.shape[1])) * residuals.std(axis=0)
-    return np.resize(random.permutation(centres), noise.shape) + _SCATTER * noise
+    sizes, members = np.array([len(cell) for cell in cells]), rows[np.concatenate(cells)]
+    places, starts = np.arange(sizes.sum()), np.append(0, sizes.cumsum())
+    centres = sparse.csr_array(((1 / sizes).repeat(sizes), places, starts)) @ members
+    residuals = members - centres[np.arange(len(cells)).repeat(sizes)]
+    n = min(n, len(cells) * max(width, _FEWEST_DRAWS))
+    noise = random.normal(size=(n, width))
+    noise *= _SCATTER * np.sqrt((residuals * residuals).mean(axis=0))
+    noise += as_array(centres[np.resize(random.permutation(len(cells)), n)])
+    return noise
+
+
+def _sketch(rows: Any, random: np.random.Generator) -> Floats:
+    """Wide rows along a few of their main axes, which is enough to group them."""
+    if rows.shape[1] <= _WIDEST_UNSKETCHED:
+        return as_array(rows)
+    rough = rows @ random.normal(size=(rows.shape[1], _SKETCH_WIDTH))
+    axes = rows.T @ (rough - rough.mean(axis=0))
+    return rows @ (axes / np.linalg.norm(axes, axis=0).clip(min=1e-300))
 
 
 def _groups(rows: Ints, classes: Ints, n_centres: int) -> list[Ints]:
@@ -136,14 +169,15 @@ def _groups(rows: Ints, classes: Ints, n_centres: int) -> list[Ints]:
     return groups
 
 
-def _cells(rows: Floats, direction: Floats) -> list[Floats]:
-    """Halve the rows along their main axis, until one more cut would leave too few."""
+def _cells(points: Floats, rows: Ints, direction: Floats) -> list[Ints]:
+    """Halve some rows of `points` along their main axis, until one more cut would leave too few."""
     n_cells = len(rows) // ROWS_PER_CENTRE
     if n_cells < 2:
         return [rows]
-    centred = rows - rows.mean(axis=0)
+    centred = points.take(rows, axis=0)
+    centred -= np.add.reduce(centred) / len(rows)
     along = centred @ direction
     for _ in range(2):  # Power iteration.
         along = centred @ (along @ centred)
     rows, cut = rows[along.argsort(kind="stable")], len(rows) * (n_cells // 2) // n_cells
-    return _cells(rows[:cut], direction) + _cells(rows[cut:], direction)
+    return _cells(points, rows[:cut], direction) + _cells(points, rows[cut:], direction)

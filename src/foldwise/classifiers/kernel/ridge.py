@@ -15,6 +15,7 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from foldwise.classifiers.base import Classifier, MarginMixin, Setting
@@ -25,17 +26,19 @@ from foldwise.classifiers.kernel.landmarks import (
     as_scores,
     draw_landmarks,
     encoded,
+    scaled,
 )
 from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.labels import Labels
-from foldwise.data.table import Table
+from foldwise.data.table import Table, as_array
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, checkpoint
 
 _KEPT_LEVELS = 32
+_LANDMARK_CELLS, _FEWEST_KEPT_COLUMNS = 2**21, 4096  # Landmarks are dense, even if rows are not.
 _CHANCE_RELEVANCE = 30  # Columns count alike unless some explain this many times what noise would.
 _ROWS_PER_BLOCK = 1024
 _MOST_DOUBLE_VALUES, _MOST_VALUES = 2**20, 2**26  # Of the kernel, between rows and landmarks.
@@ -70,7 +73,8 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     -----
     Missing values and categories are as for `LinearSVC`, but of a column with over 64 levels only
     the 32 commonest are told apart. Fewer than ten distinct rows have one centre, their mean.
-    Scores are margins, which a study calibrates.
+    Sparse rows stay sparse, and only their commonest 4,096 columns or more are used. Scores are
+    margins, which a study calibrates.
 
     Examples
     --------
@@ -119,19 +123,20 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
             )
             yield from map(as_scores, np.hsplit(together.outputs(test, self._threads), len(forms)))
 
-    def _placed(self, table: Table, labels: Labels) -> tuple[Landmarks, Floats]:
+    def _placed(self, table: Table, labels: Labels) -> tuple[Landmarks, Any]:
         """A form with its landmarks but no coefficients, and the rows' coordinates in it."""
         encoding = encoding_of(table, labels.weights, scale=True)
-        features = _kept_features(encoding, table, labels.weights)
         n = self.n_landmarks or default_landmarks(len(table), labels.n_classes)
+        features = _kept_features(encoding, table, labels.weights, n)
+        n_cells = table.cells.nnz if table.is_mostly_zero else len(table) * len(features)
         require_memory(
-            8.0 * (len(table) * (3 * len(features) + n / 2) + 4 * n * (n + len(features))),
+            8.0 * (3 * n_cells + len(table) * n / 2 + 4 * n * (n + len(features))),
             f"Kernel ridge on {len(features):,} features and {n:,} landmarks",
             "Use fewer columns or landmarks, or a linear method.",
         )
         rows = encoded(encoding, features, table)
         scales = _scales(rows, labels)
-        rows = rows * scales
+        rows = scaled(rows, scales)
         points = draw_landmarks(rows, labels.codes, n, np.random.default_rng(self._seed()))
         return Landmarks(encoding, features, scales, points, 1.0, np.empty(0), np.empty(0)), rows
 
@@ -140,7 +145,11 @@ def default_landmarks(n_rows: int, n_classes: int) -> int:
     return min(max(n_rows // 10, 200), 300 + 50 * n_classes, 1500, max(_MOST_VALUES // n_rows, 50))
 
 
-def _kept_features(encoding: Encoding, table: Table, weights: Floats) -> Ints:
+def _kept_features(encoding: Encoding, table: Table, weights: Floats, n_landmarks: int) -> Ints:
+    if table.is_mostly_zero:
+        totals = weights @ (encoding.csr(table) != 0)
+        most = min(max(_LANDMARK_CELLS // n_landmarks, _FEWEST_KEPT_COLUMNS), np.sum(totals > 0))
+        return np.sort(np.argsort(-totals, kind="stable")[: max(most, 1)])
     kept, start = [np.arange(encoding.n_dense)], encoding.n_dense
     for column in encoding.wide:
         totals = np.bincount(np.fmax(table.values[:, column], -1).astype(int) + 1, weights)[1:]
@@ -149,34 +158,39 @@ def _kept_features(encoding: Encoding, table: Table, weights: Floats) -> Ints:
     return np.concatenate(kept)
 
 
-def _scales(rows: Floats, labels: Labels) -> Floats:
+def _scales(rows: Any, labels: Labels) -> Floats:
     """Factors that favour features whose class means differ, and make the total variance 1."""
     total = labels.weights.sum()
     shares = labels.weights / total
-    centred = rows - shares @ rows
-    sums = (np.eye(labels.n_classes)[labels.codes].T * shares) @ centred
-    variances = shares @ np.square(centred, out=centred)
+    means, by_class = shares @ rows, labels.by_class(shares)
+    sums = as_array(by_class @ rows) - np.outer(labels.class_totals / total, means)
+    if sparse.issparse(rows):
+        variances = shares @ (rows * rows) - np.square(means)
+    else:  # The numbers are standardised, so little cancels.
+        variances = np.einsum("i,ij,ij->j", shares, rows, rows) - np.square(means)
     varies = variances > 1e-12
     if not varies.any():
         return np.zeros(len(varies))
     explained = (total / labels.class_totals) @ np.square(sums) / np.where(varies, variances, 1)
     by_chance = (labels.n_classes - 1) / max(total, 1)
     squares = varies * (explained + explained[varies].mean() + _CHANCE_RELEVANCE * by_chance)
+    if sparse.issparse(rows):  # Or standardising would make the rarest words count most.
+        squares *= shares @ (rows != 0)
     return np.sqrt(squares / (squares @ variances))
 
 
 class _Regression:
     """The rows' kernel values with a form's landmarks, and the matrices that every alpha needs."""
 
-    def __init__(self, form: Landmarks, rows: Floats, labels: Labels) -> None:
+    def __init__(self, form: Landmarks, rows: Any, labels: Labels) -> None:
         kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
         self._form, self._total = form, labels.weights.sum()
         self._shares = labels.weights / self._total
         self._signs = 2 * np.eye(labels.n_classes)[labels.codes, int(labels.n_classes == 2) :] - 1
-        is_large = len(rows) * n > _MOST_DOUBLE_VALUES
-        self._values = np.empty((len(rows), n), np.float32 if is_large else np.float64)
+        is_large = len(labels) * n > _MOST_DOUBLE_VALUES
+        self._values = np.empty((len(labels), n), np.float32 if is_large else np.float64)
         self._gram, self._means = np.zeros((n, n)), np.zeros(n)
-        for block in blocks(len(rows), _ROWS_PER_BLOCK):
+        for block in blocks(len(labels), _ROWS_PER_BLOCK):
             checkpoint()
             self._values[block] = values = kernel.values(distances.products(rows[block]))
             self._means += self._shares[block] @ values

@@ -17,6 +17,7 @@ from foldwise.classifiers.kernel.models import stacked_scores
 from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
 from foldwise.classifiers.kernel.smo import LEAST_VIOLATION, Stopping
 from foldwise.classifiers.kernel.solver import Solver
+from foldwise.classifiers.kernel.sparse_rows import centred
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.classifiers.kernel.training import Training
 from foldwise.classifiers.linear.form import missing_weights, public_features
@@ -121,6 +122,7 @@ class SVC(KernelClassifier):
 
     Notes
     -----
+    Sparse rows with under a tenth of their cells filled stay sparse, as do `support_vectors_`.
     Missing values and categories are as for `LinearSVC`. Reaching `max_iter` warns. A precomputed
     or callable kernel's whole matrix is held, whatever `cache_size` says. It is refused if it is
     asymmetric, and warns if it is not positive semi-definite; above 2,000 rows, an evenly spaced
@@ -215,7 +217,9 @@ class SVC(KernelClassifier):
         form = self._fitted.form
         if form.kernel.name != "linear":
             raise AttributeError("coef_ needs the linear kernel.")
-        vectors = replace(form.basis, dense=form.basis.dense - form.basis.centre).written_out()
+        vectors = replace(
+            form.basis, matrix=centred(form.basis.matrix, form.basis.centre)
+        ).written_out()
         by_class = [
             form.coefficients[:, a:b] @ vectors[a:b] for a, b in pairwise(form.basis.starts)
         ]

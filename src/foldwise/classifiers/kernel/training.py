@@ -11,6 +11,7 @@ import numpy as np
 from foldwise.classifiers.kernel.form import Basis
 from foldwise.classifiers.kernel.functions import CACHED_CELLS, GivenPoints, Kernel, KernelRows
 from foldwise.classifiers.kernel.gram import Gram
+from foldwise.classifiers.kernel.sparse_rows import centred, squared_lengths
 from foldwise.data.encoding import Encoding, Features
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.threads import blocks
@@ -40,21 +41,23 @@ class Training:
         """The rows at the ascending positions `kept`."""
         places, counts = self.order[kept], kept.searchsorted(self.counts.cumsum())
         counts[1:] -= counts[:-1].copy()
-        dense, codes = self.features.dense[places], self.features.codes[places]
-        return Basis(self.encoding, self.centre, dense, codes, self.rows[kept], counts)
+        chosen = self.features.take(places)
+        return Basis(
+            self.encoding, self.centre, chosen.matrix, chosen.codes, self.rows[kept], counts
+        )
 
     @cached_property
     def scale_gamma(self) -> float:
         """1 / (features x variance of all cells), as if every one-hot feature were written out."""
-        dense, shares = self.features.dense, self.sample_weights / self.sample_weights.sum()
+        matrix, shares = self.features.matrix, self.sample_weights / self.sample_weights.sum()
         spread = 0.0
         with np.errstate(over="ignore", invalid="ignore"):
-            origin = self.centre if self.centre.any() else dense[0]
+            origin = self.centre if self.centre.any() or self.features.is_sparse else matrix[0]
             shift = np.zeros(len(origin))  # Moments about the middle survive a large offset.
-            for part in blocks(len(dense), 1 + CACHED_CELLS // (len(origin) + 1)):
-                centred = dense[part] - origin
-                shift += shares[part] @ centred
-                spread += shares[part] @ np.einsum("ij,ij->i", centred, centred)
+            for part in blocks(len(shares), 1 + CACHED_CELLS // (matrix.size // len(shares) + 1)):
+                offsets = centred(matrix[part], origin)
+                shift += shares[part] @ offsets
+                spread += shares[part] @ squared_lengths(offsets)
             spread -= float(shift @ shift)
         means = [shift + origin]
         for codes in self.features.codes.T:
@@ -76,7 +79,7 @@ class Training:
             _refuse_overflow(points.squared_lengths.max())
         return [Gram(points, kernel, _unit(points, kernel)) for kernel in kernels]
 
-    def _single_points(self, gamma: float, allowed_error: float) -> KernelRows | None:
+    def _single_points(self, gamma: float, allowed_error: float) -> Any:
         longest = float(self._single.squared_lengths.max())
         # Rounding the cells costs this much, even to differences.
         if 1e-15 < longest < 1e15 and 2**-23 * math.sqrt(gamma * longest) <= allowed_error:
@@ -84,15 +87,15 @@ class Training:
         return None
 
     @cached_property
-    def _single(self) -> KernelRows:
+    def _single(self) -> Any:
         return KernelRows.of(self.features, self.centre, True, np.float32, self.order)
 
     @cached_property
-    def _radial(self) -> KernelRows:
+    def _radial(self) -> Any:
         return KernelRows.of(self.features, self.centre, True, np.float64, self.order)
 
     @cached_property
-    def _plain(self) -> KernelRows:
+    def _plain(self) -> Any:
         return KernelRows.of(self.features, self.centre, False, np.float64, self.order)
 
 

@@ -54,7 +54,10 @@ class DesignMatrix:
             values = np.require(matrix.data, requirements=["C", "W"])
         else:
             features = encoding.features(table)
-            dense, starts = np.ascontiguousarray(features.dense), np.zeros(len(table) + 1, np.int64)
+            dense, starts = (
+                np.ascontiguousarray(features.matrix),
+                np.zeros(len(table) + 1, np.int64),
+            )
             counts, known = encoding.level_counts[encoding.wide], features.codes >= 0
             indices = (features.codes + (1 + encoding.n_dense + counts.cumsum() - counts))[known]
             values = np.ones(len(indices))

@@ -58,9 +58,9 @@ class DeduplicatedIndex:
         """
         k, total_weight = max(rule.k for rule in rules), float(weights.sum())
         require_voters(k, total_weight - leave_out)
-        shares = np.zeros((len(rules), len(queries.dense), self._n_classes))
+        shares = np.zeros((len(rules), len(queries.codes), self._n_classes))
 
-        index, everyone = self.index, np.arange(len(queries.dense))
+        index, everyone = self.index, np.arange(len(queries.codes))
 
         def settle(asked: Ints, distances: Floats, found: Ints) -> Ints:
             """Count the votes, and return the queries whose lists were too short."""
@@ -111,10 +111,10 @@ def _is_crowded(points: Points, labels: Ints) -> bool:
 
 def _keys(points: Points, labels: Ints) -> Floats:
     """Square roots of different numbers seldom add up alike, so few rows but copies share a key."""
-    dense, codes = points.dense, points.codes
+    dense, codes = points.matrix, points.codes
     factors = np.sqrt(np.pi + np.arange(dense.shape[1] + codes.shape[1] + 1))
     keys = dense @ factors[: dense.shape[1]]
-    if np.isnan(keys).any():
+    if np.isnan(keys).any() and not points.is_sparse:
         keys = np.nan_to_num(dense, nan=np.e) @ factors[: dense.shape[1]]
     return keys + (codes @ factors[dense.shape[1] : -1] + factors[-1] * labels)
 
@@ -125,7 +125,10 @@ def _originals(points: Points, labels: Ints) -> Ints:
     originals = firsts[groups]
     same = (labels == labels[originals]) & (points.heights == points.heights[originals])
     same &= (points.codes == points.codes[originals]).all(axis=1)
-    _compare(points.dense.view(np.int64), originals, same)  # As bits, so that NaNs are equal.
+    if points.is_sparse:
+        same &= np.diff((points.matrix != points.matrix[originals]).indptr) == 0
+    else:
+        _compare(points.matrix.view(np.int64), originals, same)  # As bits, so that NaNs are equal.
     return np.where(same, originals, np.arange(len(same)))
 
 

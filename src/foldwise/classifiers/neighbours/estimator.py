@@ -82,7 +82,8 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     rows in doubt are measured in float64. Other metrics measure every row, several times slower.
     From 5,000 rows, with up to 12 numeric features, a k-d tree takes over if a trial shows that it
     prunes. Without `scale` or Gower's distance, one search serves leave-one-out, if no number is
-    missing.
+    missing. Sparse rows with under a tenth of their cells filled stay sparse, and those first three
+    distances then read only the cells that two rows share.
 
     scikit-learn's class breaks ties by row order, and has no row or class weights. This one has no
     precomputed or callable metrics.
@@ -156,16 +157,18 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Neighbours, None]:
         metric = self._metric(table, labels.weights)
-        features = metric.features(table)
-        dense = features.dense
-        if dense is table.cells:
-            dense = _copied(dense, self._threads)
-        if metric.name == "minkowski" and overflows(dense):
+        features = metric.features(table, table.is_mostly_zero)
+        matrix = features.matrix
+        if features.is_sparse:
+            matrix = matrix.copy()
+        elif matrix is table.cells:
+            matrix = _copied(matrix, self._threads)
+        if metric.name == "minkowski" and overflows(matrix):
             raise ValueError(
-                f"Values as large as {np.abs(dense).max():.3g} overflow a distance. "
+                f"Values as large as {abs(matrix).max():.3g} overflow a distance. "
                 "Pass scale=True, or use larger units."
             )
-        known = dense, features.codes, labels.codes, labels.weights, labels.rows
+        known = matrix, features.codes, labels.codes, labels.weights, labels.rows
         return Neighbours(metric, *known, *self._rule({})), None
 
     def _sweep_fold(
@@ -191,7 +194,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         codes = form.codes.copy()
         for column in codes.T:  # Without its only row, a level is unseen.
             column[np.bincount(column + 1)[column + 1] == 1] = -1
-        queries = form.metric.points(Features(form.dense, codes), asking=True)
+        queries = form.metric.points(Features(form.matrix, codes), asking=True)
         return form.deduplicated.votes(queries, form.pooled, asked, self._threads, leave_out=True)[
             0
         ]

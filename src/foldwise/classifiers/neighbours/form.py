@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.classifiers.neighbours.deduplicated import DEEPER, DeduplicatedIndex, require_voters
 from foldwise.classifiers.neighbours.index import Index
@@ -16,7 +17,7 @@ from foldwise.classifiers.neighbours.metric import (
     Points,
 )
 from foldwise.classifiers.neighbours.voting import Listed, VotingRule, Weighting, neighbour_shares
-from foldwise.data.encoding import Features
+from foldwise.data.encoding import Features, stored_numbers
 from foldwise.data.table import Schema, Table
 from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.stored import all_within, require, stored
@@ -34,17 +35,17 @@ class Voters(NamedTuple):
     shares: Floats
 
 
-@stored("Neighbours")
+@stored("Neighbours", wire_names={"matrix": "dense"})
 class Neighbours:
     """The form of k-NN: the training rows, and how they vote.
 
-    `dense` and `codes` are the training rows as `metric.features` gives them.
+    `matrix` and `codes` are the training rows as `metric.features` gives them.
 
     `labels` are their classes, and `rows` their positions in the training X.
     """
 
     metric: Metric
-    dense: Floats
+    matrix: Floats | sparse.csr_array
     codes: Ints32
     labels: Ints
     weights: Floats
@@ -79,12 +80,13 @@ class Neighbours:
 
     def queries(self, table: Table | None = None) -> Points:
         """The rows of `table`, or else the training rows, as points to search from."""
-        features = self.metric.features(table) if table is not None else self._features
+        known = self.features
+        features = known if table is None else self.metric.features(table, known.is_sparse)
         return self.metric.points(features, asking=True)
 
     @cached_property
     def points(self) -> Points:
-        return self.metric.points(self._features, asking=False)
+        return self.metric.points(self.features, asking=False)
 
     @cached_property
     def deduplicated(self) -> DeduplicatedIndex:
@@ -108,17 +110,19 @@ class Neighbours:
         require(
             len(shape) == 1
             and not len(encoding.narrow)
-            and self.dense.shape == (*shape, encoding.n_dense)
+            and not (self.features.is_sparse and len(encoding.wide))
+            and self.matrix.shape == (*shape, encoding.n_dense)
             and self.codes.shape == (*shape, len(encoding.wide))
             and self.labels.shape == self.weights.shape == shape,
             "the neighbours have the wrong shape",
         )
         largest = np.finfo(float).max if metric.name == "cosine" else LARGEST_FEATURE
-        missing = np.isnan(self.dense) & (metric.name == "gower")
+        numbers = stored_numbers(self.matrix)
+        missing = np.isnan(numbers) & (metric.name == "gower")
         require(
             np.array_equal(np.unique(self.labels), np.arange(n_classes))
             and all_within(self.rows, 0, 2**62)
-            and ((np.abs(self.dense) <= largest) | missing).all()
+            and ((np.abs(numbers) <= largest) | missing).all()
             and ((self.codes >= -1) & (self.codes < encoding.level_counts[encoding.wide])).all()
             and ((self.weights > 0) & np.isfinite(self.weights)).all(),
             "the neighbours' values are out of range",
@@ -130,5 +134,5 @@ class Neighbours:
         )
 
     @property
-    def _features(self) -> Features:
-        return Features(self.dense, self.codes)
+    def features(self) -> Features:
+        return Features(self.matrix, self.codes)

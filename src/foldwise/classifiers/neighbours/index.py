@@ -9,6 +9,7 @@ from foldwise.classifiers.neighbours.kd_tree import KdTree
 from foldwise.classifiers.neighbours.metric import Metric, Points
 from foldwise.classifiers.neighbours.ranking import Nearest, offer
 from foldwise.classifiers.neighbours.screen import Screen
+from foldwise.classifiers.neighbours.sparse_search import SparseSearch
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
@@ -33,7 +34,7 @@ class Index:
     def __init__(self, metric: Metric, points: Points, members: Ints, depth: int) -> None:
         self._metric, self._points, self._members = metric, points, members
         self._power, self._depth = float(metric.p), min(depth, len(members))
-        self._cells_per_query = len(members) * (points.size // len(points.dense) + _CELLS_PER_PAIR)
+        self._cells_per_query = len(members) * (points.size // len(points.codes) + _CELLS_PER_PAIR)
         self._search: Search | None = None
         self._is_prepared = False
 
@@ -42,7 +43,8 @@ class Index:
 
     def prepare(self, n_queries: int, n_threads: int) -> Search:
         """The way to search for so many queries. A tree or screen is built when first needed."""
-        if n_queries * self._cells_per_query <= _MOST_CELLS_UNSCREENED:
+        is_little = n_queries * self._cells_per_query <= _MOST_CELLS_UNSCREENED
+        if is_little and not self._points.is_sparse:
             return self._measure_all
         if not self._is_prepared:
             self._search = self._quickest_search(n_threads)
@@ -58,7 +60,7 @@ class Index:
 
     def nearest(self, queries: Points, depth: int, n_threads: int = 1) -> tuple[Floats, Ints]:
         """Distances and positions of `depth` points for each query: nearest, then first, first."""
-        shape = len(queries.dense), depth
+        shape = len(queries.codes), depth
         require_memory(16 * shape[0] * depth, "Listing these neighbours", "Ask for fewer.")
         lengths, found = np.full(shape, np.inf), np.zeros(shape, np.int64)
         way = self.prepare(shape[0], n_threads)
@@ -74,9 +76,11 @@ class Index:
 
     def _quickest_search(self, n_threads: int) -> Search | None:
         points, members, can_screen = self._points, self._members, self._power in (1, 2)
+        if points.is_sparse:
+            return SparseSearch(self._metric, points, members).search
         if (
             self._metric.name != "gower"
-            and 0 < points.dense.shape[1] <= _MOST_TREE_COLUMNS
+            and 0 < points.matrix.shape[1] <= _MOST_TREE_COLUMNS
             and len(self) >= _LEAST_TREE_POINTS
         ):
             # How well a tree prunes depends on how the points lie, so try it on a few.
@@ -91,7 +95,7 @@ class Index:
 
     def _measure_all(self, queries: Points, nearest: Nearest) -> None:
         points, members = self._points, self._members
-        for some in blocks(len(queries.dense), 1 + _CELLS_PER_CALL // self._cells_per_query):
+        for some in blocks(len(queries.codes), 1 + _CELLS_PER_CALL // self._cells_per_query):
             checkpoint()
             span = some.start, some.stop
             offer(queries, span, points, self._power, members, len(self), nearest)

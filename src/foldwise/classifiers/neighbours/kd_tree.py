@@ -41,14 +41,14 @@ class KdTree:
     """
 
     def __init__(self, points: Points, members: Ints, power: float) -> None:
-        n_points, n_dense = len(members), points.dense.shape[1]
+        n_points, n_dense = len(members), points.matrix.shape[1]
         order, nodes = members.copy(), np.zeros((1 + 8 * n_points // _LEAF_POINTS, 4), np.int64)
         self._pivots = np.empty(len(nodes))
-        nodes = nodes[: _split(points.dense, order, nodes, self._pivots)]
+        nodes = nodes[: _split(points.matrix, order, nodes, self._pivots)]
         self._largest_leaf = int((nodes[:, 1] - nodes[:, 0])[nodes[:, 2] == 0].max())
         checkpoint()
         columns, boxes = np.zeros((n_dense, n_points + LANES)), np.empty((len(nodes), 2, n_dense))
-        _fill_boxes(points.dense, order, nodes, columns, boxes)
+        _fill_boxes(points.matrix, order, nodes, columns, boxes)
         self._tree = _Tree(points, power, nodes, boxes, order, columns)
 
     def search(self, queries: Points, nearest: Nearest) -> int:
@@ -61,8 +61,8 @@ class KdTree:
             np.empty(room, np.int64),
         )
         # Memory is the bottleneck, and queries in the order of their leaves find it in cache.
-        leaves = np.empty(len(queries.dense), np.int64)
-        _find_leaves(queries.dense, self._tree.nodes, self._pivots, leaves)
+        leaves = np.empty(len(queries.matrix), np.int64)
+        _find_leaves(queries.matrix, self._tree.nodes, self._pivots, leaves)
         by_leaf, n_read = leaves.argsort(), 0
         for block in blocks(len(leaves), 1 + _PAIRS_PER_CALL // len(self._tree.order)):
             checkpoint()
@@ -149,7 +149,7 @@ def _offer_leaves(
     keep_compact()
     points, power, nodes, boxes, order, _ = tree
     stack, stack_bounds, sizes, candidates = scratch
-    asked, lengths, n_read = queries.dense, nearest.lengths, 0
+    asked, lengths, n_read = queries.matrix, nearest.lengths, 0
     depth = lengths.shape[1]
     for query in chosen:
         row = np.uint64(query)

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.classifiers.neighbours.metric import GOWER_POWER, Points
 from foldwise.runtime.arrays import Floats, Ints
-from foldwise.runtime.jit.compiling import borrowing_vector_kernel, inner_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel, inline_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact, reference_to
 from foldwise.runtime.jit.instructions import prefetch
 
@@ -50,8 +50,7 @@ def offer(
 ) -> None:
     """Measure the first `n_candidates` from a range of queries, and list those near enough."""
     queries, points = reference_to(all_queries), reference_to(all_points)
-    lengths, found, batch_lengths, batch_found = nearest
-    ours, theirs, one = queries.dense, points.dense, np.uint64(1)
+    lengths, found, ours, theirs = nearest.lengths, nearest.found, queries.matrix, points.matrix
     # Sorting stalls on each point in turn, unless its first few cache lines are on their way.
     for place in range(n_candidates if n_candidates < _BATCH_POINTS else _BATCH_POINTS):
         for cell in range(0, theirs.shape[1] + 7 if theirs.shape[1] < 64 else 64, 8):
@@ -95,19 +94,26 @@ def offer(
                 length = _norm(ours, row, theirs, point, differing, power, farthest)
 
             if length <= farthest and (length < farthest or candidate < found[row, -1]):
-                slot = n_batched
-                while slot and batch_lengths[slot - one] >= length:
-                    if batch_lengths[slot - one] == length and batch_found[slot - one] < candidate:
-                        break
-                    batch_lengths[slot] = batch_lengths[slot - one]
-                    batch_found[slot] = batch_found[slot - one]
-                    slot -= one
-                batch_lengths[slot], batch_found[slot] = length, candidate
-                n_batched += one
-                if n_batched == np.uint64(len(batch_found)):
-                    _merge(nearest, row, n_batched)
-                    n_batched, farthest = np.uint64(0), lengths[row, -1]
-        _merge(nearest, row, n_batched)
+                n_batched = admit(nearest, row, n_batched, length, candidate)
+                farthest = lengths[row, -1]
+        merge(nearest, row, n_batched)
+
+
+@inline_kernel
+def admit(nearest: Nearest, row: int, n_batched: np.uint64, length: float, point: int) -> np.uint64:
+    """Sort a point into the batch, which is merged when full. Return how many it now holds."""
+    _, _, batch_lengths, batch_found = nearest
+    slot, one = n_batched, np.uint64(1)
+    while slot and batch_lengths[slot - one] >= length:
+        if batch_lengths[slot - one] == length and batch_found[slot - one] < point:
+            break
+        batch_lengths[slot], batch_found[slot] = batch_lengths[slot - one], batch_found[slot - one]
+        slot -= one
+    batch_lengths[slot], batch_found[slot] = length, point
+    if n_batched + one < np.uint64(len(batch_found)):
+        return n_batched + one
+    merge(nearest, row, n_batched + one)
+    return np.uint64(0)
 
 
 @inner_kernel
@@ -138,7 +144,7 @@ def _norm(
 
 
 @inner_kernel
-def _merge(nearest: Nearest, row: int, n_batched: np.uint64) -> None:
+def merge(nearest: Nearest, row: int, n_batched: np.uint64) -> None:
     """Move the batch into a query's list, from the far end, where the list overflows."""
     keep_compact()
     lengths, found, batch_lengths, batch_found = nearest

@@ -83,10 +83,10 @@ class Screen:
     """
 
     def __init__(self, points: Points, members: Ints, power: float, n_threads: int) -> None:
-        n_dense, n_codes = points.dense.shape[1], points.codes.shape[1]
+        n_dense, n_codes = points.matrix.shape[1], points.codes.shape[1]
         # The median is not dragged off by outliers, which would cost all other rows their digits.
         # It is also the commonest value of a sparse or one-hot column, whose zeros can be skipped.
-        sample = points.dense.take(members[:: -(-len(members) // _SAMPLE_ROWS)], axis=0)
+        sample = points.matrix.take(members[:: -(-len(members) // _SAMPLE_ROWS)], axis=0)
         sample.sort(axis=0)
         centre = sample[len(sample) // 2]
         reach = np.abs(sample - centre).max(initial=min(n_codes, 1))

@@ -35,6 +35,7 @@ class Algorithm(Protocol):
     def values(self, table: Table, n_threads: int) -> Floats: ...
 
 
+_MOST_SPARSE_ROWS = 128
 _EXACT: dict[type, Callable[[Any, Schema, Ints], Algorithm]] = {
     Bayes: BayesShapley,
     ClassShares: BaselineShapley,
@@ -141,11 +142,16 @@ def _background(member: Member, predictor: Predictor) -> Table:
     fitted = member.estimator._fitted
     match form := fitted.form:
         case Neighbours():
-            cells = decoded(form.metric.encoding, Features(form.dense, form.codes))
+            cells = decoded(form.metric.encoding, _spaced(form.features))
         case Expansion() if form.kernel.name != "precomputed" and len(form.basis):
-            cells = decoded(form.basis.encoding, Features(form.basis.dense, form.basis.codes))
+            cells = decoded(form.basis.encoding, _spaced(form.basis.features))
         case Expansion():
             cells = np.where(schema.categorical, np.nan, 0.0)[None]
         case _:
             cells = np.full((1, len(schema)), np.nan)
     return Table(fitted.schema, np.sort(cells, axis=0)[quantile_ranks(len(cells))]).recoded(schema)
+
+
+def _spaced(rows: Features) -> Features:
+    """Sparse rows are about to be made dense, so take only some."""
+    return rows.take(np.s_[:: 1 + len(rows.codes) // _MOST_SPARSE_ROWS]) if rows.is_sparse else rows

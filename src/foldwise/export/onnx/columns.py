@@ -1,12 +1,27 @@
 """The graph's inputs, and their preparation into features."""
 
+from typing import Any
+
 import numpy as np
 
 from foldwise.data.encoding import Encoding
 from foldwise.data.fences import Fences
-from foldwise.data.table import Schema
+from foldwise.data.table import Schema, as_array
 from foldwise.export.onnx.graph import ML, Graph, Value
 from foldwise.runtime.arrays import Floats, Ints
+
+_MOST_CONSTANT_CELLS = 2**28  # A file holds 2 GB.
+
+
+def as_constant(kept_rows: Any) -> Floats:
+    """A model's training rows, which the graph holds densely even if the model does not."""
+    n_rows, n_columns = kept_rows.shape
+    if n_rows * n_columns > _MOST_CONSTANT_CELLS:
+        raise ValueError(
+            f"ONNX would hold this model's {n_rows:,} rows of {n_columns:,} features densely, "
+            "which is over its limit of 2 GB. Export a linear model, or use the model file."
+        )
+    return as_array(kept_rows)
 
 
 class Columns:

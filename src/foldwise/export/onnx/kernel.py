@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.classifiers.kernel.form import Expansion, class_pairs, contests
 from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.export.onnx.additive import TWO_SIDES
-from foldwise.export.onnx.columns import Columns
+from foldwise.export.onnx.columns import Columns, as_constant
 from foldwise.export.onnx.graph import Value
 
 
@@ -44,8 +44,9 @@ def expansion_scores(form: Expansion, columns: Columns) -> Value:
 
 
 def landmark_scores(form: Landmarks, columns: Columns) -> Value:
-    encoding, sources = form.encoding, form.encoding.sources
-    parts = [] if (dense := columns.dense_features(encoding)) is None else [dense]
+    encoding, sources, parts = form.encoding, form.encoding.sources, []
+    if (dense := columns.dense_features(encoding)) is not None:
+        parts.append(dense.take(form.features[form.features < encoding.n_dense]))
     for column in encoding.wide:
         levels = form.features[sources[form.features] == column] - np.argmax(sources == column)
         parts.append(columns.codes(column).equals(levels).as_double())
@@ -60,7 +61,7 @@ def landmark_scores(form: Landmarks, columns: Columns) -> Value:
 def _kernel_values(form: Expansion, columns: Columns) -> Value:
     """(rows, vectors)."""
     basis, kernel = form.basis, form.kernel
-    vectors = basis.dense - basis.centre
+    vectors = as_constant(basis.matrix) - basis.centre
     products, squares = columns.repeated(np.zeros(1)), columns.repeated(np.zeros(1))
     if (features := columns.dense_features(basis.encoding)) is not None:
         centred = features - basis.centre

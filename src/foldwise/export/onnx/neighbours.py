@@ -1,12 +1,14 @@
 """The vote of the nearest training rows, with ties shared as they are natively."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foldwise.classifiers.neighbours.deduplicated import require_voters
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.neighbours.metric import LARGEST_FEATURE, PARALLEL
 from foldwise.classifiers.neighbours.voting import TIE
-from foldwise.export.onnx.columns import Columns
+from foldwise.export.onnx.columns import Columns, as_constant
 from foldwise.export.onnx.graph import Graph, Value
 
 _TINY = np.finfo(float).tiny
@@ -19,10 +21,13 @@ def neighbours_scores(form: Neighbours, columns: Columns) -> Value:
             "'uniform' or 'distance'."
         )
     require_voters(form.k, form.weights.sum())
+    if form.features.is_sparse:  # Gower's sparse rows are not centred.
+        shift = form.metric.encoding.centre / form.metric.encoding.spread
+        form = replace(form, matrix=as_constant(form.matrix) - shift)
     measure = {"minkowski": _minkowski, "cosine": _cosine, "gower": _gower}[form.metric.name]
 
     def vote(_: Graph, row: Value) -> Value:
-        n_dense = form.dense.shape[1]
+        n_dense = form.matrix.shape[1]
         dense = row.apply("Slice", [0], [n_dense]) if n_dense else None
         codes = [row.take([n_dense + column], 0) for column in range(form.codes.shape[1])]
         return _shares(form, measure(form, dense, codes))
@@ -60,7 +65,7 @@ def _matches(form: Neighbours, codes: list[Value]) -> tuple[Value, Value]:
 def _minkowski(form: Neighbours, dense: Value | None, codes: list[Value]) -> Value:
     power, largest = float(form.metric.p), []
     if dense is not None:
-        gaps = (dense - form.dense).apply("Abs")
+        gaps = (dense - form.matrix).apply("Abs")
         largest.append(gaps.reduced("Max", keep=False))
     if codes:
         matches, n_known = _matches(form, codes)
@@ -90,20 +95,20 @@ def _cosine(form: Neighbours, dense: Value | None, codes: list[Value]) -> Value:
     size = sum(sizes[1:], sizes[0])
     height = size.apply("Max", _TINY).apply("Pow", -0.5)
     if dense is not None:
-        gaps = dense * height - points.dense[:, :-2]
+        gaps = dense * height - points.matrix[:, :-2]
         terms.append((gaps * gaps).reduced("Sum", keep=False))
     if codes:
         rise, theirs = height - points.heights, (form.codes >= 0).sum(axis=1) * 1.0
         terms.append(matches * rise * rise + (n_known - matches) * height * height)
         terms.append((matches - theirs) * -(points.heights**2))
-    squares = sum(terms, size.equals(0.0).as_double()) + points.dense[:, -1]
+    squares = sum(terms, size.equals(0.0).as_double()) + points.matrix[:, -1]
     return size.graph.where(squares < 2 * PARALLEL, 0.0, squares * 0.5)
 
 
 def _gower(form: Neighbours, dense: Value | None, codes: list[Value]) -> Value:
     totals, counts = [], []
     if dense is not None:
-        gaps = (dense - form.dense).apply("Abs")
+        gaps = (dense - form.matrix).apply("Abs")
         totals.append(gaps.graph.where(gaps.apply("IsNaN"), 0.0, gaps).reduced("Sum", keep=False))
         counts.append(_is_known(gaps).reduced("Sum", keep=False))
     for code, known in zip(codes, form.codes.T, strict=True):
