@@ -259,7 +259,8 @@ def test_only_a_file_of_the_same_kind_is_replaced(write, writer, name, own_kind)
 @pytest.mark.parametrize("writer", [PREDICT, FIT, EXPORT, TRAIN, FIND, "save", "export_onnx"])
 @pytest.mark.parametrize("name", ["crm.sqlite", "crm.duckdb", "letter.docx"])
 def test_an_unknown_ending_is_refused(write, writer, name):
-    assert "End the name in ." in (write(writer, name) or "")
+    is_database = writer == PREDICT and name.startswith("crm")
+    assert ("--out-table" if is_database else "End the name in .") in (write(writer, name) or "")
     assert not Path(name).exists()
 
 

@@ -6,11 +6,9 @@ import io
 import json
 import lzma
 import pickle
-import sqlite3
 import sys
 import tarfile
 import zipfile
-from contextlib import closing
 from datetime import date
 
 import numpy as np
@@ -140,13 +138,10 @@ def test_what_is_no_table_is_refused_by_name(table_of, content, message):
         table_of(content)
 
 
-def test_a_database_and_a_model_are_refused_by_name(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "a")) as database:
-        database.execute("create table t (x)")
+def test_a_model_is_refused_by_name(tmp_path):
     fw.save(fw.NaiveBayes().fit(TABLE[["size"]], TABLE["y"]), tmp_path / "b")
-    for name, message in (("a", "SQLite"), ("b", "Foldwise model file")):
-        with pytest.raises(ValueError, match=message):
-            fw.read_table(tmp_path / name)
+    with pytest.raises(ValueError, match="Foldwise model file"):
+        fw.read_table(tmp_path / "b")
 
 
 @pytest.mark.parametrize("name", ["BMI", "MZ", "FORM", "ID3"])

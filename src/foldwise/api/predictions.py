@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from foldwise.evaluation.metrics.predictions import positive_code
 from foldwise.io.names import unused
 from foldwise.io.options import ReadOptions, Source
 from foldwise.io.sorting import sorted_frames
-from foldwise.io.writers import write_batches
+from foldwise.io.writers import Destination, write_batches
 from foldwise.model.batch import FileRows, Scored, ScoringPass
 from foldwise.model.caution import cautions
 from foldwise.model.conformal import cutoff_for, spelt_sets
@@ -63,7 +62,7 @@ def ranked_class(predictor: Predictor, positive: Any = None) -> int:
 
 
 def write_predictions(
-    predictor: Predictor, source: Source, reading: ReadOptions, out: Path | None, layout: Layout
+    predictor: Predictor, source: Source, reading: ReadOptions, out: Destination, layout: Layout
 ) -> tuple[int, list[Finding]]:
     """Write to `out`, or else to standard output. Return how many rows, and any warnings."""
     layout.n_given(1)  # A slip is refused before the file is read.

@@ -1,6 +1,5 @@
 """`foldwise predict`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -9,25 +8,18 @@ from foldwise.cli import options
 from foldwise.cli.options import DECIDING, flag
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import note, warn
+from foldwise.cli.writing import OutputFlags, writes_rows
 from foldwise.runtime.messages import counted, listed
-from foldwise.runtime.outputs import TABLES, require_output
 
 _LISTING = "A list to act on"
 _OWN = "the model's"
 
 
 @reads_files
+@writes_rows
 def predict(
     model: options.ModelPath,
     data: options.Data,
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="A .csv, .tsv, .parquet or .xlsx file to write.",
-            show_default="CSV on standard output",
-        ),
-    ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")
     ] = None,
@@ -65,6 +57,7 @@ def predict(
         flag(DECIDING, "P", "Add `set`: classes that hold the true one in this share of rows."),
     ] = None,
     *,
+    output: OutputFlags,
     reading: Any,
 ) -> None:
     """Give each row of a file its class and probabilities.
@@ -72,17 +65,13 @@ def predict(
     Rows keep their order, unless they are ranked. Then `row` is each one's line
     in a text file, or its row in any other, and reasons are for the class ranked.
 
-    A kept column whose name is taken gets a trailing underscore. In .parquet and
-    .xlsx, kept columns have the types that their file gave them. From a text file,
-    numbers become numbers, while codes, dates and times stay as they are written.
+    A kept column whose name is taken gets a trailing underscore. In .parquet, .xlsx
+    and databases, kept columns have the types that their source gave them. From a
+    text file, numbers become numbers, while codes, dates and times stay as written.
     In the column `set`, a class with a bar or a double quote in its name is written
     as a JSON string.
     """
-    out = None if out == Path("-") else out
-    options.refuse_overwriting(data, out)
-    options.refuse_overwriting(model, out)
-    if out is not None:
-        require_output(out, *TABLES)
+    out = output.destination(model, data, reading)
     ranked = ranked or limit is not None
     if positive is not None and threshold is None and not ranked:
         raise ValueError("--positive changes nothing without --threshold or --ranked.")

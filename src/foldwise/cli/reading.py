@@ -15,6 +15,10 @@ def _flag(metavar: str | None, text: str, *names: str) -> Any:
 
 
 def _read_options(
+    table: Annotated[
+        str | None, _flag("NAME", "A database's table or view, if it has several.")
+    ] = None,
+    query: Annotated[str | None, _flag("SQL", "A SELECT that gives a database's rows.")] = None,
     sheet: Annotated[str | None, _flag("NAME", "A workbook's sheet, or its position.")] = None,
     separator: Annotated[
         str | None, _flag("CHAR", "One character, or tab, or space for runs of spaces.")
@@ -56,6 +60,8 @@ def _read_options(
             raise ValueError(f"Cannot read --kind {text!r}. Write it like --kind zip=categorical.")
         kinds[column] = wanted.strip().lower()
     return ReadOptions(
+        table=table,
+        query=query,
         format=file_format,
         separator=separator,
         quote=quote,

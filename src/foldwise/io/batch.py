@@ -52,6 +52,14 @@ def numbered_rows(n_rows: int, first: int = 1) -> pl.Series:
     return pl.int_range(first, first + n_rows, eager=True)
 
 
+def typed_batch(frame: pl.DataFrame, first: int, context: ReadContext) -> RawBatch:
+    """Rows from the `first` on, of a source that has types."""
+    lines = numbered_rows(len(frame), first)
+    refuse_long_cells(context, frame, lines)
+    coded = [column.name for column in frame if column.dtype in (pl.Categorical, pl.Enum)]
+    return RawBatch(frame, lines, kinds=dict.fromkeys(coded, "categorical"))
+
+
 def trimmed(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars(_PADDING)
     return pl.when(text != "").then(text).name.keep()

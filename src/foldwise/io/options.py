@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from foldwise.data.table import Kind, Notation
+from foldwise.runtime.messages import Message, Setting
 from foldwise.runtime.rules import FLAG, NONE, Rule, one_of, whole
 from foldwise.runtime.stored import stored
 
@@ -18,7 +19,10 @@ _CHARACTER = Rule(
     "one character, such as ';'",
     lambda value: isinstance(value, str) and len(value) == 1 and "\t" <= value <= "~",
 )
+_TEXT = Rule("text", lambda value: isinstance(value, str))
 _RULES = {
+    "table": NONE | _TEXT,
+    "query": NONE | _TEXT,
     "format": NONE | one_of(*_FORMATS),
     "separator": NONE | _CHARACTER | one_of(*SEPARATORS),
     "quote": NONE | one_of('"', "'", "none"),
@@ -32,6 +36,8 @@ _RULES = {
 class ReadOptions:
     """Overrides for each guess that reading makes; `read_table` describes them."""
 
+    table: str | None = None
+    query: str | None = None
     format: str | None = None
     separator: str | None = None
     quote: str | None = None
@@ -53,6 +59,9 @@ class ReadOptions:
         object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
         for name, rule in _RULES.items():
             rule.check(name, getattr(self, name))
+        if self.table is not None and self.query is not None:
+            both = Setting("table"), " or ", Setting("query")
+            raise ValueError(Message("Give ", *both, ", not both."))
         if self.separator in (self.quote or '"', "\n", "\r"):
             raise ValueError(f"{self.separator!r} cannot separate fields. Name another separator.")
         for column, kind in self.kinds.items():

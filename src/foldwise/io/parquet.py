@@ -2,13 +2,13 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from foldwise.data.table import Kind
-from foldwise.io.batch import RawBatch, numbered_rows, refuse_long_cells, refuse_width
+from foldwise.io.batch import RawBatch, refuse_width, typed_batch
 from foldwise.io.context import ReadContext
 from foldwise.io.expansion import decoded_apart
 from foldwise.io.pandas_types import PandasTypes
@@ -28,13 +28,10 @@ def parquet_batches(source: Path | bytes, context: ReadContext) -> Iterator[RawB
                 f"Column {name!r} holds intervals, which are read as missing. Save it as days."
             )
             context.note("unread_column", name, message)
-        kinds: dict[str, Kind] = {
-            c.name: "categorical" for c in frame if c.dtype in (pl.Categorical, pl.Enum)
-        }
+        batch = typed_batch(frame, first, context)
         frame = pl.DataFrame({column.name: saved.restored(column) for column in frame})
-        lines, first = numbered_rows(len(frame), first), first + len(frame)
-        refuse_long_cells(context, frame, lines)
-        yield RawBatch(frame, lines, kinds=kinds, index=saved.index)
+        yield replace(batch, frame=frame, index=saved.index)
+        first += len(frame)
 
 
 def _decode(

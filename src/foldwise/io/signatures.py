@@ -1,13 +1,16 @@
 """Telling a file's format from its first bytes."""
 
 import re
+from pathlib import Path
 
 from foldwise.io.context import ReadContext
 from foldwise.runtime.messages import Message, Setting
 
 HEAD_LENGTH = 1024
 
+ENGINES = {"sqlite": rb"SQLite format 3\x00", "duckdb": rb".{8}DUCK..\x00{6}"}
 _READ = {
+    **ENGINES,
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     "xz": rb"\xfd7zXZ\x00",
@@ -21,14 +24,12 @@ _READ = {
 _REFUSED = {
     "an Arrow or Feather file": rb"ARROW1\x00|FEA1\x00",
     "an Avro file": rb"Obj\x01",
-    "a DuckDB database": rb".{8}DUCK.\x00",
     "an HDF5 file": rb"\x89HDF\r\n",
     "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
     "a NumPy array": rb"\x93NUMPY",
     "an ORC file": rb"ORC[\x00-\x08\x0a\x11].{0,60}\x00",
     "an R data file": rb"RD[ABX][23]\n|X\n\x00\x00\x00",
     "a Pickle file": rb"\x80[\x02-\x05]",
-    "a SQLite database": rb"SQLite format 3\x00",
     "a Portable Network Graphics image": rb"\x89PNG",
     "a JPEG image": rb"\xff\xd8\xff",
     "a Zstandard, 7z or RAR archive": rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a",
@@ -49,6 +50,14 @@ def format_of(head: bytes, context: ReadContext) -> str | None:
         if context.options.format is None and re.match(signature, head, re.DOTALL):
             raise not_a_table(context, name)
     return None
+
+
+def engine_of_file(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        head = file.read(HEAD_LENGTH)
+    return next((name for name, sign in ENGINES.items() if re.match(sign, head, re.DOTALL)), None)
 
 
 def not_a_table(context: ReadContext, what: str) -> ValueError:

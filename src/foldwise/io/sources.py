@@ -1,4 +1,4 @@
-"""From a path, standard input or an example's name to raw batches."""
+"""From a path, a URL, standard input or an example's name to raw batches."""
 
 import codecs
 import io
@@ -18,6 +18,7 @@ import polars as pl
 from foldwise.io import archives, attributes, signatures
 from foldwise.io.batch import RawBatch
 from foldwise.io.context import ReadContext
+from foldwise.io.databases.reading import database_batches, engine_of_url
 from foldwise.io.delimited import delimited_batches
 from foldwise.io.examples import example_batch
 from foldwise.io.expansion import require_room
@@ -27,7 +28,8 @@ from foldwise.io.options import Reading, ReadOptions, Source
 from foldwise.io.parquet import parquet_batches
 from foldwise.io.statistical import PACKAGES, statistical_batch
 from foldwise.io.workbook import workbook_batches
-from foldwise.runtime.messages import suggestion
+from foldwise.runtime.messages import Message, Setting, suggestion
+from foldwise.runtime.urls import is_url, without_password
 
 _MOST_LAYERS = 2
 _BLOCK_LENGTH = 2**22
@@ -39,12 +41,15 @@ _FEWER_ROWS = "Use a sample of its rows."
 def file_context(
     source: Source, options: ReadOptions, wanted: Sequence[Any] = (), like: Reading | None = None
 ) -> ReadContext:
-    name = "standard input" if source == "-" else repr(os.fspath(source))
+    name = without_password(str(source)).partition("?")[0] if is_url(source) else os.fspath(source)
+    if options.table or options.query:
+        name += f" (table {options.table})" if options.table else " (query)"
+    name = "standard input" if source == "-" else repr(name)
     return ReadContext(name, options, [name for name in wanted if isinstance(name, str)], like)
 
 
 def read_batches(source: Source, context: ReadContext) -> Iterator[RawBatch]:
-    """Yield at least one batch, and no empty one. Delimited text and Parquet are streamed."""
+    """Yield at least one batch, and no empty one. Text, Parquet and databases are streamed."""
     found = False
     for batch in _batches(source, context):
         if len(batch):
@@ -67,11 +72,22 @@ def read_whole(source: Source, context: ReadContext) -> RawBatch:
 
 
 def _batches(source: Source, context: ReadContext) -> Iterator[RawBatch]:
+    if is_url(source):
+        yield from database_batches(engine_of_url(str(source)), str(source), context)
+        return
     if isinstance(source, str) and source.startswith("example:"):
+        _refuse_database_options(source, context)
         yield example_batch(source.removeprefix("example:"), context)
         return
     with ExitStack() as stack:
         stream, format_, path = _unwrapped(source, stack, context)
+        if format_ in signatures.ENGINES:
+            if path is None:
+                raise ValueError(f"{context.name} is a piped or packed database. Name its file.")
+            stack.close()  # Closing a file later would drop the engine's locks on it.
+            yield from database_batches(format_, Path(source).expanduser(), context)
+            return
+        _refuse_database_options(source, context)
         format_ = context.options.format or format_
         if format_ not in ("parquet", "xlsx", *PACKAGES):
             try:
@@ -84,6 +100,13 @@ def _batches(source: Source, context: ReadContext) -> Iterator[RawBatch]:
             yield from workbook_batches(stream.read(), context)
         else:
             yield statistical_batch(stream.read(), format_, path, context)
+
+
+def _refuse_database_options(source: Source, context: ReadContext) -> None:
+    for name in ("table", "query"):
+        if getattr(context.options, name) is not None:
+            found = f"{os.fspath(source)!r} is no SQLite or DuckDB database. Leave out "
+            raise ValueError(Message(found, Setting(name), "."))
 
 
 def _unwrapped(

@@ -1,4 +1,4 @@
-"""Writing batches of rows as one file, which appears whole or not at all."""
+"""Writing batches of rows as one file or table, which appears whole or not at all."""
 
 import gzip
 import io
@@ -6,7 +6,7 @@ import math
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -18,10 +18,13 @@ import polars as pl
 
 from foldwise.data.findings import capped
 from foldwise.io.batch import RawBatch, spelt_out
+from foldwise.io.databases.writing import OutTable
 from foldwise.runtime import outputs
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import Finding, listed
 from foldwise.runtime.terminal_text import printable
+
+Destination = Path | OutTable | None
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
 _FORMULA = r"^\s*(?:[=@]|[-+].)"
@@ -57,14 +60,19 @@ class Written:
         )
 
 
-def holds_types(path: Path | None) -> bool:
+def is_formula(text: pl.Series) -> pl.Series:
+    """Which cells a spreadsheet would open as a formula."""
+    return text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+
+
+def holds_types(out: Destination) -> bool:
     """Whether such an output tells numbers from text."""
     endings = (*outputs.WORKBOOK.endings, *outputs.PARQUET.endings)
-    return path is not None and path.name.lower().endswith(endings)
+    return out.name.lower().endswith(endings) if isinstance(out, Path) else out is not None
 
 
-def is_sheet(path: Path | None) -> bool:
-    return path is not None and path.name.lower().endswith(outputs.WORKBOOK.endings)
+def is_sheet(out: Destination) -> bool:
+    return isinstance(out, Path) and out.name.lower().endswith(outputs.WORKBOOK.endings)
 
 
 def with_native_cells(cells: RawBatch) -> pl.DataFrame:
@@ -83,8 +91,8 @@ def with_numbers(text: pl.Series, numbers: Floats, sheet_format: str | None) -> 
     return cells.with_columns(sheet_format=pl.lit(sheet_format, pl.String)).to_struct(text.name)
 
 
-def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
-    """Write by the path's ending, or CSV to standard output. There must be at least one frame."""
+def write_batches(frames: Iterable[pl.DataFrame], path: Destination) -> Written:
+    """Write a table, a file by its ending, or CSV to standard output. There must be a frame."""
     written = Written()
     frames = _counted(frames, written)
     if path is None:
@@ -93,13 +101,19 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Path | None) -> Written:
             spool.seek(0)
             _print(spool)
         return written
+    if isinstance(path, OutTable):
+        # The transaction starts when all is read, so it is short and no reader of ours blocks it.
+        with _spooled(_flat(frame, _NUMBER_CELL) for frame in frames) as rows:
+            path.write(rows)
+        return written
 
     kind = outputs.require_output(path, *outputs.TABLES)
     with outputs.writing(path, kind) as draft, draft.open("wb") as file:
         is_tabbed = path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab"))
         separator = "\t" if is_tabbed else ","
         if kind is outputs.PARQUET:
-            _write_parquet(frames, file)
+            with _spooled(frames) as rows:
+                rows.sink_parquet(file)
         elif kind is outputs.WORKBOOK:
             _write_workbook(frames, file)
         elif kind is outputs.PACKED:
@@ -133,14 +147,14 @@ def _write_text(
             if column.name not in written.formulas:
                 text = pl.Series([column.name])
                 text = text.append(column) if column.dtype == pl.String else text
-                signed = text.filter(text.str.contains(_FORMULA))
-                for formula in signed.filter(~signed.str.contains(_SIGNED_NUMBER)).head(1):
+                for formula in text.filter(is_formula(text)).head(1):
                     written.formulas[column.name] = formula
         file.write(frame.write_csv(include_header=position == 0, separator=separator).encode())
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    # Polars cannot append to a file, but it can stream many into one.
+@contextmanager
+def _spooled(frames: Iterable[pl.DataFrame]) -> Iterator[pl.LazyFrame]:
+    """All the rows, held on disk. Polars cannot append to a file, but it can stream many."""
     with TemporaryDirectory(prefix="foldwise-") as folder:
         parts = []
         for position, frame in enumerate(frames):
@@ -149,7 +163,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             parts[-1].write_bytes(part.getbuffer())
         try:
             rows = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
-            _as_numbers_or_text(rows)[0].sink_parquet(file)
+            yield _as_numbers_or_text(rows)[0]
         except pl.exceptions.PolarsError as error:  # It reports a full disk so.
             reason = str(error).partition("\n")[0]
             raise OSError(f"Could not write the file ({reason}). Check the free space.") from None

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.evaluation.metrics.predictions import row_positions
-from foldwise.io.writers import _FORMULA, _SIGNED_NUMBER
+from foldwise.io.writers import is_formula
 from foldwise.study.results.outcome import Outcome
 
 
@@ -17,8 +17,7 @@ def write_held_out(outcome: Outcome, path: Path) -> None:
     rows, probabilities = row_positions(said), np.asarray(said.probabilities)
     names = [str(label).encode(errors="backslashreplace").decode() for label in said.classes]
     text = pl.Series(names)
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
-    text = ("'" + text).zip_with(is_formula, text)  # A spreadsheet then shows it as text.
+    text = ("'" + text).zip_with(is_formula(text), text)  # A spreadsheet then shows it as text.
     frame = pl.DataFrame(
         {
             "row": numbers.at(rows) if numbers else rows + 1,

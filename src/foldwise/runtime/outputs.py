@@ -153,4 +153,8 @@ DELIMITED = FileKind("a table", (".csv", ".tsv", ".tab", ".txt"), _is_delimited)
 PACKED = FileKind("a compressed table", (".csv.gz", ".tsv.gz", ".tab.gz", ".txt.gz"), _is_packed)
 PARQUET = FileKind("Parquet", (".parquet", ".pq"), lambda path: _start(path).startswith(b"PAR1"))
 WORKBOOK = FileKind(f"a workbook whose only sheet is {SHEET_NAME!r}", (".xlsx",), _is_workbook)
+# These are of new files. One that is there is written through its engine, and never replaced.
+SQLITE = FileKind("a database", (".sqlite", ".sqlite3", ".db"), lambda _: False)
+DUCKDB = FileKind("a database", (".duckdb", ".ddb"), lambda _: False)
+DATABASES = (SQLITE, DUCKDB)
 TABLES = (DELIMITED, PARQUET, WORKBOOK, PACKED)
