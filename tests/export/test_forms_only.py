@@ -16,6 +16,7 @@ from foldwise.classifiers.fitted import StoredClassifier
 from foldwise.export.model_file import load_predictor
 from foldwise.export.records import FORMS
 from foldwise.model.model import predictor_of
+from foldwise.study.methods import scorecard
 from foldwise.study.methods.registry import LEARNERS
 from support import entries, rewrite
 
@@ -31,7 +32,7 @@ def as_model(stored, folder):
 
 
 def test_every_method_has_its_form_listed():
-    estimators = [learner.estimator for learner in LEARNERS.values()]
+    estimators = [learner.estimator for learner in (*LEARNERS.values(), scorecard.LEARNER)]
     listed = {name: output for name, (_, output) in FORMS.items()}
     assert {type(each).__name__: each._output for each in estimators} == listed
 

@@ -1,0 +1,135 @@
+"""A scorecard's development document."""
+
+import math
+from collections.abc import Iterator
+
+from foldwise.classifiers.scorecard.card import divergence
+from foldwise.classifiers.scorecard.estimator import LEAST_IV, MOST_CORRELATION
+from foldwise.explanation.wording import decimal, one_line
+from foldwise.model.points import lines_table
+from foldwise.report.blocks import Block, Heading, Listing, Notices, Paragraph
+from foldwise.report.diagnostics import Diagnostics
+from foldwise.report.questions import action, evidence, use
+from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.validation_groups import held_out_groups
+from foldwise.runtime.messages import counted, listed
+from foldwise.study.results import results_file, verdict
+from foldwise.study.results.advice import USE
+from foldwise.study.scorecard import Development
+from foldwise.validation.summary import with_range
+
+_LONGEST_RANGE = 2000
+
+
+def render(development: Development, diagnostics: Diagnostics) -> str:
+    outcome = development.outcome
+    problem, target = outcome.problem, one_line(outcome.problem.origin.target or "the class")
+    parts = {
+        ("use", USE): [use.answer(diagnostics), map(Paragraph, [" ".join(development.sentences)])],
+        ("card", "The card"): [_card(development)],
+        ("columns", "Columns and stability"): [_columns(development)],
+        ("performance", "Performance"): [
+            _measures(development),
+            evidence.roc_and_precision(diagnostics),
+            evidence.calibration(diagnostics),
+        ],
+        ("cut-off", "The cut-off"): [action.action(diagnostics)],
+        ("groups", "Groups"): [held_out_groups(outcome)],
+        ("method", "Method"): [_method(development, diagnostics)],
+    }
+    sections = [
+        Section(name, heading, blocks)
+        for (name, heading), each in parts.items()
+        if (blocks := [block for part in each for block in attempted(name, iter, part)])
+    ]
+    facts = [file_name(problem.source.name), counted(len(problem.table), "row")]
+    title = outcome.options.title or f"A scorecard for {target}"
+    return page_of("Foldwise development document", title, facts, sections, "threshold.js")
+
+
+def _card(development: Development) -> Iterator[Block]:
+    card, outcome = development.card, development.outcome
+    scale, event = outcome.winner.params, listed([outcome.objective.classes[card.event]])
+    yield Paragraph(
+        f"Start from {card.base_points:,} points, and add one line for each column. The event is "
+        f"{event}. A total of {scale['base']:g} means odds of {scale['odds']:g} to 1 against it, "
+        f"and {scale['pdo']:g} more points double them. Its probability is exactly:",
+        "finding",
+    )
+    formula = f"1 / (1 + {scale['odds']:g} * 2^((total - {scale['base']:g}) / {scale['pdo']:g}))"
+    yield Paragraph(formula, "code")
+    yield Paragraph(
+        "The figures are those of the training rows. WoE is ln(a line's share of the non-events / "
+        "its share of the events). An unseen level counts as missing.",
+        "caption",
+    )
+    schema = development.whole.members[0].estimator._fitted.schema
+    for each in card.used:
+        lines = lines_table(each, schema)
+        name, iv = one_line(lines["column"][0]), lines["iv"][0]
+        yield Heading(f"column-{each.binning.column}", f"{name} (IV {iv:.3f})")
+        rows = [
+            [one_line(span, _LONGEST_RANGE), f"{points:+,}", f"{n_rows:,}", f"{share:.1%}"]
+            + ([f"{round(rate * n_rows):,}", f"{rate:.1%}", f"{woe:z.3f}"] if n_rows else ["-"] * 3)
+            for _, span, points, n_rows, share, rate, woe, _ in lines.iter_rows()
+        ]
+        header = ["Range", "Points", "Rows", "Share", "Events", "Event rate", "WoE"]
+        reason = f"Reason given: {each.wording}" if each.wording else ""
+        yield Listing(header, rows, range(1, 7), reason, is_wide=True)
+
+
+def _columns(development: Development) -> Iterator[Block]:
+    card, psi, rows = development.card, development.psi, []
+    for each in sorted(card.characteristics, key=lambda each: -divergence(each.counts)):
+        column, iv = development.whole.schema.columns[each.binning.column], divergence(each.counts)
+        why = "text" if column.is_text else "weak" if iv < LEAST_IV else "adds too little"
+        place = f"{each.points.min():+,} to {each.points.max():+,}"
+        shown = place if each.points.any() else f"left out: {why}"
+        stability = [decimal(psi.get(column.name, math.nan))] if psi else []
+        rows.append([one_line(column.name), decimal(iv), shown, *stability])
+    caption = (
+        "PSI compares the shares of the test rows on a column's lines with those of training. "
+        "By custom, under 0.1 is stable and over 0.25 a large shift."
+        if psi
+        else "With no test rows, there is no PSI to show."
+    )
+    if psi:
+        rows.insert(0, ["The total, in tenths", "", "", decimal(psi["(total)"])])
+    header = ["Column", "IV", "Points", "PSI"][: len(rows[0])]
+    yield Listing(header, rows, (1, 2, 3), caption, is_wide=True)
+
+
+def _measures(development: Development) -> Iterator[Block]:
+    names = {"held_out": "Held out in the folds", "test": "Test"}
+    rows = [
+        [names[kind], *map(with_range, found.values())]
+        for kind, found in development.measures.items()
+    ]
+    if rival := development.rival:
+        rows.append([f"Held out, by {rival.model}", with_range(rival.gini), ""])
+    caption = f"With 95% intervals. {rival or ''}"
+    yield Listing(["Rows", "Gini", "KS"], rows, (1, 2), caption, is_wide=True)
+
+
+def _method(development: Development, diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome = development.outcome
+    yield Paragraph(
+        f"Each column was cut into at most {outcome.winner.params['bins']} bins of greatest "
+        "likelihood, each with at least 5% of the rows. A number's WoE only rises or only falls, "
+        "unless one turn is plainly better. Missing values, and codes such as -9, stand apart. A "
+        f"column was left out if its IV was under {LEAST_IV} or near that of chance, if its WoE "
+        f"had a correlation over {MOST_CORRELATION} with a stronger one's, or if it added little "
+        "to the rest. Points are a positive multiple of each column's WoE, from one penalised "
+        "logistic regression, in which the lines that stand apart have their own terms. They were "
+        "then rounded, and nothing recalibrates them."
+    )
+    versions = ", ".join(f"{name} {number}" for name, number in results_file.versions().items())
+    yield Paragraph(
+        f"Held-out figures come from {outcome.design.scheme.description}, in which every fit chose "
+        "its own bins, columns and points. The card itself was then built on all the training "
+        f"rows. The seed was {outcome.seed}, and the software {versions}."
+    )
+    if command := outcome.problem.source.command:
+        yield Paragraph(command, "code")
+    others = [each for each in outcome.findings if each not in diagnostics.advice.warnings]
+    yield Notices("Notes", [*verdict.caveats(outcome), *(each.message for each in others)])

@@ -1,0 +1,145 @@
+"""The study of a scorecard: what a validator asks beyond any study's results."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from foldwise.evaluation.inference.held_out import held_out_test
+from foldwise.evaluation.inference.intervals import Estimate, estimate
+from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.progress import Progress
+from foldwise.study.objective import Objective
+from foldwise.study.options import Options
+from foldwise.study.results import verdict
+from foldwise.study.results.outcome import Outcome
+from foldwise.study.results.ranking import LEVEL
+from foldwise.study.run import run_study
+
+
+class Rival(NamedTuple):
+    """The best of some other methods on a scorecard's folds, and the paired test of their Gini."""
+
+    model: str
+    gini: Estimate
+    given_up: float
+    p_value: float
+
+    @classmethod
+    def of(cls, outcome: Outcome, options: Options, progress: Progress) -> "Rival":
+        """Folds depend only on the rows, their number and the seed, so a second study has them."""
+        problem = replace(outcome.problem, monotone={})
+        rival = run_study(problem, Objective.of(problem, "roc_auc"), options, progress, None)
+        gini = measure_named("gini", problem.labels.classes)
+        theirs, ours = rival.forecast, outcome.forecast
+        test = held_out_test(gini, theirs.tested, ours.tested, problem.groups)
+        given_up = theirs.tested.mean(gini) - ours.tested.mean(gini)
+        return cls(verdict.described(rival.winner), theirs.estimate(gini), given_up, test.p_value)
+
+    def __str__(self) -> str:
+        change = "gives up" if self.given_up > 0 else "gains"
+        doubt = "" if self.p_value < LEVEL else ", which this much data cannot tell from none"
+        return (
+            f"Against {self.model}, at {self.gini.value:.3f} on the same folds, the card {change} "
+            f"{abs(self.given_up):.3f} in Gini{doubt} (p {verdict.p_text(self.p_value, '= ')})."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Development:
+    """A scorecard's study. `whole` is its model before it shed the columns that it left out."""
+
+    outcome: Outcome
+    whole: Predictor
+    rival: Rival | None
+
+    @classmethod
+    def of(cls, outcome: Outcome, rivals: Options, progress: Progress) -> "Development":
+        rival = Rival.of(outcome, rivals, progress) if len(rivals.learners) > 1 else None
+        return cls(
+            replace(outcome, predictor=_on_its_own_columns(outcome)), outcome.predictor, rival
+        )
+
+    @property
+    def card(self) -> Card:
+        return self.whole.members[0].estimator._fitted.record
+
+    @cached_property
+    def measures(self) -> dict[str, dict[str, Estimate]]:
+        """Gini and KS, for "held_out" rows and for any "test" rows."""
+        outcome, classes = self.outcome, self.whole.classes
+        named = [
+            measure_named(n, classes, positive=classes[self.card.event]) for n in ("gini", "ks")
+        ]
+        found = {"held_out": {each.name: outcome.forecast.estimate(each) for each in named}}
+        if test := outcome.test:
+            found["test"] = {
+                m.name: estimate(m, [test.predictions], is_one_model=True) for m in named
+            }
+        return found
+
+    @cached_property
+    def psi(self) -> dict[str, float]:
+        """From training to the test rows: of the total in tenths, and of each column's lines."""
+        if self.outcome.test is None:
+            return {}
+        schema = self.whole.members[0].estimator._fitted.schema
+        tables = [self.outcome.problem.table, self.outcome.test.table.recoded(schema)]
+        totals = [self.card.total(self.whole.apply(table)[1]) for table in tables]
+        edges = np.quantile(totals[0], np.arange(1, 10) / 10)
+        found = {"(total)": _psi(*map(edges.searchsorted, totals))}
+        for each in self.card.used:
+            found[schema.names[each.binning.column]] = _psi(*map(each.lines_of, tables))
+        return found
+
+    @property
+    def sentences(self) -> list[str]:
+        names = [self.whole.schema.names[each.binning.column] for each in self.card.used]
+        if not names:
+            return ["No column is strong enough for the card, so every row gets the same points."]
+        n_lines = sum(len(each.points) for each in self.card.used)
+        found = [
+            f"The card has {n_lines} lines on {counted(len(names), 'column')}: {listed(names, 3)}."
+        ]
+        for rows, each in zip(
+            ("Expect", "The test rows give"), self.measures.values(), strict=False
+        ):
+            found.append(f"{rows} {each['gini']} and {each['ks']}.")
+        if self.psi:
+            found.append(f"Their points have a PSI of {self.psi['(total)']:.3f}.")
+        return [*found, str(self.rival)] if self.rival else found
+
+    def to_dict(self) -> dict[str, Any]:
+        measures = {
+            rows: {name: each.to_dict() for name, each in found.items()}
+            for rows, found in self.measures.items()
+        }
+        return measures | {
+            "card": points_table(self.whole).to_dicts(),
+            "psi": self.psi,
+            "against": self.rival and self.rival._asdict() | {"gini": self.rival.gini.to_dict()},
+        }
+
+
+def _psi(before: Ints, now: Ints) -> float:
+    size = max(before.max(), now.max()) + 1
+    return divergence(np.transpose([np.bincount(each, minlength=size) for each in (before, now)]))
+
+
+def _on_its_own_columns(outcome: Outcome) -> Predictor:
+    """The study's model, no longer asking new rows for the columns that its card left out."""
+    predictor, (member,) = outcome.predictor, outcome.predictor.members
+    fitted, estimator = member.estimator._fitted, member.estimator._with({})
+    panel = sorted(each.binning.column for each in fitted.record.used) or [0]
+    schema, origin = outcome.problem.inputs(panel)
+    kept = (fitted.record.characteristics[column] for column in panel)
+    moved = (replace(each, binning=replace(each.binning, column=i)) for i, each in enumerate(kept))
+    card = replace(fitted.record, characteristics=tuple(moved))
+    seen = replace(schema, columns=tuple(fitted.schema.columns[column] for column in panel))
+    estimator.fitted_ = replace(fitted, schema=seen, form=card.form(seen), record=card)
+    return replace(
+        predictor,
+        schema=schema,
+        members=(replace(member, estimator=estimator),),
+        origin=replace(origin, promise=predictor.origin.promise),
+    )
