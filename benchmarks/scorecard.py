@@ -2,8 +2,9 @@
 
 python benchmarks/scorecard.py [TABLE ...]
 
-Both get the same five stratified folds of a table's training rows. OptBinning keeps its default
-binning and the columns with an information value of 0.02 or more. Lines are those that hold rows.
+Both get the same five stratified folds of a table's training rows, dealt eight times for a small
+table. OptBinning keeps its default binning, and the columns with an information value of 0.02 or
+more. Lines are those that hold rows.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 from datasets import SHARED
 from foldwise.classifiers.scorecard.estimator import ScorecardClassifier
@@ -54,7 +55,8 @@ def optbinning(X, y):
 def measured(fit, X, y):
     """Return the folds' mean Gini, mean lines and median seconds."""
     found = []
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+    folds = RepeatedStratifiedKFold(n_repeats=1 if len(y) > 5000 else 8, random_state=0)
+    for train, test in folds.split(X, y):
         some, start = X.iloc[train], time.perf_counter()
         model, count_lines = fit(some, y[train])
         seconds = time.perf_counter() - start
