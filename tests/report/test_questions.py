@@ -103,7 +103,7 @@ def test_a_leak_changes_the_answer():
     X, y = loans(200)
     text = str(compare(X.with_columns(chased=y == "late"), y))
     opening = text.partition(QUESTIONS[1])[0]
-    assert "Not until" in opening and "the setting “Leave out”" in opening
+    assert "Not until" in opening and "leave it out with X.drop" in opening
     assert text.count("'chased' alone") == 1
 
 
