@@ -115,7 +115,7 @@ def test_no_line_is_of_few_rows_and_points_give_the_probability(seed):
     fitted, table = model.fitted_.record, model._rows(X)
     for each in fitted.characteristics:
         assert each.rows.sum() == n_rows and len(each.rows) <= bins + 1
-        assert not ((0 < each.rows) & (each.rows < 5)).any()
+        assert not ((each.rows > 0) & (each.rows < 5)).any()
         shares = each.counts.sum(axis=1) / each.counts.sum()
         assert (np.delete(shares, each.lines[-1]) > 0.04999).all()
     lines = (each.points[each.lines_of(table)] for each in fitted.characteristics)

@@ -85,7 +85,11 @@ def test_an_unseen_level_or_gap_gets_neutral_points(study):
 
 
 def test_the_test_rows_get_gini_ks_and_psi(study):
-    found, points, is_bad = study.to_dict()["scorecard"], study.model.points(TEST[0]), TEST[1] == "bad"
+    found, points, is_bad = (
+        study.to_dict()["scorecard"],
+        study.model.points(TEST[0]),
+        TEST[1] == "bad",
+    )
     assert found["test"]["gini"]["value"] == pytest.approx(2 * roc_auc_score(is_bad, -points) - 1)
     ks = ks_2samp(points[is_bad], points[~is_bad]).statistic
     assert found["test"]["ks"]["value"] == pytest.approx(ks)
@@ -98,7 +102,10 @@ def test_the_test_rows_get_gini_ks_and_psi(study):
 
 def test_what_it_gives_up_is_a_comparison_on_the_same_folds(study):
     other = fw.compare(X, y, ["logistic"], "roc_auc", folds=3, progress=False)
-    assert other.predictions().folds.tolist() == study.predictions().folds.tolist()
+    folds = [
+        [fit.split.test.tolist() for fit in each._outcome.design.fits] for each in (other, study)
+    ]
+    assert folds[0] == folds[1]
     found = study.to_dict()["scorecard"]["against"]
     assert found["given_up"] == pytest.approx(2 * (other.estimate.value - study.estimate.value))
 
@@ -118,13 +125,16 @@ def test_it_is_saved_exported_explained_and_validated_like_any_model(study, tmp_
     assert loaded.scorecard().equals(study.model.scorecard())
     parts = fw.contributions(loaded, X[:20])
     logits = parts.base + parts.values.sum(axis=1)
-    np.testing.assert_allclose(expit(logits[:, 1] - logits[:, 0]), loaded.predict_proba(X[:20])[:, 1])
+    np.testing.assert_allclose(
+        expit(logits[:, 1] - logits[:, 0]), loaded.predict_proba(X[:20])[:, 1]
+    )
     assert fw.validate(loaded, *TEST).to_dict()["drift"][0]["column"] == "debt"
     cells = np.random.default_rng(0).normal(size=(400, 3))
     model = fw.scorecard(cells, cells[:, 1:].sum(axis=1) > 0.5, **QUICK).model
     fw.export_onnx(model, tmp_path / "card.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "card.onnx")
-    found = session.run(["probabilities"], {session.get_inputs()[0].name: cells[:, 1:]})[0]
+    inputs = {each.name: cells[:, [int(each.name[1:])]] for each in session.get_inputs()}
+    found = session.run(["probabilities"], inputs)[0]
     np.testing.assert_allclose(found, model.predict_proba(cells), atol=1e-5)
 
 
@@ -145,7 +155,9 @@ def test_labels_of_pure_chance_get_a_card_but_no_credit():
 def test_groups_time_weights_and_constraints():
     rows = np.arange(len(y))
     roles = {"time": rows // 3, "groups": rows // 3, "sample_weight": 1 + rows % 4}
-    found = fw.scorecard(X, y, positive="bad", monotone={"debt": -1, "income": -1}, **roles, **QUICK)
+    found = fw.scorecard(
+        X, y, positive="bad", monotone={"debt": -1, "income": -1}, **roles, **QUICK
+    )
     card = found.model.scorecard()
     assert "debt" not in card["column"] and card.filter(column="income")["points"][:-1].is_sorted()
     assert found.predictions().rows.min() > 0

@@ -40,7 +40,8 @@ class ScorecardStudy(Study):
         return render(self._development, self._diagnostics)
 
     def _text(self, out: Path | None = None, drivers: str = "", *wording: Any) -> str:
-        return super()._text(out, " ".join(self._development.sentences), *wording)
+        text = super()._text(out, self._development.contents, *wording)
+        return "\n".join([text, "", *self._development.performance])
 
 
 def scorecard(
@@ -135,7 +136,7 @@ def run_scorecard(
     test: OwnTest | None,
     **card: Any,
 ) -> Study:
-    """`card` has the estimator's parameters. The methods of `rivals` are those to set it against."""
+    """`card` has the estimator's parameters. It is set against the methods of `rivals`."""
     if len(classes := objective.classes) > 2:
         raise ValueError(
             f"A scorecard needs two classes, and there are {len(classes):,}: {listed(classes)}. "

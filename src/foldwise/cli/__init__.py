@@ -26,6 +26,7 @@ from foldwise.cli import (
     odds,
     predict,
     score,
+    scorecard,
     serve,
     validate,
 )
@@ -41,6 +42,7 @@ _DEBUG = "--debug"
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     compare.compare,
+    scorecard.scorecard,
     inspect.inspect,
     fit.fit,
     predict.predict,

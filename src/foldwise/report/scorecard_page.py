@@ -1,7 +1,7 @@
 """A scorecard's development document."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from foldwise.classifiers.scorecard.card import divergence
 from foldwise.classifiers.scorecard.estimator import LEAST_IV, MOST_CORRELATION
@@ -24,8 +24,9 @@ _LONGEST_RANGE = 2000
 def render(development: Development, diagnostics: Diagnostics) -> str:
     outcome = development.outcome
     problem, target = outcome.problem, one_line(outcome.problem.origin.target or "the class")
-    parts = {
-        ("use", USE): [use.answer(diagnostics), map(Paragraph, [" ".join(development.sentences)])],
+    in_short = [development.contents, *development.performance]
+    parts: dict[tuple[str, str], list[Iterable[Block]]] = {
+        ("use", USE): [use.answer(diagnostics), [Notices("In short", in_short)]],
         ("card", "The card"): [_card(development)],
         ("columns", "Columns and stability"): [_columns(development)],
         ("performance", "Performance"): [

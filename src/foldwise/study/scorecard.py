@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from foldwise.classifiers.scorecard.card import Card, divergence
 from foldwise.evaluation.inference.held_out import held_out_test
 from foldwise.evaluation.inference.intervals import Estimate, estimate
 from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.model.points import points_table
 from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Ints
+from foldwise.runtime.messages import counted, listed
 from foldwise.runtime.progress import Progress
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
@@ -29,7 +35,9 @@ class Rival(NamedTuple):
     def of(cls, outcome: Outcome, options: Options, progress: Progress) -> "Rival":
         """Folds depend only on the rows, their number and the seed, so a second study has them."""
         problem = replace(outcome.problem, monotone={})
-        rival = run_study(problem, Objective.of(problem, "roc_auc"), options, progress, None)
+        progress.say("Testing other methods on the same folds.")
+        objective = Objective.of(problem, "roc_auc")
+        rival = run_study(problem, objective, options, Progress(shown=False), None)
         gini = measure_named("gini", problem.labels.classes)
         theirs, ours = rival.forecast, outcome.forecast
         test = held_out_test(gini, theirs.tested, ours.tested, problem.groups)
@@ -67,15 +75,11 @@ class Development:
     @cached_property
     def measures(self) -> dict[str, dict[str, Estimate]]:
         """Gini and KS, for "held_out" rows and for any "test" rows."""
-        outcome, classes = self.outcome, self.whole.classes
-        named = [
-            measure_named(n, classes, positive=classes[self.card.event]) for n in ("gini", "ks")
-        ]
-        found = {"held_out": {each.name: outcome.forecast.estimate(each) for each in named}}
-        if test := outcome.test:
-            found["test"] = {
-                m.name: estimate(m, [test.predictions], is_one_model=True) for m in named
-            }
+        named = [measure_named(name, self.whole.classes) for name in ("gini", "ks")]
+        found = {"held_out": {each.name: self.outcome.forecast.estimate(each) for each in named}}
+        if test := self.outcome.test:
+            said = [test.predictions]
+            found["test"] = {each.name: estimate(each, said, is_one_model=True) for each in named}
         return found
 
     @cached_property
@@ -93,18 +97,17 @@ class Development:
         return found
 
     @property
-    def sentences(self) -> list[str]:
+    def contents(self) -> str:
         names = [self.whole.schema.names[each.binning.column] for each in self.card.used]
         if not names:
-            return ["No column is strong enough for the card, so every row gets the same points."]
-        n_lines = sum(len(each.points) for each in self.card.used)
-        found = [
-            f"The card has {n_lines} lines on {counted(len(names), 'column')}: {listed(names, 3)}."
-        ]
-        for rows, each in zip(
-            ("Expect", "The test rows give"), self.measures.values(), strict=False
-        ):
-            found.append(f"{rows} {each['gini']} and {each['ks']}.")
+            return "No column is strong enough for the card, so every row gets the same points."
+        size = sum(len(each.points) for each in self.card.used)
+        return f"The card has {size} lines on {counted(len(names), 'column')}: {listed(names, 3)}."
+
+    @property
+    def performance(self) -> list[str]:
+        leads = {"held_out": "Expect", "test": "The test rows give"}
+        found = [f"{leads[rows]} {m['gini']} and {m['ks']}." for rows, m in self.measures.items()]
         if self.psi:
             found.append(f"Their points have a PSI of {self.psi['(total)']:.3f}.")
         return [*found, str(self.rival)] if self.rival else found

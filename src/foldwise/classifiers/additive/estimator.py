@@ -18,7 +18,7 @@ from foldwise.classifiers.parameters import with_parameters
 from foldwise.classifiers.trees.form import Trees
 from foldwise.classifiers.trees.monotone import MONOTONIC_CST, column_directions
 from foldwise.classifiers.trees.structure import as_shares
-from foldwise.data.bins import binned
+from foldwise.data.edges import dense_edges
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime import rules
@@ -86,8 +86,8 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
     such as one person's, straddle the folds and make it stop late, so lower `max_iter` for them.
 
     A column's points average 0 in training. Missing values have their own points, which are 0 if
-    training met none, and a rare category stays near 0. With 5 to 10 `max_bins`, the scorecard is
-    short enough to use by hand.
+    training met none, and a rare category stays near 0. For a card of whole points that is short
+    enough to use by hand, see `foldwise.scorecard`.
 
     Examples
     --------
@@ -188,16 +188,14 @@ class AdditiveClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
             yield record, onward.base
 
     def _binnings(self, table: Table, labels: Labels) -> Iterator[Binning]:
-        bins = binned(table, labels.weights, int(self.max_bins), self._threads)
+        dense = Table(table.schema, table.values)
+        tops = dense_edges(dense, labels.weights, int(self.max_bins), self._threads)
         for column, n_levels in enumerate(table.schema.level_counts.tolist()):
             if table.schema.categorical[column]:
                 yield Binning(column, n_levels + 1, np.empty(0), np.arange(n_levels))
             else:
-                edges = bins.thresholds[column, : max(bins.counts[column] - 1, 0)]
-                values = bins.ranks.values[slice(*bins.ranks.starts[column : column + 2])]
-                short = np.array(
-                    [float(f"{edge:.12g}") for edge in edges.tolist()]
-                )  # For the scorecard.
+                edges, values = tops.of(column)[:-1], np.sort(dense.cells[:, column])
+                short = np.array([float(f"{edge:.12g}") for edge in edges.tolist()])  # To print.
                 is_same = values.searchsorted(short, "right") == values.searchsorted(edges, "right")
                 edges = np.where(is_same, short, edges)
                 yield Binning(column, len(edges) + 2, edges, np.empty(0, np.int64))

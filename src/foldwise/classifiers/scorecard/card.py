@@ -1,6 +1,7 @@
 """A fitted scorecard: each column's lines, with their counts and whole points."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,13 +76,14 @@ class Card:
         return np.rint(self.offset + self.factor * against).astype(np.int64)
 
     def form(self, schema: Schema) -> Trees:
-        per_point = (-1 if self.event else 1) / self.factor  # In log odds of the second class.
-        shapes = []
+        """Its votes are whole points, so that equal totals give the very same probability."""
+        sign, shapes = -1.0 if self.event else 1.0, []  # Scores favour the second class.
         for each in self.used or self.characteristics[:1]:
             weights = each.counts.sum(axis=1) / np.bincount(each.lines)
-            scores = per_point * each.points[each.lines, None]
-            shapes.append(ShapeFunction((each.binning,), scores, weights[each.lines]))
-        return as_trees(shapes, schema, np.array([per_point * (self.base_points - self.offset)]))
+            votes = sign * each.points[each.lines, None]
+            shapes.append(ShapeFunction((each.binning,), votes, weights[each.lines]))
+        intercept = np.array([sign * (self.base_points - self.offset) / self.factor])
+        return replace(as_trees(shapes, schema, intercept), divisor=self.factor)
 
     def check(self, schema: Schema) -> None:
         require(self.event in (0, 1) and 0 < self.factor < math.inf, "its scale is out of range")
