@@ -7,7 +7,7 @@ from numba import uint8, uint64
 
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bytes, Floats, Ints
-from foldwise.runtime.jit.compiling import borrowing_kernel
+from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
 from foldwise.runtime.threads import blocks, thread_map
 
 MISSING_BIN = 255
@@ -109,15 +109,30 @@ def _find_tops(
             n_distinct, total = n_distinct + uint64(is_new), total * (not is_new) + weights[place]
             own[n_distinct - uint64(1)], weights[n_distinct - uint64(1)] = value, total
             previous = value
-        is_shared, count = n_distinct > max_bins, 0
+        n_bins = min(max_bins, _bins_worth_having(weights[:n_distinct]))
+        is_shared, count = n_distinct > n_bins, 0
         if is_shared:
-            share_out(weights[:n_distinct], max_bins, bins)
+            share_out(weights[:n_distinct], n_bins, bins)
         for rank in range(1, np.int64(n_distinct)):
             if not is_shared or bins[rank] != bins[rank - 1]:
                 low, high = own[rank - 1], own[rank]
                 middle = low / 2 + high / 2  # Between adjacent floats, it may equal either.
                 own[count], count = middle if low <= middle < high else low, count + 1
         own[count], counts[column] = _LARGEST, count + 1
+
+
+@inner_kernel
+def _bins_worth_having(totals: Floats) -> int:
+    """Few, where nine rows in ten share a value and the others seldom repeat, as in TF-IDF.
+
+    A bin for each of those rows would cost far more than adding them up does, and tell nothing.
+    """
+    whole, heaviest, lightest = 0.0, 0.0, np.inf
+    for total in totals:
+        whole, heaviest, lightest = whole + total, max(heaviest, total), min(lightest, total)
+    if whole - heaviest < min(whole / 10, 2 * len(totals) * lightest):
+        return 8 + int(np.sqrt(len(totals)))
+    return MISSING_BIN
 
 
 @borrowing_kernel
