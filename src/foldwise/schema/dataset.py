@@ -63,16 +63,27 @@ class Dataset:
         return found
 
 
-def read_table(path: Source, *, target: str | int | None = None, **options: Any) -> pl.DataFrame:
-    """Read a table from a file into a typed Polars frame.
+def read_table(
+    source: Source,
+    table: str | None = None,
+    query: str | None = None,
+    *,
+    target: str | int | None = None,
+    **options: Any,
+) -> pl.DataFrame:
+    """Read a table from a file or a database into a typed Polars frame.
 
     Whatever is skipped or read as missing is named, with its line, in a `DataWarning`.
 
     Parameters
     ----------
-    path : str or path-like
-        A file, which may be zipped or compressed; "-" for standard input; or "example:iris" (also
-        wine, breast-cancer and digits).
+    source : str or path-like
+        A file, which may be zipped or compressed; a SQLite or DuckDB file, or a postgresql:// URL;
+        "-" for standard input; or "example:iris" (also wine, breast-cancer and digits).
+    table : str, optional
+        A database's table or view, as "name" or "schema.name". Its only one need not be named.
+    query : str, optional
+        One SELECT, in place of `table`. The database is opened read-only.
     target : str or int, optional
         The label column, by name or by position from 1. It stays as spelt, and is null where a
         row has no label.
@@ -127,8 +138,8 @@ def read_table(path: Source, *, target: str | int | None = None, **options: Any)
     >>> read_table("example:iris").shape
     (150, 5)
     """
-    context = file_context(path, ReadOptions(**options), [target])
-    batch, name = _read(path, context, target)
+    context = file_context(source, ReadOptions(table=table, query=query, **options), [target])
+    batch, name = _read(source, context, target)
     columns = {each.raw.name: as_series(each) for each in typed_features(batch, name, context)}
     for declared, kind in _declared_kinds(batch, context).items():
         if kind == "categorical" and declared != name:
