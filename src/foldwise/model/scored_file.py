@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from foldwise.io.names import unused
-from foldwise.io.writers import holds_types, is_sheet, with_native_cells
+from foldwise.io.writers import Destination, holds_types, is_sheet, with_native_cells
 from foldwise.model.batch import Batch, FileRows, Scored
 from foldwise.model.decision import likeliest_codes
 from foldwise.schema.kept_numbers import KeptNumbers
 
 
-def with_kept_columns(rows: FileRows, keeps_all: bool, out: Path | None) -> Iterator[Batch]:
+def with_kept_columns(rows: FileRows, keeps_all: bool, out: Destination) -> Iterator[Batch]:
     """The file's batches, with all its columns or those asked for `beside` them, fit for `out`."""
     numbers = KeptNumbers(rows.schema)
     for raw, names in rows:
