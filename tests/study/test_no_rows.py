@@ -84,6 +84,14 @@ def test_no_output_of_a_default_study_holds_a_row(tmp_path):
         manifest = archive.read("manifest.json").decode()
     for text in (page, results, manifest, pickle.dumps(study.model).decode("latin-1")):
         assert not rows_quoted(text, X)
+    with np.load(tmp_path / "predictions.npz") as archive:
+        numbers = [archive[name] for name in archive if name != "foldwise"]
+        assert not rows_quoted(archive["foldwise"].item().decode(), X)
+    held_out = pl.read_csv(tmp_path / "held_out.csv")
+    assert held_out.columns == ["row", "truth", "prediction", "p_even", "p_odd"]
+    assert max(np.abs(each).max() for each in numbers) < N < X[NUMBERS].to_numpy().min()
+    fw.save(fw.refit(tmp_path, X, y), tmp_path / "again.fw")
+    assert not rows_in(arrays_of(tmp_path / "again.fw"), X[NUMBERS].to_numpy())
     assert n_marks(page) < N / 4
     assert "Typical rows explained" in page and 'class="absent"' not in page
 

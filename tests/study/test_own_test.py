@@ -111,7 +111,7 @@ def test_held_out_lists_flipped_labels_first_and_keeps_text_as_text(tmp_path, no
     assert {line[1] for line in lines} == {"-1", "'=1+1", 'a,"b"'}
     order, chances = [int(line[0]) - 1 for line in lines], np.array(lines)[:, 3:].astype(float)
     assert sorted(order[:15]) == flipped.tolist()
-    assert np.array_equal(chances, study.predictions().probabilities[order])
+    assert np.allclose(chances, study.predictions().probabilities[order])
     assert (np.diff(chances[np.arange(300), codes[order]]) >= 0).all()
 
 

@@ -138,9 +138,10 @@ def compare(
     scheduler : str or distributed.Client, optional
         Run the tasks on this Dask cluster.
     out : path, optional
-        Write report.html, model.fw, results.json and held_out.csv here. Finished tasks are
-        recorded there too, so that the same call resumes a study that was cut short. Files of
-        those names that Foldwise did not write are never replaced: the study is refused.
+        Write report.html, model.fw, results.json, held_out.csv and, for `load_study`,
+        predictions.npz here. Finished tasks are recorded there too, so that the same call resumes
+        a study that was cut short. Files of those names that Foldwise did not write are never
+        replaced: the study is refused.
     title : str, optional
         The report's title.
     progress : bool, default=True

@@ -11,6 +11,7 @@ from foldwise.api.study import Study
 from foldwise.export.model_file import save
 from foldwise.report import folder
 from foldwise.report.held_out_file import write_held_out
+from foldwise.report.saved_outcome import write_predictions
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.progress import Progress
 from foldwise.study.objective import Objective
@@ -56,12 +57,13 @@ def run_and_write(
 
 def _write_outputs(study: Study, out: Path, progress: Progress) -> None:
     """The model and its results come first, so that a slow or failed report cannot cost them."""
-    page, model, results, held_out = (out / name for name in folder.OUTPUTS)
+    page, model, results, held_out, predictions = (out / name for name in folder.OUTPUTS)
     with ExitStack() as stack:  # No earlier output is replaced until all are whole.
         save(study.storable_model, stack.enter_context(replacing(model)))
         text = json.dumps(study.to_dict(), indent=2) + "\n"
         stack.enter_context(replacing(results)).write_text(text)
         write_held_out(study._outcome, stack.enter_context(replacing(held_out)))
+        write_predictions(study._outcome, stack.enter_context(replacing(predictions)))
         if page.is_file():  # It describes another model.
             stack.enter_context(replacing(page)).write_text(_UNFINISHED + folder.REPORT_SIGNATURE)
         folder.refuse_foreign_outputs(out)  # One may have appeared during the study.

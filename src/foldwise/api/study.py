@@ -68,7 +68,7 @@ class Study(Tabular):
         They are in the order of the rows, from the first repeat of the folds. `rows` has their
         positions: forward in time, or with a single split, some rows are never tested.
         """
-        found = self._outcome.held_out_by_method
+        found = {} if method is None else self._outcome.held_out_by_method
         if method is not None and method not in found:
             raise ValueError(f"The ranking has no method {method!r}. {suggestion(method, found)}")
         held_out = self._outcome.held_out[0] if method is None else found[method]
@@ -140,11 +140,14 @@ class Study(Tabular):
             },
             "p_value": [row.p_value for row in rows],
             **{
-                name: [getattr(self._outcome.footprints[row.name], name) for row in rows]
+                name: [getattr(each, name) for each in self._footprints()]
                 for name in Footprint._fields
             },
             "settings": [summary.settings_text(row) for row in rows],
         }
+
+    def _footprints(self) -> list[Footprint]:
+        return [self._outcome.footprints[row.name] for row in self.methods]
 
     def _notes(self) -> list[str]:
         return [*verdict.caveats(self._outcome), *(finding.message for finding in self.warnings)]

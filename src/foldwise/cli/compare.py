@@ -71,7 +71,10 @@ def compare(
     """Tune every method, rank them honestly, and save the winner with a report."""
     for source, name in product(filter(None, (data, training.test)), OUTPUTS):
         options.refuse_overwriting(source, out / name)
-    asked = vars(search) | {"settings": options.parse_settings(search.settings), "folds": folds}
+    asked: Any = vars(search) | {
+        "settings": options.parse_settings(search.settings),
+        "folds": folds,
+    }
     problem = read_problem(data, training, reading, by=by, class_weights=class_weight, **asked)
 
     from foldwise.api.run_folder import run_and_write

@@ -1,7 +1,8 @@
 """`foldwise fit`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,6 +12,10 @@ from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import say_written, warn
 from foldwise.runtime.messages import counted
 from foldwise.runtime.outputs import MODEL, require_output
+
+if TYPE_CHECKING:
+    from foldwise.model.predictor import Predictor
+    from foldwise.study.problem import Problem
 
 
 @reads_files
@@ -34,9 +39,6 @@ def fit(
     require_output(out, MODEL)
     problem = read_problem(data, training, reading)
 
-    from foldwise.export.model_file import save
-    from foldwise.model.kept_rows import privacy_notices
-    from foldwise.model.model import Model
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
     from foldwise.study.single import fit_one
@@ -45,15 +47,27 @@ def fit(
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
     predictor = fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))
-    save(Model(predictor), out)
-    size = (
-        f"{counted(len(problem.table), 'row')} and {counted(len(problem.table.schema), 'column')}"
-    )
-    notices = privacy_notices(predictor, problem.labels)
+    on_test = []
     if test is not None:
-        score, promise = test.score(predictor, objective.measure), predictor.origin.promise
+        score = test.score(predictor, objective.measure)
         warn(score.findings[len(test.findings) :])
-        notices.append(
-            score.sentence(promise.estimates.get(objective.measure.name) if promise else None)
-        )
-    say_written(out, " ".join([f"Fitted {method} on {size}, and wrote {out}.", *notices]))
+        on_test = [score.sentence(None)]
+    deliver(predictor, problem, out, *on_test)
+
+
+def deliver(predictor: "Predictor", problem: "Problem", out: Path, *remarks: str) -> None:
+    """Save a model, and say what it is and what it promises."""
+    from foldwise.export.model_file import save
+    from foldwise.model.kept_rows import privacy_notices
+    from foldwise.model.model import Model
+    from foldwise.validation.criteria import Criteria
+
+    save(Model(predictor), out)
+    methods = " + ".join(dict.fromkeys(member.method for member in predictor.members))
+    rows, columns = counted(len(problem.table), "row"), counted(len(predictor.schema), "column")
+    sentences = [f"Fitted {methods} on {rows} and {columns}, and wrote {out}."]
+    if promise := predictor.origin.promise:
+        title = Criteria.of(predictor).measure(name := promise.names[0]).title
+        sentences.append(f"Expect {replace(promise.estimates[name], title=title)} on new rows.")
+    notices = privacy_notices(predictor, problem.labels)
+    say_written(out, " ".join([*sentences, *remarks, *notices]))

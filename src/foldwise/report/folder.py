@@ -1,6 +1,7 @@
 """An output folder, which may also hold the user's own files."""
 
 import csv
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,11 +22,17 @@ def _is_held_out(path: Path) -> bool:
     return [*header[:3], *{name[:2] for name in header[3:]}] == ["row", "truth", "prediction", "p_"]
 
 
+def _is_predictions(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "foldwise.npy" in archive.namelist()
+
+
 _KINDS = {
     "report.html": outputs.REPORT,
     "model.fw": outputs.MODEL,
     "results.json": outputs.RESULTS,
     "held_out.csv": outputs.FileKind("held-out answers", (".csv",), _is_held_out),
+    "predictions.npz": outputs.FileKind("held-out predictions", (".npz",), _is_predictions),
     "validation.html": outputs.REPORT,
     "validation.json": outputs.VALIDATION,
     "validation-changes.csv": outputs.CHANGES,

@@ -30,5 +30,5 @@ def write_held_out(outcome: Outcome, path: Path) -> None:
         header = [*frame.columns, *(f"p_{name}" for name in names)]
         csv.writer(file, lineterminator="\n").writerow(header)
     with path.open("ab") as file:
-        frame = frame.hstack(pl.DataFrame(probabilities, orient="row"))
+        frame = frame.hstack(pl.DataFrame(probabilities.astype(np.float32), orient="row"))
         frame[order].write_csv(file, include_header=False)

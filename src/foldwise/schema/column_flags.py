@@ -40,5 +40,7 @@ class ColumnFlags(NamedTuple):
         if not self.guesses_text:
             not_text = {*dataset.features.columns} - text
         if both := text & not_text:
-            raise ValueError(f"{listed(sorted(both))} cannot be text and not text. Keep one flag.")
+            raise ValueError(
+                f"{listed(sorted(both))} cannot be text and not text. Keep one of the two."
+            )
         return dict.fromkeys(text, True) | dict.fromkeys(not_text, False)

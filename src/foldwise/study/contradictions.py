@@ -23,8 +23,8 @@ def _contradictions(given: Mapping[str, Any]) -> Iterator[tuple[str | Setting, .
     for names, reason in _EXCLUSIVE.items():
         for one, other in combinations([Setting(name) for name in names if name in given], 2):
             yield one, " and ", other, f" cannot go together: {reason}. Give one."
-    for names in _EXCLUSIVE_FOR_A_COLUMN:
-        for first, second in combinations(names, 2):
+    for roles in _EXCLUSIVE_FOR_A_COLUMN:
+        for first, second in combinations(roles, 2):
             if both := sorted({*given.get(first, ())} & {*given.get(second, ())}):
                 one, other = Setting(first), Setting(second)
                 yield f"{listed(both)} cannot be in both ", one, " and ", other, ". Keep one."

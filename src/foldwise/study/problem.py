@@ -63,7 +63,7 @@ class Problem(RowMetadata):
     `text` is how the user overruled the guess of which columns are text.
     `max_columns` is the most that a model may take, if that is fewer than the table has.
     `roles` has those of "groups", "time", "sample_weight" and "folds" that were given,
-    with the name of the column if it had one. `splits` are those of such folds.
+    with the name of the column if it was a file's. `splits` are those of such folds.
     `is_order_implicit` where only the labels' dtype orders them: costs are then in sorted order.
     """
 
@@ -116,7 +116,10 @@ class Problem(RowMetadata):
 
 @dataclass(frozen=True, kw_only=True)
 class DataSpec:
-    """What the user says of the rows, the columns and the classes, as `compare` documents it."""
+    """What the user says of the rows, the columns and the classes, as `compare` documents it.
+
+    like : the origin of a model by which the rows are already typed. All its columns are kept.
+    """
 
     groups: Any = None
     time: Any = None
@@ -129,6 +132,7 @@ class DataSpec:
     monotone: Any = None
     order: Any = None
     needs_order: bool = False
+    like: Origin | None = None
     source: Source = field(default_factory=Source)
 
 
@@ -164,14 +168,17 @@ def build_problem(
     directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)
     wild = wild_cells(table, screening.used)
-    table = screening.applied(table)
+    table = table if spec.like else screening.applied(table)
     width, used = len(table.schema), np.array(screening.used, dtype=np.int64)
     if not len(used) and has_guests:  # A guest may learn from what we cannot.
         used = np.arange(1)
     if not len(used):
         raise ValueError(
-            f"No column is left to learn from: {listed(table.schema.names)} are constant, empty "
-            "or identifiers. Add a column that describes the rows, or name one in `use` or `text`."
+            Message(
+                f"No column is left to learn from: {listed(table.schema.names)} are constant, "
+                "empty or identifiers. Add a column that describes the rows, or name one with ",
+                *(Setting("use"), " or ", Setting("text"), "."),
+            )
         )
     naming = [at for at, role in enumerate(screening.roles) if role == "identifier"]
     identifier = table.select(naming[:1]) if naming else None
@@ -186,6 +193,14 @@ def build_problem(
     )
     mismatches = index_mismatches(X, y=y, **per_row, by=spec.by)
     origin = replace(origin, order=steps)
+    if spec.like:
+        origin = replace(origin, width=spec.like.width, positions=spec.like.positions)
+    # A series may keep its name through any arithmetic, so only a file's names are believed.
+    roles = {
+        role: _name_of(each) if source.name else None
+        for role, each in per_row.items()
+        if each is not None
+    }
     findings = (*source.findings, *mismatches, *screening.findings, *wild)
     return Problem(
         labels,
@@ -199,11 +214,11 @@ def build_problem(
         source=source,
         identifier=identifier,
         findings=findings,
-        roles={role: _name_of(each) for role, each in per_row.items() if each is not None},
+        roles=roles,
         text=text,
         is_order_implicit=steps is not None and spec.order is None and not spec.needs_order,
         monotone={name: sign for name, sign in directions.items() if name in table.schema.names},
-        X=indexable_rows(X) if has_guests else None,
+        X=indexable_rows(X.source if isinstance(X, TableWithSource) else X) if has_guests else None,
         by=grouping_columns(spec.by, X, len(table)),
     )
 

@@ -1,16 +1,16 @@
-"""One method with given settings, calibrated on cross-validated scores."""
+"""One method or a blend with given settings, calibrated on cross-validated scores."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from foldwise.data.splits import Split
+from foldwise.data.splits import Split, stratified_sample
 from foldwise.evaluation.resampling.protocols import k_fold
 from foldwise.model.conformal import SetCutoffs
-from foldwise.model.kept_rows import rows_to_learn
-from foldwise.model.predictor import Member, Predictor
-from foldwise.runtime.arrays import Floats32
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Floats, Floats32
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
@@ -23,10 +23,12 @@ from foldwise.study.planning.grid import Grid
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import Problem
 from foldwise.study.results.promise import with_promise
-from foldwise.study.results.single_forecast import calibrated_forecast
+from foldwise.study.results.single_forecast import ScoredFold, calibrated_forecast
 from foldwise.study.run import working
-from foldwise.study.tuning.deriving import DerivedSplits, fit_member
-from foldwise.study.tuning.refit import baseline_cutoffs
+from foldwise.study.tuning.deriving import DerivedSplits
+from foldwise.study.tuning.refit import RefitError, baseline_cutoffs, refitted
+from foldwise.study.tuning.score_store import BestSetting
+from foldwise.study.tuning.selection import Candidate, CandidateMember
 from foldwise.study.tuning.tasks import held_out_gaps
 
 _FOLDS = 5
@@ -43,51 +45,74 @@ def fit_one(
 ) -> Predictor:
     if method == BLEND:
         raise ValueError("A blend is weighed inside a study. Use compare with the method blend.")
-    name, table, labels = method_name(method), problem.table, problem.labels
-    learners, _ = constrained(
-        {name: with_text_and_dates(LEARNERS[name], Shape.of(problem))},
-        problem.monotone,
-        table.schema,
-        objective.decision.positive,
+    learner = with_text_and_dates(LEARNERS[method_name(method)], Shape.of(problem))
+    learner.estimator._with(settings)._check_parameters()
+    # Unweighted calibration would undo the class weights that were asked for.
+    weights = problem.labels.reweighted(settings.get("class_weight")).weights
+    return fit_members(
+        problem, objective, {Grid(learner, [settings]): 1.0}, options, progress, weights
     )
-    n_threads, grid = options.n_threads, Grid(learners[name], [settings])
-    estimator = grid.estimator(options.seed, n_threads)._with(settings)
-    estimator._check_parameters()
-    splits, derived = _splits(problem, options), DerivedSplits(problem, options.seed)
 
-    def gaps_of(split: Split) -> Floats32 | None:
-        threads = max(1, n_threads // len(splits))
+
+def fit_members(
+    problem: Problem,
+    objective: Objective,
+    members: Mapping[Grid, float],
+    options: Options,
+    progress: Progress,
+    row_weights: Floats,
+) -> Predictor:
+    """`members` are grids of one setting, with their weights in a blend."""
+    schema, positive, parts = problem.table.schema, objective.decision.positive, []
+    for grid, weight in members.items():
+        learners, _ = constrained({grid.method: grid.learner}, problem.monotone, schema, positive)
+        setting = BestSetting(replace(grid, learner=learners[grid.method]), 0, np.nan)
+        parts.append(CandidateMember(setting, None, weight))
+    candidate = Candidate(tuple(parts), objective.decision, np.nan, np.nan)
+    splits = _splits(problem, options)
+    with working(progress, quiet=False):
         try:
-            return dict(held_out_gaps(derived, grid, split, threads))[0]
+            predictor = refitted(problem, candidate, options, options.n_threads)
+        except RefitError as error:
+            raise error.__cause__ or error from None
+    if predictor.members[0].method == BASELINE:
+        return replace(predictor, sets=baseline_cutoffs(problem))
+    with working(progress):
+        scored = _scored(problem, candidate, splits, options)
+        candidate, forecast = calibrated_forecast(
+            problem, objective, candidate, scored, row_weights
+        )
+        pairs = zip(predictor.members, candidate.parts, strict=True)
+        predictor = replace(
+            predictor,
+            members=tuple(replace(member, calibration=part.calibration) for member, part in pairs),
+            decision=candidate.decision,
+            sets=SetCutoffs.learn((forecast.as_delivered or forecast.tested).predictions),
+        )
+        return with_promise(predictor, problem, objective, forecast)
+
+
+def _scored(
+    problem: Problem, candidate: Candidate, splits: list[Split], options: Options
+) -> list[ScoredFold]:
+    derived, seed = DerivedSplits(problem, options.seed), options.seed
+    n_threads = 1 if candidate.has_guests else options.n_threads
+
+    def gaps_of(grid: Grid, split: Split) -> Floats32:
+        train = stratified_sample(split.train, problem.labels.codes, grid.most_final_rows, seed)
+        threads = max(1, n_threads // len(splits))
+        return dict(held_out_gaps(derived, grid, Split(train, split.test), threads))[0]
+
+    def fold(split: Split) -> ScoredFold | None:
+        try:
+            gaps = [gaps_of(part.best_setting.grid, split) for part in candidate.parts]
         except ValueError:
             if split is splits[0]:
                 raise
             return None  # An early period may have too few rows for these settings.
+        return split.test, np.stack(gaps, axis=1)
 
-    with working(progress, quiet=False):
-        rows = np.arange(len(table)) if name == BASELINE else rows_to_learn(estimator, labels)
-        transformer = fit_member(estimator, grid.learner.recipe, derived, rows)
-    if hasattr(estimator, "n_jobs"):
-        estimator.n_jobs = settings.get("n_jobs")
-    calibration, decision = None, objective.decision
-    if name == BASELINE:
-        sets = baseline_cutoffs(problem)
-    else:
-        with working(progress):
-            found = zip(splits, thread_map(gaps_of, splits, n_threads), strict=True)
-            scored = [(split.test, gaps) for split, gaps in found if gaps is not None]
-            # Unweighted calibration would undo the class weights that were asked for.
-            weights = labels.reweighted(settings.get("class_weight")).weights
-            calibration, decision, forecast = calibrated_forecast(
-                problem, objective, grid.learner, scored, weights
-            )
-        sets = SetCutoffs.learn((forecast.as_delivered or forecast.tested).predictions)
-    member = Member(name, estimator, calibration, transformer=transformer)
-    predictor = Predictor(table.schema.without_texts(), (member,), decision, problem.origin, sets)
-    if name == BASELINE:
-        return predictor
-    with working(progress):
-        return with_promise(predictor, problem, objective, forecast)
+    return [each for each in thread_map(fold, splits, n_threads) if each]
 
 
 def _splits(problem: Problem, options: Options) -> list[Split]:

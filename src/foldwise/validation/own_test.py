@@ -55,7 +55,7 @@ class OwnTest:
             raise ValueError(Message(Setting("test"), " takes rows and labels: (X_test, y_test)."))
         X, y, weights = (*test, None)[:3]
         try:
-            batch, noticed = given_batch(_stand_in(problem), None, X, y, None)
+            batch, noticed = given_batch(stand_in(problem), None, X, y, None)
         except ValueError as error:
             raise ValueError(Message("The test rows cannot be used. ", str(error))) from error
         batch = replace(batch, lines=batch.lines + 1)
@@ -66,7 +66,7 @@ class OwnTest:
         """It has the training file's target, and its column of weights if there was one."""
         weight = problem.roles.get("sample_weight")
         wanted = {"sample_weight": weight} if weight else {}
-        batch, beside, context = whole_file(_stand_in(problem), source, options, None, wanted)
+        batch, beside, context = whole_file(stand_in(problem), source, options, None, wanted)
         return cls._checked(problem, batch, beside.get("sample_weight"), context.findings)
 
     @classmethod
@@ -142,7 +142,7 @@ def _of_test(finding: Finding) -> Finding:
     return replace(finding, message=Message("In the test rows: ", finding.message))
 
 
-def _stand_in(problem: Problem) -> Predictor:
+def stand_in(problem: Problem) -> Predictor:
     """A model that reads new rows as any of this problem's will."""
     table, labels = problem.table.without_texts(), problem.labels
     members = (Member(BASELINE, Baseline().fit(table, labels)),)

@@ -92,7 +92,9 @@ def whole_file(
     others, spelt = {*names} - {*columns.values()}, [columns.get(r, "") for r in _SPELT_ROLES]
     typed = typed_features(raw, None, context, others, spelt)
     series = {each.raw.name: as_series(each).alias(each.raw.name) for each in typed}
-    return rows.batch(raw, labels), {role: series[n] for role, n in columns.items()}, context
+    beside = {} if raw.weights is None else {"sample_weight": raw.weights}  # As ARFF may have.
+    beside |= {role: series[name] for role, name in columns.items()}
+    return rows.batch(raw, labels), beside, context
 
 
 def given_batch(

@@ -13,7 +13,7 @@ from foldwise.evaluation.diagnostics.learning import LearningCurve
 from foldwise.explanation.wording import capitalised
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.pictures import style
-from foldwise.report.pictures.sources import outcome_of
+from foldwise.report.pictures.sources import outcome_with_table
 
 
 def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -23,7 +23,7 @@ def learning_curve(result: Any, *, ax: Axes | None = None) -> Axes:
     a few times. The band is a 95% interval.
     """
     is_curve = isinstance(result, LearningCurve)
-    curve = result if is_curve else Diagnostics(outcome_of(result)).learning_curve
+    curve = result if is_curve else Diagnostics(outcome_with_table(result)).learning_curve
     places = np.log(curve.sizes)
     ax = _draw_curves(ax, places, curve)
     style.name_values(ax.xaxis, places, [f"{size:,}" for size in curve.sizes])

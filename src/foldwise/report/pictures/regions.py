@@ -19,6 +19,7 @@ from foldwise.report.pictures.plane import Plane, column_pair
 from foldwise.report.pictures.sources import outcome_if_study
 from foldwise.runtime.arrays import Floats
 from foldwise.schema.frames import as_table
+from foldwise.study.results.outcome import Outcome
 
 FINE_GRID = 160
 
@@ -45,7 +46,7 @@ def decision_regions(
     """
     outcome = outcome_if_study(model)
     predictor = outcome.predictor if outcome else predictor_of(model)
-    if X is None and outcome:
+    if X is None and isinstance(outcome, Outcome):
         table, labels = predictor.own_columns(outcome.problem.table), outcome.problem.labels
     elif X is None:
         raise ValueError("A model does not keep its rows. Pass X and y to draw it on.")

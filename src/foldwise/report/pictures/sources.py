@@ -7,23 +7,33 @@ import numpy as np
 
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.result import Evaluation
+from foldwise.report.saved_outcome import SavedOutcome
 from foldwise.runtime import rules
 from foldwise.study.results.outcome import Outcome
 
 Kind = TypeVar("Kind")
 
 
-def outcome_if_study(result: Any) -> Outcome | None:
+def outcome_if_study(result: Any) -> Outcome | SavedOutcome | None:
     outcome = getattr(result, "_outcome", result)
-    return outcome if isinstance(outcome, Outcome) else None
+    return outcome if isinstance(outcome, Outcome | SavedOutcome) else None
 
 
-def outcome_of(study: Any) -> Outcome:
+def outcome_of(study: Any) -> Outcome | SavedOutcome:
     outcome = outcome_if_study(study)
     if outcome is None:
         raise TypeError(
             f"This picture needs a study, not a {type(study).__name__}. Pass what "
             "foldwise.compare returned."
+        )
+    return outcome
+
+
+def outcome_with_table(study: Any) -> Outcome:
+    if isinstance(outcome := outcome_of(study), SavedOutcome):
+        raise ValueError(
+            "This picture needs the study's table, which a folder does not keep. See the folder's "
+            "report.html, or draw it from what foldwise.compare returns."
         )
     return outcome
 

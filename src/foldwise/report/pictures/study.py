@@ -12,7 +12,8 @@ from foldwise.explanation.wording import capitalised
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.importance import Importance
 from foldwise.report.pictures import style
-from foldwise.report.pictures.sources import outcome_of
+from foldwise.report.pictures.sources import outcome_of, outcome_with_table
+from foldwise.report.saved_outcome import SavedOutcome
 from foldwise.runtime.messages import suggestion
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.results.outcome import Outcome
@@ -113,7 +114,11 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     This refits the winner on a fold or a few. The 15 columns that matter most are shown, with
     lines of two standard errors each way.
     """
-    found = study if isinstance(study, Importance) else Diagnostics(outcome_of(study)).importance
+    found = (
+        study
+        if isinstance(study, Importance)
+        else Diagnostics(outcome_with_table(study)).importance
+    )
     harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]
     places = np.arange(len(harms))
     ax = style.canvas(ax, style.height_for(len(harms)))
@@ -125,13 +130,13 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     return style.label(ax, f"Harm to {found.measure}")
 
 
-def tuned_methods(outcome: Outcome) -> list[str]:
+def tuned_methods(outcome: Outcome | SavedOutcome) -> list[str]:
     """Methods with more than one setting tried, best first."""
     names = [row.name for row in outcome.ranking if row.name not in (BASELINE, BLEND)]
     return [name for name in names if _varied([s for s, _ in _scored(outcome, name)])]
 
 
-def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
+def tuning_measure(outcome: Outcome | SavedOutcome) -> tuple[str, bool]:
     """What settings were scored by, and whether higher is better."""
     objective = outcome.objective
     if objective.tunes_decision and len(objective.classes) == 2:
@@ -139,7 +144,7 @@ def tuning_measure(outcome: Outcome) -> tuple[str, bool]:
     return objective.measure.title, objective.measure.higher_is_better
 
 
-def _scored(outcome: Outcome, method: str) -> list[tuple[Setting, float]]:
+def _scored(outcome: Outcome | SavedOutcome, method: str) -> list[tuple[Setting, float]]:
     return [
         ({k: v if isinstance(v, Real | str | None) else repr(v) for k, v in setting.items()}, score)
         for setting, score in outcome.tuning[method]

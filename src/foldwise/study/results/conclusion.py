@@ -74,7 +74,7 @@ def conclude(
         stored = selection.procedure(ours, options.prefer)
         estimate = selection.forecast(stored).estimate(measure)
         row = MethodResult(stored.name, _params(stored.final), estimate, np.nan)
-        storable = StorableModel(row, selection.delivered(stored, ours[stored.name]))
+        storable = StorableModel(row, selection.delivered(stored, ours[stored.name]), stored.final)
     return Outcome(
         problem=problem,
         objective=objective,
@@ -98,6 +98,7 @@ def conclude(
         predictor=predictor,
         storable=storable,
         candidate=procedure.final,
+        finals={name: each.final for name, each in ranked.items()},
         outer_candidates=shortlist[procedure.name].of_folds,
         fold_panels=fold_panels(problem, design, options.seed, n_threads),
         findings=list(problem.findings),

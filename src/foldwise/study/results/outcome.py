@@ -38,6 +38,7 @@ class StorableModel:
 
     row: MethodResult
     predictor: Predictor
+    candidate: Candidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,8 @@ class Outcome:
     predictor: Predictor
     candidate: Candidate
     """What `predictor` was made from."""
+    finals: dict[str, Candidate]
+    """What each method of the ranking would be made from."""
     outer_candidates: list[Candidate]
     """The winning method as tuned for each of the outer folds, without its outer rows."""
 

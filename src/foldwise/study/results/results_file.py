@@ -13,8 +13,10 @@ from foldwise.model.kept_rows import count_kept_rows
 from foldwise.runtime.version import VERSION
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.verdict import derived_columns, qualifications, verdict
+from foldwise.study.tuning.selection import Candidate
 
 RESULTS_FORMAT = 1
+INFINITY = "Infinity"
 
 
 def as_dict(outcome: Outcome) -> dict[str, Any]:
@@ -23,7 +25,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
     stored = outcome.storable.row if outcome.storable else outcome.winner
     with_rows = outcome.estimate_with_rows
     classes = [str(label) for label in problem.labels.classes]
-    return _plain(
+    return as_json(
         {
             "format": RESULTS_FORMAT,
             "metric": outcome.objective.measure.name,
@@ -98,6 +100,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "max_columns": outcome.options.max_columns,
             "panel": _panel(outcome),
             "estimate_with_rows": with_rows and with_rows.to_dict(),
+            "refit": refit_terms(outcome),
             "seed": outcome.seed,
             "budget": outcome.budget,
             "command": problem.source.command,
@@ -106,6 +109,39 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "reused_tasks": outcome.reused_tasks,
         }
     )
+
+
+def refit_terms(outcome: Outcome) -> dict[str, Any]:
+    """What `refit` needs beyond the model: how its rule was tuned, and every method's members."""
+    objective = outcome.objective
+    is_auto = objective.tunes_decision and objective.ranks is None
+    return {
+        "rule": {"threshold": "auto" if is_auto else objective.decision.threshold},
+        "model_file": _members((outcome.storable or outcome).candidate),
+        "methods": {name: _members(each) for name, each in outcome.finals.items()},
+    }
+
+
+def _members(candidate: Candidate) -> list[dict[str, Any]]:
+    members = []
+    for best, _, weight in candidate.parts:
+        learner, recipe = best.grid.learner, best.grid.learner.recipe
+        params = {**learner.fixed, **best.setting}.items()
+        members.append(
+            {
+                "name": learner.name,
+                "weight": weight,
+                "params": {name: _spelt(value) for name, value in params},
+                "recipe": recipe and {k: v for k, v in recipe._asdict().items() if v != ()},
+                "most_rows": best.grid.most_final_rows,
+            }
+        )
+    return members
+
+
+def _spelt(value: Any) -> Any:
+    """JSON has no infinity, and null would mean another setting."""
+    return INFINITY if isinstance(value, float) and value == math.inf else value
 
 
 def _test(outcome: Outcome) -> dict[str, Any] | None:
@@ -136,14 +172,14 @@ def versions() -> dict[str, str]:
     return {"foldwise": VERSION, "python": platform.python_version(), **libraries}
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Make strict JSON of it: no NumPy types, and null for a number that is undefined."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     # A guest's setting may be any object.

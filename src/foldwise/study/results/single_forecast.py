@@ -1,52 +1,57 @@
-"""The calibration, rule and forecast of one method with given settings."""
+"""The calibration, rule and forecast of a model whose members and settings are given."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.model.calibration import Calibration
-from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Floats32, Ints, softmax
-from foldwise.study.methods.learner import Learner
 from foldwise.study.objective import Objective, decided
 from foldwise.study.problem import Problem
+from foldwise.study.tuning.selection import Candidate
 
 _MOST_FLATTERED_ROWS = 2_000
 """A calibration fitted to more rows hardly flatters them, so it is not fitted again by folds."""
 
 ScoredFold = tuple[Ints, Floats32]
-"""A fold's rows, and their held-out gaps."""
+"""A fold's rows, and their held-out gaps: (rows, members, classes)."""
 
 
 def calibrated_forecast(
     problem: Problem,
     objective: Objective,
-    learner: Learner,
+    candidate: Candidate,
     folds: Sequence[ScoredFold],
     row_weights: Floats,
-) -> tuple[Calibration, Decision, Forecast]:
+) -> tuple[Candidate, Forecast]:
     """`row_weights` are those to calibrate by, indexed by row."""
 
-    def answers(fold: ScoredFold, calibration: Calibration) -> Predictions:
+    def answers(fold: ScoredFold, model: Candidate) -> Predictions:
         rows, gaps = fold
-        return problem.predictions(rows, gaps.argmin(axis=1), softmax(calibration.logits(gaps)))
+        logits = np.sum([part.logits(gaps[:, at]) for at, part in enumerate(model.parts)], axis=0)
+        return problem.predictions(rows, logits.argmax(axis=1), softmax(logits))
 
-    def learn(some: Sequence[ScoredFold]) -> tuple[Calibration, Decision]:
+    def learn(some: Sequence[ScoredFold]) -> Candidate:
         rows, gaps = map(np.concatenate, zip(*some, strict=True))
-        weights = row_weights[rows] / (row_weights[rows].mean() or 1)
-        calibration = learner.calibrate(gaps, problem.labels.codes[rows], weights)
-        return calibration, objective.decision_for(answers((rows, gaps), calibration))
+        truth = problem.labels.codes[rows]
+        weights = row_weights[rows] / (row_weights[rows].mean() or 1) / np.bincount(rows)[rows]
+        parts = []
+        for at, part in enumerate(candidate.parts):
+            calibration = part.best_setting.grid.learner.calibrate(gaps[:, at], truth, weights)
+            parts.append(part._replace(calibration=calibration))
+        model = replace(candidate, parts=tuple(parts))
+        return replace(model, decision=objective.decision_for(answers((rows, gaps), model)))
 
-    def judged(rules: Sequence[tuple[Calibration, Decision]]) -> HeldOut:
-        pairs = zip(folds, rules, strict=True)
-        return HeldOut.of([decided(answers(fold, scale), rule) for fold, (scale, rule) in pairs])
+    def judged(models: Sequence[Candidate]) -> HeldOut:
+        pairs = zip(folds, models, strict=True)
+        return HeldOut.of([decided(answers(fold, each), each.decision) for fold, each in pairs])
 
     final = learn(folds)
     as_delivered = judged([final] * len(folds))
     if len(folds) < 2 or len(as_delivered.predictions) > _MOST_FLATTERED_ROWS:
-        return *final, Forecast(as_delivered, problem.groups, problem.times)
+        return final, Forecast(as_delivered, problem.groups, problem.times)
     tested = judged([learn([*folds[:at], *folds[at + 1 :]]) for at in range(len(folds))])
-    return *final, Forecast(tested, problem.groups, problem.times, as_delivered)
+    return final, Forecast(tested, problem.groups, problem.times, as_delivered)

@@ -82,7 +82,7 @@ def refitted(
         except Exception as error:
             raise RefitError(grid.method, error) from error
         if hasattr(estimator, "n_jobs"):
-            estimator.n_jobs = None  # The model should not remember this machine.
+            estimator.n_jobs = setting.get("n_jobs")  # The model should not remember this machine.
         return Member(grid.method, estimator, part.calibration, part.weight, transformer)
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
