@@ -6,6 +6,9 @@ from foldwise import vision as vision
 from foldwise.api.auto import AutoClassifier as AutoClassifier
 from foldwise.api.compare import compare as compare
 from foldwise.api.compare import fit as fit
+from foldwise.api.refit import refit as refit
+from foldwise.api.saved_study import load_study as load_study
+from foldwise.api.scorecard import scorecard as scorecard
 from foldwise.api.study import Study as Study
 from foldwise.api.validation import Validation as Validation
 from foldwise.api.validation import validate as validate

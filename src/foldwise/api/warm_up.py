@@ -105,6 +105,7 @@ def _options() -> None:
     _fit(foldwise.DecisionTreeClassifier(monotonic_cst=[1, 0, 0, 0]), (X, y))
     foldwise.DecisionTreeClassifier().fit(X, y).tree_.value.sum()
     _fit(foldwise.CascadeClassifier(), (X, y))
+    foldwise.scorecard(X, y, against=None, folds=2, n_jobs=1, progress=False).model.points(X)
     for kernel in ("linear", "poly", "sigmoid"):
         _fit(foldwise.SVC(kernel=kernel), _numbers())
     for metric in ("manhattan", "chebyshev"):
