@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from foldwise.classifiers.fitted import Fitted, FormScorer, FormType
+from foldwise.classifiers.form import top_class
 from foldwise.data.labels import (
     Labels,
     accuracy,
@@ -91,7 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator, FormScorer[FormType]):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, as it was given to `fit`."""
-        return self._fitted.classes[self._scores(X).argmax(axis=1)]
+        return self._fitted.classes.take(self._scores(X, top_class))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right. The label 1 matches the class "1"."""
@@ -163,8 +164,7 @@ class ProbabilityMixin:
 
     def predict_proba(self: Any, X: Any) -> Floats:
         """Return each class's probability, in the order of `classes_`."""
-        scores = self._scores(X)
-        return scores if self._output == "probability" else softmax(scores)
+        return self._scores(X) if self._output == "probability" else self._scores(X, softmax)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
@@ -189,7 +189,7 @@ class MarginMixin:
 
     def decision_function(self: Any, X: Any) -> Floats:
         """Return a score per class; for two classes, one score that favours the second."""
-        return as_decision(self._scores(X))
+        return self._scores(X, as_decision)
 
 
 def as_decision(scores: Floats) -> Floats:

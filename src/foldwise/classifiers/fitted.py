@@ -1,18 +1,21 @@
 """A fitted estimator's state, and scoring rows by it. Nothing here imports scikit-learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from foldwise.classifiers.form import Form, Output, with_absent_classes
-from foldwise.data.table import Schema, Table
+from foldwise.data.table import Schema, Table, rows_of
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import stored
-from foldwise.runtime.threads import serial_blas, thread_count
-from foldwise.schema.frames import as_table
+from foldwise.runtime.threads import blocks, serial_blas, thread_count, thread_map
+from foldwise.schema.frames import as_table, is_plain_matrix
 
 FormType = TypeVar("FormType", bound=Form)
+
+_CELLS_PER_BLOCK, _FEWEST_BLOCKS = 2**19, 5
 
 
 @stored("Fitted")
@@ -52,10 +55,39 @@ class FormScorer(Generic[FormType]):
         schema = self._fitted.schema
         return as_table(X, schema, type(self).__name__).recoded(schema)
 
-    def _scores(self, X: Any) -> Floats:
-        fitted, table = self._fitted, self._rows(X)
+    def _scores(self, X: Any, finish: Callable[[Floats], Any] = np.asarray) -> Any:
+        """Each row's scores, or what `finish` makes of them row by row.
+
+        A large batch is checked, converted, scored and finished by blocks, which stay in the cache.
+        """
+        fitted, n_threads = self._fitted, self._threads
+        by_block = getattr(fitted.form, "scores_by_block", False)
+        if not (by_block and is_plain_matrix(X)) or fitted.schema.categorical.any():
+            X = self._rows(X)
+        cells = X.cells if isinstance(X, Table) else X
+        n_rows = cells.shape[0]
+        size = 1 + _CELLS_PER_BLOCK // (cells.size // max(n_rows, 1) + 2 * len(fitted.classes))
+
+        def score(rows: Any, n_threads: int) -> Any:
+            table = rows if isinstance(rows, Table) else self._rows(rows)
+            return finish(self._widened(fitted.form.scores(table, n_threads)))
+
+        def score_block(rows: slice, n_threads: int = 1) -> Any:
+            return score(X.take(rows) if isinstance(X, Table) else rows_of(X, rows), n_threads)
+
         with serial_blas:
-            return self._widened(fitted.form.scores(table, self._threads))
+            if not by_block or n_rows < _FEWEST_BLOCKS * size:
+                return score(X, n_threads)
+            first, *others = blocks(n_rows, size)
+            try:
+                start = score_block(first, n_threads)  # A form prepares itself on first use.
+                results = np.empty((n_rows, *start.shape[1:]), start.dtype)
+                results[first] = start
+                thread_map(lambda b: np.copyto(results[b], score_block(b)), others, n_threads)
+            except ValueError:
+                self._rows(X)  # To name a bad cell's row in the whole, not in its block.
+                raise
+        return results
 
     def _widened(self, scores: Floats) -> Floats:
         fitted = self._fitted

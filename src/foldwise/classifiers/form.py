@@ -14,7 +14,10 @@ ABSENT_CLASS_GAP = 50.0
 
 
 class Form(Protocol):
-    """A `@stored` record. Prediction, saving, explaining and ONNX are written once per form."""
+    """A `@stored` record. Prediction, saving, explaining and ONNX are written once per form.
+
+    With a true `scores_by_block`, a large batch is cut up and shared among threads for it.
+    """
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         """Return finite (rows, classes) scores; the first largest is the predicted class.
@@ -47,6 +50,13 @@ class ClassShares:
 def two_sided(margin: Floats) -> Floats:
     """Scores for two classes that differ by `margin`, which favours the second."""
     return np.stack([-0.5 * margin, 0.5 * margin], axis=1)
+
+
+def top_class(scores: Floats) -> Ints:
+    """The first largest column of each row."""
+    if scores.shape[1] == 2:  # Several times quicker than argmax over so short an axis.
+        return (scores[:, 1] > scores[:, 0]).astype(np.int64)
+    return scores.argmax(axis=1)
 
 
 def with_absent_classes(scores: Floats, present: Ints, n_classes: int, output: Output) -> Floats:

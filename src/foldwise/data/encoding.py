@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.data.fences import Fences, fences_of, tamed
-from foldwise.data.table import Schema, Table
+from foldwise.data.table import Schema, Table, rows_of
 from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.stored import all_within, require, stored
 
@@ -31,7 +31,7 @@ class Features:
         return not isinstance(self.matrix, np.ndarray)
 
     def take(self, rows: Ints | slice) -> "Features":
-        return Features(self.matrix[rows], self.codes[rows])
+        return Features(rows_of(self.matrix, rows), self.codes[rows])
 
 
 @stored("Encoding")
@@ -109,8 +109,10 @@ class Encoding:
             start = len(self.numeric) + len(self.flagged)
             dense[:, : len(self.numeric)] = numbers
             dense[:, len(self.numeric) : start] = np.isnan(values[:, self.flagged])
-            rows, features = self._ones(values, self.narrow)
-            dense[rows, start + features] = 1.0
+            counts = self.level_counts[self.narrow]
+            places = values.take(self.narrow, axis=1) + (start + np.cumsum(counts) - counts)
+            places += np.arange(0, dense.size, self.n_dense)[:, None]
+            dense.put(places[places >= 0].astype(np.int64), 1.0)  # NaN is not >= 0.
         codes = np.fmax(values.take(self.wide, axis=1), -1).astype(np.int32)  # Missing is -1.
         return Features(dense, codes)
 

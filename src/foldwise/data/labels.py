@@ -12,6 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from foldwise.data.category_codes import category_codes
 from foldwise.data.class_limits import FEW_CLASSES
 from foldwise.data.spelling import is_missing
 from foldwise.runtime.arrays import Floats, Ints
@@ -95,18 +96,28 @@ def as_labels(y: Any, n_rows: int, sample_weight: Any = None, classes: Any = Non
     """Check and encode `y`. `classes` fixes the classes and their order, as a model has them."""
     if isinstance(y, Labels):
         return y
-    values = label_values(y)
-    if len(values) != n_rows:
+    found, codes = coded_labels(y)
+    if len(codes) != n_rows:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {counted(n_rows, 'row')} and y has "
-            f"{counted(len(values), 'label')}. Give one label for each row."
+            f"{counted(len(codes), 'label')}. Give one label for each row."
         )
-    found, codes = distinct_labels(values)
     if classes is not None:
         known = label_values(classes)
         codes = np.array([class_code(label, known, "y") for label in found], dtype=np.int64)[codes]
         found = known
     return Labels(found, codes, _checked_weights(sample_weight, n_rows))
+
+
+def coded_labels(y: Any) -> tuple[np.ndarray, Ints]:
+    """`distinct_labels` of any kind of `y`."""
+    if not isinstance(y, np.ndarray) and nw.dependencies.is_into_series(y):
+        coded = category_codes(nw.from_native(y, series_only=True))
+        if coded and coded[0].dtype == object and coded[1].min(initial=0) >= 0:
+            with suppress(ValueError):  # The other way says which rows are at fault.
+                classes, places = distinct_labels(coded[0])
+                return classes, places.take(coded[1])
+    return distinct_labels(label_values(y))
 
 
 def label_values(y: Any) -> np.ndarray:

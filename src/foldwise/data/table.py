@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.stored import stored
+from foldwise.runtime.threads import blocks
 
 Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
 _FULLEST_SPARSE = 0.1
+_CACHED_CELLS = 2**16
 
 
 def _without_shares(fields: dict[str, Any]) -> dict[str, Any]:
@@ -194,7 +197,7 @@ class Table:
         return self._prepared[key]
 
     def take(self, rows: Ints | slice) -> "Table":
-        return Table(self.schema, self.cells[rows])
+        return Table(self.schema, rows_of(self.cells, rows))
 
     def select(self, columns: Sequence[int]) -> "Table":
         schema = Schema(tuple(self.schema.columns[i] for i in columns), self.schema.named)
@@ -244,6 +247,29 @@ class Table:
                 codes = np.nan_to_num(cells[:, position], nan=len(ours)).astype(np.int64)
                 cells[:, position] = lookup[codes]
         return Table(schema, cells)
+
+
+def rows_of(cells: Any, rows: Ints | slice) -> Any:
+    """`cells[rows]`. A span of CSR rows shares their memory, where SciPy's would be a copy."""
+    if isinstance(cells, np.ndarray) or not isinstance(rows, slice) or rows.step:
+        return cells[rows]
+    first, stop, _ = rows.indices(cells.shape[0])
+    starts = cells.indptr[first : max(first, stop) + 1]
+    span, entries = (
+        sparse.csr_array((len(starts) - 1, cells.shape[1])),
+        slice(starts[0], starts[-1]),
+    )
+    span.data, span.indices = cells.data[entries], cells.indices[entries]
+    span.indptr = starts - starts[0]
+    return span
+
+
+def side_by_side(columns: Sequence[Floats]) -> Floats:
+    """Columns as a table's cells. They are turned a part at a time, within the cache."""
+    cells = np.empty((len(columns[0]), len(columns)))
+    for rows in blocks(len(cells), max(512, _CACHED_CELLS // len(columns))):
+        cells[rows] = np.array([column[rows] for column in columns]).T
+    return cells
 
 
 def as_array(cells: Any, job: str = "This work needs dense rows, and") -> Floats:

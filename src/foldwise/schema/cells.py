@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property, lru_cache, reduce
 from numbers import Complex
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -34,9 +34,16 @@ class UnclearValue(ValueError):
     """A column has several readings, and nothing chooses among them."""
 
 
+class Coded(NamedTuple):
+    """A frame's categories: the `levels` that occur, and each row's place among them, or -1."""
+
+    levels: np.ndarray
+    codes: np.ndarray
+
+
 @dataclass(eq=False)
 class RawColumn:
-    """A column's `source`: an array, a list or a series, with None or NaN where it is empty.
+    """A column's `source`: an array, a list, a series or `Coded`, with None or NaN where empty.
 
     Text is read by its distinct `cells`, and `codes` gives each row's place among those, or -1.
 
@@ -144,6 +151,9 @@ class RawColumn:
 
     @cached_property
     def _distinct(self) -> tuple[list[Any], Ints]:
+        if isinstance(self.source, Coded):
+            levels = replace(self, source=self.source.levels)
+            return levels.cells, np.append(levels.codes, -1).take(self.source.codes)
         if self.is_text_series:
             text = without_marks(self.source, ("", *self.context.options.missing))
             distinct = text.drop_nulls().unique(maintain_order=True)
@@ -206,7 +216,7 @@ class RawColumn:
 
     def spread(self, values: Floats | list[float]) -> Floats:
         """From a value for each distinct cell, one for each row."""
-        return np.append(values, np.nan)[self.codes]
+        return np.append(values, np.nan).take(self.codes)
 
     def place(self, row: int) -> str:
         return (

@@ -13,15 +13,16 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from foldwise.data.category_codes import category_codes
 from foldwise.data.spelling import matching
-from foldwise.data.table import Kind, Schema, Table
+from foldwise.data.table import Schema, Table
 from foldwise.io.context import ReadContext
 from foldwise.io.options import ReadOptions
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import DataWarning, Finding, listed, warn
 from foldwise.runtime.threads import blocks
 from foldwise.schema.apply import apply, matched_names, numbered_names
-from foldwise.schema.cells import RawColumn, infinity_error, series_cells
+from foldwise.schema.cells import Coded, RawColumn, infinity_error, series_cells
 from foldwise.schema.infer import infer, table_of
 from foldwise.schema.numbers import is_number
 
@@ -59,7 +60,7 @@ def as_table(
         isinstance(X, np.ndarray) or sparse.issparse(X) or not nw.dependencies.is_into_dataframe(X)
     ):
         table = _from_array(X, like, owner, context)
-        if not (keeps_float32 or table.is_sparse):
+        if table.cells.dtype == np.float32 and not keeps_float32:
             table = Table(table.schema, table.values)
     else:
         table = _from_frame(X, like, owner, context)
@@ -82,6 +83,12 @@ def as_instants(cells: np.ndarray) -> Floats:
 
 def memory_context(missing: Sequence[str] = ()) -> ReadContext:
     return ReadContext("", _options(missing=tuple(missing)), has_types=True)
+
+
+def is_plain_matrix(X: Any) -> bool:
+    """Whether `X` is an array or a CSR matrix, with rows and columns of real numbers."""
+    is_matrix = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix) and X.ndim == 2
+    return is_matrix and min(X.shape) > 0 and X.dtype.kind in "biuf"
 
 
 def are_records(X: Any) -> bool:
@@ -113,28 +120,49 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -
         positions = _positions(
             renamed or names, bool(renamed) or (named and like.named), like, owner
         )
-        return _applied(like, [_cells(frame.get_column(labels[at])) for at in positions], context)
+        series = _series(frame, [labels[at] for at in positions])
+        return _applied(like, list(map(_cells, series, like.categorical.tolist())), context)
 
-    series = [frame.get_column(label) for label in labels]
     names = [f"x{name}" for name in names] if are_positions else names
-    columns = [RawColumn(n, _cells(each), context) for n, each in zip(names, series, strict=True)]
     typed = []
-    for raw, each in zip(columns, series, strict=True):
-        kind: Kind | None = "categorical" if each.dtype in (nw.Categorical, nw.Enum) else None
-        typed.append(found := infer(raw, kind))
-        is_index = ROW_INDEX.fullmatch(raw.name) is not None
-        found.column = replace(found.column, is_numbered=are_positions, is_row_index=is_index)
+    for name, each in zip(names, _series(frame, labels), strict=True):
+        is_categorical = isinstance(each, nw.Series) and each.dtype in (nw.Categorical, nw.Enum)
+        raw = RawColumn(name, _cells(each, is_categorical), context)
+        typed.append(found := infer(raw, "categorical" if is_categorical else None))
+        is_index = ROW_INDEX.fullmatch(name) is not None
+        if are_positions or is_index:
+            found.column = replace(found.column, is_numbered=are_positions, is_row_index=is_index)
     return table_of(typed, not are_positions)
 
 
-def _cells(series: Any) -> Any:
-    """A narwhals series as a `RawColumn`'s source. An array would lose zones and long integers."""
+def _series(frame: Any, labels: list[Any]) -> list[Any]:
+    """Columns as narwhals series. Plain numbers are arrays, as wrapping costs more than a row."""
+    native, arrays = frame.to_native(), {}
+    if isinstance(native, pl.DataFrame):
+        floats = (each for each in map(native.get_column, labels) if each.dtype.is_float())
+        arrays = {each.name: each.to_numpy() for each in floats}
+    elif frame.implementation.is_pandas() and len(frame) < _FEWEST_FOR_POLARS:
+        kinds = list(native.dtypes)
+        for kind in {k for k in kinds if isinstance(k, np.dtype) and k.kind in "iuf"}:
+            alike = native.take([at for at, other in enumerate(kinds) if other is kind], axis=1)
+            arrays.update(zip(alike.columns.tolist(), alike.to_numpy().T, strict=True))
+    return [arrays[label] if label in arrays else frame.get_column(label) for label in labels]
+
+
+def _cells(series: Any, is_categorical: bool) -> Any:
+    """A series as a `RawColumn`'s source. An array would lose zones and long integers."""
+    if isinstance(series, np.ndarray):
+        return series
     native, dtype = series.to_native(), series.dtype
-    if isinstance(native, pl.Series):
-        if dtype in (nw.String, nw.Categorical, nw.Enum) and len(native) >= _FEWEST_FOR_POLARS:
+    if dtype in (nw.String, nw.Categorical, nw.Enum) and len(native) >= _FEWEST_FOR_POLARS:
+        if is_categorical and (coded := category_codes(series)):
+            return Coded(*coded)
+        if isinstance(native, pl.Series):
             return native.cast(pl.String)
-        if dtype.is_integer() and native.has_nulls():
-            return native
+        if getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow":
+            return pl.from_pandas(native)
+    if isinstance(native, pl.Series) and dtype.is_integer() and native.has_nulls():
+        return native
     return series if isinstance(dtype, nw.Datetime) and dtype.time_zone else series_cells(series)
 
 
@@ -178,7 +206,7 @@ def _nested_values(record: Mapping[str, Any], name: str) -> Iterator[Any]:
 
 
 def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -> Table:
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
+    if not is_plain_matrix(X):
         if isinstance(X, list | tuple) and np.asarray(X[:1000]).dtype.kind not in "biuf":
             X = np.array(X, dtype=object)  # Or NumPy would turn the numbers into text.
         from sklearn.utils import check_array  # Slow and large, and files never need it.
@@ -189,7 +217,8 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
     schema = _made_up(X.shape[1]) if like is None else like
     if sparse.issparse(X):
         if not schema.categorical.any():
-            cells = sparse.csr_array(X, dtype=np.float64)
+            is_ready = type(X) is sparse.csr_array and X.dtype == np.float64
+            cells = X if is_ready else sparse.csr_array(X, dtype=np.float64)
             if not cells.has_canonical_format:
                 from foldwise.data.sparse_rows import canonical  # Numba is slow to import.
 

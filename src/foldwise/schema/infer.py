@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.data.spelling import as_level, is_missing
-from foldwise.data.table import Column, Kind, Notation, Schema, Table
+from foldwise.data.table import Column, Kind, Notation, Schema, Table, side_by_side
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import Message, Setting, counted, listed
@@ -70,12 +70,12 @@ class TypedColumn:
             return column, raw.spread([column.level_codes.get(level, np.nan) for level in spelt])
         values = raw.finite(raw.native_values() if self.values is None else self.values)
         has_time = column.kind == "date" and bool((values % 1 > 0).any())
-        return replace(column, has_time_of_day=has_time), values
+        return replace(column, has_time_of_day=True) if has_time else column, values
 
 
 def table_of(typed: Sequence[TypedColumn], named: bool = True) -> Table:
     columns, values = zip(*(each.encoded() for each in typed), strict=True)
-    return Table(Schema(columns, named), np.ascontiguousarray(np.array(values).T))
+    return Table(Schema(columns, named), side_by_side(values))
 
 
 def infer(raw: RawColumn, kind: Kind | None = None) -> TypedColumn:

@@ -62,6 +62,8 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     robust : bool, default=False
         Keep wild cells, such as 9999999 among incomes, out of the bell curves, as `scale` does in
         `LinearSVC`. With `partial_fit`, the first batch decides what is wild.
+    n_jobs : int, default=None
+        Threads for prediction. None uses every core.
 
     Attributes
     ----------
@@ -113,6 +115,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
     fit_prior: bool = True
     class_weight: Any = None
     robust: bool = False
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""

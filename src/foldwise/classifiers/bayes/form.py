@@ -1,7 +1,7 @@
 """The fitted form of naive Bayes."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Bayes:
     level_starts: Ints
     log_likelihoods: Floats
     fences: Fences | None = None
+    scores_by_block: ClassVar[bool] = True
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         table = tamed(table, self.fences)

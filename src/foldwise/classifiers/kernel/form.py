@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import prod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
@@ -156,6 +156,7 @@ class Expansion:
     coefficients: Floats
     intercepts: Floats
     rule: Rule
+    scores_by_block: ClassVar[bool] = True
 
     def outputs(self, table: Table, n_threads: int) -> Floats:
         """Return (rows, outputs)."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -59,6 +59,7 @@ class Landmarks:
     gamma: float
     coefficients: Floats
     intercepts: Floats
+    scores_by_block: ClassVar[bool] = True
 
     def coordinates(self, table: Table) -> Floats:
         return as_array(self._rows(table))

@@ -1,5 +1,8 @@
 """The linear form."""
 
+from functools import cached_property
+from typing import ClassVar
+
 import numpy as np
 
 from foldwise.classifiers.form import two_sided
@@ -17,6 +20,7 @@ VERBOSITY = rules.whole(0) | rules.FLAG
 
 _LARGEST_MARGIN = 1e300
 _PRODUCTS_PER_CALL = 10**8
+_MANY_OUTPUTS = 12
 
 
 @stored("Linear")
@@ -32,9 +36,10 @@ class Linear:
     encoding: Encoding
     weights: Floats
     means: Floats | None = None
+    scores_by_block: ClassVar[bool] = True
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        return class_scores(DesignMatrix.of(table, self.encoding), self.weights)
+        return class_scores(DesignMatrix.of(table, self.encoding), self._laid_out)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self.encoding.check(schema)
@@ -56,6 +61,10 @@ class Linear:
         numeric /= self.encoding.spread
         restated[:, 0] -= numeric @ self.encoding.centre
         return restated
+
+    @cached_property
+    def _laid_out(self) -> Floats:
+        return _as_read(self.weights)
 
 
 def public_features(schema: Schema) -> slice:
@@ -81,12 +90,39 @@ def positive_classes(labels: Labels) -> Ints:
 
 def class_scores(design: DesignMatrix, weights: Floats) -> Floats:
     margins = np.empty((len(design), len(weights)))
-    weights = np.require(weights, requirements=["C", "W"])
+    weights = _as_read(weights)
     step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))
     for rows in blocks(len(design), step):
         checkpoint()
-        _fill_margins(design.take(rows).arrays, weights, margins[rows])
+        if len(weights) < _MANY_OUTPUTS:
+            _fill_margins(design.take(rows).arrays, weights, margins[rows])
+        else:
+            _fill_many_margins(design.take(rows).arrays, weights.T, margins[rows])
     return two_sided(margins[:, 0]) if len(weights) == 1 else margins
+
+
+def _as_read(weights: Floats) -> Floats:
+    return np.require(weights, requirements=["C" if len(weights) < _MANY_OUTPUTS else "F", "W"])
+
+
+@borrowing_vector_kernel
+def _fill_many_margins(design: DesignArrays, by_feature: Floats, margins: Floats) -> None:
+    """Each feature adds to all the outputs at once. `by_feature` is the weights' transpose."""
+    _, dense, starts, indices, values = design
+    n_outputs, n_dense = margins.shape[1], dense.shape[1]
+    for row in range(len(dense)):
+        for output in range(n_outputs):
+            margins[row, output] = by_feature[0, output]
+        for term in range(n_dense + starts[row + 1] - starts[row]):
+            entry = starts[row] + term - n_dense
+            feature = np.uint64(1 + term if term < n_dense else indices[entry])
+            value = dense[row, term] if term < n_dense else values[entry]
+            for output in range(n_outputs if value else 0):
+                margins[row, output] += value * by_feature[feature, output]
+        for output in range(n_outputs):
+            margin = margins[row, output]
+            margin = margin if margin > -_LARGEST_MARGIN else -_LARGEST_MARGIN
+            margins[row, output] = margin if margin < _LARGEST_MARGIN else _LARGEST_MARGIN
 
 
 @borrowing_vector_kernel
@@ -98,7 +134,7 @@ def _fill_margins(design: DesignArrays, weights: Floats, margins: Floats) -> Non
             margin = weights[output, 0]
             for col in range(dense.shape[1]):
                 margin += weights[output, 1 + col] * dense[row, col]
-            for entry in range(starts[row], starts[row + 1]):
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 margin += weights[output, indices[entry]] * values[entry]
             if not -_LARGEST_MARGIN < margin < _LARGEST_MARGIN:
                 margin = _LARGEST_MARGIN if margin > 0 else -_LARGEST_MARGIN

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -52,6 +52,7 @@ class Neighbours:
     rows: Ints
     k: int
     weighting: Weighting
+    scores_by_block: ClassVar[bool] = True
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is built for searching."""
