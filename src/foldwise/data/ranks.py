@@ -1,13 +1,13 @@
 """Columns as ranks among their distinct values, which is all that a split search needs."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uint64
 
 from foldwise.data.table import Table
-from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.jit.instructions import prefetch
 from foldwise.runtime.memory import require_memory
@@ -18,11 +18,37 @@ _ROWS_AHEAD = 12
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
+class Entries(NamedTuple):
+    """A sparse table's stored cells, by column and then by value.
+
+    Column j's are `starts[j]:starts[j + 1]`. One more among them, `zeros[j]`, stands for the cells
+    that are not stored, and its row is the one after the last. Row i's entries are
+    `places[row_starts[i]:row_starts[i + 1]]`.
+    """
+
+    starts: Ints
+    rows: Ints32
+    zeros: Ints
+    row_starts: Ints
+    places: Ints
+
+
+def column_codes(codes: np.ndarray, entries: Entries | None, column: int) -> np.ndarray:
+    """Every row's code in one column."""
+    if entries is None:
+        return codes[column]
+    own = slice(*entries.starts[column : column + 2])
+    spread = np.full(len(entries.row_starts), codes[entries.zeros[column]])
+    spread[entries.rows[own]] = codes[own]
+    return spread[:-1]
+
+
 @dataclass(frozen=True, eq=False)
 class Ranks:
     """A table's cells as their ranks within each column.
 
-    `codes` is (columns, rows): uint16, or uint32 if a column has too many values for that.
+    `codes` is (columns, rows): uint16, or uint32 if a column has too many values for that. A sparse
+    table has only a uint32 for each of its `entries`.
 
     Column j has `counts[j]` distinct values, and the one of rank r is `values[starts[j] + r]`. A
     missing cell has the code `counts[j]`. In a training table a level's rank is its code.
@@ -33,6 +59,7 @@ class Ranks:
     starts: Ints
     values: Floats
     has_missing: Bools
+    entries: Entries | None = None
 
 
 class _Listed(NamedTuple):
@@ -44,6 +71,8 @@ class _Listed(NamedTuple):
 
 
 def ranked(table: Table, n_threads: int = 1) -> Ranks:
+    if table.is_sparse:
+        return table.prepared("ranks", lambda: _sparse_ranks(table.cells))
     return table.prepared("ranks", lambda: _ranks(table.values, n_threads))
 
 
@@ -51,6 +80,39 @@ def threshold_between(low: Floats, high: Floats) -> Floats:
     """Midpoints, finite and such that low <= threshold < high even for adjacent floats."""
     middle = low / 2 + high / 2
     return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def _sparse_ranks(cells: Any) -> Ranks:
+    (n_rows, n_columns), n_stored = cells.shape, cells.indptr[-1]
+    require_memory(
+        60 * (int(n_stored) + n_columns),
+        f"Ranking {n_stored:,} cells in {n_columns:,} columns",
+        "Use fewer rows or columns.",
+    )
+    sizes = np.bincount(cells.indices, minlength=n_columns)
+    unstored = np.zeros(n_columns)
+    if n_rows in sizes:  # Such a column gains no zero, but a copy of its first value.
+        unstored[sizes == n_rows] = cells[:1].toarray()[0, sizes == n_rows]
+    values = np.append(unstored, cells.data)
+    values[np.isnan(values)] = np.inf
+    order = values.argsort()
+    keys = np.append(np.arange(n_columns), cells.indices)[order] << 32 | np.arange(len(order))
+    keys.sort()
+    order = order[keys & 0xFFFFFFFF]
+    places, values = keys, values[order]
+    places[order] = np.arange(len(order))
+    row_starts, starts = cells.indptr.astype(np.int64), np.append(0, np.cumsum(sizes + 1))
+    rows = np.full(len(order), n_rows, np.int32)
+    rows[places[n_columns:]] = np.arange(n_rows, dtype=np.int32).repeat(np.diff(row_starts))
+    is_new = np.append(True, values[1:] != values[:-1])
+    is_new[starts[:-1]] = True
+    codes = np.cumsum(is_new, dtype=np.uint32)
+    codes -= codes[starts[:-1]].repeat(sizes + 1)
+    has_missing = values[starts[1:] - 1] == np.inf
+    counts = codes[starts[1:] - 1].astype(np.int64) + 1 - has_missing
+    entries = Entries(starts, rows, places[:n_columns], row_starts, places[n_columns:])
+    distinct = values[is_new & (values < np.inf)]
+    return Ranks(codes, counts, np.append(0, np.cumsum(counts)), distinct, has_missing, entries)
 
 
 def _ranks(cells: Floats, n_threads: int) -> Ranks:

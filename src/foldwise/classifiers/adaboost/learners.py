@@ -116,8 +116,9 @@ class _Stumps:
     def __init__(self, table: Table, labels: Labels, workers: Workers) -> None:
         self._ranks = ranks = ranked(table, workers.n_threads)
         self._search = StumpSearch(
-            ranks.codes, ranks.counts, labels.codes, labels.n_classes, workers
+            ranks.codes, ranks.counts, labels.codes, labels.n_classes, workers, ranks.entries
         )
+        self._n_rows = len(table)
 
     def grow(self, weights: Floats) -> tuple[Stump, Bools]:
         return self._search.grow(weights)
@@ -127,7 +128,7 @@ class _Stumps:
         column, cut, n_right, _, totals = map(np.array, zip(*grown, strict=True))
         below = ranks.starts[column] + cut
         thresholds = threshold_between(ranks.values[below], ranks.values[below + 1])
-        sides, n_rows = totals.sum(axis=2), ranks.codes.shape[1]
+        sides, n_rows = totals.sum(axis=2), self._n_rows
         n_left, splits = n_rows - n_right, cut >= 0
         kept = np.column_stack([splits, splits, np.ones_like(splits)])  # With no cut, one leaf.
 

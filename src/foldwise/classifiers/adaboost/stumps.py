@@ -2,8 +2,8 @@
 
 Each column is sorted once into two *chains*: the rows below its commonest value, ascending, and
 those above it, descending. Every cut parts the start of a chain from all other rows, so rows that
-hold the commonest value are never read. A chain is a series of *runs*, rows of one value and
-class, which makes a search cost one addition a row, however many classes there are.
+hold the commonest value, or a sparse table's 0, are never read. A chain is a series of *runs*, rows
+of one value and class, so a search costs one addition a row, however many classes there are.
 
 Growing stumps like other trees takes 2 to 6 times as long on satellite, letter and spambase.
 """
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldwise.data.ranks import Entries, column_codes
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel
 from foldwise.runtime.jit.hints import keep_compact
@@ -20,7 +21,7 @@ from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import Workers, blocks
 
 TIE = 1e-9  # Relative. Closer than this, only rounding tells two sums apart.
-_NO_CUT = -1
+_NO_CUT = _COMMONEST = -1
 _LEAST_CELLS_PER_TASK = 2**18
 _MOST_CELLS_PER_TASK = 2**24
 
@@ -33,6 +34,18 @@ class Stump(NamedTuple):
     n_right: int
     classes: tuple[int, int]
     totals: Floats
+
+
+class _Unsorted(NamedTuple):
+    """Column j's items, which are rows or entries, are `by_class[spans[j, 0]:spans[j, 1]]`.
+
+    An item's code is `codes[spans[j, 2] + item]`. Those of code `spans[j, 3]` join no chain.
+    """
+
+    codes: np.ndarray
+    labels: Ints
+    by_class: Ints
+    spans: Ints
 
 
 class _Chains(NamedTuple):
@@ -51,33 +64,43 @@ class _Chains(NamedTuple):
 class StumpSearch:
     """Finds the best stump under changing weights, from columns that are sorted once.
 
-    `codes` is (columns, rows), and those of column j are ordered and below `counts[j]`.
+    `codes` is (columns, rows), or by `entries`. Those of column j are ordered, below `counts[j]`.
     """
 
     def __init__(
-        self, codes: np.ndarray, counts: Ints, labels: Ints, n_classes: int, workers: Workers
+        self,
+        codes: np.ndarray,
+        counts: Ints,
+        labels: Ints,
+        n_classes: int,
+        workers: Workers,
+        entries: Entries | None = None,
     ) -> None:
-        n_columns, n_rows = codes.shape
-        row_type = np.uint16 if n_rows <= 2**16 else np.uint32  # A search is bound by memory.
-        most_runs = np.minimum(counts * n_classes, n_rows)
+        n_columns, n_rows = len(counts), len(labels)
+        unsorted = _unsorted(codes, entries, labels)
+        sizes = unsorted.spans[:, 1] - unsorted.spans[:, 0]
+        # A search is bound by memory.
+        row_type = np.uint16 if n_rows <= 2**16 and not entries else np.uint32
+        most_runs = np.minimum(counts * n_classes, sizes)
         require_memory(
             np.dtype(row_type).itemsize * codes.size + 12 * most_runs.sum(),
             f"Boosting a {n_rows:,} x {n_columns:,} table",
             "Use fewer rows or columns.",
         )
         self._codes, self._labels, self._workers = codes, labels, workers
-        self._n_classes = n_classes
+        self._n_classes, self._entries = n_classes, entries
         self._gains, self._cuts = np.empty(2 * n_columns), np.empty(2 * n_columns, np.int64)
-        by_class = np.argsort(labels, kind="stable")
 
         def sort(part: slice) -> tuple[_Chains, Floats, Floats]:
-            rows = np.empty(codes[part].size, row_type)
+            rows = np.zeros(sizes[part].sum(), row_type)
             runs = np.zeros((most_runs[part].sum() + 1, 3), np.int32)
             starts = np.ones(2 * len(counts[part]) + 1, np.int64)
             ends = np.empty(counts[part].max(), np.int64)
             own = slice(2 * part.start, 2 * part.stop)
             chains = _Chains(rows, runs, starts, self._gains[own], self._cuts[own])
-            _sort_chains(codes[part], counts[part], labels, by_class, ends, chains)
+            _sort_chains(unsorted._replace(spans=unsorted.spans[part]), counts[part], ends, chains)
+            if entries:
+                rows[:] = entries.rows[rows]
             return chains, np.empty((2, n_classes)), np.empty(n_rows)
 
         n_tasks = max(
@@ -95,27 +118,37 @@ class StumpSearch:
         else:
             self._workers.map(lambda part: search(*part), self._parts)
         wrong, totals = np.empty(len(weights), np.bool_), np.zeros((2, self._n_classes))
-        column, cut, n_right, left, right = _apply_best(
-            self._gains, self._cuts, self._codes, self._labels, weights, totals, wrong
-        )
+        column, cut = _first_best(self._gains, self._cuts)
+        codes = column_codes(self._codes, self._entries, column)
+        n_right, left, right = _apply_cut(codes, cut, self._labels, weights, totals, wrong)
         return Stump(column, cut, n_right, (left, right), totals), wrong
 
 
+def _unsorted(codes: np.ndarray, entries: Entries | None, labels: Ints) -> _Unsorted:
+    if entries is None:
+        keys, spans = labels, (0, len(labels), np.arange(0, codes.size, len(labels)), _COMMONEST)
+    else:
+        starts, labels = entries.starts, np.append(labels, 0)[entries.rows]
+        keys = starts[:-1].repeat(np.diff(starts)) << 32 | labels
+        spans = starts[:-1], starts[1:], 0, codes[entries.zeros].astype(np.int64)
+    by_class = keys.argsort(kind="stable")
+    return _Unsorted(codes.ravel(), labels, by_class, np.column_stack(np.broadcast_arrays(*spans)))
+
+
 @borrowing_kernel
-def _sort_chains(
-    codes: np.ndarray, counts: Ints, labels: Ints, by_class: Ints, ends: Ints, chains: _Chains
-) -> None:
-    """Fill the chains' rows, runs and starts. `ends` is scratch."""
+def _sort_chains(unsorted: _Unsorted, counts: Ints, ends: Ints, chains: _Chains) -> None:
+    """Fill the chains' items, runs and starts. `ends` is scratch."""
     keep_compact()
-    rows, runs, starts, _, _ = chains
+    (all_codes, labels, items, spans), (rows, runs, starts, _, _) = unsorted, chains
     position, n_runs = 0, 1
-    for column in range(len(codes)):
-        count, commonest = counts[column], 0
+    for column in range(len(spans)):
+        by_class, codes = items[spans[column, 0] : spans[column, 1]], all_codes[spans[column, 2] :]
+        count, commonest = counts[column], max(spans[column, 3], 0)
         for code in range(count):
             ends[code] = 0
-        for row in range(len(labels)):
-            ends[codes[column, row]] += 1
-        for code in range(count):
+        for i in range(len(by_class)):
+            ends[codes[np.uint64(by_class[i])]] += 1
+        for code in range(count * (spans[column, 3] == _COMMONEST)):
             if ends[code] > ends[commonest]:
                 commonest = code
         filled = position
@@ -123,7 +156,7 @@ def _sort_chains(
             code = turn if turn < commonest else count - 1 + commonest - turn
             ends[code], filled = filled, filled + ends[code]
         for i in range(len(by_class)):
-            code = codes[column, by_class[i]]
+            code = codes[np.uint64(by_class[i])]
             rows[ends[code]] = by_class[i]
             ends[code] += 1
         for descending in range(2):
@@ -187,23 +220,22 @@ def _search_chains(
 
 
 @borrowing_kernel
-def _apply_best(
-    gains: Floats,
-    cuts: Ints,
-    codes: np.ndarray,
-    labels: Ints,
-    weights: Floats,
-    totals: Floats,
-    wrong: Bools,
-) -> tuple[int, int, int, int, int]:
-    """Return the first best stump, and fill `totals` and `wrong`. With no cut, all go right."""
+def _first_best(gains: Floats, cuts: Ints) -> tuple[int, int]:
+    """The column and cut of the first best stump."""
     best = 0
     for chain in range(len(gains)):
         if gains[chain] > gains[best] * (1 + TIE):
             best = chain
-    column, cut = best // 2, cuts[best]
+    return best // 2, cuts[best]
+
+
+@borrowing_kernel
+def _apply_cut(
+    codes: np.ndarray, cut: int, labels: Ints, weights: Floats, totals: Floats, wrong: Bools
+) -> tuple[int, int, int]:
+    """Fill `totals` and `wrong`. Return how many rows go right, and each side's class."""
     for row in range(len(labels)):
-        totals[np.uint64(codes[column, row] > cut), np.uint64(labels[row])] += weights[row]
+        totals[np.uint64(codes[row] > cut), np.uint64(labels[row])] += weights[row]
     left = right = n_right = 0
     for label in range(totals.shape[1]):
         if totals[0, label] > totals[0, left] * (1 + TIE):
@@ -211,7 +243,7 @@ def _apply_best(
         if totals[1, label] > totals[1, right] * (1 + TIE):
             right = label
     for row in range(len(labels)):
-        goes_right = codes[column, row] > cut
+        goes_right = codes[row] > cut
         wrong[row] = labels[row] != (right if goes_right else left)
         n_right += goes_right
-    return column, cut, n_right, left, right
+    return n_right, left, right

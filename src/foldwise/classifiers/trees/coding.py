@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.data.bins import MISSING_BIN, binned
+from foldwise.data.bins import _share_out as share_out
 from foldwise.data.labels import Labels
-from foldwise.data.ranks import ranked
+from foldwise.data.ranks import Entries, Ranks, column_codes, ranked
 from foldwise.data.table import Table
-from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints
+from foldwise.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
 
 NO_BIT = -1
 
 _WORD_BYTES = 4
 _FEWEST_BITS = 4
 _MOST_BIT_SUMS = 2**18  # Columns times classes.
+_NONE, _NONE32 = np.empty(0, np.int64), np.empty(0, np.int32)
+_NO_ENTRIES = Entries(_NONE, _NONE32, _NONE, _NONE, _NONE)
 
 
 class CodedRows(NamedTuple):
@@ -24,6 +26,8 @@ class CodedRows(NamedTuple):
     Code c of column j stands for the values from `lows[starts[j] + c]` to `highs[starts[j] + c]`.
 
     A column of two values is also bit `bit_of[j]` of each row's `n_bits` in `bits`.
+
+    A sparse table has neither `codes` nor `bits`, but `entries` and their `entry_codes`.
     """
 
     codes: Bytes
@@ -31,6 +35,8 @@ class CodedRows(NamedTuple):
     bits: Bytes
     bit_of: Ints
     n_bits: int
+    entries: Entries
+    entry_codes: Ints32
     counts: Ints
     starts: Ints
     lows: Floats
@@ -38,6 +44,7 @@ class CodedRows(NamedTuple):
     has_missing: Bools
     categorical: Bools
     directions: Ints  # Of the monotone constraints.
+    labels: Ints
     by_class: np.ndarray
     class_sizes: Ints
 
@@ -47,14 +54,18 @@ def coded_rows(
 ) -> CodedRows:
     """Exact ranks, or with `max_bins` no more than that many codes for a numeric column."""
     ranks, categorical = ranked(table, n_threads), table.schema.categorical
-    if max_bins is None:
-        counts, lows, highs = ranks.counts, ranks.values, ranks.values
-        by_column, width = table.prepared("narrow ranks", lambda: _narrowed(ranks.codes, counts))
+    codes, counts, lows, highs = ranks.codes, ranks.counts, ranks.values, ranks.values
+    if max_bins is not None:
+        codes, counts, lows, highs = _coarse(ranks, categorical, labels.weights, max_bins)
+    if ranks.entries:
+        by_column, width = np.empty(0, np.uint8), _WORD_BYTES
+    elif max_bins is None:
+        by_column, width = table.prepared("narrow ranks", lambda: _narrowed(codes, counts))
     else:
-        codes, counts, lows, highs = _coarse(table, labels.weights, max_bins, n_threads)
         by_column, width = _narrowed(codes, counts)
     is_pair = (ranks.counts == 2) & ~ranks.has_missing & ~categorical & (directions == 0)
-    if _FEWEST_BITS <= np.count_nonzero(is_pair) <= _MOST_BIT_SUMS // labels.n_classes:
+    n_pairs = 0 if ranks.entries else np.count_nonzero(is_pair)
+    if _FEWEST_BITS <= n_pairs <= _MOST_BIT_SUMS // labels.n_classes:
         bits = table.prepared(("bits", is_pair.tobytes()), lambda: _bits(ranks.codes, is_pair))
     else:
         bits = np.empty(0, np.uint8), np.full(len(counts), NO_BIT), 0
@@ -63,6 +74,8 @@ def coded_rows(
         by_column,
         width,
         *bits,
+        entries=ranks.entries or _NO_ENTRIES,
+        entry_codes=codes.view(np.int32) if ranks.entries else _NONE32,
         counts=counts,
         starts=ranks.starts,
         lows=lows,
@@ -70,6 +83,7 @@ def coded_rows(
         has_missing=ranks.has_missing,
         categorical=categorical,
         directions=directions,
+        labels=labels.codes,
         by_class=narrow.argsort(kind="stable").astype(np.uint32),
         class_sizes=np.bincount(narrow, minlength=labels.n_classes),
     )
@@ -107,19 +121,19 @@ def _bits(codes: np.ndarray, is_pair: Bools) -> tuple[Bytes, Ints, int]:
 
 
 def _coarse(
-    table: Table, weights: Floats, max_bins: int, n_threads: int
+    ranks: Ranks, categorical: Bools, weights: Floats, max_bins: int
 ) -> tuple[np.ndarray, Ints, Floats, Floats]:
     """The codes, counts, lows and highs of `CodedRows`, with bins in place of too many ranks."""
-    bins = binned(table, weights, max_bins, n_threads)
-    ranks = bins.ranks
-    is_binned = (ranks.counts > max_bins) & ~table.schema.categorical
-    counts = np.where(is_binned, bins.counts, ranks.counts)
-    codes = ranks.codes.astype(np.uint16 if counts.max() < 2**16 else np.uint32)
+    codes, counts = ranks.codes.copy(), ranks.counts.copy()
     lows, highs = ranks.values.copy(), ranks.values.copy()
-    for column in np.flatnonzero(is_binned).tolist():
-        start, count = ranks.starts[column], counts[column]
-        edges = start + bins.level_bins(column).searchsorted(np.arange(count + 1))
+    for column in np.flatnonzero((counts > max_bins) & ~categorical).tolist():
+        start, bins = ranks.starts[column], np.empty(counts[column] + 1, np.uint8)
+        totals = np.bincount(column_codes(codes, ranks.entries, column), weights)
+        share_out(totals[: counts[column]], max_bins, bins)
+        counts[column] = bins[-1] = count = int(bins[-2]) + 1  # The last is for missing.
+        edges = start + bins.searchsorted(np.arange(count + 1))
         lows[start : start + count] = ranks.values[edges[:-1]]
         highs[start : start + count] = ranks.values[edges[1:] - 1]
-        codes[column] = np.where(bins.codes[column] == MISSING_BIN, count, bins.codes[column])
+        own = slice(*ranks.entries.starts[column : column + 2]) if ranks.entries else column
+        codes[own] = bins[codes[own]]
     return codes, counts, lows, highs

@@ -66,7 +66,7 @@ class Grower:
     ) -> None:
         n_rows, n_columns = len(table), len(table.schema)
         require_memory(
-            n_rows * (_SHARED_BYTES_PER_CELL * n_columns + _THREAD_BYTES_PER_ROW * n_threads),
+            _SHARED_BYTES_PER_CELL * table.cells.size + _THREAD_BYTES_PER_ROW * n_rows * n_threads,
             f"Growing trees on a {n_rows:,} x {n_columns:,} table",
             "Use fewer rows or columns" + (", or lower n_jobs." if n_threads > 1 else "."),
         )

@@ -8,6 +8,7 @@ from foldwise.classifiers.trees.coding import NO_BIT, CodedRows
 from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.classifiers.trees.general import list_weights, purity
 from foldwise.classifiers.trees.search import search_node
+from foldwise.classifiers.trees.sparse_columns import claim_entries, list_entries, spread_entries
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     DEPTH,
@@ -18,6 +19,7 @@ from foldwise.classifiers.trees.workspace import (
     IS_SMALLER,
     N_FIELDS,
     N_RUNS,
+    NO_OWNER,
     NO_SPLIT,
     NODES,
     NUMBER,
@@ -119,7 +121,7 @@ def grow_trees(
     tree_weights, seeds, vote_of_row = batch
     data, work, out = reference_to(columns), reference_to(scratch), reference_to(nodes)
     limits, used, effort = reference_to(rules), items_from(out.used, 0), 0
-    n_rows, width = len(data.by_class), data.width
+    n_rows, width, is_sparse = len(data.by_class), data.width, len(data.entry_codes) > 0
     is_plain = (limits.criterion == GINI) & (limits.min_leaf == 1) & (limits.min_weight == 0)
     has_bits = 0 < data.n_bits <= _MOST_BITS_PER_DRAW * limits.max_features
     while (used[WAITING] > 0) | (used[TREES] < len(seeds)):
@@ -144,6 +146,7 @@ def grow_trees(
         out.weight[number], out.n_rows[number], out.depth[number] = weight, size, depth
         node = reference_to(
             Node(
+                used[WAITING],
                 entry[START],
                 first,
                 size,
@@ -155,18 +158,23 @@ def grow_trees(
                 is_usual,
                 used[WAITING] * len(work.classes) * data.n_bits if is_usual & has_bits else NO_BIT,
                 of_row,
-                data.codes,
+                work.column_bytes if is_sparse else data.codes,
                 (1 << 8 * width) - 1,
                 width,
-                n_rows * width,
+                0 if is_sparse else n_rows * width,
             )
         )
-        if (node.bit_sums != NO_BIT) & (entry[IS_SMALLER] > 0) & (search.n_drawn == 0):
-            sum_bits(data, work, node)
+        if (entry[IS_SMALLER] > 0) & (search.n_drawn == 0):
+            if node.bit_sums != NO_BIT:
+                sum_bits(data, work, node)
+            elif is_sparse:
+                claim_entries(data, work, node, node.place)
 
         split = NO_SPLIT
         if (forced != LEAF) | ((k > 1) & (depth < limits.max_depth) & (size >= limits.min_split)):
-            effort += size * limits.max_features * (k + 2)
+            effort += (size + limits.max_features if is_sparse else size * limits.max_features) * (
+                k + 2
+            )
             search = search_node(data, limits, work, node, search)
             if search.n_drawn:
                 used[WAITING] += 1
@@ -182,6 +190,12 @@ def grow_trees(
             vote = _record_vote(work, out, node)
         out.column[number], out.link[number], out.vote[number] = LEAF, vote, vote
         out.threshold[number], out.missing_left[number] = 0.0, False
+        if is_sparse & is_leaf:
+            claim_entries(data, work, node, int64(NO_OWNER))
+        elif is_sparse:
+            spread_entries(
+                data, work, node, split.column, list_entries(data, work, node, split.column)
+            )
         if not is_leaf:
             branch(data, limits, work, out, node, split)
         elif len(vote_of_row):

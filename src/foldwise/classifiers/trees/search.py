@@ -17,6 +17,12 @@ from foldwise.classifiers.trees.direct import (
 )
 from foldwise.classifiers.trees.drawing import drawn_below
 from foldwise.classifiers.trees.general import list_weights, search_generally
+from foldwise.classifiers.trees.sparse_columns import (
+    list_entries,
+    list_totals,
+    may_match,
+    spread_entries,
+)
 from foldwise.classifiers.trees.walk import LEAF
 from foldwise.classifiers.trees.workspace import (
     EFFORT_PER_CALL,
@@ -47,6 +53,9 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
     best, effort = paused.best if n_drawn else NO_SPLIT, 0
     is_free, has_weights = node.forced == LEAF, not node.is_usual
     wanted = limits.max_features if is_free else 1
+    is_sparse = len(data.entry_codes) > 0
+    if is_sparse:
+        list_totals(limits, work, node)
     while (n_drawn < n_columns) & ((n_drawn < wanted) | (not any_varied)):
         if effort > EFFORT_PER_CALL:
             return Search(best, n_drawn, any_varied)
@@ -62,6 +71,13 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
             if score > best.score:
                 best = NodeSplit(score, 1, column, 0, 1, left, 2 * left > node.weight)
             continue
+        if is_sparse:
+            n_listed = list_entries(data, work, node, column)
+            any_varied |= n_listed > 0
+            effort += n_listed
+            if not (n_listed and may_match(data, limits, work, node, column, n_listed, best.score)):
+                continue
+            spread_entries(data, work, node, column, n_listed)
         constant = items_from(work.constant, 2 * column)
         # Of the nodes that lie within another's rows, only its descendants come after it.
         if (constant[0] <= node.start) & (node.start < constant[1]):

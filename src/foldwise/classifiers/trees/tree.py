@@ -235,7 +235,7 @@ class DecisionTreeClassifier(TreeLearner):
             raise ValueError(f"No row reaches node {node}. Pass the rows the tree was fitted on.")
         return candidate_splits(
             schema.columns[column],
-            table.values[rows, column],
+            table.select([column]).values[rows, 0],
             labels.take(rows),
             self._fitted.record.criterion,
             self.categorical_split == "multiway",

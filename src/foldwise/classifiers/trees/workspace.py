@@ -17,6 +17,7 @@ EFFORT_PER_CALL = 2**24
 COPIES = 4  # Of the direct search's histogram.
 MOST_COMPARED = 256  # Rows, in the direct search.
 RADIX_BITS = 11
+NO_OWNER = 255  # Of a sparse table's entry.
 GINI, ENTROPY, ERROR = range(3)
 TREES, NODES, VOTES, SETS, WAITING = range(5)  # What `Nodes.used` counts.
 N_FIELDS = 10
@@ -102,16 +103,23 @@ class Work(NamedTuple):
     chosen: Ints
     goes_left: Bytes
     x_log_x: Floats  # For small whole numbers, since logarithms would dominate entropy.
+    owners: Bytes  # For a sparse table, as are the rest.
+    column_codes: Ints32  # By row.
+    column_bytes: Bytes  # The same memory.
+    class_totals: Floats  # `totals`, by the table's own classes.
+    joined: Floats  # Zero between searches.
 
 
 class Node(NamedTuple):
     """The node being split. It has k classes, and each branch must weigh `min_weight` or more.
 
-    Its pairs begin at `first`, which is `start` within its half. A row's code for a
-    column is at byte `row * code_bytes + column * column_step` of `codes`. `is_usual` is as in
-    the direct search, `bit_sums` is where its own begin or NO_BIT, and `of_row` the tree's weights.
+    It waited at `place` on the stack. Its pairs begin at `first`, which is `start` within its half.
+    A row's code for a column is at byte `row * code_bytes + column * column_step` of `codes`.
+    `is_usual` is as in the direct search, `bit_sums` is where its own begin or NO_BIT, and `of_row`
+    the tree's weights.
     """
 
+    place: int
     start: int
     first: int
     n_rows: int
@@ -197,6 +205,7 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
     n_cuts = n_codes + LANES
     n_bins = min((n_codes + LANES) * n_classes, _MOST_BINS)
     pairs = np.empty(2 * (n_rows + 1), np.int64)
+    column_codes = np.empty(n_rows, np.int32)
     return Work(
         stack=np.empty(_STACK_ROWS * N_FIELDS, np.int64),
         runs=np.empty(2 * _STACK_ROWS * 3 * n_classes, np.int64),
@@ -231,6 +240,11 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         chosen=np.empty(n_levels, np.int64),
         goes_left=np.empty(n_levels, np.uint8),
         x_log_x=_x_log_x(),
+        owners=np.full(len(data.entry_codes) + 64, NO_OWNER, np.uint8),
+        column_codes=column_codes,
+        column_bytes=column_codes.view(np.uint8),
+        class_totals=np.empty(n_classes + 1),
+        joined=np.zeros(n_classes),
     )
 
 
