@@ -52,7 +52,7 @@ def test_sparse_rows_get_the_scores_of_dense_ones(model, by_masks, monkeypatch):
     X = random.choice([0, -2, -1, 1, 3, np.nan], (1300, 30), p=[0.8, *[0.04] * 5])
     model.fit(X[:600], random.integers(3, size=600))
     expected = scored(lambda: model.predict_proba(X / 2), False, monkeypatch)
-    monkeypatch.setattr("foldwise.data.table.Table._densified", None)
+    monkeypatch.setattr("foldwise.data.table.as_array", None)
     found = scored(lambda: model.predict_proba(sparse.csr_array(X / 2)), by_masks, monkeypatch)
     np.testing.assert_array_equal(found, expected)
 

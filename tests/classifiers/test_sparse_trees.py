@@ -44,7 +44,7 @@ def assert_same_fit(model, X, y, weights, monkeypatch):
     model = clone(model).set_params(random_state=0)
     expected = model.fit(X.toarray(), y, weights).fitted_.form
     with monkeypatch.context() as patch:
-        patch.setattr("foldwise.data.table.Table._densified", None)
+        patch.setattr("foldwise.data.table.as_array", None)
         found = model.fit(X, y, weights).fitted_.form
     for field in fields(found):
         np.testing.assert_array_equal(getattr(found, field.name), getattr(expected, field.name))

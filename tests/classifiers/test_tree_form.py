@@ -8,7 +8,6 @@ import pytest
 
 from foldwise import RandomForestClassifier
 from foldwise.classifiers.trees.form import LEAF
-from foldwise.data.bins import MISSING_BIN, binned
 from foldwise.data.ranks import ranked
 from foldwise.schema.frames import as_table
 
@@ -89,23 +88,3 @@ def test_ranks_agree_with_sorting(n_rows):
         np.testing.assert_array_equal(ranks.codes[j], codes)
         np.testing.assert_array_equal(ranks.values[ranks.starts[j] : ranks.starts[j + 1]], present)
         assert (ranks.counts[j], ranks.has_missing[j]) == (len(present), np.isnan(cells).any())
-
-
-def test_bins_are_even_and_follow_their_thresholds():
-    random = np.random.default_rng(0)
-    X = random.normal(size=(4000, 3))
-    X[:2000, 1], X[:500, 2] = 0, np.nan
-    bins = binned(as_table(X), np.ones(4000), 16)
-    for cells, codes, thresholds in zip(X.T, bins.codes, bins.thresholds, strict=True):
-        expected = np.where(np.isnan(cells), MISSING_BIN, thresholds.searchsorted(cells))
-        np.testing.assert_array_equal(codes, expected)
-    assert np.bincount(bins.codes[0]).tolist() == [250] * 16
-    assert np.bincount(bins.codes[1]).max() == 2000  # The heavy value has a bin to itself.
-
-
-def test_bins_count_weights_as_repeated_rows():
-    random = np.random.default_rng(0)
-    X, times = random.normal(size=(300, 1)), random.integers(1, 5, 300)
-    weighted = binned(as_table(X), times.astype(float), 10)
-    repeated = binned(as_table(X.repeat(times, axis=0)), np.ones(times.sum()), 10)
-    np.testing.assert_array_equal(weighted.thresholds, repeated.thresholds)

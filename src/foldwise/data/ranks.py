@@ -28,9 +28,9 @@ class Entries(NamedTuple):
 
     starts: Ints
     rows: Ints32
-    zeros: Ints
+    zeros: Ints32
     row_starts: Ints
-    places: Ints
+    places: Ints32
 
 
 def column_codes(codes: np.ndarray, entries: Entries | None, column: int) -> np.ndarray:
@@ -99,7 +99,7 @@ def _sparse_ranks(cells: Any) -> Ranks:
     keys = np.append(np.arange(n_columns), cells.indices)[order] << 32 | np.arange(len(order))
     keys.sort()
     order = order[keys & 0xFFFFFFFF]
-    places, values = keys, values[order]
+    places, values = np.empty(len(order), np.int32), values[order]
     places[order] = np.arange(len(order))
     row_starts, starts = cells.indptr.astype(np.int64), np.append(0, np.cumsum(sizes + 1))
     rows = np.full(len(order), n_rows, np.int32)

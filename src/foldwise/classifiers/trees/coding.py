@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldwise.data.bins import _share_out as share_out
+from foldwise.data.edges import share_out
 from foldwise.data.labels import Labels
 from foldwise.data.ranks import Entries, Ranks, column_codes, ranked
 from foldwise.data.table import Table
@@ -16,7 +16,7 @@ _WORD_BYTES = 4
 _FEWEST_BITS = 4
 _MOST_BIT_SUMS = 2**18  # Columns times classes.
 _NONE, _NONE32 = np.empty(0, np.int64), np.empty(0, np.int32)
-_NO_ENTRIES = Entries(_NONE, _NONE32, _NONE, _NONE, _NONE)
+_NO_ENTRIES = Entries(_NONE, _NONE32, _NONE32, _NONE, _NONE32)
 
 
 class CodedRows(NamedTuple):
