@@ -1,215 +1,211 @@
-"""`foldwise app` in Chromium: the whole job, as someone with a spreadsheet does it."""
+"""`foldwise app` in Chromium: from a spreadsheet to a finished study."""
 
 import json
+import re
 import shlex
 import time
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import psutil
 import pytest
 import xlsxwriter
+from browsing import assert_usable, download, follow, only_methods, press, upload
 from playwright.sync_api import expect
 
-import foldwise as fw
 from foldwise.web.app.commands import Log
 from servers import customers, started
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-UNLABELLED = """() => [...document.querySelectorAll('input:not([type=hidden]), select, textarea')]
-    .filter((each) => !each.labels.length && !each.ariaLabel).map((each) => each.outerHTML)"""
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("studies")
 
 
-def press(tab, name):
-    tab.get_by_role("button", name=name, exact=True).click()
+@pytest.fixture(scope="module")
+def running(root):
+    with started("app", root, "--no-browser") as running:
+        yield running
 
 
-def follow(tab, name):
-    tab.get_by_role("link", name=name, exact=True).click()
+@pytest.fixture
+def home(tab, running):
+    tab.set_default_timeout(240_000)  # A first study compiles.
+    tab.goto(running.url)
+    return tab
 
 
-def upload(tab, path):
-    tab.locator(".drop input").set_input_files(path)
+def add(tab, name, table):
+    table.write_csv(name)
+    upload(tab, name)
+    tab.get_by_role("button", name="Start").wait_for()
 
 
-def download(tab, name):
-    with tab.expect_download() as coming:
-        follow(tab, name)
-    coming.value.save_as(coming.value.suggested_filename)
-    return coming.value.suggested_filename
-
-
-def only_methods(tab, *names):
-    tab.get_by_text("Row weights, ranking and methods").click()
-    for name in names:
-        tab.get_by_label(name).check()
-
-
-def assert_usable(tab):
-    """Controls have labels, users' markup stays text, and a phone needs no sideways scrolling."""
-    assert tab.evaluate(UNLABELLED) == []
-    assert tab.locator("main i, td b, h1 b").count() == 0
-    size = tab.viewport_size
-    tab.set_viewport_size({"width": 340, "height": 700})
-    assert tab.evaluate("document.documentElement.scrollWidth") <= 340
-    tab.set_viewport_size(size)
-
-
-def test_the_whole_job(tab, foldwise):
+def test_the_whole_job(home, root, foldwise):
+    tab = home
     with xlsxwriter.Workbook("Customers 2024.xlsx") as book:
         pl.DataFrame({"a": range(200), "b": range(200)}).write_excel(book, "Totals")
         customers().write_excel(book, "Rows")
     later = customers(200, seed=1)
     later.write_csv("later.csv")
     later.drop("tenure").write_csv("lacking.csv")
-    tab.set_default_timeout(240_000)  # A first study compiles.
 
-    with started("app", "studies", "--no-browser") as running:
-        tab.goto(running.url)
-        assert "token" not in tab.url
-        upload(tab, "Customers 2024.xlsx")
-        tab.get_by_label("Sheet").select_option("Rows")
-        expect(tab.get_by_label("Column to predict")).to_have_value("churn")
-        expect(tab.get_by_label("Warnings")).to_contain_text("'id' is set aside")
-        expect(tab.get_by_label("Treat joined as")).to_contain_text("Date (guessed)")
-        assert_usable(tab)
+    assert "token" not in tab.url
+    upload(tab, "Customers 2024.xlsx")
+    press(tab, "Sheet: Rows")
+    tab.get_by_label("Column to predict").select_option("churn")
+    expect(tab.get_by_label("Warnings")).to_contain_text("'id' is set aside")
+    expect(tab.get_by_label("Treat joined as")).to_contain_text("Date (guessed)")
+    assert_usable(tab)
 
-        tab.get_by_label("Missing a “yes”").fill("lots")
-        tab.get_by_label("Treat zip as").select_option("Category")
-        tab.get_by_label("Treat joined as").select_option("Leave out")
-        tab.get_by_label("Treat plan as").select_option("Number")
-        expect(tab.locator(".columns tr", has_text="plan").get_by_role("alert")).to_be_visible()
-        tab.get_by_label("Treat plan as").select_option("")
-        tab.get_by_label("Column to predict").select_option("<i>spend</i>")
-        expect(tab.locator("#target-error")).to_contain_text("continuous")
-        tab.get_by_label("Column to predict").select_option("churn")
-        expect(tab.locator("#target-error")).to_have_count(0)
-        tab.get_by_label("Prefer a simple model").check()
-        tab.get_by_label("No limit").check()
-        only_methods(tab, "Logistic regression")
-        tab.get_by_label("hold rows of my table").check()
+    tab.get_by_label("Treat zip as").select_option("Category")
+    tab.get_by_label("Treat joined as").select_option("Leave out")
+    tab.get_by_label("Treat plan as").select_option("Number")
+    expect(tab.locator(".columns tr", has_text="plan").get_by_role("alert")).to_be_visible()
+    tab.get_by_label("Treat plan as").select_option("")
+    tab.get_by_label("Prefer a simple model").check()
+    tab.get_by_label("No limit").check()
+    only_methods(tab, "Logistic regression")
+    tab.get_by_label("hold rows of my table").check()
+    tab.get_by_label("Most columns").fill("3")
+    tab.get_by_label("Test file").set_input_files("lacking.csv")
+    expect(tab.locator("#test-file-error")).to_contain_text("'lacking.csv' lacks column 'tenure'")
+    tab.get_by_label("Test file").set_input_files("later.csv")
+    tab.get_by_text("It will be tested on later.csv").wait_for()
+    cost = tab.get_by_label("Missing a “yes”")
+    cost.fill("lots")
+    press(tab, "Start")
+    expect(cost).to_be_focused()
+    expect(cost).to_have_accessible_description(
+        "A cost is a number above 0, such as 5, 2.5 or 1000."
+    )
+    cost.fill("2,5")
+    cost.press("Enter")
+
+    expect(tab.frame_locator("iframe").get_by_label("A miss costs")).to_have_value(
+        "2.5", timeout=240_000
+    )
+    assert tab.frames[1].evaluate("window.origin") == "null"
+    folder = root / "customers-2024"
+    results = json.loads((folder / "results.json").read_text())
+    assert results["decision"]["costs"] == [[0, 1], [2.5, 0]] and results["prefer"] == "simple"
+    assert results["keep_rows"] and results["max_columns"] == 3 and results["test"]["rows"] == 200
+    assert results["data"]["columns"] == ["tenure", "plan", "zip", "<i>spend</i>"]
+
+    follow(tab, "Export")
+    assert Path(download(tab, "Download the report")).stat().st_size > 10_000
+    doubtful = pl.read_csv(download(tab, "Download the doubtful labels"))
+    assert len(doubtful) == 300 and doubtful["truth"][0] != doubtful["prediction"][0]
+    assert_usable(tab)
+    tab.get_by_text("The same in a terminal").click()
+    expect(tab.get_by_text("repeats the study exactly")).to_be_visible()
+    change, command = map(shlex.split, tab.locator("pre").inner_text().splitlines())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(change[1])
+        assert foldwise(*command[1:]).status == 0
+    assert (folder / "repeat/model.fw").read_bytes() == (folder / "model.fw").read_bytes()
+
+    press(tab, "Make a copy")
+    expect(tab.get_by_label("Missing a “yes”")).to_have_value("2,5")
+    expect(tab.locator("#more")).to_contain_text("It will be tested on later.csv")
+    follow(tab, "All studies")
+    press(tab, "Rename Customers 2024")
+    tab.get_by_role("textbox", name="Name").fill("<i>Churn</i>")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("link", name="<i>Churn</i>")).to_be_visible()
+    assert_usable(tab)
+    for title in ("<i>Churn</i>", "Customers 2024 (copy)"):
+        press(tab, f"Delete {title}")
+        press(tab, "Delete for good")
+        expect(tab.get_by_role("link", name=title)).to_have_count(0)
+    assert [path.name for path in root.glob("customers*/*")] == ["repeat"]  # The user's own.
+
+
+def test_the_target_is_the_first_choice_and_takes_its_costs_with_it(home):
+    tab, table = home, customers(100).with_columns(paid=pl.Series(["yes", "no"] * 50), same=1)
+    tab.set_viewport_size({"width": 360, "height": 640})
+    add(tab, "targets.csv", table.with_columns(table["churn"].scatter(range(10), None)))
+    target = tab.get_by_label("Column to predict")
+    expect(target).to_be_in_viewport()
+    expect(target).to_have_value("")
+    press(tab, "Start")
+    expect(target).to_be_focused()
+    target.select_option("same")
+    expect(tab.locator("#target-error")).to_contain_text("one class")
+    expect(target).to_have_value("same")
+    target.select_option("churn")
+    expect(tab.locator(".launch")).to_contain_text("churn from 90 labelled rows")
+    tab.get_by_label("Missing a “yes”").fill("7")
+    target.select_option("paid")
+    expect(tab.locator(".launch")).to_contain_text("paid from 100 labelled rows")
+    expect(tab.get_by_label("Missing a “yes”")).to_have_value("1")
+
+
+def test_bad_roles_are_found_before_start_by_name_and_line(home, root):
+    tab, table = home, customers(60).with_columns(same=1)
+    add(
+        tab,
+        "roles.csv",
+        table.with_columns(table["tenure"].scatter(4, -1), table["zip"].scatter(7, None)),
+    )
+    tab.get_by_label("Column to predict").select_option("churn")
+    for label, control, column, said in [
+        ("Row weights", "weight", "tenure", r"'tenure'.*line 6"),
+        ("Group of related rows", "group", "zip", r"'zip'.*line 9"),
+        ("Time order", "time", "plan", r"'plan'.*line 2"),
+        ("Time order", "time", "same", "the same time"),
+    ]:
+        tab.get_by_label(label).select_option(column, force=True)
+        expect(tab.locator(f"#{control}-error")).to_have_text(re.compile(said))
         press(tab, "Start")
-        cost = tab.get_by_label("Missing a “yes”")
-        expect(cost).to_be_focused()
-        expect(cost).to_have_accessible_description("A cost is a number above 0, such as 5 or 2.5.")
-        expect(cost).to_have_value("lots")
-        cost.fill("4")
-        cost.press("Enter")
-
-        report = tab.frame_locator("iframe")
-        report.locator("[type=range]:enabled").wait_for()  # Its script ran.
-        assert tab.frames[1].evaluate("window.origin") == "null"
-        folder = Path("studies/customers-2024").resolve()
-        results = json.loads((folder / "results.json").read_text())
-        assert results["decision"]["costs"] == [[0, 1], [4, 0]] and results["prefer"] == "simple"
-        assert results["keep_rows"]
-        assert results["data"]["columns"] == ["tenure", "plan", "zip", "<i>spend</i>"]
-        expect(tab.get_by_label("from a probability of")).to_have_value("0.2")
-        assert_usable(tab)
-        tab.get_by_label("from a probability of").fill("7")
-        press(tab, "Set the threshold")
-        expect(tab.locator(".threshold .error")).to_contain_text("from 0 to 1")
-        tab.get_by_label("from a probability of").fill("0.8")
-        press(tab, "Set the threshold")
-        expect(tab.locator(".lead")).to_contain_text("of 0.8 up")
-        model = fw.load(folder / "model.fw").with_decision(threshold=0.8)
-        expected = model.predict(later).tolist()
-        assert expected != fw.load(folder / "model.fw").predict(later).tolist()
-
-        follow(tab, "Try a row")
-        row = {"tenure": 3, "plan": "monthly", "zip": "2002", "<i>spend</i>": 40}
-        for name, cell in row.items():
-            control = tab.get_by_label(name, exact=True)
-            control.select_option(cell) if isinstance(cell, str) else control.fill(str(cell))
-        press(tab, "Predict")
-        expect(tab.locator(".shares")).to_contain_text(f"yes{model.predict_proba(row)[0, 1]:.1%}")
-        expect(tab.locator(".reasons li")).to_have_text(fw.reasons(model, row, 4)[0])
-        assert_usable(tab)
-
-        follow(tab, "Score")
-        tab.get_by_label("strongest reasons").check()
-        upload(tab, "lacking.csv")
-        press(tab, "Score the file")
-        expect(tab.locator("form.card .error")).to_contain_text(
-            "'lacking.csv' lacks column 'tenure'"
-        )
-        later.write_csv("lacking.csv")
-        press(tab, "Score the file")
-        expect(tab.locator("form.card .error")).to_contain_text("has changed since you chose it")
-        upload(tab, "lacking.csv")
-        press(tab, "Score the file")
-        scored = pl.read_excel(download(tab, "Download the predictions"))
-        assert scored["prediction"].to_list() == expected and "reason_1" in scored.columns
-        assert_usable(tab)
-        tab.get_by_label("CSV", exact=True).check()
-        upload(tab, "later.csv")
-        press(tab, "Score the file")
-        tab.get_by_text("later-scored.csv is ready").wait_for()
-        scored = pl.read_csv(download(tab, "Download the predictions"))
-        assert scored["id"].equals(later["id"])
-        np.testing.assert_allclose(scored["p_yes"], model.predict_proba(later)[:, 1], atol=1e-6)
-
-        follow(tab, "Validate")
-        tab.get_by_label("Also compare groups by").fill("plan")
-        upload(tab, "later.csv")
-        press(tab, "Validate the model")
-        tab.frame_locator("iframe").get_by_text("200 rows").first.wait_for()
-        expect(tab.frame_locator("iframe").locator("body")).to_contain_text("<b>gold</b>")
-        assert_usable(tab)
-
-        follow(tab, "Export")
-        assert fw.load(download(tab, "Download the model")).predict(later).tolist() == expected
-        assert Path(download(tab, "Download the report")).stat().st_size > 10_000
-        change, command = map(shlex.split, tab.locator("pre").inner_text().splitlines())
-        with pytest.MonkeyPatch.context() as patch:
-            patch.chdir(change[1])
-            assert foldwise(*command[1:]).status == 0
-        assert (folder / "repeat/model.fw").read_bytes() == (folder / "model.fw").read_bytes()
-
-        press(tab, "Make a copy")
-        expect(tab.get_by_label("Missing a “yes”")).to_have_value("4")
-        follow(tab, "All studies")
-        press(tab, "Rename Customers 2024")
-        tab.get_by_role("textbox", name="Name").fill("<i>Churn</i>")
-        tab.keyboard.press("Enter")
-        expect(tab.get_by_role("link", name="<i>Churn</i>")).to_be_visible()
-        assert_usable(tab)
-        for title in ("<i>Churn</i>", "Customers 2024 (copy)"):
-            press(tab, f"Delete {title}")
-            press(tab, "Delete for good")
-            expect(tab.get_by_role("link", name=title)).to_have_count(0)
-    assert [path.name for path in Path("studies").glob("*/*")] == ["repeat"]  # The user's own.
+        expect(tab.get_by_label(label)).to_be_focused()
+        tab.get_by_label(label).select_option("")
+        expect(tab.locator(f"#{control}-error")).to_have_count(0)
+    assert not (root / "roles/.app/log.txt").exists()
 
 
-def test_bad_files_are_explained_and_mended_where_they_can_be(tab, tmp_path):
-    table = customers(60).rename({"plan": "größe"}).write_csv()
-    (tmp_path / "western.csv").write_bytes(table.encode("cp1252"))
-    with started("app", tmp_path / "studies", "--no-browser") as running:
-        tab.goto(running.url)
-        dropped = tab.evaluate_handle(
-            "() => { const t = new DataTransfer(); t.items.add(new File([], 'no.csv')); return t }"
-        )
-        tab.dispatch_event("body", "drop", {"dataTransfer": dropped})
-        expect(tab.locator("[data-at-once] .error")).to_contain_text("'no.csv' is empty")
-        assert not list((tmp_path / "studies").glob("*/"))
+def test_a_remedy_is_a_button(home, root):
+    tab, table = home, customers(90).rename({"plan": "тариф"})
+    days = [f"{1 + row % 12:02}/{1 + row % 11:02}/2024" for row in range(90)]
+    table = table.with_columns(joined=pl.Series(days), left=pl.col("churn") == "yes")
+    Path("remedies.csv").write_bytes(table.write_csv().encode("cp1251"))
+    upload(tab, "remedies.csv")
+    expect(tab.locator("#file-error")).to_have_text(re.compile("^'remedies.csv' .*“Encoding”"))
+    tab.get_by_role("button", name="тариф").press("Enter")
+    tab.get_by_label("Column to predict").select_option("churn")
+    expect(tab.get_by_role("alert").filter(has_text="“Date order”")).to_be_visible()
+    assert_usable(tab)
+    press(tab, "Date order: Day first")
+    expect(tab.get_by_label("Column to predict")).to_have_value("churn")
+    press(tab, "Leave out “left”")
+    expect(tab.get_by_label("Warnings")).not_to_contain_text("'left'")
+    press(tab, "Use “id”")
+    expect(tab.get_by_role("columnheader", name="id Text")).to_be_visible()
+    settings = json.loads((root / "remedies/.app/study.json").read_text())["settings"]
+    assert (settings["encoding"], settings["date-format"]) == ("cp1251", "dmy")
 
-        with (tmp_path / "huge.csv").open("wb") as huge:
-            huge.truncate(500_000_001)
-        upload(tab, tmp_path / "huge.csv")
-        expect(tab.locator("[data-at-once] .error")).to_contain_text("500 MB")
 
-        upload(tab, tmp_path / "western.csv")
-        expect(tab.locator("#file-error")).to_contain_text("“Encoding”")
-        assert str(tmp_path) not in tab.locator("#file-error").inner_text()
-        tab.get_by_label("Encoding").select_option("cp1252")
-        expect(tab.get_by_role("columnheader", name="größe")).to_be_visible()
+def test_uploads_keep_their_names_and_work_after_back(home, root):
+    tab, name = home, "Año 2024, cafe\u0301 & thé [final] " + "x" * 70
+    dropped = tab.evaluate_handle(
+        "() => { const t = new DataTransfer(); t.items.add(new File([], 'no.csv')); return t }"
+    )
+    tab.dispatch_event("body", "drop", {"dataTransfer": dropped})
+    expect(tab.locator("[data-at-once] .error")).to_contain_text("'no.csv' is empty")
+    assert not (root / "no").exists()
+    with Path("huge.csv").open("wb") as huge:
+        huge.truncate(500_000_001)
+    upload(tab, "huge.csv")
+    expect(tab.locator("[data-at-once] .error")).to_contain_text("500 MB")
 
-        tab.get_by_label("Time order").select_option("größe")  # Only the study finds this out.
-        press(tab, "Start")
-        expect(tab.locator("#time-error")).to_be_visible(timeout=120_000)
-        expect(tab.get_by_label("Encoding")).to_have_value("cp1252")
+    add(tab, f"{name}.csv", customers(40))
+    expect(tab.locator("h1")).to_have_text(name)
+    tab.go_back()
+    expect(tab.locator(".drop input")).to_have_value("")  # Or choosing it again is no change.
+    add(tab, f"{name}.csv", customers(50))
+    expect(tab.locator("h1")).to_have_text(f"{name} (2)")
 
 
 def test_a_study_outlives_a_cancel_a_closed_tab_and_restarts(tab, tmp_path):
@@ -257,7 +253,8 @@ def test_a_study_outlives_a_cancel_a_closed_tab_and_restarts(tab, tmp_path):
         if first.is_running():
             first.kill()
     with started("app", tmp_path, "--no-browser") as running:
-        reopen(running)
-        tab.get_by_title("Report").wait_for()
+        tab.goto(running.url)
+        expect(tab.locator(".badge")).to_have_text("Running")
+        expect(tab.locator(".badge")).to_have_text("Finished", timeout=240_000)  # With no reload.
     results = json.loads((folder / "results.json").read_text())
     assert 0 < results["reused_tasks"] < results["tasks"] and results["metric"] == "roc_auc"

@@ -98,10 +98,10 @@ def test_a_run_folder_from_elsewhere_is_listed_and_keeps_the_users_files(client,
     (folder / "notes.txt").write_text("mine")
     study = "/studies/by%20hand%20%231"
     assert f'href="{study}"' in client.get("/").text
-    for tab in ("", "/try", "/score", "/validate", "/export"):
+    for tab in ("", "/try", "/score", "/validate", "/refit", "/export"):
         assert client.get(study + tab).status_code == 200
     assert "sandbox" in client.get(f"{study}/report.html").headers["content-security-policy"]
-    client.post(f"{study}/threshold", data={"threshold": "0.01", "positive": "yearly"})
+    client.post(f"{study}/decide", data={"threshold": "0.01", "positive": "2"})
     answer = client.post(f"{study}/predict", json={"rows": table["tenure", "zip"].to_dicts()})
     assert {each["prediction"] for each in answer.json()["predictions"]} == {"yearly"}
     client.post(f"{study}/delete")

@@ -144,7 +144,7 @@ def test_the_description_is_valid_and_fits_real_traffic(client):
 
 def test_the_form_predicts_and_shows_names_as_text(client, tab):
     tab.goto(str(client.base_url))
-    tab.get_by_label("plan").select_option("monthly")
+    tab.get_by_label("plan").fill("monthly")
     tab.get_by_label("tenure").fill("2")
     tab.keyboard.press("Enter")
     expect(tab.locator("#answer")).to_contain_text("tenure is 2")

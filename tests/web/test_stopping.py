@@ -174,14 +174,6 @@ def test_deleting_a_study_stops_its_scoring(study, tmp_path):
         wait_until(lambda: has_ended(scorer), 10)
 
 
-def test_a_newer_file_stops_the_scoring_of_an_earlier_one(study):
-    with serving("app", study) as (process, url), scoring(process, url) as scorer:
-        scorer.suspend()
-        upload = {"file": ("rows.csv", TABLE[:3].write_csv().encode())}
-        assert httpx.post(url("/score"), files=upload, trust_env=False, timeout=60).is_success
-        wait_until(lambda: has_ended(scorer), 10)
-
-
 def test_a_command_runs_where_ended_children_are_ignored(tmp_path):
     command = [*launched(IGNORING.format("SIGCHLD")), "compare", "example:wine", "--jobs", "2"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -191,8 +183,8 @@ def test_a_command_runs_where_ended_children_are_ignored(tmp_path):
 def test_the_app_sees_a_failure_where_ended_children_are_ignored(study):
     with serving("app", study, IGNORING.format("SIGCHLD")) as (_, url):
         upload = {"file": ("rows.csv", b"a,b\n1,2\n")}
-        answer = httpx.post(url("/score"), files=upload, trust_env=False, timeout=60)
-    assert answer.status_code == 422 and "column_0" in answer.json()["detail"]
+        httpx.post(url("/score"), files=upload, trust_env=False, timeout=60)
+        wait_until(lambda: "lacks" in httpx.get(url("/score"), trust_env=False, timeout=60).text)
 
 
 def test_nohup_is_respected_and_a_blocked_sigterm_is_heard(study):

@@ -23,10 +23,10 @@ def app(
     """Do the whole job in a browser, on this machine only.
 
     A study's folder holds the outputs of compare, a copy of your table in data/,
-    and in .app/ its name, settings, threshold and log. It keeps its latest scored
-    file and validation until the threshold changes. Renaming a study leaves its
-    folder's name, and deleting one removes only what Foldwise put there. Folders
-    that compare wrote in FOLDER are listed too.
+    and in .app/ its name, settings, threshold and log. Later uploads and their
+    results stay there until you delete them. Renaming a study leaves its folder's
+    name, and deleting one removes only what Foldwise put there. Folders that
+    compare wrote in FOLDER are listed too.
     """
     require_extra("app")
     import secrets

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.terminal import note, say
+from foldwise.cli.terminal import note, say, warn
 from foldwise.web import require_extra
 
 _GRACE_SECONDS = 18  # Which leaves time to be gone in 20.
@@ -33,9 +33,12 @@ def serve(
         note(f"Warning: {host!r} is beyond loopback, so other machines can connect. {risk}")
     with server.bound(host, port) as held:
         from foldwise.export.model_file import load
+        from foldwise.model.caution import cautions
         from foldwise.model.model import predictor_of
         from foldwise.web.service import service
 
-        app = service(predictor_of(load(model)), token)
+        predictor = predictor_of(load(model))
+        warn(cautions(predictor))
+        app = service(predictor, token)
         ready = f"Serving {model} at {server.address_of(held)}"
         server.run(app, held, lambda: say(ready), _GRACE_SECONDS)

@@ -127,7 +127,7 @@ class DriftMonitor:
             parts.append(f"{listed(names, 3)} shifted")
         message = (
             f"These rows differ grossly from the training rows: {', and '.join(parts)}. "
-            "Look into it with `foldwise validate`."
+            "Validate the model on them, to see how."
         )
         return [Finding("gross_shift", None, message)] if parts else []
 

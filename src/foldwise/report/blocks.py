@@ -99,20 +99,25 @@ class Counts:
 
 @dataclass(frozen=True)
 class ThresholdControl:
-    """A slider over thresholds, with a gains chart and a table that need no script.
+    """The thresholds for one class, with a gains chart and a table that need no script.
 
     stops : each threshold, with the rows caught and the false alarms among `total` rows.
-    own, listed : the places of the model's own threshold, and of those in the table.
+    recalls : the percentage of the class that each stop catches.
+    own, listed : the places of the model's own threshold, if any, and of those in the table.
+    unset : the rows caught and the false alarms under the model's rule, for when it has none.
     costs : of a catch, a miss, a false alarm and a row rightly passed over.
     commands : each with the words that lead to it, and "{}" for the threshold.
     rows : the kind of rows that the figures are for.
     """
 
+    code: int
     positive: str
     total: int
     positives: int
     stops: Sequence[tuple[str, int, int]]
-    own: int
+    recalls: Sequence[float]
+    own: int | None
+    unset: tuple[int, int]
     listed: Sequence[int]
     costs: Sequence[float]
     gains: Sequence[float]
@@ -122,14 +127,25 @@ class ThresholdControl:
     @property
     def figures(self) -> str:
         """What the script reads. None of it is users' text."""
-        names = ("stops", "own", "total", "positives", "costs")
+        names = ("code", "stops", "recalls", "own", "start", "total", "positives", "costs")
         return json.dumps({name: getattr(self, name) for name in names}, separators=(",", ":"))
 
-    def cost(self, place: int) -> str:
-        _, caught, alarms = self.stops[place]
+    @property
+    def start(self) -> tuple[str, int, int]:
+        """The stop that stands for the model's own rule."""
+        return ("", *self.unset) if self.own is None else self.stops[self.own]
+
+    def cost(self, caught: int, alarms: int) -> str:
         rows = caught, self.positives - caught, alarms, self.total - self.positives - alarms
         amount = sum(count * cost for count, cost in zip(rows, self.costs, strict=True))
         return f"{amount:,.2f}".rstrip("0").rstrip(".")
+
+
+@dataclass(frozen=True)
+class DecisionControl:
+    """A choice of class, and the control for each. The page shows the first."""
+
+    classes: Sequence[ThresholdControl]
 
 
 class Driver(NamedTuple):
@@ -187,7 +203,7 @@ Block = (
     | Listing
     | Matrix
     | Counts
-    | ThresholdControl
+    | DecisionControl
     | Drivers
     | ExplainedRows
 )

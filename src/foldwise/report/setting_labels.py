@@ -1,5 +1,7 @@
 """Settings in plain words, as a report names them and the app labels its controls."""
 
+import re
+
 from foldwise.runtime.messages import Setting
 
 LABELS = {
@@ -10,6 +12,8 @@ LABELS = {
     "positive": "Class of interest",
     "costs": "Cost of each mistake",
     "metric": "Rank methods by",
+    "max_columns": "Most columns",
+    "test": "Test file",
     "kinds": "Treat as",
     "drop": "Leave out",
     "use": "Use anyway",
@@ -25,7 +29,7 @@ LABELS = {
 
 
 def label_of(name: str) -> str:
-    return LABELS.get(name, name.replace("_", " ").capitalize())
+    return LABELS.get(name.replace("-", "_"), re.sub("[_-]", " ", name).capitalize())
 
 
 def in_plain_words(setting: Setting) -> str:

@@ -1,4 +1,4 @@
-"""What each threshold makes the delivered model flag, for two classes."""
+"""What each threshold for one class makes the delivered model flag."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from foldwise.study.results.delivered_scores import DeliveredScores
 from foldwise.study.results.outcome import Outcome
 
 _QUANTILES = 1 - np.array([0.001, 0.002, 0.005, 0.01, 0.02, *np.arange(1, 20) / 20])
+_PERCENTS = np.arange(1, 101) / 100
 _GAINS_POINTS = 201
 
 
@@ -29,25 +30,27 @@ def threshold_of(decision: Decision) -> float:
 class Thresholds:
     """Shares of all the rows, by weight, for each of rising `values`.
 
-    own : the place of the model's own threshold.
+    own : the place of the model's own threshold, if it has one for this class.
     caught, alarms : the positive and the other rows whose probability reaches each value.
     gains : the share of the positive rows among the likeliest 0%, 0.5%, ... 100% of all.
     """
 
     values: Floats
-    own: int
+    own: int | None
     caught: Floats
     alarms: Floats
     positives: float
     gains: Floats
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Thresholds":
+    def of(cls, outcome: Outcome, code: int | None = None) -> "Thresholds":
+        """For the class with this `code`, against the rest. By default, for the positive one."""
         rule = outcome.predictor.decision
+        code = rule.positive if code is None else code
         chances, is_yes, weights, _ = DeliveredScores.of(
             outcome,
-            lambda said: np.asarray(said.probabilities)[:, rule.positive],
-            lambda said: said.truth == rule.positive,
+            lambda said: np.asarray(said.probabilities)[:, code],
+            lambda said: said.truth == code,
         )
         distinct, places = np.unique(chances, return_inverse=True)
         # The weight from each distinct probability up, and none beyond the last.
@@ -57,15 +60,23 @@ class Thresholds:
         )
         if not (yes[0] and no[0]):
             raise ValueError("The held-out rows are all of one class.")
-        own = _shortest(float(np.nan_to_num(threshold_of(rule), nan=0.5).clip(0, 1)), distinct)
+        own = []
+        if code == rule.positive and (len(outcome.objective.classes) == 2 or rule.threshold):
+            own = [
+                _shortest(float(np.nan_to_num(threshold_of(rule), nan=0.5).clip(0, 1)), distinct)
+            ]
         # A rare class has all its probabilities near 0, and a common one near 1.
         fine = np.quantile(chances, _QUANTILES)
         low = [float(f"{each:.2g}") for each in fine if 1e-4 < each < 0.05]
         high = [round(1 - float(f"{1 - each:.1g}"), 4) for each in fine if 0.99 < each < 0.9999]
-        values = np.unique([*np.arange(1, 100) / 100, *low, *high, own])
+        catching = distinct[(-yes).searchsorted(-_PERCENTS * yes[0], side="right") - 1]
+        parts = np.where(np.minimum(catching, 1 - catching) < 0.01, 100_000, 1_000)
+        values = np.unique(
+            [*_PERCENTS[:-1], *low, *high, *np.floor(catching * parts) / parts, *own]
+        )
         reached = distinct.searchsorted(values)
         gains = np.interp(np.linspace(0, 1, _GAINS_POINTS), (yes + no)[::-1], yes[::-1] / yes[0])
-        place = int(values.searchsorted(own))
+        place = int(values.searchsorted(own[0])) if own else None
         return cls(values, place, yes[reached], no[reached], float(yes[0]), gains)
 
 

@@ -11,14 +11,17 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from anyio import CancelScope, CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from foldwise.data.findings import capped
+from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.reasons import reasons_for
+from foldwise.model.caution import cautions
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.drift import drift_of_call
 from foldwise.runtime.messages import Finding, counted, listed
@@ -82,7 +85,7 @@ class Endpoint:
         except (ValueError, TypeError, OverflowError) as error:
             raise self._located(str(error)) from None
         checkpoint()
-        findings += drift_of_call(predictor, table)
+        findings += [*cautions(predictor), *_empty_rows(table), *drift_of_call(predictor, table)]
         predictions = [
             {
                 "prediction": self.labels[code],
@@ -136,6 +139,18 @@ class Endpoint:
         numbers = re.findall(r" in row (\d+(?:,\d{3})*)", message)
         row = int(numbers[-1].replace(",", "")) if numbers else None if column is None else 1
         return RowError(message, row, column)
+
+
+def _empty_rows(table: Table) -> list[Finding]:
+    empty = np.flatnonzero(np.isnan(table.values).all(axis=1))
+    if not len(empty):
+        return []
+    rows = f"{counted(len(empty), 'row')}, first row {empty[0] + 1:,}"
+    message = (
+        f"The model knows no value in {rows if len(table) > 1 else 'this row'}, so its answer "
+        "says nothing of the case. Give some values."
+    )
+    return [Finding("empty_row", None, message)]
 
 
 async def _while_connected(

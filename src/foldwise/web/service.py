@@ -7,6 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from foldwise.model.caution import cautions
 from foldwise.model.predictor import Predictor
 from foldwise.web.endpoint import Endpoint
 from foldwise.web.guard import Guard
@@ -32,7 +33,8 @@ def service(predictor: Predictor, token: str | None) -> ASGIApp:
         return as_json(description(endpoint, title, token is not None))
 
     def form(request: Request) -> Response:
-        return page("service.html", base=request["base"], title=title, inputs=endpoint.inputs)
+        shown = {"title": title, "inputs": endpoint.inputs, "cautions": cautions(predictor)}
+        return page("service.html", base=request["base"], **shown)
 
     routes = [
         Route("/predict", endpoint.respond, methods=["POST"]),

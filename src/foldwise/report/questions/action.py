@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from foldwise.report.blocks import Block, Listing, Paragraph, ThresholdControl
+from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.report.blocks import Block, DecisionControl, Listing, Paragraph, ThresholdControl
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.thresholds import Thresholds
 from foldwise.runtime.messages import listed
@@ -17,6 +19,7 @@ _PREDICT = "foldwise predict model.fw new.csv{} --keep-all --out scored.csv"
 _FLAGGED_SHARES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
 _SURENESS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 _FEWEST_SURE_ROWS = 20
+_MOST_CLASSES = 20  # The control offers the positive class, and the commonest others.
 
 
 def action(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -24,10 +27,28 @@ def action(diagnostics: Diagnostics) -> Iterator[Block]:
     if not advice.has_skill:
         yield Paragraph(" ".join(advice.remedies), "finding")
         yield from _rule(outcome)
-    elif len(outcome.objective.classes) == 2:
-        yield from _threshold(outcome, max(1_000, advice.tally.total))
-    else:
+        return
+    total = max(1_000, advice.tally.total)
+    truth = outcome.forecast.tested.predictions.truth
+    counts, positive = np.bincount(truth), outcome.predictor.decision.positive
+    codes = sorted(np.flatnonzero(counts).tolist(), key=lambda c: (c != positive, -counts[c]))
+    found = {}
+    for code in codes[:_MOST_CLASSES]:
+        with suppress(ValueError):  # In time order, the last periods may have none of a class.
+            found[code] = Thresholds.of(outcome, code)
+    if len(outcome.objective.classes) > 2:
         yield from _sureness(outcome)
+    elif positive in found:
+        names = (listed([outcome.objective.classes[code]]) for code in (positive, 1 - positive))
+        yield Paragraph(_where_to_start(found[positive], *names), "finding")
+    if found:
+        yield Paragraph(
+            "It gives each row a probability of each class, and can flag the row if one reaches a "
+            "threshold. A lower threshold catches more, and raises more false alarms."
+        )
+        controls = [_control(outcome, code, each, total) for code, each in found.items()]
+        yield DecisionControl(controls)
+    yield from _rule(outcome)
 
 
 def _rule(outcome: Outcome) -> Iterator[Block]:
@@ -35,41 +56,43 @@ def _rule(outcome: Outcome) -> Iterator[Block]:
         yield Paragraph(" ".join(sentences))
 
 
-def _threshold(outcome: Outcome, total: int) -> Iterator[Block]:
-    found, rule = Thresholds.of(outcome), outcome.predictor.decision
-    yes, no = rule.positive, 1 - rule.positive
-    positive, other = (listed([outcome.objective.classes[code]]) for code in (yes, no))
-    yield Paragraph(_where_to_start(found, positive, other), "finding")
-    yield Paragraph(
-        f"It gives each row a probability of {positive}, and flags the row if that reaches a "
-        "threshold. A lower threshold catches more, and raises more false alarms."
-    )
-    costs = 1 - np.eye(2) if rule.costs is None else rule.costs
+def _control(outcome: Outcome, code: int, found: Thresholds, total: int) -> ThresholdControl:
+    rule, label = outcome.predictor.decision, outcome.objective.classes.tolist()[code]
+    is_pair, costs = len(outcome.objective.classes) == 2, 1 - np.eye(2)
+    if is_pair and rule.costs is not None:
+        costs = rule.costs[np.ix_([code, 1 - code], [code, 1 - code])]
     flagged = found.caught + found.alarms
     shares = np.array(_FLAGGED_SHARES) * min(1, 4 * found.positives, 4 * (1 - found.positives))
     shares = shares if found.positives <= 0.5 else 1 - shares
     listed_stops = {found.own, *np.abs(flagged - shares[:, None]).argmin(axis=1).tolist()}
     flag, call = " --threshold {}", ".with_decision(threshold={})"
-    if rule.is_positive_guessed:
-        label = outcome.objective.classes.tolist()[yes]
+    if rule.is_positive_guessed or found.own is None or not is_pair:
         flag += f" --positive={shlex.quote(str(label))}"
         call = f".with_decision(threshold={{}}, positive={label!r})"
-    yield ThresholdControl(
-        positive=positive,
+    said = outcome.forecast.tested.predictions
+    is_called, is_yes = said.predicted == code, said.truth == code
+    recall, false_share = (
+        np.average(is_called, weights=row_weights(said) * side) for side in (is_yes, ~is_yes)
+    )
+    positives = round(total * found.positives)
+    return ThresholdControl(
+        code=code,
+        positive=listed([label]),
         total=total,
-        positives=round(total * found.positives),
+        positives=positives,
         stops=[
             (np.format_float_positional(value, trim="-"), round(total * hit), round(total * alarm))
             for value, hit, alarm in zip(found.values, found.caught, found.alarms, strict=True)
         ],
+        recalls=(100 * found.caught / found.positives).round(1).tolist(),
         own=found.own,
-        listed=sorted(listed_stops),
-        costs=(costs[yes, yes], costs[yes, no], costs[no, yes], costs[no, no]),
+        unset=(round(positives * recall), round((total - positives) * false_share)),
+        listed=sorted(place for place in listed_stops if place is not None),
+        costs=costs.ravel().tolist(),
         gains=found.gains.tolist(),
         commands=list(_commands(outcome, flag, call)),
         rows=_rows_described(outcome),
     )
-    yield from _rule(outcome)
 
 
 def _rows_described(outcome: Outcome) -> str:
@@ -125,7 +148,6 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
         "probability, which the output gives for every row.",
         is_wide=True,
     )
-    yield from _rule(outcome)
     for lead, command in _commands(outcome, "", ""):
         yield Paragraph(lead)
         yield Paragraph(command, "code")

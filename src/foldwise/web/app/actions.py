@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import IO, Any
-from urllib.parse import quote
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
@@ -11,12 +10,12 @@ from foldwise.runtime.messages import Message
 from foldwise.web.app import uses, views
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.setup import Setup
-from foldwise.web.app.shelf import Shelf
+from foldwise.web.app.shelf import Shelf, plain_name, store
 from foldwise.web.pages import as_json
 
 Form = Mapping[str, Any]
 
-LONGEST_TITLE = 100
+LONGEST_TITLE = 255
 
 
 def create(shelf: Shelf, form: Form) -> Response:
@@ -39,13 +38,20 @@ def copy(shelf: Shelf, study: RunFolder) -> Response:
 
 def settings(study: RunFolder, form: Form) -> Response:
     study.edit(_texts(form))
-    return views.form(study, Setup(study)) if study.state == "draft" else _go(study.url)
+    if study.state != "draft":
+        return _go(study.url)
+    if isinstance(test := form.get("test-file"), UploadFile) and test.filename:
+        store(test.file, study.private / "test" / (name := plain_name(test.filename)))
+        study.edit({"test": name})
+    return views.form(study, Setup(study))
 
 
 def start(study: RunFolder, form: Form) -> Response:
     study.edit(_texts(form))
     if study.state == "draft":
         setup = Setup(study)
+        if setup.head.names and not setup.target:
+            setup.errors["target"] = "Choose the column that holds the outcome of each row."
         if setup.errors:
             return views.form(study, setup)
         study.start(setup.arguments)
@@ -67,11 +73,11 @@ def edit(study: RunFolder, _: Form) -> Response:
     return _go(study.url)
 
 
-def rename(study: RunFolder, form: Form) -> Response:
+def rename(shelf: Shelf, study: RunFolder, form: Form) -> Response:
     title = " ".join(_texts(form).get("title", "").split())
     if not 0 < len(title) <= LONGEST_TITLE:
         raise ValueError(f"A name has 1 to {LONGEST_TITLE} characters.")
-    study.change(title=title)
+    study.change(title=shelf.distinct(title, study))
     return _go(None)
 
 
@@ -80,39 +86,43 @@ def delete(study: RunFolder, _: Form) -> Response:
     return _go("/")
 
 
-def threshold(study: RunFolder, form: Form) -> Response:
+def decide(study: RunFolder, form: Form) -> Response:
+    """Keep the rule of the report's control. An empty threshold is the study's own rule."""
     views.finished(study)
-    texts, share, positive = _texts(form), None, None
-    if "reset" not in texts:
-        try:
-            share = float(texts.get("threshold", ""))
-        except ValueError:
-            share = -1
-        if not 0 <= share <= 1:
-            raise ValueError("A threshold is a probability from 0 to 1, such as 0.3.")
-        names = uses.endpoint_of(study).names
-        positive = next((name for name in names if quote(name) == texts.get("positive")), None)
-        if positive is None:
-            raise ValueError("Choose the class that the threshold is for.")
-    study.change(threshold=share, positive=positive)
-    for job in ("score", "validate"):  # They followed the earlier rule.
-        study.forget(job)
+    texts, threshold, positive = _texts(form), None, None
+    if texts.get("threshold"):
+        names = dict(enumerate(uses.endpoint_of(study).names))
+        threshold, positive = float(texts["threshold"]), names.get(int(texts.get("positive", -1)))
+        if positive is None or not 0 <= threshold <= 1:
+            raise ValueError("A rule is a class, and a probability from 0 to 1.")
+    prices = [texts[name] for name in ("miss", "alarm") if name in texts]
+    study.change(threshold=threshold, positive=positive, prices=prices)
     return _go(None)
 
 
-def score(study: RunFolder, form: Form) -> Response:
+def start_job(study: RunFolder, form: Form, kind: str) -> Response:
     views.finished(study)
-    uses.score(study, *_upload(form), _texts(form))
+    uses.start_job(study, kind, *_upload(form), _texts(form))
     return _go(None)
 
 
-def validate(study: RunFolder, form: Form) -> Response:
-    views.finished(study)
-    uses.validate(study, *_upload(form), _texts(form))
+def repeat_job(study: RunFolder, form: Form) -> Response:
+    """Run a job's upload again, under the present rule. Only a failure gives way to it."""
+    texts = _texts(form)
+    job = study.job(texts.pop("job", ""))
+    with job.upload.open("rb") as content:
+        uses.start_job(study, job.kind, job.order.file, content, texts)
+    if job.state == "failed":
+        job.delete()
     return _go(None)
 
 
-ON_A_STUDY = (settings, start, cancel, resume, edit, rename, delete, threshold, score, validate)
+def delete_job(study: RunFolder, form: Form) -> Response:
+    study.job(_texts(form).get("job", "")).delete()
+    return _go(None)
+
+
+ON_A_STUDY = (settings, start, cancel, resume, edit, delete, decide, repeat_job, delete_job)
 
 
 def _go(url: str | None) -> Response:
@@ -128,4 +138,4 @@ def _upload(form: Form) -> tuple[str, IO[bytes]]:
     upload = form.get("file")
     if not isinstance(upload, UploadFile) or not upload.filename:
         raise ValueError("Choose a file first.")
-    return upload.filename, upload.file
+    return upload.filename.replace("%22", '"'), upload.file  # As a browser escapes it.

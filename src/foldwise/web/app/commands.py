@@ -51,26 +51,20 @@ class Log:
 
 def launch(arguments: Sequence[str], folder: Path, log: Path) -> tuple[int, float]:
     """Start a command that outlives this process. Return its id and its time of birth."""
-    child = _started(arguments, folder, log, start_new_session=True)
+    checkpoint()  # An app that has stopped its studies must not start another.
+    with log.open("wb") as errors:
+        child = subprocess.Popen(
+            [*_COMMAND, *arguments],
+            cwd=folder,
+            env=os.environ | {"FOLDWISE_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            start_new_session=True,
+        )
     identity = child.pid, psutil.Process(child.pid).create_time()
     threading.Thread(target=child.wait, daemon=True).start()
     return identity
-
-
-def run(arguments: Sequence[str], folder: Path, log: Path) -> None:
-    """Run a command, and raise its error if it has one. Removing `folder` stops it."""
-    with _started(arguments, folder, log) as child:
-        try:
-            while child.poll() is None and folder.exists():
-                checkpoint()
-                time.sleep(_POLL_SECONDS)
-        finally:
-            if child.poll() is None:
-                _kill(child.pid)
-    if not folder.exists():
-        raise ValueError("The study was deleted, or a newer file took this one's place.")
-    if status := child.returncode:
-        raise ValueError(Log.read(log).error or f"The work stopped ({status}). Try a smaller file.")
 
 
 def is_alive(identity: Sequence[Any] | None) -> bool:
@@ -99,17 +93,3 @@ def _kill(pid: int) -> None:
         for process in (command, *command.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-
-
-def _started(arguments: Sequence[str], folder: Path, log: Path, **how: Any) -> subprocess.Popen:
-    checkpoint()  # An app that has stopped its studies must not start another.
-    with log.open("wb") as errors:
-        return subprocess.Popen(
-            [*_COMMAND, *arguments],
-            cwd=folder,
-            env=os.environ | {"FOLDWISE_PROGRESS": "json", "PYTHONIOENCODING": "utf-8"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            **how,
-        )

@@ -1,21 +1,25 @@
-"""A file's first rows and its inspection, kept while the user changes other settings."""
+"""What is read of a file, kept while the user changes other settings."""
 
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+import polars as pl
+
+from foldwise.io.context import ReadContext
 from foldwise.io.options import ReadOptions
 from foldwise.io.sources import file_context, read_batches
-from foldwise.schema.column_flags import ColumnFlags
-from foldwise.schema.inspection import Inspection, inspected
+from foldwise.runtime.messages import shortened
+from foldwise.web.app.reading import CONTROLS
 
 Found = TypeVar("Found")
 
 USER_ERRORS = (ValueError, OSError, MemoryError)
 
-_ROWS_SHOWN = 6
+_ROWS_SHOWN, _CELLS_SHOWN = 6, 3
 _MOST_KEPT = 16
 _kept: dict[str, Any] = {}
 
@@ -32,21 +36,32 @@ class Head:
 
 
 def head_of(source: str, options: ReadOptions) -> Head:
-    return _remembered(_head, source, options)
+    return remembered(_head, source, options)
 
 
-def inspection_of(
-    source: str, target: str | None, options: ReadOptions, flags: ColumnFlags
-) -> Inspection:
-    return _remembered(inspected, source, target, options, flags)
+def encoding_previews(source: str, options: ReadOptions) -> dict[str, str]:
+    """For each encoding that reads the file, some cells that are not plain ASCII."""
+    previews = {}
+    for encoding in filter(None, CONTROLS["encoding"].choices or ()):
+        with suppress(*USER_ERRORS):
+            frame = _first_rows(source, file_context(source, replace(options, encoding=encoding)))
+            cells = (cell for row in chain([frame.columns], frame.iter_rows()) for cell in row)
+            odd = (cell for cell in cells if isinstance(cell, str) and not cell.isascii())
+            shown = dict.fromkeys(islice(odd, _CELLS_SHOWN)) or frame.columns[:_CELLS_SHOWN]
+            previews[encoding] = " · ".join(shortened(cell, 24) for cell in shown)
+    return previews
+
+
+def _first_rows(source: str, context: ReadContext) -> pl.DataFrame:
+    batches: Any = read_batches(source, context)
+    with closing(batches):
+        return next(batches).frame
 
 
 def _head(source: str, options: ReadOptions) -> Head:
     head, context = Head(), file_context(source, options)
     try:
-        batches: Any = read_batches(source, context)
-        with closing(batches):
-            frame = next(batches).frame
+        frame = _first_rows(source, context)
         head.names, head.rows = frame.columns, frame[:_ROWS_SHOWN].to_dicts()
     except USER_ERRORS as error:
         head.error = str(error)
@@ -56,7 +71,7 @@ def _head(source: str, options: ReadOptions) -> Head:
     return head
 
 
-def _remembered(read: Callable[..., Found], source: str, *how: Any) -> Found:
+def remembered(read: Callable[..., Found], source: str, *how: Any) -> Found:
     """Options hold lists and dicts, so `lru_cache` cannot take them."""
     path = Path(source)
     key = repr((read, source, path.is_file() and path.stat().st_mtime_ns, how))

@@ -9,16 +9,14 @@ from foldwise.io.options import ReadOptions
 class Control(NamedTuple):
     """A menu of `choices`, from value to label, or without them a box that shows an `example`."""
 
-    label: str
     choices: Mapping[str, str] | None = None
     example: str = ""
 
 
 _GUESS = {"": "Guess"}
 CONTROLS = {
-    "sheet": Control("Sheet", example="Name or number"),
+    "sheet": Control(example="Name or number"),
     "encoding": Control(
-        "Encoding",
         {
             "": "UTF-8",
             "cp1252": "Western (cp1252)",
@@ -30,21 +28,18 @@ CONTROLS = {
             "utf-16": "UTF-16",
         },
     ),
-    "header": Control("First row", _GUESS | {"yes": "Holds the names", "no": "Holds data"}),
-    "skip-rows": Control("Lines above the table", example="Guess"),
-    "all-rows": Control("Totals and notes", {"": "Leave out", "yes": "Keep as rows"}),
-    "decimal": Control("Decimal mark", _GUESS | {".": "Point: 1.5", ",": "Comma: 1,5"}),
-    "date-format": Control("Date order", _GUESS | {"dmy": "Day first", "mdy": "Month first"}),
-    "missing": Control("Marks for a missing value", example="Such as -999; unknown"),
-    "keep-na": Control("NA and ?", {"": "Mean missing", "yes": "Are real values"}),
+    "header": Control(_GUESS | {"yes": "Holds the names", "no": "Holds data"}),
+    "skip-rows": Control(example="Guess"),
+    "all-rows": Control({"": "Leave out", "yes": "Keep as rows"}),
+    "decimal": Control(_GUESS | {".": "Point, as in 1.5", ",": "Comma, as in 1,5"}),
+    "date-format": Control(_GUESS | {"dmy": "Day first", "mdy": "Month first"}),
+    "missing": Control(example="Such as -999; unknown"),
+    "keep-na": Control({"": "Mean missing", "yes": "Are real values"}),
     "separator": Control(
-        "Separator",
         _GUESS | {name: name.title() for name in ("comma", "semicolon", "tab", "bar", "space")},
     ),
-    "quote": Control("Quotes", _GUESS | {'"': "Double", "'": "Single", "none": "None"}),
-    "format": Control(
-        "Format", _GUESS | {name: name.upper() for name in ("csv", "json", "arff", "libsvm")}
-    ),
+    "quote": Control(_GUESS | {'"': "Double", "'": "Single", "none": "None"}),
+    "format": Control(_GUESS | {name: name.upper() for name in ("csv", "json", "arff", "libsvm")}),
 }
 
 

@@ -21,13 +21,14 @@ from foldwise.web.guard import Guard
 from foldwise.web.pages import refusal, site
 
 _STUDY = "/studies/{study}"
+_DELETED = "This study was deleted, or never existed."
 _FORM_BYTES = 100_000  # Around an upload of the greatest size.
 
 
 def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
     def study_of(request: Request) -> RunFolder:
         if (study := shelf.find(request.path_params["study"])) is None:
-            raise HTTPException(404, "There is no such study. It may have been deleted.")
+            raise HTTPException(404, _DELETED)
         return study
 
     def get(path: str, view: Callable[[RunFolder], Response]) -> Route:
@@ -40,13 +41,18 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
 
         return Route(path, respond, methods=["POST"])
 
-    def on_study(action: Callable[[RunFolder, actions.Form], Response]) -> Route:
-        path = f"{_STUDY}/{action.__name__}"
-        return post(path, lambda request, form: action(study_of(request), form))
+    def on_study(name: str, action: Callable[[RunFolder, actions.Form], Response]) -> Route:
+        return post(f"{_STUDY}/{name}", lambda request, form: action(study_of(request), form))
 
     def output(request: Request) -> Response:
         key, is_download = request.path_params["key"], "download" in request.query_params
         return views.output(study_of(request), key, is_download)
+
+    def explained(request: Request, error: Exception) -> Response:
+        """Whatever went wrong with a study that is gone, that is the cause."""
+        if "study" in request.path_params and shelf.find(request.path_params["study"]) is None:
+            return refusal(request, HTTPException(404, _DELETED))
+        return refusal(request, HTTPException(422, worded(str(error), in_plain_words)))
 
     async def predict(request: Request) -> Response:
         endpoint = await run_in_threadpool(lambda: uses.endpoint_of(study_of(request)))
@@ -55,25 +61,23 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
     routes = [
         Route("/", lambda _: views.home(shelf)),
         get("", views.overview),
-        get("/progress", views.progress),
+        get("/held_out.csv", views.held_out),
         get("/report.html", views.report),
         get("/model.fw", views.model),
         *(get(f"/{name}", partial(views.tab, name=name)) for name in views.TABS if name),
         Route(_STUDY + "/outputs/{key}", output),
         post("/studies", lambda _, form: actions.create(shelf, form)),
-        post(_STUDY + "/copy", lambda request, _: actions.copy(shelf, study_of(request))),
-        *map(on_study, actions.ON_A_STUDY),
+        on_study("copy", lambda study, _: actions.copy(shelf, study)),
+        on_study("rename", partial(actions.rename, shelf)),
+        *(on_study(action.__name__, action) for action in actions.ON_A_STUDY),
+        *(on_study(kind, partial(actions.start_job, kind=kind)) for kind in views.JOBS),
         Route(_STUDY + "/predict", predict, methods=["POST"]),
     ]
     return Guard(
-        site(routes, dict.fromkeys(USER_ERRORS, _explained)),
+        site(routes, dict.fromkeys(USER_ERRORS, explained)),
         views.MOST_UPLOAD + _FORM_BYTES,
         too_large=views.TOO_LARGE,
         no_token="Open the whole address that Foldwise printed. It changes at each start.",
         token=token,
         hosts=[name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")],
     )
-
-
-def _explained(request: Request, error: Exception) -> Response:
-    return refusal(request, HTTPException(422, worded(str(error), in_plain_words)))

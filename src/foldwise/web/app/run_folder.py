@@ -14,6 +14,7 @@ from urllib.parse import quote
 from foldwise.report.folder import JOURNAL, OUTPUTS
 from foldwise.runtime.atomic import remove_drafts, replacing
 from foldwise.web.app import commands
+from foldwise.web.app.jobs import Job
 
 State = Literal["draft", "running", "cancelled", "failed", "finished"]
 
@@ -28,6 +29,7 @@ class Notes:
     settings : the form, as typed.
     wish : what the user last asked for. `RunFolder.state` is what came of it.
     threshold, positive : a decision rule in place of the model's own.
+    prices : of a miss and of a false alarm, as typed in the report's control.
     """
 
     title: str
@@ -38,6 +40,7 @@ class Notes:
     process: Sequence[Any] | None = None
     threshold: float | None = None
     positive: str | None = None
+    prices: Sequence[str] = ()
 
 
 class RunFolder:
@@ -79,6 +82,21 @@ class RunFolder:
         return data if data.startswith("example:") else str(self.path / data)
 
     @property
+    def test_file(self) -> Path | None:
+        name = self.notes.settings.get("test")
+        return next((path for path in self.private.glob("test/*") if path.name == name), None)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Newest first, within each kind."""
+        return [Job(path.parent) for path in sorted(self.private.glob("*/job.json"), reverse=True)]
+
+    def job(self, key: str) -> Job:
+        if (found := next((job for job in self.jobs if job.key == key), None)) is None:
+            raise ValueError("That result was deleted.")
+        return found
+
+    @property
     def state(self) -> State:
         notes = self.notes
         if commands.is_alive(notes.process):
@@ -117,16 +135,17 @@ class RunFolder:
                 self.change(wish="cancelled")
                 commands.stop(self.notes.process)
 
-    def forget(self, job: str) -> None:
-        """Remove what a job on an upload has left."""
-        for place in self.private.glob(f"{job}-*"):
-            shutil.rmtree(place, ignore_errors=True)
+    def stop(self) -> None:
+        """End all its processes."""
+        commands.stop(self.notes.process)
+        for job in self.jobs:
+            job.stop()
 
     def delete(self) -> None:
         """Remove what Foldwise put here, and then the folder if it holds nothing else."""
         with _CHANGING:
             notes = self.notes
-            commands.stop(notes.process)
+            self.stop()
             for name in (*OUTPUTS, ".lock"):
                 remove_drafts(self.path / name)
                 (self.path / name).unlink(missing_ok=True)

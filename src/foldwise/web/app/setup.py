@@ -4,23 +4,33 @@ import math
 import os
 import re
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
+from foldwise.evaluation.resampling.design import draw_design
+from foldwise.io.options import ReadOptions
 from foldwise.schema.column_flags import ColumnFlags
-from foldwise.schema.inspection import ColumnSummary, Inspection
+from foldwise.schema.inspection import ColumnSummary, Inspection, inspected
+from foldwise.schema.numbers import figure
 from foldwise.study.defaults import class_of_interest
+from foldwise.study.file_problem import problem_from_file
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS
-from foldwise.web.app.preview import USER_ERRORS, Head, head_of, inspection_of
+from foldwise.study.objective import Objective
+from foldwise.study.planning.plan import default_scheme
+from foldwise.study.planning.shape import Shape
+from foldwise.validation.own_test import OwnTest
+from foldwise.web.app.preview import USER_ERRORS, Head, head_of, remembered
 from foldwise.web.app.reading import read_options, reading_flags
 from foldwise.web.app.run_folder import RunFolder
 
-ROLES = ("group", "time", "weight")
+ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}  # With Python's names.
 KINDS = {"numeric": "Number", "categorical": "Category", "date": "Date", "text": "Text"}
+TREATMENTS = KINDS | {"use": "Use anyway", "drop": "Leave out"}
 BUDGETS = {"10": "10 seconds", "30": "30 seconds", "300": "5 minutes", "": "No limit"}
 METRICS = {
     "": "Whatever suits the classes and costs",
@@ -33,17 +43,6 @@ METHODS = {name: re.sub("^an? ", "", LEARNERS[name].title) for name in NAMES[1:]
 
 _DEFAULT_BUDGET = "30"
 _MOST_CLASSES_SHOWN = 20
-_TARGET_NAMES = {
-    "target",
-    "label",
-    "class",
-    "outcome",
-    "y",
-    "churn",
-    "survived",
-    "default",
-    "fraud",
-}
 
 
 class Setup:
@@ -58,9 +57,9 @@ class Setup:
     def __init__(self, study: RunFolder) -> None:
         self._study, self.form = study, {"budget": _DEFAULT_BUDGET} | study.notes.settings
         self.errors: dict[str, str] = {}
+        self.warnings: list[str] = []
         self.head, self.target = Head(), ""
         self.inspection: Inspection | None = None
-        self.classes: dict[str, int] = {}
         try:
             self._options = read_options(self.form)
         except ValueError as error:
@@ -71,7 +70,10 @@ class Setup:
             self._blame("file", self.head.error)
             return
         self._inspect()
-        self._check()
+        self._check_typed()
+        if self.target and not self.errors:
+            self._rehearse()
+        self.warnings = list(map(self._by_upload_name, self.warnings))
         if study.state == "failed" and (failure := study.log.error):
             self._blame(self._control_named_in(failure) or "start", failure)
 
@@ -80,12 +82,17 @@ class Setup:
         return next((each for each in options if quote(each) == self.form.get(control)), None)
 
     def treatment(self, name: str) -> str:
-        """One of `KINDS`, or "drop", or nothing where the guess stands."""
+        """One of `TREATMENTS`, or nothing where the guess stands."""
         chosen = self.form.get(f"column:{quote(name)}", "")
-        return chosen if chosen in (*KINDS, "drop") and name != self.target else ""
+        return chosen if chosen in TREATMENTS and name != self.target else ""
 
-    def cost(self, label: str) -> str:
-        return self.form.get(f"cost:{quote(label)}", "1")
+    def of_target(self, setting: str, label: str = "") -> str:
+        """The name of a control that means nothing once another column is to be predicted."""
+        return f"{setting}:{quote(self.target)}:{quote(label)}"
+
+    @property
+    def classes(self) -> dict[str, int]:
+        return self.inspection.classes if self.inspection and self.target else {}
 
     @property
     def roles(self) -> dict[str, str]:
@@ -98,134 +105,164 @@ class Setup:
     @property
     def uses(self) -> dict[str, str]:
         """What becomes of each column, in a word or two."""
-        uses = {name: KINDS[c.kind] if c.used else "Left out" for name, c in self.columns.items()}
-        for name in self.head.names:
-            if treatment := self.treatment(name):
-                uses[name] = KINDS.get(treatment, "Left out")
+        uses = {
+            name: KINDS[c.kind] if c.used or self.treatment(name) else "Left out"
+            for name, c in self.columns.items()
+        }
+        uses |= dict.fromkeys(self._treated("drop"), "Left out")
         uses |= {name: role.title() for role, name in self.roles.items()}
         return uses | {self.target: "To predict"}
 
     @property
-    def costed(self) -> list[str]:
-        """The classes whose cost is asked for, with the class of interest first."""
-        if len(self.classes) > _MOST_CLASSES_SHOWN:
-            return []
-        return sorted(self.classes, key=lambda label: label != self.positive)
-
-    @property
     def positive(self) -> str | None:
-        chosen, labels = self.chosen("positive", self.classes), list(self.classes)
+        chosen, labels = self.chosen(self.of_target("positive"), self.classes), list(self.classes)
         if chosen is None and len(labels) == 2:
             return labels[class_of_interest(np.array(labels), np.array([*self.classes.values()]))]
         return chosen
 
-    @property
-    def warnings(self) -> list[str]:
-        """Those that the user's choices have not answered."""
-        roles = self.roles
-        findings = [
-            each
-            for each in (self.inspection.warnings if self.inspection else [])
-            if each.column not in roles.values()
-            and self.treatment(each.column or "") != "drop"
-            and not (self.treatment(each.column or "") and each.kind in ("identifier", "free_text"))
-            and not (each.kind == "row_order" and roles.keys() & {"group", "time"})
-        ]
-        return [self._worded(each.message) for each in findings]
+    @cached_property
+    def costs(self) -> dict[str, float]:
+        """Of the classes whose cost is asked for, with the class of interest first."""
+        labels = self.classes if len(self.classes) <= _MOST_CLASSES_SHOWN else {}
+        return {
+            label: _amount(self.form.get(self.of_target("cost", label), "").strip() or "1")
+            for label in sorted(labels, key=lambda label: label != self.positive)
+        }
 
     @property
     def arguments(self) -> list[str]:
-        flags = [f"--target={self.target}", *reading_flags(self.form)]
-        flags += [f"--{role}={name}" for role, name in self.roles.items()]
-        for name in self.head.names:
-            flags += self._column_flags(name)
-        if self.positive is not None:
-            flags.append(f"--positive={self.positive}")
-        costs = {label: float(self.cost(label).strip() or 1) for label in self.costed}
-        if len({*costs.values()}) > 1:
-            flags += [f"--cost={label}={cost:.15g}" for label, cost in costs.items()]
-        if metric := self.form.get("metric"):
-            flags.append(f"--metric={metric}")
-        if self.form.get("simple"):
-            flags.append("--prefer=simple")
-        if self.form.get("keep-rows"):
-            flags.append("--keep-rows")
-        if methods := [name for name in METHODS if self.form.get(f"method:{name}")]:
-            flags.append(f"--methods={','.join(methods)}")
-        if self.form["budget"]:
-            flags.append(f"--budget={self.form['budget']}")
-        return ["compare", self._study.notes.data or "", *flags]
+        form, flags, aims = self.form, self._flags, self._aims
+        methods = ",".join(name for name in METHODS if form.get(f"method:{name}"))
+        test = self._study.test_file
+        given = {
+            "target": self.target,
+            **{name: getattr(flags, name) for name in (*ROLES, "drop", "use", "text", "not_text")},
+            "kind": [f"{name}={kind}" for name, kind in self._kinds.items()],
+            "positive": self.positive,
+            "cost": [f"{label}={cost:.15g}" for label, cost in (aims["costs"] or {}).items()],
+            "metric": aims["metric"],
+            "test": test and str(test.relative_to(self._study.path)),
+            "max_columns": form.get("max-columns", "").strip(),
+            "prefer": form.get("simple") and "simple",
+            "methods": methods,
+            "budget": form["budget"],
+        }
+        words = [
+            f"--{name.replace('_', '-')}={each}"
+            for name, value in given.items()
+            for each in filter(None, value if isinstance(value, list) else [value])
+        ]
+        words += ["--keep-rows"] if form.get("keep-rows") else []
+        return ["compare", self._study.notes.data or "", *words, *reading_flags(form)]
 
-    def _column_flags(self, name: str) -> list[str]:
-        treatment, has_role = self.treatment(name), name in self.roles.values()
-        if treatment in ("", "drop"):
-            return [f"--drop={name}"] if treatment and not has_role else []
-        flags = [f"--kind={name}={'categorical' if treatment == 'text' else treatment}"]
-        if has_role:
-            return flags
-        words = {"text": [f"--text={name}"], "categorical": [f"--not-text={name}"]}
-        return [*flags, *words.get(treatment, []), f"--use={name}"]
+    def _treated(self, *treatments: str) -> list[str]:
+        """The columns with one of these treatments, and no role."""
+        names = (name for name in self.head.names if name not in self.roles.values())
+        return [name for name in names if self.treatment(name) in treatments]
+
+    @property
+    def _flags(self) -> ColumnFlags:
+        return ColumnFlags(
+            *map(self.roles.get, ROLES),
+            drop=self._treated("drop"),
+            use=self._treated(*KINDS, "use"),
+            text=self._treated("text"),
+            not_text=self._treated("categorical"),
+        )
+
+    @property
+    def _kinds(self) -> dict[str, Any]:
+        treated = {name: how for name in self.head.names if (how := self.treatment(name)) in KINDS}
+        return {name: "categorical" if how == "text" else how for name, how in treated.items()}
+
+    @property
+    def _aims(self) -> dict[str, Any]:
+        costs = self.costs if len({*self.costs.values()}) > 1 else None
+        metric = self.form.get("metric") or None
+        return {"metric": metric, "costs": costs, "positive": self.positive}
 
     def _inspect(self) -> None:
+        """Only the user or the file itself names the target."""
         self.target = self.chosen("target") or ""
-        if not self.target:
-            self.target = _likely_target(self._inspected(None)) or self.head.names[-1]
-            self.errors.clear()
-        self.inspection = self._inspected(self.target)
+        self.inspection = self._inspected(self.target or None)
         if self.inspection is not None:
-            self.classes = self.inspection.classes
-        elif (without := self._inspected(None)) is not None:  # So the fault is the target's.
-            self.inspection, self.errors = without, {"target": self.errors.popitem()[1]}
+            self.target = self.inspection.target or ""
+        elif self.target and (without := self._inspected(None)):  # So the fault is the target's.
+            self.errors = {"target": self.errors.popitem()[1]}
+            self.inspection = replace(without, classes={})
+        if self.inspection is not None:
+            self.warnings = [each.message for each in self.inspection.warnings]
 
     def _inspected(self, target: str | None) -> Inspection | None:
-        treated = {name: how for name in self.head.names if (how := self.treatment(name))}
         # Any cell reads as a category, so a column that is left out cannot fail.
-        kinds: Any = {
-            n: "categorical" if how in ("text", "drop") else how for n, how in treated.items()
-        }
-        flags = ColumnFlags(
-            text=[name for name, how in treated.items() if how == "text"],
-            not_text=[name for name, how in treated.items() if how == "categorical"],
-        )
-        options = replace(self._options, kinds=kinds)
+        kinds = self._kinds | dict.fromkeys(self._treated("drop"), "categorical")
+        flags = ColumnFlags(text=self._treated("text"), not_text=self._treated("categorical"))
         try:
-            return inspection_of(self._study.source, target, options, flags)
+            options = replace(self._options, kinds=kinds)
+            return remembered(inspected, self._study.source, target, options, flags)
         except USER_ERRORS as error:
             self._blame(self._control_named_in(str(error)) or "file", error)
             return None
 
-    def _check(self) -> None:
-        for role, name in self.roles.items():
-            if name == self.target:
-                self._blame(role, f"{name!r} is the column to predict. Choose another here.")
-        for label in self.costed:
-            try:
-                is_fit = 0 < float(self.cost(label).strip() or 1) < math.inf
-            except ValueError:
-                is_fit = False
-            if not is_fit:
-                self._blame(f"cost:{quote(label)}", "A cost is a number above 0, such as 5 or 2.5.")
+    def _check_typed(self) -> None:
+        for label, cost in self.costs.items():
+            if not 0 < cost < math.inf:
+                wanted = "A cost is a number above 0, such as 5, 2.5 or 1000."
+                self._blame(self.of_target("cost", label), wanted)
+        if not re.fullmatch(r"\s*([1-9][0-9]*)?\s*", self.form.get("max-columns", "")):
+            self._blame("max-columns", "Give a whole number from 1, or leave it empty.")
+
+    def _rehearse(self) -> None:
+        options, test = replace(self._options, kinds=self._kinds), self._study.test_file
+        how = self.target, options, self._flags, self._aims, test, test and test.stat().st_mtime_ns
+        try:
+            self.warnings, refusal = remembered(_rehearsal, self._study.source, *how)
+        except USER_ERRORS as error:
+            self._blame(self._control_named_in(str(error)) or "start", error)
+            return
+        if refusal:
+            self._blame("test-file", refusal)
 
     def _control_named_in(self, message: str) -> str | None:
         named = [name for name in self.head.names if repr(name) in message]
         if not named:
             return next((r for r in self.roles if r in message.lower()), None)
         name = min(named, key=lambda name: message.index(repr(name)))
-        controls = {column: role for role, column in self.roles.items()} | {self.target: "target"}
+        controls = {self.target: "target"} | {column: role for role, column in self.roles.items()}
         return controls.get(name, f"column:{quote(name)}")
 
     def _blame(self, control: str, error: object) -> None:
-        self.errors[control] = self._worded(str(error))
+        self.errors[control] = self._by_upload_name(str(error))
 
-    def _worded(self, message: str) -> str:
-        folder = repr(f"{Path(self._study.source).parent}{os.sep}")[1:-1]
-        return message.replace(folder, "") if len(folder) > 2 else message
+    def _by_upload_name(self, message: str) -> str:
+        """Where the app keeps an upload means nothing to the user."""
+        for folder in (self._study.path / "data", self._study.private / "test", Path("data")):
+            message = message.replace(repr(f"{folder}{os.sep}")[:-1], "'")
+        return message
 
 
-def _likely_target(inspection: Inspection | None) -> str | None:
-    """The one that the file declares; else one named like a target; else the last with classes."""
-    if inspection is None or inspection.target is not None:
-        return inspection.target if inspection else None
-    fit = [c.name for c in inspection.columns if c.used and 2 <= c.distinct <= _MOST_CLASSES_SHOWN]
-    named = [name for name in fit if name.lower() in _TARGET_NAMES]
-    return next(reversed(named or fit), None)
+def _rehearsal(
+    source: str,
+    target: str,
+    options: ReadOptions,
+    flags: ColumnFlags,
+    aims: dict[str, Any],
+    test: Path | None,
+    _changed: int | None,
+) -> tuple[list[str], str | None]:
+    """Take a study's steps up to its first fit. Return its warnings, and the test file's error."""
+    problem = problem_from_file(flags.read(source, target, options), flags, "")
+    Objective.of(problem, **aims)
+    draw_design(problem, default_scheme(Shape.of(problem), None), 0)
+    findings, refusal = list(problem.findings), None
+    try:
+        findings += OwnTest.from_file(problem, str(test), options).findings if test else []
+    except USER_ERRORS as error:
+        refusal = str(error)
+    return [finding.message for finding in findings], refusal
+
+
+def _amount(text: str) -> float:
+    """A number with either decimal mark; NaN if it is none, or could mean two, as 1,000 could."""
+    readings = {reading for reading in figure(text, False)[:2] if not math.isnan(reading)}
+    return readings.pop() if len(readings) == 1 else math.nan

@@ -4,16 +4,15 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
-from pathlib import Path
+from itertools import chain, count
+from pathlib import Path, PurePath
 from typing import IO
 
 from filelock import FileLock, Timeout
 
-from foldwise.web.app import commands
 from foldwise.web.app.run_folder import RunFolder
 
-_LONGEST_NAME = 60
+_LONGEST_NAME = 150  # In bytes, which leaves room for what outputs and drafts add.
 
 
 class Shelf:
@@ -33,14 +32,10 @@ class Shelf:
         return next((study for study in named if study.exists), None)
 
     def add_example(self, source: str, title: str) -> RunFolder:
-        study = self._new(title)
-        study.change(title=title, data=source)
-        return study
+        return self._new(title, source)
 
-    def add_file(self, name: str, content: IO[bytes]) -> RunFolder:
-        name = plain_name(name)
-        study = self._new(Path(name).stem)
-        study.change(title=Path(name).stem, data=f"data/{name}")
+    def add_file(self, name: str, content: IO[bytes], title: str = "") -> RunFolder:
+        study = self._new(title or name.rpartition(".")[0] or name, f"data/{plain_name(name)}")
         try:
             store(content, Path(study.source))
         except OSError:
@@ -55,14 +50,24 @@ class Shelf:
             study = self.add_example(original.source, title)
         else:
             with Path(original.source).open("rb") as content:
-                study = self.add_file(original.source, content)
-        study.change(title=title, settings=notes.settings)
+                study = self.add_file(Path(original.source).name, content, title)
+        if test := original.test_file:
+            shutil.copytree(test.parent, study.private / "test")
+        study.change(settings=notes.settings)
         return study
 
     def _folders(self) -> list[Path]:
         return [path for path in self.root.iterdir() if path.is_dir() and not path.is_symlink()]
 
-    def _new(self, title: str) -> RunFolder:
+    def distinct(self, title: str, besides: RunFolder | None = None) -> str:
+        """The title, with a number if another study has it."""
+        taken = {
+            each.notes.title for each in self.studies() if not besides or each.url != besides.url
+        }
+        titles = chain([title], (f"{title} ({number})" for number in count(2)))
+        return next(each for each in titles if each not in taken)
+
+    def _new(self, title: str, data: str) -> RunFolder:
         stem = re.sub(r"\W+", "-", title.lower()).strip("-")[:40] or "study"
         for number in count(1):
             path = self.root / (stem if number == 1 else f"{stem}-{number}")
@@ -71,7 +76,9 @@ class Shelf:
             except FileExistsError:
                 continue
             break
-        return RunFolder(path)
+        study = RunFolder(path)
+        study.change(title=self.distinct(title), data=data)
+        return study
 
 
 @contextmanager
@@ -91,22 +98,24 @@ def opened(root: Path) -> Iterator[Shelf]:
         shelf = Shelf(root)
         try:
             for study in shelf.studies():
-                study.forget("unfinished")  # Uploads that a crash left behind.
                 if study.state == "failed" and study.log.error is None:
                     study.start(study.notes.arguments)
             yield shelf
         finally:
             for study in shelf.studies() if root.is_dir() else ():
-                commands.stop(study.notes.process)
+                study.stop()
 
 
 def plain_name(name: str) -> str:
-    """An upload's name, with nothing that a path, a flag or a shell would read."""
-    name = re.sub(r"[^\w ().-]", "_", re.split(r"[/\\]", name)[-1])
-    return name[-_LONGEST_NAME:].lstrip(" .-").rstrip(" .") or "table"
+    """An upload's name, less what some system forbids in one, or takes for a flag or a path."""
+    path = PurePath(
+        re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).lstrip(" .-~").rstrip(" .") or "table"
+    )
+    stem = path.stem.encode(errors="ignore")[:_LONGEST_NAME].decode(errors="ignore")
+    return stem + path.suffix[:10]
 
 
 def store(content: IO[bytes], path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         shutil.copyfileobj(content, file)

@@ -1,21 +1,25 @@
 """The pages and downloads of the app."""
 
+import json
 import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from markupsafe import escape
 from starlette.exceptions import HTTPException
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 
 from foldwise.io.options import ReadOptions
-from foldwise.model.decision import Decision
+from foldwise.report.setting_labels import label_of
 from foldwise.web.app import setup, uses
-from foldwise.web.app.preview import head_of
+from foldwise.web.app.jobs import Job
+from foldwise.web.app.preview import Head, head_of, remembered
 from foldwise.web.app.reading import CONTROLS
+from foldwise.web.app.remedies import remedies
 from foldwise.web.app.run_folder import RunFolder
 from foldwise.web.app.shelf import Shelf, plain_name
-from foldwise.web.pages import as_json, page
+from foldwise.web.pages import TEMPLATES, page
 
 MOST_UPLOAD = 500_000_000
 TOO_LARGE = (
@@ -28,13 +32,8 @@ EXAMPLES = {
     "wine": ("Wine", "Three cultivars, from their chemistry"),
     "digits": ("Digits", "Ten handwritten digits, from 64 pixels"),
 }
-TABS = {
-    "": "Report",
-    "try": "Try a row",
-    "score": "Score",
-    "validate": "Validate",
-    "export": "Export",
-}
+JOBS = {"score": "Score", "validate": "Validate", "refit": "Refit"}
+TABS = {"": "Report", "try": "Try a row", **JOBS, "export": "Export"}
 # A report may run its own script, but as a stranger to the app, and with no way out.
 _ISOLATED = {
     "Content-Security-Policy": (
@@ -42,6 +41,7 @@ _ISOLATED = {
         "style-src 'unsafe-inline'; img-src data:; form-action 'none'; frame-ancestors 'self'"
     )
 }
+TEMPLATES.filters |= {"label": label_of, "remedies": remedies, "verdict": uses.verdict_of}
 
 
 def home(shelf: Shelf) -> Response:
@@ -67,53 +67,57 @@ def form(study: RunFolder, filled: setup.Setup) -> Response:
         study=study,
         setup=filled,
         kinds=setup.KINDS,
+        treatments=setup.TREATMENTS,
         budgets=setup.BUDGETS,
         metrics=setup.METRICS,
         methods=setup.METHODS,
     )
 
 
-def progress(study: RunFolder) -> Response:
-    log = study.log
-    return as_json({"state": study.state, "steps": log.steps, "share": log.share})
-
-
 def tab(study: RunFolder, name: str) -> Response:
     results, endpoint = finished(study), uses.endpoint_of(study)
-    more: dict[str, Any] = {"output": uses.latest(study, name) if name else None}
-    if name == "score" and more["output"]:
-        more |= _scored(next(more["output"].folder.iterdir()), endpoint.names)
     return _page(
         f"{name or 'report'}.html",
         study=study,
         results=results,
         endpoint=endpoint,
-        rule=endpoint.predictor.decision,
-        threshold=f"{_threshold(endpoint.predictor.decision):.4g}",
+        rule=uses.rule_words(endpoint),
+        choice=_choice(study),
+        has_control=remembered(_has_control, str(study.path / "report.html")),
         tabs=TABS,
         tab=name,
-        **more,
+        scored=_scored,
     )
 
 
 def report(study: RunFolder) -> Response:
+    """The report, with the user's rule in the attribute that its script starts from."""
     finished(study)
-    return FileResponse(study.path / "report.html", headers=_ISOLATED)
+    text = (study.path / "report.html").read_text("utf-8")
+    text = text.replace("<body>", f'<body data-choice="{escape(_choice(study))}">', 1)
+    return HTMLResponse(text, headers=_ISOLATED)
 
 
 def model(study: RunFolder) -> Response:
     finished(study)
-    return _download(uses.model_file(study), plain_name(study.notes.title + ".fw"))
+    return _download(uses.model_file(study), study.notes.title + ".fw")
+
+
+def held_out(study: RunFolder) -> Response:
+    if not (path := study.path / "held_out.csv").is_file():
+        raise HTTPException(404, "This study has no such list. Run a copy of it to get one.")
+    return _download(path, f"{study.notes.title} doubtful labels.csv")
 
 
 def output(study: RunFolder, key: str, is_download: bool) -> Response:
-    for job, pattern in (("score", "*"), ("validate", "validation.html")):
-        if (found := uses.latest(study, job)) and found.key == key:
-            path = next(found.folder.glob(pattern))
-            if is_download or job == "score":
-                return _download(path, path.name)
-            return FileResponse(path, headers=_ISOLATED)
-    raise HTTPException(404, "A newer file or threshold has replaced this one. Reload the page.")
+    job = study.job(key)
+    if (path := job.result) is None:
+        raise HTTPException(404, "That work has not finished.")
+    if job.kind == "refit":
+        return _download(uses.model_file(study, path, job.path), path.name)
+    if is_download or job.kind == "score":
+        return _download(path, path.name)
+    return FileResponse(path, headers=_ISOLATED)
 
 
 def finished(study: RunFolder) -> dict[str, Any]:
@@ -122,27 +126,29 @@ def finished(study: RunFolder) -> dict[str, Any]:
     return results
 
 
-def _scored(path: Path, classes: list[str]) -> dict[str, Any]:
+def _choice(study: RunFolder) -> str:
+    """The user's rule as the report's control takes it, with the class by its place."""
+    notes, positive = study.notes, uses.endpoint_of(study).predictor.decision.positive
+    choice = {"positive": positive, "threshold": notes.threshold}
+    return json.dumps(choice | dict(zip(("miss", "alarm"), notes.prices, strict=False)))
+
+
+def _has_control(path: str) -> bool:
+    """The report of a model with no skill has none, and one of an earlier release cannot speak."""
+    return b'<input id="catch"' in Path(path).read_bytes()
+
+
+def _scored(job: Job, classes: list[str]) -> tuple[Head, list[str]]:
     """The top of a scored file, and the columns that scoring added."""
-    head = head_of(str(path), ReadOptions(header=True, skip_rows=0, all_rows=True))
+    head = head_of(str(job.result), ReadOptions(header=True, skip_rows=0, all_rows=True))
     added = head.names[head.names.index("prediction") :] if "prediction" in head.names else []
-    shares = added[1 : 1 + len(classes)]
+    shares = {f"p_{name}" for name in classes}.intersection(added)
     rows = [row | {name: f"{float(row[name]):.1%}" for name in shares} for row in head.rows]
-    return {"scored": path, "head": replace(head, rows=rows), "added": added}
-
-
-def _threshold(rule: Decision) -> float:
-    """The rule's own, or the one that its costs come to."""
-    if rule.threshold is not None:
-        return rule.threshold
-    if rule.costs is None or len(rule.costs) > 2:
-        return 0.5
-    regrets = rule.costs[[0, 1], [1, 0]] - rule.costs.diagonal()
-    return float(regrets[1 - rule.positive] / regrets.sum())
+    return replace(head, rows=rows), added
 
 
 def _download(path: Path, name: str) -> Response:
-    return FileResponse(path, filename=name, headers=_ISOLATED)
+    return FileResponse(path, filename=plain_name(name), headers=_ISOLATED)
 
 
 def _page(template: str, **values: Any) -> Response:

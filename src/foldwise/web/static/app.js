@@ -1,7 +1,8 @@
 // Forms are sent without leaving the page, so that an error keeps all that was typed or chosen.
-import { ask, element } from "./common.js";
+import { ask } from "./common.js";
 
-const POLL_MS = 400;
+const BUSY_POLL_MS = 400;
+const IDLE_POLL_MS = 2000;
 let queue = Promise.resolve(); // One request at a time, so that the last change is the one kept.
 let isLeaving = false;
 
@@ -9,8 +10,6 @@ const typed = (form) => new URLSearchParams(new FormData(form)).toString();
 
 function fail(form, message) {
   form.querySelector("[data-failure]").textContent = message;
-  const options = form.querySelector("[data-opens-on-error]");
-  if (options && message.includes("“")) options.open = true;
 }
 
 // Put the server's drawing of a form in place, and leave the user where they were.
@@ -18,8 +17,10 @@ function redraw(form, html) {
   const drawn = new DOMParser().parseFromString(html, "text/html").getElementById(form.id);
   const focused = document.activeElement;
   for (const each of drawn.querySelectorAll("details")) each.open ||= document.getElementById(each.id)?.open;
+  const pressed = focused.dataset.control && form.elements[focused.dataset.control]; // A remedy, which will be gone.
   form.replaceChildren(...drawn.children);
-  const again = focused.id && document.getElementById(focused.id);
+  prepare();
+  const again = document.getElementById((pressed || focused).id);
   if (!again) return;
   again.focus({ preventScroll: true });
   if (focused.selectionStart != null) again.setSelectionRange(focused.selectionStart, focused.selectionEnd);
@@ -52,6 +53,7 @@ async function send(form, url, submitter, isRedrawn) {
       const { go } = await response.json();
       isLeaving = true;
       history.scrollRestoration = "manual";
+      if (!go) scrollTo(0, 0);
       return go && go !== location.pathname ? location.assign(go) : location.reload();
     }
     const html = await response.text();
@@ -89,7 +91,7 @@ document.addEventListener("submit", (event) => {
   queue = queue.then(async () => {
     await send(form, url, submitter, true);
     delete form.dataset.sending;
-    if (form.matches("[data-at-once]") && !isLeaving) form.reset(); // Or the same file, mended, would not count as a change.
+    if (form.matches("[data-at-once]")) form.reset(); // Or the same file, mended, would not count as a change.
     form.querySelector("[aria-invalid=true]")?.focus();
     form.querySelector(".error:not(:empty)")?.scrollIntoView({ block: "nearest" });
   });
@@ -97,7 +99,7 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("change", ({ target }) => {
   const form = target.form;
-  if (target.type === "file") return chosen(target);
+  if (target.matches(".drop input")) return chosen(target);
   if (!form?.dataset.saves) return;
   const isRedrawn = target.matches("[data-redraw], [aria-invalid=true]");
   queue = queue.then(() => send(form, form.dataset.saves, null, isRedrawn));
@@ -113,6 +115,7 @@ document.addEventListener("keydown", (event) => {
 function chosen(input) {
   const [file] = input.files;
   const label = input.form.querySelector("[data-chosen]");
+  if (!label) return;
   const isTooLarge = file?.size > input.dataset.most;
   fail(input.form, isTooLarge ? input.dataset.tooLarge : "");
   if (isTooLarge) input.value = "";
@@ -135,7 +138,22 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
   });
 }
 
+// A remedy's button gives its control a value and shows the effect, or else leads to the control.
+function remedy(button) {
+  const control = button.form.elements[button.dataset.control];
+  if (!button.hasAttribute("value")) {
+    control.closest("details")?.toggleAttribute("open", true);
+    return control.focus();
+  }
+  if (control.options && ![...control.options].some(({ value }) => value === button.value)) control.add(new Option(button.value));
+  control.value = button.value;
+  if (button.form.dataset.saves) control.dispatchEvent(new Event("change", { bubbles: true }));
+  else button.form.requestSubmit();
+}
+
 document.addEventListener("click", ({ target }) => {
+  if (target.closest("[data-control]")) remedy(target.closest("[data-control]"));
+  if (target.matches("[data-shows-control]")) showControl();
   if (target.dataset.opens) document.getElementById(target.dataset.opens).showModal();
   if (target.matches("[data-closes]")) target.closest("dialog").close();
 });
@@ -143,20 +161,73 @@ document.addEventListener("click", ({ target }) => {
 // The Back button may bring a page out of the browser's cache, as it was when it was left.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
-async function follow(bar) {
-  const list = document.getElementById("steps");
-  const form = bar.parentElement.querySelector("form");
-  try {
-    const { state, steps, share } = await (await ask(bar.dataset.follows)).json();
-    if (state !== "running") return isLeaving || location.reload();
-    list.append(...steps.slice(list.children.length - 1).map((step) => element("li", "", step)));
-    if (share === null) bar.removeAttribute("value");
-    else bar.value = share;
-    document.getElementById("share").textContent = share === null ? "" : `${Math.floor(100 * share)}%`;
-    fail(form, "");
-  } catch (error) {
-    fail(form, error.message);
-  }
-  setTimeout(follow, POLL_MS, bar);
+// Finish what the server has drawn.
+function prepare() {
+  // Going Back, a browser reloads a page's own frames as strangers, without the cookie. Those that a script adds load afresh.
+  for (const each of document.querySelectorAll("template")) each.replaceWith(document.importNode(each.content, true));
+  for (const each of document.querySelectorAll("[data-control]")) each.hidden = !each.form.elements[each.dataset.control];
 }
-document.querySelectorAll("[data-follows]").forEach(follow);
+prepare();
+
+// Each live part is replaced when the server draws it with another `data-live`. If one is gone, so is the page.
+async function refresh() {
+  const response = await fetch(location.pathname, { headers: { Accept: "text/html" } }).catch(() => null);
+  document.getElementById("unreachable").hidden = Boolean(response);
+  const drawn = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
+  await released;
+  if (!response || isLeaving || document.querySelector("dialog[open]")) return;
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const next = drawn.getElementById(part.id);
+    if (!part.isConnected || next?.dataset.live === part.dataset.live) continue;
+    if (!next) return location.reload();
+    part.replaceWith(next);
+    prepare();
+    if (next.id !== "rule") continue;
+    document.getElementById("answer")?.classList.add("stale");
+    if (!unsaved) tellReport({ choice: JSON.parse(next.dataset.live) });
+  }
+}
+
+async function stayLive() {
+  if (!document.hidden) await refresh();
+  setTimeout(stayLive, document.querySelector(".badge.running") ? BUSY_POLL_MS : IDLE_POLL_MS);
+}
+if (document.querySelector("[data-live]")) setTimeout(stayLive, BUSY_POLL_MS);
+
+// The report holds the one control for the rule. It runs in a sandbox, so the two speak in messages.
+const report = document.getElementById("report");
+const tellReport = (message) => report?.contentWindow.postMessage(message, "*");
+let unsaved = null;
+
+function showControl() {
+  report.scrollIntoView();
+  report.focus();
+  tellReport({ isShown: true });
+}
+
+async function saveChoice(choice) {
+  if (choice !== unsaved) return; // A later one waits.
+  const form = document.getElementById("decide");
+  try {
+    fail(form, "");
+    await ask(form.action, { method: "POST", body: new URLSearchParams({ ...choice, threshold: choice.threshold ?? "" }), keepalive: true });
+    await refresh();
+  } catch (error) {
+    fail(form, `The rule was not saved. ${error.message}`);
+  }
+  if (choice === unsaved) unsaved = null;
+}
+
+addEventListener("message", ({ source, data }) => {
+  if (source !== report?.contentWindow) return;
+  unsaved = data;
+  queue = queue.then(() => saveChoice(data));
+});
+// The next page must find the rule saved.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a");
+  if (!link || !unsaved) return;
+  event.preventDefault();
+  queue = queue.then(() => location.assign(link.href));
+});
+if (report && location.hash) report.addEventListener("load", showControl, { once: true });

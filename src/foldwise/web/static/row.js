@@ -8,11 +8,6 @@ const failure = form.querySelector(".error");
 const controls = new Map([...form.querySelectorAll("[data-column]")].map((c) => [JSON.parse(c.dataset.column), c]));
 let latest = 0;
 
-function valueOf(control) {
-  if (control.value === "") return null;
-  return control.type === "number" ? control.valueAsNumber : control.value;
-}
-
 function note(control, text, isError = false) {
   const place = document.getElementById(`${control.id}-note`);
   place.textContent = text;
@@ -24,7 +19,7 @@ function percent(share) {
   return share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
-function show({ prediction, probabilities, reasons }) {
+function show({ prediction, probabilities, reasons }, warnings) {
   const likeliest = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES);
   const bars = likeliest.map(([name, share]) => {
     const bar = Object.assign(element("progress", ""), { value: share, ariaHidden: true });
@@ -33,6 +28,7 @@ function show({ prediction, probabilities, reasons }) {
   answer.replaceChildren(
     element("h2", "eyebrow", "Prediction"),
     element("p", "figure", String(prediction)),
+    ...warnings.map(({ message }) => element("p", "note", message)),
     element("ul", "shares", ...bars),
   );
   if (probabilities[prediction] < likeliest[0][1]) {
@@ -45,7 +41,7 @@ function show({ prediction, probabilities, reasons }) {
 }
 
 async function predict(reasons) {
-  const row = Object.fromEntries([...controls].map(([name, control]) => [name, valueOf(control)]));
+  const row = Object.fromEntries([...controls].map(([name, control]) => [name, control.value.trim() || null]));
   const headers = { "Content-Type": "application/json" };
   try {
     return await (await ask(form.action, { method: "POST", headers, body: JSON.stringify({ rows: [row], reasons }) })).json();
@@ -73,10 +69,9 @@ form.addEventListener("submit", async (event) => {
     return control.focus();
   }
   answer.classList.remove("stale");
-  show(predictions[0]);
+  show(predictions[0], warnings);
   for (const { column, message } of warnings) {
     if (controls.has(column)) note(controls.get(column), message);
-    else answer.append(element("p", "note", message));
   }
   answer.scrollIntoView({ block: "nearest" });
 });
