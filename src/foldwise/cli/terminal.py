@@ -18,6 +18,7 @@ _FLAGS = {
     "kinds": "kind",
     "costs": "cost",
     "class_weights": "class_weight",
+    "settings": "set",
     "n_jobs": "jobs",
     "random_state": "seed",
 }

@@ -22,6 +22,7 @@ from foldwise.data.table import Table
 from foldwise.explanation.contributions import Explainer
 from foldwise.explanation.reasons import reasons_for
 from foldwise.model.caution import cautions
+from foldwise.model.points import card_of
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.drift import drift_of_call
 from foldwise.runtime.messages import Finding, counted, listed
@@ -42,7 +43,7 @@ class Endpoint:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.inputs = predictor, inputs_of(predictor)
-        classes = predictor.classes
+        classes, self.card = predictor.classes, card_of(predictor)
         self.names = [str(label) for label in classes]
         self.labels = classes.tolist() if classes.dtype.kind in "biuf" else self.names
         self.most_rows = _MOST_VALUES // (len(self.inputs) + len(classes))
@@ -96,6 +97,9 @@ class Endpoint:
                 codes.tolist(), probabilities.tolist(), reasons, strict=True
             )
         ]
+        if self.card:
+            for each, points in zip(predictions, self.card.total(probabilities), strict=True):
+                each["points"] = int(points)
         return {"predictions": predictions, "warnings": list(map(asdict, findings))}
 
     def _parsed(self, body: bytes) -> tuple[list[dict[str, Any]], int]:

@@ -61,6 +61,7 @@ def _schemas(endpoint: Endpoint) -> dict[str, Any]:
                 "prediction": {"enum": endpoint.labels},
                 "probabilities": _object(dict.fromkeys(endpoint.names, share)),
                 "reasons": _list_of(_TEXT),
+                **({"points": {"type": "integer"}} if endpoint.card else {}),
             }
         ),
         "Warning": _object({"kind": _TEXT, "column": column, "message": _TEXT}),

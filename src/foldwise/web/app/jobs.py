@@ -16,12 +16,16 @@ _RESULTS = {"score": "*", "validate": "validation.html", "refit": "*.fw"}
 
 @dataclass(frozen=True)
 class Order:
-    """What a job was asked: the upload's name, the form as typed, its model and rule in words."""
+    """What a job was asked: the upload's name, and the form as typed.
+
+    rule : the user's threshold and class at that moment.
+    words : which model answered, and by what rule.
+    """
 
     file: str
     form: dict[str, str]
-    model: str
-    rule: str
+    rule: list[Any]
+    words: str
     process: Sequence[Any] | None = None
 
 

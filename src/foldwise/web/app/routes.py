@@ -61,6 +61,7 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
     routes = [
         Route("/", lambda _: views.home(shelf)),
         get("", views.overview),
+        get("/scorecard.csv", views.scorecard),
         get("/held_out.csv", views.held_out),
         get("/report.html", views.report),
         get("/model.fw", views.model),

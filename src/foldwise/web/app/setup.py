@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 import numpy as np
 
-from foldwise.evaluation.resampling.design import draw_design
 from foldwise.io.options import ReadOptions
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.inspection import ColumnSummary, Inspection, inspected
@@ -21,8 +20,8 @@ from foldwise.study.file_problem import problem_from_file
 from foldwise.study.methods import NAMES
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.objective import Objective
-from foldwise.study.planning.plan import default_scheme
-from foldwise.study.planning.shape import Shape
+from foldwise.study.options import Options
+from foldwise.study.run import check_study
 from foldwise.validation.own_test import OwnTest
 from foldwise.web.app.preview import USER_ERRORS, Head, head_of, remembered
 from foldwise.web.app.reading import read_options, reading_flags
@@ -120,6 +119,10 @@ class Setup:
             return labels[class_of_interest(np.array(labels), np.array([*self.classes.values()]))]
         return chosen
 
+    @property
+    def is_scorecard(self) -> bool:
+        return len(self.classes) == 2 and bool(self.form.get("scorecard"))
+
     @cached_property
     def costs(self) -> dict[str, float]:
         """Of the classes whose cost is asked for, with the class of interest first."""
@@ -132,7 +135,6 @@ class Setup:
     @property
     def arguments(self) -> list[str]:
         form, flags, aims = self.form, self._flags, self._aims
-        methods = ",".join(name for name in METHODS if form.get(f"method:{name}"))
         test = self._study.test_file
         given = {
             "target": self.target,
@@ -142,18 +144,15 @@ class Setup:
             "cost": [f"{label}={cost:.15g}" for label, cost in (aims["costs"] or {}).items()],
             "metric": aims["metric"],
             "test": test and str(test.relative_to(self._study.path)),
-            "max_columns": form.get("max-columns", "").strip(),
-            "prefer": form.get("simple") and "simple",
-            "methods": methods,
-            "budget": form["budget"],
+            **self._search,
         }
         words = [
-            f"--{name.replace('_', '-')}={each}"
+            f"--{name.replace('_', '-')}" + ("" if each is True else f"={each}")
             for name, value in given.items()
             for each in filter(None, value if isinstance(value, list) else [value])
         ]
-        words += ["--keep-rows"] if form.get("keep-rows") else []
-        return ["compare", self._study.notes.data or "", *words, *reading_flags(form)]
+        command = "scorecard" if self.is_scorecard else "compare"
+        return [command, self._study.notes.data or "", *words, *reading_flags(form)]
 
     def _treated(self, *treatments: str) -> list[str]:
         """The columns with one of these treatments, and no role."""
@@ -180,6 +179,19 @@ class Setup:
         costs = self.costs if len({*self.costs.values()}) > 1 else None
         metric = self.form.get("metric") or None
         return {"metric": metric, "costs": costs, "positive": self.positive}
+
+    @property
+    def _search(self) -> dict[str, Any]:
+        form = self.form
+        given: dict[str, Any] = {"max_columns": int(form.get("max-columns", "").strip() or 0)}
+        if not self.is_scorecard:
+            given |= {
+                "methods": ",".join(name for name in METHODS if form.get(f"method:{name}")),
+                "budget": int(form["budget"] or 0),
+                "prefer": form.get("simple") and "simple",
+                "keep_rows": bool(form.get("keep-rows")),
+            }
+        return {name: value for name, value in given.items() if value}
 
     def _inspect(self) -> None:
         """Only the user or the file itself names the target."""
@@ -214,7 +226,8 @@ class Setup:
 
     def _rehearse(self) -> None:
         options, test = replace(self._options, kinds=self._kinds), self._study.test_file
-        how = self.target, options, self._flags, self._aims, test, test and test.stat().st_mtime_ns
+        asked = self.target, options, self._flags, self._aims, self._search
+        how = *asked, test, test and test.stat().st_mtime_ns
         try:
             self.warnings, refusal = remembered(_rehearsal, self._study.source, *how)
         except USER_ERRORS as error:
@@ -247,13 +260,13 @@ def _rehearsal(
     options: ReadOptions,
     flags: ColumnFlags,
     aims: dict[str, Any],
+    search: dict[str, Any],
     test: Path | None,
     _changed: int | None,
 ) -> tuple[list[str], str | None]:
     """Take a study's steps up to its first fit. Return its warnings, and the test file's error."""
     problem = problem_from_file(flags.read(source, target, options), flags, "")
-    Objective.of(problem, **aims)
-    draw_design(problem, default_scheme(Shape.of(problem), None), 0)
+    check_study(problem, Objective.of(problem, **aims), Options(**search))
     findings, refusal = list(problem.findings), None
     try:
         findings += OwnTest.from_file(problem, str(test), options).findings if test else []

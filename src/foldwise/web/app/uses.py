@@ -71,13 +71,16 @@ def start_job(
     job, refitted, model = Job(study.private / f"{kind}-{time.time_ns()}"), None, ""
     if key := form.get("model"):
         refit = study.job(key)
-        refitted, model = refit.result, f"By the model refitted on {refit.order.file}."
+        refitted, model = refit.result, f"By the model refitted on {refit.order.file}. "
     try:
         store(content, job.path / "in" / plain_name(name))
         source = study.path if kind == "refit" else model_file(study, refitted, job.path)
         command, *flags = _command(job, form)
         words = [command, str(source), job.upload.name, *flags, *reading_flags(form)]
-        job.start(Order(name, dict(form), model, rule_words(endpoint_of(study))), words)
+        said = model + rule_words(endpoint_of(study, refitted))
+        job.start(
+            Order(name, dict(form), [study.notes.threshold, study.notes.positive], said), words
+        )
     except BaseException:
         shutil.rmtree(job.path, ignore_errors=True)
         raise

@@ -11,6 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, HTMLResponse, Response
 
 from foldwise.io.options import ReadOptions
+from foldwise.io.writers import write_batches
+from foldwise.model.points import points_table
 from foldwise.report.setting_labels import label_of
 from foldwise.web.app import setup, uses
 from foldwise.web.app.jobs import Job
@@ -101,6 +103,14 @@ def report(study: RunFolder) -> Response:
 def model(study: RunFolder) -> Response:
     finished(study)
     return _download(uses.model_file(study), study.notes.title + ".fw")
+
+
+def scorecard(study: RunFolder) -> Response:
+    finished(study)
+    write_batches(
+        [points_table(uses.endpoint_of(study).predictor)], path := study.private / "card.csv"
+    )
+    return _download(path, f"{study.notes.title} scorecard.csv")
 
 
 def held_out(study: RunFolder) -> Response:

@@ -19,7 +19,7 @@ function percent(share) {
   return share > 0.999 ? "over 99.9%" : share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
-function show({ prediction, probabilities, reasons }, warnings) {
+function show({ prediction, probabilities, reasons, points }, warnings) {
   const likeliest = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES);
   const bars = likeliest.map(([name, share]) => {
     const bar = Object.assign(element("progress", ""), { value: share, ariaHidden: true });
@@ -28,6 +28,7 @@ function show({ prediction, probabilities, reasons }, warnings) {
   answer.replaceChildren(
     element("h2", "eyebrow", "Prediction"),
     element("p", "figure", String(prediction)),
+    ...(points === undefined ? [] : [element("p", "", element("b", "", `${points} points`))]),
     ...warnings.map(({ message }) => element("p", "note", message)),
     element("ul", "shares", ...bars),
   );
