@@ -36,6 +36,7 @@ from foldwise.cli.terminal import complain, note, say
 from foldwise.runtime.forks import allowing_forks
 from foldwise.runtime.jit.watching import watch_compiling
 from foldwise.runtime.progress import Progress, is_for_program
+from foldwise.runtime.urls import hold_back_passwords
 from foldwise.runtime.version import VERSION, environment
 
 _DEBUG = "--debug"
@@ -87,7 +88,7 @@ def main() -> None:
     tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = sys.argv[1:]
+    sys.argv[1:] = arguments = hold_back_passwords(sys.argv[1:])
     end = arguments.index("--") if "--" in arguments else len(arguments)
     debug = _DEBUG in arguments[:end]  # Taken out here, so that it may stand anywhere.
     arguments[:end] = [argument for argument in arguments[:end] if argument != _DEBUG]
