@@ -19,6 +19,7 @@ _FLAGS = {
     "costs": "cost",
     "class_weights": "class_weight",
     "settings": "set",
+    "monotone": "increasing",
     "n_jobs": "jobs",
     "random_state": "seed",
 }

@@ -16,6 +16,8 @@ class Control(NamedTuple):
 _GUESS = {"": "Guess"}
 CONTROLS = {
     "sheet": Control(example="Name or number"),
+    "table": Control(example="Of a database"),
+    "query": Control(example="Of a database: SELECT …"),
     "encoding": Control(
         {
             "": "UTF-8",
