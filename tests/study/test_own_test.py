@@ -2,6 +2,8 @@
 
 import csv
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +99,16 @@ def test_on_the_command_line(foldwise):
     assert held_out["truth"].to_list() == y[held_out["row"] - 2].tolist()  # Line 1 is the header.
     ran = foldwise("fit", "rows.csv", *FLAGS[:2], "--method", "tree", "--test", "test.csv")
     assert "On your 91 test rows" in ran.out
+
+
+def test_the_test_rows_may_be_another_table_of_the_database(foldwise, no_report):
+    with closing(sqlite3.connect("rows.db")) as database, database:
+        for name, rows, labels in (("past", X, y), ("later", X_test, y_test)):
+            database.execute(f"CREATE TABLE {name} (weight REAL, label TEXT)")
+            cells = zip(rows["weight"], labels.tolist(), strict=True)
+            database.executemany(f"INSERT INTO {name} VALUES (?, ?)", cells)
+    ran = foldwise("compare", "rows.db", "--table", "past", "--test-table", "later", *FLAGS)
+    assert "On your 90 test rows" in ran.out
 
 
 def test_held_out_lists_flipped_labels_first_and_keeps_text_as_text(tmp_path, no_report):

@@ -81,7 +81,10 @@ def compare(
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
 
-    objective, test = training.objective(problem, class_weight), training.own_test(problem, reading)
+    objective, test = (
+        training.objective(problem, class_weight),
+        training.own_test(data, problem, reading),
+    )
     chosen = Options(**asked, seed=seed, n_jobs=jobs, title=title)
     try:
         study = run_and_write(problem, objective, chosen, Progress(shown=True), out, test)

@@ -43,7 +43,7 @@ def fit(
     from foldwise.study.options import Options
     from foldwise.study.single import fit_one
 
-    objective, test = training.objective(problem), training.own_test(problem, reading)
+    objective, test = training.objective(problem), training.own_test(data, problem, reading)
     chosen = Options(seed=seed, n_jobs=jobs)
     parameters = options.parse_settings(settings)
     predictor = fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))

@@ -25,7 +25,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A table file, - for standard input, or example:iris (wine, breast-cancer, digits).",
+        help="A table file, a SQLite or DuckDB file, a postgresql:// URL, - for standard input, "
+        "or example:iris (wine, breast-cancer, digits).",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file from compare or fit.")]

@@ -2,12 +2,13 @@
 
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from foldwise.cli import options
+from foldwise.cli.options import TESTING, flag
 from foldwise.cli.reading import flag_group
 from foldwise.cli.terminal import warn
 from foldwise.study.contradictions import refuse_contradictions
@@ -41,6 +42,10 @@ class TrainingFlags:
     gap: options.Gap = None
     fold_column: options.FoldColumn = None
     test: options.Test = None
+    test_table: Annotated[
+        str | None, flag(TESTING, "NAME", "The test rows' table, in the --test database or DATA.")
+    ] = None
+    test_query: Annotated[str | None, flag(TESTING, "SQL", "Or a SELECT that gives them.")] = None
     weight: options.Weight = None
     drop: options.Drop = None
     use: options.Use = None
@@ -65,12 +70,13 @@ class TrainingFlags:
             threshold=options.parse_threshold(self.threshold),
         )
 
-    def own_test(self, problem: "Problem", reading: Any) -> "OwnTest | None":
+    def own_test(self, data: str, problem: "Problem", reading: Any) -> "OwnTest | None":
         from foldwise.validation.own_test import OwnTest
 
-        if self.test is None:
+        if not (self.test or self.test_table or self.test_query):
             return None
-        test = OwnTest.from_file(problem, self.test, reading)
+        reading = replace(reading, table=self.test_table, query=self.test_query)
+        test = OwnTest.from_file(problem, self.test or data, reading)
         warn(test.findings)
         return test
 

@@ -66,7 +66,7 @@ def scorecard(
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
 
-    objective, test = training.objective(problem), training.own_test(problem, reading)
+    objective, test = training.objective(problem), training.own_test(data, problem, reading)
     methods = "baseline" if against.casefold() == "none" else against
     rivals = Options(methods=methods, folds=folds, seed=seed, n_jobs=jobs, title=title)
     study = run_scorecard(problem, objective, rivals, Progress(shown=True), out, test, **vars(card))

@@ -8,6 +8,7 @@ from foldwise.runtime.messages import Message, Setting, listed
 
 _EXCLUSIVE = {
     ("folds", "fold_column"): "each says what the folds are",
+    ("test_table", "test_query"): "each says what the test rows are",
 }
 _EXCLUSIVE_FOR_A_COLUMN = (("drop", "increasing", "decreasing"), ("drop", "use"))
 

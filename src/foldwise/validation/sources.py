@@ -19,6 +19,7 @@ from foldwise.io.sources import read_whole
 from foldwise.model.batch import Batch, FileRows
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding, Message, Setting, counted
+from foldwise.runtime.urls import is_url
 from foldwise.schema.bands import split_edges
 from foldwise.schema.dataset import typed_features
 from foldwise.schema.grouping import distinct_cells, grouping_columns
@@ -38,6 +39,8 @@ def file_batches(
 ) -> tuple[Iterator[Batch], ReadContext]:
     """Without a `target`, the model's own is taken if the file has it."""
 
+    can_read_again = is_url(source) or Path(source).is_file()
+
     def rows_for(model: Predictor) -> FileRows:
         # A model of unnamed columns takes all that are not beside it.
         names = [] if model.schema.named else [split_edges(wanted, ())[0] for wanted in by]
@@ -52,9 +55,7 @@ def file_batches(
             batch = rows.batch(raw, rows.labels(raw, column) if column else None)
             for wanted in by[len(groupings) :]:
                 # Bands come from all batches, as a file may be sorted; but a pipe is read once.
-                survey = (
-                    (each for each, _ in rows_for(predictor)) if Path(source).is_file() else [raw]
-                )
+                survey = (each for each, _ in rows_for(predictor)) if can_read_again else [raw]
                 groupings.append(FileGrouping(wanted, predictor.schema, rows.context, raw, survey))
             if old_rows is not None:
                 # Reading settles how the file writes numbers, for both models.
