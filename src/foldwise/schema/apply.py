@@ -145,7 +145,7 @@ def _refusal(column: RawColumn, trained: Column, refused: Bools) -> ValueError:
     if usual and context.name and _is_figure(column.cells[refused.argmax()]):
         other = conventions.OTHER[usual]
         remedy = Message(
-            f"if the file has {conventions.SAID[other]}, use ", conventions.setting(other)
+            "use ", conventions.setting(other), f" if the file has {conventions.SAID[other]}."
         )
     needed = f"Column {column.name!r} must hold {_holds(trained)}{written}, but holds "
     return ValueError(Message(needed, column.first(refused), ". Correct it, or ", remedy))

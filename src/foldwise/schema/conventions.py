@@ -38,7 +38,7 @@ _DATE_QUESTION = (
 )
 _DECIMAL_QUESTION = (
     "the mark may set off thousands or decimals",
-    Message("Choose with ", setting(".", ",")),
+    Message("Use ", setting(".", ","), " to say which."),
     "Write plain numbers.",
 )
 _PAIR = re.compile(r"([1-9]|1[0-2]),([1-9]|1[0-2])")
@@ -76,7 +76,7 @@ class _Evidence:
 
     def for_training(self) -> str | None:
         if self.leading and self.is_thin:
-            other = Message(" or use ", setting(OTHER[self.leading]))
+            other = Message(" or use ", setting(OTHER[self.leading]), " instead.")
             self.column.note(
                 "guessed_notation",
                 f"is read with {SAID[self.leading]}, because it holds {self.proof()}. If that is "
@@ -162,7 +162,9 @@ def _unproved(evidence: _Evidence, found: Figures, written: str, trained: Notati
     if beside == "." or (written == "." and not (looks_grouped or "," in (beside, usual))):
         return "."
     if written == ".":
-        remedy = context.remedy(Message("use ", setting(".")), "write plain numbers.")
+        remedy = context.remedy(
+            Message("use ", setting("."), " to say so."), "write plain numbers."
+        )
         first = column.first(evidence.unclear)
         column.note(
             "guessed_notation",
