@@ -37,6 +37,7 @@ _LEVEL_SMOOTHING = 10.0
 # A level of pure noise adds 2 / pi to the gain of the best grouping. Charging all of that would
 # starve columns that hold both signal and thousands of levels.
 _LEVEL_PENALTY = 0.45
+_ENOUGH_ROWS = 250_000  # For one tree.
 _EVERY_CUT = 2**16
 _FEWEST_LEVEL_ROWS = 5
 
@@ -73,9 +74,10 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
         Rounds. Each grows one tree for two classes, and otherwise one for each class.
     subsample : float, default=1.0
         Each row's chance of being used for a tree.
-    min_gradient : float, default=0.0
+    min_gradient : float or "auto", default="auto"
         A row whose probability is nearer than this to its label is used for a tree only by chance,
-        and then counts for more. With many classes, 0.02 or so saves much of the time.
+        and then counts for more. With many classes, 0.02 saves much of the time. "auto" is 0 up to
+        500,000 rows. Past that it rises to 1, but leaves each tree 250,000 rows or more.
     min_samples_split : int, default=2
         Fewest rows in a node that is split.
     min_samples_leaf : int or "auto", default="auto"
@@ -151,13 +153,14 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     """
 
     _output = "logit"
+    _takes_float32 = True
     _swept = frozenset({"n_estimators"})
     _rules: ClassVar = {
         "loss": rules.one_of("log_loss"),
         "learning_rate": rules.POSITIVE,
         "n_estimators": rules.whole(1),
         "subsample": rules.number(0, 1, "(]"),
-        "min_gradient": rules.number(0, 0.5, "[]"),
+        "min_gradient": rules.number(0, 1, "[]") | rules.one_of("auto"),
         "min_samples_split": rules.whole(2),
         "min_samples_leaf": rules.whole(1) | rules.one_of("auto"),
         "max_depth": rules.NONE | rules.whole(1),
@@ -181,7 +184,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     learning_rate: float = 0.1
     n_estimators: int = 100
     subsample: float = 1.0
-    min_gradient: float = 0.0
+    min_gradient: float | str = "auto"
     min_samples_split: int = 2
     min_samples_leaf: int | str = "auto"
     max_depth: int | None = None
@@ -285,6 +288,10 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
         room = min(max(total // min_leaf, 2), n_rows, 2 ** min(max_depth, 62))
         max_leaves = int(min(self.max_leaf_nodes or room, room))
         unit = min(1.0, weights.max()) / total_weight * FIXED_POINT  # That of an ordinary row.
+        min_gradient, most_boost = self.min_gradient, np.inf
+        if isinstance(min_gradient, str):
+            most_boost = n_rows / _ENOUGH_ROWS
+            min_gradient = min(most_boost / 6, 1) if most_boost > 2 else 0
         return Plan(
             learning_rate=float(self.learning_rate),
             max_value=float(min(_LONGEST_STEP / self.learning_rate, 1e4)),
@@ -293,7 +300,8 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             level_smoothing=float(_LEVEL_SMOOTHING * unit),
             level_penalty=float(_LEVEL_PENALTY * unit),
             subsample=float(self.subsample),
-            min_gradient=float(self.min_gradient),
+            min_gradient=float(min_gradient),
+            most_boost=most_boost,
             total_weight=total_weight,
             most_count=float(most_count),
             count_bits=total.bit_length(),
@@ -307,7 +315,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             depth_first=max_leaves == room,  # Then the order of splits cannot matter.
             is_monotone=bool(directions.any()),
             is_screened=self.max_thresholds is None and total < 2**31,
-            is_sampled=bool(self.subsample < 1 or self.min_gradient),
+            is_sampled=bool(self.subsample < 1 or min_gradient),
             is_weighted=len(weights) > 1,
             seed=seed,
         )

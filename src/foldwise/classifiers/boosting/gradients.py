@@ -57,7 +57,7 @@ def start_tree(plan: Any, rows: Any, space: Any, root: Any, output: int, seed: i
     odds, n_rows, bits, pairs = rows.odds[output], len(rows.labels), plan.count_bits, space.pairs
     scales, weights, labels = rows.scales, rows.weights, rows.labels
     is_binary, is_weighted, is_sampled = not len(scales), plan.is_weighted, plan.is_sampled
-    total_weight, most_count = plan.total_weight, plan.most_count
+    total_weight, most_count, most_boost = plan.total_weight, plan.most_count, plan.most_boost
     label, subsample, least = output + is_binary, plan.subsample * 2**31, plan.min_gradient
     g = h = squares = 0
     for row in range(n_rows):
@@ -67,7 +67,7 @@ def start_tree(plan: Any, rows: Any, space: Any, root: Any, output: int, seed: i
             unit = weights[row] / total_weight * FIXED_POINT
             count = int64(min(max(np.rint(weights[row]), 1.0), most_count)) * (weights[row] > 0)
         if is_sampled:
-            boost = max(least / (abs(error) + _LEAST_PRODUCT), 1.0)
+            boost = min(max(least / (abs(error) + _LEAST_PRODUCT), 1.0), most_boost)
             is_kept = (random_bits(~seed, row) + 0.5) * boost < subsample
             unit, count = unit * boost * is_kept, count * is_kept
         row_g = int64(error * unit)

@@ -31,7 +31,7 @@ from foldwise.runtime.jit.pairs import (
 )
 from foldwise.runtime.jit.simd import LANES, largest, maximum, places, spread, where
 
-_AHEAD = 32  # Rows are fetched so many before their turn.
+_AHEAD = 48  # Rows are fetched so many before their turn.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in range(1, 5))
 _ERROR = 8e-7  # More than the relative error of any float32 here, or of a cut's worth.
 _NO_CUT = np.float32(-1)

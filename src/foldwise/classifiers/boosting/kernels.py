@@ -71,7 +71,9 @@ def grow(
         if built == NO_NODE:
             progress.n_nodes, progress.n_open = 1, 0
             progress.seed = (random_bits(plan.seed, first_round + step) << 31) + label
-            spread = start_tree(plan, rows, space, tree[0], output, progress.seed)
+            # Rows drawn only for speed ignore the seed, so that a plain fit always ends alike.
+            seed = progress.seed if plan.subsample < 1 else ((first_round + step) << 16) + label
+            spread = start_tree(plan, rows, space, tree[0], output, seed)
             progress.level_penalty = plan.level_penalty * spread
             for slot in range(len(holders)):
                 holders[slot] = NO_NODE

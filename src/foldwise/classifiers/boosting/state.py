@@ -62,6 +62,7 @@ class Plan(NamedTuple):
     level_penalty: float
     subsample: float
     min_gradient: float
+    most_boost: float  # Of the weight of a row that is used by chance.
     total_weight: float
     most_count: float
     count_bits: int
