@@ -101,6 +101,17 @@ def test_on_the_command_line(foldwise):
     assert "On your 91 test rows" in ran.out
 
 
+def test_the_same_cells_on_a_later_day_are_another_row(foldwise, no_report):
+    rows = X.with_columns(label=y, day=np.datetime64("2024-01-01") + np.arange(150)).fill_nan(None)
+    rows.write_csv("rows.csv")
+    rows[:20].with_columns(day=np.datetime64("2024-05-30") + np.arange(20)).write_csv("later.csv")
+    rows[:20].drop("day").write_csv("undated.csv")
+    start = "compare", "rows.csv", *FLAGS, "--time", "day", "--gap", "7d", "--test"
+    said = foldwise(*start, "later.csv").err
+    assert "7 of the 20 test rows come before" in said and "in training" not in said
+    assert "20 of the 20 test rows are also in training" in foldwise(*start, "undated.csv").err
+
+
 def test_the_test_rows_may_be_another_table_of_the_database(foldwise, no_report):
     with closing(sqlite3.connect("rows.db")) as database, database:
         for name, rows, labels in (("past", X, y), ("later", X_test, y_test)):

@@ -7,12 +7,14 @@ import numpy as np
 
 from foldwise.classifiers.baseline import Baseline
 from foldwise.data.labels import matching_codes
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.data.user_rows import take_rows
 from foldwise.data.weights import relative_weights
 from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
+from foldwise.evaluation.resampling.folds import time_values
 from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.io.options import ReadOptions, Source
 from foldwise.model.batch import Batch, ScoringPass
@@ -63,43 +65,40 @@ class OwnTest:
 
     @classmethod
     def from_file(cls, problem: Problem, source: Source, options: ReadOptions) -> "OwnTest":
-        """It has the training file's target, and its column of weights if there was one."""
-        weight = problem.roles.get("sample_weight")
-        wanted = {"sample_weight": weight} if weight else {}
-        batch, beside, context = whole_file(stand_in(problem), source, options, None, wanted)
-        return cls._checked(problem, batch, beside.get("sample_weight"), context.findings)
+        """It has the training file's target, and any column of weights. Its time is optional."""
+        roles = {
+            role: name for role in ("sample_weight", "time") if (name := problem.roles.get(role))
+        }
+        batch, beside, context = whole_file(stand_in(problem), source, options, None, roles, "time")
+        numbers = RowNumbers.of(batch.lines.to_numpy(), context.unit)
+        times = time_values(beside.get("time"), len(batch.table), numbers)
+        return cls._checked(problem, batch, beside.get("sample_weight"), context.findings, times)
 
     @classmethod
     def _checked(
-        cls, problem: Problem, batch: Batch, weights: Any, noticed: list[Finding]
+        cls,
+        problem: Problem,
+        batch: Batch,
+        weights: Any,
+        noticed: list[Finding],
+        times: Floats | None = None,
     ) -> "OwnTest":
-        assert batch.labels is not None
-        classes, found = problem.labels.classes, batch.labels.unique().drop_nulls().sort()
-        codes = dict(zip(found, matching_codes(found, classes).tolist(), strict=True))
-        if max(codes.values(), default=-1) < 0:
-            raise ValueError(
-                f"No test row has one of the classes {listed(classes)}: their labels are "
-                f"{listed(found) or 'all missing'}. Spell them as in the training rows."
-            )
-        truth = batch.labels.replace_strict(codes, default=-1).to_numpy().astype(np.uint64)
-        hashes = row_hashes(batch.table.recoded(problem.table.schema)) + truth
-        trained = row_hashes(problem.table) + problem.labels.codes.astype(np.uint64)
-        shared = batch.lines.filter(np.isin(hashes, trained)).to_list()
-        findings = [_of_test(each) for each in noticed]
-        if shared:
-            numbers = ", ".join(map(str, shared[:_MOST_NAMED]))
-            numbers += f" and {len(shared) - _MOST_NAMED:,} more" if shared[_MOST_NAMED:] else ""
+        shared, findings = _in_training(problem, batch, times)
+        if (
+            times is not None
+            and problem.times is not None
+            and (n_early := (times <= problem.times.max() + problem.gap).sum())
+        ):
             message = (
-                f"{len(shared):,} of the {counted(len(hashes), 'test row')} are also in training, "
-                f"with the same cells and label: {batch.lines.name} {numbers}. Unless new rows "
-                "will repeat old ones as often, they flatter the test. Leave them out of one table."
+                f"{n_early:,} of the {counted(len(times), 'test row')} come before the last "
+                "training label would be known, which may flatter the test. Test on later rows."
             )
-            findings.append(Finding("test_in_training", None, message))
+            findings.append(Finding("early_test", problem.roles["time"], message))
         if problem.weights is not None and weights is None:
             message = "The test rows have no weights, so each counts once, unlike the study's rows."
             findings.append(Finding("unweighted", None, message))
-        weights = relative_weights(weights, len(hashes), "The test rows' weight")
-        return cls(batch, weights, shared, findings)
+        weights = relative_weights(weights, len(batch.table), "The test rows' weight")
+        return cls(batch, weights, shared, [*findings, *map(_of_test, noticed)])
 
     def added_to(self, outcome: Outcome) -> Outcome:
         score = self.score(outcome.predictor, outcome.objective.measure)
@@ -136,6 +135,38 @@ class OwnTest:
             table=table,
             predictions=said,
         )
+
+
+def _in_training(
+    problem: Problem, batch: Batch, times: Floats | None
+) -> tuple[list[int], list[Finding]]:
+    """The numbers of the rows that have a training row's cells, label and time, and a warning."""
+    assert batch.labels is not None
+    classes, found = problem.labels.classes, batch.labels.unique().drop_nulls().sort()
+    codes = dict(zip(found, matching_codes(found, classes).tolist(), strict=True))
+    if max(codes.values(), default=-1) < 0:
+        raise ValueError(
+            f"No test row has one of the classes {listed(classes)}: their labels are "
+            f"{listed(found) or 'all missing'}. Spell them as in the training rows."
+        )
+    truth = batch.labels.replace_strict(codes, default=-1).to_numpy().astype(np.uint64)
+    tested = row_hashes(batch.table.recoded(problem.table.schema)) + truth
+    trained = row_hashes(problem.table) + problem.labels.codes.astype(np.uint64)
+    if times is not None and problem.times is not None:
+        tested, trained = tested ^ times.view(np.uint64), trained ^ problem.times.view(np.uint64)
+    if not (shared := batch.lines.filter(np.isin(tested, trained)).to_list()):
+        return [], []
+    numbers = ", ".join(map(str, shared[:_MOST_NAMED]))
+    numbers += f" and {len(shared) - _MOST_NAMED:,} more" if shared[_MOST_NAMED:] else ""
+    advice = "They flatter the test. Leave them out of one table."
+    counts = np.unique(trained, return_counts=True)[1]
+    if (repeated := counts[counts > 1].sum() / len(trained)) >= len(shared) / len(tested):
+        advice = f"Chance may explain that: {repeated:.1%} of the training rows have such a twin."
+    message = (
+        f"{len(shared):,} of the {counted(len(tested), 'test row')} are also in training, with "
+        f"the same cells and label: {batch.lines.name} {numbers}. {advice}"
+    )
+    return shared, [Finding("test_in_training", None, message)]
 
 
 def _of_test(finding: Finding) -> Finding:

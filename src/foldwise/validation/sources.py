@@ -77,8 +77,12 @@ def whole_file(
     options: ReadOptions,
     target: str | None,
     roles: Mapping[str, str],
+    optional: str | None = None,
 ) -> tuple[Batch, dict[str, pl.Series], ReadContext]:
-    """A file's labelled rows as one batch, and its column for each of `roles`, such as "time"."""
+    """A file's labelled rows as one batch, and its column for each of `roles`, such as "time".
+
+    The column of the `optional` role may be absent.
+    """
     target = target or predictor.origin.target
     if target is None:
         raise ValueError(Message("Name the column of labels with ", Setting("target"), "."))
@@ -89,7 +93,11 @@ def whole_file(
     raw, labels = raw.filter(labels.is_not_null()), labels.drop_nulls()
     if not len(raw):
         raise ValueError(f"No row of {context.name} has a label in {target!r}. Fill them in.")
-    columns = {role: find_column(name, names, context.name) for role, name in roles.items()}
+    columns = {
+        role: find_column(name, names, context.name)
+        for role, name in roles.items()
+        if role != optional or matching(name, names)
+    }
     others, spelt = {*names} - {*columns.values()}, [columns.get(r, "") for r in _SPELT_ROLES]
     typed = typed_features(raw, None, context, others, spelt)
     series = {each.raw.name: as_series(each).alias(each.raw.name) for each in typed}

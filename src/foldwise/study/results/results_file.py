@@ -17,6 +17,7 @@ from foldwise.study.tuning.selection import Candidate
 
 RESULTS_FORMAT = 1
 INFINITY = "Infinity"
+_MOST_LISTED_ROWS = 1_000
 
 
 def as_dict(outcome: Outcome) -> dict[str, Any]:
@@ -152,7 +153,8 @@ def _test(outcome: Outcome) -> dict[str, Any] | None:
         "estimate": test.estimate.to_dict(),
         "verdict": test.verdict,
         "summary": " ".join(outcome.on_test),
-        "in_training": test.in_training,
+        "rows_in_training": len(test.in_training),
+        "in_training": test.in_training[:_MOST_LISTED_ROWS],
         "measures": test.measures,
     }
 
