@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import ensemble
+from sklearn.datasets import make_classification
 from sklearn.metrics import balanced_accuracy_score
 
 from foldwise import DecisionTreeClassifier, RandomForestClassifier
@@ -213,3 +214,13 @@ def assert_the_general_search_agrees(X, y, **settings):
     general = forest(3, min_weight_fraction_leaf=1e-12, **settings).fit(X, y).fitted_.form
     for name in ("column", "link", "threshold", "missing_left", "weight"):
         np.testing.assert_array_equal(getattr(direct, name), getattr(general, name))
+
+
+def test_extra_trees_are_as_accurate_as_scikit_learns():
+    X, y = make_classification(3000, 12, n_informative=6, n_classes=3, random_state=0)
+    X[np.random.default_rng(0).random(X.shape) < 0.03] = np.nan
+    ours = forest(100, splitter="random", bootstrap=False)
+    theirs = ensemble.ExtraTreesClassifier(random_state=0)
+    scores = [m.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) for m in (ours, theirs)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
+    assert len({tree.tree_.threshold[0] for tree in ours.estimators_}) > 80

@@ -54,8 +54,8 @@ class RandomForestClassifier(TreeLearner):
     ----------
     n_estimators : int, default=100
         Number of trees.
-    criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
-        As for `DecisionTreeClassifier`.
+    criterion, splitter, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
+        As for `DecisionTreeClassifier`. `splitter="random", bootstrap=False` gives extra trees.
     max_features : int, float, {"sqrt", "log2"} or None, default="sqrt"
         Columns drawn at each node. More are drawn while all so far are constant there.
     max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
@@ -117,6 +117,7 @@ class RandomForestClassifier(TreeLearner):
     n_estimators: int = 100
     _: KW_ONLY
     criterion: str = "gini"
+    splitter: str = "best"
     max_depth: int | None = None
     min_samples_split: float = 2
     min_samples_leaf: float = 1

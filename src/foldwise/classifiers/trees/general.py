@@ -11,12 +11,13 @@ from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from foldwise.classifiers.trees.coding import CodedRows
 from foldwise.classifiers.trees.drawing import split_mix
 from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.workspace import (
+    COPIES,
     ENTROPY,
     GINI,
     CodeRange,
@@ -28,7 +29,7 @@ from foldwise.classifiers.trees.workspace import (
 from foldwise.runtime.arrays import Ints
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
-from foldwise.runtime.jit.instructions import items_from, trailing_zeros
+from foldwise.runtime.jit.instructions import items_from, trailing_zeros, word_at
 
 _LOW_HALF = 2**32 - 1
 _CACHED_CELLS = 2**13
@@ -117,6 +118,49 @@ def _list_bins(limits: Limits, work: Work, node: Node, lowest: int, highest: int
 
 
 @inner_kernel
+def is_crowded(data: CodedRows, limits: Limits, work: Work, node: Node, column: int) -> bool:
+    """Whether the node has so many rows for the column's bins that it need not be gathered."""
+    n_cells = (data.counts[column] + 1) * node.k
+    has_room = (n_cells <= node.n_rows) & (COPIES * n_cells <= len(work.cells))
+    return has_room & (data.categorical[column] | (not limits.random_cuts))
+
+
+@inner_kernel
+def _list_crowded(limits: Limits, work: Work, node: Node, column: int, n_codes: int) -> int:
+    """As `_list_bins`, from the table itself. Rows take turns among copies of the histogram."""
+    keep_compact()
+    source = items_from(node.codes, column * node.column_step)
+    rows, weights = items_from(work.rows, 2 * node.first), items_from(work.weights, 0)
+    cells, step, mask, k = items_from(work.cells, 0), node.code_bytes, node.mask, node.k
+    i, apart = 0, n_codes * k
+    for label in range(k):
+        own, end = items_from(work.cells, label), work.ends[label]
+        while i + COPIES <= end:  # Unrolled here, since the kernel is kept compact.
+            own[(word_at(source, rows[2 * i] * step) & mask) * k] += weights[i]
+            own[(word_at(source, rows[2 * i + 2] * step) & mask) * k + apart] += weights[i + 1]
+            own[(word_at(source, rows[2 * i + 4] * step) & mask) * k + 2 * apart] += weights[i + 2]
+            own[(word_at(source, rows[2 * i + 6] * step) & mask) * k + 3 * apart] += weights[i + 3]
+            i += COPIES
+        while i < end:
+            own[(word_at(source, rows[2 * i] * step) & mask) * k] += weights[i]
+            i += 1
+    keys, bin_rows, n_keys = items_from(work.keys, 0), items_from(work.bin_rows, 0), 0
+    for i in range(node.n_rows * (limits.min_leaf > 1)):
+        bin_rows[word_at(source, rows[2 * i] * step) & mask] += 1
+    for code in range(n_codes):
+        held = 0
+        for cell in range(code * k, code * k + k):
+            cells[cell] += cells[cell + apart] + cells[cell + 2 * apart] + cells[cell + 3 * apart]
+            cells[cell + apart] = cells[cell + 2 * apart] = cells[cell + 3 * apart] = 0
+            held |= cells[cell]
+        keys[n_keys] = code << 32 | code
+        n_keys += held != 0
+    for label in range(k * (n_keys == 1)):  # No scan will clear these.
+        cells[(keys[0] >> 32) * k + label] = bin_rows[keys[0] >> 32] = 0
+    return n_keys
+
+
+@inner_kernel
 def _order_levels(work: Work, n_keys: int, k: int, label: int) -> None:
     """Sort a categorical column's bins by their share of one class."""
     keep_compact()
@@ -130,29 +174,57 @@ def _order_levels(work: Work, n_keys: int, k: int, label: int) -> None:
 
 
 @inner_kernel
-def _random_pivot(data: CodedRows, work: Work, n_keys: int, column: int, seed: int) -> int:
-    """The last code left of a threshold that is drawn evenly between the keys' extremes."""
-    keys, values = items_from(work.keys, 0), items_from(data.lows, data.starts[column])
-    last, share = keys[n_keys - 1] >> 32, (split_mix(seed, -1 - column) & _LOW_HALF) / 2**32
-    threshold, i = (1 - share) * values[keys[0] >> 32] + share * values[last], 0
-    while i + 1 < n_keys and keys[i + 1] >> 32 < last and values[keys[i + 1] >> 32] <= threshold:
-        i += 1
-    return keys[i] >> 32
+def _list_sides(data: CodedRows, work: Work, node: Node, span: CodeRange) -> int:
+    """As `_list_bins`, with a bin for each side of a random threshold, and one for the missing.
+
+    The threshold is drawn evenly between the extremes. A side's code is its nearest to that.
+    """
+    keep_compact()
+    column, lowest, highest = span
+    codes, weights = items_from(work.codes, 0), items_from(work.weights, 0)
+    values, missing, k = items_from(data.lows, data.starts[column]), data.counts[column], node.k
+    if highest == missing:
+        highest = lowest
+        for i in range(node.n_rows):
+            highest = max(highest, codes[i] * (codes[i] != missing))
+    share = (split_mix(node.seed, -1 - column) & _LOW_HALF) / 2**32
+    threshold = (1 - share) * values[lowest] + share * values[highest]
+    cut, length = lowest, highest - lowest
+    while length > 1:
+        half = length >> 1
+        cut += half * (values[cut + half] <= threshold)
+        length -= half
+    cells, start, n_left, n_missing = items_from(work.cells, 0), 0, 0, 0
+    below = above = ~uint64(0)  # Distances from the cut, which wrap on the wrong side.
+    for label in range(k):
+        stop, left, absent = work.ends[label], 0, 0
+        for i in range(start, stop):
+            below, above = min(below, uint64(cut - codes[i])), min(above, uint64(codes[i] + ~cut))
+            left += weights[i] * (codes[i] <= cut)
+            n_left += codes[i] <= cut
+        for i in range(start, stop * (span.highest == missing)):
+            absent += weights[i] * (codes[i] == missing)
+            n_missing += codes[i] == missing
+        cells[label], cells[2 * k + label], start = left, absent, stop
+        cells[k + label] = int64(work.totals[label]) - left - absent
+    keys, bin_rows = items_from(work.keys, 0), items_from(work.bin_rows, 0)
+    bin_rows[0], bin_rows[1], bin_rows[2] = n_left, node.n_rows - n_left - n_missing, n_missing
+    keys[0], keys[1] = cut - int64(below) << 32, cut + 1 + int64(above) << 32 | 1
+    keys[1 + (lowest < highest)] = missing << 32 | 2
+    return 1 + (lowest < highest) + (n_missing > 0)
 
 
 class _Order(NamedTuple):
     """The `n_keys` keys from `first`, which are rows if `by_row` and otherwise bins.
 
-    Cells are masked with `keep` once read; they are all zero if the keys are rows. Unless `pivot`
-    is negative, only the cut just after it is allowed. The second class's share may change only in
-    a non-zero `direction`, except across the cut before the `missing` code.
+    Cells are masked with `keep` once read; they are all zero if the keys are rows. The second
+    class's share may change only in a non-zero `direction`, except across the cut before `missing`.
     """
 
     by_row: bool
     first: int
     n_keys: int
     keep: int
-    pivot: int
     direction: int
     missing: int
 
@@ -166,7 +238,7 @@ def _scan(
     The cut counts the keys on the left, and is 0 if none is better than `to_beat`.
     """
     keep_compact()
-    by_row, first, n_keys, keep, pivot, direction, missing = order
+    by_row, first, n_keys, keep, direction, missing = order
     cells, bin_rows = items_from(work.cells, 0), items_from(work.bin_rows, 0)
     keys, weights = items_from(work.keys, first), items_from(work.spare, first)
     left, right = items_from(work.left, 0), items_from(work.right, 0)
@@ -191,7 +263,7 @@ def _scan(
             if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
                 continue
             item = 0
-        elif min_leaf > 1:
+        else:
             rows_left += bin_rows[item]
             bin_rows[item] &= keep
         if is_pair:
@@ -241,7 +313,6 @@ def _scan(
                 & (left_weight >= node.min_weight)
                 & (right_weight >= node.min_weight)
                 & ((min_leaf == 1) | has_rows)
-                & ((pivot < 0) | (low == pivot))
             ):
                 best_score, best_width, best_cut, best_weight = (
                     score,
@@ -275,8 +346,10 @@ def _score_branches(limits: Limits, work: Work, node: Node, n_keys: int) -> tupl
 @inner_kernel
 def search_generally(
     data: CodedRows, limits: Limits, work: Work, node: Node, span: CodeRange, best: NodeSplit
-) -> NodeSplit:
-    """Return the better of `best` and the splits of a gathered column that varies.
+) -> tuple[NodeSplit, bool]:
+    """Return the better of `best` and the column's splits, and whether it varies.
+
+    Unless it is crowded, it must have been gathered and found to vary.
 
     Levels are scanned in order of each class's share. Numbers are scanned with the missing last,
     then first: a copy of the present keys after the missing ones gives that order.
@@ -288,17 +361,24 @@ def search_generally(
     n_cells = (missing + 1) * k
     most_codes = 64 * node.n_rows if n_cells <= _CACHED_CELLS else node.n_rows >> 1
     by_row = (not by_level) & ((n_cells > len(work.cells)) | (missing >= most_codes))
-    n_keys = _list_rows(work, node) if by_row else _list_bins(limits, work, node, lowest, highest)
+    if limits.random_cuts & (not by_level):
+        by_row, n_keys = False, _list_sides(data, work, node, span)
+    elif is_crowded(data, limits, work, node, column):
+        by_row, n_keys = False, _list_crowded(limits, work, node, column, missing + 1)
+    elif by_row:
+        n_keys = _list_rows(work, node)
+    else:
+        n_keys = _list_bins(limits, work, node, lowest, highest)
+    if n_keys == 1:
+        return best, False
     keys, spare = items_from(work.keys, 0), items_from(work.spare, 0)
-    n_present, n_orders, pivot = n_keys * (not by_level), 1, int64(-1)
+    n_present, n_orders = n_keys * (not by_level), 1
     if not by_level:
         while keys[n_present - 1] >> 32 == missing:
             n_present -= 1
         n_orders += n_present < n_keys
         for i in range(n_present * (n_orders - 1)):
             keys[n_keys + i], spare[n_keys + i] = keys[i], spare[i]
-        if limits.random_cuts:
-            pivot = _random_pivot(data, work, n_present, column, node.seed)
     elif (k > 2) & (n_keys > 2) & (not limits.multiway):
         n_orders = k if k < _MOST_ORDERINGS else _MOST_ORDERINGS
     for order in range(n_orders):
@@ -310,7 +390,7 @@ def search_generally(
             if by_level:
                 _order_levels(work, n_keys, k, order * k // n_orders)
             keep, direction = 0 - (order + 1 < n_orders), data.directions[column]
-            scanned = _Order(by_row, first, n_keys, keep, pivot, direction, missing)
+            scanned = _Order(by_row, first, n_keys, keep, direction, missing)
             score, width, cut, weight = _scan(limits, work, node, scanned, best)
         if (cut > 0) & (not by_level):
             missing_left = order == 1 if n_orders == 2 else 2 * weight > node.weight
@@ -320,4 +400,4 @@ def search_generally(
             for i in range(n_keys):
                 work.chosen[i] = keys[i] & _LOW_HALF
             best = NodeSplit(score, 1, column, cut, n_keys, weight, False)
-    return best
+    return best, True

@@ -26,6 +26,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     _output = "probability"
     _rules: ClassVar[Mapping[str, rules.Rule]] = {
         "criterion": rules.one_of(*_CRITERIA),
+        "splitter": rules.one_of("best", "random"),
         "max_depth": rules.NONE | rules.whole(1),
         "min_samples_split": rules.whole(2) | rules.number(0, 1, "(]"),
         "min_samples_leaf": rules.whole(1) | rules.number(0, 1),
@@ -38,6 +39,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     }
 
     criterion: str
+    splitter: str
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
@@ -78,6 +80,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
             min_leaf=min_leaf,
             min_weight=float(self.min_weight_fraction_leaf),
             min_gain=float(self.min_impurity_decrease),
+            random_cuts=self.splitter == "random",
             inner_votes=len(cuts) > 1 or cuts[0].needs_pruning,
         )
 

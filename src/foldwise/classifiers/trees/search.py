@@ -16,7 +16,7 @@ from foldwise.classifiers.trees.direct import (
     settle_cuts,
 )
 from foldwise.classifiers.trees.drawing import drawn_below
-from foldwise.classifiers.trees.general import list_weights, search_generally
+from foldwise.classifiers.trees.general import is_crowded, list_weights, search_generally
 from foldwise.classifiers.trees.sparse_columns import (
     list_entries,
     list_totals,
@@ -83,13 +83,13 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
         if (constant[0] <= node.start) & (node.start < constant[1]):
             continue
         effort += node.n_rows * (node.k + 2)
-        # Counting reads the table itself. All else gathers first, and so learns the codes' range.
+        # Counting and a crowded node read the table. All else gathers first, and learns the range.
         missing, way = data.counts[column], int64(NO_WAY)
         is_direct = node.is_usual & (not data.categorical[column]) & (data.directions[column] == 0)
         if is_direct & (not data.has_missing[column]):
             way = cheapest_way(work, node, missing, int64(_GATHER_COST))
-        lowest, highest = int64(0), missing - 1
-        if way != COUNTING:
+        lowest, highest = int64(0), missing - (way == COUNTING)
+        if (way != COUNTING) & (is_direct or not is_crowded(data, limits, work, node, column)):
             lowest, highest = gather(work, node, column)
             way = cheapest_way(work, node, highest - lowest + 1, int64(0))
         span, varies = CodeRange(column, lowest, highest), lowest < highest
@@ -107,7 +107,7 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
             if not has_weights:
                 list_weights(work, node.of_row, node.first, node.k)
                 has_weights = True
-            best = search_generally(data, limits, work, node, span, best)
+            best, varies = search_generally(data, limits, work, node, span, best)
         any_varied |= varies
         if not varies:
             constant[0], constant[1] = node.start, node.start + node.n_rows

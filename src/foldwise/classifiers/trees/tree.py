@@ -115,7 +115,6 @@ class DecisionTreeClassifier(TreeLearner):
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **TreeLearner._rules,
-        "splitter": one_of("best", "random"),
         "categorical_split": one_of("binary", "multiway"),
     }
     _swept = frozenset({"max_depth", "min_samples_split", "max_leaf_nodes", "ccp_alpha"})
@@ -266,7 +265,6 @@ class DecisionTreeClassifier(TreeLearner):
         limits = self._limits(table, *cuts)
         limits = limits._replace(
             shuffle=limits.max_features < len(table.schema),
-            random_cuts=self.splitter == "random",
             multiway=self.categorical_split == "multiway",
             inner_votes=inner_votes,
         )

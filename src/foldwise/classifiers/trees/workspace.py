@@ -14,7 +14,7 @@ from foldwise.runtime.memory import require_memory
 EFFORT_PER_CALL = 2**24
 """In rows x columns x classes. After this much the kernel returns, so that Ctrl-C is heard."""
 
-COPIES = 4  # Of the direct search's histogram.
+COPIES = 4  # Of a large node's histogram.
 MOST_COMPARED = 256  # Rows, in the direct search.
 RADIX_BITS = 11
 NO_OWNER = 255  # Of a sparse table's entry.
@@ -195,7 +195,7 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
     n_rows, n_columns = len(data.by_class), len(data.counts)
     n_levels = int(data.counts.max(where=data.categorical, initial=0)) + 1
     n_codes = int(data.counts.max()) + 1
-    n_cells = max(min(n_codes * n_classes, _MOST_CELLS), n_levels * n_classes)
+    n_cells = max(min(COPIES * n_codes * n_classes, _MOST_CELLS), max(n_levels, 3) * n_classes)
     require_memory(
         8 * n_cells,
         f"Splitting {n_levels:,} categories among {n_classes:,} classes",
@@ -235,7 +235,7 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         bin_rows=np.zeros(len(marks), np.int32),
         marks=marks,
         mark_words=marks.view(np.int64),
-        keys=np.empty(2 * n_rows, np.int64),
+        keys=np.empty(2 * n_rows + 1, np.int64),
         spare=np.empty(2**RADIX_BITS + 2 * n_rows, np.int64),
         chosen=np.empty(n_levels, np.int64),
         goes_left=np.empty(n_levels, np.uint8),
