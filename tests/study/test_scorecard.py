@@ -140,9 +140,12 @@ def test_it_is_saved_exported_explained_and_validated_like_any_model(study, tmp_
 
 def test_the_report_is_the_development_document(study, tmp_path):
     page = study.report(tmp_path / "report.html").read_text()
-    for wanted in ("WoE", "debt (IV", "left out: weak", "PSI", "Lift", "same folds", 'id="groups"'):
+    for wanted in ("WoE", "debt (IV", "none: is weak", "PSI", "Lift", "same folds", 'id="groups"'):
         assert wanted in page
     assert 'class="absent"' not in page
+    *_, cut, accepted, rate, _ = re.findall(r">([^<>]+)</td>", page.partition("Test rows, by")[0])
+    passes = study.model.points(TEST[0]) >= int(cut)
+    assert (accepted, rate) == (f"{passes.mean():.1%}", f"{np.mean(TEST[1][passes] == 'bad'):.1%}")
 
 
 def test_labels_of_pure_chance_get_a_card_but_no_credit():

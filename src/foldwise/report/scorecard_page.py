@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from foldwise.classifiers.scorecard.card import divergence
 from foldwise.classifiers.scorecard.estimator import LEAST_IV, MOST_CORRELATION
+from foldwise.evaluation.metrics.predictions import row_weights
 from foldwise.explanation.wording import decimal, one_line
 from foldwise.model.points import lines_table
 from foldwise.report.blocks import Block, Heading, Listing, Notices, Paragraph
 from foldwise.report.diagnostics import Diagnostics
-from foldwise.report.questions import action, evidence, use
+from foldwise.report.questions import evidence, use
 from foldwise.report.templating import Section, attempted, file_name, page_of
 from foldwise.report.validation_groups import held_out_groups
 from foldwise.runtime.messages import counted, listed
@@ -34,7 +37,7 @@ def render(development: Development, diagnostics: Diagnostics) -> str:
             evidence.roc_and_precision(diagnostics),
             evidence.calibration(diagnostics),
         ],
-        ("cut-off", "The cut-off"): [action.action(diagnostics)],
+        ("cut-off", "The cut-off"): [_cut_offs(development)],
         ("groups", "Groups"): [held_out_groups(outcome)],
         ("method", "Method"): [_method(development, diagnostics)],
     }
@@ -45,7 +48,7 @@ def render(development: Development, diagnostics: Diagnostics) -> str:
     ]
     facts = [file_name(problem.source.name), counted(len(problem.table), "row")]
     title = outcome.options.title or f"A scorecard for {target}"
-    return page_of("Foldwise development document", title, facts, sections, "threshold.js")
+    return page_of("Foldwise development document", title, facts, sections)
 
 
 def _card(development: Development) -> Iterator[Block]:
@@ -59,19 +62,25 @@ def _card(development: Development) -> Iterator[Block]:
     )
     formula = f"1 / (1 + {scale['odds']:g} * 2^((total - {scale['base']:g}) / {scale['pdo']:g}))"
     yield Paragraph(formula, "code")
+    weighted = "" if outcome.problem.weights is None else " All but Rows go by their weights."
     yield Paragraph(
-        "The figures are those of the training rows. WoE is ln(a line's share of the non-events / "
-        "its share of the events). An unseen level counts as missing.",
+        f"The figures are those of the training rows.{weighted} WoE is ln(a line's share of the "
+        "non-events / its share of the events). An unseen level counts as missing.",
         "caption",
     )
+    size = len(outcome.problem.table)
     schema = development.whole.members[0].estimator._fitted.schema
     for each in card.used:
         lines = lines_table(each, schema)
         name, iv = one_line(lines["column"][0]), lines["iv"][0]
         yield Heading(f"column-{each.binning.column}", f"{name} (IV {iv:.3f})")
         rows = [
-            [one_line(span, _LONGEST_RANGE), f"{points:+,}", f"{n_rows:,}", f"{share:.1%}"]
-            + ([f"{round(rate * n_rows):,}", f"{rate:.1%}", f"{woe:z.3f}"] if n_rows else ["-"] * 3)
+            [one_line(span, _LONGEST_RANGE), f"{points:,}", f"{n_rows:,}", f"{share:.1%}"]
+            + (
+                [f"{rate * share * size:,.0f}", f"{rate:.1%}", f"{woe:z.3f}"]
+                if n_rows
+                else [""] * 3
+            )
             for _, span, points, n_rows, share, rate, woe, _ in lines.iter_rows()
         ]
         header = ["Range", "Points", "Rows", "Share", "Events", "Event rate", "WoE"]
@@ -83,11 +92,11 @@ def _columns(development: Development) -> Iterator[Block]:
     card, psi, rows = development.card, development.psi, []
     for each in sorted(card.characteristics, key=lambda each: -divergence(each.counts)):
         column, iv = development.whole.schema.columns[each.binning.column], divergence(each.counts)
-        why = "text" if column.is_text else "weak" if iv < LEAST_IV else "adds too little"
-        place = f"{each.points.min():+,} to {each.points.max():+,}"
-        shown = place if each.points.any() else f"left out: {why}"
+        why = "is text" if column.is_text else "is weak" if iv < LEAST_IV else "adds too little"
+        span = f"{each.points.min():,} to {each.points.max():,}"
+        shown = span if each.points.any() else f"none: {why}"
         stability = [decimal(psi.get(column.name, math.nan))] if psi else []
-        rows.append([one_line(column.name), decimal(iv), shown, *stability])
+        rows.append([one_line(column.name), decimal(iv), *stability, shown])
     caption = (
         "PSI compares the shares of the test rows on a column's lines with those of training. "
         "By custom, under 0.1 is stable and over 0.25 a large shift."
@@ -95,21 +104,45 @@ def _columns(development: Development) -> Iterator[Block]:
         else "With no test rows, there is no PSI to show."
     )
     if psi:
-        rows.insert(0, ["The total, in tenths", "", "", decimal(psi["(total)"])])
-    header = ["Column", "IV", "Points", "PSI"][: len(rows[0])]
-    yield Listing(header, rows, (1, 2, 3), caption, is_wide=True)
+        rows.insert(0, ["The total, in tenths", "", decimal(psi["(total)"]), ""])
+    header = ["Column", "IV", *(["PSI"] if psi else []), "Points"]
+    yield Listing(header, rows, range(1, len(header) - 1), caption, is_wide=True)
 
 
 def _measures(development: Development) -> Iterator[Block]:
-    names = {"held_out": "Held out in the folds", "test": "Test"}
+    names = {"held_out": "Held out", "test": "Test"}
     rows = [
         [names[kind], *map(with_range, found.values())]
         for kind, found in development.measures.items()
     ]
     if rival := development.rival:
-        rows.append([f"Held out, by {rival.model}", with_range(rival.gini), ""])
+        rows.append(["Best other model", with_range(rival.gini), ""])
     caption = f"With 95% intervals. {rival or ''}"
-    yield Listing(["Rows", "Gini", "KS"], rows, (1, 2), caption, is_wide=True)
+    yield Listing(["", "Gini", "KS"], rows, (1, 2), caption, is_wide=True)
+
+
+def _cut_offs(development: Development) -> Iterator[Block]:
+    card, outcome = development.card, development.outcome
+    if sentences := verdict.decision_rule(outcome):
+        yield Paragraph(" ".join(sentences))
+    tested = {"Held-out rows": outcome.held_out[0]}
+    if outcome.test:
+        tested["Test rows"] = outcome.test.predictions
+    totals = card.total(np.asarray(outcome.held_out[0].probabilities))
+    cuts = np.unique(np.quantile(totals, np.arange(10) / 10, method="lower"))[1:].tolist()
+    for title, said in tested.items():
+        probabilities, weights = np.asarray(said.probabilities), row_weights(said)
+        totals, is_event, rows = card.total(probabilities), said.truth == card.event, []
+        for cut in [None, *cuts]:
+            accepted = weights if cut is None else weights * (totals >= cut)
+            if size := accepted.sum():
+                shares = size / weights.sum(), accepted @ is_event / size
+                shares += (accepted @ probabilities[:, card.event] / size,)
+                rows.append(
+                    [f"{cut:,}" if cut is not None else "any", *(f"{x:.1%}" for x in shares)]
+                )
+        header = ["Accept from", "Accepted", "Their event rate", "Forecast"]
+        yield Listing(header, rows, range(4), f"{title}, by their total of points.")
 
 
 def _method(development: Development, diagnostics: Diagnostics) -> Iterator[Block]:

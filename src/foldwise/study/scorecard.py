@@ -75,7 +75,8 @@ class Development:
     @cached_property
     def measures(self) -> dict[str, dict[str, Estimate]]:
         """Gini and KS, for "held_out" rows and for any "test" rows."""
-        named = [measure_named(name, self.whole.classes) for name in ("gini", "ks")]
+        classes, event = self.whole.classes, self.whole.classes[self.card.event]
+        named = [measure_named(name, classes, positive=event) for name in ("gini", "ks")]
         found = {"held_out": {each.name: self.outcome.forecast.estimate(each) for each in named}}
         if test := self.outcome.test:
             said = [test.predictions]

@@ -23,6 +23,7 @@ LEAST_SHARE = 0.05
 _PIECES = 40
 _RARE_LEVEL = 0.005  # A share of the rows.
 _MOST_CODES = 3
+_SEARCH_FREEDOM = 3
 # In log likelihood: what one more bin must gain, and what a turn must.
 _BIN_GAIN, _BIN_GAIN_PER_ROW = 0.15, 5e-5
 _TURN_GAIN, _TURN_SHARE = 6.0, 0.05
@@ -31,11 +32,13 @@ _TURN_GAIN, _TURN_SHARE = 6.0, 0.05
 class Binned(NamedTuple):
     """A column with no points yet, and about how many parameters its bins have fitted.
 
-    The lines that stand `apart` from the order hold only missing values or codes.
+    The search for its cuts is worth `n_sought` more. The lines that stand `apart` from the order
+    hold only missing values or codes.
     """
 
     characteristic: Characteristic
     freedom: int
+    n_sought: int
     apart: Ints
 
 
@@ -70,7 +73,8 @@ def binned_column(
     )
     rows, lines = sums[:, 0].astype(np.int64), lines[np.r_[True, changes, True]]
     found = Characteristic(binning, lines, rows, sums[:, 1:], np.zeros_like(rows))
-    return Binned(found, max(n_common, int(np.count_nonzero(rows))) - 1, apart)
+    freedom = max(n_common, int(np.count_nonzero(rows))) - 1
+    return Binned(found, freedom, min(_SEARCH_FREEDOM, len(pieces.edges) // 2), apart)
 
 
 def _sums(bins: Ints, outcomes: Floats, size: int) -> Floats:

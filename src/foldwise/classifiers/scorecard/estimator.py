@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import chdtrc
 
 from foldwise.classifiers.base import Classifier, MarginMixin, ProbabilityMixin
 from foldwise.classifiers.parameters import with_parameters
@@ -17,12 +18,12 @@ from foldwise.data.labels import Labels, class_code
 from foldwise.data.table import Table
 from foldwise.data.weights import effective_size
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats
+from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import require
 from foldwise.runtime.threads import checkpoint
 
 LEAST_IV, MOST_CORRELATION = 0.02, 0.9
-_LEAST_LEAD = 1.25  # Of an information value over that which its bins would have by chance.
+_FALSE_DISCOVERIES = 0.4  # Lenient, since the regression shrinks what luck lets in.
 _LEAST_SPREAD = 0.05  # The standard deviation of what a column adds to the log odds.
 _MOST_CANDIDATES = 100
 _PRIOR_MULTIPLE, _PRIOR_PRECISION = 0.7, 8.0
@@ -95,10 +96,7 @@ def _effects(
     That is a multiple of their weights of evidence. Lines that stand apart are fitted one by one:
     the same rows are often missing from many columns, each of which would count them again.
     """
-    ivs = np.array([divergence(each.characteristic.counts) for each in columns])
-    by_chance = np.array([each.freedom for each in columns]) * np.sum(1 / outcomes[1:].sum(axis=1))
-    order = np.argsort(-ivs, kind="stable")
-    strong = order[(ivs >= np.maximum(LEAST_IV, _LEAST_LEAD * by_chance))[order]][:_MOST_CANDIDATES]
+    strong = _strong_columns(columns, outcomes)
     lines = {at: columns[at].characteristic.lines_of(table) for at in strong.tolist()}
     evidence = [log_ratios(columns[at].characteristic.counts)[lines[at]] for at in lines]
     likeness = np.atleast_2d(np.corrcoef(evidence)) if evidence else np.empty((0, 0))
@@ -120,6 +118,17 @@ def _effects(
     return {}
 
 
+def _strong_columns(columns: list[Binned], outcomes: Floats) -> Ints:
+    """Those that pass Benjamini and Hochberg's test and have enough IV, the greatest first."""
+    ivs = np.array([divergence(each.characteristic.counts) for each in columns])
+    chi_squares = ivs / np.sum(1 / outcomes[1:].sum(axis=1))
+    p_values = chdtrc([max(each.freedom + each.n_sought, 1) for each in columns], chi_squares)
+    levels = _FALSE_DISCOVERIES * np.arange(1, len(ivs) + 1) / len(ivs)
+    is_real = p_values <= levels[np.sort(p_values) <= levels].max(initial=0)
+    order = np.argsort(-ivs, kind="stable")
+    return order[(is_real & (ivs >= LEAST_IV))[order]][:_MOST_CANDIDATES]
+
+
 class _Basis(NamedTuple):
     """A column's terms as standardised values for its lines, and their L1 and L2 penalties."""
 
@@ -134,7 +143,7 @@ def _basis(column: Binned) -> _Basis:
     for each parameter of its bins. Charging that back shrinks lucky columns. A normal prior on the
     multiple steadies it where rows are few.
     """
-    found, freedom, apart = column
+    found, freedom, _, apart = column
     sizes, evidence = found.counts.sum(axis=1), log_ratios(found.counts)
     is_ordered = sizes > 0
     is_ordered[apart] = False
