@@ -148,6 +148,16 @@ def test_the_report_is_the_development_document(study, tmp_path):
     assert (accepted, rate) == (f"{passes.mean():.1%}", f"{np.mean(TEST[1][passes] == 'bad'):.1%}")
 
 
+def test_a_refit_from_its_folder_is_a_card_on_the_same_scale(tmp_path):
+    wording = {"debt": "Too much debt"}
+    fw.scorecard(X, y, positive="bad", pdo=40, wording=wording, out=tmp_path, **QUICK)
+    model = fw.refit(tmp_path, *TEST)
+    assert model.scorecard().filter(column="debt")["rows"].sum() == 1000
+    p = model.predict_proba(X)[:, 0]
+    np.testing.assert_allclose(600 + 40 * np.log2((1 - p) / p / 50), model.points(X), atol=1e-9)
+    assert ["Too much debt"] in fw.reasons(model, X[:50], 1)
+
+
 def test_labels_of_pure_chance_get_a_card_but_no_credit():
     random = np.random.default_rng(0)
     found = fw.scorecard(random.normal(size=(300, 30)), random.random(300) < 0.3, **QUICK)

@@ -24,6 +24,7 @@ from foldwise.report.saved_outcome import SavedOutcome
 from foldwise.runtime.messages import DataWarning, Finding, Message, Setting, listed, suggestion
 from foldwise.runtime.progress import Progress
 from foldwise.study.contradictions import refuse_contradictions
+from foldwise.study.methods import SCORECARD, scorecard
 from foldwise.study.methods.custom import Method, custom_learner
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.objective import Objective
@@ -108,7 +109,7 @@ class Refit:
             self._learners = {
                 each.method: custom_learner(Method(each.estimator), each.method, True)
                 for each in self._old.members
-            } | LEARNERS
+            } | {**LEARNERS, SCORECARD: scorecard.LEARNER}
         else:
             terms, self._learners = refit_terms(outcome), dict(outcome.options.learners)
             self._metric = measure.scorer if isinstance(measure, ScorerMeasure) else measure.name

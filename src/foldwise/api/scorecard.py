@@ -9,6 +9,7 @@ from typing import Any
 from foldwise.api.compare import posed
 from foldwise.api.run_folder import run_and_write
 from foldwise.api.study import Study
+from foldwise.classifiers.scorecard.estimator import refuse_many_classes
 from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.io.options import ReadOptions
 from foldwise.io.sources import file_context, read_whole
@@ -137,13 +138,9 @@ def run_scorecard(
     **card: Any,
 ) -> Study:
     """`card` has the estimator's parameters. It is set against the methods of `rivals`."""
-    if len(classes := objective.classes) > 2:
-        raise ValueError(
-            f"A scorecard needs two classes, and there are {len(classes):,}: {listed(classes)}. "
-            "Label each row as the event or not, or use compare."
-        )
+    refuse_many_classes(objective.classes)
     LEARNER.estimator._with(card)._check_parameters()
-    card["positive"] = classes.tolist()[objective.decision.positive]
+    card["positive"] = objective.classes.tolist()[objective.decision.positive]
     card["wording"] = _wording(card["wording"], problem.table.schema.names)
     options = replace(rivals, methods=BASELINE)
     options.learners[SCORECARD] = replace(LEARNER, fixed=card)

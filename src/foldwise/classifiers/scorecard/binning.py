@@ -23,7 +23,7 @@ LEAST_SHARE = 0.05
 _PIECES = 40
 _RARE_LEVEL = 0.005  # A share of the rows.
 _MOST_CODES = 3
-_SEARCH_FREEDOM = 3
+_SEARCH_FREEDOM = 4
 # In log likelihood: what one more bin must gain, and what a turn must.
 _BIN_GAIN, _BIN_GAIN_PER_ROW = 0.15, 5e-5
 _TURN_GAIN, _TURN_SHARE = 6.0, 0.05

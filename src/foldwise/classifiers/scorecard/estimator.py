@@ -19,6 +19,7 @@ from foldwise.data.table import Table
 from foldwise.data.weights import effective_size
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.messages import listed
 from foldwise.runtime.stored import require
 from foldwise.runtime.threads import checkpoint
 
@@ -54,6 +55,7 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
     monotonic_cst: Any = None
 
     def _learn(self, table: Table, labels: Labels) -> tuple[Trees, Card]:
+        refuse_many_classes(labels.classes)
         event = (
             1 if self.positive is None else class_code(self.positive, labels.classes, "positive")
         )
@@ -86,6 +88,14 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         super()._check_loaded()
         require(isinstance(self._fitted.record, Card), "the record is no scorecard")
         self._fitted.record.check(self._fitted.schema)
+
+
+def refuse_many_classes(classes: np.ndarray) -> None:
+    if len(classes) > 2:
+        raise ValueError(
+            f"A scorecard needs two classes, and there are {len(classes):,}: {listed(classes)}. "
+            "Label each row as the event or not, or use compare."
+        )
 
 
 def _effects(
