@@ -143,6 +143,7 @@ def test_the_report_is_the_development_document(study, tmp_path):
     for wanted in ("WoE", "debt (IV", "none: is weak", "PSI", "Lift", "same folds", 'id="groups"'):
         assert wanted in page
     assert 'class="absent"' not in page
+    assert "refuses totals up to 327." in page  # Even odds are 500 - 40 log2(20), or 327.1.
     *_, cut, accepted, rate, _ = re.findall(r">([^<>]+)</td>", page.partition("Test rows, by")[0])
     passes = study.model.points(TEST[0]) >= int(cut)
     assert (accepted, rate) == (f"{passes.mean():.1%}", f"{np.mean(TEST[1][passes] == 'bad'):.1%}")
@@ -196,9 +197,17 @@ def test_the_command_scores_with_points_and_the_lenders_wording(foldwise):
     flags = "--target loan --positive bad --folds 3 --against none --wording words.csv --json"
     ran = foldwise("scorecard", "loans.csv", *flags.split())
     assert json.loads(ran.out)["scorecard"]["card"][0]["column"] == "(base)"
+    assert "no wording for 'income', 'home'" in json.loads(ran.out)["notes"][0]
     ran = foldwise("predict", "run/model.fw", "loans.csv", "--reasons", 1)
     scored = pl.read_csv(io.StringIO(ran.out))
     assert scored["points"].to_list() == fw.load("run/model.fw").points(X).tolist()
     assert "Debt, too high" in scored["reason_1"]
     assert scored["reason_1"].str.starts_with("income is").any()
     assert "points" in foldwise("predict", "run/model.fw", "loans.csv").out.partition("\n")[0]
+
+
+def test_a_stored_card_gives_its_points_and_reasons():
+    stored = Path(__file__).parents[1] / "fixtures" / "0.2.0" / "scorecard.fw"
+    model, expected = fw.load(stored), json.loads(stored.with_suffix(".json").read_text())
+    assert model.points(expected["rows"]).tolist() == expected["points"]
+    assert fw.reasons(model, expected["rows"], 1) == expected["reasons"]

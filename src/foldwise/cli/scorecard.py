@@ -58,8 +58,6 @@ def scorecard(
     """Build a scorecard of whole points for two classes, with its development document."""
     for source, name in product(filter(None, (data, training.test)), OUTPUTS):
         options.refuse_overwriting(source, out / name)
-    if not (training.metric or training.cost or training.threshold == "auto"):
-        training = replace(training, metric="roc_auc")
     problem = read_problem(data, training, reading, by=by, folds=folds)
 
     from foldwise.api.scorecard import run_scorecard
@@ -67,6 +65,8 @@ def scorecard(
     from foldwise.study.options import Options
 
     objective, test = training.objective(problem), training.own_test(data, problem, reading)
+    if objective.is_metric_default and objective.measure.name == "accuracy":
+        objective = replace(training, metric="roc_auc").objective(problem)  # A card is for ranking.
     methods = "baseline" if against.casefold() == "none" else against
     rivals = Options(methods=methods, folds=folds, seed=seed, n_jobs=jobs, title=title)
     study = run_scorecard(problem, objective, rivals, Progress(shown=True), out, test, **vars(card))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from foldwise.classifiers.scorecard.card import divergence
 from foldwise.classifiers.scorecard.estimator import LEAST_IV, MOST_CORRELATION
@@ -123,8 +124,13 @@ def _measures(development: Development) -> Iterator[Block]:
 
 def _cut_offs(development: Development) -> Iterator[Block]:
     card, outcome = development.card, development.outcome
-    if sentences := verdict.decision_rule(outcome):
-        yield Paragraph(" ".join(sentences))
+    reach = sum(np.abs(each.points).max() for each in card.used)
+    possible = card.base_points + np.arange(-reach, reach + 1)
+    against = (possible - card.offset) / card.factor
+    chances = expit(np.outer(against, [1, -1] if card.event else [-1, 1]))
+    flagged = possible[outcome.predictor.decision.codes(chances) == card.event]
+    own = [f"Its own rule refuses totals up to {flagged.max():,}."] if len(flagged) else []
+    yield Paragraph(" ".join([*own, *verdict.decision_rule(outcome)]))
     tested = {"Held-out rows": outcome.held_out[0]}
     if outcome.test:
         tested["Test rows"] = outcome.test.predictions
@@ -133,14 +139,10 @@ def _cut_offs(development: Development) -> Iterator[Block]:
     for title, said in tested.items():
         probabilities, weights = np.asarray(said.probabilities), row_weights(said)
         totals, is_event, rows = card.total(probabilities), said.truth == card.event, []
-        for cut in [None, *cuts]:
-            accepted = weights if cut is None else weights * (totals >= cut)
-            if size := accepted.sum():
-                shares = size / weights.sum(), accepted @ is_event / size
-                shares += (accepted @ probabilities[:, card.event] / size,)
-                rows.append(
-                    [f"{cut:,}" if cut is not None else "any", *(f"{x:.1%}" for x in shares)]
-                )
+        for name, cut in {"any": -math.inf, **{f"{cut:,}": cut for cut in cuts}}.items():
+            if (accepted := weights * (totals >= cut)).any():
+                rates = np.average([is_event, probabilities[:, card.event]], 1, accepted)
+                rows.append([name, *(f"{x:.1%}" for x in (accepted.sum() / weights.sum(), *rates))])
         header = ["Accept from", "Accepted", "Their event rate", "Forecast"]
         yield Listing(header, rows, range(4), f"{title}, by their total of points.")
 
@@ -153,7 +155,7 @@ def _method(development: Development, diagnostics: Diagnostics) -> Iterator[Bloc
         "unless one turn is plainly better. Missing values, and codes such as -9, stand apart. A "
         f"column was left out if its IV was under {LEAST_IV} or near that of chance, if its WoE "
         f"had a correlation over {MOST_CORRELATION} with a stronger one's, or if it added little "
-        "to the rest. Points are a positive multiple of each column's WoE, from one penalised "
+        "to the rest. Points follow a positive multiple of each column's WoE, from one penalised "
         "logistic regression, in which the lines that stand apart have their own terms. They were "
         "then rounded, and nothing recalibrates them."
     )

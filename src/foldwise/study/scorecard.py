@@ -64,9 +64,11 @@ class Development:
     @classmethod
     def of(cls, outcome: Outcome, rivals: Options, progress: Progress) -> "Development":
         rival = Rival.of(outcome, rivals, progress) if len(rivals.learners) > 1 else None
-        return cls(
-            replace(outcome, predictor=_on_its_own_columns(outcome)), outcome.predictor, rival
-        )
+        model, notes = _on_its_own_columns(outcome), outcome.notes
+        wording = outcome.winner.params["wording"]
+        if wording and (lacking := [name for name in model.schema.names if name not in wording]):
+            notes = [*notes, f"there is no wording for {listed(lacking)}: reasons give the value."]
+        return cls(replace(outcome, predictor=model, notes=notes), outcome.predictor, rival)
 
     @property
     def card(self) -> Card:

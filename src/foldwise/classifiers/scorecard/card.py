@@ -80,7 +80,7 @@ class Card:
         sign, shapes = -1.0 if self.event else 1.0, []  # Scores favour the second class.
         for each in self.used or self.characteristics[:1]:
             weights = each.counts.sum(axis=1) / np.bincount(each.lines)
-            votes = sign * each.points[each.lines, None]
+            votes = sign * each.points[each.lines, None].astype(np.float64)
             shapes.append(ShapeFunction((each.binning,), votes, weights[each.lines]))
         intercept = np.array([sign * (self.base_points - self.offset) / self.factor])
         return replace(as_trees(shapes, schema, intercept), divisor=self.factor)

@@ -39,7 +39,7 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         "bins": rules.whole(2, round(1 / LEAST_SHARE)),
         "base": rules.number(-1e6, 1e6),
         "odds": rules.number(1e-6, 1e6),
-        "pdo": rules.number(1, 1e6, "[)"),
+        "pdo": rules.number(1, 10_000, "[]"),
         "max_columns": rules.NONE | rules.whole(1),
         "monotonic_cst": MONOTONIC_CST,
     }
