@@ -58,8 +58,8 @@ def score(
 
     Unlabelled rows are left out, and a missing prediction is refused. A label
     that the model does not know counts as a mistake, and is left out of the
-    measures of probabilities. A model of two classes brings its own positive
-    class and costs. With no column of predictions, the likeliest class is taken.
+    measures of probabilities. A model brings its own positive class, costs
+    and constraint. With no column of predictions, the likeliest class is taken.
     """
     if len(paths) > 2:
         raise ValueError("Give MODEL DATA, or DATA alone. Name columns with flags, as in --target.")
@@ -72,12 +72,13 @@ def score(
     from foldwise.data.class_order import codes_in_order, given_order
     from foldwise.evaluation.metrics.contingency import reordered
     from foldwise.evaluation.metrics.scorecard import Scorecard
+    from foldwise.model.constraint import ConstraintCheck
     from foldwise.monitoring.prediction_file import Wanted, tallied
 
-    costs = steps = None
+    costs = steps = rule = None
     if len(paths) == 2:
         model, data = paths
-        matrix, scores, findings, positive, costs, steps = _of_model(
+        matrix, scores, findings, positive, costs, steps, rule = _of_model(
             model, data, reading, target, positive
         )
     elif target is None or paths[0].endswith(".fw"):
@@ -100,22 +101,21 @@ def score(
         "costs": options.parse_costs(cost, matrix.classes) or costs,
     }
     card = Scorecard(matrix, scores, chosen)
+    check = rule and ConstraintCheck.of(rule, positive, card.estimate)
     if as_json:
-        print_json(card.to_dict() | {"warnings": [vars(finding) for finding in findings]})
-    else:
-        is_small = len(matrix.classes) <= _MOST_CLASSES_IN_MATRIX
-        shown = matrix if is_small else "For the contingency matrix, add --json."
-        say(
-            "\n\n".join(
-                str(part) for part in (card, shown, matrix.per_class(), card.lift()) if part
-            )
-        )
+        more = {"constraint": check and check.to_dict(), "warnings": [*map(vars, findings)]}
+        print_json(card.to_dict() | more)
+        return
+    is_small = len(matrix.classes) <= _MOST_CLASSES_IN_MATRIX
+    shown = matrix if is_small else "For the contingency matrix, add --json."
+    parts = check, card, shown, matrix.per_class(), card.lift()
+    say("\n\n".join(str(part) for part in parts if part))
 
 
 def _of_model(
     model: str, data: str, reading: Any, target: str | None, positive: str | None
 ) -> tuple[Any, ...]:
-    """Also return the positive class, the costs (the model's, for two classes) and the order."""
+    """Also return the positive class, the model's costs, its order, and its rule for that class."""
     from foldwise.evaluation.metrics.predictions import positive_code
     from foldwise.export.model_file import load_predictor
     from foldwise.model.batch import FileRows, ScoringPass
@@ -143,8 +143,8 @@ def _of_model(
     findings += scoring.labels.findings(tally)
     matrix = tally.contingency(scoring.labels.names, len(names))
 
-    costs = None
-    if len(names) == 2:
-        positive = positive or names[decision.positive]
-        costs = costs_by_name(decision.costs, predictor.classes)
-    return matrix, tally.scores, findings, positive, costs, predictor.origin.order
+    own = predictor.named_positive
+    positive = positive or (None if own is None else names[own])
+    costs = costs_by_name(decision.costs, predictor.classes) if len(names) == 2 else None
+    rule = decision if positive_code(predictor.classes, positive) == own else None
+    return matrix, tally.scores, findings, positive, costs, predictor.origin.order, rule

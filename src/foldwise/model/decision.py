@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,12 +23,17 @@ class Decision:
     Ties go to the first class.
 
     is_positive_guessed : whether a study took another positive class than the last, unasked.
+    constraint, level : what the threshold was set to meet, such as a "capacity" of 0.02.
+    reached : for a capacity, the share of rows that it flags; for a minimum, what can be promised.
     """
 
     positive: int
     threshold: float | None = None
     costs: Floats | None = None
     is_positive_guessed: bool = False
+    constraint: Literal["capacity", "min_precision", "min_recall"] | None = None
+    level: float = 0.0
+    reached: float = 0.0
 
     @classmethod
     def of(
@@ -51,13 +56,24 @@ class Decision:
     def is_plain(self) -> bool:
         return self.threshold is None and self.costs is None
 
-    def require_known_positive(self, classes: np.ndarray, setting: str) -> None:
+    @property
+    def minimum_of(self) -> str | None:
+        """The measure that must reach `level`, if any."""
+        return {"min_precision": "precision", "min_recall": "recall"}.get(self.constraint or "")
+
+    @property
+    def shortfall(self) -> float:
+        """How far what can be promised is below the minimum."""
+        return max(self.level - self.reached, 0.0) if self.minimum_of else 0.0
+
+    def require_known_positive(self, classes: np.ndarray, setting: str | Setting) -> None:
         """Refuse a setting that is about the positive class, if the user may mean the other."""
         if self.is_positive_guessed:
             guess, last = (listed([classes[code]]) for code in (self.positive, 1 - self.positive))
             raise ValueError(
                 Message(
-                    f"{setting} is about the positive class, which could be {guess}, the class of "
+                    setting,
+                    f" is about the positive class, which could be {guess}, the class of "
                     f"interest by the labels, or {last}, the last in sorted order. Name it with ",
                     Setting("positive"),
                     ".",
@@ -77,6 +93,7 @@ class Decision:
         require(
             0 <= self.positive < n_classes
             and (self.threshold is None or 0 <= self.threshold <= 1)
+            and 0 <= min(self.level, self.reached) <= max(self.level, self.reached) <= 1
             and (self.costs is None or self.costs.shape == (n_classes, n_classes))
             and (self.costs is None or np.isfinite(self.costs).all()),
             "the decision rule is out of range",

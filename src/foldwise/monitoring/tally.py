@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from foldwise.classifiers.form import top_class
 from foldwise.data.class_limits import CLASS_LIMIT
 from foldwise.evaluation.metrics.contingency import Contingency
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.ranking import Ranking
-from foldwise.evaluation.metrics.responses import top_class
 from foldwise.evaluation.metrics.score_totals import ScoreTotals
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, Message, Setting, counted, listed

@@ -14,9 +14,11 @@ from foldwise.evaluation.metrics.measures import Measure, measure_for, measure_n
 from foldwise.evaluation.metrics.ordinal import DISTANCE, ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.protocols import RowMetadata
-from foldwise.model.decision import Decision
+from foldwise.model.constraint import meeting, metric_for, percent
+from foldwise.model.decision import Decision, share_of
 from foldwise.runtime import rules
-from foldwise.runtime.arrays import Floats, softmax
+from foldwise.runtime.arrays import Floats, Ints, softmax
+from foldwise.runtime.messages import Message, Setting, listed
 from foldwise.study.defaults import (
     class_of_interest,
     has_rare_class,
@@ -38,6 +40,7 @@ class Objective:
     With `tunes_decision`, `decision` is only the starting point.
     `ranks` are the classes' places on their scale, where the rule is to serve an ordinal measure.
     `names_positive` is whether measures such as recall are of one class, rather than averages.
+    `groups` and `times` are the rows', which a constraint's margin allows for.
     """
 
     classes: np.ndarray
@@ -48,6 +51,8 @@ class Objective:
     class_weights: Any
     ranks: Floats | None = None
     is_metric_default: bool = False
+    groups: Ints | None = None
+    times: Floats | None = None
 
     @classmethod
     def of(
@@ -60,13 +65,11 @@ class Objective:
         class_weights: Any = None,
         positive: Any = None,
         threshold: Any = None,
+        **constraints: Any,
     ) -> "Objective":
+        """`constraints` may give one of `capacity`, `min_precision` and `min_recall`."""
         _THRESHOLD.check("threshold", threshold)
         is_auto, is_metric_default = threshold == "auto", metric is None
-        if is_metric_default:
-            metric = _default_metric(rows.labels, costs, class_weights, is_auto)
-        if class_weights is not None and metric == "accuracy":
-            metric = "weighted_accuracy"
         classes, example = rows.labels.classes, _example(rows)
         is_guessed = False
         if positive is None and len(classes) == 2:
@@ -78,6 +81,16 @@ class Objective:
         if costs is not None and rows.is_order_implicit:
             in_sorted_order, places = distinct_labels(classes)
             costs = cost_matrix(costs, in_sorted_order)[np.ix_(places, places)]
+        decision = Decision.of(classes, positive, None if is_auto else threshold, costs)
+        decision = replace(decision, is_positive_guessed=is_guessed)
+        for name, level in constraints.items():
+            if level is not None:
+                decision = _constrained(decision, name, level, rows.labels, positive)
+                metric = metric or metric_for(decision)
+        if metric is None:
+            metric = _default_metric(rows.labels, costs, class_weights, is_auto)
+        if class_weights is not None and metric == "accuracy":
+            metric = "weighted_accuracy"
         measure = measure_for(
             metric,
             example,
@@ -102,24 +115,24 @@ class Objective:
                 f"A threshold does not change {measure.name}, so it cannot be tuned for it. "
                 "Give a number, or a metric such as f1 or balanced_accuracy."
             )
-        decision = Decision.of(classes, positive, None if is_auto else threshold, costs)
-        decision = replace(decision, is_positive_guessed=is_guessed)
         if decision.threshold is not None:
             decision.require_known_positive(classes, "A threshold")
         if rows.monotone:
             decision.require_known_positive(classes, "A monotone constraint")
         ranks = None
-        if measure.name in ORDINAL_NAMES and decision.is_plain:
+        if measure.name in ORDINAL_NAMES and decision.is_plain and not decision.constraint:
             is_auto, ranks = True, class_ranks(classes, rows.origin.order)
         return cls(
             classes,
             measure,
             decision,
-            tunes_decision=is_auto,
+            tunes_decision=is_auto or decision.constraint is not None,
             names_positive=positive is not None,
             class_weights=class_weights,
             ranks=ranks,
             is_metric_default=is_metric_default,
+            groups=rows.groups,
+            times=rows.times,
         )
 
     @property
@@ -129,12 +142,26 @@ class Objective:
         costs = None if rule.costs is None else rule.costs.tolist()
         ranks = None if self.ranks is None else self.ranks.tolist()
         measure = (self.measure.name, self.measure.title, self.class_weights, ranks)
-        return repr((measure, rule.positive, rule.threshold, costs, self.tunes_decision))
+        return repr((measure, rule.positive, costs, self.rule_arguments))
+
+    @property
+    def rule_arguments(self) -> dict[str, Any]:
+        """The keyword of `of` that says how its threshold is set."""
+        rule, is_auto = self.decision, self.tunes_decision and self.ranks is None
+        if rule.constraint:
+            return {rule.constraint: rule.level}
+        return {"threshold": "auto" if is_auto else rule.threshold}
+
+    @property
+    def tunes_by_auc(self) -> bool:
+        """Whether settings are chosen for their ranking, since a threshold is set later."""
+        return self.tunes_decision and (len(self.classes) == 2 or bool(self.decision.constraint))
 
     @property
     def measure_of_skill(self) -> Measure:
-        """What to test against the baseline. KS is above 0 even for a random order."""
-        if not self.measure.name.startswith(("ks", "gini", "recall_at")):
+        """What to test against the baseline. Luck alone gives some KS, and some recall."""
+        is_of_order = self.measure.name.startswith(("ks", "gini", "recall_at"))
+        if not (is_of_order or self.decision.constraint):
             return self.measure
         positive = self.classes[self.decision.positive] if self.names_positive else None
         return measure_named("roc_auc", self.classes, positive=positive)
@@ -147,6 +174,8 @@ class Objective:
         """The rule to use, tuned on these held-out probabilities if that was asked for."""
         if not self.tunes_decision:
             return self.decision
+        if self.decision.constraint:
+            return meeting(self.decision, held_out, self.groups, self.times)
         if self.ranks is not None:
             return self._ordinal_decision(held_out, self.ranks)
         probabilities = np.asarray(held_out.probabilities)
@@ -190,6 +219,21 @@ class Objective:
 
 def decided(predictions: Predictions, decision: Decision) -> Predictions:
     return replace(predictions, predicted=decision.codes(np.asarray(predictions.probabilities)))
+
+
+def _constrained(rule: Decision, name: Any, given: Any, labels: Labels, positive: Any) -> Decision:
+    classes, setting = labels.classes, Setting(name)
+    ends = "()" if name == "capacity" else "(]"
+    level = share_of(name, given, "a share between 0 and 1, such as 0.2 or 20%", ends)
+    if positive is None:
+        about = f" is about one class, and there are {listed(classes)}. Name it with "
+        raise ValueError(Message(setting, about, Setting("positive"), "."))
+    rule.require_known_positive(classes, setting)
+    share = labels.class_totals[rule.positive] / labels.class_totals.sum()
+    if name == "min_precision" and level <= share:
+        found = f"{share:.1%} of the rows are {listed([positive])}, so flagging them all has"
+        raise ValueError(Message(f"{found} a precision of {percent(level)}. Raise ", setting, "."))
+    return replace(rule, constraint=name, level=level)
 
 
 def _default_metric(labels: Labels, costs: Any, class_weights: Any, tunes_threshold: bool) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.evaluation.metrics.curves import Lift
 from foldwise.model.batch import Batch, ScoringPass
+from foldwise.model.constraint import ConstraintCheck
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.changes import Change
 from foldwise.monitoring.promise import Answers
@@ -45,6 +46,7 @@ class Assessment:
     calibration: CalibrationCheck | None
     decision_curve: DecisionCurve | None
     lift: Lift | None
+    constraint: ConstraintCheck | None
     breakdowns: list[Breakdown]
     comparison: Comparison | None
     findings: list[Finding]
@@ -76,6 +78,8 @@ class Assessment:
             return UNUSABLE
         if self.has_training_rows:
             return TRAINING_ROWS
+        if self.constraint and self.constraint.rule.minimum_of and TOO_FEW in judged:
+            return TOO_FEW
         if judged:
             return judged[0]
         return TOO_FEW if self.has_drifted is False and self.answers.n_rows < FEWEST_ROWS else None
@@ -115,9 +119,16 @@ def assess(
     changes, ranking = monitor.column_changes(), tally.ranking(criteria.positive)
     criteria, unusable = criteria.settled(tally.class_rows), objection(predictor)
     has_training_rows = bool(seen and seen.recognises(monitor.counts))
-    measures = None
+    measures = lift = constraint = None
     if tally.n_labelled:
+        card, rule = criteria.scorecard(tally), predictor.decision
+        lift = card.lift()
+        constraint = ConstraintCheck.of(rule, criteria.options["positive"], card.estimate)
         measures = checked_measures(criteria, tally, predictor.origin.promise)
+        if constraint and (name := rule.minimum_of) and not rule.shortfall:
+            verdict = {True: AS_PROMISED, False: WORSE, None: TOO_FEW}[constraint.is_met]
+            measures[name] = replace(measures[name], verdict=verdict)
+            criteria = replace(criteria, judged=tuple(dict.fromkeys([*criteria.judged, name])))
         if unusable or has_training_rows:
             measures = _overruled(measures, UNUSABLE if unusable else TRAINING_ROWS)
     return Assessment(
@@ -132,7 +143,8 @@ def assess(
         decision_curve=DecisionCurve.of(ranking)
         if ranking and len(criteria.classes) == 2
         else None,
-        lift=criteria.scorecard(tally).lift() if tally.n_labelled else None,
+        lift=lift,
+        constraint=constraint,
         breakdowns=[each.breakdown(criteria.metric) for each in groups.values()],
         comparison=rival.comparison(criteria.metric) if rival else None,
         findings=[*findings, *_of_the_model(predictor, criteria, tally)],

@@ -48,7 +48,8 @@ def headline(found: Assessment) -> str:
 
 
 def details(found: Assessment) -> list[str]:
-    sentences = [*_of_evidence(found), *_of_measures(found), *_of_drift(found)]
+    constraint = [] if found.constraint is None else [str(found.constraint)]
+    sentences = [*_of_evidence(found), *constraint, *_of_measures(found), *_of_drift(found)]
     if found.calibration is not None:
         sentences.append(of_calibration(found.calibration))
     sentences += map(of_breakdown, found.breakdowns)
@@ -129,6 +130,7 @@ def as_dict(found: Assessment) -> dict[str, Any]:
         "calibration": found.calibration and found.calibration.to_dict(),
         "decision_curve": found.decision_curve and found.decision_curve.to_dict(),
         "lift": found.lift and found.lift.to_dicts(),
+        "constraint": found.constraint and found.constraint.to_dict(),
         "drift": drift and [column.to_dict() for column in drift],
         "answers": _answers_as_dict(found),
         **breakdowns_as_dict(found.breakdowns),

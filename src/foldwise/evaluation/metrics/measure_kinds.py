@@ -10,11 +10,11 @@ from typing import Literal
 
 import numpy as np
 
+from foldwise.classifiers.form import top_class
 from foldwise.evaluation.metrics import rates
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.metrics.ranking import Area, Ranking, class_area, class_ranking
 from foldwise.evaluation.metrics.rates import Totals
-from foldwise.evaluation.metrics.responses import top_class
 from foldwise.runtime.arrays import Floats, Ints
 
 

@@ -5,8 +5,14 @@ from typing import Any
 import numpy as np
 
 from foldwise.classifiers.fitted import FormScorer
-from foldwise.classifiers.form import Output, as_probabilities, two_sided, with_absent_classes
-from foldwise.data.labels import Labels, distinct_labels, label_values
+from foldwise.classifiers.form import (
+    Output,
+    as_probabilities,
+    top_class,
+    two_sided,
+    with_absent_classes,
+)
+from foldwise.data.labels import Labels, coded_labels, distinct_labels, label_values
 from foldwise.data.weights import relative_weights
 from foldwise.evaluation.metrics.predictions import Predictions, positive_code
 from foldwise.runtime.arrays import Bools, Floats, Ints, softmax
@@ -15,13 +21,6 @@ from foldwise.runtime.messages import counted, listed
 _ROUNDING = 1e-6
 _SUM_TOLERANCE = 0.005
 """Per class: probabilities written to a file are rounded, and no longer sum to exactly 1."""
-
-
-def top_class(scores: Floats) -> np.ndarray:
-    """The first largest column of each row."""
-    if scores.shape[1] == 2:  # Several times quicker than argmax over so short an axis.
-        return (scores[:, 1] > scores[:, 0]).astype(np.int64)
-    return scores.argmax(axis=1)
 
 
 def as_offered(estimator: FormScorer[Any], scores: Floats) -> tuple[Floats, Output]:
@@ -106,13 +105,13 @@ def as_predictions(
     """
     if y_predicted is None and probabilities is None and scores is None:
         raise ValueError("There is nothing to score. Give y_predicted, probabilities or scores.")
-    given = [label_values(y) for y in (y_true, y_predicted) if y is not None]
-    if not len(given[0]) or len(given[-1]) != len(given[0]):
+    met = [coded_labels(y) for y in (y_true, y_predicted) if y is not None]
+    n_rows, n_predicted = len(met[0][1]), len(met[-1][1])
+    if not n_rows or n_predicted != n_rows:
         raise ValueError(
-            f"There are {counted(len(given[0]), 'true label')} and {len(given[-1]):,} predicted. "
+            f"There are {counted(n_rows, 'true label')} and {n_predicted:,} predicted. "
             "Give at least one row, and a prediction for each."
         )
-    met = [distinct_labels(values) for values in given]
     if classes is None:
         classes = all_classes(*(labels for labels, _ in met))
         numbers = scores if probabilities is None else probabilities
@@ -120,7 +119,7 @@ def as_predictions(
             classes = np.array([0, 1], dtype=classes.dtype)  # Even if one of them is not met.
     classes = label_values(classes)
     codes = [_recoded(places, labels, classes) for labels, places in met]
-    shape = (len(given[0]), len(classes))
+    shape = (n_rows, len(classes))
     sides = slice(None, None, 1 if positive_code(classes, positive) else -1)
     if scores is not None:
         order = sides if np.ndim(scores) == 1 else slice(None)

@@ -1,13 +1,14 @@
 """Whether a study's model is fit to use, for a reader who knows no statistics."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions
+from foldwise.model.constraint import ConstraintCheck, unmet
 from foldwise.runtime.messages import Finding, listed
 from foldwise.study.methods import BASELINE
 from foldwise.study.results.outcome import Outcome
@@ -49,7 +50,7 @@ class Advice:
         """Where the model has no skill, a method that does order rows better than chance."""
         outcome = self._outcome
         rivals = {name: p for name, p in outcome.held_out_by_method.items() if name != BASELINE}
-        if self.has_skill or outcome.objective.measure.needs != "labels" or not rivals:
+        if self.has_skill or outcome.objective.measure_of_skill.needs != "labels" or not rivals:
             return None
         log_loss = measure_named("log_loss", outcome.objective.classes)
         best = min(rivals, key=lambda name: log_loss(rivals[name]))
@@ -64,7 +65,8 @@ class Advice:
     def tone(self) -> str:
         if not self.has_skill:
             return "bad"
-        return "good" if self._beats_baseline and not self._is_flattered else "doubt"
+        is_in_doubt = self._is_flattered or self._outcome.predictor.decision.shortfall
+        return "good" if self._beats_baseline and not is_in_doubt else "doubt"
 
     @property
     def sentence(self) -> str:
@@ -72,16 +74,18 @@ class Advice:
         if self._is_baseline:
             return "No: no method could be shown to do better than ignoring the columns."
         if not self.has_skill:
-            return f"Not on this evidence: it gets {self._record}, and luck could explain that."
+            return f"Not on this evidence: {self._claim('gets')}, and luck could explain that."
+        if (rule := self._outcome.predictor.decision).shortfall:
+            return f"Not for that minimum. {unmet(rule)} Then {self._claim('gets')}."
         if not self._beats_baseline:
             return (
                 f"Only to put rows in order: it ranks {self.tally.positive} rows above the rest "
                 "better than chance, but its answers cannot be shown to beat ignoring the columns."
             )
         if self._is_flattered:
-            return f"Not until you have checked the warnings: it seems to get {self._record}."
+            return f"Not until you have checked the warnings: {self._claim('seems to get')}."
         use = "to rank rows" if self._only_ranks else "on rows"
-        return f"Yes, {use} like these: it gets {self._record}."
+        return f"Yes, {use} like these: {self._claim('gets')}."
 
     @property
     def warnings(self) -> list[Finding]:
@@ -114,6 +118,16 @@ class Advice:
             )
         return sentences
 
+    def _claim(self, gets: str) -> str:
+        return self._constraint.record if self._constraint else f"it {gets} {self._record}"
+
+    @cached_property
+    def _constraint(self) -> ConstraintCheck | None:
+        outcome, rule = self._outcome, self._outcome.predictor.decision
+        label = outcome.objective.classes[rule.positive]
+        measure = partial(measure_named, classes=outcome.objective.classes, positive=label)
+        return ConstraintCheck.of(rule, label, lambda n: outcome.forecast.estimate(measure(n)))
+
     @property
     def _record(self) -> str:
         tally, measure = self.tally, self._outcome.objective.measure
@@ -138,7 +152,9 @@ class Advice:
     def _only_ranks(self) -> bool:
         """Whether it was judged by its probabilities, and its answers add little to those."""
         objective, tally = self._outcome.objective, self.tally
-        is_by_scores = objective.measure.needs != "labels" and objective.decision.is_plain
+        is_by_scores = (
+            objective.measure.needs != "labels" and self._outcome.predictor.decision.is_plain
+        )
         return is_by_scores and 10 * tally.wrong > 9 * (tally.total - tally.commonest_right)
 
     @property

@@ -24,6 +24,7 @@ from foldwise.study.tuning.score_store import ScoreStore
 from foldwise.study.tuning.selection import (
     Candidate,
     Entrant,
+    nearest_to_minimum,
 )
 
 _FEWEST_CELLS_FOR_THREADS = 30_000  # In choosing, refitting and reporting.
@@ -59,7 +60,8 @@ def conclude(
     of_skill = Ranker(design, objective.measure_of_skill, problem.groups)
     p_value = of_skill.baseline_p_value(forecast.tested, forecasts[BASELINE].tested)
     params = {name: _params(each.final) for name, each in ranked.items()}
-    contenders = {*selection.contenders(ranked), best.name}
+    finals = {name: ranked[name].final for name in selection.contenders(ranked)}
+    contenders = {*nearest_to_minimum(finals), best.name}
     ranking = ranker.ranking(forecasts, params, contenders, best.name, p_value)
     rows = {row.name: row for row in ranking}
     of_best = None if best is procedure else selection.forecast(best).estimate(measure)
@@ -158,7 +160,7 @@ def _tuning(
     store: ScoreStore, objective: Objective, ranked: dict[str, Entrant]
 ) -> dict[str, list[tuple[Any, float]]]:
     outer, tuning = store.design.final, {}
-    by_auc = objective.tunes_decision and len(objective.classes) == 2
+    by_auc = objective.tunes_by_auc
     for name, best_settings in store.best_settings(outer).items():
         # Settings are compared before calibration, which can be worth points to a method.
         gain = ranked[name].final.loss - best_settings[0].loss

@@ -5,23 +5,38 @@ flags other shares of their scores than of the final model's. They still tell ho
 ranked. So the held-out rows keep their order, and take the final model's quantiles.
 
 Those come from its scores for its own rows. As far as it has learnt those rows by heart, they say
-nothing of new ones, and the folds' scores under its calibration stand in.
+nothing of new ones, and the folds' scores under its calibration stand in. Where a class is rare, a
+model can rank its own rows perfectly and still give them modest probabilities. It is then asked
+about rows that it has not seen: each crossed with another that the folds scored alike.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
-from foldwise.runtime.arrays import Bools, Floats
+from foldwise.evaluation.metrics.ranking import ranking_of
+from foldwise.model.constraint import flagging
+from foldwise.model.decision import Decision
+from foldwise.model.predictor import Predictor
+from foldwise.runtime.arrays import Bools, Floats, Ints
+from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Outcome
 
 _ENOUGH_OF_EACH_OUTCOME = 50
 _FIRST_ROWS, _MOST_ROWS = 2_000, 20_000
 _MEMORISED = 0.8
 """A model whose Brier score is this much lower on its own rows has learnt them by heart."""
+_ORDER_MEMORISED = 0.9
+"""And one that misorders this much fewer pairs of them has learnt their order."""
+_COLUMN_GROUPS, _CROSSED_SHARE = 16, 0.35
+
+_SCALES: WeakKeyDictionary[Outcome, Predictions] = WeakKeyDictionary()
 
 
 class DeliveredScores(NamedTuple):
@@ -40,41 +55,92 @@ class DeliveredScores(NamedTuple):
         is_hit: Callable[[Predictions], Bools],
     ) -> "DeliveredScores":
         """In time order, these are for rows like the last period."""
-        held_out = outcome.forecast.as_delivered
+        held_out, problem = outcome.forecast.as_delivered, outcome.problem
         assert held_out is not None
-        latest = judged = held_out.predictions
-        if outcome.problem.times is not None:
-            latest = judged.take(slice(held_out.edges[-2], None))
+        judged = held_out.predictions
+        if problem.times is not None:
             for start in held_out.edges[-2::-1]:  # One period may hold too few of a rare class.
                 judged = held_out.predictions.take(slice(start, None))
                 if np.bincount(is_hit(judged), minlength=2).min() >= _ENOUGH_OF_EACH_OUTCOME:
                     break
-        levels = _quantile_levels(score(judged), row_weights(judged))
-        own, trust = _own_answers(outcome, latest)
-        ours, theirs = (row_weights(each) / row_weights(each).sum() for each in (own, latest))
-        mixture = np.r_[score(own), score(latest)], np.r_[trust * ours, (1 - trust) * theirs]
-        scores = _quantiles(*mixture, levels)
+        if outcome not in _SCALES:
+            is_hurried = outcome.budget is not None and not outcome.predictor.decision.constraint
+            latest, most = _latest(outcome.forecast), _FIRST_ROWS if is_hurried else _MOST_ROWS
+            _SCALES[outcome] = _like_new_answers(problem, outcome.predictor, latest, most)
+        levels, scale = _quantile_levels(score(judged), row_weights(judged)), _SCALES[outcome]
+        scores = _quantiles(score(scale), row_weights(scale), levels)
         return cls(scores, is_hit(judged), row_weights(judged), len(held_out.repeats))
 
 
-def _own_answers(outcome: Outcome, held_out: Predictions) -> tuple[Predictions, float]:
-    """The final model's answers for some of these rows, and how far they stand for new rows'."""
-    problem, brier = outcome.problem, measure_named("brier_score_loss", held_out.classes)
+def delivered_decision(predictor: Predictor, problem: Problem, forecast: Forecast) -> Decision:
+    """Its rule, with a constraint's threshold moved to flag as many rows as it did in the folds."""
+    rule = predictor.decision
+    if rule.constraint is None:
+        return rule
+    latest, share = _latest(forecast), rule.level
+    if rule.minimum_of:
+        share = float(np.average(latest.predicted == rule.positive, weights=row_weights(latest)))
+    scale = _like_new_answers(problem, predictor, latest, _MOST_ROWS)
+    chances = np.asarray(scale.probabilities)[:, rule.positive]
+    return flagging(rule, ranking_of(chances, scale.truth == rule.positive, scale.weights), share)
+
+
+def _latest(forecast: Forecast) -> Predictions:
+    """The folds' answers under the final model's settings: in time order, the last period's."""
+    held_out = forecast.as_delivered or forecast.tested
+    if forecast.times is None:
+        return held_out.predictions
+    ends = np.maximum.reduceat(
+        forecast.times[row_positions(held_out.predictions)], held_out.edges[:-1]
+    )
+    return held_out.predictions.take(slice(*held_out.edges[ends.argmax() :][:2]))
+
+
+def _like_new_answers(
+    problem: Problem, predictor: Predictor, held_out: Predictions, most: int
+) -> Predictions:
+    """The final model's answers and the folds', weighted to stand for its answers to new rows."""
     _, once = np.unique(row_positions(held_out), return_index=True)
     once = np.random.default_rng(0).permutation(once)
 
-    def answers(count: int) -> Predictions:
-        rows = row_positions(held_out)[once[:count]]
-        return problem.predictions(rows, *outcome.predictor.apply(problem.table_of(rows)))
+    def answers(count: int, is_crossed: bool = False) -> Predictions:
+        some = held_out.take(once[:count])
+        crossings = _crossings(some, len(problem.table.schema)) if is_crossed else ()
+        rows = row_positions(some)
+        return problem.predictions(rows, *predictor.apply(problem.table_of(rows, crossings)))
 
-    own, trust = answers(_FIRST_ROWS), 1.0
+    own, trust, is_crossed = answers(_FIRST_ROWS), 1.0, False
     # New rows fill a tree's leaves as its own rows do, however closely it fits them.
-    if any(member.method != "tree" for member in outcome.predictor.members):
-        overfit = 1 - brier(own) / max(brier(held_out.take(once[:_FIRST_ROWS])), 1e-12)
+    if any(member.method != "tree" for member in predictor.members):
+        first = held_out.take(once[:_FIRST_ROWS])
+        brier, auc = (measure_named(name, own.classes) for name in ("brier", "roc_auc"))
+        overfit = 1 - brier(own) / max(brier(first), 1e-12)
         trust = 1 - float(np.clip(np.nan_to_num(overfit) / _MEMORISED, 0, 1))
-    if trust and len(once) > _FIRST_ROWS and outcome.budget is None:
-        own = answers(_MOST_ROWS)
-    return own, trust
+        is_crossed = 1 - auc(own) < (1 - _ORDER_MEMORISED) * (1 - auc(first))
+        is_crossed &= not problem.table.is_sparse
+    if trust and (is_crossed or min(len(once), most) > _FIRST_ROWS):
+        own = answers(most, is_crossed)
+    return Predictions.joined(
+        [
+            replace(part, weights=share * row_weights(part) / row_weights(part).sum())
+            for part, share in ((own, trust), (held_out, 1 - trust))
+            if share
+        ]
+    )
+
+
+def _crossings(held_out: Predictions, width: int) -> list[tuple[Ints, Ints]]:
+    """For `Problem.table_of`: each row takes some cells from the next in order of its answer."""
+    chances, random = np.asarray(held_out.probabilities), np.random.default_rng(0)
+    order, places = (
+        np.lexsort((chances.max(axis=1), chances.argmax(axis=1))),
+        np.arange(len(chances)),
+    )
+    following = np.roll(order, -1)[order.argsort()]
+    return [
+        (columns, np.where(random.random(len(places)) < _CROSSED_SHARE, following, places))
+        for columns in np.array_split(np.arange(width), min(width, _COLUMN_GROUPS))
+    ]
 
 
 def _quantile_levels(scores: Floats, weights: Floats) -> Floats:

@@ -30,6 +30,7 @@ from foldwise.study.tuning.selection import (
     Candidate,
     Entrant,
     FoldCandidates,
+    nearest_to_minimum,
     no_skill,
     predictions_on,
     simplest_best,
@@ -89,6 +90,7 @@ class NestedSelection:
             return [SCORECARD]
         rule, decision = self.baseline, self.methods[BASELINE].final.decision
         may_win = not rule.is_perfect and rule.constant == decision.codes(rule.shares[None])[0]
+        may_win &= decision.constraint is None
         return [name for name in names if name != BASELINE or may_win] or [BASELINE]
 
     def procedure(self, shortlist: Shortlist, prefer: str) -> Entrant:
@@ -96,14 +98,15 @@ class NestedSelection:
         names, measure = self.contenders(shortlist), self._objective.measure
         of_folds = []
         for place, outer in enumerate(self._design.outer_folds):
-            found = {name: shortlist[name].of_folds[place] for name in names}
+            found = nearest_to_minimum({name: shortlist[name].of_folds[place] for name in names})
             answers = cache(partial(self._on_inner_rows, outer, found))
-            name = self._best(found, {name: found[name].loss for name in names}, answers)
+            name = self._best(found, {name: found[name].loss for name in found}, answers)
             if prefer == "simple":
-                name = self._simplest(names, name, answers)
+                name = self._simplest([*found], name, answers)
             of_folds.append(found[name])
 
-        found = {name: shortlist[name].final for name in names}
+        found = nearest_to_minimum({name: shortlist[name].final for name in names})
+        names = [*found]
         tested = {name: self.tested(shortlist[name]) for name in names}
         losses = {name: measure.sign * tested[name].mean(measure) for name in names}
         name = self._best(found, losses, lambda name: tested[name].pooled)
@@ -119,6 +122,8 @@ class NestedSelection:
 
         Of many methods' noisy scores, one is often above the blend's by luck alone.
         """
+        if len(found) == 1:
+            return next(iter(found))
         single = simplest_best({name: loss for name, loss in losses.items() if name != BLEND})
         if BLEND not in found or len(found[BLEND].parts) == 1:
             return single

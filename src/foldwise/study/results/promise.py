@@ -17,6 +17,7 @@ from foldwise.monitoring.words import WordCounts
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.study.objective import Objective
 from foldwise.study.problem import Problem
+from foldwise.study.results.delivered_scores import delivered_decision
 from foldwise.study.results.outcome import Outcome
 
 _MOST_SCORES = 200_000  # Rows by classes, for the measures that the study did not rank by.
@@ -30,6 +31,7 @@ def with_promise(
     forecast: Forecast,
 ) -> Predictor:
     classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
+    predictor = replace(predictor, decision=delivered_decision(predictor, problem, forecast))
     forecast = forecast.unweighted()  # As a new file's rows are.
     scorer = measure.name if isinstance(measure, ScorerMeasure) else None
     metric = measure.name

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from foldwise.data.weights import effective_size
+from foldwise.model.constraint import percent
+from foldwise.model.decision import Decision
 from foldwise.model.kept_rows import privacy_notices
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Message, Setting, listed
@@ -16,6 +18,7 @@ from foldwise.study.results.ranking import LEVEL, MethodResult
 COPIES = ("duplicate_rows", "copies_in_class")
 _MOST_NAMED = 10
 _FEW_GROUPS = 30
+_MOST_OFF_CAPACITY = 0.2
 _LEAST_SHOWN = 5e-5  # Scores are given to four places.
 
 
@@ -129,9 +132,21 @@ def decision_rule(outcome: Outcome) -> list[str]:
     positive = listed([outcome.objective.classes[rule.positive]])
     if rule.threshold is not None:
         sentences.append(f"It answers {positive} from a probability of {rule.threshold:.3g} up.")
+        sentences += _on_constraint(rule)
     elif len(outcome.objective.classes) == 2 and positive not in outcome.objective.measure.title:
         sentences.append(f"The positive class is {positive}.")
     return sentences
+
+
+def _on_constraint(rule: Decision) -> Iterator[str]:
+    level = percent(rule.level)
+    if rule.constraint == "capacity":
+        is_tied = abs(rule.reached / rule.level - 1) > _MOST_OFF_CAPACITY
+        tied = ", since many rows tie" if is_tied else ""
+        yield f"That flags about {100 * rule.reached:.2g}% of rows{tied}."
+        yield f"A ranked list that is limited to {level} has just that share."
+    elif rule.minimum_of and not rule.shortfall:
+        yield f"That keeps its {rule.minimum_of} at {level} or more, with a margin for luck."
 
 
 def _on_panel(outcome: Outcome) -> str:

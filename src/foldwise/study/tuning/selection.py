@@ -3,7 +3,7 @@
 None of these choices reads its test rows.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -133,7 +133,18 @@ def no_skill(
 ) -> NoSkill:
     """The baseline for the study's measure, from the rows that the fold's model is trained on."""
     rows = design.fits[outer.test.fit].split.train if outer.test else np.arange(len(problem.table))
-    return NoSkill.fit(objective.measure, problem.truths(rows))
+    found, rule = NoSkill.fit(objective.measure, problem.truths(rows)), objective.decision
+    if rule.minimum_of == "precision" and found.constant == rule.positive:  # That would miss it.
+        codes = np.arange(len(found.shares))
+        answers = codes == np.where(codes == rule.positive, 0, found.shares).argmax()
+        return replace(found, answers=answers.astype(np.float64), is_perfect=False)
+    return found
+
+
+def nearest_to_minimum(found: Mapping[str, Candidate]) -> dict[str, Candidate]:
+    """Those that meet the study's least precision or recall, or else come nearest to it."""
+    least = min(candidate.decision.shortfall for candidate in found.values())
+    return {name: each for name, each in found.items() if each.decision.shortfall == least}
 
 
 def simplest_best(losses: dict[str, float]) -> str:
