@@ -86,10 +86,10 @@ def signs(foldwise):
 
 
 def check_scorecard(names):
-    for column in ("duration", "installment_commitment"):
-        points = names["card"].filter(column=column)["points"][:-1]  # The last is for gaps.
-        assert points.is_sorted() and points[0] < points[-1]
-    assert "Points for &#39;bad&#39;" in text_of(Path("card/report.html"))
+    points = names["card"].filter(column="duration")["points"][:-1]  # The last is for gaps.
+    assert points.is_sorted(descending=True) and points[0] > points[-1]
+    assert names["card"]["points"][:2].to_list() == [520, -21] and names["totals"][1] == 483
+    assert "Start from 520 points" in text_of(Path("card/report.html"))
 
 
 def check_boxes(names):
