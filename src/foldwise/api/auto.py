@@ -57,6 +57,9 @@ class AutoClassifier(NestsItself, ClassifierMixin, BaseEstimator):
     costs: Any = None
     positive: Any = None
     threshold: float | str | None = None
+    capacity: float | str | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
     class_weights: Mapping[Any, float] | None = None
     monotone: Mapping[Any, int] | None = None
     prefer: Literal["best", "simple"] = "best"

@@ -50,6 +50,9 @@ def compare(
     test: Sequence[Any] | None = None,
     positive: Any = None,
     threshold: float | str | None = None,
+    capacity: float | str | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
     class_weights: Mapping[Any, float] | None = None,
     use: Collection[str] = (),
     text: TextChoice = None,
@@ -125,9 +128,15 @@ def compare(
     positive : label, optional
         The class that precision, recall and `threshold` refer to. Of two, it is by default the
         one whose label is 1, true or yes, the last of an `order`, or else the rarer. Where that
-        is not the last in sorted order, a `threshold` or `monotone` needs it named.
+        is not the last in sorted order, a threshold, constraint or `monotone` needs it named.
     threshold : float or "auto", optional
         Predict `positive` from this probability up. "auto" tunes it for `metric`.
+    capacity : float, optional
+        The share of rows that can be reviewed, as 0.02 or "2%". The study ranks by recall within
+        that share of the likeliest rows, and the model flags about that share.
+    min_precision, min_recall : float, optional
+        Set the threshold so that this measure of `positive` holds on new rows, with a margin for
+        luck, and rank by the other. If it cannot, the study says so, and delivers the nearest.
     class_weights : dict, optional
         Rank by accuracy in which each class counts this much.
     use : list of str
@@ -194,6 +203,9 @@ def compare(
         "class_weights": class_weights,
         "positive": positive,
         "threshold": threshold,
+        "capacity": capacity,
+        "min_precision": min_precision,
+        "min_recall": min_recall,
     }
     problem, objective = posed(X, y, spec, metric, rule, options)
     own_test = None if test is None else OwnTest.given(problem, test)
@@ -218,6 +230,9 @@ def fit(
     costs: Any = None,
     positive: Any = None,
     threshold: float | None = None,
+    capacity: float | str | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
     use: Collection[str] = (),
     text: TextChoice = None,
     n_jobs: int | None = None,
@@ -245,6 +260,7 @@ def fit(
         gap=gap,
     )
     rule = {"costs": costs, "positive": positive, "threshold": threshold}
+    rule |= {"capacity": capacity, "min_precision": min_precision, "min_recall": min_recall}
     problem, objective = posed(X, y, spec, metric, rule, options)
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)

@@ -57,6 +57,16 @@ class TrainingFlags:
     cost: options.Cost = None
     positive: options.Positive = None
     threshold: options.Threshold = None
+    capacity: Annotated[
+        str | None,
+        options.flag(options.DECIDING, "P%", "Catch the most within this share of rows."),
+    ] = None
+    min_precision: Annotated[
+        str | None, options.flag(options.DECIDING, "P", "Catch the most at this precision or more.")
+    ] = None
+    min_recall: Annotated[
+        str | None, options.flag(options.DECIDING, "P", "Be most precise at this recall or more.")
+    ] = None
 
     def objective(self, problem: "Problem", class_weight: list[str] | None = None) -> "Objective":
         from foldwise.study.objective import Objective
@@ -68,6 +78,9 @@ class TrainingFlags:
             class_weights=options.parse_weights(class_weight, problem.labels.classes),
             positive=self.positive,
             threshold=options.parse_threshold(self.threshold),
+            capacity=self.capacity,
+            min_precision=self.min_precision,
+            min_recall=self.min_recall,
         )
 
     def own_test(self, data: str, problem: "Problem", reading: Any) -> "OwnTest | None":

@@ -6,7 +6,10 @@ from typing import Any
 
 from foldwise.runtime.messages import Message, Setting, listed
 
+_CONSTRAINTS = ("capacity", "min_precision", "min_recall")
 _EXCLUSIVE = {
+    (*_CONSTRAINTS, "threshold"): "each sets the threshold",
+    (*_CONSTRAINTS, "costs", "cost"): "each sets the decision rule",
     ("folds", "fold_column"): "each says what the folds are",
     ("test_table", "test_query"): "each says what the test rows are",
 }

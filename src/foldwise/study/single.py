@@ -9,8 +9,10 @@ import numpy as np
 from foldwise.data.splits import Split, stratified_sample
 from foldwise.evaluation.resampling.protocols import k_fold
 from foldwise.model.conformal import SetCutoffs
+from foldwise.model.constraint import unmet
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.arrays import Floats, Floats32
+from foldwise.runtime.messages import DataWarning, warn
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import thread_map
 from foldwise.study.methods import BASELINE, BLEND
@@ -89,7 +91,10 @@ def fit_members(
             decision=candidate.decision,
             sets=SetCutoffs.learn((forecast.as_delivered or forecast.tested).predictions),
         )
-        return with_promise(predictor, problem, objective, forecast)
+        predictor = with_promise(predictor, problem, objective, forecast)
+    if predictor.decision.shortfall:
+        warn(unmet(predictor.decision), DataWarning, stacklevel=4)
+    return predictor
 
 
 def _scored(

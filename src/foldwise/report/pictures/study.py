@@ -139,7 +139,7 @@ def tuned_methods(outcome: Outcome | SavedOutcome) -> list[str]:
 def tuning_measure(outcome: Outcome | SavedOutcome) -> tuple[str, bool]:
     """What settings were scored by, and whether higher is better."""
     objective = outcome.objective
-    if objective.tunes_decision and len(objective.classes) == 2:
+    if objective.tunes_by_auc:
         return "ROC AUC", True
     return objective.measure.title, objective.measure.higher_is_better
 

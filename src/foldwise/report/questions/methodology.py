@@ -120,9 +120,7 @@ def _call(outcome: Outcome) -> str:
         "gap": problem.typed_gap,
         "settings": outcome.options.settings or None,
         "positive": objective.classes.tolist()[rule.positive] if objective.names_positive else None,
-        "threshold": "auto"
-        if objective.tunes_decision and objective.ranks is None
-        else rule.threshold,
+        **objective.rule_arguments,
         "order": problem.origin.order and list(problem.origin.order),
         "monotone": problem.monotone or None,
         "text": problem.text,

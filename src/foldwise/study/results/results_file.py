@@ -63,6 +63,12 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "positive": classes[rule.positive],
                 "threshold": rule.threshold,
                 "costs": rule.costs,
+                "constraint": rule.constraint
+                and {
+                    rule.constraint: rule.level,
+                    "reached": rule.reached,
+                    "met": not rule.shortfall,
+                },
             },
             "cost": costs
             and {
@@ -114,10 +120,8 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
 
 def refit_terms(outcome: Outcome) -> dict[str, Any]:
     """What `refit` needs beyond the model: how its rule was tuned, and every method's members."""
-    objective = outcome.objective
-    is_auto = objective.tunes_decision and objective.ranks is None
     return {
-        "rule": {"threshold": "auto" if is_auto else objective.decision.threshold},
+        "rule": outcome.objective.rule_arguments,
         "model_file": _members((outcome.storable or outcome).candidate),
         "methods": {name: _members(each) for name, each in outcome.finals.items()},
     }
