@@ -1,5 +1,7 @@
 """Many rows are scored by masks, and get exactly the scores that walking the trees gives."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -29,7 +31,8 @@ def mixed_rows(n_rows, random):
 
 def scored(score, by_masks, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(form, "masks_pay", lambda *_: by_masks)
+        patch.setattr(form, "_WALKS_PER_THREAD", 1)
+        patch.setattr(row_masks.Planner, "_saving", lambda *_: 1e18 * by_masks)
         patch.setattr(form, "walk_rows" if by_masks else "add_masked_votes", None)
         patch.setattr(row_masks, "_NODES_PER_PLAN", 700)
         return score()
@@ -67,3 +70,18 @@ def test_masks_serve_stages_and_pruned_trees(monkeypatch):
         lambda: search.fit(X, y).cv_results_["mean_test_score"],
     ):
         np.testing.assert_array_equal(*(scored(score, m, monkeypatch) for m in (True, False)))
+
+
+def test_small_batches_earn_a_plan_which_is_kept_but_not_pickled(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 4))
+    model = fw.RandomForestClassifier(50, max_depth=8).fit(X, random.integers(2, size=len(X)))
+    size, made, plan = len(pickle.dumps(model)), [], row_masks._plan
+    monkeypatch.setattr(row_masks, "_plan", lambda *given: made.append(1) or plan(*given))
+    monkeypatch.setattr(row_masks, "_PLAN_COST", 2e6)
+    expected = model.predict_proba(X[:1000])
+    assert not made
+    for _ in range(20):
+        np.testing.assert_array_equal(model.predict_proba(X[:1000]), expected)
+    assert len(made) == 1
+    assert len(pickle.dumps(model)) == size

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import foldwise as fw
 from foldwise import RandomForestClassifier
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.data.ranks import ranked
@@ -88,3 +89,11 @@ def test_ranks_agree_with_sorting(n_rows):
         np.testing.assert_array_equal(ranks.codes[j], codes)
         np.testing.assert_array_equal(ranks.values[ranks.starts[j] : ranks.starts[j + 1]], present)
         assert (ranks.counts[j], ranks.has_missing[j]) == (len(present), np.isnan(cells).any())
+
+
+@pytest.mark.parametrize("name", ["DecisionTree", "RandomForest", "AdaBoost"])
+def test_single_precision_gives_the_trees_of_the_same_values_in_double(name):
+    X = np.random.default_rng(0).normal(size=(1500, 11)).astype(np.float32)
+    model = getattr(fw, f"{name}Classifier")(random_state=0)
+    single, double = (model.fit(x, X[:, 9] > X[:, 1]).fitted_.form for x in (X, X.astype(float)))
+    np.testing.assert_array_equal(single.threshold, double.threshold)

@@ -73,7 +73,7 @@ class _Listed(NamedTuple):
 def ranked(table: Table, n_threads: int = 1) -> Ranks:
     if table.is_sparse:
         return table.prepared("ranks", lambda: _sparse_ranks(table.cells))
-    return table.prepared("ranks", lambda: _ranks(table.values, n_threads))
+    return table.prepared("ranks", lambda: _ranks(table.cells, n_threads))
 
 
 def threshold_between(low: Floats, high: Floats) -> Floats:
@@ -115,10 +115,10 @@ def _sparse_ranks(cells: Any) -> Ranks:
     return Ranks(codes, counts, np.append(0, np.cumsum(counts)), distinct, has_missing, entries)
 
 
-def _ranks(cells: Floats, n_threads: int) -> Ranks:
+def _ranks(cells: np.ndarray, n_threads: int) -> Ranks:
     n_rows, n_columns = cells.shape
     require_memory(
-        2.5 * cells.nbytes,
+        20 * cells.size,
         f"Ranking a {n_rows:,} x {n_columns:,} table",
         "Use fewer rows or columns.",
     )
@@ -131,7 +131,10 @@ def _ranks(cells: Floats, n_threads: int) -> Ranks:
         numbers, seen = np.empty(shape, np.uint32), np.empty(shape)
         slots, n_seen = np.zeros((shape[0], 2**slot_bits), np.uint32), np.zeros(shape[0], np.int64)
         listed = _Listed(seen, n_seen, numbers)
-        _number_values(cells, cells.view(np.uint64), block.start, slots, listed)
+        own, first = cells, block.start
+        if cells.dtype != np.float64:
+            own, first = cells[:, block].astype(np.float64, order="C"), 0
+        _number_values(own, own.view(np.uint64), first, slots, listed)
         orders = np.concatenate([row[:n].argsort() for row, n in zip(seen, n_seen, strict=True)])
         values, rank_of = np.empty(len(orders)), np.empty(n_seen.max(), np.uint32)
         _rank_numbers(listed, orders, rank_of, values, counts[block], has_missing[block])

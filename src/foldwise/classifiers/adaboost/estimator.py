@@ -112,6 +112,7 @@ class AdaBoostClassifier(StagedMixin, Classifier[Trees]):
         "algorithm": rules.one_of("SAMME"),
     }
     _output = "logit"
+    _takes_float32 = True
     _swept = frozenset({"n_estimators"})
 
     estimator: Any = None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.row_masks import BLOCK, add_masked_votes, mask_plans, masks_pay
+from foldwise.classifiers.trees.row_masks import BLOCK, Planner, add_masked_votes
 from foldwise.classifiers.trees.walk import (
     LEAF,
     MASKED_LEVELS,
@@ -26,8 +26,10 @@ from foldwise.runtime.threads import blocks, checkpoint, thread_map
 _WALKS_PER_TASK = 2**21
 _MASKED_PER_TASK = 2**23
 _WALKS_PER_THREAD = 2**15
+_CACHED_NODES = 2**16
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
+_CELLS_PER_WALK = 32
 _MOST_SPREAD_CELLS = 2**19
 _DENSE = np.empty(0, np.int32), np.empty(0, np.int64)
 
@@ -77,6 +79,15 @@ class Trees:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is built for predicting."""
+        return {name: field for name, field in vars(self).items() if not name.startswith("_")}
+
+    @property
+    def scores_by_block(self) -> bool:
+        """Whether the trees stay in the cache from one small block of rows to the next."""
+        return len(self) == 1 or len(self.column) <= _CACHED_NODES
+
     def scores(self, table: Table, n_threads: int) -> Floats:
         totals = np.zeros((len(table), len(self.base)))
         self.add_votes(table, 0, len(self), totals, n_threads)
@@ -103,12 +114,11 @@ class Trees:
         rows: Ints | None = None,
     ) -> None:
         """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
-        if rows is not None or not masks_pay(self, first, stop, table):
+        is_large = rows is None and len(table) * (stop - first) >= _WALKS_PER_THREAD
+        if not (plans := self._planner.plans(self, first, stop, table) if is_large else []):
             stops = _Stops(totals=totals[None])
             self._walk(table, slice(first, stop), self.link, stops, rows, n_threads)
             return
-        kept = vars(self) if stop - first == len(self) else {}  # For a file's next batch.
-        plans = kept["_plans"] = kept.get("_plans") or mask_plans(self, first, stop, table)
         cells, n_blocks = _cells(table), max(1, _MASKED_PER_TASK // (BLOCK * (stop - first)))
 
         def add(span: slice) -> None:
@@ -198,6 +208,10 @@ class Trees:
         return sum(field.nbytes for field in vars(self).values() if isinstance(field, np.ndarray))
 
     @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.starts, self.column, self.weight)
+
+    @cached_property
     def _routes(self) -> Routes:
         masks = np.zeros(len(self.set_starts) - 1, np.int64)
         if len(masks):
@@ -232,8 +246,10 @@ class Trees:
         walkers = np.arange(len(table)) if rows is None else rows
         if not len(roots) or not len(walkers):
             return
-        is_plain = not (len(routes.set_masks) or table.has_missing)
         cells, width = _cells(table), len(table.schema)
+        # Looking for missing cells pays only if the trees read a fair share of all.
+        is_narrow = table.is_sparse or width < _CELLS_PER_WALK * len(roots)
+        is_plain = is_narrow and not (len(routes.set_masks) or table.has_missing)
         # A large tree takes longer to fetch than the rows, so it is given more of them at once.
         block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // width)
         if table.is_sparse:

@@ -31,6 +31,8 @@ from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import items_from, trailing_zeros, word_at
 
+GINI_SHARE = 1e-9  # Most splits leave the error rate as it was, so Gini decides among them.
+
 _LOW_HALF = 2**32 - 1
 _CACHED_CELLS = 2**13
 _MOST_ORDERINGS = 16
@@ -54,8 +56,7 @@ def purity(work: Work, totals: Any, k: int, criterion: int) -> float:
     if criterion == ENTROPY:
         is_listed = weight < n_listed
         return logs - (x_log_x[int64(weight)] if is_listed else weight * log2(weight))
-    # Most splits leave the error rate as it was, so Gini decides among them.
-    return squares / weight if criterion == GINI else largest + 1e-9 * squares / weight
+    return squares / weight if criterion == GINI else largest + GINI_SHARE * squares / weight
 
 
 @inner_kernel

@@ -24,6 +24,7 @@ class TreeLearner(ProbabilityMixin, Classifier[Trees]):
     """An estimator that grows classification trees: their parameters, as limits on growing."""
 
     _output = "probability"
+    _takes_float32 = True
     _rules: ClassVar[Mapping[str, rules.Rule]] = {
         "criterion": rules.one_of(*_CRITERIA),
         "splitter": rules.one_of("best", "random"),

@@ -28,9 +28,9 @@ _NODES_PER_PLAN = 2**18  # Which bounds the memory of its masks.
 # Rough nanoseconds.
 _STEP_COST = 1.6  # Of a row down one level, when walking.
 _CELL_COST = 5
-_NODE_COST = 5  # For a block, as is:
+_NODE_COST = 2.5  # For a block, as is:
 _LEVEL_COST = 0.3
-_PLANNING_COST = 100  # For a node.
+_PLANNING_COST = 50  # For a node.
 _PLAN_COST = 300_000
 
 
@@ -61,30 +61,43 @@ class MaskPlan(NamedTuple):
     amounts: Floats
 
 
-def masks_pay(trees: "Trees", first: int, stop: int, table: Table) -> bool:
-    """Whether planning trees `first:stop` and using masks is likely to be quicker than walking."""
-    if len(table) < BLOCK or len(table) * (stop - first) < _PLAN_COST / 10:
-        return False
-    starts = trees.starts[first : stop + 1]
-    column, weight = (each[starts[0] : starts[-1]] for each in (trees.column, trees.weight))
-    roots = starts[:-1] - starts[0]
-    with np.errstate(all="ignore"):
-        n_steps = np.nansum(np.add.reduceat(weight, roots) / weight[roots])
-    n_cells = np.count_nonzero(np.bincount(column - LEAF)[1:])
-    if table.is_sparse:
-        n_cells = table.cells.nnz / len(table)
-    n_inner, n_plans = len(column) // 2, 1 + len(column) // _NODES_PER_PLAN
-    n_levels = len(trees.set_levels) * len(column) / len(trees.column)
-    by_block = _NODE_COST * n_inner + _LEVEL_COST * (n_levels + table.schema.level_counts.sum())
-    saved = _STEP_COST * n_steps - _CELL_COST * n_cells * n_plans - by_block / BLOCK
-    return bool(saved * len(table) > _PLAN_COST + _PLANNING_COST * n_inner)
+class Planner:
+    """Plans masks for one form's trees where they are likely to be quicker than walking."""
 
+    def __init__(self, starts: Ints, column: Ints32, weight: Floats) -> None:
+        with np.errstate(all="ignore"):
+            lengths = np.add.reduceat(weight, starts[:-1]) / weight[starts[:-1]]
+        self._steps_before = np.append(0, np.nan_to_num(lengths, posinf=0).cumsum())
+        self._n_tested = np.count_nonzero(np.bincount(column - LEAF)[1:])
+        # Plans of all the trees are kept, and made once the batches so far would have repaid them.
+        self._kept: list[MaskPlan] = []
+        self._forgone = 0.0
 
-def mask_plans(trees: "Trees", first: int, stop: int, table: Table) -> list[MaskPlan]:
-    """Plans for trees `first:stop`, in order."""
-    starts = trees.starts[first : stop + 1]
-    cuts = np.flatnonzero(np.diff((starts[:-1] - starts[0]) // _NODES_PER_PLAN)) + 1
-    return [_plan(trees, roots, table) for roots in np.split(np.arange(first, stop), cuts)]
+    def plans(self, trees: "Trees", first: int, stop: int, table: Table) -> list[MaskPlan]:
+        """Plans for trees `first:stop`, in order, or none."""
+        starts, saving = trees.starts[first : stop + 1], self._saving(trees, first, stop, table)
+        if saving <= 0:
+            return []
+        if is_whole := stop - first == len(trees):
+            saving = self._forgone = self._forgone + saving
+            if self._kept:
+                return self._kept
+        if saving < _PLAN_COST + _PLANNING_COST * (starts[-1] - starts[0]):
+            return []
+        cuts = np.flatnonzero(np.diff((starts[:-1] - starts[0]) // _NODES_PER_PLAN)) + 1
+        plans = [_plan(trees, some, table) for some in np.split(np.arange(first, stop), cuts)]
+        if is_whole:
+            self._kept = plans
+        return plans
+
+    def _saving(self, trees: "Trees", first: int, stop: int, table: Table) -> float:
+        n_nodes = int(trees.starts[stop] - trees.starts[first])
+        n_cells = table.cells.nnz if table.is_sparse else min(self._n_tested, n_nodes) * len(table)
+        n_levels = len(trees.set_levels) * n_nodes / len(trees.column)
+        by_block = _NODE_COST * n_nodes + _LEVEL_COST * (n_levels + table.schema.level_counts.sum())
+        placing = _CELL_COST * n_cells * (1 + n_nodes // _NODES_PER_PLAN)
+        walking = _STEP_COST * len(table) * (self._steps_before[stop] - self._steps_before[first])
+        return walking - placing - by_block * -(-len(table) // BLOCK)
 
 
 def _plan(trees: "Trees", numbers: Ints, table: Table) -> MaskPlan:

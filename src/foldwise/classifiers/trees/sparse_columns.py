@@ -13,7 +13,8 @@ from math import log2
 from numba import int64, uint64
 
 from foldwise.classifiers.trees.coding import CodedRows
-from foldwise.classifiers.trees.workspace import ENTROPY, ERROR, GINI, Limits, Node, Work
+from foldwise.classifiers.trees.general import GINI_SHARE
+from foldwise.classifiers.trees.workspace import ENTROPY, ERROR, Limits, Node, Work
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import bytes_between, items_from, trailing_zeros
@@ -68,7 +69,7 @@ def spread_entries(data: CodedRows, work: Work, node: Node, column: int, n_liste
 @inner_kernel
 def _term(work: Work, weight: float, criterion: int) -> float:
     """What a class of this weight adds to the sum in a branch's purity."""
-    if criterion == GINI:
+    if criterion != ENTROPY:
         return weight * weight
     return work.x_log_x[int64(weight)] if weight < len(work.x_log_x) else weight * log2(weight)
 
@@ -87,7 +88,7 @@ def may_match(
     row_of, labels = items_from(data.entries.rows, 0), items_from(data.labels, 0)
     totals, joined = items_from(work.class_totals, 0), items_from(work.joined, 0)
     criterion, whole, of_row = limits.criterion, node.weight, items_from(node.of_row, 0)
-    found = (criterion == ERROR) | (codes[listed[n_listed - 1]] == data.counts[column])
+    found = codes[listed[n_listed - 1]] == data.counts[column]  # Some are missing.
     n_below = 0
     while n_below < n_listed and listed[n_below] < data.entries.zeros[column]:
         n_below += 1
@@ -107,6 +108,13 @@ def may_match(
             if criterion == ENTROPY:
                 score = inside + outside - _term(work, weight, criterion)
                 is_good = score - _term(work, rest, criterion) >= best
+            elif criterion == ERROR:
+                most_in = most_out = 0.0
+                for label in work.classes[: node.k]:
+                    most_in = max(most_in, joined[label])
+                    most_out = max(most_out, totals[label] - joined[label])
+                score = most_in + most_out + GINI_SHARE * (inside / weight + outside / rest)
+                is_good = score * (1 + 2.0**-50) >= best
             else:
                 is_good = inside * rest + outside * weight >= best * weight * rest
             if is_good:
