@@ -135,3 +135,11 @@ def test_weights_count_as_repeated_rows_do_in_rates():
     found = card({"kind": kind}, y, np.where((np.arange(400) < 200) & (y == 1), 3, 1))
     assert found["event_rate"].to_list() == pytest.approx([0.5, 0.25, None])
     assert found["share"].to_list() == pytest.approx([0.6, 0.4, 0])
+
+
+def test_a_constraint_holds_when_a_few_missing_rows_join_a_bin():
+    x = np.r_[np.repeat([0.0, 1, 2], [30, 40, 30]), [np.nan] * 4]
+    y = np.r_[np.arange(30) < 1, np.arange(40) < 20, np.arange(30) < 19, [True] * 4].astype(int)
+    found = card({"x": x}, y, np.r_[np.ones(100), [5] * 4], monotonic_cst=[1], pdo=200)
+    assert found["range"][1].endswith("or (missing)") and found["woe"][1] < found["woe"][2]
+    assert found["points"].is_sorted(descending=True)

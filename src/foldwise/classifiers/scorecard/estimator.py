@@ -74,7 +74,11 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         for column, name in enumerate(table.schema.names):
             each = replace(columns[column].characteristic, wording=(self.wording or {}).get(name))
             if column in effects:
-                each = replace(each, points=np.rint(factor * effects[column]).astype(np.int64))
+                points = np.rint(factor * effects[column]).astype(np.int64)
+                if sign := directions[column]:  # A few missing rows may have tipped their bin.
+                    ordered = points[: each.lines[-2] + 1]
+                    ordered[:] = sign * np.maximum.accumulate(sign * ordered)
+                each = replace(each, points=points)
                 totals += each.points[each.lines_of(table)]
             found.append(each)
         # The base comes last, to make up for the rounding.
