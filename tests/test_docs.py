@@ -65,6 +65,29 @@ def flights(foldwise):
     year.filter(month=12).write_csv("december.csv")
 
 
+def three_jobs(foldwise):
+    year = pl.read_parquet(shared("tables/flights.parquet")).gather_every(8)
+    year = year.with_columns(date=pl.date(2013, "month", "day")).rename({"target": "arrival"})
+    months = {"to-may": (1, 5), "july": (7, 7), "to-july": (1, 7), "september": (9, 9)}
+    for name, span in months.items():
+        year.filter(pl.col("month").is_between(*span)).drop("month", "day").write_csv(f"{name}.csv")
+    tickets = pl.read_parquet(shared("text/banking77.parquet")).rename({"target": "intent"})
+    tickets[:10_003].gather_every(3).write_csv("tickets.csv")
+    tickets[10_003:].gather_every(10).select("text").write_csv("inbox.csv")
+    customers = pl.read_csv(shared("files/Telco-Customer-Churn.csv"), infer_schema=False)
+    for name, start in (("past", 0), ("recent", 1), ("current", 2)):
+        some = customers.gather_every(3, start)
+        (some.drop("Churn") if name == "current" else some).write_csv(f"{name}.csv")
+
+
+def check_jobs(names):
+    assert abs(len(pl.read_csv("queue.csv")) - 0.02 * len(pl.read_csv("september.csv"))) < 1
+    routed, calls = pl.read_csv("routed.csv"), pl.read_csv("calls.csv")
+    assert (routed["prediction"].is_null() == (routed["p_1"] < 0.5)).all()
+    assert len(calls) == 200 and calls["p_Yes"].is_sorted(descending=True)
+    assert len(names["study"].predictions()) == len(pl.read_csv("routing/held_out.csv")) == 3335
+
+
 def signs(foldwise):
     random = np.random.default_rng(0)
 
@@ -106,8 +129,9 @@ INPUTS = {
     "validation": flights,
     "serve": churn,
     "detector": signs,
+    "jobs": three_jobs,
 }
-CLAIMS = {"scorecard": check_scorecard, "detector": check_boxes}
+CLAIMS = {"scorecard": check_scorecard, "detector": check_boxes, "jobs": check_jobs}
 
 
 def assert_shown(shown, printed):

@@ -139,6 +139,8 @@ def test_fixed_settings_hold_in_every_grid_and_the_rest_are_tuned():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"capacity": 0.1, "threshold": 0.5}, "capacity= and threshold= cannot go together"),
+        ({"min_recall": 0.8, "costs": {"a": 2}}, "min_recall= and costs= cannot go together"),
         ({"gap": 3}, "gap= .* needs time="),
         ({"gap": 3, "time": DAYS}, "a date, so gap= must be a length"),
         ({"gap": "1m", "time": DAYS}, "a date, so gap= must be a length"),

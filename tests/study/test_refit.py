@@ -131,6 +131,25 @@ def test_a_tuned_threshold_is_tuned_again_and_infinity_survives(tmp_path):
     assert np.isinf(new.estimators_[0].C)
 
 
+@pytest.mark.parametrize("rule", [{"capacity": 0.1}, {"min_precision": 0.85}], ids=str)
+def test_a_capacity_or_a_minimum_holds_for_the_new_rows(rule, tmp_path):
+    def rarer(seed, n_rows):
+        rows, labels = mixed_table(n_rows, 2, seed)
+        kept = (labels == "a") | (np.random.default_rng(seed).random(n_rows) < 0.4)
+        return rows.filter(kept), labels[kept]
+
+    study = fw.compare(
+        X, y, ["logistic"], positive="b", test=(X_new, y_new), out=tmp_path, **rule, **QUICK
+    )
+    assert "On these rows, " in study.to_dict()["test"]["summary"]
+    (rows, labels), model = rarer(3, 6000), fw.refit(tmp_path, *rarer(2, 3000))
+    flagged = model.predict(rows) == "b"
+    if "capacity" in rule:
+        assert flagged.mean() == pytest.approx(0.1, abs=0.02)
+    else:
+        assert 0.85 <= np.mean(labels[flagged] == "b") < 0.95
+
+
 def test_an_array_keeps_its_width_and_text_its_words(tmp_path):
     cells = np.column_stack([np.ones(240), X["weight"]])
     fw.compare(cells, y, [fw.NaiveBayes()], out=tmp_path, **QUICK)

@@ -18,6 +18,7 @@ from foldwise.evaluation.resampling.folds import time_values
 from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.io.options import ReadOptions, Source
 from foldwise.model.batch import Batch, ScoringPass
+from foldwise.model.constraint import ConstraintCheck
 from foldwise.model.decision import Decision
 from foldwise.model.guests import GuestPredictor
 from foldwise.model.predictor import Member, Predictor
@@ -124,12 +125,18 @@ class OwnTest:
             found = checked[measure.name].now  # Only a tally can count labels of no class.
         if promise is not None:
             found = widened(found, promise.design_effect**0.5, measure.bounds)
+        constraint = ConstraintCheck.of(
+            predictor.decision,
+            criteria.options["positive"],
+            lambda name: estimate(criteria.measure(name), [said], is_one_model=True),
+        )
         noticed = [*scoring.drift.findings, *scoring.labels.findings(tally)]
         return OwnTestScore(
             n_rows=tally.n_labelled,
             estimate=found,
             verdict=checked.get(measure.name, checked[criteria.metric]).verdict,
             measures={name: each.to_dict() for name, each in checked.items()},
+            constraint=constraint,
             in_training=self.in_training,
             findings=[*self.findings, *map(_of_test, noticed)],
             table=table,

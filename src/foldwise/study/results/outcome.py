@@ -12,6 +12,7 @@ from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.no_skill import NoSkill
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.resampling.design import ResamplingDesign
+from foldwise.model.constraint import ConstraintCheck
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Finding, counted
 from foldwise.study.methods import BASELINE, BLEND
@@ -52,6 +53,7 @@ class OwnTestScore:
     estimate: Estimate
     verdict: str | None
     measures: dict[str, Any]
+    constraint: ConstraintCheck | None
     in_training: list[int]
     findings: list[Finding]
     table: Table
@@ -61,7 +63,7 @@ class OwnTestScore:
         rows = f"On your {counted(self.n_rows, 'test row')}, which took part in nothing else"
         beside = f", against an estimate of {expected.value:.3f}" if expected else ""
         doubt = " That is worse than luck can explain." if self.verdict == "worse" else ""
-        return f"{rows}, it has {self.estimate}{beside}.{doubt}"
+        return f"{rows}, it has {self.estimate}{beside}.{doubt} {self.constraint or ''}".rstrip()
 
 
 @dataclass(frozen=True, eq=False)

@@ -159,6 +159,7 @@ def _test(outcome: Outcome) -> dict[str, Any] | None:
         "summary": " ".join(outcome.on_test),
         "rows_in_training": len(test.in_training),
         "in_training": test.in_training[:_MOST_LISTED_ROWS],
+        "constraint": test.constraint and test.constraint.to_dict(),
         "measures": test.measures,
     }
 
