@@ -68,10 +68,10 @@ def plan(job):
 
 def _estimator(job, who, training, new):
     training, new = as_input(training, job.input), as_input(new, job.input)
-    fit = partial(_fitted, job.subject, job, who)
-    fit(training.head(_WARM_UP_ROWS)).predict(new.X[:_WARM_UP_ROWS])
+    fit = partial(_fitting, job.subject, job, who)
+    fit(training.head(_WARM_UP_ROWS))().predict(new.X[:_WARM_UP_ROWS])
     yield
-    model, fitting = _measured(lambda: fit(training))
+    model, fitting = _measured(fit(training))
     yield
     predicted, batch = _by_the_row(model.predict, new, MILLION)
     judged = min(len(predicted), 20_000)
@@ -87,7 +87,8 @@ def _estimator(job, who, training, new):
     yield "predict one", _measured(partial(model.predict, new.X[:1]))[1] | quality
 
 
-def _fitted(name, job, who, rows):
+def _fitting(name, job, who, rows):
+    """A call that fits the contender, behind any preparation that it cannot do without."""
     settings = _SETTINGS.get(name, {}) | _SETTINGS.get(job.option, {})
     if job.shape != "tiny":
         settings |= _LARGE_SETTINGS.get(name, {})
@@ -115,7 +116,7 @@ def _fitted(name, job, who, rows):
     if steps:
         model = make_pipeline(*steps, model)
         given = {f"{model.steps[-1][0]}__{key}": value for key, value in given.items()}
-    return model.fit(*rows, **given)
+    return partial(model.fit, *rows, **given)
 
 
 def _by_the_row(work, rows, wanted):
@@ -134,7 +135,7 @@ def _contributions(job, who, training, new):
     training, new = (as_input(r.head(_MOST_MODEL_ROWS), job.input) for r in (training, new))
     if who == SKLEARN and job.option not in (*_TREES[:2], "LogisticRegression", "LinearSVC"):
         raise LookupError("shap has no exact values for this method.")
-    explain = _explainer(who, _fitted(job.option, job, who, training), training)
+    explain = _explainer(who, _fitting(job.option, job, who, training)(), training)
     yield
     explain(new.X[:1])
     yield "explain 1,000", _by_the_row(explain, new, 1000)[1]

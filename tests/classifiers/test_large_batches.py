@@ -8,6 +8,7 @@ from scipy import sparse
 
 import foldwise as fw
 from foldwise.classifiers import fitted
+from foldwise.classifiers.linear import newton
 from foldwise.data.labels import as_labels
 from foldwise.schema.frames import as_table
 
@@ -91,3 +92,18 @@ def test_coded_columns_and_labels_read_as_their_values(series):
     assert labels.codes.tolist() == [1] * 120 + [0] * 120
     with pytest.raises(ValueError, match="NaN or None in 120 rows, first in row 2"):
         as_labels(series, 600)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", [fw.LogisticRegression, fw.LinearSVC])
+def test_parts_and_a_sampled_start_reach_the_same_minimum(method, n_classes, monkeypatch):
+    random = np.random.default_rng(0)
+    y = np.arange(40_000) % n_classes
+    X = random.normal(size=(len(y), 4)) + y[:, None] * [1, 0.5, 0, 0]
+    X[:, 3] = (np.arange(len(y)) < 12) * y  # So rare that a sample may not meet it.
+    monkeypatch.setattr(newton, "_LEAST_PART_CELLS", 2**14)
+    alone, shared = (method(n_jobs=n_jobs, tol=1e-8).fit(X, y).coef_ for n_jobs in (1, 3))
+    np.testing.assert_array_equal(alone, shared)
+    monkeypatch.setattr(newton, "_LEAST_PART_CELLS", 2**40)
+    monkeypatch.setattr(newton, "_LEAST_SAMPLED_ROWS", 2**40)
+    np.testing.assert_allclose(alone, method(tol=1e-8).fit(X, y).coef_, atol=1e-3)

@@ -50,10 +50,10 @@ class FormScorer(Generic[FormType]):
     def _threads(self) -> int:
         return thread_count(getattr(self, "n_jobs", 1))
 
-    def _rows(self, X: Any) -> Table:
+    def _rows(self, X: Any, keeps_float32: bool = False) -> Table:
         """New rows, matched to the training columns and coded by the training levels."""
         schema = self._fitted.schema
-        return as_table(X, schema, type(self).__name__).recoded(schema)
+        return as_table(X, schema, type(self).__name__, keeps_float32=keeps_float32).recoded(schema)
 
     def _scores(self, X: Any, finish: Callable[[Floats], Any] = np.asarray) -> Any:
         """Each row's scores, or what `finish` makes of them row by row.
@@ -62,14 +62,15 @@ class FormScorer(Generic[FormType]):
         """
         fitted, n_threads = self._fitted, self._threads
         by_block = getattr(fitted.form, "scores_by_block", False)
+        takes_float32 = getattr(fitted.form, "takes_float32", False)
         if not (by_block and is_plain_matrix(X)) or fitted.schema.categorical.any():
-            X = self._rows(X)
+            X = self._rows(X, takes_float32)
         cells = X.cells if isinstance(X, Table) else X
         n_rows = cells.shape[0]
         size = 1 + _CELLS_PER_BLOCK // (cells.size // max(n_rows, 1) + 2 * len(fitted.classes))
 
         def score(rows: Any, n_threads: int) -> Any:
-            table = rows if isinstance(rows, Table) else self._rows(rows)
+            table = rows if isinstance(rows, Table) else self._rows(rows, takes_float32)
             return finish(self._widened(fitted.form.scores(table, n_threads)))
 
         def score_block(rows: slice, n_threads: int = 1) -> Any:

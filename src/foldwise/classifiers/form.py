@@ -16,7 +16,8 @@ ABSENT_CLASS_GAP = 50.0
 class Form(Protocol):
     """A `@stored` record. Prediction, saving, explaining and ONNX are written once per form.
 
-    With a true `scores_by_block`, a large batch is cut up and shared among threads for it.
+    With a true `scores_by_block`, a large batch is cut up and shared among threads for it. With
+    a true `takes_float32`, the cells of the table may be float32.
     """
 
     def scores(self, table: Table, n_threads: int) -> Floats:
@@ -49,7 +50,15 @@ class ClassShares:
 
 def two_sided(margin: Floats) -> Floats:
     """Scores for two classes that differ by `margin`, which favours the second."""
-    return np.stack([-0.5 * margin, 0.5 * margin], axis=1)
+    scores = np.empty((len(margin), 2), np.result_type(margin, 0.5))
+    np.multiply(margin, -0.5, out=scores[:, 0])
+    np.multiply(margin, 0.5, out=scores[:, 1])
+    return scores
+
+
+def as_scores(outputs: Floats) -> Floats:
+    """From an output for each class, or from a single one for two classes."""
+    return two_sided(outputs[:, 0]) if outputs.shape[1] == 1 else outputs
 
 
 def top_class(scores: Floats) -> Ints:

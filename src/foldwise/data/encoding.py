@@ -99,10 +99,12 @@ class Encoding:
         ]
 
     def features(self, table: Table, as_csr: bool = False) -> Features:
-        """Only a table of numbers can be `as_csr`. The result may be the table's own memory."""
+        """Only a table of numbers can be `as_csr`. The result may be the table's very cells."""
         if as_csr:
             return Features(self.csr(table), np.empty((len(table), 0), np.int32))
         table = tamed(table, self.fences)
+        if not (table.is_sparse or table.has_missing or self._adds_features or self._rescales):
+            return Features(table.cells, np.empty((len(table), 0), np.int32))
         values, dense = table.values, self._numbers(table)
         if self.n_dense > len(self.numeric):
             numbers, dense = dense, np.zeros((len(table), self.n_dense))
@@ -150,6 +152,10 @@ class Encoding:
         )
         if self.fences is not None:
             self.fences.check(schema)
+
+    @cached_property
+    def _adds_features(self) -> bool:
+        return bool(len(self.flagged) or len(self.numeric) < len(self.level_counts))
 
     @cached_property
     def _rescales(self) -> bool:

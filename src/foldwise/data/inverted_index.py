@@ -36,6 +36,12 @@ def by_column(rows: Lists, width: int) -> Lists:
     return index
 
 
+def written_out(columns: Any) -> Lists:
+    """A C-ordered (columns, rows) array as an inverted index."""
+    starts = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.uint64)
+    return Lists(starts, np.empty(0, np.uint32), columns.ravel())
+
+
 @borrowing_kernel
 def _invert(rows: Lists, index: Lists, ends: NDArray[np.uint64]) -> None:
     n_rows, one = np.uint64(len(rows.starts) - 1), np.uint64(1)

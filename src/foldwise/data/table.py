@@ -196,6 +196,13 @@ class Table:
             self._prepared[key] = build()
         return self._prepared[key]
 
+    def in_float64(self) -> "Table":
+        if self.cells.dtype == np.float64:
+            return self
+        table = Table(self.schema, as_array(self.cells))
+        vars(table)["has_missing"] = self.has_missing
+        return table
+
     def take(self, rows: Ints | slice) -> "Table":
         return Table(self.schema, rows_of(self.cells, rows))
 

@@ -1,5 +1,6 @@
 """From arrays, sparse matrices, dataframes and dicts to a Table."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +29,7 @@ from foldwise.schema.numbers import is_number
 
 ROW_INDEX = re.compile(r"|__index_level_\d+__|Unnamed: 0(\.\d+)*")
 _FEWEST_FOR_POLARS = 500
-_CACHED_CELLS = 2**17
+_CACHED_CELLS = 2**19
 
 _made_up = lru_cache(maxsize=8)(Schema.made_up)
 _options = lru_cache(maxsize=8)(ReadOptions)
@@ -60,8 +61,7 @@ def as_table(
         isinstance(X, np.ndarray) or sparse.issparse(X) or not nw.dependencies.is_into_dataframe(X)
     ):
         table = _from_array(X, like, owner, context)
-        if table.cells.dtype == np.float32 and not keeps_float32:
-            table = Table(table.schema, table.values)
+        table = table if keeps_float32 else table.in_float64()
     else:
         table = _from_frame(X, like, owner, context)
     for finding in context.findings:
@@ -286,7 +286,11 @@ def _check_width(width: int, like: Schema, owner: str) -> None:
 
 def _finite(table: Table) -> Table:
     numbers = table.cells.data if table.is_sparse else table.cells.ravel()
-    if not any(np.isinf(numbers[part]).any() for part in blocks(len(numbers), _CACHED_CELLS)):
+    parts = [numbers[part] for part in blocks(len(numbers), _CACHED_CELLS)]
+    with np.errstate(all="ignore"):  # `einsum` adds several times faster than `sum` does.
+        unusual = [part for part in parts if not math.isfinite(np.einsum("i->", part))]
+    if not any(np.isinf(part).any() for part in unusual):
+        vars(table)["has_missing"] = any(np.isnan(part).any() for part in unusual)
         return table
     cells = sparse.coo_array(table.cells)
     first = np.flatnonzero(np.isinf(cells.data))[0]

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from foldwise.classifiers.linear.design import DesignMatrix
+from foldwise.classifiers.linear.form import laid_out, row_margins
 from foldwise.data.encoding import with_data
 from foldwise.data.fences import Fences, tamed
 from foldwise.data.table import Schema, Table
@@ -52,17 +54,15 @@ class Bayes:
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         table = tamed(table, self.fences)
-        scores = self.log_priors[None].repeat(len(table), axis=0)
+        scores = self._counted_scores(table)
         if table.is_sparse:
-            self._add_sparse_evidence(table.cells, scores)
+            self._add_sparse_densities(table.cells, scores)
             return scores
         for block in blocks(len(table), 1 + _TERMS_A_CALL // (scores.shape[1] * len(table.schema))):
             checkpoint()
             cells = table.cells[block]
             if len(self.gaussian):
                 _add_densities(cells, *self._bells, scores[block])
-            if len(self.counted):
-                _add_counts(cells, self._rates, scores[block])
             if self.log_likelihoods.size:
                 _add_levels(cells, self.level_starts, self._by_level, scores[block])
         return scores
@@ -106,8 +106,9 @@ class Bayes:
         )
 
     @cached_property
-    def _rates(self) -> Floats:
-        return self._widened(self.log_rates, self.counted)
+    def _count_weights(self) -> Floats:
+        rates = self._widened(self.log_rates, self.counted)
+        return laid_out(np.column_stack([self.log_priors, rates]))
 
     @cached_property
     def _by_level(self) -> Floats:
@@ -119,10 +120,18 @@ class Bayes:
         widened[:, columns] = matrix
         return widened
 
-    def _add_sparse_evidence(self, cells: Any, scores: Floats) -> None:
-        if len(self.counted):
-            counts = np.nan_to_num(cells.data).clip(-LARGEST_TERM, LARGEST_TERM)
-            scores += with_data(cells, counts) @ self._rates.T
+    def _counted_scores(self, table: Table) -> Floats:
+        """The priors and the evidence of counts, which make a linear model."""
+        if not len(self.counted):
+            return self.log_priors[None].repeat(len(table), axis=0)
+        cells = table.cells
+        numbers = cells.data if table.is_sparse else cells
+        if not np.einsum("i,i", numbers.ravel(), numbers.ravel()) < np.inf:  # Missing, or huge.
+            numbers = np.nan_to_num(numbers).clip(-LARGEST_TERM, LARGEST_TERM)
+            cells = with_data(cells, numbers) if table.is_sparse else numbers
+        return row_margins(DesignMatrix.of_cells(cells), self._count_weights)
+
+    def _add_sparse_densities(self, cells: Any, scores: Floats) -> None:
         if not len(self.gaussian):
             return
         cells = cells[:, self.gaussian]
@@ -165,20 +174,6 @@ def _add_densities(
                 z = (0.5 * value - half_means[label, column]) * inverses[label, column]
                 square = z * z if z * z < LARGEST_TERM else LARGEST_TERM
                 evidence = log_peaks[label, column] - 0.5 * square
-                total += evidence if value == value else 0.0
-            scores[row, label] += total
-
-
-@vector_kernel
-def _add_counts(cells: Floats, log_rates: Floats, scores: Floats) -> None:
-    for row in range(len(cells)):
-        for label in range(len(log_rates)):
-            total = 0.0
-            for column in range(cells.shape[1]):
-                value = cells[row, column]
-                count = value if value < LARGEST_TERM else LARGEST_TERM
-                count = count if count > -LARGEST_TERM else -LARGEST_TERM
-                evidence = count * log_rates[label, column]
                 total += evidence if value == value else 0.0
             scores[row, label] += total
 

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from foldwise.classifiers.kernel.functions import FunctionKernel, Kernel, KernelRows
+from foldwise.classifiers.kernel.sparse_rows import centred
+from foldwise.classifiers.linear.form import Linear
 from foldwise.data.encoding import Encoding, Features, stored_numbers
 from foldwise.data.table import Schema, Table, as_array
 from foldwise.runtime.arrays import Floats, Ints, Ints32
@@ -18,6 +20,8 @@ from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, thread_map
 
 Rule = Literal["direct", "votes", "margin"]
+
+_MOST_LINEAR_OUTPUTS = 45
 
 
 @stored("Basis", wire_names={"matrix": "dense"})
@@ -160,13 +164,38 @@ class Expansion:
 
     def outputs(self, table: Table, n_threads: int) -> Floats:
         """Return (rows, outputs)."""
+        if self._is_linear:
+            return self.linear.margins(table)
         return self.basis.reduce_products(self.kernel, table, self._outputs, n_threads).T
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        def score(products: Floats) -> Floats:
-            return class_scores(self._outputs(products), len(self.basis.counts), self.rule)
+        def score(outputs: Floats) -> Floats:
+            return class_scores(outputs, len(self.basis.counts), self.rule)
 
-        return self.basis.reduce_products(self.kernel, table, score, n_threads).T.copy()
+        if self._is_linear:
+            return score(self.outputs(table, n_threads).T).T.copy()
+        return self.basis.reduce_products(
+            self.kernel, table, lambda products: score(self._outputs(products)), n_threads
+        ).T.copy()
+
+    @cached_property
+    def linear(self) -> Linear:
+        """With the linear kernel, the same outputs from a weight for each feature."""
+        basis = self.basis
+        vectors = basis.written_out(Features(centred(basis.matrix, basis.centre), basis.codes))
+        if self.rule == "direct":
+            weights = self.coefficients @ vectors
+        else:
+            spans = pairwise(basis.starts)
+            by_class = [self.coefficients[:, a:b] @ vectors[a:b] for a, b in spans]
+            weights = pair_totals(np.stack(by_class))
+        intercepts = self.intercepts - weights[:, : len(basis.centre)] @ basis.centre
+        return Linear(basis.encoding, np.column_stack([intercepts, weights]))
+
+    @property
+    def _is_linear(self) -> bool:
+        """Whether to go by `linear`. Many classes have too many pairs for that."""
+        return self.kernel.name == "linear" and len(self.intercepts) <= _MOST_LINEAR_OUTPUTS
 
     def check(self, schema: Schema, n_classes: int) -> None:
         kernel = self.kernel

@@ -17,6 +17,7 @@ from foldwise.classifiers.kernel.loops import (
     exponentiate,
     fill_powers,
     fill_products,
+    raise_to,
     with_overrun,
 )
 from foldwise.classifiers.kernel.sparse_rows import SparseRows
@@ -57,14 +58,13 @@ class Kernel:
         """Kernel values in double precision. They may take the place of `products`."""
         if self.name not in ("rbf", "poly", "sigmoid"):
             return products
+        values = products if products.flags.forc else np.ascontiguousarray(products)
         if self.name == "rbf":
-            values = products if products.flags.forc else np.ascontiguousarray(products)
             exponentiate(values.ravel("K"), 2.0 * self.gamma)
             return values
-        with np.errstate(over="ignore", invalid="ignore"):
-            inner = np.multiply(products, self.gamma, out=products)
-            inner += self.coef0
-            return _power(inner, self.degree) if self.name == "poly" else np.tanh(inner, out=inner)
+        degree = int(self.degree) if self.name == "poly" else 1
+        raise_to(values.ravel("K"), float(self.gamma), float(self.coef0), degree)
+        return values if self.name == "poly" else np.tanh(values, out=values)
 
     def fill_single(self, out: Floats32, products: Any, unit: float) -> None:
         """Write kernel values over `unit`, which is 1 for RBF, in single precision."""
@@ -280,13 +280,3 @@ class GivenPoints:
 def _squared_lengths(dense: Floats, codes: Ints32) -> Floats:
     lengths = np.einsum("ij,ij->i", dense, dense)
     return lengths + (codes >= 0).sum(axis=1) if codes.size else lengths
-
-
-def _power(base: Floats, degree: int) -> Floats:
-    """By repeated squaring, which is many times quicker than `np.power`."""
-    result = base.copy() if degree else np.ones_like(base)
-    for digit in f"{degree:b}"[1:]:
-        result *= result
-        if digit == "1":
-            result *= base
-    return result

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.form import as_scores
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.sparse_rows import squared_lengths
 from foldwise.data.encoding import Encoding, with_data
+from foldwise.data.inverted_index import add_products, by_row, written_out
 from foldwise.data.table import Schema, Table, as_array
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.stored import all_within, require, stored
@@ -32,9 +33,11 @@ class Distances:
     def products(self, rows: Any) -> Floats:
         """(rows, points) values of -|row - point|^2 / 2, which `Kernel.values` takes."""
         ends = np.column_stack([-0.5 * squared_lengths(rows), np.ones(rows.shape[0])])
-        if sparse.issparse(rows):
-            return rows @ self._partner[:-2] + ends @ self._partner[-2:]
-        return np.hstack([rows, ends]) @ self._partner
+        if not sparse.issparse(rows):
+            return np.hstack([rows, ends]) @ self._partner
+        products = ends @ self._partner[-2:]
+        add_products(by_row(rows), 0, written_out(self._partner), products)
+        return products
 
     @cached_property
     def _partner(self) -> Floats:
@@ -102,14 +105,11 @@ class Landmarks:
         return Distances(self.points)
 
 
-def as_scores(outputs: Floats) -> Floats:
-    return two_sided(outputs[:, 0]) if outputs.shape[1] == 1 else outputs
-
-
 def encoded(encoding: Encoding, features: Ints, table: Table) -> Any:
     """Some features of the rows: as CSR if the table is mostly zero, and they are not centred."""
     if table.is_mostly_zero and not encoding.centre.any():
-        return encoding.csr(table)[:, features]
+        rows = encoding.csr(table)
+        return rows if len(features) == encoding.n_features else rows[:, features]
     if len(features) == encoding.n_dense and all_within(features, 0, encoding.n_dense):
         return encoding.features(table).matrix
     return encoding.csr(table)[:, features].toarray()

@@ -128,6 +128,19 @@ def exponentiate(cells: Floats, factor: float) -> None:
         cells[t] = series * np.int64(exponent << 52).view(np.float64)
 
 
+@borrowing_kernel
+def raise_to(cells: Floats, factor: float, offset: float, degree: int) -> None:
+    """Set cells = (factor * cells + offset) ^ degree. The usual degrees vectorise."""
+    if degree <= 4:
+        for t in range(len(cells)):
+            x = factor * cells[t] + offset
+            square = x * x if degree > 1 else 1.0
+            cells[t] = square * (x if degree & 1 else square if degree == 4 else 1.0)
+    else:
+        for t in range(len(cells)):
+            cells[t] = (factor * cells[t] + offset) ** degree
+
+
 @borrowing_vector_kernel
 def add_rows(values: Floats32, stride: int, factors: Floats, totals: Floats) -> None:
     """totals += factors @ values, whose rows are `stride` apart. It overruns to a whole vector."""

@@ -19,11 +19,11 @@ from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
 from foldwise.classifiers.base import Classifier, MarginMixin, Setting
+from foldwise.classifiers.form import as_scores
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.landmarks import (
     Distances,
     Landmarks,
-    as_scores,
     draw_landmarks,
     encoded,
     scaled,
@@ -34,6 +34,7 @@ from foldwise.data.labels import Labels
 from foldwise.data.table import Table, as_array
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.threads import blocks, checkpoint
 
@@ -186,7 +187,8 @@ class _Regression:
         kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
         self._form, self._total = form, labels.weights.sum()
         self._shares = labels.weights / self._total
-        self._signs = 2 * np.eye(labels.n_classes)[labels.codes, int(labels.n_classes == 2) :] - 1
+        outputs = np.arange(int(labels.n_classes == 2), labels.n_classes, dtype=np.int64)
+        self._signs = 2 * (outputs[:, None] == labels.codes).view(np.int8) - 1
         is_large = len(labels) * n > _MOST_DOUBLE_VALUES
         self._values = np.empty((len(labels), n), np.float32 if is_large else np.float64)
         self._gram, self._means = np.zeros((n, n)), np.zeros(n)
@@ -208,14 +210,37 @@ class _Regression:
         matrix = self._gram + alpha / self._total * self._penalty
         factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         values, signs = self._values, self._signs
-        scores = earlier = np.zeros(signs.shape)
+        scores = earlier = np.zeros(signs.shape, values.dtype)
+        weighted = np.empty_like(scores)
+        mean = last_mean = np.zeros(len(signs))
         for done in range(n_passes):
             checkpoint()
-            ahead = scores + max(done - 1, 0) / (done + 2) * (scores - earlier)  # Nesterov's step.
-            targets = signs * np.maximum(signs * ahead, 1)
-            mean = self._shares @ targets
-            weighted = ((targets - mean) * self._shares[:, None]).astype(values.dtype)
-            solution = cho_solve(factor, (weighted.T @ values).T, check_finite=False)
-            earlier, scores = scores, values @ solution.astype(values.dtype) + mean
+            states, momentum = (scores, mean, earlier, last_mean), max(done - 1, 0) / (done + 2)
+            last_mean, mean = mean, np.empty(len(signs))
+            _move_targets(signs, self._shares, states, momentum, weighted, mean)
+            solution = cho_solve(factor, (weighted @ values).T, check_finite=False)
+            earlier, scores = scores, solution.T.astype(values.dtype) @ values.T
         solution = np.ascontiguousarray(solution)
         return replace(self._form, coefficients=solution, intercepts=mean - self._means @ solution)
+
+
+@borrowing_vector_kernel
+def _move_targets(
+    signs: Any, shares: Floats, states: Any, momentum: float, weighted: Any, means: Floats
+) -> None:
+    """Fill in the targets' `means`, and each centred target times its row's share.
+
+    Matrices are (outputs, rows). `states` are the last two passes' scores, each before its means.
+    A score is first carried on by `momentum`, which is Nesterov's step.
+    """
+    scores, offsets, earlier, earlier_offsets = states
+    for output in range(len(signs)):
+        mean = 0.0
+        for row in range(len(shares)):
+            score, sign = scores[output, row] + offsets[output], signs[output, row]
+            score += momentum * (score - earlier[output, row] - earlier_offsets[output])
+            weighted[output, row] = target = score if sign * score > 1 else 1.0 * sign
+            mean += shares[row] * target
+        means[output] = mean
+        for row in range(len(shares)):
+            weighted[output, row] = (weighted[output, row] - mean) * shares[row]

@@ -1,8 +1,7 @@
 """The support vector classifier."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, replace
-from itertools import pairwise
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,13 +10,12 @@ from sklearn.utils.metaestimators import available_if
 
 from foldwise.classifiers.base import Setting, as_decision
 from foldwise.classifiers.kernel.base import KERNEL_RULES, KernelClassifier
-from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores, pair_totals
+from foldwise.classifiers.kernel.form import Expansion, Rule, class_scores
 from foldwise.classifiers.kernel.functions import Kernel
 from foldwise.classifiers.kernel.models import stacked_scores
 from foldwise.classifiers.kernel.path import CostPath, unsolved_paths
 from foldwise.classifiers.kernel.smo import LEAST_VIOLATION, Stopping
 from foldwise.classifiers.kernel.solver import Solver
-from foldwise.classifiers.kernel.sparse_rows import centred
 from foldwise.classifiers.kernel.temperature import fit_sharpness
 from foldwise.classifiers.kernel.training import Training
 from foldwise.classifiers.linear.form import missing_weights, public_features
@@ -217,20 +215,12 @@ class SVC(KernelClassifier):
         form = self._fitted.form
         if form.kernel.name != "linear":
             raise AttributeError("coef_ needs the linear kernel.")
-        vectors = replace(
-            form.basis, matrix=centred(form.basis.matrix, form.basis.centre)
-        ).written_out()
-        by_class = [
-            form.coefficients[:, a:b] @ vectors[a:b] for a, b in pairwise(form.basis.starts)
-        ]
-        return pair_totals(np.stack(by_class))
+        return form.linear.weights[:, 1:].copy()
 
     @property
     def intercept_(self) -> Floats:
         form = self._fitted.form
-        if form.kernel.name != "linear":
-            return form.intercepts
-        return form.intercepts - self._weights()[:, : len(form.basis.centre)] @ form.basis.centre
+        return form.linear.weights[:, 0].copy() if form.kernel.name == "linear" else form.intercepts
 
     @property
     def slack_(self) -> Floats:

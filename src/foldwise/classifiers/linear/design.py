@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from foldwise.data.encoding import Encoding, encoding_of
 from foldwise.data.table import Table
-from foldwise.runtime.arrays import Floats, Ints
+from foldwise.runtime.arrays import Floats, Floats32, Ints
 from foldwise.runtime.jit.compiling import borrowing_kernel, borrowing_vector_kernel
 from foldwise.runtime.threads import blocks, checkpoint
 
@@ -46,25 +46,27 @@ class DesignMatrix:
     width: int
 
     @classmethod
-    def of(cls, table: Table, encoding: Encoding, constant: float = 1.0) -> "DesignMatrix":
-        if table.is_sparse:
-            matrix = encoding.csr(table)
-            dense, starts = np.empty((len(table), 0)), matrix.indptr.astype(np.int64)
-            indices = np.add(matrix.indices, 1, dtype=np.uint32, casting="unsafe")
-            values = np.require(matrix.data, requirements=["C", "W"])
-        else:
-            features = encoding.features(table)
-            dense, starts = (
-                np.ascontiguousarray(features.matrix),
-                np.zeros(len(table) + 1, np.int64),
-            )
-            counts, known = encoding.level_counts[encoding.wide], features.codes >= 0
-            indices = (features.codes + (1 + encoding.n_dense + counts.cumsum() - counts))[known]
-            values = np.ones(len(indices))
-            if len(indices):
-                np.cumsum(known.sum(axis=1), out=starts[1:])
-        width = 1 + encoding.n_features
-        return cls(constant, dense, starts, indices.astype(np.uint32, copy=False), values, width)
+    def of(cls, table: Table, encoding: Encoding) -> "DesignMatrix":
+        features = encoding.features(table, table.is_sparse)
+        design = cls.of_cells(features.matrix)
+        if not len(encoding.wide):
+            return design
+        counts, known = encoding.level_counts[encoding.wide], features.codes >= 0
+        indices = (features.codes + (1 + encoding.n_dense + counts.cumsum() - counts))[known]
+        starts = np.append(0, known.sum(axis=1).cumsum())
+        levels = starts, indices.astype(np.uint32), np.ones(len(indices))
+        return cls(1.0, design.dense, *levels, 1 + encoding.n_features)
+
+    @classmethod
+    def of_cells(cls, cells: Any) -> "DesignMatrix":
+        """An array or a CSR matrix, beside a constant of 1."""
+        n_rows, width = cells.shape
+        if isinstance(cells, np.ndarray):
+            nothing = np.zeros(n_rows + 1, np.int64), np.empty(0, np.uint32), np.empty(0)
+            return cls(1.0, np.ascontiguousarray(cells), *nothing, 1 + width)
+        indices = np.add(cells.indices, 1, dtype=np.uint32, casting="unsafe")
+        entries = cells.indptr.astype(np.int64), indices, np.require(cells.data, None, ["C", "W"])
+        return cls(1.0, np.empty((n_rows, 0)), *entries, 1 + width)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -85,7 +87,7 @@ class DesignMatrix:
 
     @cached_property
     def rough(self) -> "DesignMatrix":
-        """With the dense part in float32: half the cost, for `margins` and `sums`."""
+        """With the dense part in float32: half the cost, for `margins`, `sums` and `bent`."""
         return replace(self, dense=self.dense.astype(np.float32))
 
     def take(self, rows: slice) -> "DesignMatrix":
@@ -128,6 +130,14 @@ class DesignMatrix:
         if len(self.values):
             _add_sparse_sums(self.starts, self.indices, self.values, amounts, sums)
         return sums
+
+    def bent(self, direction: Floats, curvatures: Floats) -> Floats:
+        """`sums(curvatures * margins(direction))`. One output of `rough` rows reads them once."""
+        if len(direction) > 1 or len(self.values) or self.dense.dtype != np.float32:
+            return self.sums(curvatures * self.margins(direction))
+        sums, narrowed = np.zeros(self.width, np.float32), direction[0].astype(np.float32)
+        _add_bent(self.dense, self.constant, narrowed, curvatures[0], sums)
+        return sums[None].astype(np.float64)
 
     def means(self, weights: Floats) -> Floats:
         """The weighted mean of each feature but the constant."""
@@ -200,6 +210,20 @@ def _add_sparse_sums(
             if amount != 0:
                 for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                     sums[output, indices[entry]] += amount * values[entry]
+
+
+@borrowing_vector_kernel
+def _add_bent(
+    dense: Floats32, constant: float, direction: Floats32, curvatures: Floats, sums: Floats32
+) -> None:
+    for row in range(len(dense)):
+        margin = np.float32(constant * direction[0])
+        for col in range(dense.shape[1]):
+            margin += direction[1 + col] * dense[row, col]
+        amount = np.float32(margin * curvatures[row])
+        sums[0] += amount * constant
+        for col in range(dense.shape[1]):
+            sums[1 + col] += amount * dense[row, col]
 
 
 @borrowing_vector_kernel

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from foldwise.classifiers.form import two_sided
+from foldwise.classifiers.form import as_scores
 from foldwise.classifiers.linear.design import DesignArrays, DesignMatrix
 from foldwise.data.encoding import Encoding
 from foldwise.data.labels import Labels
@@ -20,7 +20,7 @@ VERBOSITY = rules.whole(0) | rules.FLAG
 
 _LARGEST_MARGIN = 1e300
 _PRODUCTS_PER_CALL = 10**8
-_MANY_OUTPUTS = 12
+_MANY_OUTPUTS = 8
 
 
 @stored("Linear")
@@ -37,9 +37,13 @@ class Linear:
     weights: Floats
     means: Floats | None = None
     scores_by_block: ClassVar[bool] = True
+    takes_float32: ClassVar[bool] = True
 
     def scores(self, table: Table, n_threads: int) -> Floats:
-        return class_scores(DesignMatrix.of(table, self.encoding), self._laid_out)
+        return as_scores(self.margins(table))
+
+    def margins(self, table: Table) -> Floats:
+        return row_margins(DesignMatrix.of(table, self.encoding), self._laid_out)
 
     def check(self, schema: Schema, n_classes: int) -> None:
         self.encoding.check(schema)
@@ -64,7 +68,7 @@ class Linear:
 
     @cached_property
     def _laid_out(self) -> Floats:
-        return _as_read(self.weights)
+        return laid_out(self.weights)
 
 
 def public_features(schema: Schema) -> slice:
@@ -89,8 +93,13 @@ def positive_classes(labels: Labels) -> Ints:
 
 
 def class_scores(design: DesignMatrix, weights: Floats) -> Floats:
+    return as_scores(row_margins(design, weights))
+
+
+def row_margins(design: DesignMatrix, weights: Floats) -> Floats:
+    """Finite (rows, outputs). It copies `weights`, unless they are `laid_out`."""
     margins = np.empty((len(design), len(weights)))
-    weights = _as_read(weights)
+    weights = laid_out(weights)
     step = 1 + _PRODUCTS_PER_CALL * len(design) // (1 + design.size * len(weights))
     for rows in blocks(len(design), step):
         checkpoint()
@@ -98,10 +107,10 @@ def class_scores(design: DesignMatrix, weights: Floats) -> Floats:
             _fill_margins(design.take(rows).arrays, weights, margins[rows])
         else:
             _fill_many_margins(design.take(rows).arrays, weights.T, margins[rows])
-    return two_sided(margins[:, 0]) if len(weights) == 1 else margins
+    return margins
 
 
-def _as_read(weights: Floats) -> Floats:
+def laid_out(weights: Floats) -> Floats:
     return np.require(weights, requirements=["C" if len(weights) < _MANY_OUTPUTS else "F", "W"])
 
 

@@ -14,6 +14,9 @@ from foldwise.classifiers.linear.penalised import PenalisedClassifier
 from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels
 from foldwise.runtime import rules
+from foldwise.runtime.arrays import Floats
+
+_SAMPLED_ROWS, _LARGEST_OFFSET = 500, 0.5  # Over a column's root mean square.
 
 
 @with_parameters
@@ -44,7 +47,9 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         for 50 quasi-Newton steps.
     scale : bool, default=False
         Standardise numeric columns first, leaving out wild cells.
-    dual, intercept_scaling, random_state, solver, verbose, warm_start, n_jobs
+    n_jobs : int, default=None
+        Threads, which share the rows of a large table. None uses every core.
+    dual, intercept_scaling, random_state, solver, verbose, warm_start
         Accepted as in scikit-learn, with no effect.
 
     Attributes
@@ -123,17 +128,24 @@ class LogisticRegression(ProbabilityMixin, PenalisedClassifier):
         centre = np.zeros(design.dense.shape[1])
         if not self.fit_intercept:
             design = replace(design, constant=0.0)
-        elif not self.scale:  # The intercept absorbs any shift, and large offsets lose digits.
+        elif not self.scale and _is_off_centre(design.dense):  # The intercept absorbs any shift.
             centre = labels.weights @ design.dense / labels.weights.sum()
             design = replace(design, dense=design.dense - centre)
         kind = Binomial if labels.n_classes == 2 else Multinomial
         loss = kind(labels.codes, labels.weights, positive_classes(labels))
         penalties = [np.where(np.arange(design.width), strength, 0.0) for strength in strengths]
         l1_ratio = 1.0 if self.penalty == "l1" else self.l1_ratio or 0.0
-        solutions = self._smooth_path(design, loss, penalties, l1_ratio)
+        solutions = self._smooth_path(design, loss, penalties, l1_ratio, self._threads)
         for solution in solutions:
             intercepts = solution.weights[:, 0]
             intercepts -= solution.weights[:, 1 : 1 + len(centre)] @ centre
             if loss.coupled:
                 intercepts -= intercepts.mean()
         return solutions
+
+
+def _is_off_centre(dense: Floats) -> bool:
+    """Whether a centred copy pays: offsets slow the solver, and large ones lose digits."""
+    sample = dense[:: 1 + len(dense) // _SAMPLED_ROWS]
+    squares = np.einsum("ij,ij->j", sample, sample) / len(sample)
+    return bool((np.square(sample.mean(axis=0)) > _LARGEST_OFFSET**2 * squares).any())

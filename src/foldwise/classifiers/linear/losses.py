@@ -1,7 +1,7 @@
 """Smooth losses of the margins, which are (outputs, rows), with their two derivatives."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -35,9 +35,11 @@ class Loss:
         raise NotImplementedError
 
     def slope_changes(self, expansion: Derivatives, margin_changes: Floats) -> Floats:
-        """Multiply by the Hessian, overwriting `margin_changes`."""
-        margin_changes *= expansion.curvatures
-        return margin_changes
+        """Multiply by a coupled loss's Hessian, overwriting `margin_changes`."""
+        raise NotImplementedError
+
+    def take(self, rows: Ints | slice) -> Self:
+        return replace(self, codes=self.codes[rows], weights=self.weights[rows])
 
     def dot(self, left: Floats, right: Floats) -> Floats:
         """A column of inner products, one for each separate problem."""

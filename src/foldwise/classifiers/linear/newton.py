@@ -4,10 +4,13 @@ Steps come from preconditioned conjugate gradients. The preconditioner is the He
 until the iterations spent would have paid for factorising each output's Hessian; those factors
 then serve until they have paid for new ones. So narrow tables get exact Newton steps, wide ones
 seldom form a matrix, and no table costs much over twice what the better choice would.
+
+A tall table starts from the solution for a sample of its rows, and threads share its parts.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,7 +19,7 @@ from foldwise.classifiers.linear.design import DesignMatrix
 from foldwise.classifiers.linear.losses import Derivatives, Loss
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
-from foldwise.runtime.threads import checkpoint
+from foldwise.runtime.threads import Workers, blocks
 
 MOST_FACTOR_CELLS = 2**23
 
@@ -24,6 +27,9 @@ _MOST_HALVINGS = 50
 _MOST_CG_STEPS = 250
 _LEAST_ROUGH_CELLS = 2**18
 _LEAST_ROUGH_COLUMNS = 100
+_LEAST_PART_CELLS, _MOST_PARTS = 2**20, 32
+_SAMPLED_SHARE, _LEAST_SAMPLED_ROWS = 1 / 16, 2000
+_SAMPLED_ROWS_PER_FEATURE = 40  # For each output.
 _SUFFICIENT_DECREASE = 0.01
 _TINY = 1e-300
 
@@ -84,58 +90,94 @@ def minimise(
     return Solution(weights, max_iter, False)
 
 
+class _Part(NamedTuple):
+    """Some rows, and their loss near the weights last evaluated."""
+
+    design: DesignMatrix
+    loss: Loss
+    here: Derivatives
+
+
 class NewtonCG:
     """An `Objective` that keeps its weights and preconditioner, to start the next penalty warm."""
 
-    def __init__(self, design: DesignMatrix, loss: Loss, start: Floats | None = None) -> None:
-        self._design, self._loss = design, loss
-        self._weights = np.zeros((len(loss.positives), design.width)) if start is None else start
-        self._evaluated, self._here = self._weights, loss.at(design.margins(self._weights))
+    def __init__(
+        self, design: DesignMatrix, loss: Loss, workers: Workers, start: Floats | None = None
+    ) -> None:
+        self._design, self._loss, self._workers, self._weights = design, loss, workers, start
+        n_parts = min(design.size // max(_LEAST_PART_CELLS, 16 * design.width), _MOST_PARTS)
+        spans = blocks(len(design), -(-len(design) // max(n_parts - n_parts % 2, 1)))
+        self._rows = [(design.take(rows), loss.take(rows)) for rows in spans]
+        self._evaluated: Floats | None = None
         self._factors: Floats | None = None
         self._steps_since_factors = 0
 
     def solve(self, ridge: Floats, tol: float, max_iter: int) -> Solution:
         self._ridge, self._floor = ridge, objective_floor(self._loss, ridge)
-        solution = minimise(self, self._weights, tol, max_iter, self._floor)
+        start = self._start(max_iter) if self._weights is None else self._weights
+        solution = minimise(self, start, tol, max_iter, self._floor)
         self._weights = solution.weights
         return solution
 
     def value_at(self, weights: Floats) -> Floats:
-        checkpoint()
+        def evaluate(rows: tuple[DesignMatrix, Loss]) -> _Part:
+            return _Part(*rows, rows[1].at(rows[0].margins(weights)))
+
         if weights is not self._evaluated:
-            self._evaluated, self._here = weights, self._loss.at(self._design.margins(weights))
-        return self._here.value + 0.5 * self._loss.dot(weights, self._ridge * weights)
+            self._evaluated, self._parts = weights, self._workers.map(evaluate, self._rows)
+        penalty = 0.5 * self._loss.dot(weights, self._ridge * weights)
+        return sum((part.here.value for part in self._parts), penalty)
 
     def newton_step(self, weights: Floats, value: Floats) -> tuple[Floats, Floats]:
-        descent = -self._design.sums(self._here.slopes) - self._ridge * weights
+        gradient = self._total(lambda part: part.design.sums(part.here.slopes), self._parts)
+        descent = -gradient - self._ridge * weights
         step = self._step(descent, self._ridge, value + self._floor)
         return step, self._loss.dot(descent, step)
 
+    def _start(self, max_iter: int) -> Floats:
+        """The solution for a sample, if that is large and beats zeros on all the rows."""
+        design, loss = self._design, self._loss
+        zeros, n = np.zeros((len(loss.positives), design.width)), int(len(design) * _SAMPLED_SHARE)
+        if n < max(_LEAST_SAMPLED_ROWS, _SAMPLED_ROWS_PER_FEATURE * zeros.size):
+            return zeros
+        rows = np.sort(np.random.default_rng(0).integers(len(design), size=n))
+        sample = NewtonCG(design.gathered(rows), loss.take(rows), self._workers)
+        start = sample.solve(self._ridge * _SAMPLED_SHARE, 0.1, max_iter).weights
+        at_zeros = loss.take(slice(1)).at(zeros[:, :1]).value * loss.weights.sum() / loss.weights[0]
+        return start if (self.value_at(start) < at_zeros).all() else zeros
+
+    def _total(self, term: Callable[[_Part], Floats], parts: list[_Part]) -> Any:
+        """Add up in order, a few terms at a time, as they may be whole Hessians."""
+        total: Any = 0.0
+        at_once = max(self._workers.n_threads, MOST_FACTOR_CELLS // self._design.width**2 // 8)
+        for some in blocks(len(parts), at_once):
+            total = sum(self._workers.map(term, parts[some]), total)
+        return total
+
     def _step(self, descent: Floats, ridge: Floats, objective: Floats) -> Floats:
         """Solve Hessian @ step = descent, more closely as the minimum nears."""
-        design, loss, here = self._design, self._loss, self._here
-        price, diagonal = self._price_of_factors(here), None
+        loss, parts = self._loss, self._parts
+        price, diagonal = self._price_of_factors(), None
         if self._steps_since_factors + 2 >= price:
-            self._factors = _factorised(design, here.curvatures, ridge)
-            self._steps_since_factors = 0
+            hessians = self._total(lambda part: part.design.grams(part.here.curvatures), parts)
+            self._factors, self._steps_since_factors = _factorised(hessians, ridge), 0
             if not loss.coupled:
                 return self._preconditioned(descent, None)
-        if self._factors is None:
-            diagonal = padded(design.square_sums(here.curvatures) + ridge)
         if self._may_be_rough(ridge):
-            design = design.rough
+            parts = [part._replace(design=part.design.rough) for part in parts]
         if not loss.coupled:
-            design, here = _curved_rows(design, here)
+            parts = list(map(_curved_rows, parts))
+        if self._factors is None:
+            squares = self._total(lambda part: part.design.square_sums(part.here.curvatures), parts)
+            diagonal = padded(squares + ridge)
 
         step, residual = np.zeros_like(descent), descent.copy()
         direction = self._preconditioned(residual, diagonal)
         size = loss.dot(residual, direction)
         small_enough = size * np.minimum(0.02, np.sqrt(np.abs(size) / objective))
         for _ in range(int(min(_MOST_CG_STEPS, max(price, 25)))):
-            checkpoint()
             self._steps_since_factors += 1
-            bent = design.sums(loss.slope_changes(here, design.margins(direction)))
-            bent += ridge * direction
+            bent = self._total(partial(_bent, direction), parts) + ridge * direction
             length = size / np.maximum(loss.dot(direction, bent), 1e-12 * np.abs(size) + _TINY)
             step += length * direction
             residual -= length * bent
@@ -168,14 +210,14 @@ class NewtonCG:
         curvature = self._loss.weights @ design.dense_norms / design.width
         return bool(1e-8 * curvature < ridge.max() < 1e12)
 
-    def _price_of_factors(self, here: Derivatives) -> float:
+    def _price_of_factors(self) -> float:
         """What factorising costs in conjugate-gradient steps, from rough nanoseconds for each."""
-        design, (n_outputs, width) = self._design, self._weights.shape
+        design, n_outputs, width = self._design, len(self._loss.positives), self._design.width
         if n_outputs * width**2 > MOST_FACTOR_CELLS:
             return math.inf
         n_dense, n_sparse = design.dense.shape[1], len(design.values) / len(design)
         row = 10 + n_dense * (1 + n_dense / 40) + n_sparse * (n_sparse + n_dense) / 2
-        n_curved = np.count_nonzero(here.curvatures)
+        n_curved = sum(np.count_nonzero(part.here.curvatures) for part in self._parts)
         factors = n_curved * row + n_outputs * (15_000 + width**2 * (5 + width / 100))
         reading = design.dense.size * (0.4 + n_outputs / 10)
         reading += 2 * n_outputs * (len(design.values) + len(design))
@@ -188,22 +230,29 @@ def objective_floor(loss: Loss, ridge: Floats) -> float:
     return _TINY if ridge.any() else 1e-3 * float(loss.weights.sum())
 
 
-def _curved_rows(design: DesignMatrix, here: Derivatives) -> tuple[DesignMatrix, Derivatives]:
+def _bent(direction: Floats, part: _Part) -> Floats:
+    """The product of the part's Hessian with `direction`."""
+    design, loss, here = part
+    if not loss.coupled:
+        return design.bent(direction, here.curvatures)
+    return design.sums(loss.slope_changes(here, design.margins(direction)))
+
+
+def _curved_rows(part: _Part) -> _Part:
     """Rows beyond a hinge add nothing to the Hessian, and near the minimum most are.
 
     Leaving them out gains a quarter on wide one-hot tables.
     """
+    design, loss, here = part
     rows = np.flatnonzero(here.curvatures.any(axis=0))
     if 2 * len(rows) > len(design):
-        return design, here
-    return design.gathered(rows), Derivatives(
-        here.value, here.slopes[:, rows], here.curvatures.take(rows, axis=1)
-    )
+        return part
+    curved = Derivatives(here.value, here.slopes[:, rows], here.curvatures.take(rows, axis=1))
+    return _Part(design.gathered(rows), loss, curved)
 
 
-def _factorised(design: DesignMatrix, curvatures: Floats, ridge: Floats) -> Floats:
-    hessians = design.grams(curvatures)
-    diagonals = hessians.reshape(len(hessians), -1)[:, :: design.width + 1]
+def _factorised(hessians: Floats, ridge: Floats) -> Floats:
+    diagonals = hessians.reshape(len(hessians), -1)[:, :: len(ridge) + 1]
     diagonals[:] = padded(diagonals + ridge)
     return np.linalg.cholesky(hessians).astype(np.float64, copy=False)
 

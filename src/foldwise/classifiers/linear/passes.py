@@ -169,6 +169,10 @@ def _train(
             first = stop = np.uint64(0)
             if len(values):
                 first, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+                prefetch(starts, order[min(place + 2 * _ROWS_AHEAD, n_rows - 1)])
+                for entry in range(starts[soon], min(starts[soon + 1], starts[soon] + 64), 8):
+                    prefetch(values, entry)
+                    prefetch(indices, entry)
             for output in range(len(weights)):
                 if progress[output, _PASSES_LEFT] == 0:
                     continue

@@ -18,6 +18,7 @@ from foldwise.data.table import Table
 from foldwise.runtime.arrays import Floats
 from foldwise.runtime.messages import warn
 from foldwise.runtime.stored import stored
+from foldwise.runtime.threads import Workers
 
 
 @stored("SolverRecord")
@@ -68,7 +69,12 @@ class PenalisedClassifier(LinearClassifier):
             yield class_scores(held_out, solutions[strength].weights)
 
     def _smooth_path(
-        self, design: DesignMatrix, loss: Loss, penalties: Sequence[Floats], l1_ratio: float
+        self,
+        design: DesignMatrix,
+        loss: Loss,
+        penalties: Sequence[Floats],
+        l1_ratio: float,
+        n_threads: int,
     ) -> list[Solution]:
         """Each of `penalties` gives a strength for every column of the design."""
         limits = self.tol, self.max_iter
@@ -90,9 +96,10 @@ class PenalisedClassifier(LinearClassifier):
                 solutions.append(Solution(start, spent, True))
             else:
                 return solutions
-        newton = SmallNewton(design, loss) if small else NewtonCG(design, loss, start)
-        for penalty in penalties[len(solutions) :]:
-            weights, n_iter, converged = newton.solve(penalty, self.tol, self.max_iter - spent)
-            solutions.append(Solution(weights.copy(), spent + n_iter, converged))
-            spent = 0
+        with Workers(n_threads) as workers:
+            newton = SmallNewton(design, loss) if small else NewtonCG(design, loss, workers, start)
+            for penalty in penalties[len(solutions) :]:
+                weights, n_iter, converged = newton.solve(penalty, self.tol, self.max_iter - spent)
+                solutions.append(Solution(weights.copy(), spent + n_iter, converged))
+                spent = 0
         return solutions

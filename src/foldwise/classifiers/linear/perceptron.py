@@ -11,7 +11,7 @@ from foldwise.classifiers.base import Setting
 from foldwise.classifiers.fitted import Fitted
 from foldwise.classifiers.linear.base import LinearClassifier
 from foldwise.classifiers.linear.design import DesignMatrix, training_design
-from foldwise.classifiers.linear.form import VERBOSITY, Linear, class_scores
+from foldwise.classifiers.linear.form import VERBOSITY, Linear, class_scores, laid_out, row_margins
 from foldwise.classifiers.linear.passes import PassBatch, Passes, Schedule
 from foldwise.classifiers.parameters import with_parameters
 from foldwise.data.labels import Labels, as_labels
@@ -22,7 +22,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.memory import require_memory
 from foldwise.runtime.messages import listed, warn
 from foldwise.runtime.stored import require, stored
-from foldwise.runtime.threads import blocks, checkpoint, serial_blas
+from foldwise.runtime.threads import blocks, serial_blas, thread_map
 from foldwise.schema.frames import as_table
 
 _MOST_ROWS_TO_JUDGE_EVERY_UPDATE = 250
@@ -256,7 +256,7 @@ class Perceptron(LinearClassifier):
             candidates, numbers = batch.ends, batch.first + np.arange(len(batch.ends))
             if self._judges_updates(design, labels):
                 candidates, numbers = batch.trail[:, None], batch.updates[:, 0]
-            errors, kept = _training_errors(design, labels, candidates), []
+            errors, kept = _training_errors(design, labels, candidates, self._threads), []
             for stop in np.searchsorted(numbers, batch.first + 1 + np.arange(len(batch.ends))):
                 if stop and errors[:stop].min() <= least:
                     latest = stop - 1 - errors[:stop][::-1].argmin()
@@ -303,20 +303,26 @@ class Perceptron(LinearClassifier):
         )
 
 
-def _training_errors(design: DesignMatrix, labels: Labels, candidates: Floats) -> Floats:
+def _training_errors(
+    design: DesignMatrix, labels: Labels, candidates: Floats, n_threads: int
+) -> Floats:
     """The weight of the rows that each of (candidates, outputs, width) gets wrong."""
     n_candidates, n_outputs, width = candidates.shape
-    errors, stacked = np.zeros(n_candidates), candidates.reshape(-1, width)
-    for rows in blocks(len(design), max(64, _JUDGED_MARGINS // max(len(stacked), 1))):
-        checkpoint()
-        margins, codes = design.take(rows).margins(stacked), labels.codes[rows]
+    stacked = candidates.reshape(-1, width)
+    stacked = stacked if design.dense.size else laid_out(stacked)
+
+    def errors(rows: slice) -> Floats:
+        part, codes = design.take(rows), labels.codes[rows]
+        margins = part.margins(stacked) if design.dense.size else row_margins(part, stacked).T
         if n_outputs == 1:
             wrong = margins * (2.0 * codes - 1) <= 0
         else:
-            margins = margins.reshape(n_candidates, n_outputs, -1)
+            margins = margins.reshape(n_candidates, n_outputs, len(codes))
             truths = slice(None), codes, np.arange(len(codes))
             own = margins[truths]
             margins[truths] = -np.inf
             wrong = own <= margins.max(axis=1)
-        errors += wrong @ labels.weights[rows]
-    return errors
+        return wrong @ labels.weights[rows]
+
+    spans = blocks(len(design), max(64, _JUDGED_MARGINS // max(len(stacked), 1)))
+    return np.sum(thread_map(errors, spans, n_threads if len(spans) > 4 else 1), axis=0)

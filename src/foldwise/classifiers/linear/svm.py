@@ -53,7 +53,7 @@ class LinearSVC(PenalisedClassifier):
     scale : bool, default=False
         Standardise numeric columns first, leaving out wild cells.
     n_jobs : int, default=None
-        Threads, which share the classes. None uses every core.
+        Threads, which share the classes or the rows. None uses every core.
     dual, multi_class, verbose
         Accepted as in scikit-learn, with no effect. `multi_class` must be "ovr".
 
@@ -142,8 +142,9 @@ class LinearSVC(PenalisedClassifier):
             if self.penalty == "l2" and suits_dual_ascent(design, min(len(positives), LANES)):
                 size = LANES
             groups = blocks(len(positives), size)
+            l1_ratio, each = self.penalty == "l1", max(1, self._threads // len(groups))
             paths = thread_map(
-                lambda loss: self._smooth_path(design, loss, penalties, self.penalty == "l1"),
+                lambda loss: self._smooth_path(design, loss, penalties, l1_ratio, each),
                 [SquaredHinge(labels.codes, labels.weights, positives[g]) for g in groups],
                 self._threads,
             )
