@@ -143,7 +143,8 @@ class NewtonCG:
         rows = np.sort(np.random.default_rng(0).integers(len(design), size=n))
         sample = NewtonCG(design.gathered(rows), loss.take(rows), self._workers)
         start = sample.solve(self._ridge * _SAMPLED_SHARE, 0.1, max_iter).weights
-        at_zeros = loss.take(slice(1)).at(zeros[:, :1]).value * loss.weights.sum() / loss.weights[0]
+        of_one_row = loss.take(slice(1)).at(np.zeros((len(zeros), 1))).value
+        at_zeros = of_one_row * loss.weights.sum() / loss.weights[0]
         return start if (self.value_at(start) < at_zeros).all() else zeros
 
     def _total(self, term: Callable[[_Part], Floats], parts: list[_Part]) -> Any:
