@@ -1,6 +1,6 @@
 """Learn the portfolio in `study/planning/portfolio.py`, and judge it on tables left out.
 
-python benchmarks/portfolio.py measure [--candidates 37]
+python benchmarks/portfolio.py measure [--candidates 42]
 python benchmarks/portfolio.py select
 
 `measure` stores each candidate's held-out scores and CPU seconds on each table, and goes on from
@@ -30,7 +30,7 @@ from foldwise.model.calibration import Calibration
 from foldwise.model.softmax_fit import fit_softmax
 from foldwise.runtime.threads import serial_blas
 from foldwise.study.methods.registry import LEARNERS
-from foldwise.study.planning.portfolio import BOTH, RATIOS, STATISTICS, Entry
+from foldwise.study.planning.portfolio import BOTH, EXTRA_TREES, RATIOS, STATISTICS, Entry
 from foldwise.study.planning.shape import Shape
 from foldwise.study.problem import build_problem
 from foldwise.study.tuning.deriving import DerivedSplits
@@ -64,6 +64,15 @@ OTHERS = [
     Entry("boosting", BOTH, {"size": 2.5, "max_features": 0.15}),
     Entry("boosting", BOTH, {"size": 0.3}),
     Entry("boosting", BOTH, {"size": 1.5, "rate": 0.04, "max_features": 0.1, "max_thresholds": 1}),
+    Entry("forest", (), {**EXTRA_TREES, "max_features": 0.3}),
+    Entry(
+        "forest",
+        BOTH,
+        {**EXTRA_TREES, "criterion": "entropy", "max_features": 0.3, "min_samples_leaf": 2},
+    ),
+    Entry("forest", BOTH, {**EXTRA_TREES, "criterion": "entropy"}),
+    Entry("logistic", BOTH, {}),
+    Entry("kernel-ridge", RATIOS, {}),
 ]
 BOOSTING_STYLES = {
     "size": (0.2, 0.4, 0.7, 1, 1.5, 2.5, 4),
@@ -77,7 +86,7 @@ BOOSTING_STYLES = {
     "max_depth": (None, None, None, 4, 7),
 }
 
-ENTRIES, TABLE_GROUPS, PARTS = 14, 4, 3
+ENTRIES, TABLE_GROUPS, PARTS = 18, 4, 3
 RIDGE = 10.0  # As in `blend_weights`.
 LARGE_GAIN = 0.02  # No table's gain counts for more, so that no table has an entry to itself.
 OVERHEAD = 1.0  # What any member costs to calibrate, refit and explain, in first boosting grids.
@@ -252,7 +261,7 @@ def select():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=["measure", "select"])
-    parser.add_argument("--candidates", type=int, default=37)
+    parser.add_argument("--candidates", type=int, default=42)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with serial_blas:

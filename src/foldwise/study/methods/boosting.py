@@ -30,6 +30,7 @@ def grids(shape: Shape, **style: Any) -> Grids:
         "max_bins": 255 if is_large else 63,
         "min_samples_leaf": 10 if is_large else 2,
         "l2_regularization": 1.0 if is_large else 0.3,
+        "min_gradient": 0.02,
     } | style
     rates = [round(min(rate * (500 / most) ** 0.8, _FASTEST_RATE), 3) for most in rounds]
     return [
