@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
+_PROGRAM_BYTES, _PROGRAM_ADDRESS_SPACE = 700e6, 2e9
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -41,6 +42,17 @@ def _group_limits() -> Iterator[int]:
         for folder in (group, *group.parents):
             with suppress(OSError, ValueError):  # It is hidden from a container, or says "max".
                 yield int((_GROUPS / controllers / folder / name).read_text())
+
+
+def spare_memory() -> float:
+    """Bytes left for data beside the program. It ignores what is in use, so runs plan alike."""
+    is_address_space = False
+    if sys.platform != "win32":
+        import resource
+
+        is_address_space = resource.getrlimit(resource.RLIMIT_AS)[0] == memory_limit()
+    program = _PROGRAM_ADDRESS_SPACE if is_address_space else _PROGRAM_BYTES
+    return max(0.85 * memory_limit() - program, memory_limit() / 10)
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:

@@ -15,7 +15,7 @@ from foldwise.io.batch import RawBatch
 from foldwise.io.context import ReadContext
 from foldwise.io.names import find_column, numbered
 from foldwise.io.options import Reading, ReadOptions, Source
-from foldwise.io.sources import file_context, read_whole
+from foldwise.io.sources import file_context
 from foldwise.runtime.messages import DataWarning, Finding, Message, Setting, listed, warn
 from foldwise.schema.bands import split_edges
 from foldwise.schema.cells import (
@@ -29,6 +29,7 @@ from foldwise.schema.cells import (
 from foldwise.schema.conventions import decimal_proved_by
 from foldwise.schema.frames import ROW_INDEX, memory_context
 from foldwise.schema.infer import TypedColumn, infer, plain_number_types, table_of
+from foldwise.schema.sampling import Sample, Sampling, read_rows, target_name
 from foldwise.schema.series import as_series
 from foldwise.schema.targets import labels_of, refuse_unfit_target
 
@@ -38,7 +39,7 @@ _CAPITALS = re.compile("[A-Z]{2,5}")
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The labelled rows of a file. `n_rows` counts the unlabelled ones too."""
+    """The labelled rows of a file, or a `sample` of them. `n_rows` counts all of the file's."""
 
     columns: Mapping[str, TypedColumn]
     features: pl.DataFrame
@@ -51,6 +52,7 @@ class Dataset:
     read_as: str
     row_numbers: RowNumbers
     weights: np.ndarray | None
+    sample: Sample | None
 
     def table(self, names: Sequence[str]) -> Table:
         return table_of([self.columns[name] for name in names])
@@ -139,7 +141,7 @@ def read_table(
     (150, 5)
     """
     context = file_context(source, ReadOptions(table=table, query=query, **options), [target])
-    batch, name = _read(source, context, target)
+    batch, name, context, _ = _read(source, context, target)
     columns = {each.raw.name: as_series(each) for each in typed_features(batch, name, context)}
     for declared, kind in _declared_kinds(batch, context).items():
         if kind == "categorical" and declared != name:
@@ -163,11 +165,15 @@ def read_dataset(
     drop: Sequence[str] = (),
     group: str | None = None,
     needed: Sequence[str] = (),
+    sampling: Sampling | None = None,
 ) -> Dataset:
-    """Unless also `needed`, columns to `drop` are never parsed, and the `group` stays as spelt."""
+    """Unless also `needed`, columns to `drop` are never parsed, and the `group` stays as spelt.
+
+    With `sampling`, a table too large for memory gives a sample.
+    """
     options = options or ReadOptions()
     context = file_context(source, options, [target])
-    batch, name = _read(source, context, target, group)
+    batch, name, context, sample = _read(source, context, target, group, sampling)
     names, n_rows, labels, file = batch.frame.columns, len(batch), pl.Series(), context.name
     if name is not None:
         if len(names) < 2:
@@ -204,11 +210,12 @@ def read_dataset(
         target=name,
         findings=context.findings,
         reading=Reading(tuple(names), name, batch.header, tuple(options.missing), options.keep_na),
-        n_rows=n_rows,
+        n_rows=sample.n_rows if sample else n_rows,
         name=file,
         read_as=context.read_as,
         row_numbers=RowNumbers.of(batch.lines.to_numpy(), context.unit),
         weights=None if batch.weights is None else batch.weights.to_numpy(),
+        sample=sample,
     )
 
 
@@ -301,9 +308,13 @@ def _row_index(batch: RawBatch, features: pl.DataFrame) -> set[str]:
 
 
 def _read(
-    source: Source, context: ReadContext, target: str | int | None, group: str | None = None
-) -> tuple[RawBatch, str | None]:
-    """The whole file, and the name of its target."""
+    source: Source,
+    context: ReadContext,
+    target: str | int | None,
+    group: str | None = None,
+    sampling: Sampling | None = None,
+) -> tuple[RawBatch, str | None, ReadContext, Sample | None]:
+    """The whole file or a sample, the name of its target, and the context that goes with them."""
 
     def number_types(head: pl.DataFrame) -> dict[str, pl.DataType]:
         given = [name for name in (target, group, *context.options.kinds) if name is not None]
@@ -312,10 +323,10 @@ def _read(
         return {name: dtype for name, dtype in types.items() if name not in spelt}
 
     context.number_types = number_types
-    batch = read_whole(source, context)
+    batch, context, sample = read_rows(source, context, target, group, sampling)
     names = batch.frame.columns
     if not batch.header and context.options.header is None:
         found = f"The first row looks like data, so the columns are named {names[0]} to {names[-1]}"
         remedy = ". If it holds the names, use ", Setting("header", (True,)), "."
         context.note("no_header", None, Message(found, *remedy))
-    return batch, batch.target if target is None else find_column(target, names, context.name)
+    return batch, target_name(batch, target, context), context, sample

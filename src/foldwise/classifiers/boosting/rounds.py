@@ -38,6 +38,7 @@ from foldwise.runtime.threads import Workers, blocks, checkpoint, usable_cores
 _WORK_A_CALL = 100_000_000
 _WORK_WORTH_A_THREAD = 150_000  # In a round.
 _WORK_WORTH_WAKING = 4_000_000  # In all the rounds that a thread is woken for.
+_MOST_TEAM_ROWS = 2**23  # Of all teams together, since each has scratch for every row.
 _BYTES_A_BATCH = 2**22
 _DEPTH_FIRST_SLOTS = 256  # Few leaves wait their turn when a tree grows depth first.
 _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 2e-3
@@ -67,7 +68,7 @@ class Booster:
         self._round_work = self._n_outputs * (3 * root_work + 2 * plan.max_leaves * n_bins)
         n_threads = min(workers.n_threads, max(1, self._round_work // _WORK_WORTH_A_THREAD))
         n_threads = min(n_threads, usable_cores()) if n_threads > 1 else 1
-        n_teams = min(n_threads, self._n_outputs)
+        n_teams = min(n_threads, self._n_outputs, max(2, _MOST_TEAM_ROWS // len(rows.labels)))
         self._team_size = n_threads // n_teams
         useful = min(plan.max_leaves, _DEPTH_FIRST_SLOTS) if plan.depth_first else plan.max_leaves
         slot_bytes = n_teams * (n_bins * PAIR.itemsize + len(layout.in_panels) * LIVE.itemsize)
