@@ -29,6 +29,14 @@ def client():
         yield client
 
 
+def test_the_users_own_protocol_gives_the_local_results(client):
+    (X, y), rows = mixed_table(), np.arange(120)
+    options = {"time": rows, "gap": 5, "folds": rows // 30, "settings": {"tree.max_depth": 2}}
+    options |= {"methods": ["tree"], "test": mixed_table(seed=1), "progress": False}
+    remote, local = (fw.compare(X, y, scheduler=each, **options) for each in (client, None))
+    assert remote.to_dict() == local.to_dict()
+
+
 def test_results_equal_the_local_ones_also_when_a_worker_is_killed(client, monkeypatch):
     X, y = load_wine(return_X_y=True)
     search = fw.GridSearchCV(fw.SVC(), {"C": [1, 10], "gamma": [1e-4, 1e-3]})

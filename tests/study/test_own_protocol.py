@@ -94,6 +94,23 @@ def test_a_derived_value_ignores_the_labels_within_the_gap():
     assert not np.array_equal(shares(y, 0)[:111], shares(changed, 0)[:111])
 
 
+@pytest.mark.parametrize("gap", [0, 12])
+def test_the_labels_within_the_gap_change_no_answer_after_it(gap):
+    rows = X.with_columns(
+        note=pl.Series([f"said {k}{n % 3} on the phone" for n, k in enumerate(y)])
+    )
+    options = {"time": ROWS, "gap": gap, "text": ["note"], "folds": [(ROWS[:140], ROWS[140:])]}
+    options |= {"metric": "f1", "threshold": "auto", "positive": "b", "progress": False}
+    options["settings"] = {"boosting": {"early_stopping": True, "n_estimators": 20}}
+    changed = np.where((ROWS >= 128) & (ROWS < 140), np.roll(y, 1), y)
+    first, second = (
+        fw.compare(rows, labels, ["logistic", "boosting", "blend"], **options).predictions()
+        for labels in (y, changed)
+    )
+    assert np.array_equal(first.probabilities, second.probabilities) == bool(gap)
+    assert np.array_equal(first.predicted, second.predicted) or not gap
+
+
 class Watchful(ClassifierMixin, BaseEstimator):
     """Notes how long after its training rows, and its inner ones, it is asked about others."""
 
@@ -117,6 +134,9 @@ def test_a_guests_own_folds_keep_the_gap():
     rows, Watchful.leads = np.column_stack([ROWS, X["weight"]]), []
     fw.compare(rows, y, [Watchful()], time=ROWS, gap=7, progress=False)
     assert len(Watchful.leads) > 10 and min(Watchful.leads) == 8
+    search = fw.GridSearchCV(fw.NaiveBayes(), {"alpha": [1, 2]}, cv=2)
+    (fitted,) = fw.compare(rows, y, [search], time=ROWS, gap=7, progress=False).model.estimators_
+    assert [test.min() - train.max() for train, test in fitted.cv] == [8, 8]
 
 
 @pytest.mark.parametrize("gap", ["14d", "2w", "336 hours", timedelta(14), np.timedelta64(2, "W")])

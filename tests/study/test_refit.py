@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from sklearn import metrics
+from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 
 import foldwise as fw
@@ -178,7 +179,9 @@ def test_what_the_study_had_is_needed_again(role, tmp_path):
     fw.compare(X, y, ["bayes"], out=tmp_path, **QUICK | {role: 1 + np.arange(240) // 40})
     with pytest.raises(ValueError, match=f"The study had {role}="):
         fw.refit(tmp_path, X_new, y_new)
-    fw.refit(tmp_path, X_new, y_new, **{role: 1 + np.arange(300) // 50})
+    fw.refit(
+        tmp_path, X_new, y_new, **{role: KFold(3) if role == "folds" else 1 + np.arange(300) // 50}
+    )
     with np.load(tmp_path / "predictions.npz") as archive:
         assert "weights" not in archive
 

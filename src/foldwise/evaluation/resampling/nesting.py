@@ -16,9 +16,13 @@ def constrain(estimator: Any, rows: RowMetadata, X: Any) -> dict[str, Any]:
     """Prepare an unfitted `estimator` for a fit on these rows; return extra arguments for `fit`."""
     if not rows.is_constrained:
         return {}
+    arguments, parameters = {}, estimator.get_params()
     if isinstance(estimator, NestsItself):
-        return {"groups": rows.groups, "time": rows.times}
-    parameters = estimator.get_params()
+        arguments = {"groups": rows.groups, "time": rows.times}
+        if not rows.gap:
+            return arguments
+        if "gap" in parameters:
+            estimator.set_params(gap=rows.gap)
     for name, cv in parameters.items():
         *path, last = name.split("__")
         if last == "cv" and not isinstance(cv, str):
@@ -27,7 +31,7 @@ def constrain(estimator: Any, rows: RowMetadata, X: Any) -> dict[str, Any]:
                 _require_same_rows(outer, parts[-1])
             splits = splits_from(cv, rows, X)
             estimator.set_params(**{name: [(split.train, split.test) for split in splits]})
-    return {}
+    return arguments
 
 
 def _require_same_rows(outer: Any, inner: Any) -> None:
