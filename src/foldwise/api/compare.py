@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from foldwise.api.from_file import problem_from_path
 from foldwise.api.run_folder import run_and_write
 from foldwise.api.study import Study
 from foldwise.data.pairing import warn_of_index_mismatch
@@ -16,11 +17,13 @@ from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.model.model import Model
 from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.progress import Progress
+from foldwise.schema.sampling import Sampling
 from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.methods.custom import Method
 from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.problem import DataSpec, Problem, build_problem, is_count
+from foldwise.study.sampled import sample_sentences
 from foldwise.study.single import fit_one
 from foldwise.validation.own_test import OwnTest
 
@@ -65,8 +68,9 @@ def compare(
 
     Parameters
     ----------
-    X : array or dataframe
-        Numbers, categories, dates, texts and missing values, as they are.
+    X : array, dataframe or path
+        Numbers, categories, dates, texts and missing values, as they are. With a file, which may
+        be larger than memory, `y`, `groups`, `time` and `sample_weight` name its columns.
     y : array or series
         A label of any type for each row.
     methods : list, optional
@@ -207,7 +211,8 @@ def compare(
         "min_precision": min_precision,
         "min_recall": min_recall,
     }
-    problem, objective = posed(X, y, spec, metric, rule, options)
+    sampling = Sampling(options.seed, is_for_study=True, shows_progress=progress)
+    problem, objective = posed(X, y, spec, metric, rule, options, sampling)
     own_test = None if test is None else OwnTest.given(problem, test)
     folder = None if out is None else Path(out)
     return run_and_write(problem, objective, options, Progress(progress), folder, own_test)
@@ -261,20 +266,31 @@ def fit(
     )
     rule = {"costs": costs, "positive": positive, "threshold": threshold}
     rule |= {"capacity": capacity, "min_precision": min_precision, "min_recall": min_recall}
-    problem, objective = posed(X, y, spec, metric, rule, options)
+    problem, objective = posed(X, y, spec, metric, rule, options, Sampling(options.seed))
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
-    return Model(
-        fit_one(problem, objective, method, settings or {}, options, Progress(shown=False))
-    )
+    predictor = fit_one(problem, objective, method, settings or {}, options, Progress(shown=False))
+    if sentences := sample_sentences(problem, predictor):
+        warnings.warn(" ".join(sentences), DataWarning, stacklevel=2)
+    return Model(predictor)
 
 
 def posed(
-    X: Any, y: Any, spec: DataSpec, metric: Any, rule: Mapping[str, Any], options: Options
+    X: Any,
+    y: Any,
+    spec: DataSpec,
+    metric: Any,
+    rule: Mapping[str, Any],
+    options: Options,
+    sampling: Sampling | None = None,
 ) -> tuple[Problem, Objective]:
     """The rows, and what counts as better on them. `rule` has keywords for `Objective.of`."""
     refuse_contradictions({**vars(options), **vars(spec), **rule, "metric": metric})
     spec = replace(spec, needs_order=needs_order(metric))
-    problem = build_problem(X, y, spec, options.has_guests)
+    if sampling and isinstance(X, str | os.PathLike):
+        problem = problem_from_path(X, y, spec, sampling, options.has_guests or callable(metric))
+        X = problem.X
+    else:
+        problem = build_problem(X, y, spec, options.has_guests)
     rows = indexable_rows(X) if callable(metric) else None
     return problem, Objective.of(problem, metric, X=rows, **rule)

@@ -69,13 +69,18 @@ def compare(
     reading: Any,
 ) -> None:
     """Tune every method, rank them honestly, and save the winner with a report."""
+    from foldwise.schema.sampling import Sampling
+
     for source, name in product(filter(None, (data, training.test)), OUTPUTS):
         options.refuse_overwriting(source, out / name)
     asked: Any = vars(search) | {
         "settings": options.parse_settings(search.settings),
         "folds": folds,
     }
-    problem = read_problem(data, training, reading, by=by, class_weights=class_weight, **asked)
+    sampling = Sampling(seed, is_for_study=True, shows_progress=True)
+    problem = read_problem(
+        data, training, reading, sampling, by=by, class_weights=class_weight, **asked
+    )
 
     from foldwise.api.run_folder import run_and_write
     from foldwise.runtime.progress import Progress

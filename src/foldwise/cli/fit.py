@@ -35,9 +35,11 @@ def fit(
     reading: Any,
 ) -> None:
     """Fit one method with your settings, calibrate it, and save it."""
+    from foldwise.schema.sampling import Sampling
+
     options.refuse_overwriting(data, out)
     require_output(out, MODEL)
-    problem = read_problem(data, training, reading)
+    problem = read_problem(data, training, reading, Sampling(seed, shows_progress=True))
 
     from foldwise.runtime.progress import Progress
     from foldwise.study.options import Options
@@ -60,12 +62,15 @@ def deliver(predictor: "Predictor", problem: "Problem", out: Path, *remarks: str
     from foldwise.export.model_file import save
     from foldwise.model.kept_rows import privacy_notices
     from foldwise.model.model import Model
+    from foldwise.study.sampled import sample_sentences
     from foldwise.validation.criteria import Criteria
 
     save(Model(predictor), out)
     methods = " + ".join(dict.fromkeys(member.method for member in predictor.members))
     rows, columns = counted(len(problem.table), "row"), counted(len(predictor.schema), "column")
     sentences = [f"Fitted {methods} on {rows} and {columns}, and wrote {out}."]
+    if problem.sample:
+        sentences = [f"Fitted {methods}, and wrote {out}.", *sample_sentences(problem, predictor)]
     if promise := predictor.origin.promise:
         title = Criteria.of(predictor).measure(name := promise.names[0]).title
         sentences.append(f"Expect {replace(promise.estimates[name], title=title)} on new rows.")

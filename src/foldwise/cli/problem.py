@@ -14,6 +14,7 @@ from foldwise.cli.terminal import warn
 from foldwise.study.contradictions import refuse_contradictions
 
 if TYPE_CHECKING:
+    from foldwise.schema.sampling import Sampling
     from foldwise.study.objective import Objective
     from foldwise.study.problem import Problem
     from foldwise.validation.own_test import OwnTest
@@ -97,14 +98,20 @@ class TrainingFlags:
 trains = flag_group("training", TrainingFlags)
 
 
-def read_problem(data: str, training: TrainingFlags, reading: Any, **others: Any) -> "Problem":
+def read_problem(
+    data: str,
+    training: TrainingFlags,
+    reading: Any,
+    sampling: "Sampling | None" = None,
+    **others: Any,
+) -> "Problem":
     """`others` are the command's other options, by their names in Python."""
     from foldwise.schema.column_flags import ColumnFlags
 
     given = {name: value for name, value in (vars(training) | others).items() if value is not None}
     refuse_contradictions(given | {"data": data})
     flags = ColumnFlags(**{n: given[n] for n in given.keys() & ColumnFlags._fields})
-    dataset = flags.read(data, training.target, reading)
+    dataset = flags.read(data, training.target, reading, sampling)
 
     # Slow to import, so a bad file goes first.
     from foldwise.evaluation.metrics.measures import needs_order

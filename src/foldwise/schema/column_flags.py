@@ -6,6 +6,7 @@ from typing import NamedTuple
 from foldwise.io.options import ReadOptions, Source
 from foldwise.runtime.messages import listed
 from foldwise.schema.dataset import Dataset, read_dataset
+from foldwise.schema.sampling import Sampling
 
 
 class ColumnFlags(NamedTuple):
@@ -25,13 +26,25 @@ class ColumnFlags(NamedTuple):
     fold_column: str | None = None
     gap: str | None = None
 
-    def read(self, source: Source, target: str | None, options: ReadOptions) -> Dataset:
+    def read(
+        self,
+        source: Source,
+        target: str | None,
+        options: ReadOptions,
+        sampling: Sampling | None = None,
+    ) -> Dataset:
         """The labelled rows of a file, with the columns that these roles need."""
         roles = [each for each in (self.time, self.weight, self.fold_column) if each is not None]
         by = [each for each in self.by if each != self.group]
         needed = [*self.use, *self.text, *roles, *by]
         return read_dataset(
-            source, target, options, drop=self.drop, group=self.group, needed=needed
+            source,
+            target,
+            options,
+            drop=self.drop,
+            group=self.group,
+            needed=needed,
+            sampling=sampling,
         )
 
     def text_choice(self, dataset: Dataset) -> dict[str, bool]:

@@ -1,19 +1,24 @@
 """A problem from a file and the roles of its columns."""
 
+from dataclasses import replace
+
+from foldwise.data.user_rows import TableWithSource
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import Dataset
 from foldwise.schema.grouping import file_groups
 from foldwise.schema.infer import infer
 from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.problem import DataSpec, Problem, Source, build_problem
+from foldwise.study.sampled import as_sample
 
 
 def problem_from_file(
     dataset: Dataset,
     flags: ColumnFlags,
-    command: str,
+    command: str | None,
     order: list[str] | None = None,
     needs_order: bool = False,
+    has_guests: bool = False,
 ) -> Problem:
     """Group, time, weight and fold are no features unless in `use`."""
     features = dataset.features
@@ -54,4 +59,11 @@ def problem_from_file(
         needs_order=needs_order,
         by=file_groups(dataset, flags.by),
     )
-    return build_problem(dataset.table(kept), dataset.labels, spec)
+    table = dataset.table(kept)
+    if has_guests:
+        table = TableWithSource(table.schema, table.cells, features.select(kept))
+    problem = build_problem(table, dataset.labels, spec, has_guests)
+    if dataset.sample is None:
+        return problem
+    column = None if weight is None else dataset.columns[weight].column
+    return as_sample(problem, replace(dataset.sample, weight_column=column), spec.sample_weight)

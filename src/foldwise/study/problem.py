@@ -37,6 +37,7 @@ from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import Finding, Message, Setting, listed, suggestion
 from foldwise.schema.frames import as_table
 from foldwise.schema.grouping import grouping_columns
+from foldwise.schema.sampling import Sample
 from foldwise.schema.wild_cells import wild_cells
 
 ROLES = ("groups", "time", "sample_weight", "folds")
@@ -77,6 +78,7 @@ class Problem(RowMetadata):
     roles: Mapping[str, str | None]
     splits: Sequence[Split] = ()
     typed_gap: str | float | None = None
+    sample: Sample | None = None  # How the rows were drawn, if their source has too many.
     X: Any = None
     text: TextChoice = None
     is_order_implicit: bool = False

@@ -11,6 +11,7 @@ from foldwise.runtime.messages import counted, listed
 from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.results import results_file, summary, verdict
 from foldwise.study.results.outcome import Outcome
+from foldwise.study.sampled import sample_sentences
 
 
 def methodology(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -42,6 +43,7 @@ def _design(outcome: Outcome) -> Iterator[str]:
         f"{problem.labels.n_classes} classes, described by {counted(len(schema), 'column')} "
         f"({in_a_row([f'{count:,} {kind}' for kind, count in sorted(kinds.items())])})."
     )
+    yield from sample_sentences(problem, outcome.predictor)
     rivals = in_a_row(titles) or "nothing"
     yield f"A baseline that ignores the columns was compared with {rivals}{blend}."
     if problem.times is not None:

@@ -13,6 +13,7 @@ from foldwise.model.kept_rows import count_kept_rows
 from foldwise.runtime.version import VERSION
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.verdict import derived_columns, qualifications, verdict
+from foldwise.study.sampled import sample_record
 from foldwise.study.tuning.selection import Candidate
 
 RESULTS_FORMAT = 1
@@ -86,6 +87,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "columns": problem.table.schema.names,
                 "classes": dict(zip(classes, problem.labels.counts, strict=True)),
             },
+            "sample": sample_record(problem, outcome.predictor),
             "protocol": {
                 **{
                     name: getattr(outcome.design.scheme, name)

@@ -20,6 +20,7 @@ from foldwise.study.methods import BASELINE
 from foldwise.study.options import Options
 from foldwise.study.problem import Problem
 from foldwise.study.tuning.deriving import DerivedSplits, fit_member
+from foldwise.study.tuning.every_row import fit_on_every_row, takes_every_row
 from foldwise.study.tuning.selection import Candidate, CandidateMember
 
 
@@ -58,6 +59,7 @@ def refitted(
 ) -> Predictor:
     """Fit each member on `rows`, or on all rows."""
     table, labels, seed, configuration = problem.table, problem.labels, options.seed, get_config()
+    is_past_memory = rows is None and problem.sample is not None
     rows, splits = np.arange(len(table)) if rows is None else rows, DerivedSplits(problem, seed)
     background = None
     if candidate.has_guests:
@@ -81,12 +83,15 @@ def refitted(
                 transformer = fit_member(estimator, grid.learner.recipe, splits, used)
         except Exception as error:
             raise RefitError(grid.method, error) from error
+        if is_past_memory and takes_every_row(estimator):
+            fit_on_every_row(estimator, grid, setting, splits, used)
         if hasattr(estimator, "n_jobs"):
             estimator.n_jobs = setting.get("n_jobs")  # The model should not remember this machine.
         return Member(grid.method, estimator, part.calibration, part.weight, transformer)
 
     # Members overlap, since few methods keep every core busy alone. Guests may not be able to.
-    members = thread_map(member, candidate.parts, 1 if candidate.has_guests else min(n_threads, 2))
+    at_once = 1 if candidate.has_guests or is_past_memory else min(n_threads, 2)
+    members = thread_map(member, candidate.parts, at_once)
     schema, origin = problem.inputs(splits.panel(rows))
     fields = schema, tuple(members), candidate.decision, origin
     if not candidate.has_guests:
