@@ -193,6 +193,8 @@ def _loss_of_scores(objective: Objective, truths: Predictions, gaps: Floats32) -
         auc = measure_named("roc_auc", classes) if is_tuned else measure
         return -auc(replace(held_out, scores=-gaps.astype(np.float64)))
     held_out = replace(held_out, probabilities=_calibrated(truths, gaps))
+    if objective.tunes_by_auc:
+        return -objective.measure_of_skill(held_out)
     return objective.loss(decided(held_out, objective.decision_for(held_out)))
 
 
