@@ -14,7 +14,7 @@ def grids(shape: Shape) -> Grids:
 
 
 def cost_model(shape: Shape, setting: Setting, *, grow: float = 0.7, steer: float = 70_000) -> Cost:
-    trees, depth = setting["n_estimators"], setting["max_depth"]
+    trees, depth = setting["n_estimators"], setting["max_depth"] or shape.rows.bit_length()
     each = grow * growing_seconds(shape, shape.columns, depth) + steer * NS
     return Cost(trees * each, 5 * NS * trees * depth)
 

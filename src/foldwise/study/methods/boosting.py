@@ -40,11 +40,12 @@ def grids(shape: Shape, **style: Any) -> Grids:
 
 
 def cost_model(
-    shape: Shape, setting: Setting, *, row: float = 8, cell: float = 0.35, scan: float = 1.2
+    shape: Shape, setting: Setting, *, row: float = 8, cell: float = 0.45, scan: float = 0.6
 ) -> Cost:
     trees = setting["n_estimators"] * shape.n_outputs
-    leaves = max(2, min(setting["max_leaf_nodes"], shape.rows / 8))
-    passes = shape.rows * (row + cell * shape.columns * math.sqrt(math.log2(leaves)))
+    leaves = max(2, min(setting["max_leaf_nodes"] or shape.rows, shape.rows / 8))
+    used = shape.rows / shape.n_outputs**0.6  # Most rows are soon far from most classes.
+    passes = used * (row + cell * shape.columns * math.sqrt(math.log2(leaves)))
     scans = leaves * shape.columns * (14 + scan * min(setting["max_bins"], shape.rows / 4))
     return Cost(NS * trees * (passes + scans), 4 * NS * trees * math.log2(leaves))
 

@@ -7,7 +7,7 @@ from foldwise.study.planning.shape import Shape
 
 
 def grids(shape: Shape) -> Grids:
-    return [grid(gamma_factor=[0.3, 1.0, 3.0])]
+    return [grid(gamma_factor=each) for each in ([0.3, 1.0, 3.0], [1.5])]
 
 
 LEARNER = Learner(

@@ -16,7 +16,7 @@ def grids(shape: Shape) -> Grids:
     return [grid(gamma_factor=[1.7], alpha=[0.02], n_passes=[24])]
 
 
-def cost_model(shape: Shape, setting: Setting, *, value: float = 3, product: float = 0.02) -> Cost:
+def cost_model(shape: Shape, setting: Setting, *, value: float = 7, product: float = 0.04) -> Cost:
     n = setting.get("n_landmarks") or default_landmarks(shape.rows, shape.classes)
     per_row = NS * n * (value + 2 * product * (shape.features + shape.n_outputs))
     placing = NS * (8 * shape.rows * shape.features + 4000 * min(shape.rows / 10, n))

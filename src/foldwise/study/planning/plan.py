@@ -38,7 +38,7 @@ _PORTFOLIO_SHARE = 0.3  # Of the time that the methods' first grids take.
 # In the seconds of the cost models, for one core.
 _REPEATS_ALLOWANCE = 2.0
 _SMALL_STUDY = 6.0
-_TUNING_ALLOWANCE = 45.0
+_TUNING_ALLOWANCE = 32.0
 _NESTED_TEXT_ALLOWANCE = 20.0
 _REFIT_ALLOWANCE = 60.0
 _PER_TASK = 1e-3
@@ -105,7 +105,7 @@ def opening_grids(
     grids, notes = [], []
     total_priority = sum(method.priority for method in LEARNERS.values())
     # A small table gets the thorough grids only where they cost little.
-    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 430))
+    comfort = min(_TUNING_ALLOWANCE, max(_SMALL_STUDY, shape.rows / 600))
     for learner in [*learners, *screened_learners(learners, shape)]:
         share, options = learner.priority / total_priority, alternatives(learner, shape)
         if learner.is_custom:
