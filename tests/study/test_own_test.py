@@ -97,6 +97,7 @@ def test_on_the_command_line(foldwise):
     assert found["estimate"]["value"] == pytest.approx(scored["measures"]["accuracy"]["value"])
     held_out = pl.read_csv("run/held_out.csv")
     assert held_out["truth"].to_list() == y[held_out["row"] - 2].tolist()  # Line 1 is the header.
+    assert fw.compare("rows.csv", "label", test="test.csv", **QUICK).to_dict()["test"] == found
     ran = foldwise("fit", "rows.csv", *FLAGS[:2], "--method", "tree", "--test", "test.csv")
     assert "On your 91 test rows" in ran.out
 

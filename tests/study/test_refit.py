@@ -199,6 +199,9 @@ def test_on_the_command_line_the_roles_and_the_gap_are_the_studys(foldwise):
     assert promise.was_weighted and promise.values_as_tested is not None
     in_python = fw.refit("run", rows, y_new, "bayes")
     assert np.allclose(in_python.predict_proba(X), fw.load("model.fw").predict_proba(X))
+    assert np.allclose(
+        in_python.predict_proba(X), fw.refit("run", "new.csv", "label", "bayes").predict_proba(X)
+    )
     assert "--gap leaves no rows" in foldwise("refit", "run", "new.csv", "--gap", "300d").err
     assert "overwrite" in foldwise("refit", "run", "new.csv", "--out", "run/model.fw").err
     assert "Did you mean 'bayes'" in foldwise("refit", "run", "new.csv", "--method", "baye").err

@@ -50,7 +50,7 @@ def compare(
     folds: Any = None,
     gap: Any = None,
     settings: Mapping[str, Any] | None = None,
-    test: Sequence[Any] | None = None,
+    test: Any = None,
     positive: Any = None,
     threshold: float | str | None = None,
     capacity: float | str | None = None,
@@ -126,7 +126,7 @@ def compare(
         tested on. The delivered model still learns from every row.
     settings : dict, optional
         Parameters to fix while the rest are tuned, as in `{"boosting": {"max_depth": 3}}`.
-    test : (X, y) or (X, y, sample_weight), optional
+    test : (X, y), (X, y, sample_weight) or path, optional
         Rows on which the delivered model is scored once, as `Study.test`. They take part in
         nothing else, and any that are also in training are named.
     positive : label, optional

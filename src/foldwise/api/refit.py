@@ -12,12 +12,14 @@ import narwhals.stable.v2 as nw
 from foldwise.api.saved_study import load_study
 from foldwise.api.study import Study
 from foldwise.data.labels import matching_codes
-from foldwise.data.pairing import warn_of_index_mismatch
+from foldwise.data.pairing import index_mismatches
+from foldwise.data.row_numbers import RowNumbers
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
 from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.features.arithmetic import Arithmetic
 from foldwise.features.categories import LevelStatistics
 from foldwise.features.recipe import FeatureRecipe
+from foldwise.io.options import ReadOptions
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
 from foldwise.report.saved_outcome import SavedOutcome
@@ -37,6 +39,7 @@ from foldwise.study.results.results_file import INFINITY, refit_terms
 from foldwise.study.single import fit_members
 from foldwise.validation.criteria import Criteria
 from foldwise.validation.own_test import stand_in
+from foldwise.validation.sources import whole_file
 
 
 def refit(
@@ -65,7 +68,8 @@ def refit(
         From `compare` or `load_study`, or its folder. Only the first can refit a guest, or promise
         a scorer's value.
     X, y
-        Rows with the model's columns, which are read as for `predict`, and their labels.
+        Rows with the model's columns, which are read as for `predict`, and their labels. With a
+        file's path, `y` and the next four name its columns.
     method : str, optional
         A name from the ranking. "knn", "svm" and "kernel-perceptron" hold training rows.
     groups, time, sample_weight, folds : optional
@@ -75,17 +79,19 @@ def refit(
         By default, the study's.
     n_jobs : int, optional
     """
-    warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
     job = Refit(study if isinstance(study, Study) else load_study(study), method)
     given = {"groups": groups, "time": time, "sample_weight": sample_weight, "folds": folds}
-    if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        for role, name in job.roles.items():
-            if given[role] is None and name in frame.columns:
-                given[role] = frame[name].to_native()
-    noticed: list[Finding] = []
-    table = job.reader.rows(X, noticed)
-    problem, objective = job.posed(table, y, given, gap, Source(findings=noticed), X)
+    if isinstance(X, str | os.PathLike):
+        problem, objective = job.read(X, ReadOptions(), y, given, gap)
+    else:
+        if nw.dependencies.is_into_dataframe(X):
+            frame = nw.from_native(X, eager_only=True)
+            for role, name in job.roles.items():
+                if given[role] is None and name in frame.columns:
+                    given[role] = frame[name].to_native()
+        noticed = [*index_mismatches(X, y=y, **given)]
+        table = job.reader.rows(X, noticed)
+        problem, objective = job.posed(table, y, given, gap, Source(findings=noticed), X)
     for finding in problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
     count = folds if is_count(folds) else None
@@ -130,7 +136,24 @@ class Refit:
         protocol = self._results["protocol"]
         had = {"groups": protocol.get("grouped"), "time": protocol.get("timed")}
         had["sample_weight"] = promise and promise.was_weighted
-        self.roles = dict.fromkeys(filter(had.get, had)) | protocol.get("roles", {})
+        self.roles = protocol.get("roles", dict.fromkeys(filter(had.get, had)))
+
+    def read(
+        self,
+        path: Any,
+        options: ReadOptions,
+        target: str | None,
+        named: Mapping[str, Any],
+        gap: Any,
+    ) -> tuple[Problem, Objective]:
+        """As `posed`, from a file. `named` has the columns whose roles are not the study's."""
+        given = {**self.roles, **{role: each for role, each in named.items() if each is not None}}
+        roles = {role: name for role, name in given.items() if isinstance(name, str)}
+        batch, beside, context = whole_file(self.reader, path, options, target, roles)
+        assert batch.labels is not None
+        numbers = RowNumbers.of(batch.lines.to_numpy(), context.unit)
+        source = Source(context.name, batch.labels.name, None, context.findings, None, numbers)
+        return self.posed(batch.table, batch.labels.to_numpy(), given | beside, gap, source)
 
     def posed(
         self, table: Any, y: Any, given: Mapping[str, Any], gap: Any, source: Source, X: Any = None
@@ -156,16 +179,14 @@ class Refit:
         )
         refuse_contradictions(vars(spec))
         problem = build_problem(table, y, spec, self._has_guests)
-        if len(
-            lost := self._old.classes[matching_codes(self._old.classes, problem.labels.classes) < 0]
-        ):
+        lost = self._old.classes[matching_codes(self._old.classes, problem.labels.classes) < 0]
+        if len(lost):
             message = f"No row is of {listed(lost)}, so the new model will never answer that."
-            problem = replace(
-                problem, findings=(*problem.findings, Finding("lost_class", None, message))
-            )
+            finding = Finding("lost_class", None, message)
+            problem = replace(problem, findings=(*problem.findings, finding))
         known = Criteria.of(self._old).options
         rule = {name: known[name] for name in ("positive", "costs", "class_weights")} | self._rule
-        rows = indexable_rows(X) if callable(self._metric) else None
+        rows = indexable_rows(X) if callable(self._metric) and X is not None else None
         objective = Objective.of(problem, self._metric, X=rows, **rule)
         is_guessed = self._old.decision.is_positive_guessed
         decision = replace(objective.decision, is_positive_guessed=is_guessed)

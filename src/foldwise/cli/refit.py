@@ -41,20 +41,10 @@ def refit(
 
     from foldwise.api.refit import Refit
     from foldwise.api.saved_study import load_study
-    from foldwise.data.row_numbers import RowNumbers
     from foldwise.runtime.progress import Progress
-    from foldwise.study.problem import Source
-    from foldwise.validation.sources import whole_file
 
     job = Refit(load_study(run), method)
     named = {"groups": group, "time": time, "sample_weight": weight, "folds": fold_column}
-    roles = {
-        role: column for role, name in named.items() if (column := name or job.roles.get(role))
-    }
-    batch, given, context = whole_file(job.reader, data, reading, target, roles)
-    assert batch.labels is not None
-    numbers = RowNumbers.of(batch.lines.to_numpy(), context.unit)
-    source = Source(context.name, batch.labels.name, findings=context.findings, row_numbers=numbers)
-    problem, objective = job.posed(batch.table, batch.labels.to_numpy(), given, gap, source)
+    problem, objective = job.read(data, reading, target, named, gap)
     warn(problem.findings)
     deliver(job.fitted(problem, objective, None, jobs, Progress(shown=True)), problem, out)

@@ -1,5 +1,6 @@
 """The user's own test rows: checked before a study, and scored once after it."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +54,9 @@ class OwnTest:
 
     @classmethod
     def given(cls, problem: Problem, test: Any) -> "OwnTest":
-        """From (X, y) or (X, y, weights)."""
+        """From (X, y), (X, y, weights) or a path."""
+        if isinstance(test, str | os.PathLike):
+            return cls.from_file(problem, test, ReadOptions())
         if not (isinstance(test, tuple | list) and len(test) in (2, 3) and test[1] is not None):
             raise ValueError(Message(Setting("test"), " takes rows and labels: (X_test, y_test)."))
         X, y, weights = (*test, None)[:3]
@@ -85,17 +88,14 @@ class OwnTest:
         times: Floats | None = None,
     ) -> "OwnTest":
         shared, findings = _in_training(problem, batch, times)
-        if (
-            times is not None
-            and problem.times is not None
-            and (n_early := (times <= problem.times.max() + problem.gap).sum())
-        ):
+        known_at = np.inf if problem.times is None else problem.times.max() + problem.gap
+        if times is not None and (n_early := np.count_nonzero(times <= known_at)):
             message = (
                 f"{n_early:,} of the {counted(len(times), 'test row')} come before the last "
                 "training label would be known, which may flatter the test. Test on later rows."
             )
             findings.append(Finding("early_test", problem.roles["time"], message))
-        if problem.weights is not None and weights is None:
+        if "sample_weight" in problem.roles and weights is None:
             message = "The test rows have no weights, so each counts once, unlike the study's rows."
             findings.append(Finding("unweighted", None, message))
         weights = relative_weights(weights, len(batch.table), "The test rows' weight")

@@ -10,6 +10,7 @@ class NestsItself:
 
     estimator: Any
     scheduler: Any
+    set_params: Any
 
 
 def constrain(estimator: Any, rows: RowMetadata, X: Any) -> dict[str, Any]:
