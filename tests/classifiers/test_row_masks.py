@@ -31,7 +31,7 @@ def mixed_rows(n_rows, random):
 
 def scored(score, by_masks, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(form, "_WALKS_PER_THREAD", 1)
+        patch.setattr(form, "_FEWEST_MASKED", 1)
         patch.setattr(row_masks.Planner, "_saving", lambda *_: 1e18 * by_masks)
         patch.setattr(form, "walk_rows" if by_masks else "add_masked_votes", None)
         patch.setattr(row_masks, "_NODES_PER_PLAN", 700)

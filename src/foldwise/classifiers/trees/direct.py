@@ -55,7 +55,7 @@ def cheapest_way(work: Work, node: Node, n_codes: int, gathering_cost: int) -> i
     n_rows, scoring = node.n_rows, _SCORING_COST * (node.k + 1)
     by_code, by_row = (n_codes + LANES - 1) // LANES, (n_rows + LANES - 1) // LANES  # Vectors.
     room = len(work.bins) // COPIES
-    way, least = NO_WAY, _SORTING_COST * n_rows + by_row * scoring * 4
+    way, least = NO_WAY, _SORTING_COST * n_rows + by_row * scoring // 4
     cost = by_row * scoring + _RANKING_COST * n_rows + (n_codes >> 4)
     if (cost < least) & (by_row * LANES * node.k <= room):
         way, least = RANKING, cost

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,8 @@ from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _WALKS_PER_TASK = 2**21
-_MASKED_PER_TASK = 2**23
+_FEWEST_MASKED, _MASKED_PER_TASK = 2**14, 2**23
 _WALKS_PER_THREAD = 2**15
-_CACHED_NODES = 2**16
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
 _CELLS_PER_WALK = 32
@@ -75,6 +74,7 @@ class Trees:
     vote_amounts: Floats
     base: Floats
     divisor: float = 1.0
+    scores_by_block: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -82,11 +82,6 @@ class Trees:
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what is built for predicting."""
         return {name: field for name, field in vars(self).items() if not name.startswith("_")}
-
-    @property
-    def scores_by_block(self) -> bool:
-        """Whether the trees stay in the cache from one small block of rows to the next."""
-        return len(self) == 1 or len(self.column) <= _CACHED_NODES
 
     def scores(self, table: Table, n_threads: int) -> Floats:
         totals = np.zeros((len(table), len(self.base)))
@@ -114,7 +109,8 @@ class Trees:
         rows: Ints | None = None,
     ) -> None:
         """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
-        is_large = rows is None and len(table) * (stop - first) >= _WALKS_PER_THREAD
+        n_walks = len(table) * (stop - first)
+        is_large = rows is None and n_walks >= (BLOCK if table.is_sparse else _FEWEST_MASKED)
         if not (plans := self._planner.plans(self, first, stop, table) if is_large else []):
             stops = _Stops(totals=totals[None])
             self._walk(table, slice(first, stop), self.link, stops, rows, n_threads)

@@ -7,7 +7,6 @@ that all splits of a node share. Of equal splits, the one across the most ranks 
 A *key* holds what to sort by in its upper half, and a bin, row or class in its lower.
 """
 
-from math import log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,13 @@ from numba import int64, uint64
 
 from foldwise.classifiers.trees.coding import CodedRows
 from foldwise.classifiers.trees.drawing import split_mix
+from foldwise.classifiers.trees.rough_scores import (
+    GINI_SHARE,
+    empty_branch,
+    joined,
+    may_score,
+    term,
+)
 from foldwise.classifiers.trees.sorting import sort_keys
 from foldwise.classifiers.trees.workspace import (
     COPIES,
@@ -31,10 +37,9 @@ from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import items_from, trailing_zeros, word_at
 
-GINI_SHARE = 1e-9  # Most splits leave the error rate as it was, so Gini decides among them.
-
 _LOW_HALF = 2**32 - 1
 _CACHED_CELLS = 2**13
+_CELLS_PER_SORTED_ROW = 16  # Scanning so many takes as long as sorting a row.
 _MOST_ORDERINGS = 16
 _GATHER_BITS = 0x0102040810204080  # Times eight bytes of 0 or 1: their bits, on top.
 
@@ -42,21 +47,14 @@ _GATHER_BITS = 0x0102040810204080  # Times eight bytes of 0 or 1: their bits, on
 @inner_kernel
 def purity(work: Work, totals: Any, k: int, criterion: int) -> float:
     keep_compact()
-    x_log_x, n_listed = items_from(work.x_log_x, 0), len(work.x_log_x)
-    weight = squares = largest = logs = 0.0
+    weight = terms = largest = 0.0
     for label in range(k):
-        total = totals[label]
-        weight += total
-        if criterion == ENTROPY:
-            is_listed = total < n_listed
-            logs += x_log_x[int64(total)] if is_listed else total * log2(total)
-        else:
-            squares += total * total
-            largest = total if total > largest else largest
+        weight += totals[label]
+        terms += term(work, totals[label], criterion)
+        largest = max(largest, totals[label])
     if criterion == ENTROPY:
-        is_listed = weight < n_listed
-        return logs - (x_log_x[int64(weight)] if is_listed else weight * log2(weight))
-    return squares / weight if criterion == GINI else largest + GINI_SHARE * squares / weight
+        return terms - term(work, weight, criterion)
+    return terms / weight if criterion == GINI else largest + GINI_SHARE * terms / weight
 
 
 @inner_kernel
@@ -250,8 +248,7 @@ def _scan(
     x_log_x = items_from(work.x_log_x, 0)
     is_listed = (criterion == ENTROPY) & (whole < len(work.x_log_x))
     first_left, second_left, rows_left = 0.0, 0.0, 0
-    for label in range(k):
-        left[label] = 0.0
+    sums = empty_branch(limits, work, node)
     for i in range(n_keys):
         item, is_last = keys[i] & _LOW_HALF, i + 1 == n_keys
         if by_row:
@@ -259,9 +256,11 @@ def _scan(
                 first_left += weights[i] * (1 - item)
                 second_left += weights[i] * item
             else:
-                left[item] += weights[i]
+                sums = joined(limits, work, sums, item, weights[i])
             rows_left += 1
             if not is_last and keys[i] >> 32 == keys[i + 1] >> 32:
+                continue
+            if not (is_pair or may_score(limits, work, node, sums, best_score)):
                 continue
             item = 0
         else:
@@ -362,6 +361,7 @@ def search_generally(
     n_cells = (missing + 1) * k
     most_codes = 64 * node.n_rows if n_cells <= _CACHED_CELLS else node.n_rows >> 1
     by_row = (not by_level) & ((n_cells > len(work.cells)) | (missing >= most_codes))
+    by_row |= (not by_level) & (min(missing, node.n_rows) * k > _CELLS_PER_SORTED_ROW * node.n_rows)
     if limits.random_cuts & (not by_level):
         by_row, n_keys = False, _list_sides(data, work, node, span)
     elif is_crowded(data, limits, work, node, column):

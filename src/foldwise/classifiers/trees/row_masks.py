@@ -97,6 +97,8 @@ class Planner:
         by_block = _NODE_COST * n_nodes + _LEVEL_COST * (n_levels + table.schema.level_counts.sum())
         placing = _CELL_COST * n_cells * (1 + n_nodes // _NODES_PER_PLAN)
         walking = _STEP_COST * len(table) * (self._steps_before[stop] - self._steps_before[first])
+        if table.is_sparse:  # The walk spreads rows out, and so misses the cache.
+            walking = 2 * walking + _STEP_COST * n_cells
         return walking - placing - by_block * -(-len(table) // BLOCK)
 
 

@@ -17,9 +17,9 @@ from foldwise.classifiers.trees.direct import (
 )
 from foldwise.classifiers.trees.drawing import drawn_below
 from foldwise.classifiers.trees.general import is_crowded, list_weights, search_generally
+from foldwise.classifiers.trees.rough_scores import RoughSums, empty_branch
 from foldwise.classifiers.trees.sparse_columns import (
     list_entries,
-    list_totals,
     may_match,
     spread_entries,
 )
@@ -54,8 +54,9 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
     is_free, has_weights = node.forced == LEAF, not node.is_usual
     wanted = limits.max_features if is_free else 1
     is_sparse = len(data.entry_codes) > 0
-    if is_sparse:
-        list_totals(limits, work, node)
+    empty = empty_branch(limits, work, node) if is_sparse else RoughSums(0.0, 0.0, 0.0)
+    for label in range(node.k * is_sparse):
+        work.place_of[work.classes[label]] = label
     while (n_drawn < n_columns) & ((n_drawn < wanted) | (not any_varied)):
         if effort > EFFORT_PER_CALL:
             return Search(best, n_drawn, any_varied)
@@ -75,7 +76,10 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
             n_listed = list_entries(data, work, node, column)
             any_varied |= n_listed > 0
             effort += n_listed
-            if not (n_listed and may_match(data, limits, work, node, column, n_listed, best.score)):
+            if not (
+                n_listed
+                and may_match(data, limits, work, node, column, n_listed, empty, best.score)
+            ):
                 continue
             spread_entries(data, work, node, column, n_listed)
         constant = items_from(work.constant, 2 * column)
@@ -108,6 +112,8 @@ def search_node(data: CodedRows, limits: Limits, work: Work, node: Node, paused:
                 list_weights(work, node.of_row, node.first, node.k)
                 has_weights = True
             best, varies = search_generally(data, limits, work, node, span, best)
+            if is_sparse:  # The search has used the same space.
+                empty_branch(limits, work, node)
         any_varied |= varies
         if not varies:
             constant[0], constant[1] = node.start, node.start + node.n_rows

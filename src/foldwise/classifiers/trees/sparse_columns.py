@@ -8,18 +8,14 @@ any cut could match the best so far. The few columns that could are spread out a
 dense ones are, so the tree is the very one that the dense table gives.
 """
 
-from math import log2
-
 from numba import int64, uint64
 
 from foldwise.classifiers.trees.coding import CodedRows
-from foldwise.classifiers.trees.general import GINI_SHARE
-from foldwise.classifiers.trees.workspace import ENTROPY, ERROR, Limits, Node, Work
+from foldwise.classifiers.trees.rough_scores import RoughSums, joined, may_score
+from foldwise.classifiers.trees.workspace import Limits, Node, Work
 from foldwise.runtime.jit.compiling import inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import bytes_between, items_from, trailing_zeros
-
-_ROUNDING = 1e-9  # Relative. More than running sums can lose.
 
 
 @inner_kernel
@@ -67,71 +63,40 @@ def spread_entries(data: CodedRows, work: Work, node: Node, column: int, n_liste
 
 
 @inner_kernel
-def _term(work: Work, weight: float, criterion: int) -> float:
-    """What a class of this weight adds to the sum in a branch's purity."""
-    if criterion != ENTROPY:
-        return weight * weight
-    return work.x_log_x[int64(weight)] if weight < len(work.x_log_x) else weight * log2(weight)
-
-
-@inner_kernel
 def may_match(
-    data: CodedRows, limits: Limits, work: Work, node: Node, column: int, n_listed: int, best: float
+    data: CodedRows,
+    limits: Limits,
+    work: Work,
+    node: Node,
+    column: int,
+    n_listed: int,
+    empty: RoughSums,
+    best: float,
 ) -> bool:
     """False only if no cut of the listed entries can score `best`.
 
-    Entries join a branch one by one: first those below zero from the lowest, and then the others
-    from the highest. Each changes one class's term in the sums of both branches.
+    They join a branch in turn: those below zero from the lowest, then the others from the highest.
     """
     keep_compact()
     listed, codes = items_from(work.keys, 0), items_from(data.entry_codes, 0)
     row_of, labels = items_from(data.entries.rows, 0), items_from(data.labels, 0)
-    totals, joined = items_from(work.class_totals, 0), items_from(work.joined, 0)
-    criterion, whole, of_row = limits.criterion, node.weight, items_from(node.of_row, 0)
+    place_of, of_row = items_from(work.place_of, 0), items_from(node.of_row, 0)
     found = codes[listed[n_listed - 1]] == data.counts[column]  # Some are missing.
     n_below = 0
     while n_below < n_listed and listed[n_below] < data.entries.zeros[column]:
         n_below += 1
     for from_top in range(int64(n_below == 0), 2):
         start, step = from_top * (n_listed - 1), 1 - 2 * from_top
-        count = n_listed - n_below if from_top else n_below
-        weight, inside, outside = 0.0, 0.0, work.class_totals[len(work.classes)]
+        count, sums = n_listed - n_below if from_top else n_below, empty
         for i in range(count):
             entry = listed[start + step * i]
-            label, own = labels[row_of[entry]], float(of_row[row_of[entry]])
-            before, after = joined[label], joined[label] + own
-            inside += _term(work, after, criterion) - _term(work, before, criterion)
-            outside += _term(work, totals[label] - after, criterion)
-            outside -= _term(work, totals[label] - before, criterion)
-            joined[label], weight = after, weight + own
-            rest = whole - weight
-            if criterion == ENTROPY:
-                score = inside + outside - _term(work, weight, criterion)
-                is_good = score - _term(work, rest, criterion) >= best
-            elif criterion == ERROR:
-                most_in = most_out = 0.0
-                for label in work.classes[: node.k]:
-                    most_in = max(most_in, joined[label])
-                    most_out = max(most_out, totals[label] - joined[label])
-                score = most_in + most_out + GINI_SHARE * (inside / weight + outside / rest)
-                is_good = score * (1 + 2.0**-50) >= best
-            else:
-                is_good = inside * rest + outside * weight >= best * weight * rest
-            if is_good:
+            row = row_of[entry]
+            sums = joined(limits, work, sums, place_of[labels[row]], of_row[row])
+            if may_score(limits, work, node, sums, best):
                 is_cut = i + 1 == count or codes[entry] != codes[listed[start + step * (i + 1)]]
                 has_rows = min(i + 1, node.n_rows - i - 1) >= limits.min_leaf
-                found |= is_cut & has_rows & (min(weight, rest) >= node.min_weight)
+                has_weight = min(sums.weight, node.weight - sums.weight) >= node.min_weight
+                found |= is_cut & has_rows & has_weight
         for i in range(count):
-            joined[labels[row_of[listed[start + step * i]]]] = 0.0
+            work.left[place_of[labels[row_of[listed[start + step * i]]]]] = 0.0
     return found
-
-
-@inner_kernel
-def list_totals(limits: Limits, work: Work, node: Node) -> None:
-    """Fill `work.class_totals`, and after them their terms' sum, raised to cover rounding."""
-    keep_compact()
-    terms = _ROUNDING * _term(work, node.weight, limits.criterion)
-    for label in range(node.k):
-        work.class_totals[work.classes[label]] = work.totals[label]
-        terms += _term(work, work.totals[label], limits.criterion)
-    work.class_totals[len(work.classes)] = terms

@@ -106,8 +106,7 @@ class Work(NamedTuple):
     owners: Bytes  # For a sparse table, as are the rest.
     column_codes: Ints32  # By row.
     column_bytes: Bytes  # The same memory.
-    class_totals: Floats  # `totals`, by the table's own classes.
-    joined: Floats  # Zero between searches.
+    place_of: Ints  # Each class's place in `classes`.
 
 
 class Node(NamedTuple):
@@ -243,8 +242,7 @@ def new_work(data: CodedRows, n_classes: int) -> Work:
         owners=np.full(len(data.entry_codes) + 64, NO_OWNER, np.uint8),
         column_codes=column_codes,
         column_bytes=column_codes.view(np.uint8),
-        class_totals=np.empty(n_classes + 1),
-        joined=np.zeros(n_classes),
+        place_of=np.empty(n_classes, np.int64),
     )
 
 
