@@ -112,7 +112,8 @@ def target_name(batch: RawBatch, target: str | int | None, context: ReadContext)
 def _whole_if_it_fits(
     source: Source, context: ReadContext, target: str | int | None, leeway: int
 ) -> RawBatch | None:
-    batches, n_rows, room, context.streams = [], 0, 0.0, False
+    batches: list[RawBatch] = []
+    n_rows, room, context.streams = 0, 0.0, False
     with suppress(TooLargeError):
         for batch in read_batches(source, context):
             if not batches:

@@ -17,7 +17,7 @@ from foldwise.classifiers.boosting.gradients import odds_of
 from foldwise.classifiers.boosting.layout import lay_out
 from foldwise.classifiers.boosting.rounds import Booster
 from foldwise.classifiers.boosting.state import Rows
-from foldwise.classifiers.trees.form import joined
+from foldwise.classifiers.trees.form import Trees, joined
 from foldwise.classifiers.trees.monotone import column_directions
 from foldwise.data.edges import MISSING_BIN, dense_edges
 from foldwise.data.labels import Labels
@@ -25,6 +25,8 @@ from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints
 from foldwise.runtime.memory import spare_memory
 from foldwise.runtime.threads import Workers
+
+_TALL_ROWS = 2_000_000  # From here, "auto" leaves out more rows than a small `min_gradient` does.
 
 Batches = Callable[[Callable[[Ints], Bools]], Iterable[tuple[Table, Labels]]]
 """Reads the rows anew, and gives those whose positions a test picks, coded as the model's were."""
@@ -36,17 +38,19 @@ def fit_batches(
     sample_weights: Floats,
     batches: Batches,
     n_rows: int,
+    n_rounds: int,
     is_weighted: bool,
     on_progress: Callable[[float], None],
 ) -> int:
-    """Grow anew the rounds of a model fitted on `sample`, and return how many parts that took."""
+    """Grow anew the trees of a model fitted on `sample`, and return how many parts that took."""
     fitted, threads, seed = model._fitted, model._threads, model._seed()
     schema, base, n_outputs = fitted.schema, fitted.form.base, model.n_trees_per_iteration_
     n_parts = math.ceil(n_rows * _row_bytes(model, is_weighted) / spare_memory())
-    n_rounds, rounds_done = max(model.n_estimators_, n_parts), count(1)
+    n_rounds, rounds_done = max(n_rounds, n_parts), count(1)
     edges = dense_edges(sample, sample_weights, int(model.max_bins), threads)
     directions = column_directions(model.monotonic_cst, schema, len(base))
-    grown, gains, losses = [], np.zeros(len(schema)), np.empty(n_rounds + 1)
+    grown: list[Trees] = []
+    gains, losses = np.zeros(len(schema)), np.empty(n_rounds + 1)
 
     def after_round() -> bool:
         on_progress(next(rounds_done) / n_rounds)
@@ -67,7 +71,9 @@ def fit_batches(
             rows.odds[:, own] = odds_of(earlier.scores(table, threads) if earlier else base[None])
             if is_weighted:
                 rows.weights[own] = labels.weights
-        plan = model._plan(rows.weights, size, directions, seed)
+        is_tall = size > _TALL_ROWS and model.min_gradient
+        planner = model._with({"min_gradient": "auto"}) if is_tall else model
+        plan = planner._plan(rows.weights, size, directions, seed)
         layout = lay_out(columns, edges, schema, threads).constrained(directions)
         rounds = range(n_rounds * part // n_parts, n_rounds * (part + 1) // n_parts)
         with Workers(threads) as workers:

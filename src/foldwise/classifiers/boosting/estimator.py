@@ -248,7 +248,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
             stopping = EarlyStopping(labels, self.validation_fraction, patience, self.tol, seed)
             stopping.losses += past.validation_losses[:-1].tolist()
             weights = stopping.training_weights
-        base = prior_scores(np.bincount(labels.codes, weights))
+        base = prior_scores(np.bincount(labels.codes, weights).astype(np.float64))
         weights = weights if np.any(weights != 1) else np.ones(1)
         plan = self._plan(weights, len(labels), directions, seed)
         fewest_stored = math.ceil(plan.min_leaf / plan.most_count)

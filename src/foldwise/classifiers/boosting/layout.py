@@ -120,7 +120,8 @@ def lay_out(binned: BinnedColumns, edges: Edges, schema: Schema, n_threads: int)
     columns["kind"] = np.where(schema.categorical & (sizes > 2), by_levels, IN_ORDER)
 
     if binned.is_sparse:
-        commonest, shares, is_sparse = binned.zeros, 1 - np.diff(binned.starts) / n_rows, sizes > 1
+        commonest, is_sparse = binned.zeros.astype(np.int64), sizes > 1
+        shares = 1 - np.diff(binned.starts) / n_rows
     else:
         commonest, shares = _commonest(binned, sizes)
         is_sparse = (shares >= _SHARE_WORTH_SKIPPING) & (sizes > 1)

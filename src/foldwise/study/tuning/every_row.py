@@ -1,7 +1,9 @@
 """The final fit on every row of a source, where the study had only a sample of them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,42 +38,60 @@ def fit_on_every_row(
 ) -> None:
     """Refit an estimator that has been fitted on the `used` rows of the sample."""
     rows = _SourceRows(estimator, grid, setting, splits, used)
-    progress, stage = rows.progress, f"Fitting {grid.method} on all {rows.n_rows:,} rows"
-    progress.say(f"{stage}.")
+    stage = f"Fitting {grid.method} on all {rows.n_rows:,} rows"
+    rows.progress.say(f"{stage}.")
     try:
-        if isinstance(estimator, GradientBoostingClassifier):
-            sample = rows.sample_table, rows.sample_labels.weights
-            n_parts = fit_batches(
-                estimator,
-                *sample,
-                rows.batches,
-                rows.n_rows,
-                rows.is_weighted,
-                lambda share: progress.advance(stage, share),
-            )
-            if n_parts > 1:
-                rows.note(
-                    "parts",
-                    None,
-                    f"Even as bins the rows do not fit in memory, so boosting took them in "
-                    f"{n_parts} random parts, each for its share of the rounds.",
-                )
-            return
-        # The sample comes first, with next to no weight, to settle which cells are wild.
-        streamed, first = estimator._with({"class_weight": None}), rows.sample_labels
-        first = replace(first, weights=first.weights * 1e-12)
-        streamed.partial_fit(rows.sample_table, first, first.classes)
-        for table, labels in rows.batches(lambda positions: positions >= 0):
-            if labels.weights.any():
-                streamed.partial_fit(table, labels)
-        fitted = streamed.fitted_
-        estimator.fitted_ = replace(estimator.fitted_, form=fitted.form, record=fitted.record)
+        if isinstance(estimator, NaiveBayes):
+            _stream_bayes(estimator, rows)
+        else:
+            _boost(estimator, rows, grid, partial(rows.progress.advance, stage))
     finally:
-        progress.clear()
+        rows.progress.clear()
+
+
+def _boost(
+    model: GradientBoostingClassifier,
+    rows: "_SourceRows",
+    grid: Grid,
+    on_progress: Callable[[float], None],
+) -> None:
+    """More rows bear more rounds than the sample did, up to the most that the study tried."""
+    n_rounds = tuned = model.n_estimators_
+    if tuned == model.n_estimators:
+        most = max(setting.get("n_estimators", tuned) for setting in grid.settings)
+        n_rounds = min(round(tuned * math.sqrt(rows.least_growth)), most)
+    sample = rows.sample_table, rows.sample_labels.weights
+    n_parts = fit_batches(
+        model, *sample, rows.batches, rows.n_rows, n_rounds, rows.is_weighted, on_progress
+    )
+    if n_rounds > tuned:
+        rows.note("rounds", None, "With more rows, boosting grew more rounds than on the sample.")
+        model.n_estimators = n_rounds
+    if n_parts > 1:
+        parts = "random parts, each for its share of the rounds"
+        rows.note(
+            "parts", None, f"Even their bins did not fit, so boosting took the rows in {parts}."
+        )
+
+
+def _stream_bayes(model: NaiveBayes, rows: "_SourceRows") -> None:
+    """The sample comes first, with next to no weight, to settle which cells are wild."""
+    streamed, first = model._with({"class_weight": None}), rows.sample_labels
+    first = replace(first, weights=first.weights * 1e-12)
+    streamed.partial_fit(rows.sample_table, first, first.classes)
+    for table, labels in rows.batches(lambda positions: positions >= 0):
+        if labels.weights.any():
+            streamed.partial_fit(table, labels)
+    model.fitted_ = replace(
+        model.fitted_, form=streamed.fitted_.form, record=streamed.fitted_.record
+    )
 
 
 class _SourceRows:
-    """A source's labelled rows, with the columns, classes and weights that an estimator takes."""
+    """A source's labelled rows, with the columns, classes and weights that an estimator takes.
+
+    Every class has at least `least_growth` times the rows that it has in the sample.
+    """
 
     def __init__(
         self, estimator: Any, grid: Grid, setting: Parameters, splits: DerivedSplits, used: Ints
@@ -96,6 +116,7 @@ class _SourceRows:
         codes[sample.codes] = own_codes[labels.codes]
         self._code_of = dict(zip(sample.classes, codes.tolist(), strict=True))
         self.n_rows = int(sample.counts[codes >= 0].sum())
+        self.least_growth = (sample.counts / np.bincount(sample.codes))[codes >= 0].min()
 
         weighted = labels.take(used).reweighted(estimator.class_weight)
         totals = labels.take(used).class_totals[fitted.present]
