@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import foldwise as fw
 from foldwise.evaluation.metrics.predictions import Predictions
-from foldwise.model.constraint import meeting
+from foldwise.model.constraint import codes_by_period, meeting
 from foldwise.model.decision import Decision
 
 
@@ -60,7 +61,7 @@ def test_a_minimum_holds_for_nine_samples_in_ten_and_wastes_little(name, kind):
         both = np.c_[1 - chances, chances]
         said = Predictions(np.arange(2), truth, truth, None, both, rows, weights)
         said = said.take(np.tile(rows, 5)) if kind == "repeated" else said
-        rule = meeting(Decision(1, constraint=name, level=0.7), said, groups, None)
+        rule = meeting(Decision(1, constraint=name, level=0.7), said, groups, False)
         hits, alarms = stats.norm.sf(stats.norm.ppf(rule.threshold) + np.array([-1, 1]))
         found.append(hits if name == "min_recall" else hits / (hits + 1.5 * alarms))
     assert np.mean(np.array(found) >= 0.7) >= 0.9
@@ -145,3 +146,19 @@ def test_the_file_carries_the_rule_and_score_and_validate_judge_by_it(foldwise):
 def test_what_makes_no_sense_is_refused_by_name(options, message):
     with pytest.raises(ValueError, match=message):
         compare(*payments(200), **options)
+
+
+@pytest.mark.parametrize("name", ["min_precision", "min_recall"])
+def test_in_time_order_a_minimum_holds_for_one_more_period_whatever_each_models_scale(name):
+    found = []
+    for seed in range(250):
+        random, periods = np.random.default_rng(seed), np.repeat(np.arange(6), 2_000)
+        truth = (random.random(len(periods)) < 0.4).astype(int)
+        scores = random.normal(random.normal(1.8, 0.25, 6)[periods] * truth)
+        chances = stats.norm.cdf(scores / 3 + random.normal(size=6)[periods])
+        said = Predictions(np.arange(2), truth, truth, None, np.c_[1 - chances, chances])
+        past = replace(said, folds=periods).take(periods < 5)
+        rule = meeting(Decision(1, constraint=name, level=0.7), past, None, True)
+        flagged, truth = codes_by_period(rule, said.take(periods == 5)), truth[periods == 5]
+        found.append(flagged @ truth / (truth if name == "min_recall" else flagged).sum())
+    assert np.mean(np.array(found) >= 0.7) >= 0.9 and np.median(found) < 0.85

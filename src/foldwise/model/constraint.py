@@ -12,19 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.evaluation.inference.forecast import Forecast
-from foldwise.evaluation.inference.held_out import HeldOut
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.curves import swept
-from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
-from foldwise.evaluation.metrics.ranking import Ranking, ranked, ranking_of
+from foldwise.evaluation.metrics.ranking import class_ranking, ranked
 from foldwise.model.decision import Decision
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.messages import listed
 
 _STANDARD_ERRORS = 2.0
-_ROUNDING = 1e-9
+_FEW_PERIODS = 1.6  # Widens their variance, which so few tell poorly.
+_CUTS_TRIED, _MOST_BLOCKS = 300, 500
+_ROUNDING, _TINY = 1e-9, 1e-100
 
 
 def metric_for(rule: Decision) -> str:
@@ -34,64 +33,111 @@ def metric_for(rule: Decision) -> str:
     return "recall" if rule.constraint == "min_precision" else "precision"
 
 
-def meeting(
-    rule: Decision, held_out: Predictions, groups: Ints | None, times: Floats | None
-) -> Decision:
+def meeting(rule: Decision, held_out: Predictions, groups: Ints | None, is_timed: bool) -> Decision:
     """`rule` with the threshold that meets its constraint on these rows, or else comes nearest."""
-    chances, weights = np.asarray(held_out.probabilities)[:, rule.positive], row_weights(held_out)
-    is_positive = held_out.truth == rule.positive
-    if rule.minimum_of is None:
-        return flagging(rule, ranking_of(chances, is_positive, weights), rule.level)
-    ranking, places = ranked(chances, is_positive * weights, ~is_positive * weights)
-    thresholds, hits, alarms = (each[1:] for each in swept(ranking))
-    rows = row_positions(held_out)
-    squares = weights**2 * np.bincount(rows)[rows]  # A row that repeats is still one row.
-    if rule.minimum_of == "precision":
-        bounds = _lower_bounds(hits, hits + alarms, np.bincount(places, squares).cumsum())
-    else:
-        bounds = _lower_bounds(hits, hits[-1], squares[is_positive].sum())
-
-    def within(margin: float) -> Decision:
-        least = (bounds - margin).clip(0)
-        met = np.flatnonzero(least >= rule.level)
-        if rule.minimum_of == "recall":  # The fewest rows, rather than the most that are positive.
-            met = met[:1]
-        at = met[hits[met].argmax()] if len(met) else bounds.argmax()
-        return replace(rule, threshold=float(thresholds[at].clip(0, 1)), reached=float(least[at]))
-
-    found = within(0.0)
-    if groups is None and times is None:
-        return found
-    # Rows of one group or period are alike, so allow what the measure's own interval adds.
-    answers = replace(held_out, predicted=found.codes(np.asarray(held_out.probabilities)))
-    measure = measure_named(
-        rule.minimum_of, answers.classes, positive=answers.classes[rule.positive]
-    )
-    low = Forecast(HeldOut.of([answers]), groups, times, is_tuned=True).estimate(measure).low
-    return within(float(np.fmax(found.reached - low, 0)))
+    share = rule.level
+    if rule.minimum_of:
+        comparable = _levelled(held_out, rule.positive) if is_timed else held_out
+        share, reached = _share_for_minimum(rule, comparable, groups, is_timed)
+        rule = replace(rule, reached=reached)
+    return flagging(rule, held_out, share)
 
 
-def flagging(rule: Decision, ranking: Ranking, share: float) -> Decision:
+def flagging(rule: Decision, rows: Predictions, share: float) -> Decision:
     """`rule` with the threshold that flags this share of the rows.
 
     Where rows tie it flags more for a least recall, and otherwise fewer, but never none.
     """
-    thresholds, hits, alarms = (each[1:] for each in swept(ranking))
-    flagged = (hits + alarms) / (hits[-1] + alarms[-1])
+    thresholds, hits, alarms = (each[1:] for each in swept(class_ranking(rows, rule.positive)))
+    flagged = (hits + alarms) / max(hits[-1] + alarms[-1], _TINY)
     at = max(flagged.searchsorted(share + _ROUNDING) - 1, 0)
     if rule.minimum_of == "recall":
-        at = flagged.searchsorted(share - _ROUNDING)
-    reached = rule.reached if rule.minimum_of else float(flagged[at])
-    return replace(rule, threshold=float(thresholds[at].clip(0, 1)), reached=reached)
+        at = min(flagged.searchsorted(share - _ROUNDING), len(flagged) - 1)
+    return replace(rule, threshold=float(thresholds[at].clip(0, 1)), flagged=float(flagged[at]))
 
 
-def _lower_bounds(hits: Floats, totals: Any, squares: Any) -> Floats:
-    """Wilson's, for weighted shares, on as many rows as Kish's formula says they are worth."""
-    tiny = np.finfo(float).tiny
-    size, z = totals**2 / np.maximum(squares, tiny), _STANDARD_ERRORS
-    share = (hits / np.maximum(totals, tiny)).clip(0, 1)
-    half = z * np.sqrt(size * share * (1 - share) + z**2 / 4)
-    return (size * share + z**2 / 2 - half) / (size + z**2)
+def codes_by_period(rule: Decision, held_out: Predictions) -> Ints:
+    """The answers in time order, where each period's model flags the rule's share of its rows.
+
+    Those models differ too much in scale to share a threshold, and the final one gets its own.
+    """
+    codes = np.empty(len(held_out), dtype=np.int64)
+    for rows in _periods(held_out):
+        period = held_out.take(rows)
+        codes[rows] = flagging(rule, period, rule.flagged).codes(np.asarray(period.probabilities))
+    return codes
+
+
+def _periods(held_out: Predictions) -> list[Any]:
+    folds = held_out.folds
+    return [slice(None)] if folds is None else [folds == fold for fold in np.unique(folds)]
+
+
+def _levelled(held_out: Predictions, code: int) -> Predictions:
+    """With each row's place in its period, from 0 to 1, for its probability of one class."""
+    levels = np.array(held_out.probabilities)
+    for rows in _periods(held_out):
+        weights = row_weights(held_out)[rows]
+        (_, sizes, _), places = ranked(levels[rows, code], weights, weights)
+        levels[rows, code] = 1 - (sizes.cumsum() / max(sizes.sum(), _TINY))[places]
+    return replace(held_out, probabilities=levels)
+
+
+def _share_for_minimum(
+    rule: Decision, held_out: Predictions, groups: Ints | None, is_timed: bool
+) -> tuple[float, float]:
+    """The share of the likeliest rows to flag, and what can then be promised of the measure."""
+    chances, weights = np.asarray(held_out.probabilities)[:, rule.positive], row_weights(held_out)
+    is_positive, rows = held_out.truth == rule.positive, row_positions(held_out)
+    # Only a cut that is just below a positive row can be the best.
+    cuts = np.unique(chances[is_positive] if is_positive.any() else chances)[::-1]
+    kept = [space(1, len(cuts), _CUTS_TRIED) for space in (np.linspace, np.geomspace)]
+    cuts = cuts[np.unique(np.round(kept)).astype(np.int64) - 1]
+    first_cut, is_precision = (-cuts).searchsorted(-chances), rule.minimum_of == "precision"
+
+    def sums(amounts: Floats, units: Any = 0) -> Floats:
+        """By unit and cut, of the rows flagged. A last cut flags all."""
+        shape = np.max(units) + 1, len(cuts) + 1
+        cells = np.bincount(units * shape[1] + first_cut, amounts, shape[0] * shape[1])
+        return cells.reshape(shape).cumsum(axis=1)
+
+    def trials(amounts: Floats, units: Any = 0) -> Floats:
+        """The same, of the rows that the measure is a share of."""
+        return sums(amounts, units) if is_precision else sums(amounts * is_positive, units)[:, -1:]
+
+    hits, totals = sums(weights * is_positive)[0], trials(weights)[0] + _TINY
+    shares = (hits / totals).clip(0, 1)
+    spread, repeats = shares * (1 - shares), np.bincount(rows)[rows]
+
+    def between(units: Ints) -> tuple[Floats, int]:
+        """The shares' variance were each unit one observation, and how many units there are."""
+        misfits = sums(weights * is_positive, units) - shares * trials(weights, units)
+        count = np.count_nonzero(np.bincount(units))
+        return ((misfits / totals) ** 2).sum(axis=0) * count / max(count - 1, 1), count
+
+    # The rows that each share is worth, by Kish's formula. A row that repeats is still one row.
+    sizes = totals**2 / (trials(weights**2 * repeats)[0] + _TINY)
+    if groups is not None:
+        blocks = groups[rows] % _MOST_BLOCKS
+        fewest = totals**2 / ((trials(weights, blocks) ** 2).sum(axis=0) + _TINY)
+        sizes = np.minimum(sizes, np.maximum(spread / (between(blocks)[0] + _TINY), fewest))
+    if is_timed and held_out.folds is not None:
+        # What comes next is one more period, and does not average their differences out.
+        variance, count = between(held_out.folds)
+        excess = (variance / (spread + _TINY) - 1 / (sizes + _TINY)).clip(0)
+        sizes = sizes / (1 + _FEW_PERIODS * (count + 1) * excess * sizes)
+    bounds = _lower_bounds(shares, sizes)[:-1]
+    met = np.flatnonzero(bounds >= rule.level)
+    at = bounds.argmax() if not len(met) else met[-1] if is_precision else met[0]
+    flagged = sums(weights)[0]
+    return float(flagged[at] / (flagged[-1] + _TINY)), float(bounds[at].clip(0, 1))
+
+
+def _lower_bounds(shares: Floats, sizes: Floats) -> Floats:
+    """Wilson's."""
+    z = _STANDARD_ERRORS
+    half = z * np.sqrt(sizes * shares * (1 - shares) + z**2 / 4)
+    return (sizes * shares + z**2 / 2 - half) / (sizes + z**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +208,6 @@ def percent(share: float) -> str:
 
 def _of_100(share: Estimate, rows: str) -> str:
     if math.isnan(share.value):
-        return f"none, since {share.reason}"
+        return f"an unknown share of {rows}"
     span = "" if math.isnan(share.low) else f" ({100 * share.low:.0f} to {100 * share.high:.0f})"
     return f"{100 * share.value:.0f} of 100 {rows}{span}"

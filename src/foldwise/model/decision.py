@@ -24,7 +24,7 @@ class Decision:
 
     is_positive_guessed : whether a study took another positive class than the last, unasked.
     constraint, level : what the threshold was set to meet, such as a "capacity" of 0.02.
-    reached : for a capacity, the share of rows that it flags; for a minimum, what can be promised.
+    reached, flagged : what can then be promised of a minimum, and the share of rows to be flagged.
     """
 
     positive: int
@@ -34,6 +34,7 @@ class Decision:
     constraint: Literal["capacity", "min_precision", "min_recall"] | None = None
     level: float = 0.0
     reached: float = 0.0
+    flagged: float = 0.0
 
     @classmethod
     def of(
@@ -93,7 +94,7 @@ class Decision:
         require(
             0 <= self.positive < n_classes
             and (self.threshold is None or 0 <= self.threshold <= 1)
-            and 0 <= min(self.level, self.reached) <= max(self.level, self.reached) <= 1
+            and all(0 <= share <= 1 for share in (self.level, self.reached, self.flagged))
             and (self.costs is None or self.costs.shape == (n_classes, n_classes))
             and (self.costs is None or np.isfinite(self.costs).all()),
             "the decision rule is out of range",

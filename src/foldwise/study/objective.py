@@ -14,7 +14,7 @@ from foldwise.evaluation.metrics.measures import Measure, measure_for, measure_n
 from foldwise.evaluation.metrics.ordinal import DISTANCE, ORDINAL_NAMES
 from foldwise.evaluation.metrics.predictions import Predictions, row_weights
 from foldwise.evaluation.resampling.protocols import RowMetadata
-from foldwise.model.constraint import meeting, metric_for, percent
+from foldwise.model.constraint import codes_by_period, meeting, metric_for, percent
 from foldwise.model.decision import Decision, share_of
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints, softmax
@@ -40,7 +40,7 @@ class Objective:
     With `tunes_decision`, `decision` is only the starting point.
     `ranks` are the classes' places on their scale, where the rule is to serve an ordinal measure.
     `names_positive` is whether measures such as recall are of one class, rather than averages.
-    `groups` and `times` are the rows', which a constraint's margin allows for.
+    `groups` and `is_timed` are of the rows, whose likeness a constraint's margin allows for.
     """
 
     classes: np.ndarray
@@ -52,7 +52,7 @@ class Objective:
     ranks: Floats | None = None
     is_metric_default: bool = False
     groups: Ints | None = None
-    times: Floats | None = None
+    is_timed: bool = False
 
     @classmethod
     def of(
@@ -132,7 +132,7 @@ class Objective:
             ranks=ranks,
             is_metric_default=is_metric_default,
             groups=rows.groups,
-            times=rows.times,
+            is_timed=rows.times is not None,
         )
 
     @property
@@ -171,11 +171,14 @@ class Objective:
         return self.measure.sign * self.measure(predictions)
 
     def decision_for(self, held_out: Predictions) -> Decision:
-        """The rule to use, tuned on these held-out probabilities if that was asked for."""
+        """The rule to use, tuned on these held-out probabilities if that was asked for.
+
+        In time order, their `folds` should name their periods.
+        """
         if not self.tunes_decision:
             return self.decision
         if self.decision.constraint:
-            return meeting(self.decision, held_out, self.groups, self.times)
+            return meeting(self.decision, held_out, self.groups, self.is_timed)
         if self.ranks is not None:
             return self._ordinal_decision(held_out, self.ranks)
         probabilities = np.asarray(held_out.probabilities)
@@ -217,7 +220,10 @@ class Objective:
         return decision
 
 
-def decided(predictions: Predictions, decision: Decision) -> Predictions:
+def decided(predictions: Predictions, decision: Decision, is_timed: bool = False) -> Predictions:
+    """In time order, the predictions must be of one period, or else name theirs as `folds`."""
+    if is_timed and decision.constraint:
+        return replace(predictions, predicted=codes_by_period(decision, predictions))
     return replace(predictions, predicted=decision.codes(np.asarray(predictions.probabilities)))
 
 

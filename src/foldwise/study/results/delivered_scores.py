@@ -20,7 +20,6 @@ import numpy as np
 from foldwise.evaluation.inference.forecast import Forecast
 from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.evaluation.metrics.predictions import Predictions, row_positions, row_weights
-from foldwise.evaluation.metrics.ranking import ranking_of
 from foldwise.model.constraint import flagging
 from foldwise.model.decision import Decision
 from foldwise.model.predictor import Predictor
@@ -77,12 +76,8 @@ def delivered_decision(predictor: Predictor, problem: Problem, forecast: Forecas
     rule = predictor.decision
     if rule.constraint is None:
         return rule
-    latest, share = _latest(forecast), rule.level
-    if rule.minimum_of:
-        share = float(np.average(latest.predicted == rule.positive, weights=row_weights(latest)))
-    scale = _like_new_answers(problem, predictor, latest, _MOST_ROWS)
-    chances = np.asarray(scale.probabilities)[:, rule.positive]
-    return flagging(rule, ranking_of(chances, scale.truth == rule.positive, scale.weights), share)
+    like_new = _like_new_answers(problem, predictor, _latest(forecast), _MOST_ROWS)
+    return flagging(rule, like_new, rule.flagged if rule.minimum_of else rule.level)
 
 
 def _latest(forecast: Forecast) -> Predictions:

@@ -16,7 +16,7 @@ _FEWEST_OF_A_CLASS = 3
 class Tally:
     """How many of `total` rows get each kind of answer, by weight and over all repeats.
 
-    total : 100, unless the mistakes or one of two classes would then round to nearly nothing.
+    total : 100, unless the mistakes, one of two classes or a constraint's catch would round away.
     commonest, commonest_right : the commonest class, and the rows that always answering it gets.
     positive : of two classes, the one that is `caught` or `missed`; else None.
     """
@@ -41,6 +41,8 @@ class Tally:
         )
         shares = rights + wrongs
         visible = [wrongs.sum(), *(shares / _FEWEST_OF_A_CLASS if len(classes) == 2 else [])]
+        if (rule := outcome.objective.decision).constraint:
+            visible.append(rights[rule.positive] / _FEWEST_OF_A_CLASS)
         least = min(filter(None, visible), default=1)
         total = next((each for each in _TOTALS if each * least >= 1), _TOTALS[-1])
         right = round(total * float(rights.sum()))

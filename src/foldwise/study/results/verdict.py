@@ -141,9 +141,9 @@ def decision_rule(outcome: Outcome) -> list[str]:
 def _on_constraint(rule: Decision) -> Iterator[str]:
     level = percent(rule.level)
     if rule.constraint == "capacity":
-        is_tied = abs(rule.reached / rule.level - 1) > _MOST_OFF_CAPACITY
+        is_tied = abs(rule.flagged / rule.level - 1) > _MOST_OFF_CAPACITY
         tied = ", since many rows tie" if is_tied else ""
-        yield f"That flags about {100 * rule.reached:.2g}% of rows{tied}."
+        yield f"That flags about {100 * rule.flagged:.2g}% of rows{tied}."
         yield f"A ranked list that is limited to {level} has just that share."
     elif rule.minimum_of and not rule.shortfall:
         yield f"That keeps its {rule.minimum_of} at {level} or more, with a margin for luck."

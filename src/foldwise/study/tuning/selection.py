@@ -85,6 +85,10 @@ class FoldCandidates:
         # Repeats score a row more than once.
         self._weights = problem.labels.weights[rows] / np.bincount(rows)[rows]
         self._truths = replace(problem.truths(rows), weights=self._weights)
+        if objective.is_timed and objective.decision.constraint:
+            sizes = [len(store.design.rows(fold)) for fold in outer.inner]
+            periods = np.repeat(np.arange(len(sizes)), sizes)[self._kept]
+            self._truths = replace(self._truths, folds=periods)
         self._ranked = store.best_settings(outer)
         self._members: dict[BestSetting, CandidateMember] = {}
         self.methods: dict[str, Candidate] = {}
@@ -124,7 +128,7 @@ class FoldCandidates:
         log_loss = float(-np.log(np.maximum(of_truth, 1e-300)) @ self._weights)
         held_out = replace(self._truths, probabilities=probabilities)
         decision = self._objective.decision_for(held_out)
-        loss = self._objective.loss(decided(held_out, decision))
+        loss = self._objective.loss(decided(held_out, decision, self._objective.is_timed))
         return Candidate(parts, decision, loss, log_loss)
 
 
@@ -159,4 +163,5 @@ def predictions_on(
     rows = np.concatenate([store.design.rows(fold) for fold in folds])
     logits = [part.logits(store.gaps(part.best_setting, folds)) for part in candidate.parts]
     probabilities = softmax(sum(logits[1:], logits[0]))
-    return problem.predictions(rows, candidate.decision.codes(probabilities), probabilities)
+    held_out = replace(problem.truths(rows), probabilities=probabilities)
+    return decided(held_out, candidate.decision, problem.times is not None)
