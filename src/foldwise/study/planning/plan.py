@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -32,8 +31,9 @@ _MOST_NESTED_CELLS = 10_000_000
 _ROWS_TO_CHOOSE_BY, _ROWS_TO_CHOOSE_BY_PER_CLASS = 600, 25
 _FEWEST_SAMPLED_ROWS = 1000
 _LEAST_TELLING_SHARE = 0.05
-_DEFAULT_ENTRIES = 3
-_PORTFOLIO_SHARE = 0.3  # Of the time that the methods' first grids take.
+# What the portfolio may have taken after each of its first entries, of the first grids' time. The
+# first brings the derived columns, and with them most of the gain.
+_PORTFOLIO_SHARES = (0.6, 0.45, 0.35, 0.35)
 
 # In the seconds of the cost models, for one core.
 _REPEATS_ALLOWANCE = 2.0
@@ -88,11 +88,11 @@ def _affordable_entries(shape: Shape, scheme: Scheme, asked: dict[str, Learner])
     """
     learners = {name: with_text_and_dates(each, shape) for name, each in LEARNERS.items()} | asked
     openings, _ = opening_grids(shape, scheme, learners.values(), True)
-    allowance = _PORTFOLIO_SHARE * total_seconds(openings, shape, scheme)
+    seconds = total_seconds(openings, shape, scheme)
     chosen: list[Grid] = []
-    for options in islice(portfolio_grids(learners, shape), _DEFAULT_ENTRIES):
+    for options, share in zip(portfolio_grids(learners, shape), _PORTFOLIO_SHARES, strict=False):
         for grid in options[len(options) // 2 :][:2]:
-            if total_seconds([*chosen, grid], shape, scheme) <= allowance:
+            if total_seconds([*chosen, grid], shape, scheme) <= share * seconds:
                 chosen.append(grid)
                 break
     return chosen
