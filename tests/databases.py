@@ -9,12 +9,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import duckdb
 import polars as pl
 import pytest
 from adbc_driver_postgresql import dbapi
+
+from support import shared
 
 PASSWORD = "s3cr@t/Zq:9?x"
 
@@ -45,6 +47,26 @@ def started_postgres():
             yield f"postgresql://analyst:{quote(PASSWORD, safe='')}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--mode=immediate")
+
+
+@contextmanager
+def the_manuals_database(monkeypatch):
+    """`crm`, on a new server that the environment names. Some customers have no label yet."""
+    telco = pl.read_csv(shared("files/Telco-Customer-Churn.csv"))
+    customers = telco.select(
+        id="customerID",
+        tenure="tenure",
+        contract="Contract",
+        monthly=pl.col("MonthlyCharges").cast(pl.Decimal(6, 2)),
+        churn=pl.when(pl.int_range(pl.len()) >= 2000).then("Churn"),
+    )
+    with started_postgres() as url:
+        Database("postgres", url).run("CREATE DATABASE crm")
+        server = {"HOST": "127.0.0.1", "PORT": urlsplit(url).port}
+        for name, value in (server | {"USER": "analyst", "PASSWORD": PASSWORD}).items():
+            monkeypatch.setenv(f"PG{name}", str(value))
+        Database("postgres", url.removesuffix("postgres") + "crm").put("customers", customers)
+        yield
 
 
 def emptied(url):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 _SEPARATORS = ";|\n,+/"  # An option may itself hold a later one, as in "rent, bills; food".
-_WRAPPING = " \t\r[]{}\"'"  # As JSON, Python and PostgreSQL write a list.
+WRAPPING = " \t\r[]{}\"'"  # As JSON, Python and PostgreSQL write a list.
 _SAMPLE_LEVELS = 2_000
 _MOST_WORDS = 6
 _LEAST_COVERAGE = 0.9
@@ -13,7 +13,7 @@ MOST_OPTIONS = 64
 
 def options_in(cell: str, separator: str) -> list[str]:
     """The different options in a cell, without case."""
-    pieces = (piece.strip(_WRAPPING).casefold() for piece in cell.split(separator))
+    pieces = (piece.strip(WRAPPING).casefold() for piece in cell.split(separator))
     return list(dict.fromkeys(filter(None, pieces)))
 
 

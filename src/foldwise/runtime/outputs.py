@@ -16,6 +16,7 @@ from typing import Any
 from foldwise.runtime.atomic import is_draft, is_stream, replacing, require_writable
 
 REPORT_SIGNATURE = "<!-- Foldwise report -->\n"
+SQL_SIGNATURE = "A model from Foldwise"
 SHEET_NAME = "Predictions"
 
 _LONGEST_HEADER, _SAMPLE_BYTES = 2**24, 2**15
@@ -96,6 +97,10 @@ def _is_onnx(path: Path) -> bool:
     return bool(re.match(rb"(?is)\x08.\x12\x08foldwise", _start(path)))
 
 
+def _is_sql(path: Path) -> bool:
+    return bool(re.match(rf"WITH \w+ /\* {SQL_SIGNATURE}".encode(), _start(path)))
+
+
 def _is_report(path: Path) -> bool:
     return REPORT_SIGNATURE.encode() in path.read_bytes()
 
@@ -145,6 +150,7 @@ def _is_workbook(path: Path) -> bool:
 
 MODEL = FileKind("a model file", (".fw",), _is_model)
 ONNX = FileKind("an ONNX file", (".onnx", ".pb", ".bin", ".tmp"), _is_onnx)
+SQL = FileKind("SQL", (".sql",), _is_sql)
 REPORT = FileKind("a report", (".html", ".htm"), _is_report)
 RESULTS = FileKind("a study's results", (".json",), _is_results)
 VALIDATION = FileKind("a validation", (".json",), _is_validation)

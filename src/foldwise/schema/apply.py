@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.spelling import as_level, matching, respellings
-from foldwise.data.table import Column, Notation, Schema, Table
+from foldwise.data.table import Column, Notation, Schema, Table, side_by_side
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
 from foldwise.runtime.messages import Message, Setting, listed, suggestion
@@ -25,7 +25,7 @@ _VALUES_SHOWN = 5
 def apply(schema: Schema, columns: Sequence[RawColumn]) -> Table:
     """Read a raw column for each of the schema's. They keep any levels that training lacked."""
     typed, values = zip(*map(apply_column, schema.columns, columns), strict=True)
-    cells = np.ascontiguousarray(np.array(values).T)
+    cells = side_by_side(values)
     return Table(schema if typed == schema.columns else Schema(typed, schema.named), cells)
 
 
@@ -234,7 +234,7 @@ def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
         at: level for at, level in enumerate(levels) if level not in code_of and level is not None
     }
     if new:
-        meant, changed = _meanings(set(new.values()), trained), []
+        meant, changed = meanings(set(new.values()), trained), []
         for at, level in new.items():
             text, known = level.strip(), meant[level]
             if text not in code_of and text in (
@@ -258,7 +258,8 @@ def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
     return trained, column.spread(np.array(codes, dtype=np.float64))
 
 
-def _meanings(new: set[str], trained: Column) -> dict[str, str | None]:
+def meanings(new: set[str], trained: Column) -> dict[str, str | None]:
+    """For each of `new`, the level that it is another spelling of, or None."""
     if not trained.levels:
         return dict.fromkeys(new)
     meant = respellings(new, trained.levels)

@@ -68,7 +68,7 @@ class Database:
 
     def tables(self, *, in_full: bool = False) -> dict[str, TableName]:
         """The tables and views by their shortest names, and if `in_full` also with any schema."""
-        found = {}
+        found: dict[str, TableName] = {}
         for schema, name, is_implied in sorted(self.run(self.list_tables)):
             if is_implied:
                 found[name] = (schema, name)

@@ -55,7 +55,8 @@ def query_for(database: Database, engine: str, options: ReadOptions, shown: str)
         found = (
             f"{shown!r} has {counted(len(tables), 'table')}: {listed(tables, 30)}. Name one with "
         )
-        raise ValueError(Message(found, Setting("table"), ", or give ", Setting("query"), "."))
+        choices = Setting("table", tuple(tables)[:3]), ", or give ", Setting("query"), "."
+        raise ValueError(Message(found, *choices))
     known = database.tables(in_full=True)
     if (name := matching(next(iter(tables)) if wanted is None else wanted, [*known])) is None:
         raise ValueError(f"{shown!r} has no table {wanted!r}. {suggestion(wanted, tables)}")
