@@ -49,6 +49,7 @@ from foldwise.explanation.reasons import reasons as reasons
 from foldwise.export.model_file import load as load
 from foldwise.export.model_file import save as save
 from foldwise.export.onnx import export_onnx as export_onnx
+from foldwise.export.sql import export_sql as export_sql
 from foldwise.model.model import Model as Model
 from foldwise.runtime.messages import DataWarning as DataWarning
 from foldwise.schema.dataset import read_table as read_table

@@ -15,10 +15,10 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from databases import PASSWORD, Database, emptied, started_postgres
 from polars.testing import assert_frame_equal
 
 import foldwise as fw
+from databases import PASSWORD, Database, emptied, started_postgres
 from foldwise.io.databases import sqlite
 from foldwise.io.databases.writing import OutTable
 from foldwise.io.writers import write_batches

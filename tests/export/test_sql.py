@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from databases import Database, emptied, started_postgres
 
 import foldwise as fw
+from databases import Database, emptied, started_postgres
 from foldwise.export.sql import DIALECTS, export_sql
 from foldwise.export.sql.query import ENGINES
 from foldwise.features.recipe import FeatureRecipe
