@@ -62,6 +62,13 @@ def test_a_splitter_pairs_and_each_rows_fold_give_one_study():
     assert other.to_dict() != first.to_dict()
 
 
+def test_a_splitter_gets_the_groups_as_they_were_given():
+    groups, splitter = np.random.default_rng(0).permutation(ROWS // 6), sk.GroupKFold(4)
+    ours = build_problem(X, y, DataSpec(groups=groups, folds=splitter)).splits
+    theirs = splitter.split(X, y, groups)
+    assert [split.test.tolist() for split in ours] == [test.tolist() for _, test in theirs]
+
+
 def test_in_time_order_a_splitter_may_name_rows_as_they_stand():
     is_late = np.datetime64("2024-05-01") < DAYS
     spec = DataSpec(time=DAYS, folds=sk.PredefinedSplit(is_late - 1))

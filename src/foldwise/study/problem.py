@@ -165,9 +165,8 @@ def build_problem(
     )
     rows, splits = RowMetadata(labels, codes, times, gap), []
     if not is_count(spec.folds):
-        splits = own_splits(
-            spec.folds, rows, X.cells if isinstance(X, Table) else X, source.row_numbers
-        )
+        cells = X.cells if isinstance(X, Table) else X
+        splits = own_splits(spec.folds, rows, cells, spec.groups, source.row_numbers)
 
     directions = _checked_directions(spec.monotone, table.schema, labels.n_classes)
     screening = screen(table, labels, use=use, text=text, groups=codes, times=times)

@@ -117,23 +117,23 @@ def splits_from(cv: Any, rows: RowMetadata, X: Any, seed: int = 0, repeats: int 
 
 
 def own_splits(
-    folds: Any, rows: RowMetadata, X: Any, numbers: RowNumbers | None = None
+    folds: Any, rows: RowMetadata, X: Any, groups: Any, numbers: RowNumbers | None
 ) -> list[Split]:
-    """A study's splits from a splitter, (train, test) pairs, or each row's fold."""
+    """A study's splits from a splitter, (train, test) pairs, or each row's fold.
+
+    `X` and `groups` are as the user gave them, so that a splitter splits as it would for her.
+    """
     folds = list(folds) if isinstance(folds, Iterator) else folds
     first = folds[0] if isinstance(folds, list | tuple) and folds else None
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(first, list | tuple)):
         folds = _of_folds(fold_names(folds, len(rows), numbers), rows.times)
     # A splitter may go by the rows as they are, or take their order for that of time.
-    for view in (replace(rows, times=None), rows):
+    for view in (replace(rows, groups=groups, times=None), rows):
         pairs = islice(_pairs(folds, view, X), _MOST_OWN_SPLITS + 1)
         given = given_splits(pairs, len(rows), "folds")
         splits = [Split(np.unique(split.train), np.unique(split.test)) for split in given]
-        if (
-            rows.times is None
-            or not hasattr(folds, "split")
-            or all(_holds(s, rows) for s in splits)
-        ):
+        is_sound = all(_holds(split, rows) for split in splits)
+        if is_sound or rows.times is None or not hasattr(folds, "split"):
             break
     fault: tuple[str | Setting, ...] = ()
     if len(splits) > _MOST_OWN_SPLITS:
@@ -142,7 +142,7 @@ def own_splits(
         fault = ("trains on rows that it also tests. Keep the two sides of a split apart.",)
     elif not all(_holds(split, replace(rows, times=None)) for split in splits):
         fault = "parts a group, which ", Setting("groups"), " forbids. Leave one of them out."
-    elif not all(_holds(split, rows) for split in splits):
+    elif not is_sound:
         fault = "trains on later rows, which ", Setting("time"), " forbids. Leave one of them out."
     if fault:
         raise ValueError(Message(Setting("fold_column" if numbers else "folds"), " ", *fault))
