@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import support
 from foldwise import GradientBoostingClassifier as Boosting
-from foldwise.classifiers.boosting import layout, rounds
+from foldwise.classifiers.boosting import estimator, layout, rounds
 from foldwise.classifiers.trees.form import LEAF
 from foldwise.runtime.threads import Stopped, stop_when
 
@@ -204,7 +205,7 @@ def test_threads_batches_and_cache_change_nothing(classes, monkeypatch):
 
 def test_threads_that_share_the_rows_of_a_tall_table_change_nothing(monkeypatch):
     monkeypatch.setattr(rounds, "usable_cores", lambda: 3)
-    X, y = support.mixed_table(30_000, 2)
+    X, y = support.mixed_table(80_000, 2)
     one, three = (Boosting(n_estimators=20, n_jobs=n).fit(X, y)._scores(X) for n in (1, 3))
     assert_array_equal(one, three)
 
@@ -216,6 +217,53 @@ def test_panels_and_skipped_bins_change_nothing(bins_a_panel, share_skipped, mon
     monkeypatch.setattr(layout, "_BINS_A_PANEL", bins_a_panel)
     monkeypatch.setattr(layout, "_SHARE_WORTH_SKIPPING", share_skipped)
     assert_array_equal(Boosting(n_estimators=5).fit(X, y)._scores(X), expected)
+
+
+def test_packed_rows_change_nothing(monkeypatch):
+    X, y = awkward_table()
+    X = X.with_columns(
+        *(pl.Series(f"n{at}", np.sin(at * np.arange(len(y)))) for at in range(1, 14))
+    )
+    expected = Boosting(n_estimators=5).fit(X, y)._scores(X)
+    monkeypatch.setattr(layout, "_CELLS_WORTH_PACKING", 0)
+    assert_array_equal(Boosting(n_estimators=5).fit(X, y)._scores(X), expected)
+
+
+@pytest.mark.parametrize("options", [{}, RANDOM, {"min_samples_leaf": 1, "max_bins": 4}])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_sparse_and_float32_rows_give_the_model_of_dense_ones(options, is_weighted):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(800, 40)).astype(np.float32)
+    X[random.random(X.shape) > np.geomspace(0.003, 1, 40)] = 0
+    X[:30, 25], X[:, 5] = np.nan, 0
+    y = np.digitize(np.nansum(X[:, 15:], axis=1), [-1, 1])
+    weights = random.integers(1, 4, 800) if is_weighted else None
+    model = Boosting(n_estimators=5, **options)
+    expected = clone(model).fit(X.astype(float), y, weights)._scores(X)
+    for rows in (X, sparse.csr_array(X)):
+        assert_array_equal(model.fit(rows, y, weights)._scores(X), expected)
+
+
+def test_sparse_rows_too_wide_to_be_dense():
+    y, n_rows = np.arange(20_000) % 2, 20_000
+    X = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), 999_998 + y)), (n_rows, 10**6))
+    assert Boosting(n_estimators=2).fit(X, y).score(X, y) == 1
+
+
+def test_rows_used_by_chance_cost_little_accuracy(monkeypatch):
+    X, y = support.real_table("satellite")
+    is_new = np.arange(len(y)) % 3 == 0
+
+    def loss(**options):
+        model = Boosting(n_estimators=40, max_leaf_nodes=8, **options).fit(
+            X.filter(~is_new), y[~is_new]
+        )
+        return log_loss(y[is_new], model.predict_proba(X.filter(is_new)))
+
+    exact = loss()
+    assert loss(min_gradient=0.05) == pytest.approx(exact, rel=0.05)
+    monkeypatch.setattr(estimator, "_ENOUGH_ROWS", 1500)
+    assert exact != loss() == loss(n_jobs=1) == pytest.approx(exact, rel=0.08)
 
 
 @pytest.mark.parametrize("spread", [0, 1, 12])
