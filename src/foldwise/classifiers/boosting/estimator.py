@@ -290,7 +290,7 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
         unit = min(1.0, weights.max()) / total_weight * FIXED_POINT  # That of an ordinary row.
         min_gradient, most_boost = self.min_gradient, np.inf
         if isinstance(min_gradient, str):
-            most_boost = n_rows / _ENOUGH_ROWS
+            most_boost = max(n_rows / _ENOUGH_ROWS, 1.0)
             min_gradient = min(most_boost / 6, 1) if most_boost > 2 else 0
         return Plan(
             learning_rate=float(self.learning_rate),
