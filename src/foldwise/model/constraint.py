@@ -50,9 +50,9 @@ def flagging(rule: Decision, rows: Predictions, share: float) -> Decision:
     """
     thresholds, hits, alarms = (each[1:] for each in swept(class_ranking(rows, rule.positive)))
     flagged = (hits + alarms) / max(hits[-1] + alarms[-1], _TINY)
-    at = max(flagged.searchsorted(share + _ROUNDING) - 1, 0)
+    at = max(int(flagged.searchsorted(share + _ROUNDING)) - 1, 0)
     if rule.minimum_of == "recall":
-        at = min(flagged.searchsorted(share - _ROUNDING), len(flagged) - 1)
+        at = min(int(flagged.searchsorted(share - _ROUNDING)), len(flagged) - 1)
     return replace(rule, threshold=float(thresholds[at].clip(0, 1)), flagged=float(flagged[at]))
 
 
@@ -112,7 +112,7 @@ def _share_for_minimum(
     def between(units: Ints) -> tuple[Floats, int]:
         """The shares' variance were each unit one observation, and how many units there are."""
         misfits = sums(weights * is_positive, units) - shares * trials(weights, units)
-        count = np.count_nonzero(np.bincount(units))
+        count = int(np.count_nonzero(np.bincount(units)))
         return ((misfits / totals) ** 2).sum(axis=0) * count / max(count - 1, 1), count
 
     # The rows that each share is worth, by Kish's formula. A row that repeats is still one row.

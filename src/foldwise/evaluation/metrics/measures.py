@@ -134,7 +134,9 @@ def measure_named(
     if average not in ("macro", "weighted"):
         base, average = name, "macro" if positive is None and len(classes) > 2 else ""
     subject = "one class" if average else listed([classes[code]])
-    fields = {"title": RATES[base].title} if base in RATES else _ranking_fields(base)
+    fields: dict[str, Any] = (
+        {"title": RATES[base].title} if base in RATES else _ranking_fields(base)
+    )
     title = f"{average} {fields['title']}" if average else f"{fields['title']} for {subject}"
     if base in RATES:
         found = _rate(name, title, base, average or code, subject)

@@ -73,9 +73,11 @@ class Advice:
         """What the model lacks comes before any warning, which could only lower its worth."""
         if self._is_baseline:
             return "No: no method could be shown to do better than ignoring the columns."
+        rule = self._outcome.predictor.decision
         if not self.has_skill:
-            return f"Not on this evidence: {self._claim('gets')}, and luck could explain that."
-        if (rule := self._outcome.predictor.decision).shortfall:
+            found = f"Not on this evidence: {self._claim('gets')}, and luck could explain that."
+            return f"{found} {unmet(rule)}" if rule.shortfall else found
+        if rule.shortfall:
             return f"Not for that minimum. {unmet(rule)} Then {self._claim('gets')}."
         if not self._beats_baseline:
             return (
