@@ -95,6 +95,7 @@ def _large_tables() -> None:
     _fit(foldwise.KNeighborsClassifier(), *tables, _numbers(6000, 2))
     _fit(foldwise.SVC(), *tables)
     _fit(foldwise.AdditiveClassifier(max_iter=2), *tables)
+    _fit(foldwise.GradientBoostingClassifier(n_estimators=2), *tables)
     X, y = _numbers(70_000, 1)
     foldwise.GradientBoostingClassifier().fit(X[:300], y[:300]).predict(X)
     _fit(foldwise.AdaBoostClassifier(n_estimators=2), (X, y), (X.round(), y))

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.classifiers.base import Setting
 from foldwise.evaluation.resampling.design import Scheme
-from foldwise.runtime.memory import require_memory
+from foldwise.runtime.memory import memory_limit, require_memory
 from foldwise.study.methods import BASELINE
 from foldwise.study.methods.learner import Learner
 from foldwise.study.methods.registry import LEARNERS
@@ -212,13 +212,20 @@ def refit_seconds(grid: Grid, setting: Setting, shape: Shape) -> float:
     )
 
 
-def require_room(shape: Shape, n_threads: int) -> None:
-    per_thread = 2 * shape.columns + 2 * shape.features + 8 * shape.classes + 5 * shape.kinds.terms
+def affordable_threads(shape: Shape, wanted: int) -> int:
+    """As many of the `wanted` threads as memory allows. If not even one, the study is refused."""
+    shared = 8.0 * shape.rows * (shape.columns + 12 * shape.classes)
+    cells = 2 * shape.columns + 2 * shape.features + 8 * shape.classes + 5 * shape.kinds.terms
+    per_thread = 8.0 * shape.rows * cells
     require_memory(
-        8.0 * shape.rows * (shape.columns + 12 * shape.classes + n_threads * per_thread),
-        f"A study of {shape.rows:,} rows and {shape.columns:,} columns on {n_threads} threads",
-        "Use a sample of the rows, fewer columns or fewer threads.",
+        shared + per_thread,
+        f"A study of {shape.rows:,} rows and {shape.columns:,} columns",
+        "Use a sample of the rows, or fewer columns.",
     )
+    return int(np.clip((0.8 * memory_limit() - shared) // per_thread, 1, wanted))
+
+
+require_room = affordable_threads
 
 
 def _rounded(rows: float) -> int:
