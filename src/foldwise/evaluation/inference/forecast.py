@@ -62,10 +62,14 @@ class Forecast:
         found = [intervals.with_interval(measure, *centre, example) for centre in centres]
         return replace(found[0], low=min(e.low for e in found), high=max(e.high for e in found))
 
-    def unweighted(self) -> "Forecast":
-        return self._with_each(
-            lambda h: replace(h, predictions=replace(h.predictions, weights=None))
-        )
+    def weighted(self, weights: Floats | None) -> "Forecast":
+        """With other weights, indexed by row, or with none."""
+
+        def changed(held_out: HeldOut) -> HeldOut:
+            own = None if weights is None else weights[row_positions(held_out.predictions)]
+            return replace(held_out, predictions=replace(held_out.predictions, weights=own))
+
+        return self._with_each(changed)
 
     def sampled(self, most: int) -> "Forecast":
         """With one repeat and about `most` of its rows, to save time."""

@@ -32,7 +32,9 @@ def with_promise(
 ) -> Predictor:
     classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
     predictor = replace(predictor, decision=delivered_decision(predictor, problem, forecast))
-    forecast = forecast.unweighted()  # As a new file's rows are.
+    # A new file's rows have no weights, and no more of a rare class than the source has.
+    sample = problem.sample if problem.sample and problem.sample.oversampled else None
+    forecast = forecast.weighted(sample.weights / sample.weights.mean() if sample else None)
     scorer = measure.name if isinstance(measure, ScorerMeasure) else None
     metric = measure.name
     if scorer is not None:
@@ -59,18 +61,20 @@ def with_promise(
         )
         return np.array([(each.value, each.low, each.high) for each in found])
 
-    trained_on = problem.table_of(_sample(len(problem.table), _ROWS_SCORED_AGAIN))
+    is_typical = sample.is_typical if sample else np.ones(len(problem), bool)
+    rows, usual = np.flatnonzero(is_typical), is_typical[row_positions(first)]
+    trained_on = problem.table_of(rows[_sample(len(rows), _ROWS_SCORED_AGAIN)])
     promise = Promise(
         names=names,
         values=values(problem.times),
         decision=predictor.decision,
-        held_out=Answers.of(first.predicted, np.asarray(first.probabilities)),
+        held_out=Answers.of(first.predicted[usual], np.asarray(first.probabilities)[usual]),
         in_sample=Answers.of(*predictor.apply(trained_on)),
         names_positive=objective.names_positive,
         costs=costs,
         class_weights=weights,
         scorer=scorer,
-        was_weighted=problem.weights is not None,
+        was_weighted=problem.weights is not None and "sample_weight" in problem.roles,
         class_totals=np.array(totals_of(first)[:2]),
         design_effect=_design_effect(first, problem.groups),
         values_as_tested=None if problem.times is None else values(None),

@@ -14,6 +14,7 @@ from foldwise.study.methods import BASELINE, BLEND
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import LEVEL, MethodResult
+from foldwise.study.sampled import sample_sentences
 
 COPIES = ("duplicate_rows", "copies_in_class")
 _MOST_NAMED = 10
@@ -74,7 +75,7 @@ def _best_single_method(outcome: Outcome) -> Iterator[str]:
 
 def conditions(outcome: Outcome) -> list[str]:
     """What the model file holds, what the model promises, and what the rows are worth."""
-    sentences = []
+    sentences = sample_sentences(outcome.problem, outcome.predictor)
     if outcome.storable:
         ours = outcome.storable.row
         sentences.append(
