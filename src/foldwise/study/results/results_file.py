@@ -67,7 +67,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "constraint": rule.constraint
                 and {
                     rule.constraint: rule.level,
-                    "reached": rule.reached,
+                    "reached": rule.reached if rule.minimum_of else rule.flagged,
                     "met": not rule.shortfall,
                 },
             },

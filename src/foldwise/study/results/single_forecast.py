@@ -28,6 +28,7 @@ def calibrated_forecast(
     row_weights: Floats,
 ) -> tuple[Candidate, Forecast]:
     """`row_weights` are those to calibrate by, indexed by row."""
+    is_timed = objective.is_timed
 
     def answers(fold: ScoredFold, model: Candidate) -> Predictions:
         rows, gaps = fold
@@ -43,11 +44,17 @@ def calibrated_forecast(
             calibration = part.best_setting.grid.learner.calibrate(gaps[:, at], truth, weights)
             parts.append(part._replace(calibration=calibration))
         model = replace(candidate, parts=tuple(parts))
-        return replace(model, decision=objective.decision_for(answers((rows, gaps), model)))
+        held_out = answers((rows, gaps), model)
+        if is_timed and objective.decision.constraint:
+            sizes = [len(fold[0]) for fold in some]
+            held_out = replace(held_out, folds=np.repeat(np.arange(len(some)), sizes))
+        return replace(model, decision=objective.decision_for(held_out))
 
     def judged(models: Sequence[Candidate]) -> HeldOut:
         pairs = zip(folds, models, strict=True)
-        return HeldOut.of([decided(answers(fold, each), each.decision) for fold, each in pairs])
+        return HeldOut.of(
+            [decided(answers(fold, each), each.decision, is_timed) for fold, each in pairs]
+        )
 
     final = learn(folds)
     as_delivered = judged([final] * len(folds))
