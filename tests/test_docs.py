@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from databases import the_manuals_database
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from typer.main import get_command
@@ -153,6 +154,10 @@ class Terminal:
 
     def run(self, command):
         program, *arguments = shlex.split(command)
+        if program == "psql":
+            return subprocess.check_output(
+                [program, "-Xv", "ON_ERROR_STOP=1", *arguments], text=True
+            )
         if program == "curl":
             return self.curl([each.replace(ADDRESS, self.address) for each in arguments])
         assert program == "foldwise", command
@@ -179,6 +184,8 @@ def test_examples_run_and_print_what_is_shown(page, foldwise, monkeypatch):
         INPUTS[page.stem](foldwise)
     names = {"__name__": "__main__"}
     with ExitStack() as servers:
+        if page.stem == "databases":
+            servers.enter_context(the_manuals_database(monkeypatch))
         terminal = Terminal(foldwise, servers)
         for language, block in blocks(page, "console|python"):
             if language == "python":
