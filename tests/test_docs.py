@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from databases import the_manuals_database
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from typer.main import get_command
 
 import foldwise as fw
+from databases import the_manuals_database
 from foldwise.cli import app
 from servers import started
 from support import shared

@@ -22,7 +22,7 @@ from foldwise.study.objective import Objective
 from foldwise.study.options import Options
 from foldwise.study.planning.budget import BudgetedSearch, Clock, budget_scheme
 from foldwise.study.planning.derived import with_text_and_dates
-from foldwise.study.planning.plan import default_grids, default_scheme, require_room
+from foldwise.study.planning.plan import affordable_threads, default_grids, default_scheme
 from foldwise.study.planning.shape import Shape
 from foldwise.study.planning.timing import timed
 from foldwise.study.problem import Problem
@@ -47,7 +47,8 @@ def run_study(
     """`meanwhile` is called now and then as other workers tune, unless tasks are being timed."""
     if options.max_columns and options.max_columns < len(problem.table.schema):
         problem = replace(problem, max_columns=int(options.max_columns))
-    shape, n_threads = Shape.of(problem), options.n_threads
+    shape = Shape.of(problem)
+    n_threads = options.n_threads = affordable_threads(shape, options.n_threads)
     learners, notes = _prepared_learners(problem, objective, options, shape)
     budget, seed = options.budget, options.seed
     notes += [
@@ -114,6 +115,7 @@ def run_study(
 def check_study(problem: Problem, objective: Objective, options: Options) -> None:
     """Refuse whatever `run_study` would before its first fit."""
     shape = Shape.of(problem)
+    affordable_threads(shape, 1)
     _prepared_learners(problem, objective, options, shape)
     draw_design(problem, default_scheme(shape, options.folds), options.seed, problem.splits)
 
@@ -121,7 +123,6 @@ def check_study(problem: Problem, objective: Objective, options: Options) -> Non
 def _prepared_learners(
     problem: Problem, objective: Objective, options: Options, shape: Shape
 ) -> tuple[dict[str, Learner], list[str]]:
-    require_room(shape, options.n_threads)
     learners = {
         name: with_fixed(with_text_and_dates(each, shape), options.settings.get(name))
         for name, each in options.learners.items()
