@@ -225,8 +225,5 @@ def affordable_threads(shape: Shape, wanted: int) -> int:
     return int(np.clip((0.8 * memory_limit() - shared) // per_thread, 1, wanted))
 
 
-require_room = affordable_threads
-
-
 def _rounded(rows: float) -> int:
     return int(float(f"{rows:.2g}"))
