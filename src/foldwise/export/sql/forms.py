@@ -103,18 +103,23 @@ def _as_scores(outputs: list[Any]) -> list[Any]:
 def _numeric_features(query: Query, encoding: Encoding, inputs: list[Input]) -> list[Value]:
     """An encoding's first features: its numbers, and its flags for missing ones."""
     tamed = {at: _tamed(query, inputs, at, encoding.fences) for at in encoding.numeric}
-    statistics = zip(tamed.values(), encoding.fill, encoding.centre, encoding.spread, strict=True)
-    features = [
-        _standardised(query, call("COALESCE", value, fill), centre, spread)
-        for value, fill, centre, spread in statistics
-    ]
+    statistics = zip(tamed, encoding.fill, encoding.centre, encoding.spread, strict=True)
+    features = []
+    for at, fill, centre, spread in statistics:
+        filled = query.case([(tamed[at].is_null(), fill)], tamed[at])  # Quicker than COALESCE.
+        is_bounded = _is_fenced(encoding.fences, at)
+        features.append(_standardised(query, filled, centre, spread, is_bounded))
     features += [query.case([(tamed[at].is_null(), 1.0)], 0.0) for at in encoding.flagged]
     return [*map(query.named, features)]
 
 
+def _is_fenced(fences: Fences | None, at: int) -> bool:
+    return fences is not None and bool(np.isfinite([fences.low[at], fences.high[at]]).all())
+
+
 def _tamed(query: Query, inputs: list[Input], at: int, fences: Fences | None) -> Value:
     value = inputs[at].value
-    if fences is None or not np.isfinite([fences.low[at], fences.high[at]]).all():
+    if fences is None or not _is_fenced(fences, at):
         return value
     below, above = (
         None if np.isnan(each[at]) else each[at] for each in (fences.below, fences.above)
@@ -123,9 +128,10 @@ def _tamed(query: Query, inputs: list[Input], at: int, fences: Fences | None) ->
     return query.named(query.case(wild, value))
 
 
-def _standardised(query: Query, value: Value, centre: float, spread: float) -> Value:
+def _standardised(query: Query, value: Value, centre: float, spread: float, is_bounded: bool = False) -> Value:
     offset, reach = value - centre, min(float(spread) * _LARGEST, 1e300)
-    scaled = query.least(query.greatest(offset, -reach), reach) / spread
+    scaled = offset if is_bounded else query.least(query.greatest(offset, -reach), reach)
+    scaled *= 1 / spread
     if query.dialect != "postgres":
         return scaled
     return query.case([(call("ABS", offset) < float(spread) * _SMALLEST, 0.0)], scaled)
