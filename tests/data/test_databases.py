@@ -111,7 +111,7 @@ def test_types_that_files_seldom_have(db):
         CAST('2024-01-31 08:30+09' AS timestamptz) AS seen, CAST('ab' AS char(4)) AS code"""
     )
     seen = dt.datetime(2024, 1, 30, 23, 30, tzinfo=dt.UTC)
-    expected = ("1.5", 1.5, "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", None, seen, "ab")
+    expected = ("1.5", dt.timedelta(1.5), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", None, seen, "ab")
     assert fw.read_table(db.place, "crm.odd").rows() == [expected]
     assert fw.read_table(db.place, query="SELECT 1 AS a, 2 AS a").rows() == [(1, 2)]
 

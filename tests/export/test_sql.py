@@ -258,3 +258,16 @@ def test_the_command_replaces_only_its_own_sql(foldwise):
     Path("mine.sql").write_text("SELECT 1")
     assert "will not be replaced" in foldwise("export", "m.fw", "--out", "mine.sql").err
     assert "End the name in .sql" in foldwise("export", "m.fw", "--out", "m.onnx", *flags).err
+
+
+def test_a_model_runs_on_the_times_and_amounts_that_it_was_trained_on(db):
+    minutes = pl.Series(np.random.default_rng(0).integers(0, 1440, 80))
+    rows = pl.DataFrame({"at": (minutes * 60 * 10**9).cast(pl.Time), "n": minutes % 7})
+    db.put("given", rows.with_columns(y=(minutes + 200 * pl.col("n")) % 1500 > 700))
+    more = {"sqlite": "", "duckdb": ", n * INTERVAL '9 hours' AS wait"}
+    more["postgres"] = f"{more['duckdb']}, CAST(n * 999.5 AS money) AS paid"
+    db.run(f"CREATE VIEW typed AS SELECT *{more[db.engine]} FROM given")
+    read = fw.read_table(db.place, "typed")
+    model = fw.fit(read.drop("y"), read["y"], "logistic")
+    found = db.rows(export_sql(model, "typed", db.engine))
+    np.testing.assert_allclose([row[1:] for row in found], model.predict_proba(read), atol=1e-6)

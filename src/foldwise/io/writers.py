@@ -103,7 +103,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: Destination) -> Written:
         return written
     if isinstance(path, OutTable):
         # The transaction starts when all is read, so it is short and no reader of ours blocks it.
-        with _spooled(_flat(frame, _NUMBER_CELL) for frame in frames) as rows:
+        with _spooled(_flat(frame, _NUMBER_CELL, pl.Duration) for frame in frames) as rows:
             path.write(rows)
         return written
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.classifiers.bayes.form import Bayes
+from foldwise.classifiers.bayes.form import LARGEST_TERM, Bayes
 from foldwise.classifiers.form import ClassShares
 from foldwise.classifiers.kernel.landmarks import Landmarks
 from foldwise.classifiers.linear.form import Linear
@@ -17,7 +17,7 @@ from foldwise.export.sql.values import Value, call, cast
 from foldwise.runtime.arrays import Floats
 
 # PostgreSQL raises an error where a product overflows or underflows. Within these, none does.
-_LARGEST, _SMALLEST = 1e100, 1e-100
+_LARGEST, _SMALLEST = 1e101, 1e-100
 _LEAST_EXPONENT = -100.0
 
 
@@ -53,7 +53,8 @@ def bayes_scores(query: Query, form: Bayes, inputs: list[Input]) -> list[Any]:
         for column, mean, deviation in bells:
             value = _tamed(query, inputs, column, form.fences)
             square = call("POWER", _standardised(query, value, mean, deviation), 2)
-            evidence = square * -0.5 - (np.log(deviation) + 0.5 * np.log(2 * np.pi))
+            log_peak = -np.log(deviation) - 0.5 * np.log(2 * np.pi)
+            evidence = query.least(square, LARGEST_TERM) * -0.5 + log_peak
             terms.append(query.case([(value.is_null(), 0.0)], evidence))
         counts = (
             call("COALESCE", _tamed(query, inputs, c, form.fences), 0.0) for c in form.counted
@@ -128,10 +129,12 @@ def _tamed(query: Query, inputs: list[Input], at: int, fences: Fences | None) ->
     return query.named(query.case(wild, value))
 
 
-def _standardised(query: Query, value: Value, centre: float, spread: float, is_bounded: bool = False) -> Value:
+def _standardised(
+    query: Query, value: Value, centre: float, spread: float, is_bounded: bool = False
+) -> Value:
     offset, reach = value - centre, min(float(spread) * _LARGEST, 1e300)
     scaled = offset if is_bounded else query.least(query.greatest(offset, -reach), reach)
-    scaled *= 1 / spread
+    scaled /= spread
     if query.dialect != "postgres":
         return scaled
     return query.case([(call("ABS", offset) < float(spread) * _SMALLEST, 0.0)], scaled)

@@ -11,6 +11,7 @@ from foldwise.export.sql.query import Query
 from foldwise.export.sql.values import Value, call, cast
 from foldwise.schema.apply import meanings
 from foldwise.schema.cells import _NA_FIGURES, missing_numbers
+from foldwise.schema.numbers import DAYS, HOURS
 
 
 class Input(NamedTuple):
@@ -44,9 +45,11 @@ def read_column(query: Query, column: Column, missing: Sequence[str]) -> Input:
         value = query.case([(folded.is_in(*marks, "infinity", "-infinity"), None)], known)
         return Input(query.named(_days(query, given, query.named(value), column)))
     words = {"false": 0.0, "true": 1.0} | {word.lower(): code for word, code in notation.labels}
-    parsed = query.case([(folded.equals(word), float(n)) for word, n in words.items()], None)
-    parsed = call("COALESCE", parsed, _parsed(query, known, column))
-    number = _number(query, given, query.case([(folded.is_in(*marks), None)], parsed))
+    tests = [
+        (folded.is_in(*marks), None),
+        *((folded.equals(w), float(n)) for w, n in words.items()),
+    ]
+    number = _number(query, given, query.case(tests, _parsed(query, given, known, column)))
     for mark in missing_numbers(tuple(missing)):
         number = query.named(call("NULLIF", number, mark)) if np.isfinite(mark) else number
     return Input(query.named(number))
@@ -63,31 +66,48 @@ def _code(query: Query, text: Value, column: Column) -> Value:
     return query.named(call("COALESCE", exact, query.case(others, len(column.levels), of=folded)))
 
 
-def _type_of(query: Query, given: Value) -> Value:
-    is_postgres = query.dialect == "postgres"
-    return cast(call("PG_TYPEOF", given), "TEXT") if is_postgres else call("TYPEOF", given)
+def _has_type(query: Query, given: Value, *kinds: str) -> Value:
+    if query.dialect != "postgres":
+        return call("TYPEOF", given).is_in(*kinds)
+    return call("PG_TYPEOF", given).is_in(*(call("PG_TYPEOF", cast(None, each)) for each in kinds))
 
 
 def _number(query: Query, given: Value, from_text: Value) -> Value:
     if query.dialect == "postgres":  # It casts no boolean to a number, so all go by their text.
-        text, kind = cast(given, "TEXT"), call("PG_TYPEOF", given)
-        plain = {"real": cast(cast(text, "REAL"), "DOUBLE")}
-        plain |= dict.fromkeys(["integer", "bigint", "numeric", "float8"], cast(text, "DOUBLE"))
-        number = query.case(((call("TO_REGTYPE", t), v) for t, v in plain.items()), from_text, kind)
+        text = cast(given, "TEXT")
+        typed = {
+            ("DOUBLE", "INT", "BIGINT"): text,
+            ("REAL",): cast(text, "REAL"),
+            ("MONEY",): cast(cast(text, "MONEY"), "DECIMAL(38, 4)"),
+        }
+        tests = ((_has_type(query, given, *k), cast(v, "DOUBLE")) for k, v in typed.items())
+        number = query.case(tests, from_text)
     else:
-        is_text = _type_of(query, given).is_in("text", "VARCHAR")
+        is_text = _has_type(query, given, "text", "VARCHAR", "TIME", "TIME_NS", "INTERVAL")
         number = query.case([(is_text, from_text)], cast(given, "DOUBLE"))
     if query.dialect == "sqlite":  # It has no NaN.
         return number
     return call("NULLIF", query.named(number), cast("NaN", "DOUBLE"))
 
 
-def _parsed(query: Query, text: Value, column: Column) -> Value:
-    if query.dialect != "sqlite":
-        return cast(text, "DOUBLE")
-    # SQLite casts any text, so "$12" would be 0. Only a plain number equals its cast.
-    is_plain = cast(text, "DOUBLE").equals(text)
-    return query.case([(is_plain, cast(text, "DOUBLE"))], _failure(column, "numbers", text))
+def _parsed(query: Query, given: Value, text: Value, column: Column) -> Value:
+    """The number in a text. Unless training says otherwise, times are hours, and spans days."""
+    number, unit = cast(text, "DOUBLE"), column.notation and column.notation.unit
+    if query.dialect == "sqlite":
+        # It casts any text, so "$12" would be 0. Only a plain number equals its cast.
+        number = query.case([(number.equals(text), number)], _failure(column, "numbers", text))
+        seconds = call("STRFTIME", "%s", cast("1970-01-01 ", "TEXT").followed_by(text))
+    else:
+        seconds = _epoch(cast(text, "INTERVAL"))
+    is_span, is_time = _has_type(query, given, "INTERVAL"), call("SUBSTR", text, 3, 1).equals(":")
+    units = [(is_span, 3600.0 if unit == HOURS else 86400.0)]
+    units += [(is_time, 86400.0 if unit == DAYS else 3600.0)]
+    spans = query.case((test, cast(seconds, "DOUBLE") / each) for test, each in units)
+    return call("COALESCE", spans, number)
+
+
+def _epoch(time: Value) -> Value:
+    return Value(exp.Extract(this=exp.var("EPOCH"), expression=time.node))
 
 
 def _failure(column: Column, wanted: str, text: Value) -> Value:
@@ -106,10 +126,7 @@ def _days(query: Query, given: Value, text: Value, column: Column) -> Value:
         fraction = query.case([(".", cast(rest, "DOUBLE"))], 0.0, of=call("SUBSTR", rest, 1, 1))
         seconds = cast(whole, "DOUBLE") + fraction
     else:
-        zoned, plain = (
-            Value(exp.Extract(this=exp.var("EPOCH"), expression=cast(text, kind).node))
-            for kind in ("TIMESTAMPTZ", "TIMESTAMP")
-        )
-        is_zoned = call("LOWER", _type_of(query, given)).equals("timestamp with time zone")
+        zoned, plain = (_epoch(cast(text, kind)) for kind in ("TIMESTAMPTZ", "TIMESTAMP"))
+        is_zoned = _has_type(query, given, "TIMESTAMP WITH TIME ZONE")
         seconds = cast(query.case([(is_zoned, zoned)], plain), "DOUBLE")
     return call("ROUND", seconds * 1e6) / 86_400e6

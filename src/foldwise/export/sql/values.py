@@ -47,7 +47,7 @@ def cast(value: Any, kind: str) -> Value:
 
 @cache
 def _type(name: str) -> exp.DataType:
-    return exp.DataType.build(name, "duckdb")
+    return exp.DataType.build(name, "postgres")
 
 
 def operand(value: Any, is_compared: bool = False) -> Any:

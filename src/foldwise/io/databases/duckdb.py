@@ -10,11 +10,13 @@ import pyarrow as pa
 from foldwise.io.context import ReadContext
 from foldwise.io.databases.engine import (
     BATCH_CELLS,
+    SPAN,
     Database,
     TableName,
     arrow_stream,
     quoted,
     selecting,
+    spans_among,
 )
 
 # Read-only covers just the file. Without these a SELECT could write others, or fetch extensions.
@@ -25,7 +27,7 @@ _SETTINGS = {
     "lock_configuration": True,
 }
 _CONVERSIONS = {
-    "interval": "epoch({0}) / 86400",
+    "interval": SPAN,
     **dict.fromkeys(["bit", "bignum", "union", "time with time zone"], "CAST({0} AS TEXT)"),
     **dict.fromkeys(
         ["date", "timestamp", "timestamp with time zone"], "CASE WHEN isfinite({0}) THEN {0} END"
@@ -50,8 +52,9 @@ class Engine(Database):
         columns = [_CONVERSIONS.get(each.id, "{0}") for each in given.types]
         rows = self.connection.sql(selecting(columns, query))
         in_utc = pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC")
+        spans = spans_among(each.id for each in given.types)
         for batch in rows.to_arrow_reader(BATCH_CELLS // max(len(columns), 10)):
-            yield given.columns, pl.DataFrame(batch).with_columns(in_utc)
+            yield given.columns, pl.DataFrame(batch).with_columns(in_utc, spans)
 
     def create(self, table: TableName, rows: pl.LazyFrame) -> None:
         self.connection.register("foldwise_rows", arrow_stream(rows))

@@ -1,7 +1,7 @@
 """What the three engines have in common: connecting, finding a table, and explaining errors."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ from foldwise.runtime.urls import with_password, without_password
 
 BATCH_CELLS = 1_000_000
 SECONDS_TO_WAIT = 5
+SPAN = "CAST(extract(epoch FROM {0}) * 1000000 AS int8)"  # Polars has no type for an interval.
 
 _REMEDIES = {
     "authentication failed|no password supplied": (
@@ -96,6 +97,11 @@ def selecting(columns: Sequence[str], query: str) -> str:
     names = ", ".join(f"c{at}" for at in range(len(columns)))
     chosen = ", ".join(f"{column.format(f'c{at}')} AS c{at}" for at, column in enumerate(columns))
     return f"SELECT {chosen} FROM ({query}\n) AS given({names})"
+
+
+def spans_among(types: Iterable[str]) -> pl.Expr:
+    """As durations, the columns that were selected by `SPAN`."""
+    return pl.nth([at for at, each in enumerate(types) if each == "interval"]).cast(pl.Duration)
 
 
 def arrow_stream(rows: pl.LazyFrame) -> Any:

@@ -12,17 +12,19 @@ from adbc_driver_postgresql import dbapi
 from foldwise.io.context import ReadContext
 from foldwise.io.databases.engine import (
     SECONDS_TO_WAIT,
+    SPAN,
     Database,
     TableName,
     arrow_stream,
     quoted,
     selecting,
+    spans_among,
 )
 from foldwise.io.databases.spool import with_common_types
 from foldwise.runtime.urls import with_password
 
 _CONVERSIONS = {
-    "interval": "CAST(extract(epoch FROM {0}) AS float8) / 86400",
+    "interval": SPAN,
     "money": "CAST(CAST({0} AS numeric) AS text)",
     **dict.fromkeys(["bool", "int2", "int4", "int8", "float4", "float8", "time", "bytea"], "{0}"),
     **dict.fromkeys(["date", "timestamp", "timestamptz"], "CASE WHEN isfinite({0}) THEN {0} END"),
@@ -75,7 +77,7 @@ class Engine(Database):
                 frame.with_columns(_as_decimals(frame[name]) for name in decimals)
                 for frame in frames
             )
-        return ((given.names, frame) for frame in frames)
+        return ((given.names, frame.with_columns(spans_among(types))) for frame in frames)
 
     def create(self, table: TableName, rows: pl.LazyFrame) -> None:
         schema = table[0] if len(table) > 1 else None

@@ -63,6 +63,7 @@ class Engine(Database):
         self.run(f"CREATE TABLE {quoted(*table)} ({columns})")
         insert = f"INSERT INTO {quoted(*table)} VALUES ({', '.join('?' * len(types))})"
         spelt = pl.selectors.temporal() | pl.selectors.decimal() | pl.selectors.by_dtype(pl.UInt64)
+        rows = rows.with_columns(pl.selectors.duration().dt.to_string("iso"))
         for frame in rows.with_columns(spelt.cast(pl.String)).collect_batches():
             self.connection.executemany(insert, frame.iter_rows())
 
