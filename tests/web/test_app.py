@@ -13,6 +13,7 @@ import xlsxwriter
 from browsing import assert_usable, download, follow, only_methods, press, upload
 from playwright.sync_api import expect
 
+import foldwise as fw
 from foldwise.web.app.commands import Log
 from servers import customers, started
 
@@ -123,6 +124,25 @@ def test_the_whole_job(home, root, foldwise):
     assert [path.name for path in root.glob("customers*/*")] == ["repeat"]  # The user's own.
 
 
+def test_a_scorecard_gives_its_table_and_a_rows_points(home, root):
+    tab = home
+    add(tab, "card.csv", customers().select("tenure", "plan", "churn"))
+    tab.get_by_label("Column to predict").select_option("churn")
+    tab.get_by_label("Build a points scorecard").check()
+    expect(tab.get_by_label("No limit")).to_be_hidden()
+    press(tab, "Start")
+    follow(tab, "Export")
+    card = pl.read_csv(download(tab, "Download the scorecard"))
+    model = fw.load(root / "card/model.fw")
+    assert card["points"].equals(model.scorecard()["points"])
+    follow(tab, "Try a row")
+    tab.get_by_label("tenure").fill("3")
+    press(tab, "yearly")
+    press(tab, "Predict")
+    (points,) = model.points({"tenure": 3, "plan": "yearly"})
+    expect(tab.locator("#answer")).to_contain_text(f"{points} points")
+
+
 def test_the_target_is_the_first_choice_and_takes_its_costs_with_it(home):
     tab, table = home, customers(100).with_columns(paid=pl.Series(["yes", "no"] * 50), same=1)
     tab.set_viewport_size({"width": 360, "height": 640})
@@ -182,7 +202,7 @@ def test_a_remedy_is_a_button(home, root):
     press(tab, "Leave out “left”")
     expect(tab.get_by_label("Warnings")).not_to_contain_text("'left'")
     press(tab, "Use “id”")
-    expect(tab.get_by_role("columnheader", name="id Text")).to_be_visible()
+    expect(tab.get_by_role("columnheader", name="id Use anyway")).to_be_visible()
     settings = json.loads((root / "remedies/.app/study.json").read_text())["settings"]
     assert (settings["encoding"], settings["date-format"]) == ("cp1251", "dmy")
 

@@ -6,6 +6,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import psutil
@@ -204,6 +205,40 @@ def test_validation_takes_a_remedy_another_outcome_and_the_back_button(tab, open
         tab.get_by_text("Download the model").wait_for()
         tab.evaluate("history.back()")
         expect(page.locator("h1")).to_be_visible()
+
+
+def test_a_refitted_model_gives_a_ranked_list_with_a_limit(tab, opened):
+    opened("churn")
+    saved_threshold(tab, "Threshold", "0.3")
+    follow(tab, "Refit")
+    send(tab, "newer.csv", customers(200, seed=2), "Refit the model")
+    refitted = fw.load(download(tab, "Download the refitted model"))
+    chances = refitted.predict_proba(LATER)[:, 1]
+    assert ((chances >= 0.3) == (refitted.predict(LATER) == "yes")).all()
+    assert_usable(tab)
+
+    follow(tab, "Score")
+    tab.get_by_label("Model", exact=True).select_option("Refitted on newer.csv")
+    tab.get_by_label("Rank by").select_option("yes")
+    tab.get_by_label("Limit").fill("5%")
+    job = send(tab, "later.csv", LATER, "Score the file")
+    ranked = pl.read_excel(download(tab, "Download the predictions"))
+    assert ranked["id"].equals(LATER["id"].gather(np.argsort(-chances)[:20]))
+    expect(job).to_contain_text("By the model refitted on newer.csv")
+
+
+def test_the_sql_follows_the_rule(tab, opened):
+    model = fw.load(opened("churn") / "model.fw").with_decision(threshold=0.2)
+    saved_threshold(tab, "Threshold", "0.2")
+    follow(tab, "Export")
+    tab.get_by_label("Database").select_option("DuckDB")
+    tab.get_by_label("Table to score").fill("later")
+    with tab.expect_download() as coming:
+        tab.get_by_label("Column to copy").fill("id")
+        tab.keyboard.press("Enter")
+    with duckdb.connect() as database:
+        scored = database.register("later", LATER).sql(coming.value.path().read_text()).pl()
+    assert scored["id"].equals(LATER["id"]) and (scored["prediction"] == model.predict(LATER)).all()
 
 
 def test_the_verdict_goes_with_the_model(tab, opened):

@@ -37,7 +37,10 @@ class Notices:
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Text. `tone` is "plain", "finding" (a conclusion), "absent", "caption" or "code"."""
+    """Text. `tone` is "plain", "finding" (a conclusion), "absent", "caption" or "code".
+
+    An "own-rule" is hidden while the reader has set another.
+    """
 
     text: str
     tone: str = "plain"

@@ -53,7 +53,7 @@ def action(diagnostics: Diagnostics) -> Iterator[Block]:
 
 def _rule(outcome: Outcome) -> Iterator[Block]:
     if sentences := verdict.decision_rule(outcome):
-        yield Paragraph(" ".join(sentences))
+        yield Paragraph(" ".join(sentences), "own-rule")
 
 
 def _control(outcome: Outcome, code: int, found: Thresholds, total: int) -> ThresholdControl:

@@ -22,7 +22,7 @@ function panelOf(control) {
     alarms * box.alarm.valueAsNumber +
     (total - positives - alarms) * costs[3];
   const priced = (stop) => (arePriced() ? text(costAt(stop)) : "–");
-  const cheapestOf = (values) => values.indexOf(Math.min(...values));
+  const placeOfLeast = (values) => values.indexOf(Math.min(...values));
   const at = (place) => +stops.at(place)[0];
   const thresholdFor = {
     catch: (least) => at(Math.max(0, recalls.findLastIndex((recall) => recall >= least))),
@@ -32,7 +32,7 @@ function panelOf(control) {
   };
 
   function show(threshold, typedIn) {
-    const place = threshold === null ? own : cheapestOf(stops.map(([each]) => Math.abs(each - threshold)));
+    const place = threshold === null ? own : placeOfLeast(stops.map(([each]) => Math.abs(each - threshold)));
     const [, caught, alarms] = stops[place] ?? start;
     const recall = recalls[place] ?? +((100 * caught) / (positives || 1)).toFixed(1);
     const values = { threshold: `${threshold ?? start[0]}`, catch: recall, review: caught + alarms, slider: place ?? stops.length / 2 };
@@ -58,6 +58,7 @@ function panelOf(control) {
     mark.setAttribute("cy", `${100 - recall}%`);
     counts.hidden = false;
     document.querySelector("#use .counts")?.replaceWith(threshold === null ? ownCounts : counts);
+    for (const each of document.querySelectorAll(".own-rule")) each.hidden = threshold !== null;
     panel.threshold = threshold;
   }
 
@@ -74,7 +75,7 @@ function panelOf(control) {
       return next.choose(amount === null ? null : next.thresholdFor[by](amount));
     }
     if (!(name in thresholdFor)) return choose(panel.threshold);
-    if (value === "" || !validity.valid) return;
+    if (value === "" || validity.rangeUnderflow || validity.rangeOverflow) return;
     goal = name === "slider" ? null : [name, valueAsNumber];
     choose(thresholdFor[name](valueAsNumber), name);
   });
@@ -84,7 +85,7 @@ function panelOf(control) {
     if (target !== box.own && target !== box.cheapest) return;
     const prices = stops.map(costAt);
     goal = null;
-    choose(target === box.own || prices[own] === Math.min(...prices) ? null : at(cheapestOf(prices)));
+    choose(target === box.own || prices[own] === Math.min(...prices) ? null : at(placeOfLeast(prices)));
   });
   counts.remove();
   box.miss.disabled = box.alarm.disabled = false;

@@ -1,4 +1,4 @@
-"""What the app's forms do. Each answers with where to go next, or with its form again."""
+"""What the app's forms do. Each answers with where to go next, with its form, or with a file."""
 
 from collections.abc import Mapping
 from typing import IO, Any
@@ -6,6 +6,8 @@ from typing import IO, Any
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from foldwise.export.sql import export_sql
+from foldwise.model.model import Model
 from foldwise.runtime.messages import Message
 from foldwise.web.app import uses, views
 from foldwise.web.app.run_folder import RunFolder
@@ -122,7 +124,14 @@ def delete_job(study: RunFolder, form: Form) -> Response:
     return _go(None)
 
 
-ON_A_STUDY = (settings, start, cancel, resume, edit, delete, decide, repeat_job, delete_job)
+def sql(study: RunFolder, form: Form) -> Response:
+    views.finished(study)
+    table, dialect, keep = (_texts(form).get(n, "").strip() for n in ("table", "dialect", "keep"))
+    query = export_sql(Model(uses.endpoint_of(study).predictor), table, dialect, keep or ())
+    return as_json({"name": plain_name(f"{study.notes.title}.sql"), "text": query})
+
+
+ON_A_STUDY = (settings, start, cancel, resume, edit, delete, decide, repeat_job, delete_job, sql)
 
 
 def _go(url: str | None) -> Response:

@@ -17,7 +17,7 @@ from foldwise.web.app.reading import CONTROLS
 
 Found = TypeVar("Found")
 
-USER_ERRORS = (ValueError, OSError, MemoryError)
+USER_ERRORS = (ValueError, OSError, MemoryError, ImportError)
 
 _ROWS_SHOWN, _CELLS_SHOWN = 6, 3
 _MOST_KEPT = 16

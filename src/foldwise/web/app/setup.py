@@ -15,6 +15,7 @@ from foldwise.io.options import ReadOptions
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.inspection import ColumnSummary, Inspection, inspected
 from foldwise.schema.numbers import figure
+from foldwise.schema.sampling import Sampling
 from foldwise.study.defaults import class_of_interest
 from foldwise.study.file_problem import problem_from_file
 from foldwise.study.methods import NAMES
@@ -93,7 +94,7 @@ class Setup:
     def classes(self) -> dict[str, int]:
         return self.inspection.classes if self.inspection and self.target else {}
 
-    @property
+    @cached_property
     def roles(self) -> dict[str, str]:
         return {role: name for role in ROLES if (name := self.chosen(role)) is not None}
 
@@ -104,11 +105,8 @@ class Setup:
     @property
     def uses(self) -> dict[str, str]:
         """What becomes of each column, in a word or two."""
-        uses = {
-            name: KINDS[c.kind] if c.used or self.treatment(name) else "Left out"
-            for name, c in self.columns.items()
-        }
-        uses |= dict.fromkeys(self._treated("drop"), "Left out")
+        uses = {name: KINDS[c.kind] if c.used else "Left out" for name, c in self.columns.items()}
+        uses |= {name: TREATMENTS[self.treatment(name)] for name in self._treated(*TREATMENTS)}
         uses |= {name: role.title() for role, name in self.roles.items()}
         return uses | {self.target: "To predict"}
 
@@ -162,7 +160,9 @@ class Setup:
     @property
     def _flags(self) -> ColumnFlags:
         return ColumnFlags(
-            *map(self.roles.get, ROLES),
+            self.roles.get("group"),
+            self.roles.get("time"),
+            self.roles.get("weight"),
             drop=self._treated("drop"),
             use=self._treated(*KINDS, "use"),
             text=self._treated("text"),
@@ -207,7 +207,7 @@ class Setup:
 
     def _inspected(self, target: str | None) -> Inspection | None:
         # Any cell reads as a category, so a column that is left out cannot fail.
-        kinds = self._kinds | dict.fromkeys(self._treated("drop"), "categorical")
+        kinds: Any = self._kinds | dict.fromkeys(self._treated("drop"), "categorical")
         flags = ColumnFlags(text=self._treated("text"), not_text=self._treated("categorical"))
         try:
             options = replace(self._options, kinds=kinds)
@@ -265,7 +265,9 @@ def _rehearsal(
     _changed: int | None,
 ) -> tuple[list[str], str | None]:
     """Take a study's steps up to its first fit. Return its warnings, and the test file's error."""
-    problem = problem_from_file(flags.read(source, target, options), flags, "")
+    problem = problem_from_file(
+        flags.read(source, target, options, Sampling(is_for_study=True)), flags, ""
+    )
     check_study(problem, Objective.of(problem, **aims), Options(**search))
     findings, refusal = list(problem.findings), None
     try:

@@ -1,5 +1,5 @@
 // Forms are sent without leaving the page, so that an error keeps all that was typed or chosen.
-import { ask } from "./common.js";
+import { ask, element } from "./common.js";
 
 const BUSY_POLL_MS = 400;
 const IDLE_POLL_MS = 2000;
@@ -37,7 +37,7 @@ async function requireUnchanged(input) {
   }
 }
 
-// The answer is a place to go, an error, or a new drawing of the form.
+// The answer is a place to go, a file to save, an error, or a new drawing of the form.
 async function send(form, url, submitter, isRedrawn) {
   if (isLeaving) return;
   const status = form.querySelector("[data-working]");
@@ -50,7 +50,8 @@ async function send(form, url, submitter, isRedrawn) {
     await requireUnchanged(form.querySelector("[type=file]"));
     const response = await ask(url, { method: "POST", body });
     if (response.headers.get("Content-Type").includes("json")) {
-      const { go } = await response.json();
+      const { go, name, text } = await response.json();
+      if (name) return Object.assign(element("a", ""), { download: name, href: URL.createObjectURL(new Blob([text])) }).click();
       isLeaving = true;
       history.scrollRestoration = "manual";
       if (!go) scrollTo(0, 0);

@@ -53,6 +53,11 @@ async function predict(reasons) {
 }
 
 form.addEventListener("input", () => answer.classList.add("stale"));
+form.addEventListener("click", ({ target }) => {
+  if (!target.matches(".seen button")) return;
+  target.closest(".field").querySelector("input").value = target.value;
+  answer.classList.add("stale");
+});
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const turn = ++latest;
