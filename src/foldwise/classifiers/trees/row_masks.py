@@ -15,8 +15,8 @@ from foldwise.classifiers.trees.walk import LEAF, Cells, Votes, add_reached, cho
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints, Ints32
 from foldwise.runtime.jit.compiling import borrowing_kernel, inner_kernel
-from foldwise.runtime.jit.instructions import items_from, leading_zeros
-from foldwise.runtime.jit.simd import LANES, aligned, load, spread, store
+from foldwise.runtime.jit.instructions import count_ones, items_from, leading_zeros
+from foldwise.runtime.jit.simd import LANES, aligned, as_bits, load, spread, store
 
 if TYPE_CHECKING:
     from foldwise.classifiers.trees.form import Trees
@@ -127,7 +127,8 @@ def _plan(trees: "Trees", numbers: Ints, table: Table) -> MaskPlan:
     steps[:, 4] = np.where(trees.missing_left[nodes], firsts[column], empty)
     steps[:, 5] = firsts[column] + 1
     zeros = keys.searchsorted(lowest + ranks[-1])
-    layout = tested, categorical, firsts, values[keys % len(values)], zeros, steps, ends
+    bounds = np.append(values[keys % len(values)], np.zeros(LANES))  # Room to load a vector.
+    layout = tested, categorical, firsts, bounds, zeros, steps, ends
     full_votes = _in_full(trees, leaves, ends[:-1] + np.arange(len(numbers)))
     return MaskPlan(*layout, trees.set_levels, trees.votes(leaves), *full_votes)
 
@@ -195,6 +196,12 @@ def add_masked_votes(plan: MaskPlan, cells: Cells, rows: Ints, totals: Floats) -
 
 
 @inner_kernel
+def _bound_of(bounds: Floats, low: int, length: int, value: float) -> int:
+    """The first of `length` bounds, LANES at most, that `value` does not exceed."""
+    return low + count_ones(as_bits(load(bounds, low) < spread(value)) & (1 << length) - 1)
+
+
+@inner_kernel
 def _mark_dense(plan: MaskPlan, cells: Cells, block: Ints, masks: Ints32, found: Ints32) -> None:
     """Set each row's bit at the first bound that its cell does not exceed, by binary search."""
     width, marks = len(plan.categorical), items_from(masks, 0)
@@ -204,13 +211,14 @@ def _mark_dense(plan: MaskPlan, cells: Cells, block: Ints, masks: Ints32, found:
         lows, rows = items_from(found, 0), items_from(block, 0)
         for i in range(len(block)):
             lows[i] = 0
-        while length > 1:  # All rows take a step in turn, so that none waits for its last.
+        while length > LANES:  # All rows take a step in turn, so that none waits for its last.
             half = length >> 1
             for i in range(len(block)):
                 lows[i] += half & -np.int64(bounds[lows[i] + half - 1] < values[rows[i] * width])
             length -= half
         for i in range(len(block)):
-            marks[(first + lows[i]) * LANES + i % LANES] |= 1 << i // LANES
+            bound = _bound_of(plan.bounds, first + lows[i], length, values[rows[i] * width])
+            marks[bound * LANES + i % LANES] |= 1 << i // LANES
 
 
 @inner_kernel
@@ -218,18 +226,19 @@ def _mark_sparse(plan: MaskPlan, cells: Cells, block: Ints, masks: Ints32) -> No
     """As `_mark_dense`. All bits begin at the bound of 0, and a stored cell moves its own."""
     for column in plan.tested:
         store(masks, plan.zeros[column] * LANES, spread(-1))
+    values, columns = items_from(cells.values, 0), items_from(cells.columns, 0)
+    starts, zeros = items_from(plan.starts, 0), items_from(plan.zeros, 0)
     for i in range(len(block)):
         lane, bit = items_from(masks, i % LANES), 1 << i // LANES
         for entry in range(cells.starts[block[i]], cells.starts[block[i] + 1]):
-            column = cells.columns[entry]
-            low, length = plan.starts[column], plan.starts[column + 1] - plan.starts[column]
-            if length:
-                while length > 1:
-                    half = length >> 1
-                    low += half * (plan.bounds[low + half - 1] < cells.values[entry])
-                    length -= half
-                lane[plan.zeros[column] * LANES] ^= bit
-                lane[low * LANES] ^= bit
+            column, value = columns[entry], values[entry]
+            low, length = starts[column], starts[column + 1] - starts[column]
+            while length > LANES:
+                half = length >> 1
+                low += half * (plan.bounds[low + half - 1] < value)
+                length -= half
+            lane[zeros[column] * LANES] ^= bit  # In a column that no node tests, these two cancel.
+            lane[_bound_of(plan.bounds, low, length, value) * LANES] ^= bit
 
 
 @borrowing_kernel
