@@ -34,6 +34,7 @@ def scored(score, by_masks, monkeypatch):
         patch.setattr(form, "_FEWEST_MASKED", 1)
         patch.setattr(row_masks.Planner, "_saving", lambda *_: 1e18 * by_masks)
         patch.setattr(form, "walk_rows" if by_masks else "add_masked_votes", None)
+        patch.setattr(row_masks, "_MOST_NODES", 300)
         patch.setattr(row_masks, "_NODES_PER_PLAN", 700)
         return score()
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.row_masks import BLOCK, Planner, add_masked_votes
+from foldwise.classifiers.trees.row_masks import BLOCK, MaskPlan, Planner, add_masked_votes
 from foldwise.classifiers.trees.walk import (
     LEAF,
     MASKED_LEVELS,
@@ -24,7 +24,7 @@ from foldwise.runtime.stored import all_within, require, stored
 from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _WALKS_PER_TASK = 2**21
-_FEWEST_MASKED, _MASKED_PER_TASK = 2**14, 2**23
+_FEWEST_MASKED = 2**14  # Rows times trees.
 _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
@@ -109,20 +109,11 @@ class Trees:
         rows: Ints | None = None,
     ) -> None:
         """Add the votes of trees `first:stop` to `totals` (rows, classes), for all or some rows."""
-        n_walks = len(table) * (stop - first)
-        is_large = rows is None and n_walks >= (BLOCK if table.is_sparse else _FEWEST_MASKED)
-        if not (plans := self._planner.plans(self, first, stop, table) if is_large else []):
-            stops = _Stops(totals=totals[None])
-            self._walk(table, slice(first, stop), self.link, stops, rows, n_threads)
-            return
-        cells, n_blocks = _cells(table), max(1, _MASKED_PER_TASK // (BLOCK * (stop - first)))
-
-        def add(span: slice) -> None:
-            for plan in plans:
-                add_masked_votes(plan, cells, np.arange(span.start, span.stop), totals)
-
-        n_blocks = min(n_blocks, -(-len(table) // (BLOCK * n_threads)))
-        thread_map(add, blocks(len(table), BLOCK * n_blocks), n_threads)
+        fewest = BLOCK if table.is_sparse else _FEWEST_MASKED
+        is_large = rows is None and len(table) * (stop - first) >= fewest
+        plans = self._planner.plans(self, first, stop, table) if is_large else []
+        stops = _Stops(totals=totals[None])
+        self._walk(table, slice(first, stop), self.link, stops, rows, n_threads, plans)
 
     def add_votes_at_depths(
         self, table: Table, trees: slice, vote: Ints32, depths: Ints, totals: Floats
@@ -143,10 +134,10 @@ class Trees:
         """Return one tree's (nodes, classes) values, before `divisor` is applied."""
         nodes = slice(self.starts[tree], self.starts[tree + 1])
         values = np.zeros((nodes.stop - nodes.start, len(self.base)))
-        fill_values(self.column[nodes], self.weight[nodes], self.votes(self.link[nodes]), values)
+        fill_values(self.column[nodes], self.weight[nodes], self._votes(self.link[nodes]), values)
         return values
 
-    def votes(self, of_node: Ints32) -> Votes:
+    def _votes(self, of_node: Ints32) -> Votes:
         """The votes as a kernel reads them, given the number of each node's."""
         arrays = self.vote_starts, self.vote_classes, self.vote_amounts
         return Votes(of_node, *arrays, self._has_single_votes)
@@ -237,15 +228,17 @@ class Trees:
         stops: _Stops,
         rows: Ints | None,
         n_threads: int,
+        plans: Sequence[MaskPlan] = (),
     ) -> None:
-        roots, routes, votes = self.starts[:-1][trees], self._routes, self.votes(vote)
+        roots, routes, votes = self.starts[:-1][trees], self._routes, self._votes(vote)
         walkers = np.arange(len(table)) if rows is None else rows
         if not len(roots) or not len(walkers):
             return
         cells, width = _cells(table), len(table.schema)
         # Looking for missing cells pays only if the trees read a fair share of all.
         is_narrow = table.is_sparse or width < _CELLS_PER_WALK * len(roots)
-        is_plain = is_narrow and not (len(routes.set_masks) or table.has_missing)
+        is_walked = not plans or not all(plan.amounts.size for plan in plans)
+        is_plain = is_walked and is_narrow and not (len(routes.set_masks) or table.has_missing)
         # A large tree takes longer to fetch than the rows, so it is given more of them at once.
         block = max(256, max(_CELLS_PER_BLOCK, 4 * len(self.link) // len(self)) // width)
         if table.is_sparse:
@@ -253,14 +246,21 @@ class Trees:
 
         def walk(span: slice) -> None:
             size = min(block, span.stop - span.start)
-            dense = np.zeros(size * width) if table.is_sparse else cells.values
+            dense = np.zeros(size * width) if table.is_sparse and not plans else cells.values
             planned = Walk(dense, table.schema.categorical, is_plain, roots, *stops)
-            walk_rows(planned, cells, walkers[span], routes, votes, np.empty(3 * size, np.int64))
+            for plan in plans:
+                add_masked_votes(plan, planned, cells, walkers[span], routes, votes)
+            if not plans:
+                scratch = np.empty(3 * size, np.int64)
+                walk_rows(planned, cells, walkers[span], routes, votes, scratch)
 
         n_walks = len(walkers) * len(roots)
         n_threads = min(n_threads, 1 + n_walks // _WALKS_PER_THREAD)
         n_tasks = n_threads * (1 + n_walks // (_WALKS_PER_TASK * n_threads))
-        thread_map(walk, blocks(len(walkers), 1 + len(walkers) // n_tasks), n_threads)
+        unit = BLOCK if plans else 1
+        thread_map(
+            walk, blocks(len(walkers), unit * (1 + len(walkers) // (unit * n_tasks))), n_threads
+        )
 
 
 def _cells(table: Table) -> Cells:

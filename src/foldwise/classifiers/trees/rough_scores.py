@@ -10,7 +10,7 @@ from typing import NamedTuple
 from numba import int64
 
 from foldwise.classifiers.trees.workspace import ENTROPY, GINI, Limits, Node, Work
-from foldwise.runtime.jit.compiling import inner_kernel
+from foldwise.runtime.jit.compiling import inline_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 from foldwise.runtime.jit.instructions import items_from
 
@@ -46,7 +46,7 @@ def empty_branch(limits: Limits, work: Work, node: Node) -> RoughSums:
     return RoughSums(0.0, 0.0, outside)
 
 
-@inner_kernel
+@inline_kernel
 def joined(limits: Limits, work: Work, sums: RoughSums, label: int, weight: int) -> RoughSums:
     """The sums once a row has joined the branch."""
     left, total, criterion = items_from(work.left, label), work.totals[label], limits.criterion
@@ -57,10 +57,9 @@ def joined(limits: Limits, work: Work, sums: RoughSums, label: int, weight: int)
     return RoughSums(sums.weight + weight, sums.inside + gained, sums.outside - lost)
 
 
-@inner_kernel
+@inline_kernel
 def may_score(limits: Limits, work: Work, node: Node, sums: RoughSums, best: float) -> bool:
     """False only if the cut scores less than `best`."""
-    keep_compact()
     (weight, inside, outside), rest, criterion = sums, node.weight - sums.weight, limits.criterion
     if criterion == GINI:
         return inside * rest + outside * weight >= best * weight * rest

@@ -77,7 +77,7 @@ def chosen_runs(starts: Ints, chosen: np.ndarray) -> tuple[Ints, Ints]:
 
 
 @inner_kernel
-def _lines(scratch: Ints) -> tuple[Any, Any, Any]:
+def lines(scratch: Ints) -> tuple[Any, Any, Any]:
     """A block's moving rows, the node that each row has reached, and where its cells begin."""
     size = len(scratch) // 3
     return items_from(scratch, 0), items_from(scratch, size), items_from(scratch, 2 * size)
@@ -95,11 +95,11 @@ def _in_set(routes: Routes, number: int, level: int) -> bool:
 
 
 @inner_kernel
-def _descend(walk: Walk, routes: Routes, root: int, scratch: Ints, n_moving: int) -> int:
+def descend(walk: Walk, routes: Routes, root: int, scratch: Ints, n_moving: int) -> int:
     """Move each of the moving rows down one level. Keep, and count, those not yet at a leaf."""
     keep_compact()
     cells, categorical, is_plain = items_from(walk.cells, 0), walk.categorical, walk.is_plain
-    (moving, reached, offsets), n_still = _lines(scratch), 0
+    (moving, reached, offsets), n_still = lines(scratch), 0
     column, link = items_from(routes.column, root), items_from(routes.link, root)
     threshold, missing_left = items_from(routes.threshold, root), routes.missing_left
     for i in range(n_moving * is_plain):
@@ -166,7 +166,7 @@ def walk_rows(
     keep_compact()
     _, categorical, _, roots, depths, totals, leaves = planned
     size, walk, ways = len(scratch) // 3, reference_to(planned), reference_to(routes)
-    moving, reached, offsets = _lines(scratch)
+    moving, reached, offsets = lines(scratch)
     for first in range(0, len(rows), size):
         block = rows[first : first + size]
         for i in range(len(block)):
@@ -179,7 +179,7 @@ def walk_rows(
             n_moving = len(block) * (routes.column[root] != LEAF)
             for stage in range(len(depths)):
                 while (n_moving > 0) & (depth < depths[stage]):
-                    n_moving = _descend(walk, ways, root, scratch, n_moving)
+                    n_moving = descend(walk, ways, root, scratch, n_moving)
                     depth += 1
                 if leaves.size:
                     for i in range(len(block)):
