@@ -46,13 +46,28 @@ def _group_limits() -> Iterator[int]:
 
 def spare_memory() -> float:
     """Bytes left for data beside the program. It ignores what is in use, so runs plan alike."""
-    is_address_space = False
+    program = _PROGRAM_ADDRESS_SPACE if _counted_as() == "vms" else _PROGRAM_BYTES
+    return max(0.85 * memory_limit() - program, memory_limit() / 10)
+
+
+def unused_memory() -> float:
+    """Bytes that this process could still take, less a margin."""
+    import psutil
+
+    usage = psutil.Process().memory_info()
+    used = getattr(usage, _counted_as(), usage.rss)
+    return max(0.95 * memory_limit() - used, memory_limit() / 20)
+
+
+def _counted_as() -> str:
+    """What the limit counts, in psutil's words."""
     if sys.platform != "win32":
         import resource
 
-        is_address_space = resource.getrlimit(resource.RLIMIT_AS)[0] == memory_limit()
-    program = _PROGRAM_ADDRESS_SPACE if is_address_space else _PROGRAM_BYTES
-    return max(0.85 * memory_limit() - program, memory_limit() / 10)
+        for name, kind in (("vms", resource.RLIMIT_AS), ("data", resource.RLIMIT_DATA)):
+            if resource.getrlimit(kind)[0] == memory_limit():
+                return name
+    return "rss"
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:

@@ -23,7 +23,7 @@ from foldwise.data.edges import MISSING_BIN, dense_edges
 from foldwise.data.labels import Labels
 from foldwise.data.table import Table
 from foldwise.runtime.arrays import Bools, Floats, Ints
-from foldwise.runtime.memory import spare_memory
+from foldwise.runtime.memory import spare_memory, unused_memory
 from foldwise.runtime.threads import Workers
 
 _TALL_ROWS = 2_000_000  # From here, "auto" leaves out more rows than a small `min_gradient` does.
@@ -45,7 +45,8 @@ def fit_batches(
     """Grow anew the trees of a model fitted on `sample`, and return how many parts that took."""
     fitted, threads, seed = model._fitted, model._threads, model._seed()
     schema, base, n_outputs = fitted.schema, fitted.form.base, model.n_trees_per_iteration_
-    n_parts = math.ceil(n_rows * _row_bytes(model, is_weighted) / spare_memory())
+    room = min(spare_memory(), unused_memory())  # The first, unless something else takes much.
+    n_parts = math.ceil(n_rows * _row_bytes(model, is_weighted) / room)
     n_rounds, rounds_done = max(n_rounds, n_parts), count(1)
     edges = dense_edges(sample, sample_weights, int(model.max_bins), threads)
     directions = column_directions(model.monotonic_cst, schema, len(base))
@@ -77,7 +78,7 @@ def fit_batches(
         layout = lay_out(columns, edges, schema, threads).constrained(directions)
         rounds = range(n_rounds * part // n_parts, n_rounds * (part + 1) // n_parts)
         with Workers(threads) as workers:
-            cache_bytes = min(model.cache_size * 1e6, spare_memory() / 20)
+            cache_bytes = min(model.cache_size * 1e6, room / 20)
             booster = Booster(
                 layout, schema, plan, rows._replace(losses=losses), cache_bytes, workers
             )

@@ -9,11 +9,12 @@ from foldwise.classifiers.boosting.row_sets import CHUNK, list_rows
 from foldwise.classifiers.boosting.search import bounded_step, random_bits
 from foldwise.classifiers.boosting.state import FIXED_POINT
 from foldwise.runtime.arrays import Floats, softmax
-from foldwise.runtime.jit.compiling import inner_kernel
+from foldwise.runtime.jit.compiling import borrowing_vector_kernel, inner_kernel
 from foldwise.runtime.jit.hints import keep_compact
 
 _LONGEST_ODDS = 1e150
 _LEAST_PRODUCT = 1e-150
+_ROWS_A_LOGARITHM = 64
 
 
 def prior_scores(class_totals: Floats) -> Floats:
@@ -35,17 +36,34 @@ def start_round(plan: Any, rows: Any, number: int) -> None:
         for row in range(len(scales)):
             total = odds[label, row] + (scales[row] if label else 0.0)
             scales[row] = 1 / total if label == len(odds) - 1 else total
-    if len(rows.losses):  # Rows of one weight multiply their probabilities, and share a logarithm.
-        loss, product, weight, step = 0.0, 1.0, 0.0, uint64(plan.is_weighted)
-        for row in range(uint64(len(labels))):
-            if (weights[row * step] != weight) | (product < _LEAST_PRODUCT):
-                loss, product, weight = loss - weight * np.log(product), 1.0, weights[row * step]
-            if len(scales):
-                chance = odds[labels[row], row] * scales[row]
-            else:
-                chance = (odds[0, row] * labels[row] + (1 - labels[row])) / (1 + odds[0, row])
-            product *= max(chance, _LEAST_PRODUCT)
-        rows.losses[number] = (loss - weight * np.log(product)) / plan.total_weight
+    loss, start, n_rows = 0.0, 0, len(labels) * (len(rows.losses) > 0)
+    while start < n_rows:  # Rows of one weight multiply their probabilities, and share a logarithm.
+        stop, weight = min(start + _ROWS_A_LOGARITHM, n_rows), weights[start * plan.is_weighted]
+        for row in range(start + 1, stop * plan.is_weighted):
+            if weights[row] != weight:
+                stop = row
+                break
+        product = _likelihood(odds, scales, labels, start, stop)
+        while product < _LEAST_PRODUCT and stop > start + 1:
+            stop = (start + stop) // 2
+            product = _likelihood(odds, scales, labels, start, stop)
+        loss, start = loss - weight * np.log(max(product, _LEAST_PRODUCT)), stop
+    if n_rows:
+        rows.losses[number] = loss / plan.total_weight
+
+
+@borrowing_vector_kernel
+def _likelihood(odds: Any, scales: Any, labels: Any, start: int, stop: int) -> float:
+    """The product of some rows' probabilities of their own classes."""
+    product, seconds = 1.0, odds[0]
+    if len(scales):
+        for row in range(uint64(start), uint64(stop)):
+            product *= odds[labels[row], row] * scales[row]
+    else:
+        for row in range(uint64(start), uint64(stop)):
+            is_second = float(labels[row])
+            product *= (seconds[row] * is_second + (1 - is_second)) / (1 + seconds[row])
+    return product
 
 
 @inner_kernel
@@ -95,6 +113,7 @@ def _list_root(space: Any, is_sampled: bool) -> None:
 def finish_tree(plan: Any, odds: Any, weights: Any, space: Any, tree: Any, n_nodes: int) -> None:
     """Give each leaf its value, and scale its rows' odds: one `exp` a leaf, not one a row."""
     keep_compact()
+    listed = space.listed[0]
     for number in range(n_nodes - 1, -1, -1):
         node = tree[number]
         node.used = True
@@ -105,8 +124,9 @@ def finish_tree(plan: Any, odds: Any, weights: Any, space: Any, tree: Any, n_nod
         factor, weight, place = np.exp(node.value), 0.0, node.start
         while place < node.stop:
             place, n_listed = list_rows(space, 0, place, node.stop, CHUNK, False)
-            for row in space.listed[0, :n_listed]:
+            for at in range(uint64(n_listed)):
+                row = listed[at]
                 odds[row] = min(max(odds[row] * factor, 1 / _LONGEST_ODDS), _LONGEST_ODDS)
-            for row in space.listed[0, : n_listed * plan.is_weighted]:
+            for row in listed[: n_listed * plan.is_weighted]:
                 weight += weights[row]
         node.weight = weight if plan.is_weighted else node.n_rows

@@ -31,7 +31,7 @@ from foldwise.runtime.jit.pairs import (
 )
 from foldwise.runtime.jit.simd import LANES, largest, maximum, places, spread, where
 
-_AHEAD = 48  # Rows are fetched so many before their turn.
+_AHEAD, _FAR_AHEAD = 16, 48  # Rows are fetched so many before their turn.
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(n) for n in range(1, 5))
 _ERROR = 8e-7  # More than the relative error of any float32 here, or of a cut's worth.
 _NO_CUT = np.float32(-1)
@@ -93,7 +93,7 @@ def _add_packed(
         *(items_from(sums, offsets[6]), items_from(sums, offsets[7])),
     )
     for position in range(uint64(n_rows)):
-        row, later = uint64(rows[position]), uint64(rows[position + uint64(_AHEAD)])
+        row, later = uint64(rows[position]), uint64(rows[position + uint64(_FAR_AHEAD)])
         prefetch(pairs, later)
         prefetch(packed, later * width)
         pair, bins = load_pair(pairs, row), items_from(packed, row * width)
