@@ -65,11 +65,11 @@ def predict(
     Rows keep their order, unless they are ranked. Then `row` is each one's line
     in a text file, or its row in any other, and reasons are for the class ranked.
 
-    A kept column whose name is taken gets a trailing underscore. In .parquet, .xlsx
-    and databases, kept columns have the types that their source gave them. From a
-    text file, numbers become numbers, while codes, dates and times stay as written.
-    In the column `set`, a class with a bar or a double quote in its name is written
-    as a JSON string.
+    A kept column whose name is taken gets a trailing underscore. In .parquet,
+    .xlsx and databases, kept columns have the types that their source gave them.
+    From a text file, numbers become numbers, while codes, dates and times stay as
+    written. In the column `set`, a class with a bar or a double quote in its name
+    is written as a JSON string.
     """
     out = output.destination(model, data, reading)
     ranked = ranked or limit is not None

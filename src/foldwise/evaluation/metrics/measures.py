@@ -308,9 +308,11 @@ def _log_losses(predictions: Predictions) -> Floats:
 
 
 def _squared_errors(predictions: Predictions) -> Floats:
+    if len(predictions.classes) == 2:  # Of one class only, as in scikit-learn.
+        return np.square(np.asarray(predictions.probabilities)[:, 1] - predictions.truth)
     errors = np.array(predictions.probabilities, dtype=np.float64, order="C")
     errors.ravel()[np.arange(0, errors.size, errors.shape[1]) + predictions.truth] -= 1
-    return np.einsum("ij,ij->i", errors, errors) / (2 if errors.shape[1] == 2 else 1)
+    return np.einsum("ij,ij->i", errors, errors)
 
 
 def _cost(costs: Any, classes: np.ndarray) -> Measure:

@@ -144,7 +144,7 @@ def all_classes(*label_arrays: np.ndarray) -> np.ndarray:
 def are_probabilities(numbers: Floats) -> Bools:
     """For each row, whether it could be a probability for each class."""
     within = (numbers >= -_ROUNDING) & (numbers <= 1 + _ROUNDING)
-    adds_up = np.abs(np.einsum("rc->r", numbers) - 1) <= _SUM_TOLERANCE * numbers.shape[1]
+    adds_up = np.abs(numbers @ np.ones(numbers.shape[1]) - 1) <= _SUM_TOLERANCE * numbers.shape[1]
     return adds_up if within.all() else adds_up & within.all(axis=1)  # A short axis is slow.
 
 
