@@ -15,7 +15,7 @@ from foldwise.schema.frames import as_table, is_plain_matrix
 
 FormType = TypeVar("FormType", bound=Form)
 
-_CELLS_PER_BLOCK, _FEWEST_BLOCKS = 2**19, 5
+_CELLS_PER_BLOCK, _FEWEST_BLOCKS = 2**20, 4
 
 
 @stored("Fitted")

@@ -36,12 +36,12 @@ from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 from foldwise.runtime.jit.compiling import borrowing_vector_kernel
 from foldwise.runtime.memory import require_memory
-from foldwise.runtime.threads import blocks, checkpoint
+from foldwise.runtime.threads import blocks, checkpoint, thread_map
 
 _KEPT_LEVELS = 32
 _LANDMARK_CELLS, _FEWEST_KEPT_COLUMNS = 2**21, 4096  # Landmarks are dense, even if rows are not.
 _CHANCE_RELEVANCE = 30  # Columns count alike unless some explain this many times what noise would.
-_ROWS_PER_BLOCK = 1024
+_ROWS_PER_BLOCK, _MOST_PARTS = 1024, 4
 _MOST_DOUBLE_VALUES, _MOST_VALUES = 2**20, 2**26  # Of the kernel, between rows and landmarks.
 
 
@@ -68,7 +68,7 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     random_state : int, RandomState or None, default=None
         Seeds the landmarks.
     n_jobs : int or None, default=None
-        Threads for prediction; None means every usable core.
+        Threads; None means every usable core.
 
     Notes
     -----
@@ -106,14 +106,18 @@ class KernelRidgeClassifier(MarginMixin, Classifier[Landmarks]):
     def _learn(self, table: Table, labels: Labels) -> tuple[Landmarks, None]:
         form, rows = self._placed(table, labels)
         form = replace(form, gamma=float(self.gamma_factor))
-        return _Regression(form, rows, labels).solved(self.alpha, self.n_passes), None
+        return _Regression(form, rows, labels, self._threads).solved(
+            self.alpha, self.n_passes
+        ), None
 
     def _sweep_fold(
         self, train: Table, labels: Labels, test: Table, settings: Sequence[Setting]
     ) -> Iterator[Floats]:
         placed, rows = self._placed(train, labels)
         for gamma, alike in groupby(settings, lambda s: s.get("gamma_factor", self.gamma_factor)):
-            regression = _Regression(replace(placed, gamma=float(gamma)), rows, labels)
+            regression = _Regression(
+                replace(placed, gamma=float(gamma)), rows, labels, self._threads
+            )
             forms = [regression.solved(s.get("alpha", self.alpha), self.n_passes) for s in alike]
             del regression  # Before the next one takes as much memory.
             # Side by side, the models share the test rows' kernel values.
@@ -183,21 +187,29 @@ def _scales(rows: Any, labels: Labels) -> Floats:
 class _Regression:
     """The rows' kernel values with a form's landmarks, and the matrices that every alpha needs."""
 
-    def __init__(self, form: Landmarks, rows: Any, labels: Labels) -> None:
+    def __init__(self, form: Landmarks, rows: Any, labels: Labels, n_threads: int) -> None:
         kernel, distances, n = Kernel("rbf", form.gamma), Distances(form.points), len(form.points)
         self._form, self._total = form, labels.weights.sum()
         self._shares = labels.weights / self._total
         outputs = np.arange(int(labels.n_classes == 2), labels.n_classes, dtype=np.int64)
         self._signs = 2 * (outputs[:, None] == labels.codes).view(np.int8) - 1
-        is_large = len(labels) * n > _MOST_DOUBLE_VALUES
+        is_large = len(labels) * n * max(1, len(outputs) // 4) > _MOST_DOUBLE_VALUES
         self._values = np.empty((len(labels), n), np.float32 if is_large else np.float64)
-        self._gram, self._means = np.zeros((n, n)), np.zeros(n)
-        for block in blocks(len(labels), _ROWS_PER_BLOCK):
-            checkpoint()
-            self._values[block] = values = kernel.values(distances.products(rows[block]))
-            self._means += self._shares[block] @ values
-            values *= np.sqrt(self._shares[block, None])
-            self._gram += values.T @ values
+
+        def fill(part: slice) -> tuple[Floats, Floats]:
+            gram, means = np.zeros((n, n)), np.zeros(n)
+            for start in range(part.start, part.stop, _ROWS_PER_BLOCK):
+                checkpoint()
+                block = slice(start, min(start + _ROWS_PER_BLOCK, part.stop))
+                self._values[block] = values = kernel.values(distances.products(rows[block]))
+                means += self._shares[block] @ values
+                values *= np.sqrt(self._shares[block, None])
+                gram += values.T @ values
+            return gram, means
+
+        parts = blocks(len(labels), max(_ROWS_PER_BLOCK, -(-len(labels) // _MOST_PARTS)))
+        grams, means = zip(*thread_map(fill, parts, n_threads), strict=True)
+        self._gram, self._means = sum(grams[1:], grams[0]), sum(means[1:], means[0])
         self._gram -= np.outer(self._means, self._means)
         self._values -= self._means.astype(self._values.dtype)
         self._penalty = kernel.values(distances.products(form.points))
