@@ -199,6 +199,7 @@ def main():
     if options.report:
         return report(options.report)
     warnings.simplefilter("ignore")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the contender is ended too.
     earlier = harness.stored(options.like) if options.like else {}
     jobs = [Job(*key.split("/")) for key in earlier] if options.like else all_jobs()
     jobs = [job for job in jobs if all(re.search(each, str(job)) for each in options.patterns)]

@@ -17,7 +17,7 @@ Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
 _FULLEST_SPARSE = 0.1
-_CACHED_CELLS = 2**16
+_CACHED_CELLS = 60_000  # With a power of two, the columns would fight for the same cache lines.
 
 
 def _without_shares(fields: dict[str, Any]) -> dict[str, Any]:
@@ -274,7 +274,7 @@ def rows_of(cells: Any, rows: Ints | slice) -> Any:
 def side_by_side(columns: Sequence[Floats]) -> Floats:
     """Columns as a table's cells. They are turned a part at a time, within the cache."""
     cells = np.empty((len(columns[0]), len(columns)))
-    for rows in blocks(len(cells), max(512, _CACHED_CELLS // len(columns))):
+    for rows in blocks(len(cells), max(500, _CACHED_CELLS // len(columns))):
         cells[rows] = np.array([column[rows] for column in columns]).T
     return cells
 

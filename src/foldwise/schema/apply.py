@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldwise.data.spelling import as_level, matching, respellings
 from foldwise.data.table import Column, Notation, Schema, Table, side_by_side
@@ -225,10 +226,14 @@ def _as_dates(column: RawColumn, trained: Notation, known: Bools, in_utc: bool) 
 
 
 def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
-    code_of = trained.level_codes
+    code_of, marks = trained.level_codes, column.context.options.missing
     if isinstance(cells := column.source, list):  # Most requests hold only known levels.
         with suppress(KeyError, TypeError):
             return trained, np.array([np.nan if c is None else code_of[c] for c in cells], float)
+    elif column.is_text_series and code_of and code_of.keys().isdisjoint(marks):
+        known = cells.cast(pl.Enum(trained.levels), strict=False)  # So do most batches of a file.
+        if known.null_count() == cells.null_count():
+            return trained, known.to_physical().cast(pl.Float64).to_numpy()
     levels: list[str | None] = [as_level(cell) for cell in column.cells]
     new = {
         at: level for at, level in enumerate(levels) if level not in code_of and level is not None
@@ -237,11 +242,7 @@ def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
         meant, changed = meanings(set(new.values()), trained), []
         for at, level in new.items():
             text, known = level.strip(), meant[level]
-            if text not in code_of and text in (
-                "",
-                *NA_CATEGORIES,
-                *column.context.options.missing,
-            ):
+            if text not in code_of and text in ("", *NA_CATEGORIES, *marks):
                 levels[at] = None
             elif known is not None:
                 levels[at] = known

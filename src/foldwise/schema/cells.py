@@ -77,11 +77,11 @@ class RawColumn:
                 ]
         return cls(name, source, context, batch.lines, is_exact, batch.value_labels.get(name))
 
-    @property
+    @cached_property
     def is_text_series(self) -> bool:
         return isinstance(self.source, pl.Series) and self.source.dtype == pl.String
 
-    @property
+    @cached_property
     def native(self) -> str | None:
         """NumPy's letter for a column of one type: "f" for any numbers, "M" dates, "m" spans."""
         if isinstance(self.source, pl.Series):
