@@ -51,25 +51,44 @@ def _namesake(name, who, **settings):
     raise LookupError(f"{who} has no {name}.")
 
 
-def _booster(who, n_estimators=100, class_weight=None):
+def _booster(who, n_estimators=100, class_weight=None, max_features=1.0):
+    """`max_features` is the share of the columns that each split sees."""
     if who == "LightGBM":
         kind = import_module("lightgbm").LGBMClassifier
         return kind(
-            n_estimators=n_estimators, num_leaves=_LEAVES, class_weight=class_weight, verbose=-1
+            n_estimators=n_estimators,
+            num_leaves=_LEAVES,
+            class_weight=class_weight,
+            feature_fraction_bynode=max_features,
+            verbose=-1,
         )
     if who == SKLEARN:
         settings = {"max_iter": n_estimators, "early_stopping": False, "class_weight": class_weight}
-        return _namesake("HistGradientBoostingClassifier", who, max_leaf_nodes=_LEAVES, **settings)
+        return _namesake(
+            "HistGradientBoostingClassifier",
+            who,
+            max_leaf_nodes=_LEAVES,
+            max_features=max_features,
+            **settings,
+        )
     alike = {"n_estimators": n_estimators, "learning_rate": 0.1}
     if who == "CatBoost":
         quiet = {"verbose": 0, "allow_writing_files": False}
         weights = class_weight and class_weight.title()
         kind = import_module("catboost").CatBoostClassifier
-        return kind(depth=_LEAVES.bit_length(), auto_class_weights=weights, **alike, **quiet)
+        return kind(
+            depth=_LEAVES.bit_length(),
+            auto_class_weights=weights,
+            rsm=max_features,
+            **alike,
+            **quiet,
+        )
     if class_weight:
         raise ValueError("XGBoost has no class weights.")
     by_leaf = {"max_leaves": _LEAVES, "max_depth": 0, "grow_policy": "lossguide"}
-    return import_module("xgboost").XGBClassifier(enable_categorical=True, **alike, **by_leaf)
+    return import_module("xgboost").XGBClassifier(
+        enable_categorical=True, colsample_bynode=max_features, **alike, **by_leaf
+    )
 
 
 def _logistic(who, penalty="l2", **settings):
@@ -82,12 +101,12 @@ def _bayes(who, distribution="gaussian", **settings):
     return _namesake(f"{distribution.title()}NB", who, **settings)
 
 
-def _kernel_ridge(who, n_landmarks, **settings):
+def _kernel_ridge(who, n_landmarks, gamma=None, **settings):
     from sklearn.kernel_approximation import Nystroem
     from sklearn.pipeline import make_pipeline
 
     return make_pipeline(
-        Nystroem(n_components=n_landmarks, random_state=0),
+        Nystroem(gamma=gamma, n_components=n_landmarks, random_state=0),
         _namesake("RidgeClassifier", who, alpha=0.1, **settings),
     )
 

@@ -9,9 +9,10 @@ contender does it warm, in a process of its own. Results go to benchmarks/result
 they come, and a draw that was interrupted goes on from there. chart.py draws them. To time another
 version, put its source first on PYTHONPATH.
 
-A cell's ratio is the fastest peer's time over ours. A peer that is clearly less accurate counts
-only if all are. Work that is cut off counts as taking just that long, and its ratio is a bound.
-Slow predictions and explanations are timed on fewer rows, in proportion. Linux only.
+A cell's ratio is the fastest peer's time over ours. A peer that is clearly less accurate does not
+count; if all are, the fastest is shown without a ratio. Work that is cut off counts as taking just
+that long, so its ratio is a bound. Slow predictions and explanations are timed on fewer rows, in
+proportion. Linux only.
 """
 
 import argparse
@@ -52,14 +53,12 @@ class Cell(NamedTuple):
 
     @property
     def ratio(self):
-        """None without a peer, or if neither side finished."""
-        if (
-            "seconds" in self.ours
-            and self.who
-            and not ("cut" in self.ours and "cut" in self.theirs)
-        ):
-            return self.theirs["seconds"] / self.ours["seconds"]
-        return None
+        """None without a peer that is about as accurate, or if neither side finished."""
+        sides = self.ours, self.theirs
+        are_timed = all("seconds" in side for side in sides)
+        if not are_timed or all("cut" in side for side in sides) or trails(self.theirs, self.ours):
+            return None
+        return self.theirs["seconds"] / self.ours["seconds"]
 
     @property
     def shown_ratio(self):
@@ -149,16 +148,19 @@ def _line(cell):
         sides = cell.ours, cell.theirs
         return " / ".join(f"{side[field]:{style}}" if field in side else "-" for side in sides)
 
-    notes = [cell.ours.get("failed"), "cut off" * ("cut" in cell.ours)]
-    notes.append("less accurate" * trails(cell.ours, cell.theirs))
-    if not math.isclose(
-        *(s.get("value", 0) for s in (cell.ours, cell.theirs or cell.ours)), abs_tol=1e-3
-    ):
-        notes.append(f"values differ: {both('value', '.4f')}")
-    if cell.who and cell.ours.get("rows") != cell.theirs.get("rows"):
-        notes.append(f"on {both('rows', ',')} rows")
+    values = [side["value"] for side in (cell.ours, cell.theirs) if "value" in side]
+    notes = {
+        cell.ours.get("failed"): "failed" in cell.ours,
+        "cut off": "cut" in cell.ours,
+        "ours is less accurate": trails(cell.ours, cell.theirs),
+        "every peer is less accurate": trails(cell.theirs, cell.ours),
+        f"values differ: {both('value', '.4f')}": values and max(values) - min(values) > 1e-3,
+        f"on {both('rows', ',')} rows": cell.who
+        and cell.ours.get("rows") != cell.theirs.get("rows"),
+    }
+    said = "; ".join(note for note, applies in notes.items() if applies)
     figures = both("seconds", ".3g"), both("megabytes", ".0f"), both("accuracy", ".3f")
-    return [cell, cell.shown_ratio, cell.who or "no peer", *figures, "; ".join(filter(None, notes))]
+    return [cell, cell.shown_ratio, cell.who or "no peer", *figures, said]
 
 
 def summary(cells):

@@ -45,7 +45,8 @@ def options(kind):
         words = re.findall(r"'(\w+)'", rule.description)
         found += [f"{name}={word}" for word in words if name in defaults and word != defaults[name]]
     found += [f"{name}=True" for name in _FLAGS if defaults.get(name) is False]
-    found += ["class_weight=balanced"] * ("class_weight" in defaults)
+    if "class_weight" in defaults:
+        found.append("class_weight=balanced")
     return [option for option in dict.fromkeys(found) if not _SAME_WORK.fullmatch(option)]
 
 

@@ -95,6 +95,11 @@ def _fitting(name, job, who, rows):
     if "=" in job.option:
         key, word = job.option.split("=")
         settings[key] = word == "True" or word
+    if who != OURS and name == "KernelRidgeClassifier" and job.input == "sparse":
+        settings["gamma"] = 1.0  # For rows of length 1. Ours finds its own.
+    if who != OURS and name == BOOSTING and "max_features" in settings:
+        width = rows.X.shape[1]
+        settings["max_features"] = getattr(np, settings["max_features"])(width) / width
     steps = []
     if who != OURS and settings.pop("scale", False):
         steps.append(StandardScaler(with_mean=job.input != "sparse"))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from foldwise.schema.numbers import DAYS, HOURS, NUMBER_TYPES, PERCENT, POINTS, 
 
 _TRUTHS = {"false": 0, "true": 1}
 _VALUES_SHOWN = 5
+
+_enum = lru_cache(maxsize=256)(pl.Enum)  # Making one takes longer than using it.
 
 
 def apply(schema: Schema, columns: Sequence[RawColumn]) -> Table:
@@ -231,7 +234,7 @@ def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
         with suppress(KeyError, TypeError):
             return trained, np.array([np.nan if c is None else code_of[c] for c in cells], float)
     elif column.is_text_series and code_of and code_of.keys().isdisjoint(marks):
-        known = cells.cast(pl.Enum(trained.levels), strict=False)  # So do most batches of a file.
+        known = cells.cast(_enum(trained.levels), strict=False)  # So do most batches of a file.
         if known.null_count() == cells.null_count():
             return trained, known.to_physical().cast(pl.Float64).to_numpy()
     levels: list[str | None] = [as_level(cell) for cell in column.cells]

@@ -23,7 +23,7 @@ NA_LABELS = ("NA", "?")
 NA_CATEGORIES = (*NA_LABELS, "N/A", "#N/A", "NULL", "NaN")
 SAMPLE_ROWS = 300
 
-_NA_FIGURES = MISSING_MARKS | {"--", "\u2013", "\u2014", "n.a.", "<na>", "nat", "\\n"}
+NA_FIGURES = MISSING_MARKS | {"--", "\u2013", "\u2014", "n.a.", "<na>", "nat", "\\n"}
 _PLAIN_TYPES = (str, date, time, timedelta, np.datetime64, *NUMBER_TYPES)
 _MAY_BE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _ISO_FORMATS = {10: "%Y-%m-%d", 16: "%Y-%m-%d{}%H:%M", 19: "%Y-%m-%d{}%H:%M:%S%.f"}
@@ -264,7 +264,7 @@ def infinity_error(name: str, place: str) -> ValueError:
 
 
 def is_missing_figure(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.strip().lower() in _NA_FIGURES
+    return isinstance(cell, str) and cell.strip().lower() in NA_FIGURES
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,7 @@ from foldwise.data.table import Column, Notation
 from foldwise.export.sql.query import Query
 from foldwise.export.sql.values import Value, call, cast
 from foldwise.schema.apply import meanings
-from foldwise.schema.cells import _NA_FIGURES, missing_numbers
+from foldwise.schema.cells import NA_FIGURES, missing_numbers
 from foldwise.schema.numbers import DAYS, HOURS
 
 
@@ -38,7 +38,7 @@ def read_column(query: Query, column: Column, missing: Sequence[str]) -> Input:
     if column.kind == "categorical":
         return Input(_code(query, query.named(text), column), column.levels)
     notation = column.notation or Notation(column.name)
-    marks = sorted({*_NA_FIGURES, *(each.lower() for each in (*missing, *notation.strays))})
+    marks = sorted({*NA_FIGURES, *(each.lower() for each in (*missing, *notation.strays))})
     folded = call("LOWER", call("TRIM", text))
     known = call("TRIM", text)
     if column.kind == "date":
