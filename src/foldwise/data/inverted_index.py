@@ -69,7 +69,7 @@ def add_overlaps(rows: Lists, row: int, index: Lists, power: float, totals: Any)
     """
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         column, ours = rows.places[entry], rows.values[entry]
-        first = np.int64(index.starts[column])
+        first: Any = np.int64(index.starts[column])
         n = np.int64(index.starts[column + 1]) - first
         places, theirs = items_from(index.places, first), items_from(index.values, first)
         if n == len(totals):

@@ -287,7 +287,7 @@ def as_array(cells: Any, job: str = "This work needs dense rows, and") -> Floats
     require_memory(
         3 * 8 * n_rows * n_columns,  # Whoever asks makes about two more copies.
         f"{job} a {n_rows:,} x {n_columns:,} table",
-        "Use a linear model or NaiveBayes, which keep it sparse, or select fewer columns.",
+        "Use a method that keeps it sparse, such as a linear model, or select fewer columns.",
     )
     return cells.toarray()
 

@@ -109,7 +109,8 @@ class KernelClassifier(Classifier[Expansion]):
             features = Features(np.empty((len(table), 0)), features.codes)
         centre = np.zeros(features.matrix.shape[1])
         if self.kernel in self._centred_kernels:  # Medians, which no outlier can drag away.
-            sample, full = features.matrix[order[:: 1 + len(order) // _CENTRE_ROWS]], np.s_[:]
+            sample = features.matrix[order[:: 1 + len(order) // _CENTRE_ROWS]]
+            full: Any = slice(None)
             if features.is_sparse:  # In any other column the median is zero.
                 full = np.flatnonzero(2 * np.bincount(sample.indices) >= sample.shape[0])
             centre[full] = np.sort(as_array(sample[:, full]), axis=0)[sample.shape[0] // 2]

@@ -214,7 +214,7 @@ def _add_sparse_sums(
 
 @borrowing_vector_kernel
 def _add_bent(
-    dense: Floats32, constant: float, direction: Floats32, curvatures: Floats, sums: Floats32
+    dense: Any, constant: float, direction: Floats32, curvatures: Floats, sums: Floats32
 ) -> None:
     for row in range(len(dense)):
         margin = np.float32(constant * direction[0])

@@ -38,7 +38,7 @@ class SparseSearch:
         if self._metric.name == "cosine":  # A row of zeros too is then square to all others.
             return np.ones(n_rows)
         powers = np.square(rows.values) if self._metric.p == 2 else np.abs(rows.values)
-        owners = np.arange(n_rows).repeat(np.diff(rows.starts.view(np.int64)))
+        owners = np.arange(n_rows).repeat(np.diff(rows.starts).astype(np.int64))
         return np.bincount(owners, powers, n_rows).astype(np.float64)
 
 
