@@ -101,6 +101,17 @@ def _large_tables() -> None:
     _fit(foldwise.AdaBoostClassifier(n_estimators=2), (X, y), (X.round(), y))
 
 
+def _other_inputs() -> None:
+    """Sparse and float32 rows, many classes, and tables large enough for float32 steps."""
+    few, many = _sparse(200, 600, 0.01, 3), _numbers(1000, 4, 40)
+    for metric in ("euclidean", "chebyshev"):
+        _fit(foldwise.KNeighborsClassifier(metric=metric), few)
+    _fit(foldwise.SVC(), few)
+    _fit(foldwise.KernelRidgeClassifier(), few, many)
+    for X, y in (_numbers(1000, 300, 2), many):
+        _fit(foldwise.LogisticRegression(), (X, y), (X.astype(np.float32), y))
+
+
 def _options() -> None:
     X, y = _numbers(classes=2)
     _fit(foldwise.DecisionTreeClassifier(monotonic_cst=[1, 0, 0, 0]), (X, y))
@@ -128,6 +139,7 @@ EXAMPLES: dict[str, Callable[[], None]] = {
     **{name: partial(_method, name) for name in reversed(NAMES)},
     "linear models": _linear_models,
     "large tables": _large_tables,
+    "other inputs": _other_inputs,
     "explanations": _explanations,
     "texts": _texts,
     "detector": _detector,
