@@ -30,7 +30,7 @@ def test_the_default_study_ranks_every_method(iris):
     assert results["baseline"]["beaten"]
     assert results["methods"][1]["p_value"] > 0.05 > results["methods"][-1]["p_value"]
     assert "cannot tell" in str(iris)
-    assert iris.to_frame()["method"][0] == iris.winner
+    assert iris.to_frame()["method"][0] == results["methods"][0]["name"]
     assert iris.model.score(*load_iris(return_X_y=True)) > 0.95
 
 
