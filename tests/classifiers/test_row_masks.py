@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import foldwise as fw
-from foldwise.classifiers.trees import form, row_masks
+from foldwise.classifiers.trees import form, mask_plans
 
 MODELS = [
     fw.GradientBoostingClassifier(n_estimators=20),
@@ -32,10 +32,10 @@ def mixed_rows(n_rows, random):
 def scored(score, by_masks, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(form, "_FEWEST_MASKED", 1)
-        patch.setattr(row_masks.Planner, "_saving", lambda *_: 1e18 * by_masks)
+        patch.setattr(mask_plans.Planner, "_saving", lambda *_: 1e18 * by_masks)
         patch.setattr(form, "walk_rows" if by_masks else "add_masked_votes", None)
-        patch.setattr(row_masks, "_MOST_NODES", 300)
-        patch.setattr(row_masks, "_NODES_PER_PLAN", 700)
+        patch.setattr(mask_plans, "_MOST_NODES", 300)
+        patch.setattr(mask_plans, "_NODES_PER_PLAN", 700)
         return score()
 
 
@@ -77,9 +77,9 @@ def test_small_batches_earn_a_plan_which_is_kept_but_not_pickled(monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(2000, 4))
     model = fw.RandomForestClassifier(50, max_depth=8).fit(X, random.integers(2, size=len(X)))
-    size, made, plan = len(pickle.dumps(model)), [], row_masks._plan
-    monkeypatch.setattr(row_masks, "_plan", lambda *given: made.append(1) or plan(*given))
-    monkeypatch.setattr(row_masks, "_PLAN_COST", 2e6)
+    size, made, plan = len(pickle.dumps(model)), [], mask_plans._plan
+    monkeypatch.setattr(mask_plans, "_plan", lambda *given: made.append(1) or plan(*given))
+    monkeypatch.setattr(mask_plans, "_PLAN_COST", 2e6)
     expected = model.predict_proba(X[:1000])
     assert not made
     for _ in range(20):

@@ -125,6 +125,7 @@ class StumpSearch:
 
 
 def _unsorted(codes: np.ndarray, entries: Entries | None, labels: Ints) -> _Unsorted:
+    spans: tuple[Ints | int, ...]
     if entries is None:
         keys, spans = labels, (0, len(labels), np.arange(0, codes.size, len(labels)), _COMMONEST)
     else:

@@ -128,7 +128,7 @@ def _coarse(
     lows, highs = ranks.values.copy(), ranks.values.copy()
     for column in np.flatnonzero((counts > max_bins) & ~categorical).tolist():
         start, bins = ranks.starts[column], np.empty(counts[column] + 1, np.uint8)
-        totals = np.bincount(column_codes(codes, ranks.entries, column), weights)
+        totals: np.ndarray = np.bincount(column_codes(codes, ranks.entries, column), weights)
         share_out(totals[: counts[column]], max_bins, bins)
         counts[column] = bins[-1] = count = int(bins[-2]) + 1  # The last is for missing.
         edges = start + bins.searchsorted(np.arange(count + 1))

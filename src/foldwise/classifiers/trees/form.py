@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from foldwise.classifiers.trees.row_masks import BLOCK, MaskPlan, Planner, add_masked_votes
+from foldwise.classifiers.trees.mask_plans import Planner
+from foldwise.classifiers.trees.row_masks import BLOCK, MaskPlan, add_masked_votes
 from foldwise.classifiers.trees.walk import (
     LEAF,
     MASKED_LEVELS,

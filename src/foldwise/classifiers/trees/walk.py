@@ -147,7 +147,7 @@ def add_reached(votes: Votes, root: int, reached: Any, rows: Ints, totals: Float
 
 
 @inner_kernel
-def _spread_rows(walk: Walk, table: Cells, block: Ints, is_clearing: bool) -> None:
+def _spread_rows(walk: Walk, table: Cells, block: Ints, is_clearing: np.bool_) -> None:
     for i in range(len(block) * (len(table.starts) > 0)):
         own = items_from(walk.cells, i * len(walk.categorical))
         for entry in range(table.starts[block[i]], table.starts[block[i] + 1]):
