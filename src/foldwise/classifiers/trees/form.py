@@ -29,7 +29,7 @@ _FEWEST_MASKED = 2**14  # Rows times trees.
 _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
-_CELLS_PER_WALK = 32
+_CELLS_PER_WALK = 128
 _MOST_SPREAD_CELLS = 2**19
 _DENSE = np.empty(0, np.int32), np.empty(0, np.int64)
 
@@ -256,12 +256,14 @@ class Trees:
                 walk_rows(planned, cells, walkers[span], routes, votes, scratch)
 
         n_walks = len(walkers) * len(roots)
-        n_threads = min(n_threads, 1 + n_walks // _WALKS_PER_THREAD)
+        per_thread, unit = (8 * _WALKS_PER_THREAD, BLOCK) if plans else (_WALKS_PER_THREAD, 1)
+        if n_walks < per_thread:
+            walk(slice(0, len(walkers)))
+            return
+        n_threads = min(n_threads, 1 + n_walks // per_thread)
         n_tasks = n_threads * (1 + n_walks // (_WALKS_PER_TASK * n_threads))
-        unit = BLOCK if plans else 1
-        thread_map(
-            walk, blocks(len(walkers), unit * (1 + len(walkers) // (unit * n_tasks))), n_threads
-        )
+        size = unit * (1 + len(walkers) // (unit * n_tasks))
+        thread_map(walk, blocks(len(walkers), size), n_threads)
 
 
 def _cells(table: Table) -> Cells:
