@@ -79,7 +79,7 @@ def test_the_plan_follows_the_shape_and_says_what_it_gives_up():
     assert default_scheme(huge, None).kind == "holdout"
     grids, notes = opening_grids(huge, default_scheme(huge, None), LEARNERS.values(), True)
     on_every_row = {grid.method for grid in grids if grid.most_rows is None}
-    assert {note.split()[0] for note in notes} == LEARNERS.keys() - on_every_row
+    assert LEARNERS.keys() & set(" ".join(notes).split()) == LEARNERS.keys() - on_every_row
     assert any(note.startswith("svm is left out") for note in notes)
     (named,), _ = opening_grids(huge, Scheme("holdout", 1), [LEARNERS["svm"]], False)
     assert named.most_rows < huge.rows

@@ -93,7 +93,7 @@ class BudgetedSearch:
         self._store.enter(plan.alternatives(self._learners[BASELINE], self._shape))
         first, *rest = [name for name in self._learners if name != BASELINE] or [BASELINE]
         waiting = [first, *sorted(rest, key=lambda name: -self._learners[name].priority)]
-        priorities, notes = [self._learners[name].priority for name in waiting], []
+        priorities, opened, notes = [self._learners[name].priority for name in waiting], [], []
         for position, name in enumerate(waiting if first != BASELINE else []):
             room = max(self._left - (1 - _OPENING_SHARE) * self._budget, 0.3 * self._left)
             # What earlier methods did not need goes to the leaders, not to the last in line.
@@ -105,7 +105,7 @@ class BudgetedSearch:
                 len(self._store.best_settings(self._design.final)) == 1 and self._left <= 0
             )
             if grid := self._opened(options, allowance, name == first or must_finish):
-                notes += plan.sampling_notes(grid)
+                opened.append(grid)
                 n_given = len(grid.learner.grids(self._shape)[0])
                 if grid.learner.is_custom and len(grid.settings) < n_given:
                     notes.append(f"{name} tries {len(grid.settings)} of its {n_given} settings.")
@@ -113,7 +113,7 @@ class BudgetedSearch:
                 notes.append(f"{name} is left out, as too slow for the budget.")
         for learner in screened_learners(self._learners.values(), self._shape):
             self._opened(plan.alternatives(learner, self._shape), self._left / 5, False)
-        return notes
+        return notes + plan.sampling_notes(opened)
 
     def _opened(self, options: list[Grid], allowance: float, must_finish: bool) -> Grid | None:
         """Run an opening grid. One that overruns has shown its pace, and is sized once more."""

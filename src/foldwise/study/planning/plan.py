@@ -125,8 +125,7 @@ def opening_grids(
             )
         else:
             grids.append(grid)
-            notes += sampling_notes(grid)
-    return grids, notes
+    return grids, notes + sampling_notes(grids)
 
 
 def alternatives(learner: Learner, shape: Shape) -> list[Grid]:
@@ -155,11 +154,15 @@ def with_final_rows(grid: Grid, shape: Shape, allowance: float) -> Grid:
     return grid
 
 
-def sampling_notes(grid: Grid) -> list[str]:
-    if grid.most_rows is None:
-        return []
-    final = f", and its final fit uses {grid.most_final_rows:,}" if grid.most_final_rows else ""
-    return [f"{grid.method} is tuned and scored on samples of {grid.most_rows:,} rows{final}."]
+def sampling_notes(grids: Sequence[Grid]) -> list[str]:
+    """One note that names every method with a sample, or none."""
+    sizes = {
+        grid.method: f"{grid.method} on {grid.most_rows:,} rows"
+        + (f" ({grid.most_final_rows:,} in its final fit)" if grid.most_final_rows else "")
+        for grid in grids
+        if grid.most_rows
+    }
+    return [f"samples were used to tune and score {', '.join(sizes.values())}."] if sizes else []
 
 
 def tuning_seconds(grid: Grid, shape: Shape, scheme: Scheme) -> float:
