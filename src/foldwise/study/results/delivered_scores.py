@@ -33,7 +33,7 @@ _MEMORISED = 0.8
 """A model whose Brier score is this much lower on its own rows has learnt them by heart."""
 _ORDER_MEMORISED = 0.9
 """And one that misorders this much fewer pairs of them has learnt their order."""
-_COLUMN_GROUPS, _CROSSED_SHARE = 16, 0.35
+_COLUMN_GROUPS, _CROSSED_SHARE, _WEAK_AUC = 16, 0.35, 0.75
 
 _SCALES: WeakKeyDictionary[Outcome, Predictions] = WeakKeyDictionary()
 
@@ -113,6 +113,8 @@ def _like_new_answers(
         trust = 1 - float(np.clip(np.nan_to_num(overfit) / _MEMORISED, 0, 1))
         is_crossed = 1 - auc(own) < (1 - _ORDER_MEMORISED) * (1 - auc(first))
         is_crossed &= not problem.table.is_sparse
+        if is_crossed and problem.times is not None and auc(first) < _WEAK_AUC:
+            trust = 1.0  # An earlier model's scale can be far off, and crossing blurs little here.
     if trust and (is_crossed or min(len(once), most) > _FIRST_ROWS):
         own = answers(most, is_crossed)
     return Predictions.joined(
