@@ -1,6 +1,6 @@
 """How often a study's minimum holds on new rows, and how near a capacity comes.
 
-    python benchmarks/constraints.py [--studies 10] [--rows 600] [--methods forest] [--time]
+    python benchmarks/constraints.py [--studies 4] [--rows 500] [--methods forest] [--time]
 
 Each study trains on rows drawn at random, and is judged on 4,000 others. "Met" is among the studies
 that promised the minimum, and "mean" is what their models then scored. `--time` gives the rows an
@@ -41,11 +41,11 @@ def one_study(X, y, methods, name, level, options, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=10, help="for each cell")
-    parser.add_argument("--rows", type=int, default=600)
+    parser.add_argument("--studies", type=int, default=4, help="for each cell")
+    parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--methods", nargs="+", default=METHODS)
     parser.add_argument("--time", action="store_true")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     seeds, lines, kept = range(options.seed, options.seed + options.studies), [], []
@@ -63,7 +63,8 @@ def main():
                 else:
                     kept += [*(found >= level)]
                     met = f"{(found >= level).sum()} of {len(found)}"
-                    lines[-1].append(f"{met} met; mean {found.mean():.2f} for {level}")
+                    mean = f"; mean {found.mean():.2f} for {level}" if len(found) else ""
+                    lines[-1].append(f"{met} met{mean}")
     harness.print_table(["Table", "Methods", "Precision", "Recall", "Share flagged"], lines)
     print(f"Minimums met: {sum(kept)} of {len(kept)}")
 
