@@ -250,6 +250,17 @@ def test_sparse_rows_too_wide_to_be_dense():
     assert Boosting(n_estimators=2).fit(X, y).score(X, y) == 1
 
 
+def test_columns_that_cannot_split_do_not_use_up_the_draw():
+    X = np.zeros((200, 2000))
+    X[:, 7] = np.arange(200)
+    assert (
+        Boosting(n_estimators=3, max_features=1, random_state=0)
+        .fit(X, X[:, 7] > 99)
+        .score(X, X[:, 7] > 99)
+        == 1
+    )
+
+
 def test_rows_used_by_chance_cost_little_accuracy(monkeypatch):
     X, y = support.real_table("satellite")
     is_new = np.arange(len(y)) % 3 == 0

@@ -88,7 +88,8 @@ class GradientBoostingClassifier(StagedMixin, MarginMixin, Classifier[Trees]):
     max_leaf_nodes : int or None, default=31
         Most leaves in a tree.
     max_features : int, float, {"sqrt", "log2"} or None, default=None
-        Number or share of the columns drawn at each node.
+        Number or share of the columns drawn at each node. If none of them can be split, one that
+        can is drawn.
     max_thresholds : int, default=None
         Thresholds to draw for each numeric column at each node, instead of trying all. One or
         two give smoother models, which need more rounds and often predict better on small tables.

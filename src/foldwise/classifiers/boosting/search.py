@@ -34,7 +34,7 @@ def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> Non
     for number in range(len(columns) if n_wanted < len(columns) else 0):
         drawn[number] = (random_bits(seed, number) * (len(columns) - number)) >> 31 < n_wanted
         n_wanted -= drawn[number]
-    n_tried, top, highest = 0, 0, -np.inf
+    n_tried, top, highest, luckiest = 0, 0, -np.inf, -1
     for panel in range(len(layout.panels)):
         first = layout.panels[panel].first_column
         for place in range(uint64(first), uint64(first + space.n_live[node.slot, panel])):
@@ -43,6 +43,13 @@ def search_node(layout: Any, plan: Any, space: Any, node: Any, seed: int) -> Non
             if is_drawn & (each.bound > highest):
                 top, highest = n_tried, each.bound
             n_tried += is_drawn
+    for panel in range(0 if n_tried else len(layout.panels)):  # Most columns may have no cut.
+        first = layout.panels[panel].first_column
+        for at in range(first, first + space.n_live[node.slot, panel]):
+            luck = random_bits(seed, live[at].column)
+            if luck > luckiest:
+                tried[0] = live[at]
+                n_tried, luckiest = 1, luck
     for turn in range(n_tried):
         each = tried[uint64(turn - (turn <= top) if turn else top)]
         if each.bound - to_beat < node.gain:
