@@ -143,7 +143,7 @@ def _opened(path: Path, context: ReadContext) -> Any:
     if not path.exists():
         near = suggestion(path.name, [other.name for other in path.parent.glob("*")])
         hint = near if near.endswith("?") else "Check the path, or try example:iris."
-        raise FileNotFoundError(f"There is no file {context.name}. {hint}")
+        raise FileNotFoundError(f"There is no file {str(path)!r}. {hint}")
     return path.open("rb")
 
 

@@ -39,7 +39,7 @@ def export_sql(
     -----
     The table's columns must have the names that they had in training. NULL, NaN and the marks for
     a missing value are missing. A category is matched as spelt, or else without its case and outer
-    spaces. Numbers and dates may be text only if it is plain, as in 1234.5, 08:30 and 2024-01-31 08:30:00:
+    spaces. Numbers and dates may be text only if it is plain, as in 1234.5, 08:30 and 2024-01-31:
     any other makes the query fail. A time with a zone is taken in UTC, and text by its own clock.
 
     Examples

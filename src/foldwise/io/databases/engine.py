@@ -136,6 +136,6 @@ def opened(engine: str, place: str | Path, *, writes: bool = False) -> Iterator[
         said = said.partition("\n")[0]
         usual = "Nothing was written. Check the names given." if writes else "Check the query."
         remedy = next((r for sign, r in _REMEDIES.items() if re.search(sign, said)), usual)
-        cause = shortened(re.sub(r".*(ERROR|FATAL|\[libpq\]):? +", "", said).rstrip("."), 300)
+        cause = shortened(re.sub(r".*(ERROR|FATAL|\[libpq\]):? +", "", said).rstrip(".!"), 300)
         action = "write to" if writes else "read"
         raise ValueError(f"Cannot {action} {shown!r}: {cause}. {remedy}") from None
