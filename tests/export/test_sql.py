@@ -222,8 +222,10 @@ def test_names_that_differ_only_in_case(db):
     if db.engine == "postgres":
         assert_agrees(db, model, X)
     else:
-        with pytest.raises(ValueError, match="'a', 'A' for the same"):
-            export_sql(model, dialect=db.engine)
+        db.put("rows", X if db.engine == "duckdb" else X.rename({"A": "A_1"}))
+        with pytest.warns(UserWarning, match="reads it as 'A_1'"):
+            found = db.rows(export_sql(model, dialect=db.engine))
+        np.testing.assert_allclose([row[1:] for row in found], model.predict_proba(X))
 
 
 def test_what_sql_cannot_hold_is_refused_with_flags(foldwise, monkeypatch):

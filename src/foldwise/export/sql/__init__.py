@@ -37,7 +37,8 @@ def export_sql(
 
     Notes
     -----
-    The table's columns must have the names that they had in training. NULL, NaN and the marks for
+    The table's columns must have the names that they had in training. Of two that differ only in
+    case, DuckDB and SQLite read the later with _1 after its name. NULL, NaN and the marks for
     a missing value are missing. A category is matched as spelt, or else without its case and outer
     spaces. Numbers and dates may be text only if it is plain, as in 1234.5, 08:30 and 2024-01-31:
     any other makes the query fail. A time with a zone is taken in UTC, and text by its own clock.
@@ -48,7 +49,7 @@ def export_sql(
     >>> from foldwise import fit, read_table
     >>> flowers = read_table("example:iris")
     >>> model = fit(flowers[:, :4], flowers[:, 4], "tree")
-    >>> duckdb.sql(export_sql(model, table="flowers")).fetchone()[0]
+    >>> duckdb.sql(export_sql(model, table="flowers")).pl()["prediction"][0]
     'setosa'
     """
     dialect = "postgres" if dialect == "postgresql" else dialect

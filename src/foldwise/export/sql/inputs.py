@@ -28,8 +28,8 @@ class Input(NamedTuple):
         return Input(query.named(query.looked_up(self.value, codes, len(levels))), levels)
 
 
-def read_column(query: Query, column: Column, missing: Sequence[str]) -> Input:
-    given = query.given(column.name)
+def read_column(query: Query, name: str, column: Column, missing: Sequence[str]) -> Input:
+    given = query.given(name)
     text = cast(given, "TEXT")
     if query.dialect == "sqlite":
         text = text.followed_by("")  # This drops any collation, such as NOCASE.

@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from foldwise.model.caution import cautions
 from foldwise.model.decision import Decision
 from foldwise.model.points import card_of
 from foldwise.model.predictor import Member, Predictor
-from foldwise.runtime.messages import Message, Setting, listed
+from foldwise.runtime.messages import Message, Setting, warn
 from foldwise.runtime.outputs import SQL_SIGNATURE
 from foldwise.runtime.version import VERSION
 from foldwise.study.methods import NAMES
@@ -39,7 +40,7 @@ _SCORERS: dict[type, Callable[[Query, Any, list[Input]], list[Any]]] = {
 
 def select(predictor: Predictor, table: str, dialect: str, keep: Sequence[str]) -> str:
     query = Query(dialect)
-    _refuse_unfit(predictor, query)
+    _refuse_unfit(predictor)
     path = next(csv.reader([table], delimiter="."))
     if not (0 < len(path) <= 3 and all(path)):
         raise ValueError(f"{table!r} names no table. Write it like customers or crm.customers.")
@@ -53,7 +54,7 @@ def select(predictor: Predictor, table: str, dialect: str, keep: Sequence[str]) 
         raise ValueError(_too_large(predictor, query, str(limit))) from None
 
 
-def _refuse_unfit(predictor: Predictor, query: Query) -> None:
+def _refuse_unfit(predictor: Predictor) -> None:
     schema = predictor.schema
     for name in (each.name for each in schema.columns if each.is_text and not each.separator):
         found = f"The model reads the words of column {name!r}, which SQL cannot. Fit again with "
@@ -65,11 +66,21 @@ def _refuse_unfit(predictor: Predictor, query: Query) -> None:
             raise ValueError(
                 Message(found, Setting("keep_rows", (True,)), ", or fit another method.")
             )
-    first: dict[str, str] = {}
-    for name in schema.names if query.dialect != "postgres" else ():
-        if (other := first.setdefault(name.encode().lower().decode(), name)) != name:
-            found = f"{query.engine.title} takes columns {listed([other, name])} for the same. "
-            raise ValueError(found + "Rename one, and fit again.")
+
+
+def _names_in_table(predictor: Predictor, query: Query) -> dict[str, str]:
+    """DuckDB and SQLite ignore case, so a later twin has the name that DuckDB gives it."""
+    schema, reading = predictor.schema, predictor.origin.reading
+    names, taken = {}, set()
+    for name in dict.fromkeys([*(reading.columns if reading else ()), *schema.names]):
+        others = (f"{name}_{copy}" if copy else name for copy in count())
+        names[name] = next(each for each in others if each.encode().lower() not in taken)
+        if query.dialect != "postgres":
+            taken.add(names[name].encode().lower())
+        if names[name] != name and name in schema.names:
+            twin = f"To {query.engine.title}, column {name!r} has the name of an earlier one"
+            warn(f"{twin}, so the query reads it as {names[name]!r}.", stacklevel=5)
+    return names
 
 
 def _too_large(predictor: Predictor, query: Query, limit: str) -> Message:
@@ -92,7 +103,8 @@ def _too_large(predictor: Predictor, query: Query, limit: str) -> Message:
 
 def _answers(query: Query, predictor: Predictor) -> dict[str, Value]:
     missing = predictor.origin.reading.missing if predictor.origin.reading else ()
-    given = [read_column(query, column, missing) for column in predictor.schema.columns]
+    names = _names_in_table(predictor, query)
+    given = [read_column(query, names[c.name], c, missing) for c in predictor.schema.columns]
     weights = np.array([member.weight for member in predictor.members])
     by_class = zip(*(_logits(query, member, given) for member in predictor.members), strict=True)
     logits = [query.named(query.total(forms.weighted(each, weights))) for each in by_class]

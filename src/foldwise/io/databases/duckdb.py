@@ -1,7 +1,9 @@
 """DuckDB, through its own Arrow interface."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -53,9 +55,21 @@ class Engine(Database):
         rows = self.connection.sql(selecting(columns, query))
         in_utc = pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC")
         spans = spans_among(each.id for each in given.types)
-        for batch in rows.to_arrow_reader(BATCH_CELLS // max(len(columns), 10)):
-            yield given.columns, pl.DataFrame(batch).with_columns(in_utc, spans)
+        size = BATCH_CELLS // max(len(columns), 10)
+        with ThreadPoolExecutor(1) as fetcher:  # Ctrl-C is not heard inside an Arrow stream.
+            try:
+                batches = _awaited(fetcher.submit(rows.to_arrow_reader, size))
+                while (batch := _awaited(fetcher.submit(next, batches, None))) is not None:
+                    yield given.columns, pl.DataFrame(batch).with_columns(in_utc, spans)
+            finally:
+                self.connection.interrupt()
 
     def create(self, table: TableName, rows: pl.LazyFrame) -> None:
         self.connection.register("foldwise_rows", arrow_stream(rows))
         self.run(f"CREATE TABLE {quoted(*table)} AS SELECT * FROM foldwise_rows")
+
+
+def _awaited(result: Future[Any]) -> Any:
+    while wait([result], timeout=0.1).not_done:  # One long wait would not hear it either.
+        pass
+    return result.result()

@@ -31,6 +31,7 @@ _REMEDIES = {
     'disabled (by|through) configuration|(?<!")extension': (
         "A query reads only the database, with no other file or extension. Copy those rows in."
     ),
+    "canceling statement": "It was stopped, or took too long. Try again, or ask for less.",
     "permission denied|must be owner": "Ask the database's owner for that right.",
     "objects depend on it": "Drop the views or keys that use the table, or name another.",
     "image is malformed|not a database|Corrupt|not a valid DuckDB|not read enough": (
