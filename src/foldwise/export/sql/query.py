@@ -35,6 +35,8 @@ class TooLarge(Exception):
 
 
 class _Column(NamedTuple):
+    """A named value: its expression, the names that it reads, and the step that computes it."""
+
     node: Any
     reads: set[str]
     step: int
