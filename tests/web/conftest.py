@@ -30,3 +30,9 @@ def tab(browser):
         context.on("request", watch)
         yield context.new_page()
     assert not faults
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    """Journeys write the files that they upload, and download others."""
+    monkeypatch.chdir(tmp_path)
