@@ -30,7 +30,7 @@ _WALKS_PER_THREAD = 2**15
 _NODES_PER_THREAD = 2**17
 _CELLS_PER_BLOCK = 2**14  # A block of rows stays in the cache while every tree reads it.
 _CELLS_PER_WALK = 128
-_MOST_SPREAD_CELLS = 2**19
+_MOST_SPREAD_CELLS = 2**16
 _DENSE = np.empty(0, np.int32), np.empty(0, np.int64)
 
 
@@ -196,6 +196,14 @@ class Trees:
         return sum(field.nbytes for field in vars(self).values() if isinstance(field, np.ndarray))
 
     @cached_property
+    def _narrowed(self) -> tuple[Ints, Ints32, Ints32]:
+        """The tested columns, each column's place among them or after, and `column` by place."""
+        tested = np.flatnonzero(np.bincount(self.column - LEAF)[1:])
+        places = np.full(self.column.max(initial=LEAF) + 2, len(tested), np.int32)
+        places[tested] = np.arange(len(tested))
+        return tested, places, np.where(self.column == LEAF, self.column, places[self.column])
+
+    @cached_property
     def _planner(self) -> Planner:
         return Planner(self.starts, self.column, self.weight)
 
@@ -235,7 +243,15 @@ class Trees:
         walkers = np.arange(len(table)) if rows is None else rows
         if not len(roots) or not len(walkers):
             return
-        cells, width = _cells(table), len(table.schema)
+        cells, categorical = _cells(table), table.schema.categorical
+        if table.is_sparse and not plans:  # Spread over just the tested columns, it stays cached.
+            tested, places, column = self._narrowed
+            cells = cells._replace(columns=places.take(cells.columns, mode="clip"))
+            routes, categorical = (
+                routes._replace(column=column),
+                np.append(categorical[tested], False),
+            )
+        width = len(categorical)
         # Looking for missing cells pays only if the trees read a fair share of all.
         is_narrow = table.is_sparse or width < _CELLS_PER_WALK * len(roots)
         is_walked = not plans or not all(plan.amounts.size for plan in plans)
@@ -248,7 +264,7 @@ class Trees:
         def walk(span: slice) -> None:
             size = min(block, span.stop - span.start)
             dense = np.zeros(size * width) if table.is_sparse and not plans else cells.values
-            planned = Walk(dense, table.schema.categorical, is_plain, roots, *stops)
+            planned = Walk(dense, categorical, is_plain, roots, *stops)
             for plan in plans:
                 add_masked_votes(plan, planned, cells, walkers[span], routes, votes)
             if not plans:

@@ -75,8 +75,8 @@ class Planner:
         by_block = _NODE_COST * n_masked + _LEVEL_COST * n_levels
         placing = _CELL_COST * n_cells * (1 + n_nodes // _NODES_PER_PLAN)
         walking = _STEP_COST * len(table) * n_steps * (2 if n_levels else 1)
-        if table.is_sparse:  # The walk spreads rows out, and so misses the cache.
-            walking = 2 * walking + _STEP_COST * n_cells
+        if table.is_sparse:  # The walk spreads rows out, and takes few at a time.
+            walking = 1.5 * walking + _STEP_COST * n_cells
         return walking - placing - by_block * -(-len(table) // BLOCK)
 
 
