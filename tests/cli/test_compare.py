@@ -24,7 +24,7 @@ def test_the_main_job_from_file_to_scored_rows(foldwise, data):
     ran = foldwise("compare", data, "--target", "label", "--out", "run", "--folds", 3)
     results = json.loads(Path("run/results.json").read_text())
     assert ran.status == 0
-    assert ran.out.partition("settings\n")[2].startswith(results["methods"][0]["name"])
+    assert ran.out.partition("rows/s\n")[2].startswith(results["methods"][0]["name"])
     assert "The winner is" in ran.out
     assert results["command"] == "foldwise compare data.csv --target label --folds 3"
     assert "<svg" in Path("run/report.html").read_text()

@@ -145,3 +145,24 @@ def test_a_held_out_file_with_the_users_notes_is_never_replaced(tmp_path):
     with pytest.raises(FileExistsError, match=r"held_out\.csv"):
         fw.compare(X, y, out=tmp_path, **QUICK)
     assert (tmp_path / "held_out.csv").read_text() == notes
+
+
+def test_groups_that_are_also_in_training_are_named(foldwise, no_report):
+    trained, tested = np.arange(150) // 3, np.arange(90) // 3 + 48
+    study = fw.compare(X, y, groups=trained, test=(X_test, y_test, None, tested * 1.0), **QUICK)
+    said = "6 of the 90 test rows are in groups that are also in training: '48', '49'."
+    assert said in str(study) and said in study.to_dict()["test"]["summary"]
+    apart = fw.compare(X, y, groups=trained, test=(X_test, y_test, None, tested + 2), **QUICK)
+    assert "also in training" not in str(apart)
+    X.with_columns(label=y, who=trained).fill_nan(None).write_csv("rows.csv")
+    X_test.with_columns(label=y_test).fill_nan(None).write_csv("nobody.csv")
+    X_test.with_columns(label=y_test, who=tested).fill_nan(None).write_csv("test.csv")
+    flags = ("rows.csv", "--target", "label", "--method", "tree", "--group", "who", "--test")
+    assert said in foldwise("fit", *flags, "test.csv").err
+    assert foldwise("fit", *flags, "nobody.csv").status == 0
+
+
+@pytest.mark.parametrize("command", [["fit", "--method", "tree"], ["compare"]], ids=str)
+def test_a_dash_is_no_name_for_an_output(foldwise, command):
+    ran = foldwise(*command, "example:iris", "--out", "-")
+    assert ran.status == 1 and "/dev/stdout" in ran.err and not Path("-").exists()

@@ -3,29 +3,19 @@
 import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
-from foldwise.api.from_file import problem_from_path
+from foldwise.api.job import Job
 from foldwise.api.run_folder import run_and_write
 from foldwise.api.study import Study
-from foldwise.data.pairing import warn_of_index_mismatch
 from foldwise.data.screening import TextChoice
-from foldwise.evaluation.metrics.measures import needs_order
-from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.model.model import Model
 from foldwise.runtime.messages import DataWarning
 from foldwise.runtime.progress import Progress
 from foldwise.schema.sampling import Sampling
-from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.methods.custom import Method
-from foldwise.study.objective import Objective
-from foldwise.study.options import Options
-from foldwise.study.problem import DataSpec, Problem, build_problem, is_count
 from foldwise.study.sampled import sample_sentences
 from foldwise.study.single import fit_one
-from foldwise.validation.own_test import OwnTest
 
 
 def compare(
@@ -126,9 +116,9 @@ def compare(
         tested on. The delivered model still learns from every row.
     settings : dict, optional
         Parameters to fix while the rest are tuned, as in `{"boosting": {"max_depth": 3}}`.
-    test : (X, y), (X, y, sample_weight) or path, optional
+    test : (X, y), (X, y, sample_weight), (X, y, sample_weight, groups) or path, optional
         Rows on which the delivered model is scored once, as `Study.test`. They take part in
-        nothing else, and any that are also in training are named.
+        nothing else. Any rows or groups that are also in training are named.
     positive : label, optional
         The class that precision, recall and `threshold` refer to. Of two, it is by default the
         one whose label is 1, true or yes, the last of an `order`, or else the rarer. Where that
@@ -176,46 +166,8 @@ def compare(
     Numbers, even as text, and a Polars Enum give theirs when the metric needs one. A step that no
     row has still counts in distances, if the order names it.
     """
-    warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
-    options = Options(
-        methods=methods,
-        folds=folds if is_count(folds) else None,
-        settings=settings,
-        budget=budget,
-        seed=random_state,
-        n_jobs=n_jobs,
-        scheduler=scheduler,
-        prefer=prefer,
-        keep_rows=keep_rows,
-        max_columns=max_columns,
-        title=title,
-    )
-    spec = DataSpec(
-        groups=groups,
-        time=time,
-        use=use,
-        text=text,
-        sample_weight=sample_weight,
-        monotone=monotone,
-        order=order,
-        by=by,
-        folds=folds,
-        gap=gap,
-    )
-    rule = {
-        "costs": costs,
-        "class_weights": class_weights,
-        "positive": positive,
-        "threshold": threshold,
-        "capacity": capacity,
-        "min_precision": min_precision,
-        "min_recall": min_recall,
-    }
-    sampling = Sampling(options.seed, is_for_study=True, shows_progress=progress)
-    problem, objective = posed(X, y, spec, metric, rule, options, sampling)
-    own_test = None if test is None else OwnTest.given(problem, test)
-    folder = None if out is None else Path(out)
-    return run_and_write(problem, objective, options, Progress(progress), folder, own_test)
+    job = Job.of(locals(), Sampling(is_for_study=True, shows_progress=progress))
+    return run_and_write(job, Progress(progress), out)
 
 
 def fit(
@@ -252,45 +204,12 @@ def fit(
     The model of "knn", "svm" or "kernel-perceptron" holds training rows. The others hold none, and
     so do not learn a class that has only one row.
     """
-    options = Options(folds=folds if is_count(folds) else None, seed=random_state, n_jobs=n_jobs)
-    spec = DataSpec(
-        groups=groups,
-        time=time,
-        use=use,
-        text=text,
-        sample_weight=sample_weight,
-        monotone=monotone,
-        order=order,
-        folds=folds,
-        gap=gap,
-    )
-    rule = {"costs": costs, "positive": positive, "threshold": threshold}
-    rule |= {"capacity": capacity, "min_precision": min_precision, "min_recall": min_recall}
-    problem, objective = posed(X, y, spec, metric, rule, options, Sampling(options.seed))
-    for finding in problem.findings:
+    job = Job.of(locals() | {"settings": None}, Sampling())
+    for finding in job.problem.findings:
         warnings.warn(finding.message, DataWarning, stacklevel=2)
-    predictor = fit_one(problem, objective, method, settings or {}, options, Progress(shown=False))
-    if sentences := sample_sentences(problem, predictor):
+    predictor = fit_one(
+        job.problem, job.objective, method, settings or {}, job.options, Progress(shown=False)
+    )
+    if sentences := sample_sentences(job.problem, predictor):
         warnings.warn(" ".join(sentences), DataWarning, stacklevel=2)
     return Model(predictor)
-
-
-def posed(
-    X: Any,
-    y: Any,
-    spec: DataSpec,
-    metric: Any,
-    rule: Mapping[str, Any],
-    options: Options,
-    sampling: Sampling | None = None,
-) -> tuple[Problem, Objective]:
-    """The rows, and what counts as better on them. `rule` has keywords for `Objective.of`."""
-    refuse_contradictions({**vars(options), **vars(spec), **rule, "metric": metric})
-    spec = replace(spec, needs_order=needs_order(metric))
-    if sampling and isinstance(X, str | os.PathLike):
-        problem = problem_from_path(X, y, spec, sampling, options.has_guests or callable(metric))
-        X = problem.X
-    else:
-        problem = build_problem(X, y, spec, options.has_guests)
-    rows = indexable_rows(X) if callable(metric) else None
-    return problem, Objective.of(problem, metric, X=rows, **rule)

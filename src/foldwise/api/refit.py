@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
+from sklearn.metrics import get_scorer_names
 
 from foldwise.api.saved_study import load_study
 from foldwise.api.study import Study
@@ -23,7 +24,15 @@ from foldwise.io.options import ReadOptions
 from foldwise.model.model import Model
 from foldwise.model.predictor import Member, Predictor
 from foldwise.report.saved_outcome import SavedOutcome
-from foldwise.runtime.messages import DataWarning, Finding, Message, Setting, listed, suggestion
+from foldwise.runtime.messages import (
+    DataWarning,
+    Finding,
+    Message,
+    Setting,
+    listed,
+    suggestion,
+    warn,
+)
 from foldwise.runtime.progress import Progress
 from foldwise.study.contradictions import refuse_contradictions
 from foldwise.study.methods import SCORECARD, scorecard
@@ -111,6 +120,8 @@ class Refit:
         measure, promise = outcome.objective.measure, self._old.origin.promise
         self._metric: Any = promise.names[0] if promise else measure.name
         if isinstance(outcome, SavedOutcome):
+            if self._results["metric"] in get_scorer_names():
+                self._metric = self._results["metric"]
             terms = self._results.get("refit") or _earlier_terms(self._results, self._old)
             self._learners = {
                 each.method: custom_learner(Method(each.estimator), each.method, True)
@@ -124,6 +135,11 @@ class Refit:
             hint = suggestion(method, terms["methods"])
             raise ValueError(f"The ranking has no method {method!r}. {hint}")
         self._members = terms["model_file"] if method is None else terms["methods"][method]
+        if method is None and not (stored := self._results.get("model_file", {})).get(
+            "is_winner", True
+        ):
+            lost = f"A folder cannot hold the winner, {study.winner}, which is not all Foldwise's"
+            warn(f"{lost}, so this refits {stored['name']}, as in its model.fw.", stacklevel=3)
         self._rule, names = terms["rule"], {each["name"] for each in self._members}
         if absent := sorted(names - self._learners.keys()):
             raise ValueError(

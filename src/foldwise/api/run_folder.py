@@ -1,12 +1,14 @@
 """Running a study into a folder: its journal, model, results and report."""
 
 import json
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from foldwise.api.job import Job
 from foldwise.api.study import Study
 from foldwise.export.model_file import save
 from foldwise.report import folder
@@ -14,28 +16,22 @@ from foldwise.report.held_out_file import write_held_out
 from foldwise.report.saved_outcome import write_predictions
 from foldwise.runtime.atomic import replacing
 from foldwise.runtime.progress import Progress
-from foldwise.study.objective import Objective
-from foldwise.study.options import Options
-from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.review import reviewed
 from foldwise.study.run import run_study, working
 from foldwise.study.tuning.journal import discard_if_large
-from foldwise.validation.own_test import OwnTest
 
 _UNFINISHED = "<p>This report is still being written, or was stopped. The model is saved.</p>\n"
 
 
 def run_and_write(
-    problem: Problem,
-    objective: Objective,
-    options: Options,
+    job: Job,
     progress: Progress,
-    out: Path | None,
-    test: OwnTest | None = None,
+    path: str | os.PathLike[str] | None,
     make_study: Callable[[Outcome], Study] = Study,
 ) -> Study:
     """Run a study, and write its outputs if it has a folder."""
+    out = None if path is None else Path(path)
 
     @cache
     def prepare_report() -> None:
@@ -46,10 +42,12 @@ def run_and_write(
 
     with nullcontext() if out is None else folder.claimed(out):
         journal = out and out / folder.JOURNAL
-        outcome = run_study(problem, objective, options, progress, journal, prepare_report)
+        outcome = run_study(
+            job.problem, job.objective, job.options, progress, journal, prepare_report
+        )
         outcome = reviewed(outcome, progress)
         with working(progress):
-            study = make_study(test.added_to(outcome) if test else outcome)
+            study = make_study(job.test.added_to(outcome) if job.test else outcome)
         if out is not None:
             _write_outputs(study, out, progress)
     return study

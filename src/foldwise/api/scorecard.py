@@ -3,26 +3,21 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from foldwise.api.compare import posed
+from foldwise.api.job import Job
 from foldwise.api.run_folder import run_and_write
 from foldwise.api.study import Study
 from foldwise.classifiers.scorecard.estimator import refuse_many_classes
-from foldwise.data.pairing import warn_of_index_mismatch
+from foldwise.evaluation.metrics.measures import measure_named
 from foldwise.io.options import ReadOptions
 from foldwise.io.sources import file_context, read_whole
 from foldwise.runtime.messages import Message, Setting, listed
 from foldwise.runtime.progress import Progress
 from foldwise.study.methods import BASELINE, SCORECARD
 from foldwise.study.methods.scorecard import LEARNER
-from foldwise.study.objective import Objective
-from foldwise.study.options import Options
-from foldwise.study.problem import DataSpec, Problem, is_count
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.scorecard import Development
-from foldwise.validation.own_test import OwnTest
 
 
 class ScorecardStudy(Study):
@@ -40,9 +35,11 @@ class ScorecardStudy(Study):
 
         return render(self._development, self._diagnostics)
 
-    def _text(self, out: Path | None = None, drivers: str = "", *wording: Any) -> str:
-        text = super()._text(out, self._development.contents, *wording)
-        return "\n".join([text, "", *self._development.performance])
+    def _drivers(self) -> str:
+        return self._development.contents
+
+    def _text(self, *arguments: Any) -> str:
+        return "\n".join([super()._text(*arguments), "", *self._development.performance])
 
 
 def scorecard(
@@ -57,7 +54,7 @@ def scorecard(
     max_columns: int | None = None,
     wording: Mapping[str, str] | str | os.PathLike[str] | None = None,
     against: Sequence[str] | str | None = "logistic,boosting,blend",
-    test: tuple[Any, ...] | None = None,
+    test: Any = None,
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
@@ -67,6 +64,9 @@ def scorecard(
     gap: Any = None,
     costs: Any = None,
     threshold: float | None = None,
+    capacity: float | str | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
     use: Collection[str] = (),
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -106,49 +106,32 @@ def scorecard(
     rows shares the line for missing values, as does an unseen level. That line is neutral if
     training had none, and joins the largest if it had under five.
     """
-    warn_of_index_mismatch(X, y=y, groups=groups, time=time, sample_weight=sample_weight)
-    n_folds = folds if is_count(folds) else None
-    rivals = Options(
-        methods=against or BASELINE, folds=n_folds, seed=random_state, n_jobs=n_jobs, title=title
-    )
-    roles = {"groups": groups, "time": time, "sample_weight": sample_weight, "by": by}
-    spec = DataSpec(**roles, use=use, monotone=monotone, folds=folds, gap=gap)
-    rule = {"costs": costs, "positive": positive, "threshold": threshold}
-    problem, objective = posed(X, y, spec, "roc_auc" if costs is None else None, rule, rivals)
+    asked = locals() | {"methods": against or BASELINE, "max_columns": None}
     card = {"bins": bins, "base": base, "odds": odds, "pdo": pdo, "max_columns": max_columns}
-    return run_scorecard(
-        problem,
-        objective,
-        rivals,
-        Progress(progress),
-        None if out is None else Path(out),
-        None if test is None else OwnTest.given(problem, test),
-        **card,
-        wording=wording,
-    )
+    return run_scorecard(Job.of(asked, None), Progress(progress), out, **card, wording=wording)
 
 
 def run_scorecard(
-    problem: Problem,
-    objective: Objective,
-    rivals: Options,
-    progress: Progress,
-    out: Path | None,
-    test: OwnTest | None,
-    **card: Any,
+    job: Job, progress: Progress, out: str | os.PathLike[str] | None, **card: Any
 ) -> Study:
-    """`card` has the estimator's parameters. It is set against the methods of `rivals`."""
-    refuse_many_classes(objective.classes)
+    """`card` has the estimator's parameters. It is set against the job's methods."""
+    objective, classes = job.objective, job.objective.classes
+    refuse_many_classes(classes)
     LEARNER.estimator._with(card)._check_parameters()
-    card["positive"] = objective.classes.tolist()[objective.decision.positive]
-    card["wording"] = _wording(card["wording"], problem.table.schema.names)
-    options = replace(rivals, methods=BASELINE)
+    card["positive"] = classes.tolist()[objective.decision.positive]
+    card["wording"] = _wording(card["wording"], job.problem.table.schema.names)
+    is_by_default = objective.is_metric_default and not objective.tunes_decision
+    if is_by_default and objective.decision.costs is None:  # A card is for ranking.
+        area = measure_named("roc_auc", classes, positive=card["positive"])
+        objective = replace(objective, measure=area, is_metric_default=False)
+    options = replace(job.options, methods=BASELINE)
     options.learners[SCORECARD] = replace(LEARNER, fixed=card)
 
     def make_study(outcome: Outcome) -> Study:
-        return ScorecardStudy(Development.of(outcome, rivals, progress))
+        return ScorecardStudy(Development.of(outcome, job.options, progress))
 
-    return run_and_write(problem, objective, options, progress, out, test, make_study)
+    job_of_card = replace(job, objective=objective, options=options)
+    return run_and_write(job_of_card, progress, out, make_study)
 
 
 def _wording(given: Any, names: Sequence[str]) -> dict[str, str] | None:

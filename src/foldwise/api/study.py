@@ -120,9 +120,17 @@ class Study(Tabular):
     def _breakdowns(self) -> list[Breakdown]:
         return held_out_breakdowns(self._outcome)
 
+    def _drivers(self) -> str:
+        """What the report found, if it was written."""
+        if "_diagnostics" not in vars(self):
+            return ""
+        from foldwise.report.questions.drivers import headline_if_known  # The report's imports.
+
+        return headline_if_known(self._diagnostics)
+
     def _text(self, *arguments: Any) -> str:
         by_group = [printable(of_breakdown(each)) for each in self._breakdowns]
-        return "\n".join([summary.as_text(self._outcome, *arguments), *by_group])
+        return "\n".join([summary.as_text(self._outcome, self._drivers(), *arguments), *by_group])
 
     def _caption(self) -> str:
         outcome = self._outcome

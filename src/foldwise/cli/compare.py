@@ -1,21 +1,26 @@
-"""`foldwise compare`."""
+"""`foldwise compare`, and the flags of any study."""
 
 import shutil
 import sys
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from foldwise.cli import options
 from foldwise.cli.options import SEARCHING, TESTING, flag
-from foldwise.cli.problem import TrainingFlags, read_problem, trains
+from foldwise.cli.problem import TrainingFlags, trains
 from foldwise.cli.reading import flag_group, reads_files
 from foldwise.cli.terminal import as_flags, note, print_json, say, warn
 from foldwise.report.folder import OUTPUTS
+from foldwise.runtime.progress import Progress
 from foldwise.study.methods import BLEND, NAMES
+
+if TYPE_CHECKING:
+    from foldwise.api.job import Job
+    from foldwise.api.study import Study
 
 
 @dataclass(frozen=True)
@@ -48,61 +53,59 @@ class SearchFlags:
     ] = None
 
 
+@dataclass(frozen=True)
+class StudyFlags:
+    """The flags for a study's folds and outputs, which `scorecard` has too."""
+
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the report, the model and the results.")
+    ] = Path("run")
+    title: Annotated[str | None, Option(metavar="TEXT", help="The report's title.")] = None
+    folds: Annotated[int | None, flag(TESTING, "K", "Outer folds.", default="5")] = None
+    by: options.By = None
+    as_json: options.AsJson = False
+
+    def job(self, data: str, training: TrainingFlags, *how: Any, **others: Any) -> "Job":
+        """As `TrainingFlags.job`, once no output is found to be an input."""
+        for source, name in product(filter(None, (data, training.test)), OUTPUTS):
+            options.refuse_overwriting(source, self.out / name)
+        return training.job(data, *how, **vars(self), **others)
+
+    def show(self, study: "Study") -> None:
+        if test := study._outcome.test:
+            warn(test.late_findings)
+        if self.as_json:
+            print_json(study.to_dict())
+        else:
+            width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+            say(study._text(self.out, width, as_flags))
+        note(f"Wrote {', '.join(str(self.out / name) for name in OUTPUTS)}.")
+
+
 @reads_files
 @flag_group("search", SearchFlags)
+@flag_group("study", StudyFlags)
 @trains
 def compare(
     data: options.Data,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the report, the model and the results.")
-    ] = Path("run"),
-    title: Annotated[str | None, Option(metavar="TEXT", help="The report's title.")] = None,
-    folds: Annotated[int | None, flag(TESTING, "K", "Outer folds.", default="5")] = None,
-    by: options.By = None,
     class_weight: options.ClassWeight = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    as_json: options.AsJson = False,
     *,
     training: TrainingFlags,
+    study: StudyFlags,
     search: SearchFlags,
     reading: Any,
 ) -> None:
     """Tune every method, rank them honestly, and save the winner with a report."""
     from foldwise.schema.sampling import Sampling
 
-    for source, name in product(filter(None, (data, training.test)), OUTPUTS):
-        options.refuse_overwriting(source, out / name)
-    asked: Any = vars(search) | {
-        "settings": options.parse_settings(search.settings),
-        "folds": folds,
-    }
-    sampling = Sampling(seed, is_for_study=True, shows_progress=True)
-    problem = read_problem(
-        data, training, reading, sampling, by=by, class_weights=class_weight, **asked
-    )
+    asked = vars(search) | {"settings": options.parse_settings(search.settings)}
+    sampling = Sampling(training.seed, is_for_study=True, shows_progress=True)
+    job = study.job(data, training, reading, sampling, class_weights=class_weight, **asked)
 
     from foldwise.api.run_folder import run_and_write
-    from foldwise.runtime.progress import Progress
-    from foldwise.study.options import Options
 
-    objective, test = (
-        training.objective(problem, class_weight),
-        training.own_test(data, problem, reading),
-    )
-    chosen = Options(**asked, seed=seed, n_jobs=jobs, title=title)
     try:
-        study = run_and_write(problem, objective, chosen, Progress(shown=True), out, test)
+        study.show(run_and_write(job, Progress(shown=True), study.out))
     except KeyboardInterrupt:
         note("Stopped. Run the same command again to resume.")
         raise
-    if test and study._outcome.test:
-        warn(study._outcome.test.findings[len(test.findings) :])
-    if as_json:
-        print_json(study.to_dict())
-    else:
-        from foldwise.report.questions.drivers import headline_if_known
-
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        say(study._text(out, headline_if_known(study._diagnostics), width, as_flags))
-    note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")

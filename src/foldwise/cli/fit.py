@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.problem import TrainingFlags, read_problem, trains
+from foldwise.cli.problem import TrainingFlags, trains
 from foldwise.cli.reading import reads_files
 from foldwise.cli.terminal import say_written, warn
 from foldwise.runtime.messages import counted
 from foldwise.runtime.outputs import MODEL, require_output
+from foldwise.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from foldwise.model.predictor import Predictor
@@ -27,9 +28,7 @@ def fit(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="A parameter, such as C=10. Repeatable."),
     ] = None,
-    out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
+    out: options.ModelOut = Path("model.fw"),
     *,
     training: TrainingFlags,
     reading: Any,
@@ -39,22 +38,18 @@ def fit(
 
     options.refuse_overwriting(data, out)
     require_output(out, MODEL)
-    problem = read_problem(data, training, reading, Sampling(seed, shows_progress=True))
+    job = training.job(data, reading, Sampling(training.seed, shows_progress=True))
 
-    from foldwise.runtime.progress import Progress
-    from foldwise.study.options import Options
     from foldwise.study.single import fit_one
 
-    objective, test = training.objective(problem), training.own_test(data, problem, reading)
-    chosen = Options(seed=seed, n_jobs=jobs)
-    parameters = options.parse_settings(settings)
-    predictor = fit_one(problem, objective, method, parameters, chosen, Progress(shown=True))
+    parameters, progress = options.parse_settings(settings), Progress(shown=True)
+    predictor = fit_one(job.problem, job.objective, method, parameters, job.options, progress)
     on_test = []
-    if test is not None:
-        score = test.score(predictor, objective.measure)
-        warn(score.findings[len(test.findings) :])
+    if job.test is not None:
+        score = job.test.score(predictor, job.objective.measure)
+        warn(score.late_findings)
         on_test = [score.sentence(None)]
-    deliver(predictor, problem, out, *on_test)
+    deliver(predictor, job.problem, out, *on_test)
 
 
 def deliver(predictor: "Predictor", problem: "Problem", out: Path, *remarks: str) -> None:

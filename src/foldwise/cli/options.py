@@ -46,24 +46,8 @@ Gap = Annotated[
 FoldColumn = Annotated[
     str | None, flag(TESTING, "COL", "Each row's fold. Rows of fold -1 are only trained on.")
 ]
-Test = Annotated[
-    str | None,
-    flag(
-        TESTING,
-        "FILE",
-        "Score the model once on these labelled rows, which take part in nothing else.",
-    ),
-]
 Weight = Annotated[
     str | None, flag(COLUMNS, "COL", "How much each row counts. Only proportions matter.")
-]
-Increasing = Annotated[
-    list[str] | None,
-    flag(COLUMNS, "COL", "The positive class may only get likelier as this rises."),
-]
-Decreasing = Annotated[
-    list[str] | None,
-    flag(COLUMNS, "COL", "The positive class may only get less likely as this rises."),
 ]
 Order = Annotated[
     str | None,
@@ -86,7 +70,7 @@ NotText = Annotated[
     list[str] | None,
     flag(COLUMNS, "COL", "Never read a column as words, whatever it looks like. Repeatable."),
 ]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+ModelOut = Annotated[Path, Option(metavar="MODEL", help="The file to write.")]
 Jobs = Annotated[int | None, Option(help="Threads to use.", show_default="every core")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Cost = Annotated[
@@ -111,18 +95,12 @@ Positive = Annotated[
         rich_help_panel=DECIDING,
     ),
 ]
-Threshold = Annotated[
-    str | None,
-    flag(
-        DECIDING,
-        "P",
-        "Predict the positive class from this probability up; `auto` tunes it for the metric.",
-    ),
-]
 
 
 def refuse_overwriting(source: str | Path, out: Path | None) -> None:
     """A `source` of - is standard input, and an `out` of None is standard output."""
+    if out and out.parts[:1] == ("-",):
+        raise ValueError("--out takes a name here, not -. To pipe one file, name /dev/stdout.")
     read = _file_behind(sys.stdin if source == "-" else Path(source))
     if read is not None and read == _file_behind(out or sys.stdout):
         subject = f"--out {str(out)!r}" if out else "Standard output"
@@ -158,10 +136,6 @@ def parse_order(text: str | None) -> list[str] | None:
     return [name.strip() for name in names if name.strip()]
 
 
-def parse_threshold(text: str | None) -> Any:
-    return None if text is None else _literal(text)
-
-
 def parse_settings(texts: list[str] | None) -> dict[str, Any]:
     """Read --set flags, such as C=10 or kernel=rbf."""
     settings = {}
@@ -169,11 +143,12 @@ def parse_settings(texts: list[str] | None) -> dict[str, Any]:
         name, equals, value = text.partition("=")
         if not equals:
             raise ValueError(f"--set {text!r} has no value. Write it like --set {text}=10.")
-        settings[name.strip()] = _literal(value.strip())
+        settings[name.strip()] = literal(value.strip())
     return settings
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
+    """The number, list or constant that some text spells, or else the text."""
     words = {"none": None, "true": True, "false": False, "inf": float("inf")}
     try:
         return ast.literal_eval(text)

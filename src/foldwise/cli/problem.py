@@ -1,4 +1,4 @@
-"""From a file and column flags to a problem, for `compare` and `fit`."""
+"""From a file and column flags to a job, for `compare`, `scorecard` and `fit`."""
 
 import shlex
 import sys
@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from foldwise.cli import options
-from foldwise.cli.options import TESTING, flag
+from foldwise.cli.options import COLUMNS, DECIDING, TESTING, flag
 from foldwise.cli.reading import flag_group
 from foldwise.cli.terminal import warn
 from foldwise.study.contradictions import refuse_contradictions
 
 if TYPE_CHECKING:
+    from foldwise.api.job import Job
     from foldwise.schema.sampling import Sampling
-    from foldwise.study.objective import Objective
     from foldwise.study.problem import Problem
-    from foldwise.validation.own_test import OwnTest
 
 _FLAGS_THAT_CHANGE_NO_RESULT = ("--out", "--jobs", "--scheduler")
 
@@ -27,14 +26,14 @@ Metric = Annotated[
         metavar="M",
         help="What to judge by: accuracy, balanced_accuracy, f1, roc_auc, log_loss, qwk, ...",
         show_default="cost with --cost; roc_auc or log_loss with a rare class; else accuracy",
-        rich_help_panel=options.DECIDING,
+        rich_help_panel=DECIDING,
     ),
 ]
 
 
 @dataclass(frozen=True)
 class TrainingFlags:
-    """The flags that `compare` and `fit` share: the columns' roles, and what counts as better."""
+    """The flags that training commands share: the columns' roles, and what counts as better."""
 
     target: options.Target = None
     metric: Metric = None
@@ -42,7 +41,9 @@ class TrainingFlags:
     time: options.Time = None
     gap: options.Gap = None
     fold_column: options.FoldColumn = None
-    test: options.Test = None
+    test: Annotated[
+        str | None, flag(TESTING, "FILE", "Labelled rows to score once, and use for nothing else.")
+    ] = None
     test_table: Annotated[
         str | None, flag(TESTING, "NAME", "The test rows' table, in the --test database or DATA.")
     ] = None
@@ -52,47 +53,52 @@ class TrainingFlags:
     use: options.Use = None
     text: options.Text = None
     not_text: options.NotText = None
-    increasing: options.Increasing = None
-    decreasing: options.Decreasing = None
+    increasing: Annotated[
+        list[str] | None, flag(COLUMNS, "COL", "The positive class only gets likelier as it rises.")
+    ] = None
+    decreasing: Annotated[
+        list[str] | None, flag(COLUMNS, "COL", "The positive class only gets rarer as it rises.")
+    ] = None
     order: options.Order = None
     cost: options.Cost = None
     positive: options.Positive = None
-    threshold: options.Threshold = None
+    threshold: Annotated[
+        str | None, flag(DECIDING, "P|auto", "Predict the positive class from this probability up.")
+    ] = None
     capacity: Annotated[
-        str | None,
-        options.flag(options.DECIDING, "P%", "Catch the most within this share of rows."),
+        str | None, flag(DECIDING, "P%", "Catch the most within this share of rows.")
     ] = None
     min_precision: Annotated[
-        str | None, options.flag(options.DECIDING, "P", "Catch the most at this precision or more.")
+        str | None, flag(DECIDING, "P", "Catch the most at this precision or more.")
     ] = None
     min_recall: Annotated[
-        str | None, options.flag(options.DECIDING, "P", "Be most precise at this recall or more.")
+        str | None, flag(DECIDING, "P", "Be most precise at this recall or more.")
     ] = None
+    seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0
+    jobs: options.Jobs = None
 
-    def objective(self, problem: "Problem", class_weight: list[str] | None = None) -> "Objective":
-        from foldwise.study.objective import Objective
+    def job(self, data: str, reading: Any, sampling: "Sampling | None", **others: Any) -> "Job":
+        """`others` are the command's other options, by their names in Python."""
+        problem = read_problem(data, self, reading, sampling, **others)
 
-        return Objective.of(
-            problem,
-            self.metric or None,
-            costs=options.parse_costs(self.cost, problem.labels.classes),
-            class_weights=options.parse_weights(class_weight, problem.labels.classes),
-            positive=self.positive,
-            threshold=options.parse_threshold(self.threshold),
-            capacity=self.capacity,
-            min_precision=self.min_precision,
-            min_recall=self.min_recall,
-        )
-
-    def own_test(self, data: str, problem: "Problem", reading: Any) -> "OwnTest | None":
+        from foldwise.api.job import Job, objective_of, options_of
         from foldwise.validation.own_test import OwnTest
 
-        if not (self.test or self.test_table or self.test_query):
-            return None
-        reading = replace(reading, table=self.test_table, query=self.test_query)
-        test = OwnTest.from_file(problem, self.test or data, reading)
-        warn(test.findings)
-        return test
+        classes, asked, test = problem.labels.classes, vars(self) | others, None
+        asked |= {
+            "metric": self.metric or None,
+            "costs": options.parse_costs(self.cost, classes),
+            "class_weights": options.parse_weights(others.get("class_weights"), classes),
+            "threshold": self.threshold and options.literal(self.threshold),
+            "random_state": self.seed,
+            "n_jobs": self.jobs,
+        }
+        objective = objective_of(asked, problem)
+        if self.test or self.test_table or self.test_query:
+            reading = replace(reading, table=self.test_table, query=self.test_query)
+            test = OwnTest.from_file(problem, self.test or data, reading)
+            warn(test.findings)
+        return Job(problem, objective, options_of(asked), test)
 
 
 trains = flag_group("training", TrainingFlags)
@@ -105,7 +111,6 @@ def read_problem(
     sampling: "Sampling | None" = None,
     **others: Any,
 ) -> "Problem":
-    """`others` are the command's other options, by their names in Python."""
     from foldwise.schema.column_flags import ColumnFlags
 
     given = {name: value for name, value in (vars(training) | others).items() if value is not None}
@@ -117,13 +122,8 @@ def read_problem(
     from foldwise.evaluation.metrics.measures import needs_order
     from foldwise.study.file_problem import problem_from_file
 
-    problem = problem_from_file(
-        dataset,
-        flags,
-        _repeating_command(),
-        options.parse_order(training.order),
-        needs_order(training.metric),
-    )
+    order, is_ordinal = options.parse_order(training.order), needs_order(training.metric)
+    problem = problem_from_file(dataset, flags, _repeating_command(), order, is_ordinal)
     warn(problem.findings)
     return problem
 

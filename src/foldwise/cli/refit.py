@@ -20,7 +20,7 @@ def refit(
         str | None,
         Option(metavar="NAME", help="A method of its ranking.", show_default="the winner"),
     ] = None,
-    out: Annotated[Path, Option(metavar="MODEL", help="The file to write.")] = Path("model.fw"),
+    out: options.ModelOut = Path("model.fw"),
     target: options.Target = None,
     group: options.Group = None,
     time: options.Time = None,

@@ -1,20 +1,15 @@
 """`foldwise scorecard`."""
 
-import shutil
-import sys
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from foldwise.cli import options
+from foldwise.cli.compare import StudyFlags
 from foldwise.cli.options import TESTING, flag
-from foldwise.cli.problem import TrainingFlags, read_problem, trains
+from foldwise.cli.problem import TrainingFlags, trains
 from foldwise.cli.reading import flag_group, reads_files
-from foldwise.cli.terminal import as_flags, note, print_json, say, warn
-from foldwise.report.folder import OUTPUTS
+from foldwise.runtime.progress import Progress
 
 CARD = "The card"
 
@@ -35,46 +30,23 @@ class CardFlags:
 
 @reads_files
 @flag_group("card", CardFlags)
+@flag_group("study", StudyFlags)
 @trains
 def scorecard(
     data: options.Data,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the report, the model and the results.")
-    ] = Path("run"),
-    title: Annotated[str | None, Option(metavar="TEXT", help="The report's title.")] = None,
     against: Annotated[
         str, flag(TESTING, "A,B", "Methods whose best shows what the card gives up, or none.")
     ] = "logistic,boosting,blend",
-    folds: Annotated[int | None, flag(TESTING, "K", "Outer folds.", default="5")] = None,
-    by: options.By = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = None,
-    as_json: options.AsJson = False,
     *,
     training: TrainingFlags,
+    study: StudyFlags,
     card: CardFlags,
     reading: Any,
 ) -> None:
     """Build a scorecard of whole points for two classes, with its development document."""
-    for source, name in product(filter(None, (data, training.test)), OUTPUTS):
-        options.refuse_overwriting(source, out / name)
-    problem = read_problem(data, training, reading, by=by, folds=folds)
+    methods = "baseline" if against.casefold() == "none" else against
+    job = study.job(data, training, reading, None, methods=methods)
 
     from foldwise.api.scorecard import run_scorecard
-    from foldwise.runtime.progress import Progress
-    from foldwise.study.options import Options
 
-    objective, test = training.objective(problem), training.own_test(data, problem, reading)
-    if objective.is_metric_default and objective.measure.name == "accuracy":
-        objective = replace(training, metric="roc_auc").objective(problem)  # A card is for ranking.
-    methods = "baseline" if against.casefold() == "none" else against
-    rivals = Options(methods=methods, folds=folds, seed=seed, n_jobs=jobs, title=title)
-    study = run_scorecard(problem, objective, rivals, Progress(shown=True), out, test, **vars(card))
-    if test and study._outcome.test:
-        warn(study._outcome.test.findings[len(test.findings) :])
-    if as_json:
-        print_json(study.to_dict())
-    else:
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        say(study._text(out, "", width, as_flags))
-    note(f"Wrote {', '.join(str(out / name) for name in OUTPUTS)}.")
+    study.show(run_scorecard(job, Progress(shown=True), study.out, **vars(card)))

@@ -184,7 +184,7 @@ class ConstraintCheck:
         sentence, rule = f"On these rows, {self.record}.", self.rule
         if rule.minimum_of is None:
             return sentence
-        state = {True: "is met", False: "is missed", None: "is not reached, but luck could explain"}
+        state = {True: "is met", False: "is missed", None: "is missed by no more than luck"}
         promised = "" if not rule.shortfall else " Its study could not promise that."
         minimum = f"The minimum {rule.minimum_of} of {percent(rule.level)}"
         return f"{sentence} {minimum} {state[self.is_met]}.{promised}"

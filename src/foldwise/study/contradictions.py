@@ -6,10 +6,10 @@ from typing import Any
 
 from foldwise.runtime.messages import Message, Setting, listed
 
-_CONSTRAINTS = ("capacity", "min_precision", "min_recall")
+CONSTRAINTS = ("capacity", "min_precision", "min_recall")
 _EXCLUSIVE = {
-    (*_CONSTRAINTS, "threshold"): "each sets the threshold",
-    (*_CONSTRAINTS, "costs", "cost"): "each sets the decision rule",
+    (*CONSTRAINTS, "threshold"): "each sets the threshold",
+    (*CONSTRAINTS, "costs", "cost"): "each sets the decision rule",
     ("folds", "fold_column"): "each says what the folds are",
     ("test_table", "test_query"): "each says what the test rows are",
 }
@@ -34,7 +34,7 @@ def _contradictions(given: Mapping[str, Any]) -> Iterator[tuple[str | Setting, .
                 yield f"{listed(both)} cannot be in both ", one, " and ", other, ". Keep one."
     if "gap" in given and "time" not in given:
         yield Setting("gap"), " is a length of time, so it needs ", Setting("time"), " as well."
-    if given.get("data") == given.get("test") == "-":
+    if given.get("data") == "-" == given.get("test"):
         yield "Standard input is read once, so ", Setting("test"), " must name a file."
     if given.get("max_columns") or given.get("settings"):
         yield from _of_methods(given)

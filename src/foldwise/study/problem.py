@@ -78,6 +78,7 @@ class Problem(RowMetadata):
     roles: Mapping[str, str | None]
     splits: Sequence[Split] = ()
     typed_gap: str | float | None = None
+    given_groups: Any = None
     sample: Sample | None = None  # How the rows were drawn, if their source has too many.
     X: Any = None
     text: TextChoice = None
@@ -186,18 +187,11 @@ def build_problem(
     naming = [at for at, role in enumerate(screening.roles) if role == "identifier"]
     identifier = table.select(naming[:1]) if naming else None
     table = (table.select(used.tolist()) if len(used) < width else table).for_training()
-    origin = Origin(
-        width,
-        used,
-        target,
-        source.reading,
-        ColumnSummary.of(table, codes),
-        source.row_numbers,
-    )
-    mismatches = index_mismatches(X, y=y, **per_row, by=spec.by)
-    origin = replace(origin, order=steps)
     if spec.like:
-        origin = replace(origin, width=spec.like.width, positions=spec.like.positions)
+        width, used = spec.like.width, spec.like.positions
+    summary = ColumnSummary.of(table, codes)
+    origin = Origin(width, used, target, source.reading, summary, source.row_numbers, steps)
+    mismatches = index_mismatches(X, y=y, **per_row, by=spec.by)
     # A series may keep its name through any arithmetic, so only a file's names are believed.
     roles = {
         role: _name_of(each) if source.name else None
@@ -212,6 +206,7 @@ def build_problem(
         gap,
         splits=splits,
         typed_gap=typed_gap,
+        given_groups=spec.groups,
         table=table,
         origin=origin,
         source=source,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldwise.classifiers.baseline import Baseline
 from foldwise.data.labels import matching_codes
@@ -15,7 +16,7 @@ from foldwise.evaluation.inference.intervals import estimate
 from foldwise.evaluation.metrics.measure_kinds import Measure
 from foldwise.evaluation.metrics.predictions import Predictions
 from foldwise.evaluation.metrics.scorers import ScorerMeasure
-from foldwise.evaluation.resampling.folds import time_values
+from foldwise.evaluation.resampling.folds import one_per_row, time_values
 from foldwise.evaluation.resampling.inputs import indexable_rows
 from foldwise.io.options import ReadOptions, Source
 from foldwise.model.batch import Batch, ScoringPass
@@ -54,40 +55,44 @@ class OwnTest:
 
     @classmethod
     def given(cls, problem: Problem, test: Any) -> "OwnTest":
-        """From (X, y), (X, y, weights) or a path."""
+        """From a path, or (X, y) with any weights and then any groups."""
         if isinstance(test, str | os.PathLike):
             return cls.from_file(problem, test, ReadOptions())
-        if not (isinstance(test, tuple | list) and len(test) in (2, 3) and test[1] is not None):
+        if not (isinstance(test, tuple | list) and len(test) in (2, 3, 4) and test[1] is not None):
             raise ValueError(Message(Setting("test"), " takes rows and labels: (X_test, y_test)."))
-        X, y, weights = (*test, None)[:3]
+        X, y, weights, groups = (*test, None, None)[:4]
         try:
             batch, noticed = given_batch(stand_in(problem), None, X, y, None)
         except ValueError as error:
             raise ValueError(Message("The test rows cannot be used. ", str(error))) from error
         batch = replace(batch, lines=batch.lines + 1)
-        return replace(cls._checked(problem, batch, weights, noticed), X=X)
+        return replace(cls._checked(problem, batch, noticed, weights, groups), X=X)
 
     @classmethod
     def from_file(cls, problem: Problem, source: Source, options: ReadOptions) -> "OwnTest":
-        """It has the training file's target, and any column of weights. Its time is optional."""
-        roles = {
-            role: name for role in ("sample_weight", "time") if (name := problem.roles.get(role))
-        }
-        batch, beside, context = whole_file(stand_in(problem), source, options, None, roles, "time")
+        """It has the training file's target and weights, and may have its time and groups."""
+        roles = {role: name for role, name in problem.roles.items() if name and role != "folds"}
+        batch, beside, context = whole_file(
+            stand_in(problem), source, options, None, roles, optional=("time", "groups")
+        )
         numbers = RowNumbers.of(batch.lines.to_numpy(), context.unit)
         times = time_values(beside.get("time"), len(batch.table), numbers)
-        return cls._checked(problem, batch, beside.get("sample_weight"), context.findings, times)
+        weights, groups = beside.get("sample_weight"), beside.get("groups")
+        return cls._checked(problem, batch, context.findings, weights, groups, times)
 
     @classmethod
     def _checked(
         cls,
         problem: Problem,
         batch: Batch,
-        weights: Any,
         noticed: list[Finding],
+        weights: Any,
+        groups: Any,
         times: Floats | None = None,
     ) -> "OwnTest":
         shared, findings = _in_training(problem, batch, times)
+        if groups is not None and problem.given_groups is not None:
+            findings += _groups_in_training(problem, groups, len(batch.table))
         known_at = np.inf if problem.times is None else problem.times.max() + problem.gap
         if times is not None and (n_early := np.count_nonzero(times <= known_at)):
             message = (
@@ -103,7 +108,8 @@ class OwnTest:
 
     def added_to(self, outcome: Outcome) -> Outcome:
         score = self.score(outcome.predictor, outcome.objective.measure)
-        return replace(outcome, test=score, findings=[*outcome.findings, *score.findings])
+        findings = [*outcome.findings, *score.findings, *score.late_findings]
+        return replace(outcome, test=score, findings=findings)
 
     def score(self, predictor: Predictor, measure: Measure) -> OwnTestScore:
         criteria, scoring = Criteria.of(predictor), ScoringPass(predictor, tests_drift=False)
@@ -138,7 +144,8 @@ class OwnTest:
             measures={name: each.to_dict() for name, each in checked.items()},
             constraint=constraint,
             in_training=self.in_training,
-            findings=[*self.findings, *map(_of_test, noticed)],
+            findings=self.findings,
+            late_findings=[*map(_of_test, noticed)],
             table=table,
             predictions=said,
         )
@@ -174,6 +181,21 @@ def _in_training(
         f"the same cells and label: {batch.lines.name} {numbers}. {advice}"
     )
     return shared, [Finding("test_in_training", None, message)]
+
+
+def _groups_in_training(problem: Problem, groups: Any, n_rows: int) -> list[Finding]:
+    tested, trained = (
+        pl.Series(one_per_row(each, size, "groups").astype(str)).str.strip_suffix(".0")
+        for each, size in ((groups, n_rows), (problem.given_groups, len(problem)))
+    )
+    if not len(shared := tested.filter(tested.is_in(trained.implode()))):
+        return []
+    message = (
+        f"{len(shared):,} of the {counted(n_rows, 'test row')} are in groups that are also in "
+        f"training: {listed(shared.unique(maintain_order=True))}. The estimate is for new groups, "
+        "so they may flatter the test. Leave those groups out of one table."
+    )
+    return [Finding("test_groups_in_training", problem.roles["groups"], message)]
 
 
 def _of_test(finding: Finding) -> Finding:

@@ -51,7 +51,7 @@ def group_codes(groups: Any, n_rows: int, numbers: RowNumbers | None = None) -> 
     """Number the user's groups from 0, in order of first appearance. None stays None."""
     if groups is None:
         return None
-    cells = _one_per_row(groups, n_rows, "groups")
+    cells = one_per_row(groups, n_rows, "groups")
     if cells.dtype.kind == "O":
         objects = cells.tolist()
         code_of = {group: code for code, group in enumerate(dict.fromkeys(objects))}
@@ -69,14 +69,14 @@ def time_values(time: Any, n_rows: int, numbers: RowNumbers | None = None) -> Fl
     """Read numbers, dates or ISO text as numbers in time order. None stays None."""
     if time is None:
         return None
-    values = as_instants(_one_per_row(time, n_rows, "time"))
+    values = as_instants(one_per_row(time, n_rows, "time"))
     _refuse_missing(~np.isfinite(values), "time", time, numbers)
     return values
 
 
 def gap_length(gap: Any, time: Any, n_rows: int) -> tuple[float, str | float]:
     """A gap in the units of `time_values`, and as it would be typed."""
-    cells = _one_per_row(time, n_rows, "time")
+    cells = one_per_row(time, n_rows, "time")
     if infer(RawColumn("time", cells, memory_context())).column.kind == "numeric":
         with suppress(TypeError, ValueError):
             if not isinstance(gap, bool | np.timedelta64) and 0 <= float(gap) < np.inf:
@@ -97,7 +97,7 @@ def gap_length(gap: Any, time: Any, n_rows: int) -> tuple[float, str | float]:
 
 def fold_names(folds: Any, n_rows: int, numbers: RowNumbers | None = None) -> np.ndarray:
     """Each row's fold as text."""
-    names = _one_per_row(folds, n_rows, "folds")
+    names = one_per_row(folds, n_rows, "folds")
     _refuse_missing(np.array([*map(is_missing, names.tolist())]), "fold", folds, numbers)
     return names.astype(str)
 
@@ -147,7 +147,7 @@ def _require_two(count: int, cause: str, remedy: str) -> None:
         raise ValueError(f"{cause}, so no rows can be held out. {remedy}")
 
 
-def _one_per_row(values: Any, n_rows: int, option: str) -> np.ndarray:
+def one_per_row(values: Any, n_rows: int, option: str) -> np.ndarray:
     if isinstance(values, str):
         raise ValueError(f"{option} takes a value for each row, not a name. Pass X[{values!r}].")
     if nw.dependencies.is_into_series(values):

@@ -47,6 +47,7 @@ class OwnTestScore:
     """A delivered model on the user's own test rows, with `validate`'s verdict and measures.
 
     `predictions` are of the rows of `table` whose label is one of the model's classes.
+    `findings` were known before the study, and `late_findings` only with its model.
     """
 
     n_rows: int
@@ -56,6 +57,7 @@ class OwnTestScore:
     constraint: ConstraintCheck | None
     in_training: list[int]
     findings: list[Finding]
+    late_findings: list[Finding]
     table: Table
     predictions: Predictions
 
@@ -132,7 +134,8 @@ class Outcome:
         """A sentence on the user's own test rows, if there are any, and on those in training."""
         if self.test is None:
             return []
-        shared = [each.message for each in self.test.findings if each.kind == "test_in_training"]
+        kinds = ("test_in_training", "test_groups_in_training")
+        shared = [each.message for each in self.test.findings if each.kind in kinds]
         return [self.test.sentence(self.estimate), *shared]
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.runtime.messages import Message, Setting, worded
 from foldwise.runtime.terminal_text import aligned, printable
-from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods import BASELINE, BLEND, SCORECARD
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results import verdict
 from foldwise.study.results.advice import ACTION, DRIVERS, EVIDENCE, USE, Advice
@@ -17,15 +17,13 @@ from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import MethodResult
 from foldwise.study.results.verdict import p_text, score_text
 
-_SCREEN_WIDTH = 80
-_SETTINGS_IN_A_ROW = 3
 _MOST_ROWS, _LEADING_ROWS = 6, 4
 
 
 def as_text(
     outcome: Outcome,
+    drivers: str,
     out: Path | None = None,
-    drivers: str = "",
     width: int | None = None,
     words: Callable[[Setting], str] = str,
 ) -> str:
@@ -49,13 +47,13 @@ def as_text(
             " ".join(
                 [ACTION, *advice.hints, *verdict.decision_rule(outcome), "To score new rows:"]
             ),
-            f"  {_scoring(outcome, out)}",
+            f"  {_scoring(out)}",
         ],
         [f"{DRIVERS} {drivers}"],
         [" ".join([EVIDENCE, verdict.verdict(outcome), *verdict.comparisons(outcome)])],
     ]
-    table, others = _short_ranking(outcome)
-    notes = [others, *(Message("Note: ", caveat) for caveat in verdict.caveats(outcome))]
+    table, below = _short_ranking(outcome)
+    notes = [*below, *(Message("Note: ", caveat) for caveat in verdict.caveats(outcome))]
 
     def as_paragraph(lines: list[str]) -> str:
         return "\n".join(_wrapped(printable(worded(line, words)), width) for line in lines if line)
@@ -64,7 +62,7 @@ def as_text(
     return "\n\n".join([*map(as_paragraph, paragraphs), ranking])
 
 
-def settings_text(result: MethodResult, most: int | None = None) -> str:
+def settings_text(result: MethodResult) -> str:
     """The tuned settings, briefly."""
     if result.name == BLEND:
         shares: dict[str, float] = {}
@@ -74,24 +72,17 @@ def settings_text(result: MethodResult, most: int | None = None) -> str:
     fixed = LEARNERS[result.name].fixed if result.name in LEARNERS else {}
     if result.name in LEARNERS and (on_terms := LEARNERS[result.name].on_terms):
         fixed = {**fixed, **on_terms["fixed"]}
-    tuned = [
+    return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.params.items()
         if name not in fixed and name != "monotonic_cst"
-    ]
-    return ", ".join(tuned if most is None or len(tuned) <= most else [*tuned[:most], "..."])
+    )
 
 
 def ranking_rows(outcome: Outcome) -> tuple[list[str], list[list[str]]]:
     reference = "best" if outcome.reference is outcome.ranking[0] else outcome.reference.name
-    return [
-        "method",
-        outcome.objective.measure.name,
-        "95% interval",
-        f"p vs {reference}",
-        "size",
-        "rows/s",
-    ], [
+    metric = outcome.objective.measure.name
+    return ["method", metric, "95% interval", f"p vs {reference}", "size", "rows/s"], [
         [
             row.name,
             score_text(row.estimate.value),
@@ -107,23 +98,22 @@ def _interval_text(found: Estimate) -> str:
     return "-" if math.isnan(found.low) else f"{score_text(found.low)} to {score_text(found.high)}"
 
 
-def _short_ranking(outcome: Outcome) -> tuple[str, str]:
-    """A table of the leaders, the winner and the baseline, and a sentence on the rest."""
+def _short_ranking(outcome: Outcome) -> tuple[str, list[str]]:
+    """A table of the leaders, winner and baseline; then the rest, and the winner's settings."""
     header, cells = ranking_rows(outcome)
-    room = _SCREEN_WIDTH - sum(max(map(len, each)) + 2 for each in zip(header, *cells, strict=True))
-    shown, others = [], []
-    for place, (row, line) in enumerate(zip(outcome.ranking, cells, strict=True)):
-        is_needed = place < _LEADING_ROWS or row.name in (outcome.winner.name, BASELINE)
-        if is_needed or len(cells) <= _MOST_ROWS:
-            texts = (settings_text(row, most) for most in range(_SETTINGS_IN_A_ROW, 0, -1))
-            shown.append([*line, next((text for text in texts if len(text) <= room), "...")])
+    shown, others, winner = [], [], outcome.winner
+    for place, line in enumerate(cells):
+        if place < _LEADING_ROWS or line[0] in (winner.name, BASELINE) or len(cells) <= _MOST_ROWS:
+            shown.append(line)
         else:
             others.append(" ".join(line[:2]))
-    rest = f"Also ranked: {', '.join(others)}." if others else ""
-    return aligned([*header, "settings"], shown), rest
+    below = [f"Also ranked: {', '.join(others)}."] if others else []
+    if winner.name != SCORECARD and (settings := settings_text(winner)):
+        below.append(f"Settings of {winner.name}: {settings}.")
+    return aligned(header, shown), below
 
 
-def _scoring(outcome: Outcome, out: Path | None) -> str:
+def _scoring(out: Path | None) -> str:
     if out is None:
         return "study.model.predict(rows)"
     return f"foldwise predict {shlex.quote(str(out / 'model.fw'))} new.csv --out scored.csv"

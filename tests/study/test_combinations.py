@@ -1,0 +1,45 @@
+"""Options that were built apart work together."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import foldwise as fw
+
+random = np.random.default_rng(0)
+X = pl.DataFrame(random.normal(size=(400, 2)), schema=["a", "b"])
+y = (2 * X["a"] + X["b"] + random.normal(size=400) > 1).to_numpy().astype(int)
+QUICK = {"folds": 3, "progress": False}
+
+
+@pytest.fixture(autouse=True)
+def no_report(monkeypatch):
+    monkeypatch.setattr(fw.Study, "_page", lambda self: "")
+
+
+def test_a_scorecard_takes_a_file_and_a_capacity(tmp_path):
+    X.with_columns(label=y).write_csv(tmp_path / "rows.csv")
+    study = fw.scorecard(tmp_path / "rows.csv", "label", capacity="20%", against=None, **QUICK)
+    assert study.to_dict()["metric"] == "recall_at_20%" and "reviewing 20%" in str(study)
+    assert 0.1 < np.mean(study.model.predict(X) == "1") < 0.25
+
+
+def test_a_folder_refits_for_a_scorer_that_has_a_name(tmp_path):
+    study = fw.compare(X, y, ["logistic"], "jaccard", threshold="auto", out=tmp_path, **QUICK)
+    live, saved = (fw.refit(each, X, y)._predictor for each in (study, tmp_path))
+    assert saved.origin.promise.scorer == "jaccard"
+    assert saved.decision.threshold == live.decision.threshold
+
+
+def test_a_folder_says_when_it_refits_another_model_than_the_winner(tmp_path):
+    study = fw.compare(X, y, [LogisticRegression(), "tree"], "roc_auc", out=tmp_path, **QUICK)
+    assert study.winner == "LogisticRegression"
+    with pytest.warns(UserWarning, match="cannot hold the winner.* refits tree"):
+        fw.refit(tmp_path, X, y)
+
+
+def test_the_summary_gives_the_winners_settings_whole():
+    study = fw.compare(X, y, ["tree"], settings={"tree.max_depth": 2}, **QUICK)
+    line = next(line for line in str(study).splitlines() if line.startswith("Settings of tree"))
+    assert "max_depth=2" in line and "..." not in line
