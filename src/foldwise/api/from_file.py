@@ -13,7 +13,11 @@ from foldwise.study.problem import DataSpec, Problem, is_count
 
 
 def problem_from_path(
-    path: str | os.PathLike[str], target: Any, spec: DataSpec, sampling: Sampling, has_guests: bool
+    path: str | os.PathLike[str],
+    target: Any,
+    spec: DataSpec,
+    sampling: Sampling | None,
+    has_guests: bool,
 ) -> Problem:
     folds, by = None if is_count(spec.folds) else spec.folds, _as_list(spec.by)
     roles = {"y": target, "groups": spec.groups, "time": spec.time, "folds": folds}

@@ -47,12 +47,12 @@ def sample_sentences(problem: Problem, predictor: Predictor) -> list[str]:
             f"Rows of {listed(sample.oversampled)} are rare, so more of them were drawn, with "
             "weights that restore their share."
         )
-    on_all, on_sample = (", ".join(names) for names in _methods(predictor))
+    on_all, on_sample = (" and ".join(names) for names in _methods(predictor))
     if on_all:
         rest = f", and {on_sample} on the sample" if on_sample else ""
         sentences.append(
-            f"For the final model, {on_all} was fitted on every row{rest}. The estimate is for a "
-            "fit on the sample, which more rows usually beat."
+            f"The final model fits {on_all} on every row{rest}. The estimate is for a fit on the "
+            "sample, which more rows usually beat."
         )
     else:
         sentences.append(
