@@ -11,8 +11,10 @@ from sklearn.metrics import log_loss
 import foldwise
 from foldwise.classifiers.boosting import batches
 from foldwise.io import parquet, sources
+from foldwise.io.options import ReadOptions
 from foldwise.schema import sampling
 from foldwise.schema.dataset import read_dataset
+from foldwise.schema.inspection import inspected
 from foldwise.study.tuning import every_row
 
 N_ROWS = 30_000
@@ -184,6 +186,13 @@ def test_a_file_that_changes_meanwhile_is_refused(change, tmp_path, monkeypatch)
     monkeypatch.setattr(every_row, "NewRows", after_a_change)
     with pytest.raises(ValueError, match="gave other rows"):
         foldwise.fit(path, "y", "boosting", {"n_estimators": 2})
+
+
+@pytest.mark.parametrize("target", [None, "y"])
+def test_inspection_counts_every_row_and_says_that_it_sampled(target, tmp_path):
+    found = inspected(saved(table(), tmp_path / "rows.csv"), target, ReadOptions())
+    assert (found.rows, found.warnings[0].kind) == (N_ROWS, "sample")
+    assert found.classes == (dict(table()["y"].value_counts().iter_rows()) if target else {})
 
 
 def test_a_database_is_sampled_and_read_again(tmp_path):

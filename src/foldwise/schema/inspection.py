@@ -16,6 +16,7 @@ from foldwise.runtime.messages import Finding, listed
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.dataset import read_dataset
 from foldwise.schema.frames import as_table
+from foldwise.schema.sampling import Sampling
 from foldwise.schema.wild_cells import wild_cells
 
 # By a column's role, or else by its kind.
@@ -69,7 +70,7 @@ class Inspection:
 def inspected(
     source: Source, target: str | None, options: ReadOptions, flags: ColumnFlags | None = None
 ) -> Inspection:
-    dataset = read_dataset(source, target, options, need_target=False)
+    dataset = read_dataset(source, target, options, need_target=False, sampling=Sampling())
     table, labels, classes = dataset.table(dataset.features.columns), None, {}
     if dataset.target is not None:
         labels = as_labels(dataset.labels, len(table))
@@ -78,6 +79,14 @@ def inspected(
     screening = screen(table, labels, text=flags.text_choice(dataset) if flags else None)
     columns = list(map(_summary, dataset.features, table.schema.columns, screening.roles))
     findings = [*dataset.findings, *screening.findings, *wild_cells(table, screening.used)]
+    if sample := dataset.sample:
+        classes = (
+            dict(sorted(zip(sample.classes, sample.counts.tolist(), strict=True)))
+            if classes
+            else {}
+        )
+        drawn = f"The columns are described from a sample of {len(table):,} rows"
+        findings.insert(0, Finding("sample", None, f"{drawn}, as all would not fit in memory."))
     return Inspection(
         dataset.name, dataset.read_as, dataset.n_rows, dataset.target, classes, columns, findings
     )
