@@ -10,9 +10,9 @@ they come, and a draw that was interrupted goes on from there. chart.py draws th
 version, put its source first on PYTHONPATH.
 
 A cell's ratio is the fastest peer's time over ours. A peer that is clearly less accurate does not
-count; if all are, the fastest is shown without a ratio. Work that is cut off counts as taking just
-that long, so its ratio is a bound. Slow predictions and explanations are timed on fewer rows, in
-proportion. Linux only.
+count; if all are, the fastest is shown without a ratio, as is a win that costs accuracy.
+Work that is cut off counts as taking just that long, so its ratio is a bound. Slow
+predictions and explanations are timed on fewer rows, in proportion. Linux only.
 """
 
 import argparse
@@ -58,7 +58,8 @@ class Cell(NamedTuple):
         are_timed = all("seconds" in side for side in sides)
         if not are_timed or all("cut" in side for side in sides) or trails(self.theirs, self.ours):
             return None
-        return self.theirs["seconds"] / self.ours["seconds"]
+        ratio = self.theirs["seconds"] / self.ours["seconds"]
+        return None if ratio > 1 and trails(self.ours, self.theirs) else ratio
 
     @property
     def shown_ratio(self):

@@ -19,7 +19,7 @@ from sklearn import metrics
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -45,7 +45,7 @@ _LARGE_SETTINGS = {  # Or no library would finish.
     BOOSTING: {"n_estimators": 20},
 }
 _REPEAT_WITHIN, _LONGEST_BATCH = 0.2, 2.0
-_WARM_UP_ROWS, _MOST_MODEL_ROWS = 600, 20_000
+_WARM_UP_ROWS, _FEW_ROWS, _MOST_MODEL_ROWS = 600, 2000, 20_000
 # A child would count its parent's memory, so each reports its own peak.
 _PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
 
@@ -110,6 +110,8 @@ def _fitting(name, job, who, rows):
     if job.option == WEIGHTS and has_fit_parameter(model, "sample_weight"):
         given["sample_weight"] = 1.0 + np.arange(len(rows.y)) % 3
     categories = list(rows.X.columns[3::4]) if hasattr(rows.X, "columns") else []
+    if who in ("LightGBM", "CatBoost") and job.input == "polars":  # They fail on its categories.
+        steps.append(FunctionTransformer(pl.DataFrame.to_pandas))
     if who == "CatBoost":
         given["cat_features"] = categories
     if who != OURS and name != BOOSTING:  # These take categories and missing values as they come.
@@ -223,7 +225,7 @@ def _their_measure(name, classes, truth, predicted, chances):
 def _validate(job, who, training, new):
     new = new.head({"tiny": 500, "classes": 100_000}.get(job.shape, MILLION))
     kind = "pandas" if who != OURS and job.input == "polars" else job.input  # Not timed.
-    training, new = (as_input(rows, kind) for rows in (training.head(5000), new))
+    training, new = (as_input(rows, kind) for rows in (training.head(_FEW_ROWS), new))
     if who == OURS:
         model = foldwise.fit(*training, "boosting", {"n_estimators": matrix_script.ROUNDS})
         validate = partial(foldwise.validate, model)
@@ -237,7 +239,7 @@ def _validate(job, who, training, new):
 def _command(job, who, training, new):
     """Whole processes. Their memory is the peak, with the interpreter's own."""
     if job.option not in ("fit", "compare"):
-        training = training.head(5000)
+        training = training.head(_FEW_ROWS)
     new = new.head({"tiny": 500, "classes": 100_000}.get(job.shape, MILLION))
     with tempfile.TemporaryDirectory() as folder:
         run = partial(_run, who, folder)

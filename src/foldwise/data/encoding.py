@@ -203,7 +203,8 @@ def encoding_of(table: Table, weights: Floats, scale: bool) -> Encoding:
 
 
 def _columns(table: Table, columns: Ints) -> Any:
-    return table.cells if len(columns) == len(table.schema) else table.cells.take(columns, axis=1)
+    cells = table.cells if table.is_sparse else table.values
+    return cells if len(columns) == len(table.schema) else cells.take(columns, axis=1)
 
 
 def stored_numbers(matrix: Any) -> Floats:

@@ -90,6 +90,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
     """
 
     _output = "probability"
+    _takes_float32 = True
     _swept = frozenset({"n_neighbors", "weights"})
     _rules: ClassVar = {
         "n_neighbors": rules.whole(1),
@@ -163,7 +164,7 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
             matrix = matrix.copy()
         elif matrix is table.cells:
             matrix = _copied(matrix, self._threads)
-        if metric.name == "minkowski" and overflows(matrix):
+        if metric.name == "minkowski" and table.cells.dtype != np.float32 and overflows(matrix):
             raise ValueError(
                 f"Values as large as {abs(matrix).max():.3g} overflow a distance. "
                 "Pass scale=True, or use larger units."
@@ -218,9 +219,9 @@ class KNeighborsClassifier(ProbabilityMixin, Classifier[Neighbours]):
         return replace(self._learn(table, labels)[0], k=max(rule.k for rule in asked)), asked
 
 
-def _copied(dense: Floats, n_threads: int) -> Floats:
+def _copied(dense: Any, n_threads: int) -> Floats:
     """Touching new memory is most of a fit, and threads share that cost."""
-    copy = np.empty_like(dense)
+    copy = np.empty(dense.shape)
     parts = blocks(len(dense), 1 + _CELLS_PER_COPY // dense.shape[1])
     thread_map(lambda rows: np.copyto(copy[rows], dense[rows]), parts, n_threads)
     return copy
