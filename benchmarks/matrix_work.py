@@ -116,7 +116,7 @@ def _fitting(name, job, who, rows):
         given["cat_features"] = categories
     if who != OURS and name != BOOSTING:  # These take categories and missing values as they come.
         if job.option == MISSING and not get_tags(model).input_tags.allow_nan:
-            steps.insert(0, SimpleImputer())
+            steps.insert(0, SimpleImputer(add_indicator=True))
         if categories:
             coder = OrdinalEncoder() if name in _TREES else OneHotEncoder(sparse_output=False)
             steps.insert(0, ColumnTransformer([("", coder, categories)], remainder="passthrough"))

@@ -107,3 +107,13 @@ def test_parts_and_a_sampled_start_reach_the_same_minimum(method, n_classes, mon
     monkeypatch.setattr(newton, "_LEAST_PART_CELLS", 2**40)
     monkeypatch.setattr(newton, "_LEAST_SAMPLED_ROWS", 2**40)
     np.testing.assert_allclose(alone, method(tol=1e-8).fit(X, y).coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("C", [0.001, 0.3, 3])
+def test_a_lasso_of_many_weights_meets_the_conditions_for_a_minimum(C):
+    X = sparse.random_array((400, 3000), density=0.02, format="csr", rng=0) * 4
+    y = X @ np.random.default_rng(0).normal(size=3000) > 0
+    model = fw.LogisticRegression(penalty="l1", C=C, tol=1e-6).fit(X, y)
+    slopes, weights = C * (model.predict_proba(X)[:, 1] - y) @ X, model.coef_[0]
+    assert np.abs(slopes).max() < 1.001
+    np.testing.assert_allclose(slopes[weights != 0], -np.sign(weights[weights != 0]), atol=1e-3)

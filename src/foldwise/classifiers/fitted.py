@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -60,31 +61,28 @@ class FormScorer(Generic[FormType]):
 
         A large batch is checked, converted, scored and finished by blocks, which stay in the cache.
         """
-        fitted, n_threads = self._fitted, self._threads
-        by_block = getattr(fitted.form, "scores_by_block", False)
-        takes_float32 = getattr(fitted.form, "takes_float32", False)
-        if not (by_block and is_plain_matrix(X)) or fitted.schema.categorical.any():
+        form, n_threads = self._fitted.form, self._threads
+        takes_float32 = getattr(form, "takes_float32", False)
+
+        def score(rows: Any, n_threads: int = 1) -> Any:
+            table = rows if isinstance(rows, Table) else self._rows(rows, takes_float32)
+            return finish(self._widened(form.scores(table, n_threads)))
+
+        if not is_plain_matrix(X) or self._fitted.schema.has_categories:
             X = self._rows(X, takes_float32)
         cells = X.cells if isinstance(X, Table) else X
         n_rows = cells.shape[0]
-        size = 1 + _CELLS_PER_BLOCK // (cells.size // max(n_rows, 1) + 2 * len(fitted.classes))
-
-        def score(rows: Any, n_threads: int) -> Any:
-            table = rows if isinstance(rows, Table) else self._rows(rows, takes_float32)
-            return finish(self._widened(fitted.form.scores(table, n_threads)))
-
-        def score_block(rows: slice, n_threads: int = 1) -> Any:
-            return score(X.take(rows) if isinstance(X, Table) else rows_of(X, rows), n_threads)
-
+        size = 1 + _CELLS_PER_BLOCK // (cells.size // max(n_rows, 1) + 2 * len(self.classes_))
         with serial_blas:
-            if not by_block or n_rows < _FEWEST_BLOCKS * size:
+            if n_rows < _FEWEST_BLOCKS * size or not getattr(form, "scores_by_block", False):
                 return score(X, n_threads)
+            take = X.take if isinstance(X, Table) else partial(rows_of, X)
             first, *others = blocks(n_rows, size)
             try:
-                start = score_block(first, n_threads)  # A form prepares itself on first use.
+                start = score(take(first), n_threads)  # A form prepares itself on first use.
                 results = np.empty((n_rows, *start.shape[1:]), start.dtype)
                 results[first] = start
-                thread_map(lambda b: np.copyto(results[b], score_block(b)), others, n_threads)
+                thread_map(lambda b: np.copyto(results[b], score(take(b))), others, n_threads)
             except ValueError:
                 self._rows(X)  # To name a bad cell's row in the whole, not in its block.
                 raise

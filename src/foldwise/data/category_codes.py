@@ -18,10 +18,10 @@ def category_codes(series: Any) -> tuple[np.ndarray, np.ndarray] | None:
         return np.asarray(levels), codes
     if not (series.implementation.is_polars() and is_categorical):
         return None
-    levels = native.unique().drop_nulls()
-    known = levels.to_physical().to_numpy()
-    places = np.full(int(known.max(initial=0)) + 2, -1)
-    places[known] = np.arange(len(known))
-    return levels.to_numpy(), places.take(
-        native.to_physical().fill_null(len(places) - 1).to_numpy()
-    )
+    # One query, which costs as much as thousands of rows. Code 0 stands for null.
+    codes = np.nan_to_num(native.to_physical().to_numpy(), nan=-1).astype(np.int64) + 1
+    examples = np.full(codes.max(initial=0) + 1, -1)
+    examples[codes] = np.arange(len(codes))
+    examples[0] = -1
+    places = np.where(examples < 0, -1, np.cumsum(examples >= 0) - 1)
+    return np.array(native[examples[examples >= 0]].to_list(), dtype=object), places.take(codes)

@@ -1,14 +1,15 @@
 """A table as complete numeric features, for methods that measure distances or fit weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from foldwise.data.encoding_loops import LARGEST_SCALED, add_moments, fill_features
 from foldwise.data.fences import Fences, fences_of, tamed
-from foldwise.data.table import Schema, Table, rows_of
+from foldwise.data.table import Schema, Table, down_columns, rows_of
 from foldwise.runtime.arrays import Floats, Ints, Ints32
 from foldwise.runtime.stored import all_within, require, stored
 
@@ -64,7 +65,7 @@ class Encoding:
         flagged = numeric[:0]
         if scale or table.has_missing:
             moments = _sparse_moments if table.is_sparse else _dense_moments
-            fill, deviation, is_incomplete = moments(_columns(table, numeric), weights)
+            fill, deviation, is_incomplete = (each[numeric] for each in moments(table, weights))
             flagged = numeric[is_incomplete]
             if scale:
                 centre = centre if table.is_sparse else fill
@@ -105,34 +106,32 @@ class Encoding:
         table = tamed(table, self.fences)
         if not (table.is_sparse or table.has_missing or self._adds_features or self._rescales):
             return Features(table.cells, np.empty((len(table), 0), np.int32))
-        values, dense = table.values, self._numbers(table)
-        if self.n_dense > len(self.numeric):
-            numbers, dense = dense, np.zeros((len(table), self.n_dense))
-            start = len(self.numeric) + len(self.flagged)
-            dense[:, : len(self.numeric)] = numbers
-            dense[:, len(self.numeric) : start] = np.isnan(values[:, self.flagged])
-            counts = self.level_counts[self.narrow]
-            places = values.take(self.narrow, axis=1) + (start + np.cumsum(counts) - counts)
-            places += np.arange(0, dense.size, self.n_dense)[:, None]
-            dense.put(places[places >= 0].astype(np.int64), 1.0)  # NaN is not >= 0.
-        codes = np.fmax(values.take(self.wide, axis=1), -1).astype(np.int32)  # Missing is -1.
-        return Features(dense, codes)
+        cells = table.values if table.is_sparse else np.ascontiguousarray(table.cells)
+        matrix = np.zeros((len(table), self.n_dense))
+        codes = np.empty((len(table), len(self.wide)), np.int32)
+        roles = self.numeric, self.flagged, self.narrow, self.wide, self.level_counts
+        statistics = self.fill, self.centre, self.spread
+        fill_features(cells, roles, statistics, self._rescales, matrix, codes)
+        return Features(matrix, codes)
 
     def csr(self, table: Table) -> Any:
         """Encode every feature in a sparse matrix; a sparse table is not densified."""
         table = tamed(table, self.fences)
         if table.is_sparse and not self.centre.any():
-            is_ready = not (table.has_missing or self._rescales or len(self.flagged))
-            return table.cells if is_ready else self._csr_of_sparse(table.cells)
-        values, categorical = table.values, np.concatenate([self.narrow, self.wide])
-        rows, features = self._ones(values, categorical)
-        shape = (len(table), int(self.level_counts[categorical].sum()))
-        parts = [
-            sparse.csr_array(self._numbers(table)),
-            sparse.csr_array(np.isnan(values[:, self.flagged]), dtype=np.float64),
-            sparse.csr_array((np.ones(len(rows)), (rows, features)), shape=shape),
-        ]
-        return sparse.hstack(parts, format="csr")
+            return self._csr_of_sparse(table)
+        coded = replace(self, narrow=self.narrow[:0], wide=np.append(self.narrow, self.wide))
+        return sparse.csr_array(coded.written_out(coded.features(table)))
+
+    def written_out(self, features: Features) -> Any:
+        """Every feature: sparse, if any column is wide."""
+        levels = self.level_counts[self.wide]
+        if not len(levels):
+            return features.matrix
+        rows, columns = np.nonzero(features.codes >= 0)
+        ones = (np.cumsum(levels) - levels)[columns] + features.codes[rows, columns]
+        shape = len(features.codes), levels.sum()
+        one_hot = sparse.csr_array((np.ones(len(rows)), (rows, ones)), shape=shape)
+        return sparse.hstack([sparse.csr_array(features.matrix), one_hot], format="csr")
 
     def check(self, schema: Schema) -> None:
         roles = (self.numeric, self.flagged, self.narrow, self.wide)
@@ -161,38 +160,20 @@ class Encoding:
     def _rescales(self) -> bool:
         return bool(self.centre.any() or (self.spread != 1).any())
 
-    def _numbers(self, table: Table) -> Floats:
-        numbers = table.values
-        if len(self.numeric) < numbers.shape[1]:
-            numbers = numbers.take(self.numeric, axis=1)
+    def _csr_of_sparse(self, table: Table) -> Any:
+        cells, data = table.cells, table.cells.data
         if table.has_missing:
-            numbers = np.where(np.isnan(numbers), self.fill, numbers)
+            data = np.where(np.isnan(data), self.fill.take(cells.indices), data)
         if self._rescales:
+            spreads = self.spread.take(cells.indices)
             with np.errstate(over="ignore"):
-                numbers = numbers * 0.5  # Halving is exact, and keeps the difference finite.
-                numbers -= self.centre * 0.5
-                numbers /= self.spread
-                numbers *= 2.0
-            np.clip(numbers, -1e100, 1e100, out=numbers)  # So that squares stay finite.
-        return numbers
-
-    def _ones(self, values: Floats, columns: Ints) -> tuple[Ints, Ints]:
-        """Rows and features, counted from the first of `columns`, where a one-hot feature is 1."""
-        counts = self.level_counts[columns]
-        features = values.take(columns, axis=1) + (np.cumsum(counts) - counts)
-        known = ~np.isnan(features)
-        return np.nonzero(known)[0], features[known].astype(np.int64)
-
-    def _csr_of_sparse(self, cells: Any) -> Any:
-        missing = np.isnan(cells.data)
-        data = np.where(missing, self.fill[cells.indices], cells.data)
-        if self._rescales:
-            with np.errstate(over="ignore"):
-                data = np.clip(data / self.spread[cells.indices], -1e100, 1e100)
+                data = np.divide(data, spreads, out=spreads)
+            data.clip(-LARGEST_SCALED, LARGEST_SCALED, out=data)
+        numbers = cells if data is cells.data else with_data(cells, data)
         if not len(self.flagged):
-            return with_data(cells, data)
-        flags = with_data(cells, missing.astype(np.float64))[:, self.flagged]
-        return sparse.hstack([with_data(cells, data), flags], format="csr")
+            return numbers
+        flags = with_data(cells, np.isnan(cells.data).astype(np.float64))[:, self.flagged]
+        return sparse.hstack([numbers, flags], format="csr")
 
 
 def encoding_of(table: Table, weights: Floats, scale: bool) -> Encoding:
@@ -200,11 +181,6 @@ def encoding_of(table: Table, weights: Floats, scale: bool) -> Encoding:
     if (weights != 1).any():
         return Encoding.learn(table, weights, scale)
     return table.prepared(("encoding", scale), lambda: Encoding.learn(table, weights, scale))
-
-
-def _columns(table: Table, columns: Ints) -> Any:
-    cells = table.cells if table.is_sparse else table.values
-    return cells if len(columns) == len(table.schema) else cells.take(columns, axis=1)
 
 
 def stored_numbers(matrix: Any) -> Floats:
@@ -217,23 +193,22 @@ def with_data(cells: Any, data: Floats) -> Any:
     return sparse.csr_array((data, cells.indices, cells.indptr), shape=cells.shape)
 
 
-def _dense_moments(numbers: Floats, weights: Floats) -> tuple[Floats, Floats, Any]:
+def _dense_moments(table: Table, weights: Floats) -> tuple[Floats, Floats, Any]:
     """Weighted mean and standard deviation of each column, and whether any is missing."""
-    missing = np.isnan(numbers)
-    units = np.where(missing, 0.0, numbers)
     # Dividing by a power of two is exact, and keeps the squares of huge values finite.
-    size = np.ldexp(1.0, np.frexp(np.abs(units).max(axis=0))[1] - 1)
-    units /= size
-    total = np.maximum(weights @ ~missing if missing.any() else weights.sum(), np.finfo(float).tiny)
-    mean = weights @ units / total
-    units -= mean
-    units[missing] = 0.0
-    variance = weights @ np.square(units, out=units) / total
-    return mean * size, np.sqrt(variance) * size, missing.any(axis=0)
+    units = np.ldexp(1.0, np.frexp(np.nan_to_num(np.abs(table.ends)).max(axis=0))[1] - 1)
+    mean = np.zeros(len(units))
+    for _ in range(2):  # The second time, nothing cancels.
+        sums = np.zeros((3, len(units)))
+        add_moments(np.ascontiguousarray(table.values), weights, units, mean, sums)
+        shift, squares = sums[1:] / np.maximum(sums[0], np.finfo(float).tiny)
+        mean = mean + shift
+    is_incomplete = np.isnan(down_columns(np.minimum, table.values))
+    return mean * units, np.sqrt(np.maximum(squares - shift**2, 0)) * units, is_incomplete
 
 
-def _sparse_moments(cells: Any, weights: Floats) -> tuple[Floats, Floats, Any]:
-    missing = np.isnan(cells.data)
+def _sparse_moments(table: Table, weights: Floats) -> tuple[Floats, Floats, Any]:
+    cells, missing = table.cells, np.isnan(table.cells.data)
     data = np.where(missing, 0.0, cells.data)
     missing_weight = weights @ with_data(cells, missing.astype(np.float64))
     total = np.maximum(weights.sum() - missing_weight, np.finfo(float).tiny)

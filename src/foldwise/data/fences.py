@@ -36,7 +36,7 @@ class Fences:
         if table.is_sparse:
             return None
         values = table.values
-        least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+        least, most = table.ends
         lowest, highest = least.copy(), most.copy()  # Of the cells that are not wild.
         varies = (least < most) & ~table.schema.categorical
         with np.errstate(over="ignore", invalid="ignore"):
@@ -77,8 +77,9 @@ def fences_of(table: Table, weights: Floats) -> Fences | None:
 
 def tamed(table: Table, fences: Fences | None) -> Table:
     """The table with its wild cells replaced: the same object, if it has none."""
-    if fences is None or not (wild := fences.are_wild(table.values)).any():
+    if fences is None or not len(table) or not fences.are_wild(np.array(table.ends)).any():
         return table
+    wild = fences.are_wild(table.values)
     stand_ins = np.where(table.values < fences.low, fences.below, fences.above)
     return Table(table.schema, np.where(wild, stand_ins, table.values))
 

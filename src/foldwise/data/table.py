@@ -17,6 +17,7 @@ Kind = Literal["numeric", "categorical", "date"]
 Prepared = TypeVar("Prepared")
 
 _FULLEST_SPARSE = 0.1
+_LONG_ROW = 2048
 _CACHED_CELLS = 60_000  # With a power of two, the columns would fight for the same cache lines.
 
 
@@ -134,6 +135,10 @@ class Schema:
         return np.array([column.kind == "categorical" for column in self.columns], dtype=bool)
 
     @cached_property
+    def has_categories(self) -> bool:
+        return bool(self.categorical.any())
+
+    @cached_property
     def level_counts(self) -> Ints:
         """Levels per column: 0 for numbers, and for a categorical column that is all missing."""
         return np.array([len(column.levels) for column in self.columns], dtype=np.int64)
@@ -190,6 +195,14 @@ class Table:
         numbers = self.cells.data if self.is_sparse else self.cells
         return bool(numbers.size and np.isnan(numbers.min()))
 
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        """Each column's least and greatest value, or NaN if it has none."""
+        if self.is_sparse:
+            least, most = self.cells.nanmin(axis=0), self.cells.nanmax(axis=0)
+            return least.toarray().ravel(), most.toarray().ravel()
+        return down_columns(np.fmin, self.cells), down_columns(np.fmax, self.cells)
+
     def prepared(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
         """Build a form of this table once, and share it among learners. Never change it."""
         if key not in self._prepared:
@@ -222,7 +235,7 @@ class Table:
 
     def for_training(self) -> "Table":
         """Keep only the levels that occur, so that other rows leave no trace in a model."""
-        return self.recoded(self._occurring) if self.schema.categorical.any() else self
+        return self.recoded(self._occurring) if self.schema.has_categories else self
 
     @cached_property
     def _occurring(self) -> Schema:
@@ -269,6 +282,17 @@ def rows_of(cells: Any, rows: Ints | slice) -> Any:
     span.data, span.indices = cells.data[entries], cells.indices[entries]
     span.indptr = starts - starts[0]
     return span
+
+
+def down_columns(combine: np.ufunc, cells: Any) -> Floats:
+    """`combine.reduce(cells)`. Short rows are first laid side by side, which is far quicker."""
+    n_rows, width = cells.shape
+    group = _LONG_ROW // max(width, 1)
+    if group > 1 and n_rows > 2 * group:
+        n_whole = n_rows - n_rows % group
+        partial = combine.reduce(cells[:n_whole].reshape(-1, group * width)).reshape(group, width)
+        cells = np.concatenate([partial, cells[n_whole:]])
+    return combine.reduce(cells).astype(np.float64)
 
 
 def side_by_side(columns: Sequence[Floats]) -> Floats:

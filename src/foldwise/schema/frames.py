@@ -216,7 +216,7 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
         _check_width(X.shape[1], like, owner)
     schema = _made_up(X.shape[1]) if like is None else like
     if sparse.issparse(X):
-        if not schema.categorical.any():
+        if not schema.has_categories:
             is_ready = type(X) is sparse.csr_array and X.dtype == np.float64
             cells = X if is_ready else sparse.csr_array(X, dtype=np.float64)
             if not cells.has_canonical_format:
@@ -225,7 +225,7 @@ def _from_array(X: Any, like: Schema | None, owner: str, context: ReadContext) -
                 cells = canonical(cells)
             return _finite(Table(schema, cells))
         X = X.toarray()
-    if X.dtype.kind in "biuf" and not (schema.categorical.any() or context.options.missing):
+    if X.dtype.kind in "biuf" and not (schema.has_categories or context.options.missing):
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         return _finite(Table(schema, np.require(X, dtype, ["C", "W", "E"])))
     if like is not None:
@@ -286,11 +286,10 @@ def _check_width(width: int, like: Schema, owner: str) -> None:
 
 def _finite(table: Table) -> Table:
     numbers = table.cells.data if table.is_sparse else table.cells.ravel()
-    parts = [numbers[part] for part in blocks(len(numbers), _CACHED_CELLS)]
-    with np.errstate(all="ignore"):  # `einsum` adds several times faster than `sum` does.
-        unusual = [part for part in parts if not math.isfinite(np.einsum("i->", part))]
-    if not any(np.isinf(part).any() for part in unusual):
-        vars(table)["has_missing"] = any(np.isnan(part).any() for part in unusual)
+    if math.isfinite(np.einsum("i->", numbers)):  # It is several times faster than `sum`.
+        vars(table)["has_missing"] = False
+        return table
+    if not any(np.isinf(numbers[part]).any() for part in blocks(len(numbers), _CACHED_CELLS)):
         return table
     cells = sparse.coo_array(table.cells)
     first = np.flatnonzero(np.isinf(cells.data))[0]

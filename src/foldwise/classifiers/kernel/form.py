@@ -60,15 +60,7 @@ class Basis:
 
     def written_out(self, features: Features | None = None) -> Any:
         """Every feature of the vectors, or of other rows; sparse if a column has many levels."""
-        features = features or self.features
-        levels = self.encoding.level_counts[self.encoding.wide]
-        if not len(levels):
-            return features.matrix
-        rows, columns = np.nonzero(features.codes >= 0)
-        ones = (np.cumsum(levels) - levels)[columns] + features.codes[rows, columns]
-        shape = (len(features.matrix), levels.sum())
-        one_hot = sparse.csr_array((np.ones(len(rows)), (rows, ones)), shape=shape)
-        return sparse.hstack([sparse.csr_array(features.matrix), one_hot], format="csr")
+        return self.encoding.written_out(features or self.features)
 
     def products(self, kernel: Kernel, features: Features, vectors: Any = None) -> Any:
         """A (vectors, rows) matrix for `kernel.values`, of `vectors` if given, else of ours."""

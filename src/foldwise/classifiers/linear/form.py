@@ -118,15 +118,21 @@ def laid_out(weights: Floats) -> Floats:
 def _fill_many_margins(design: DesignArrays, by_feature: Floats, margins: Floats) -> None:
     """Each feature adds to all the outputs at once. `by_feature` is the weights' transpose."""
     _, dense, starts, indices, values = design
-    n_outputs, n_dense = margins.shape[1], dense.shape[1]
+    n_outputs, n_dense, one = margins.shape[1], dense.shape[1], np.uint64(1)
     for row in range(len(dense)):
         for output in range(n_outputs):
             margins[row, output] = by_feature[0, output]
-        for term in range(n_dense + starts[row + 1] - starts[row]):
-            entry = starts[row] + term - n_dense
-            feature = np.uint64(1 + term if term < n_dense else indices[entry])
-            value = dense[row, term] if term < n_dense else values[entry]
-            for output in range(n_outputs if value else 0):
+        for col in range(np.uint64(0), np.uint64(n_dense - n_dense % 4), np.uint64(4)):
+            second, third, fourth = col + one, col + one + one, col + one + one + one
+            a, b, c, d = dense[row, col], dense[row, second], dense[row, third], dense[row, fourth]
+            for output in range(n_outputs):  # Four at a time, as storing is what costs.
+                total = a * by_feature[second, output] + b * by_feature[third, output]
+                total += c * by_feature[fourth, output] + d * by_feature[fourth + one, output]
+                margins[row, output] += total
+        for term in range(-(n_dense % 4), starts[row + 1] - starts[row]):
+            feature = np.uint64(1 + n_dense + term if term < 0 else indices[starts[row] + term])
+            value = dense[row, n_dense + term] if term < 0 else values[starts[row] + term]
+            for output in range(n_outputs):
                 margins[row, output] += value * by_feature[feature, output]
         for output in range(n_outputs):
             margin = margins[row, output]

@@ -105,11 +105,7 @@ def range_encoding(table: Table) -> Encoding:
     """Each number over its column's range, as Gower's distance needs."""
     schema = table.schema
     numeric, none = np.flatnonzero(~schema.categorical), np.empty(0, np.int64)
-    if table.is_sparse:
-        ends = table.cells.nanmin(axis=0).toarray(), table.cells.nanmax(axis=0).toarray()
-    else:
-        ends = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
-    low, high = (np.nan_to_num(end.ravel()[numeric]) for end in ends)
+    low, high = (np.nan_to_num(end[numeric]) for end in table.ends)
     with np.errstate(over="ignore"):
         spread = np.where(high > low, np.nan_to_num(high - low), 1.0)
     middle, categorical = low / 2 + high / 2, np.flatnonzero(schema.categorical)
