@@ -1,5 +1,7 @@
 """Options that were built apart work together."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -22,6 +24,7 @@ def test_a_scorecard_takes_a_file_and_a_capacity(tmp_path):
     X.with_columns(label=y).write_csv(tmp_path / "rows.csv")
     study = fw.scorecard(tmp_path / "rows.csv", "label", capacity="20%", against=None, **QUICK)
     assert study.to_dict()["metric"] == "recall_at_20%" and "reviewing 20%" in str(study)
+    assert "The model is a scorecard; expect" in str(study)
     assert 0.1 < np.mean(study.model.predict(X) == "1") < 0.25
 
 
@@ -43,3 +46,26 @@ def test_the_summary_gives_the_winners_settings_whole():
     study = fw.compare(X, y, ["tree"], settings={"tree.max_depth": 2}, **QUICK)
     line = next(line for line in str(study).splitlines() if line.startswith("Settings of tree"))
     assert "max_depth=2" in line and "..." not in line
+
+
+def test_held_out_answers_flag_the_share_that_can_be_reviewed():
+    settings = {"logistic.C": 0.001}  # Its scores grow with the rows, so folds differ in scale.
+    study = fw.compare(X, y, ["logistic"], capacity=0.05, settings=settings, progress=False)
+    assert "new.csv --limit 5% --out" in study._text(Path("run"))
+    assert 0.04 < study.predictions().predicted.mean() <= 0.05
+
+
+def test_a_scorecard_warns_only_of_the_test_columns_that_it_reads():
+    rows, later = (X.with_columns(flat=np.arange(400) % 2 + shift) for shift in (0, 99))
+    later = later.with_columns(pl.col("a") * 50)
+    study = fw.scorecard(rows, y, test=(later, y), max_columns=2, against=None, **QUICK)
+    assert {each.column for each in study.warnings if each.kind == "out_of_range"} == {"a"}
+
+
+def test_fit_takes_settings_as_compare_does_and_test_rows_without_weights(foldwise):
+    X.with_columns(label=y, w=1 + np.arange(400) % 3)[:300].write_csv("rows.csv")
+    X.with_columns(label=y)[300:].write_csv("test.csv")
+    flags = "--target", "label", "--method", "tree", "--weight", "w", "--test", "test.csv"
+    ran = foldwise("fit", "rows.csv", *flags, "--set", "tree.max_depth=2")
+    assert "The test rows have no weights" in ran.err and "On your 100 test rows" in ran.out
+    assert fw.load("model.fw").estimators_[0].max_depth == 2

@@ -142,7 +142,7 @@ def test_a_capacity_or_a_minimum_holds_for_the_new_rows(rule, tmp_path):
     study = fw.compare(
         X, y, ["logistic"], positive="b", test=(X_new, y_new), out=tmp_path, **rule, **QUICK
     )
-    assert "On these rows, " in study.to_dict()["test"]["summary"]
+    assert study.to_dict()["test"]["constraint"] is not None
     (rows, labels), model = rarer(3, 6000), fw.refit(tmp_path, *rarer(2, 3000))
     flagged = model.predict(rows) == "b"
     if "capacity" in rule:

@@ -57,14 +57,14 @@ def flagging(rule: Decision, rows: Predictions, share: float) -> Decision:
 
 
 def codes_by_period(rule: Decision, held_out: Predictions) -> Ints:
-    """The answers in time order, where each period's model flags the rule's share of its rows.
+    """The answers where each period's or fold's model flags the rule's share of its rows.
 
     Those models differ too much in scale to share a threshold, and the final one gets its own.
     """
     codes = np.empty(len(held_out), dtype=np.int64)
     for rows in _periods(held_out):
         period = held_out.take(rows)
-        codes[rows] = flagging(rule, period, rule.flagged).codes(np.asarray(period.probabilities))
+        codes[rows] = flagging(rule, period, rule.share).codes(np.asarray(period.probabilities))
     return codes
 
 

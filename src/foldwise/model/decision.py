@@ -63,6 +63,11 @@ class Decision:
         return {"min_precision": "precision", "min_recall": "recall"}.get(self.constraint or "")
 
     @property
+    def share(self) -> float:
+        """The share of rows that a constraint asks any model to flag."""
+        return self.flagged if self.minimum_of else self.level
+
+    @property
     def shortfall(self) -> float:
         """How far what can be promised is below the minimum."""
         return max(self.level - self.reached, 0.0) if self.minimum_of else 0.0

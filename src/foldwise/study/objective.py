@@ -221,8 +221,8 @@ class Objective:
 
 
 def decided(predictions: Predictions, decision: Decision, is_timed: bool = False) -> Predictions:
-    """In time order, the predictions must be of one period, or else name theirs as `folds`."""
-    if is_timed and decision.constraint:
+    """Under a capacity, or any constraint in time order, each of any `folds` flags its share."""
+    if decision.constraint == "capacity" or (is_timed and decision.constraint):
         return replace(predictions, predicted=codes_by_period(decision, predictions))
     return replace(predictions, predicted=decision.codes(np.asarray(predictions.probabilities)))
 

@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.class_limits import most_classes
-from foldwise.data.class_order import (
-    class_ranks,
-    codes_in_order,
-    declared_order,
-    given_order,
-)
+from foldwise.data.class_order import class_ranks, codes_in_order, declared_order, given_order
 from foldwise.data.labels import (
     Labels,
     as_labels,

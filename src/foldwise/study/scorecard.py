@@ -20,6 +20,7 @@ from foldwise.study.options import Options
 from foldwise.study.results import verdict
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import LEVEL
+from foldwise.study.results.results_file import as_json
 from foldwise.study.run import run_study
 
 
@@ -68,7 +69,14 @@ class Development:
         wording = outcome.winner.params["wording"]
         if wording and (lacking := [name for name in model.schema.names if name not in wording]):
             notes = [*notes, f"there is no wording for {listed(lacking)}: reasons give the value."]
-        return cls(replace(outcome, predictor=model, notes=notes), outcome.predictor, rival)
+        whole, outcome = outcome.predictor, replace(outcome, predictor=model, notes=notes)
+        if test := outcome.test:  # What is amiss in a column off the card changed no answer.
+            unread = {*whole.schema.names} - {*model.schema.names}
+            moot = [each for each in test.late_findings if each.column in unread]
+            test = replace(test, late_findings=[f for f in test.late_findings if f not in moot])
+            findings = [each for each in outcome.findings if each not in moot]
+            outcome = replace(outcome, test=test, findings=findings)
+        return cls(outcome, whole, rival)
 
     @property
     def card(self) -> Card:
@@ -116,15 +124,8 @@ class Development:
         return [*found, str(self.rival)] if self.rival else found
 
     def to_dict(self) -> dict[str, Any]:
-        measures = {
-            rows: {name: each.to_dict() for name, each in found.items()}
-            for rows, found in self.measures.items()
-        }
-        return measures | {
-            "card": points_table(self.whole).to_dicts(),
-            "psi": self.psi,
-            "against": self.rival and self.rival._asdict() | {"gini": self.rival.gini.to_dict()},
-        }
+        card, against = points_table(self.whole).to_dicts(), self.rival and self.rival._asdict()
+        return dict(as_json(self.measures | {"card": card, "psi": self.psi, "against": against}))
 
 
 def _psi(before: Ints, now: Ints) -> float:

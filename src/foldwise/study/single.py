@@ -48,6 +48,7 @@ def fit_one(
     if method == BLEND:
         raise ValueError("A blend is weighed inside a study. Use compare with the method blend.")
     learner = with_text_and_dates(LEARNERS[method_name(method)], Shape.of(problem))
+    settings = {name.removeprefix(f"{method}."): value for name, value in settings.items()}
     learner.estimator._with(settings)._check_parameters()
     # Unweighted calibration would undo the class weights that were asked for.
     weights = problem.labels.reweighted(settings.get("class_weight")).weights
@@ -124,8 +125,7 @@ def _splits(problem: Problem, options: Options) -> list[Split]:
     """The user's splits, or folds from the last until they hold enough rows to calibrate on."""
     if problem.splits:
         return list(problem.splits[::-1])
-    splits = k_fold(problem, (options.folds or _FOLDS - (problem.times is not None)), options.seed)[
-        ::-1
-    ]
+    n_folds = options.folds or _FOLDS - (problem.times is not None)
+    splits = k_fold(problem, n_folds, options.seed)[::-1]
     held_out = np.cumsum([len(split.test) for split in splits])
     return splits[: 1 + np.searchsorted(held_out, _ENOUGH_HELD_OUT_ROWS)]

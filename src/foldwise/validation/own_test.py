@@ -70,10 +70,10 @@ class OwnTest:
 
     @classmethod
     def from_file(cls, problem: Problem, source: Source, options: ReadOptions) -> "OwnTest":
-        """It has the training file's target and weights, and may have its time and groups."""
+        """It has the training file's target, and may have its weights, time and groups."""
         roles = {role: name for role, name in problem.roles.items() if name and role != "folds"}
         batch, beside, context = whole_file(
-            stand_in(problem), source, options, None, roles, optional=("time", "groups")
+            stand_in(problem), source, options, None, roles, are_needed=False
         )
         numbers = RowNumbers.of(batch.lines.to_numpy(), context.unit)
         times = time_values(beside.get("time"), len(batch.table), numbers)

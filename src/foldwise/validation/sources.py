@@ -77,11 +77,11 @@ def whole_file(
     options: ReadOptions,
     target: str | None,
     roles: Mapping[str, str],
-    optional: Sequence[str] = (),
+    are_needed: bool = True,
 ) -> tuple[Batch, dict[str, pl.Series], ReadContext]:
     """A file's labelled rows as one batch, and its column for each of `roles`, such as "time".
 
-    The columns of the `optional` roles may be absent.
+    Unless they `are_needed`, those columns may be absent.
     """
     target = target or predictor.origin.target
     if target is None:
@@ -96,7 +96,7 @@ def whole_file(
     columns = {
         role: find_column(name, names, context.name)
         for role, name in roles.items()
-        if role not in optional or matching(name, names)
+        if are_needed or matching(name, names)
     }
     others, spelt = {*names} - {*columns.values()}, [columns.get(r, "") for r in _SPELT_ROLES]
     typed = typed_features(raw, None, context, others, spelt)

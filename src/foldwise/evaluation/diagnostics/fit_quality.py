@@ -1,6 +1,7 @@
 """A measure on training rows beside the same on held-out rows, which both kinds of curve plot."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,10 +42,8 @@ def curve_experiment(
         raise ValueError(f"A curve takes a number of folds or a splitter as cv, not {cv!r}.")
     data, rows = labelled_input(estimator, X, y, groups, time)
     splits = protocols.splits_from(cv, rows, getattr(data.X, "cells", data.X), seed)
-    reducer = KeepPredictions(rows)
-    return Experiment(
-        estimator, data, splits, reducer, training_rows=_MOST_TRAINING_ROWS_SCORED
-    ), rows
+    experiment = Experiment(estimator, data, splits, KeepPredictions(rows))
+    return replace(experiment, training_rows=_MOST_TRAINING_ROWS_SCORED), rows
 
 
 def points_of(

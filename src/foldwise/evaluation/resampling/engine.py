@@ -1,6 +1,6 @@
 """The one engine that turns splits and settings into held-out scores, for any estimator.
 
-Our estimators are swept, so that settings and splits share work. Others are fitted once apiece.
+Our estimators are swept, so that settings share work. Others are fitted once apiece.
 """
 
 from collections.abc import Iterator, Sequence
@@ -120,9 +120,9 @@ class SplitResult(NamedTuple):
 
 
 class _Assignment(NamedTuple):
-    """Positions of the splits and settings that one worker runs together."""
+    """Positions of a split and of the settings that one worker runs on it."""
 
-    splits: Sequence[int]
+    split: int
     settings: Sequence[int]
     threads: int = 1
 
@@ -157,22 +157,16 @@ def _ends_in_ours(estimator: Any) -> bool:
 
 def _tasks(experiment: Experiment) -> list[_Assignment]:
     """Never cut by threads or backend, so that all of them give the same results."""
-    numbers, groups = range(len(experiment.splits)), experiment.groups
-    if groups is None:
-        return [
-            _Assignment([n], [setting])
-            for n in numbers
-            for setting in range(len(experiment.settings))
-        ]
-    return [_Assignment([number], group) for number in numbers for group in groups]
+    groups = experiment.groups or [[setting] for setting in range(len(experiment.settings))]
+    return [_Assignment(*each) for each in product(range(len(experiment.splits)), groups)]
 
 
 def held_out_results(
-    experiment: Experiment, splits: Sequence[int], settings: Sequence[int], threads: int
+    experiment: Experiment, split: int, settings: Sequence[int], threads: int
 ) -> Iterator[SplitResult]:
-    """Yield the result of each of these splits and settings as it is made, on this thread."""
+    """Yield the result of each of these settings as it is made, on this thread."""
     run = _fitted_apiece if experiment.groups is None else _swept
-    return run(experiment, _Assignment(splits, settings, threads))
+    return run(experiment, _Assignment(split, settings, threads))
 
 
 def _run_task(experiment: Experiment, task: _Assignment) -> list[SplitResult]:
@@ -192,19 +186,19 @@ def _swept(experiment: Experiment, task: _Assignment) -> Iterator[SplitResult]:
     estimator, reducer, started = experiment.estimator, experiment.reducer, perf_counter()
     if hasattr(estimator, "n_jobs"):
         estimator = estimator._with({"n_jobs": task.threads})
-    splits = [experiment.splits[number] for number in task.splits]
-    scored = [experiment.scored_rows(split) for split in splits]
+    split = experiment.splits[task.split]
+    scored = experiment.scored_rows(split)
     if experiment.training_rows:
-        splits = [Split(s.train, np.concatenate(r)) for s, r in zip(splits, scored, strict=True)]
+        split = Split(split.train, np.concatenate(scored))
     settings = [experiment.settings[position] for position in task.settings]
     table, output = experiment.data.X, estimator._output
-    for number, position, scores in sweep(estimator, table, _labels(experiment), splits, settings):
+    for _, position, scores in sweep(estimator, table, _labels(experiment), [split], settings):
         fitted = perf_counter()
         if not isinstance(reducer, KeepScores):
             scores, output = responses.as_offered(estimator, scores)
-        reduced = _reduced(reducer, scores, output, scored[number])
+        reduced = _reduced(reducer, scores, output, scored)
         times = fitted - started, perf_counter() - fitted
-        yield SplitResult(task.splits[number], task.settings[position], reduced, *times)
+        yield SplitResult(task.split, task.settings[position], reduced, *times)
         started = perf_counter()
 
 
@@ -214,25 +208,23 @@ def _reduced(reducer: Reducer, scores: Floats, output: Output, parts: list[Ints]
 
 
 def _fitted_apiece(experiment: Experiment, task: _Assignment) -> Iterator[SplitResult]:
-    for number, setting in product(task.splits, task.settings):
+    for setting in task.settings:
         checkpoint()
         with config_context(**experiment.configuration):
-            result = _fitted(experiment, number, setting, task.threads)
+            result = _fitted(experiment, task.split, setting, task.threads)
         yield result
 
 
 def _fitted(experiment: Experiment, number: int, setting: int, threads: int) -> SplitResult:
     data, split, started = experiment.data, experiment.splits[number], perf_counter()
     parts = experiment.scored_rows(split)
-    if (
-        isinstance(experiment.reducer, KeepPredictions | KeepScores)
-        and (only := _trained_classes(experiment, split)).size == 1
-    ):
-        sure = np.zeros((sum(map(len, parts)), 1))
-        scores = with_absent_classes(sure, only, _labels(experiment).n_classes, "logit")
-        return SplitResult(
-            number, setting, _reduced(experiment.reducer, scores, "logit", parts), 0, 0
-        )
+    if isinstance(experiment.reducer, KeepPredictions | KeepScores):
+        totals = _labels(experiment).take(split.train).class_totals
+        if len(only := np.flatnonzero(totals)) == 1:  # Many estimators refuse a lone class.
+            sure = np.zeros((sum(map(len, parts)), 1))
+            scores = with_absent_classes(sure, only, len(totals), "logit")
+            reduced = _reduced(experiment.reducer, scores, "logit", parts)
+            return SplitResult(number, setting, reduced, 0, 0)
     model = configured(experiment.estimator, experiment.settings[setting])
     for part in (model, *model.get_params().values()):
         if isinstance(part, Classifier | NestsItself) and hasattr(part, "n_jobs"):
@@ -265,10 +257,6 @@ def fit_on(model: Any, data: EstimatorInput, rows: Ints) -> Any:
 def configured(estimator: Any, setting: Setting) -> Any:
     """An unfitted copy with `setting`, whose values may themselves be estimators."""
     return clone(estimator).set_params(**clone(dict(setting), safe=False))
-
-
-def _trained_classes(experiment: Experiment, split: Split) -> Ints:
-    return np.flatnonzero(_labels(experiment).take(split.train).class_totals)
 
 
 def _labels(experiment: Experiment) -> Labels:

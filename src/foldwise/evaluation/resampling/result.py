@@ -14,10 +14,7 @@ from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.inference.significance import TestResult
 from foldwise.evaluation.metrics.contingency import Contingency, contingency
 from foldwise.evaluation.metrics.measures import Measure, measure_for, measure_named, standard_names
-from foldwise.evaluation.metrics.predictions import (
-    Predictions,
-    row_positions,
-)
+from foldwise.evaluation.metrics.predictions import Predictions, row_positions
 from foldwise.runtime import rules
 from foldwise.runtime.arrays import Floats, Ints
 

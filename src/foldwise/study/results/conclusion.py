@@ -21,11 +21,7 @@ from foldwise.study.results.outcome import Costs, Outcome, StorableModel
 from foldwise.study.results.ranking import MethodResult, Ranker
 from foldwise.study.tuning.refit import fold_panels
 from foldwise.study.tuning.score_store import ScoreStore
-from foldwise.study.tuning.selection import (
-    Candidate,
-    Entrant,
-    nearest_to_minimum,
-)
+from foldwise.study.tuning.selection import Candidate, Entrant, nearest_to_minimum
 
 _FEWEST_CELLS_FOR_THREADS = 30_000  # In choosing, refitting and reporting.
 

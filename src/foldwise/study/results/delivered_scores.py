@@ -28,7 +28,7 @@ from foldwise.study.problem import Problem
 from foldwise.study.results.outcome import Outcome
 
 _ENOUGH_OF_EACH_OUTCOME = 50
-_FIRST_ROWS, _MOST_ROWS = 2_000, 20_000
+_FEWEST_LATEST_ROWS, _FIRST_ROWS, _MOST_ROWS = 500, 2_000, 20_000
 _MEMORISED = 0.8
 """A model whose Brier score is this much lower on its own rows has learnt them by heart."""
 _ORDER_MEMORISED = 0.9
@@ -77,18 +77,21 @@ def delivered_decision(predictor: Predictor, problem: Problem, forecast: Forecas
     if rule.constraint is None:
         return rule
     like_new = _like_new_answers(problem, predictor, _latest(forecast), _MOST_ROWS)
-    return flagging(rule, like_new, rule.flagged if rule.minimum_of else rule.level)
+    return flagging(rule, like_new, rule.share)
 
 
 def _latest(forecast: Forecast) -> Predictions:
-    """The folds' answers under the final model's settings: in time order, the last period's."""
+    """The folds' answers under the final model's settings: in time order, the last period's.
+
+    A short period's quantiles are too noisy to set a threshold by, so earlier ones then join it.
+    """
     held_out = forecast.as_delivered or forecast.tested
     if forecast.times is None:
         return held_out.predictions
-    ends = np.maximum.reduceat(
-        forecast.times[row_positions(held_out.predictions)], held_out.edges[:-1]
-    )
-    return held_out.predictions.take(slice(*held_out.edges[ends.argmax() :][:2]))
+    times, sizes = forecast.times[row_positions(held_out.predictions)], np.diff(held_out.edges)
+    latest_first = np.argsort(-np.maximum.reduceat(times, held_out.edges[:-1]), kind="stable")
+    periods = latest_first[: 1 + sizes[latest_first].cumsum().searchsorted(_FEWEST_LATEST_ROWS)]
+    return held_out.predictions.take(np.isin(np.arange(len(sizes)), periods).repeat(sizes))
 
 
 def _like_new_answers(
@@ -129,11 +132,8 @@ def _like_new_answers(
 def _crossings(held_out: Predictions, width: int) -> list[tuple[Ints, Ints]]:
     """For `Problem.table_of`: each row takes some cells from the next in order of its answer."""
     chances, random = np.asarray(held_out.probabilities), np.random.default_rng(0)
-    order, places = (
-        np.lexsort((chances.max(axis=1), chances.argmax(axis=1))),
-        np.arange(len(chances)),
-    )
-    following = np.roll(order, -1)[order.argsort()]
+    order = np.lexsort((chances.max(axis=1), chances.argmax(axis=1)))
+    places, following = np.arange(len(order)), np.roll(order, -1)[order.argsort()]
     return [
         (columns, np.where(random.random(len(places)) < _CROSSED_SHARE, following, places))
         for columns in np.array_split(np.arange(width), min(width, _COLUMN_GROUPS))

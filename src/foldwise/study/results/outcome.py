@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from foldwise.classifiers.base import Setting
 from foldwise.data.table import Table
@@ -24,8 +24,7 @@ from foldwise.study.results.ranking import MethodResult
 from foldwise.study.tuning.selection import Candidate
 
 
-@dataclass(frozen=True)
-class Costs:
+class Costs(NamedTuple):
     """The cost per row of the model's decisions, and of always giving each class."""
 
     model: Estimate
@@ -65,7 +64,12 @@ class OwnTestScore:
         rows = f"On your {counted(self.n_rows, 'test row')}, which took part in nothing else"
         beside = f", against an estimate of {expected.value:.3f}" if expected else ""
         doubt = " That is worse than luck can explain." if self.verdict == "worse" else ""
-        return f"{rows}, it has {self.estimate}{beside}.{doubt} {self.constraint or ''}".rstrip()
+        found, check = f"{rows}, it has {self.estimate}{beside}.{doubt}", self.constraint
+        if check is None or (
+            not check.rule.minimum_of and check.recall.title == self.estimate.title
+        ):
+            return found  # A capacity's check would only say that again.
+        return f"{found} {check}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,10 +25,7 @@ _ROWS_SCORED_AGAIN = 1_000
 
 
 def with_promise(
-    predictor: Predictor,
-    problem: Problem,
-    objective: Objective,
-    forecast: Forecast,
+    predictor: Predictor, problem: Problem, objective: Objective, forecast: Forecast
 ) -> Predictor:
     classes, measure, costs = objective.classes, objective.measure, objective.decision.costs
     predictor = replace(predictor, decision=delivered_decision(predictor, problem, forecast))

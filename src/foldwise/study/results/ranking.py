@@ -109,9 +109,9 @@ class Ranker:
         """Five folds tell their own spread so poorly that they can miss a plain gain."""
         first, second = procedure.pooled, baseline.pooled
         rows = row_positions(first)
-        units = np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[
-            1
-        ]
+        _, units = np.unique(
+            rows if self.groups is None else self.groups[rows], return_inverse=True
+        )
         ours, theirs = (self.measure.unit_influences(each, units) for each in (first, second))
         variance = float(((ours - theirs) ** 2).sum())
         return _p_value_of_gain(gain, variance, len(ours)) if variance else 1.0

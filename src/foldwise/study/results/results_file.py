@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.data.weights import effective_size
+from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.model.kept_rows import count_kept_rows
 from foldwise.runtime.version import VERSION
 from foldwise.study.results.outcome import Outcome
@@ -19,20 +20,20 @@ from foldwise.study.tuning.selection import Candidate
 RESULTS_FORMAT = 1
 INFINITY = "Infinity"
 _MOST_LISTED_ROWS = 1_000
+_OF_SCHEME = ("kind", "folds", "repeats", "inner_folds")
 
 
 def as_dict(outcome: Outcome) -> dict[str, Any]:
     """Nothing here depends on the clock, the threads or the output folder."""
     problem, rule, costs = outcome.problem, outcome.predictor.decision, outcome.costs
     stored = outcome.storable.row if outcome.storable else outcome.winner
-    with_rows = outcome.estimate_with_rows
     classes = [str(label) for label in problem.labels.classes]
     return as_json(
         {
             "format": RESULTS_FORMAT,
             "metric": outcome.objective.measure.name,
             "winner": outcome.winner.name,
-            "estimate": outcome.estimate.to_dict(),
+            "estimate": outcome.estimate,
             "test": _test(outcome),
             "title": outcome.options.title,
             "best_method": outcome.best_method.name,
@@ -44,14 +45,14 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                 "training_rows": count_kept_rows(
                     (outcome.storable or outcome).predictor, problem.labels
                 ),
-                "estimate": (stored.estimate if outcome.storable else outcome.estimate).to_dict(),
+                "estimate": stored.estimate if outcome.storable else outcome.estimate,
             },
             "summary": " ".join([verdict(outcome), *qualifications(outcome)]),
             "methods": [
                 {
                     "name": row.name,
                     "params": row.params,
-                    "estimate": row.estimate.to_dict(),
+                    "estimate": row.estimate,
                     "p_value": row.p_value,
                     "worse_than_winner": row.is_worse,
                     "withheld": row.name in outcome.withheld,
@@ -71,12 +72,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
                     "met": not rule.shortfall,
                 },
             },
-            "cost": costs
-            and {
-                "model": costs.model.to_dict(),
-                "most_probable": costs.most_probable,
-                "always": costs.always,
-            },
+            "cost": costs and costs._asdict(),
             "warnings": [asdict(finding) for finding in outcome.findings],
             "notes": outcome.notes,
             "failures": [{"name": name, "error": why} for name, why in outcome.failures.items()],
@@ -89,10 +85,7 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             },
             "sample": sample_record(problem, outcome.predictor),
             "protocol": {
-                **{
-                    name: getattr(outcome.design.scheme, name)
-                    for name in ("kind", "folds", "repeats", "inner_folds")
-                },
+                **{name: getattr(outcome.design.scheme, name) for name in _OF_SCHEME},
                 "grouped": problem.groups is not None,
                 "timed": problem.times is not None,
                 "gap": problem.typed_gap,
@@ -101,14 +94,14 @@ def as_dict(outcome: Outcome) -> dict[str, Any]:
             "settings": outcome.options.settings,
             "derived": derived_columns(outcome.predictor),
             "order": problem.origin.order,
-            "ordinal": {name: found.to_dict() for name, found in outcome.ordinal.items()} or None,
+            "ordinal": outcome.ordinal or None,
             "monotone": dict(problem.monotone),
             "prefer": outcome.options.prefer,
-            "estimate_of_best": outcome.estimate_of_best and outcome.estimate_of_best.to_dict(),
+            "estimate_of_best": outcome.estimate_of_best,
             "keep_rows": outcome.options.keep_rows,
             "max_columns": outcome.options.max_columns,
             "panel": _panel(outcome),
-            "estimate_with_rows": with_rows and with_rows.to_dict(),
+            "estimate_with_rows": outcome.estimate_with_rows,
             "refit": refit_terms(outcome),
             "seed": outcome.seed,
             "budget": outcome.budget,
@@ -156,7 +149,7 @@ def _test(outcome: Outcome) -> dict[str, Any] | None:
         return None
     return {
         "rows": test.n_rows,
-        "estimate": test.estimate.to_dict(),
+        "estimate": test.estimate,
         "verdict": test.verdict,
         "summary": " ".join(outcome.on_test),
         "rows_in_training": len(test.in_training),
@@ -183,6 +176,8 @@ def versions() -> dict[str, str]:
 
 def as_json(value: Any) -> Any:
     """Make strict JSON of it: no NumPy types, and null for a number that is undefined."""
+    if isinstance(value, Estimate):
+        return value.to_dict()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from foldwise.evaluation.inference.intervals import Estimate
+from foldwise.evaluation.metrics.measure_kinds import TopClassesMeasure
+from foldwise.model.constraint import percent
 from foldwise.runtime.messages import Message, Setting, worded
 from foldwise.runtime.terminal_text import aligned, printable
 from foldwise.study.methods import BASELINE, BLEND, SCORECARD
@@ -47,7 +49,7 @@ def as_text(
             " ".join(
                 [ACTION, *advice.hints, *verdict.decision_rule(outcome), "To score new rows:"]
             ),
-            f"  {_scoring(out)}",
+            f"  {_scoring(outcome, out)}",
         ],
         [f"{DRIVERS} {drivers}"],
         [" ".join([EVIDENCE, verdict.verdict(outcome), *verdict.comparisons(outcome)])],
@@ -113,10 +115,17 @@ def _short_ranking(outcome: Outcome) -> tuple[str, list[str]]:
     return aligned(header, shown), below
 
 
-def _scoring(out: Path | None) -> str:
+def _scoring(outcome: Outcome, out: Path | None) -> str:
+    """The call or command that does the job that the study was for."""
+    rule, measure = outcome.predictor.decision, outcome.objective.measure
+    call, flags = "predict(rows)", ""
+    if rule.constraint == "capacity":
+        flags = f" --limit {percent(rule.level)}"
+    elif isinstance(measure, TopClassesMeasure):
+        call, flags = f"predict_top(rows, {measure.k})", f" --top-classes {measure.k}"
     if out is None:
-        return "study.model.predict(rows)"
-    return f"foldwise predict {shlex.quote(str(out / 'model.fw'))} new.csv --out scored.csv"
+        return f"study.model.{call}"
+    return f"foldwise predict {shlex.quote(str(out / 'model.fw'))} new.csv{flags} --out scored.csv"
 
 
 def _wrapped(line: str, width: int | None) -> str:

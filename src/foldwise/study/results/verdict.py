@@ -10,7 +10,7 @@ from foldwise.model.decision import Decision
 from foldwise.model.kept_rows import privacy_notices
 from foldwise.model.predictor import Predictor
 from foldwise.runtime.messages import Message, Setting, listed
-from foldwise.study.methods import BASELINE, BLEND
+from foldwise.study.methods import BASELINE, BLEND, SCORECARD
 from foldwise.study.methods.registry import LEARNERS
 from foldwise.study.results.outcome import Outcome
 from foldwise.study.results.ranking import LEVEL, MethodResult
@@ -32,6 +32,8 @@ def verdict(outcome: Outcome) -> str:
         return f"{which} did {better} than ignoring the features; {expected}."
     if any(finding.kind in COPIES for finding in outcome.findings):
         expected += ", but only if they repeat the training rows as these rows repeat each other"
+    if outcome.winner.name == SCORECARD:  # It was asked for, and won nothing.
+        return f"The model is a scorecard; {expected}."
     return f"The winner is {described(outcome.winner)}; {expected}."
 
 

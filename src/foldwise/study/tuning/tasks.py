@@ -107,7 +107,7 @@ def held_out_gaps(
     experiment = Experiment(estimator, data, [split], KeepScores(problem.labels.classes), settings)
     # A sweep's scores can depend in their last bits on the settings beside them.
     positions = only if only and experiment.groups is None else range(len(grid.settings))
-    for result in held_out_results(experiment, [0], positions, n_threads):
+    for result in held_out_results(experiment, 0, positions, n_threads):
         if only and result.setting not in only:
             continue
         scores, output = result.reduced[0]
