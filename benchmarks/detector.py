@@ -89,20 +89,14 @@ def compare(detector, pictures):
         }
         for who, run in runs.items():
             boxes, milliseconds = fastest(run)
-            hits, effort = count_hits(boxes, centres), ""
-            if who != "OpenCV":
-                search = detector._search(image, SCALE_STEP, run.keywords.get("min_size"), None, 0)
-                effort = f"{search.features_evaluated / search.windows:.1f}"
+            hits = count_hits(boxes, centres)
             found = f"{hits} of {len(centres)}"
-            rows.append([name, who, found, len(boxes) - hits, f"{milliseconds:.1f}", effort])
+            rows.append([name, who, found, len(boxes) - hits, f"{milliseconds:.1f}"])
             if pictures:
                 save_annotated(
                     path, np.reshape(boxes, (-1, 4)), pictures / f"{path.stem} {who}.png"
                 )
-    harness.print_table(
-        ["Photograph", "Detector", "Faces", "False boxes", "Milliseconds", "Features per window"],
-        rows,
-    )
+    harness.print_table(["Photograph", "Detector", "Faces", "False boxes", "Milliseconds"], rows)
     print(
         f"OpenCV {cv2.__version__}; {CORES} threads; scale step {SCALE_STEP}; smallest face "
         f"{SMALLEST_FACE} pixels, or {detector.window_[1]} for all sizes; otherwise defaults."

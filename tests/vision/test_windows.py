@@ -52,8 +52,6 @@ def test_scanning_passes_the_windows_that_pass_as_patches(seed):
     hits = scan(image, cascade.program)
     assert 0 < expected.mean() < 0.5
     np.testing.assert_array_equal((hits.tops, hits.lefts), np.nonzero(expected))
-    assert hits.windows == expected.size
-    assert 3 < hits.features_evaluated / hits.windows < 18
 
 
 def test_a_patch_scores_its_least_lead_over_any_threshold():

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -48,14 +48,6 @@ _RULES = GOAL_RULES | {
 _HELD_OUT_RUNS = 100
 _TILE = (256, 512)
 _PATCHES_PER_TASK = 2048
-
-
-class Detections(NamedTuple):
-    """The boxes found in one image, and the work that it took."""
-
-    boxes: Ints
-    windows: int
-    features_evaluated: int
 
 
 @with_parameters
@@ -210,7 +202,32 @@ class HaarDetector(BaseEstimator):
         min_neighbors : int, default=3
             How many more windows must agree with the best one. More gives fewer false boxes.
         """
-        return self._search(image, scale_step, min_size, max_size, min_neighbors).boxes
+        program, (height, width) = self._cascade.program, self.window_
+        rules.number(1.01, ends="[)").check("scale_step", scale_step)
+        (rules.NONE | rules.whole(1, 10**6)).check("min_size", min_size)
+        least = max(min_size or width, width)
+        (rules.NONE | rules.whole(least)).check("max_size", max_size)
+        rules.whole(0).check("min_neighbors", min_neighbors)
+        pyramid = Pyramid(as_grey(image))
+        tiles = [
+            tile
+            for scale in scales(pyramid.shape, self.window_, least / width, scale_step).tolist()
+            if max_size is None or round(scale * width) <= max_size
+            for tile in pyramid.tiles(scale, self.window_, _TILE)
+        ]
+
+        def search(tile: Tile) -> Floats:
+            hits = scan(pyramid.pixels(tile), program)
+            found = np.empty((len(hits.scores), 5))
+            found[:, 0], found[:, 1] = hits.lefts + tile.left, hits.tops + tile.top
+            found[:, 2:4], found[:, 4] = (width, height), hits.scores
+            found[:, :4] *= tile.scale
+            return found
+
+        if not tiles:
+            return np.empty((0, 4), np.int64)
+        found = np.concatenate(thread_map(search, tiles, thread_count(self.n_jobs)))
+        return merged(found[:, :4], found[:, 4], min_neighbors)
 
     @property
     def window_(self) -> Shape:
@@ -250,46 +267,6 @@ class HaarDetector(BaseEstimator):
             wanted = round(self.n_samples * chosen.mean())
             examples += Examples.of(varied(patches[chosen], wanted, self.mirror, random), role)
         return examples
-
-    def _search(
-        self,
-        image: Any,
-        scale_step: float,
-        min_size: int | None,
-        max_size: int | None,
-        min_neighbors: int,
-    ) -> Detections:
-        program, (height, width) = self._cascade.program, self.window_
-        rules.number(1.01, ends="[)").check("scale_step", scale_step)
-        (rules.NONE | rules.whole(1, 10**6)).check("min_size", min_size)
-        least = max(min_size or width, width)
-        (rules.NONE | rules.whole(least)).check("max_size", max_size)
-        rules.whole(0).check("min_neighbors", min_neighbors)
-        pyramid = Pyramid(as_grey(image))
-        tiles = [
-            tile
-            for scale in scales(pyramid.shape, self.window_, least / width, scale_step).tolist()
-            if max_size is None or round(scale * width) <= max_size
-            for tile in pyramid.tiles(scale, self.window_, _TILE)
-        ]
-
-        def search(tile: Tile) -> tuple[Floats, int, int]:
-            hits = scan(pyramid.pixels(tile), program)
-            found = np.empty((len(hits.scores), 5))
-            found[:, 0], found[:, 1] = hits.lefts + tile.left, hits.tops + tile.top
-            found[:, 2:4], found[:, 4] = (width, height), hits.scores
-            found[:, :4] *= tile.scale
-            return found, hits.windows, hits.features_evaluated
-
-        if not tiles:
-            return Detections(np.empty((0, 4), np.int64), 0, 0)
-        parts, windows, evaluated = zip(
-            *thread_map(search, tiles, thread_count(self.n_jobs)), strict=True
-        )
-        found = np.concatenate(parts)
-        return Detections(
-            merged(found[:, :4], found[:, 4], min_neighbors), sum(windows), sum(evaluated)
-        )
 
     def _check_parameters(self) -> None:
         for name, rule in _RULES.items():

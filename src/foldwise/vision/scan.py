@@ -28,13 +28,11 @@ class Program(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """The windows that passed every stage, and the work it took to find them."""
+    """The windows that passed every stage."""
 
     tops: Ints
     lefts: Ints
     scores: Floats32
-    windows: int
-    features_evaluated: int
 
 
 def scan(pixels: Bytes, program: Program) -> Hits:
@@ -45,9 +43,9 @@ def scan(pixels: Bytes, program: Program) -> Hits:
     sums, squares = np.empty((2, (height + 1) * (width + 1)), np.int32)
     _integrate(pixels, sums, squares)
     positions, scores = np.empty(windows, np.int64), np.empty(windows, np.float32)
-    found, evaluated = _slide(sums, squares, width + 1, program, positions, scores)
+    found = _slide(sums, squares, width + 1, program, positions, scores)
     tops, lefts = np.divmod(positions[:found], width + 1)
-    return Hits(tops, lefts, scores[:found].copy(), windows, evaluated)
+    return Hits(tops, lefts, scores[:found].copy())
 
 
 @kernel
@@ -72,8 +70,8 @@ def _integrate(pixels: Bytes, sums: Ints32, squares: Ints32) -> None:
 @kernel
 def _slide(
     sums: Ints32, squares: Ints32, stride: int, program: Program, positions: Ints, found: Floats32
-) -> tuple[int, int]:
-    """Write each hit's position and score. Return the counts of hits and of features evaluated."""
+) -> int:
+    """Write each hit's position and score, and return their number."""
     across = stride - program.width
     area, drop = program.height * program.width, program.height * stride
     spreads, scores = np.empty(across, np.float32), np.empty(across, np.float32)
@@ -84,7 +82,7 @@ def _slide(
             offsets[stump, corner] = program.rows[stump, corner] * stride
             offsets[stump, corner] += program.columns[stump, corner]
     least, per_pixel = np.float32(program.least_spread**2), 1 / area**2
-    n_found = evaluated = 0
+    n_found = 0
     for start in range(0, len(sums) - drop, stride):
         for x in range(across):
             total = float(_box(sums, start + x, program.width, drop))
@@ -97,11 +95,8 @@ def _slide(
             dense = n_alive * _DENSE_ADVANTAGE > across
             for stump in range(first, program.ends[stage]):
                 at, by = _nine(offsets, stump), _nine(program.weights, stump)
-                cut, low, high = (
-                    program.cuts[stump],
-                    program.votes[stump, 0],
-                    program.votes[stump, 1],
-                )
+                cut = program.cuts[stump]
+                low, high = program.votes[stump, 0], program.votes[stump, 1]
                 if dense:
                     for x in range(across):
                         above = _response(sums, start + x, at, by) > cut * spreads[x]
@@ -111,7 +106,6 @@ def _slide(
                         left = alive[i]
                         above = _response(sums, start + left, at, by) > cut * spreads[left]
                         scores[left] += program.votes[stump, np.uint8(above)]  # No branch to miss.
-            evaluated += (program.ends[stage] - first) * (across if dense else n_alive)
             first, kept = program.ends[stage], 0
             for i in range(n_alive):
                 left = alive[i]
@@ -123,7 +117,7 @@ def _slide(
         for i in range(n_alive):
             positions[n_found], found[n_found] = start + alive[i], scores[alive[i]]
             n_found += 1
-    return n_found, evaluated
+    return n_found
 
 
 @inline_kernel
