@@ -74,3 +74,4 @@ def test_a_ratio_is_shared_by_its_two_columns():
     np.testing.assert_array_equal(debt, income)
     np.testing.assert_array_equal(debt > 0, model.predict(X))
     assert debt.all() and not age.any()
+    assert {term.source for term in fw.explain(model, X).members[0].terms} == {"start", *X.columns}

@@ -75,7 +75,7 @@ def test_a_blend_is_explained_member_by_member():
 def test_the_baseline_gives_its_share():
     X, _ = mixed_table(rows=40, classes=2)
     model = fw.fit(X, np.where(np.arange(40) < 30, "common", "rare"), "baseline")
-    assert [term.contribution for term in only_terms(model, X)] == pytest.approx([0.75])
+    assert [term.contribution for term in only_terms(model, X)] == pytest.approx([0.75, 0, 0, 0])
 
 
 def test_a_rule_that_overrides_the_likeliest_class_is_stated():

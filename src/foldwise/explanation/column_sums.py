@@ -1,9 +1,9 @@
-"""Forms whose score is a sum over the columns: linear models, naive Bayes and the baseline."""
+"""Forms whose score is a sum over the columns: linear models and naive Bayes."""
 
 import numpy as np
 
 from foldwise.classifiers.bayes.form import Bayes
-from foldwise.classifiers.form import ClassShares, two_sided
+from foldwise.classifiers.form import two_sided
 from foldwise.classifiers.linear.form import Linear
 from foldwise.data.fences import tamed
 from foldwise.explanation.query import Query, ScoreTerms
@@ -12,16 +12,11 @@ from foldwise.explanation.shapley.additive import BayesShapley
 from foldwise.explanation.wording import cell_words
 
 
-def of_shares(form: ClassShares, query: Query) -> ScoreTerms:
-    share = Term("start", "the class's share of the training rows", float(query.net(form.shares)))
-    return query.breakdown("ignoring every column", [share])
-
-
 def of_linear(form: Linear, query: Query) -> ScoreTerms:
     encoding, columns = form.encoding, query.row.schema.columns
     weights = query.net(two_sided(form.weights[0]).T if len(form.weights) == 1 else form.weights)
     features = encoding.csr(query.row).toarray()[0]
-    amounts = np.bincount(encoding.sources, weights[1:] * features, len(columns))
+    amounts = np.bincount(encoding.sources, weights[1:] * features, len(columns)).astype(float)
     remarks, read = {}, tamed(query.row, encoding.fences).values[0]
     for place, column in enumerate(encoding.numeric.tolist()):
         if np.isnan(query.cells[column]):
@@ -35,9 +30,7 @@ def of_linear(form: Linear, query: Query) -> ScoreTerms:
             unit = "day" if columns[column].kind == "date" else "unit"
             remarks[column] = f", at {slope + 0.0:+.4g} a {unit}{origin}"
     start = Term("start", "the intercept", float(weights[0]))
-    return query.breakdown(
-        "by each column's weight", [start, *query.by_column(amounts.astype(np.float64), remarks)]
-    )
+    return "by each column's weight", [start, *query.by_column(amounts, remarks)]
 
 
 def of_bayes(form: Bayes, query: Query) -> ScoreTerms:
@@ -45,10 +38,7 @@ def of_bayes(form: Bayes, query: Query) -> ScoreTerms:
     amounts = query.net(bayes.values(query.row, 1)[0].T)
     remarks = {column: _odds(amount) for column, amount in enumerate(amounts)}
     start = Term("start", "the classes' prior odds", float(query.net(form.log_priors)))
-    return query.breakdown(
-        "in log odds, by each column's evidence",
-        [start, *query.by_column(amounts.astype(np.float64), remarks)],
-    )
+    return "in log odds, by each column's evidence", [start, *query.by_column(amounts, remarks)]
 
 
 def _odds(log_odds: float) -> str:

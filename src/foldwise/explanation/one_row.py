@@ -7,11 +7,11 @@ import numpy as np
 
 from foldwise.classifiers.bayes.form import Bayes
 from foldwise.classifiers.cascade.estimator import Cascade
-from foldwise.classifiers.form import ClassShares
 from foldwise.classifiers.kernel.form import Expansion
 from foldwise.classifiers.linear.form import Linear
 from foldwise.classifiers.neighbours.form import Neighbours
 from foldwise.classifiers.trees.form import Trees
+from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.data.table import Table
 from foldwise.explanation import column_sums, training_rows, tree_paths
 from foldwise.explanation.contributions import Contributions, Explainer, lead, lead_error
@@ -29,11 +29,10 @@ from foldwise.runtime.messages import listed
 _EXPLAINERS: dict[type, Callable[[Any, Query], ScoreTerms]] = {
     Bayes: column_sums.of_bayes,
     Cascade: tree_paths.of_cascade,
-    ClassShares: column_sums.of_shares,
     Expansion: training_rows.of_expansion,
     Linear: column_sums.of_linear,
     Neighbours: training_rows.of_neighbours,
-    Trees: tree_paths.of_trees,
+    Trees: tree_paths.of_tree,
 }
 
 
@@ -124,7 +123,11 @@ def _member_explanation(
     code: int,
     n_walks: int,
 ) -> MemberExplanation:
-    if type(member.form) not in _EXPLAINERS or (member.transformer and member.transformer.terms):
+    is_ensemble = (
+        type(member.form) is Trees and type(member.estimator) is not DecisionTreeClassifier
+    )
+    reads_words = member.transformer and member.transformer.terms
+    if is_ensemble or reads_words or type(member.form) not in _EXPLAINERS:
         return _by_shapley_values(member, shapley, explainer, row, code, n_walks)
     fitted = member.estimator._fitted
     chosen = fitted.present.tolist().index(code)
@@ -132,8 +135,9 @@ def _member_explanation(
         member.estimator, member.inputs(row), chosen, explainer.predictor.origin.row_numbers
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        basis, terms, score, rival = _EXPLAINERS[type(fitted.form)](fitted.form, query)
-    against = None if rival is None else query.classes.tolist()[rival]
+        basis, terms = _EXPLAINERS[type(fitted.form)](fitted.form, query)
+        score = float(query.net(query.scores))
+    against = None if query.rival is None else query.classes.tolist()[query.rival]
     return MemberExplanation(member.method, member.weight, against, score, basis, tuple(terms))
 
 
@@ -145,7 +149,7 @@ def _by_shapley_values(
     code: int,
     n_walks: int,
 ) -> MemberExplanation:
-    """For a method with no terms of its own, or with one for every word of a vocabulary."""
+    """For a method with no terms of its own, or with one for every tree or word."""
     raw, coded, walks = shapley.raw, row.recoded(explainer.predictor.schema), None
     if isinstance(raw, SampledShapley):
         walks = raw.walks(coded)

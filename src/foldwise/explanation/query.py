@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,17 +19,8 @@ if TYPE_CHECKING:
 
 _MOST_DIFFERENCES = 8
 
-
-class ScoreTerms(NamedTuple):
-    """A raw score and the terms that add up to it.
-
-    `rival` is a position among the form's classes, or None for a probability.
-    """
-
-    basis: str
-    terms: list[Term]
-    score: float
-    rival: int | None
+ScoreTerms = tuple[str, list[Term]]
+"""What some terms are, in words, and the terms, which add up to a raw score."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +71,6 @@ class Query:
     def net(self, by_class: Floats) -> Any:
         """From an amount for each class, on the first axis, to what it adds to the score."""
         return by_class[self.chosen] - (0 if self.rival is None else by_class[self.rival])
-
-    def breakdown(self, basis: str, terms: list[Term]) -> ScoreTerms:
-        return ScoreTerms(basis, terms, float(self.net(self.scores)), self.rival)
 
     def value(self, column: int) -> str:
         cell = self.given.values[0, column]

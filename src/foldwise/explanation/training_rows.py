@@ -27,7 +27,7 @@ def of_neighbours(form: Neighbours, query: Query) -> ScoreTerms:
     theirs = decoded(form.metric.encoding, form.features.take(described))
     amounts = voters.shares * (voters.labels == query.chosen)
     terms = _row_terms(query, voters.rows, details, amounts, theirs)
-    return query.breakdown(f"from the votes of {counted(len(terms), 'neighbour')}", terms)
+    return f"from the votes of {counted(len(terms), 'neighbour')}", terms
 
 
 def of_expansion(form: Expansion, query: Query) -> ScoreTerms:
@@ -52,7 +52,7 @@ def of_expansion(form: Expansion, query: Query) -> ScoreTerms:
     if form.kernel.name != "precomputed":
         theirs = decoded(basis.encoding, basis.features.take(described))
     terms += _row_terms(query, basis.rows[vectors], details, amounts[vectors], theirs)
-    return query.breakdown(f"from {counted(len(vectors), 'support vector')}", terms)
+    return f"from {counted(len(vectors), 'support vector')}", terms
 
 
 def _row_terms(

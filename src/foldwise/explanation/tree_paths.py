@@ -1,23 +1,14 @@
-"""Forms made of trees. One tree is read along its path, and many by their Shapley values."""
+"""One tree, read along its path, and a cascade, stage by stage."""
+
+from typing import Any
 
 import numpy as np
 
 from foldwise.classifiers.cascade.estimator import Cascade
 from foldwise.classifiers.trees.form import LEAF, Trees
-from foldwise.classifiers.trees.tree import DecisionTreeClassifier
 from foldwise.explanation.query import Query, ScoreTerms
 from foldwise.explanation.result import Term
-from foldwise.explanation.shapley.trees import TreeShapley
 from foldwise.runtime.messages import counted
-
-
-def of_trees(form: Trees, query: Query) -> ScoreTerms:
-    if isinstance(query.estimator, DecisionTreeClassifier):
-        return _of_one_tree(query.estimator, query)
-    shapley = TreeShapley(form, query.row.schema, np.arange(len(query.cells)))
-    start = Term("start", "before any test", float(query.net(shapley.base)))
-    terms = [start, *query.by_column(query.net(shapley.values(query.row, 1)[0].T))]
-    return query.breakdown(f"by the tests on each column in {counted(len(form), 'tree')}", terms)
 
 
 def of_cascade(form: Cascade, query: Query) -> ScoreTerms:
@@ -38,11 +29,12 @@ def of_cascade(form: Cascade, query: Query) -> ScoreTerms:
         terms.append(Term(f"stage {number}", detail, sign * amount))
         if is_last:
             break
-    return query.breakdown("stage by stage", terms)
+    return "stage by stage", terms
 
 
-def _of_one_tree(tree: DecisionTreeClassifier, query: Query) -> ScoreTerms:
-    form, n_rows = tree._fitted.form, tree._fitted.record.n_rows
+def of_tree(form: Trees, query: Query) -> ScoreTerms:
+    tree: Any = query.estimator
+    n_rows = tree._fitted.record.n_rows
     values = query.net(form.node_values(0).T)
     path = set(_path_to(form.leaves(query.row)[0, 0], form.column, form.link))
     terms = [Term("start", f"the class's share of {counted(n_rows[0], 'row')}", float(values[0]))]
@@ -53,7 +45,7 @@ def _of_one_tree(tree: DecisionTreeClassifier, query: Query) -> ScoreTerms:
                 f"the class has {values[node]:.0%} of {counted(n_rows[node], 'such row')}"
             )
             terms.append(Term(condition, detail, float(values[node] - values[parent])))
-    return query.breakdown("along the path of tests", terms)
+    return "along the path of tests", terms
 
 
 def _path_to(leaf: int, column: np.ndarray, link: np.ndarray) -> list[int]:
