@@ -194,3 +194,22 @@ def test_it_reads_the_same_without_scripts(address, browser, media):
         assert tab.locator("#folded").is_visible() == (media == "print")
         texts.append(tab.locator(".control :is(dd, td, code)").all_inner_texts())
     assert texts[0] == texts[1]
+
+
+def test_a_capacity_shapes_the_advice_the_importances_and_the_groups(tmp_path):
+    (X, y), part = loans(900), slice(600)
+    test, indebted = (X[600:], y[600:]), (X["debt"] > X["debt"].median())[part].alias("indebted")
+    study = compare(X[part], y[part], positive="late", capacity=0.05, test=test, by=indebted)
+    page = unescape(study.report(tmp_path / "report.html").read_text())
+    assert "Review the top 5%" in page and "new.csv --limit 5% " in page
+    assert "Harm to ROC AUC" in page and "By 'indebted': recall for 'late' runs" in page
+    assert f"{study.test.value:.3f} (" in page.partition('id="test"')[2].partition("</table>")[0]
+    assert "Test rows in tenths" in page and 'class="absent"' not in page
+
+
+def test_top_k_accuracy_gets_the_command_for_suggestions(tmp_path):
+    rows = fw.read_table("example:iris")
+    study = compare(rows[:, :2], rows[:, 4], metric="top_k_accuracy")
+    page = study.report(tmp_path / "report.html").read_text()
+    assert "--top-classes 2 " in page and "predict_top(rows, 2)" in page
+    assert re.search(r"at least (\d+)% sure, and.*?--abstain-below 0\.\d", page, re.DOTALL)

@@ -211,3 +211,17 @@ def test_a_stored_card_gives_its_points_and_reasons():
     model, expected = fw.load(stored), json.loads(stored.with_suffix(".json").read_text())
     assert model.points(expected["rows"]).tolist() == expected["points"]
     assert fw.reasons(model, expected["rows"], 1) == expected["reasons"]
+
+
+def test_validate_gives_the_psi_of_the_development_document(study, tmp_path):
+    fw.save(study.model, tmp_path / "card.fw")
+    checked = fw.validate(fw.load(tmp_path / "card.fw"), *TEST)
+    assert checked.to_dict()["psi"] == pytest.approx(study.to_dict()["scorecard"]["psi"])
+    assert "On the card" in checked.report(tmp_path / "page.html").read_text()
+
+
+def test_psi_goes_by_the_weights():
+    tilted = np.exp(-0.7 * TEST[0]["debt"].to_numpy())
+    weights = {"sample_weight": np.ones(len(X)), "test": (*TEST, tilted)}
+    psi = fw.scorecard(X, y, **weights, **QUICK).to_dict()["scorecard"]["psi"]
+    assert psi["debt"] < 0.05  # These weights undo the shift, of over 0.25.

@@ -83,12 +83,8 @@ def _count(
             low[column], high[column] = lowest, highest
             n_missing[column] += missing
             for limit in range(limits.shape[2]):
-                lower, upper, below, above = (
-                    limits[column, 0, limit],
-                    limits[column, 1, limit],
-                    0,
-                    0,
-                )
+                lower, upper = limits[column, 0, limit], limits[column, 1, limit]
+                below = above = 0
                 for row in range(size):
                     below += run[row] < lower
                     above += run[row] > upper

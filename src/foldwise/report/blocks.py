@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 from foldwise.report.pictures.style import PANEL
 
 
+class Block:
+    """A piece of a page."""
+
+
 @dataclass(frozen=True)
-class Heading:
+class Heading(Block):
     """The start of a part within a section. `name` is its id in the page."""
 
     name: str
@@ -18,7 +22,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Block):
     """A verdict in a box, with what qualifies it. `tone` is "plain", "good", "doubt" or "bad"."""
 
     sentence: str
@@ -27,7 +31,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Notices:
+class Notices(Block):
     """A boxed list, not shown if empty. `tone` is "warnings" or the quieter "caveats"."""
 
     heading: str
@@ -36,7 +40,7 @@ class Notices:
 
 
 @dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Block):
     """Text. `tone` is "plain", "finding" (a conclusion), "absent", "caption" or "code".
 
     An "own-rule" is hidden while the reader has set another.
@@ -47,18 +51,18 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Picture:
+class Picture(Block):
     """A plot. `draw` takes `ax`, and making the page fills `svg`. No two titles may be alike."""
 
     title: str
     caption: str
-    draw: Callable[..., Any]
+    draw: Callable[..., Any] | None
     size: tuple[float, float] = PANEL
     svg: str = ""
 
 
 @dataclass(frozen=True)
-class Listing:
+class Listing(Block):
     """A table. `numbers` are the positions of the columns to align right.
 
     With a `fold`, a long one stays behind those words until it is opened or printed.
@@ -73,7 +77,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class Matrix(Block):
     """A contingency matrix. `cells[true][predicted]` is a count, and its shade from 0 to 1."""
 
     classes: Sequence[str]
@@ -92,7 +96,7 @@ class Count(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Counts:
+class Counts(Block):
     """Kinds of answer, also drawn as squares if they come to 100."""
 
     title: str
@@ -145,7 +149,7 @@ class ThresholdControl:
 
 
 @dataclass(frozen=True)
-class DecisionControl:
+class DecisionControl(Block):
     """A choice of class, and the control for each. The page shows the first."""
 
     classes: Sequence[ThresholdControl]
@@ -161,7 +165,7 @@ class Driver(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drivers:
+class Drivers(Block):
     """A card for each column, with all bars on one scale."""
 
     drivers: Sequence[Driver]
@@ -173,11 +177,8 @@ class Drivers:
 
     def signed(self, points: float) -> str:
         decimals = 0 if self.longest >= 10 else 1 if self.longest >= 1 else 2
-        return (
-            f"{points:+.{decimals}f}".replace("-", "\N{MINUS SIGN}")
-            if round(points, decimals)
-            else "0"
-        )
+        text = f"{points:+.{decimals}f}" if round(points, decimals) else "0"
+        return text.replace("-", "\N{MINUS SIGN}")
 
 
 class ExplainedRow(NamedTuple):
@@ -190,23 +191,8 @@ class ExplainedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ExplainedRows:
+class ExplainedRows(Block):
     """A card for each explained row."""
 
     examples: Sequence[ExplainedRow]
     caption: str
-
-
-Block = (
-    Heading
-    | Answer
-    | Notices
-    | Paragraph
-    | Picture
-    | Listing
-    | Matrix
-    | Counts
-    | DecisionControl
-    | Drivers
-    | ExplainedRows
-)

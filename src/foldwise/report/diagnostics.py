@@ -156,7 +156,7 @@ class Diagnostics:
                 yield said
 
         names = {int(column): table.schema.names[column] for column in columns}
-        measure, groups = self.outcome.objective.measure, self._problem.groups
+        measure, groups = self.outcome.objective.measure_of_skill, self._problem.groups
         return Importance.of(measure, intact, shuffles(), names, groups), effects
 
     @cached_property
@@ -197,11 +197,8 @@ class Diagnostics:
             unseen.append([outcome.held_out[0]])
         values = {row.name: row.estimate.value for row in outcome.ranking}  # Best first.
         flexible = next((value for name, value in values.items() if name in _FLEXIBLE), None)
-        measure, baseline, score = (
-            outcome.objective.measure,
-            values[BASELINE],
-            outcome.winner.estimate,
-        )
+        measure, score = outcome.objective.measure, outcome.winner.estimate
+        baseline = values[BASELINE]
         curve = LearningCurve.of(
             measure, sizes, seen, unseen, baseline, groups=self._problem.groups
         )

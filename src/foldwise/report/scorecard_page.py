@@ -1,7 +1,7 @@
 """A scorecard's development document."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import expit
@@ -13,11 +13,13 @@ from foldwise.explanation.wording import decimal, one_line
 from foldwise.model.points import lines_table
 from foldwise.report.blocks import Block, Heading, Listing, Notices, Paragraph
 from foldwise.report.diagnostics import Diagnostics
+from foldwise.report.listings import PSI_CAPTION
 from foldwise.report.questions import evidence, use
-from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.questions.methodology import seed_and_software
+from foldwise.report.templating import Parts, file_name, page_of
 from foldwise.report.validation_groups import held_out_groups
 from foldwise.runtime.messages import counted, listed
-from foldwise.study.results import results_file, verdict
+from foldwise.study.results import verdict
 from foldwise.study.results.advice import USE
 from foldwise.study.scorecard import Development
 from foldwise.validation.summary import with_range
@@ -28,28 +30,24 @@ _LONGEST_RANGE = 2000
 def render(development: Development, diagnostics: Diagnostics) -> str:
     outcome = development.outcome
     problem, target = outcome.problem, one_line(outcome.problem.origin.target or "the class")
-    in_short = [development.contents, *development.performance]
-    parts: dict[tuple[str, str], list[Iterable[Block]]] = {
-        ("use", USE): [use.answer(diagnostics), [Notices("In short", in_short)]],
-        ("card", "The card"): [_card(development)],
-        ("columns", "Columns and stability"): [_columns(development)],
-        ("performance", "Performance"): [
-            _measures(development),
-            evidence.roc_and_precision(diagnostics),
-            evidence.calibration(diagnostics),
-        ],
-        ("cut-off", "The cut-off"): [_cut_offs(development)],
-        ("groups", "Groups"): [held_out_groups(outcome)],
-        ("method", "Method"): [_method(development, diagnostics)],
+    in_short = Notices("In short", [development.contents, *development.performance])
+    performance = {
+        "Gini or KS": _measures(development),
+        "curves": evidence.curves_and_lift(diagnostics),
     }
-    sections = [
-        Section(name, heading, blocks)
-        for (name, heading), each in parts.items()
-        if (blocks := [block for part in each for block in attempted(name, iter, part)])
+    sections: list[tuple[str, str, Parts]] = [
+        ("use", USE, {"answer": use.answer(diagnostics), "summary": [in_short]}),
+        ("card", "The card", {"card": _card(development)}),
+        ("columns", "Columns and stability", {"list of columns": _columns(development)}),
+        ("performance", "Performance", performance),
+        ("test", "On the test rows", {"test": evidence.test_measures(diagnostics)}),
+        ("cut-off", "The cut-off", {"cut-off": _cut_offs(development)}),
+        ("groups", "Groups", {"groups": held_out_groups(outcome)}),
+        ("method", "Method", {"account of the method": _method(development, diagnostics)}),
     ]
     facts = [file_name(problem.source.name), counted(len(problem.table), "row")]
     title = outcome.options.title or f"A scorecard for {target}"
-    return page_of("Foldwise development document", title, facts, sections)
+    return page_of("Foldwise development document", title, facts, sections, "", outcome.n_threads)
 
 
 def _card(development: Development) -> Iterator[Block]:
@@ -98,12 +96,7 @@ def _columns(development: Development) -> Iterator[Block]:
         shown = span if each.points.any() else f"none: {why}"
         stability = [decimal(psi.get(column.name, math.nan))] if psi else []
         rows.append([one_line(column.name), decimal(iv), *stability, shown])
-    caption = (
-        "PSI compares the shares of the test rows on a column's lines with those of training. "
-        "By custom, under 0.1 is stable and over 0.25 a large shift."
-        if psi
-        else "With no test rows, there is no PSI to show."
-    )
+    caption = PSI_CAPTION if psi else "With no test rows, there is no PSI to show."
     if psi:
         rows.insert(0, ["The total, in tenths", "", decimal(psi["(total)"]), ""])
     header = ["Column", "IV", *(["PSI"] if psi else []), "Points"]
@@ -159,11 +152,10 @@ def _method(development: Development, diagnostics: Diagnostics) -> Iterator[Bloc
         "logistic regression, in which the lines that stand apart have their own terms. They were "
         "then rounded, and nothing recalibrates them."
     )
-    versions = ", ".join(f"{name} {number}" for name, number in results_file.versions().items())
     yield Paragraph(
         f"Held-out figures come from {outcome.design.scheme.description}, in which every fit chose "
         "its own bins, columns and points. The card itself was then built on all the training "
-        f"rows. The seed was {outcome.seed}, and the software {versions}."
+        f"rows. {seed_and_software(outcome)}"
     )
     if command := outcome.problem.source.command:
         yield Paragraph(command, "code")

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -19,32 +19,36 @@ from foldwise.runtime.forks import forked_map
 from foldwise.runtime.messages import Message, worded
 from foldwise.runtime.terminal_text import printable
 
-
-@dataclass(frozen=True)
-class Section:
-    """A heading and its blocks. `name` is its id in the page."""
-
-    name: str
-    heading: str
-    blocks: Sequence[Block]
+Parts = Mapping[str, Iterable[Block]]
+"""Blocks that are made as they are read, each run under what to call it if that fails."""
 
 
 def page_of(
     maker: str,
     title: str,
     facts: Sequence[str],
-    sections: Sequence[Section],
+    sections: Iterable[tuple[str, str, Parts]],
     script: str = "",
     n_jobs: int = 1,
 ) -> str:
-    """`script` names a file among the templates. The page's policy lets no other script run."""
-    environment = _environment()
-    code = environment.get_template(script).render() if script else ""
-    return environment.get_template("page.html").render(
+    """Each section has an id, a heading and its parts. One that is empty is left out.
+
+    `script` names a file among the templates. The page's policy lets no other script run.
+    """
+    made = [(name, heading, [*attempted(parts)]) for name, heading, parts in sections]
+    pictures = [block for *_, blocks in made for block in blocks if isinstance(block, Picture)]
+    drawings = iter(forked_map(_drawn, pictures, n_jobs))
+    code = _environment().get_template(script).render() if script else ""
+    page = _environment().get_template("page.html")
+    return page.render(
         maker=maker,
         title=title,
         facts=list(filter(None, facts)),
-        sections=_with_pictures_drawn(sections, n_jobs),
+        sections=[
+            (name, heading, [next(drawings) if isinstance(b, Picture) else b for b in blocks])
+            for name, heading, blocks in made
+            if blocks
+        ],
         script=Markup(code),
         script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
     )
@@ -55,12 +59,13 @@ def compile_templates() -> None:
         _environment().get_template(name)
 
 
-def attempted(name: str, part: Callable[..., Iterable[Block]], *arguments: Any) -> Iterator[Block]:
-    """The blocks of `part`, or the reason why there is no `name`."""
-    try:
-        yield from part(*arguments)
-    except Exception as error:  # No picture is worth losing a finished study for.
-        yield _absence(name, error)
+def attempted(parts: Parts) -> Iterator[Block]:
+    """The blocks of each part, or the reason why it is missing."""
+    for name, blocks in parts.items():
+        try:
+            yield from blocks
+        except Exception as error:  # No picture is worth losing a finished study for.
+            yield _absence(name, error)
 
 
 def _absence(name: str, error: Exception) -> Paragraph:
@@ -69,22 +74,13 @@ def _absence(name: str, error: Exception) -> Paragraph:
     return Paragraph(Message(f"No {name}. ", cause), "absent")
 
 
-def _with_pictures_drawn(sections: Sequence[Section], n_jobs: int) -> list[Section]:
-    pictures = [b for section in sections for b in section.blocks if isinstance(b, Picture)]
-    drawings = iter(forked_map(_drawing, pictures, n_jobs))
-
-    def drawn(block: Block) -> Block:
-        if not isinstance(block, Picture):
-            return block
-        drawing = next(drawings)
-        return drawing if isinstance(drawing, Paragraph) else replace(block, svg=drawing)
-
-    return [replace(section, blocks=[*map(drawn, section.blocks)]) for section in sections]
-
-
-def _drawing(picture: Picture) -> Markup | Paragraph:
+def _drawn(picture: Picture) -> Block:
+    """Without `draw`, since the result may come from another process."""
     try:
-        return inline_svg(picture.draw, picture.size, picture.title)
+        assert picture.draw is not None
+        return replace(
+            picture, draw=None, svg=inline_svg(picture.draw, picture.size, picture.title)
+        )
     except Exception as error:
         return _absence(f"picture {picture.title!r}", error)
 

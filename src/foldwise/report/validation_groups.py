@@ -7,12 +7,7 @@ from foldwise.explanation.wording import capitalised, decimal, one_line
 from foldwise.report.blocks import Block, Listing, Paragraph, Picture
 from foldwise.report.pictures import monitoring, style
 from foldwise.study.results.outcome import Outcome
-from foldwise.validation.groups import (
-    SELECTION_RATE,
-    Breakdown,
-    Group,
-    held_out_breakdowns,
-)
+from foldwise.validation.groups import SELECTION_RATE, Breakdown, Group, held_out_breakdowns
 from foldwise.validation.summary import of_breakdown, with_range
 from foldwise.validation.verdicts import FEWEST_ROWS
 
@@ -23,11 +18,15 @@ _MOST_DRAWN = 20
 def held_out_groups(outcome: Outcome) -> Iterator[Block]:
     if outcome.problem.by:
         yield Paragraph("Each row was predicted by a model that was fitted and tuned without it.")
-    for breakdown in held_out_breakdowns(outcome):
-        yield from by_group(breakdown)
+    yield from by_group(held_out_breakdowns(outcome))
 
 
-def by_group(breakdown: Breakdown) -> Iterator[Block]:
+def by_group(breakdowns: list[Breakdown]) -> Iterator[Block]:
+    for breakdown in breakdowns:
+        yield from _of_column(breakdown)
+
+
+def _of_column(breakdown: Breakdown) -> Iterator[Block]:
     column, first = one_line(breakdown.column), breakdown.groups[0]
     wanted = dict.fromkeys([breakdown.metric, SELECTION_RATE, *_ALSO_SHOWN])
     titles = {
@@ -39,10 +38,8 @@ def by_group(breakdown: Breakdown) -> Iterator[Block]:
         if len(drawn) > 1:
             names, estimates = [g.name for g in drawn], [g.measures[name] for g in drawn]
             draw = partial(monitoring.group_estimates, names, estimates, titles[name])
-            caption = "With 95% intervals."
-            yield Picture(
-                f"{titles[name]} by {column}", caption, draw, style.height_for(len(drawn))
-            )
+            size = style.height_for(len(drawn))
+            yield Picture(f"{titles[name]} by {column}", "With 95% intervals.", draw, size)
     caption = (
         "With 95% intervals. The selection rate is the share of rows given the positive class. "
         f"A small group has under {FEWEST_ROWS} rows to go by, and takes no part in the gaps."

@@ -1,14 +1,14 @@
 """The page for a model against new rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from foldwise.explanation.wording import capitalised, in_a_row, one_line
+from foldwise.explanation.wording import capitalised, decimal, in_a_row, one_line
 from foldwise.monitoring.changes import percent
 from foldwise.report.blocks import Answer, Block, Listing, Notices, Paragraph, Picture
-from foldwise.report.lift import lift_listing
+from foldwise.report.listings import PSI_CAPTION, lift_listing, measures_listing
 from foldwise.report.pictures import monitoring, quality, style
-from foldwise.report.templating import Section, attempted, file_name, page_of
+from foldwise.report.templating import file_name, page_of
 from foldwise.report.validation_groups import by_group
 from foldwise.runtime.messages import counted
 from foldwise.validation import summary
@@ -22,18 +22,13 @@ _MOST_DRAWN, _MOST_LISTED = 12, 40
 
 def render(found: Assessment) -> str:
     """The whole page. A part that does not apply has no section."""
-    parts: list[tuple[str, str, Callable[[Assessment], Iterator[Block]]]] = [
-        ("answer", "The answer", _answer),
-        ("measures", "Does it still work?", _measures),
-        ("drift", "Have the rows changed?", _drift),
-        ("calibration", "Is it still calibrated?", _calibration),
-        ("groups", "Does it work for every group?", _groups),
-        ("against", "Is it better than the old model?", _against),
-    ]
     sections = [
-        Section(name, heading, blocks)
-        for name, heading, part in parts
-        if (blocks := list(attempted(f"account of the {name}", part, found)))
+        ("answer", "The answer", {"answer": _answer(found)}),
+        ("measures", "Does it still work?", {"measures": _measures(found)}),
+        ("drift", "Have the rows changed?", {"drift": _drift(found), "PSI": _psi(found)}),
+        ("calibration", "Is it still calibrated?", {"calibration": _calibration(found)}),
+        ("groups", "Does it work for every group?", {"groups": by_group(found.breakdowns)}),
+        ("against", "Is it better than the old model?", {"comparison": _against(found)}),
     ]
     facts = [
         file_name(found.source),
@@ -56,27 +51,9 @@ def _answer(found: Assessment) -> Iterator[Block]:
 def _measures(found: Assessment) -> Iterator[Block]:
     if found.measures is None:
         return
-    header = [
-        "Measure",
-        "These rows",
-        *(["Promised", "Verdict"] if found.criteria.promised else []),
-    ]
-    rows = [
-        [
-            capitalised(each.now.title),
-            with_range(each.now),
-            with_range(each.promised) if each.promised else "",
-            each.verdict or "",
-        ]
-        for each in found.measures.values()
-    ]
-    caption = "With 95% intervals."
-    if judged := [found.measures[name].now.title for name in found.criteria.judged]:
-        caption += (
-            " The promise comes from rows that were held out in training. Worse means by more than "
-            f"luck explains, and by enough to matter. The verdict goes by {in_a_row(judged)}."
-        )
-    yield Listing(header, [row[: len(header)] for row in rows], (1, 2), caption, is_wide=True)
+    judged = [found.measures[name].now.title for name in found.criteria.judged]
+    caption = f"The verdict goes by {in_a_row(judged)}." if judged else ""
+    yield measures_listing((each.to_dict() for each in found.measures.values()), caption)
     if found.lift is not None:
         yield lift_listing(found.lift)
 
@@ -122,6 +99,12 @@ def _drift(found: Assessment) -> Iterator[Block]:
         )
 
 
+def _psi(found: Assessment) -> Iterator[Block]:
+    if found.psi:
+        rows = [[one_line(name), decimal(value)] for name, value in found.psi.items()]
+        yield Listing(["On the card", "PSI"], rows, [1], PSI_CAPTION)
+
+
 def _drift_rows(column: ColumnDrift) -> Iterator[list[str]]:
     importance = "-" if column.importance is None else f"{column.importance:.0%}"
     about = [one_line(column.column), "yes" if column.alarms else "no", importance]
@@ -156,11 +139,6 @@ def _calibration(found: Assessment) -> Iterator[Block]:
         "sure. If the last figure is above 0, the probabilities are too low.",
         is_wide=True,
     )
-
-
-def _groups(found: Assessment) -> Iterator[Block]:
-    for breakdown in found.breakdowns:
-        yield from by_group(breakdown)
 
 
 def _against(found: Assessment) -> Iterator[Block]:

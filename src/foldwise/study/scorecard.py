@@ -4,15 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from foldwise.classifiers.scorecard.card import Card, divergence
+from foldwise.classifiers.scorecard.card import Card
 from foldwise.evaluation.inference.held_out import held_out_test
 from foldwise.evaluation.inference.intervals import Estimate, estimate
 from foldwise.evaluation.metrics.measures import measure_named
+from foldwise.evaluation.metrics.predictions import row_positions
 from foldwise.model.points import points_table
 from foldwise.model.predictor import Predictor
-from foldwise.runtime.arrays import Ints
 from foldwise.runtime.messages import counted, listed
 from foldwise.runtime.progress import Progress
 from foldwise.study.objective import Objective
@@ -99,13 +97,12 @@ class Development:
         if self.outcome.test is None:
             return {}
         schema = self.whole.members[0].estimator._fitted.schema
-        tables = [self.outcome.problem.table, self.outcome.test.table.recoded(schema)]
-        totals = [self.card.total(self.whole.apply(table)[1]) for table in tables]
-        edges = np.quantile(totals[0], np.arange(1, 10) / 10)
-        found = {"(total)": _psi(*map(edges.searchsorted, totals))}
-        for each in self.card.used:
-            found[schema.names[each.binning.column]] = _psi(*map(each.lines_of, tables))
-        return found
+        problem, test = self.outcome.problem, self.outcome.test
+        said, before = test.predictions, None
+        if said.weights is not None:  # Or else neither side is weighted.
+            before = self.card.tallies(problem.table.recoded(schema), problem.weights)
+        now = self.card.tallies(test.table.take(row_positions(said)).recoded(schema), said.weights)
+        return self.card.psi(schema, now, before)
 
     @property
     def contents(self) -> str:
@@ -126,11 +123,6 @@ class Development:
     def to_dict(self) -> dict[str, Any]:
         card, against = points_table(self.whole).to_dicts(), self.rival and self.rival._asdict()
         return dict(as_json(self.measures | {"card": card, "psi": self.psi, "against": against}))
-
-
-def _psi(before: Ints, now: Ints) -> float:
-    size = max(before.max(), now.max()) + 1
-    return divergence(np.transpose([np.bincount(each, minlength=size) for each in (before, now)]))
 
 
 def _on_its_own_columns(outcome: Outcome) -> Predictor:

@@ -8,6 +8,7 @@ import numpy as np
 from foldwise.evaluation.metrics.curves import Lift
 from foldwise.model.batch import Batch, ScoringPass
 from foldwise.model.constraint import ConstraintCheck
+from foldwise.model.points import card_of
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.changes import Change
 from foldwise.monitoring.promise import Answers
@@ -42,6 +43,7 @@ class Assessment:
     answers: Answers
     answer_changes: list[Change] | None
     drift: list[ColumnDrift] | None
+    psi: dict[str, float] | None
     measures: dict[str, CheckedMeasure] | None
     calibration: CalibrationCheck | None
     decision_curve: DecisionCurve | None
@@ -96,7 +98,7 @@ def assess(
     monitor, tally, groups = scoring.drift, criteria.new_tally(), dict[str, GroupTally]()
     rival = ComparisonTally(old, predictor.classes, criteria, tally) if old else None
     seen = TrainingRowsCheck(predictor.schema, monitor.trained) if monitor.trained else None
-    probe = None
+    probe, card, on_card = None, card_of(predictor), []
     for scored in scoring.over(batches):
         table = scored.batch.table
         if probe is None:
@@ -104,6 +106,8 @@ def assess(
         tally.add(scored.truth, scored.codes, scored.scores)
         if seen is not None:
             seen.add(table)
+        if card is not None:
+            on_card.append(card.tallies(table.recoded(predictor.schema)))
         for column in scored.batch.beside:
             groups.setdefault(column, GroupTally(column, criteria)).add(scored)
         if rival is not None:
@@ -119,11 +123,12 @@ def assess(
     changes, ranking = monitor.column_changes(), tally.ranking(criteria.positive)
     criteria, unusable = criteria.settled(tally.class_rows), objection(predictor)
     has_training_rows = bool(seen and seen.recognises(monitor.counts))
+    is_pair = len(criteria.classes) == 2
     measures = lift = constraint = None
     if tally.n_labelled:
-        card, rule = criteria.scorecard(tally), predictor.decision
-        lift = card.lift()
-        constraint = ConstraintCheck.of(rule, criteria.options["positive"], card.estimate)
+        scores, rule = criteria.scorecard(tally), predictor.decision
+        lift = scores.lift()
+        constraint = ConstraintCheck.of(rule, criteria.options["positive"], scores.estimate)
         measures = checked_measures(criteria, tally, predictor.origin.promise)
         if constraint and (name := rule.minimum_of) and not rule.shortfall:
             verdict = {True: AS_PROMISED, False: WORSE, None: TOO_FEW}[constraint.is_met]
@@ -138,11 +143,10 @@ def assess(
         answers=monitor.answers,
         answer_changes=monitor.answer_changes(),
         drift=None if changes is None else ranked_drift(predictor, changes, probe),
+        psi=card and card.psi(predictor.schema, [*map(sum, zip(*on_card, strict=True))]),
         measures=measures,
         calibration=ranking and CalibrationCheck.of(ranking, criteria.options["positive"]),
-        decision_curve=DecisionCurve.of(ranking)
-        if ranking and len(criteria.classes) == 2
-        else None,
+        decision_curve=DecisionCurve.of(ranking) if ranking and is_pair else None,
         lift=lift,
         constraint=constraint,
         breakdowns=[each.breakdown(criteria.metric) for each in groups.values()],

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, ndtri
+from scipy.special import expit, logit, ndtri
 
-from foldwise.classifiers.linear.newton import minimise
 from foldwise.evaluation.display import json_number
 from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.evaluation.metrics.curves import CalibrationCurve, calibration_curve
@@ -104,34 +103,19 @@ def _curve(ranking: Ranking, positive: str | None) -> CalibrationCurve:
     return replace(calibration_curve(rows), positive=positive)
 
 
-@dataclass(eq=False)
-class _LogLoss:
-    """The `Objective` of a logistic regression on counts. `terms` has a row for each weight."""
-
-    terms: Floats
-    offset: Floats
-    met: Floats
-    missed: Floats
-
-    def value_at(self, weights: Floats) -> np.float64:
-        self._logits = logits = self.offset + np.einsum("t,tr->r", weights, self.terms)
-        return -((self.met + self.missed) * log_expit(logits) - self.missed * logits).sum()
-
-    def newton_step(self, weights: Floats, value: float) -> tuple[Floats, np.float64]:
-        chances, counts = expit(self._logits), self.met + self.missed
-        descent = np.einsum("tr,r->t", self.terms, self.met - counts * chances)
-        spread = self.terms * (counts * chances * (1 - chances))
-        self.covariance = np.linalg.pinv(np.einsum("tr,ur->tu", spread, self.terms))
-        step = self.covariance @ descent
-        step /= max(1.0, np.abs(step).max() / 10)  # Sure answers have almost no curvature.
-        return step, descent @ step
-
-
 def _logistic(terms: Floats, offset: Floats, met: Floats, missed: Floats) -> list[Estimate]:
-    """The weight of each of the `terms`, with its Wald interval."""
-    loss = _LogLoss(terms, offset, met, missed)
-    weights = minimise(loss, np.zeros(len(terms)), 1e-13, _MOST_STEPS).weights
-    halves = ndtri(0.975) * np.sqrt(np.abs(loss.covariance.diagonal()))
+    """The weight of each row of `terms`, with its Wald interval, by Newton's method on counts."""
+    weights, counts = np.zeros(len(terms)), met + missed
+    for _ in range(_MOST_STEPS):
+        chances = expit(offset + np.einsum("t,tr->r", weights, terms))
+        spread = terms * (counts * chances * (1 - chances))
+        covariance = np.linalg.pinv(np.einsum("tr,ur->tu", spread, terms))
+        step = covariance @ np.einsum("tr,r->t", terms, met - counts * chances)
+        # Sure answers have almost no curvature, so a whole step could overshoot.
+        weights += step / max(1.0, np.abs(step).max() / (1 + np.abs(weights).max() / 10))
+        if np.abs(step).max() < 1e-9:
+            break
+    halves = ndtri(0.975) * np.sqrt(np.abs(covariance.diagonal()))
     return [
         Estimate(w, w - h, w + h) for w, h in zip(weights.tolist(), halves.tolist(), strict=True)
     ]

@@ -84,6 +84,8 @@ class Breakdown:
     @classmethod
     def of(cls, column: str, metric: str, groups: list[Group], dtype: pl.DataType) -> "Breakdown":
         """`dtype` is that of the groups' names: for bands, an Enum in their order."""
+        if metric.startswith("recall_at") and "recall" in groups[0].measures:
+            metric = "recall"  # The rows reviewed are the top of all, not of each group.
         if isinstance(dtype, pl.Enum):
             order = [*dtype.categories, None]
             return cls(column, metric, sorted(groups, key=lambda group: order.index(group.value)))

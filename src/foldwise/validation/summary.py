@@ -7,6 +7,7 @@ from foldwise.evaluation.inference.intervals import Estimate
 from foldwise.explanation.wording import capitalised, in_a_row
 from foldwise.monitoring.promise import Answers
 from foldwise.runtime.messages import counted, listed
+from foldwise.study.results.verdict import p_text
 from foldwise.validation.against import Comparison
 from foldwise.validation.assessment import Assessment
 from foldwise.validation.calibration import CalibrationCheck
@@ -105,14 +106,11 @@ def of_comparison(comparison: Comparison, n_rows: int) -> str:
     changed = f"decision changes in {n_changed:,} of {counted(n_rows, 'row')}."
     if paired is None or paired.verdict is None:
         return f"Against the old model, the {changed}"
+    p_value = p_text(paired.test.p_value, "= ")
     return (
         f"Against the old model: {paired.verdict}, with {paired.new.title} {paired.new.value:.3f} "
-        f"against {paired.old.value:.3f} (p {p_text(paired.test.p_value)}). The {changed}"
+        f"against {paired.old.value:.3f} (p {p_value}). The {changed}"
     )
-
-
-def p_text(p_value: float) -> str:
-    return "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"
 
 
 def as_dict(found: Assessment) -> dict[str, Any]:
@@ -132,6 +130,7 @@ def as_dict(found: Assessment) -> dict[str, Any]:
         "lift": found.lift and found.lift.to_dicts(),
         "constraint": found.constraint and found.constraint.to_dict(),
         "drift": drift and [column.to_dict() for column in drift],
+        "psi": found.psi,
         "answers": _answers_as_dict(found),
         **breakdowns_as_dict(found.breakdowns),
         "against": found.comparison and found.comparison.to_dict(),
@@ -206,4 +205,6 @@ def _of_drift(found: Assessment) -> list[str]:
     ]
     if rest := [column.column for column in drifted[_COLUMNS_DESCRIBED:]]:
         sentences.append(f"Also drifted: {listed(rest)}.")
+    if found.psi and "(total)" in found.psi:
+        sentences.append(f"The points have a PSI of {found.psi['(total)']:.3f}.")
     return sentences + [f"The {change}." for change in found.answer_alarms]

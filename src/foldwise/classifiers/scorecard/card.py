@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,8 @@ class Characteristic:
 class Card:
     """A row scores `base_points` and one line of each characteristic.
 
-    That total is `offset + factor * ln(odds against the class whose code is event)`.
+    That total is `offset + factor * ln(odds against the class whose code is event)`. `tenths` are
+    the inner edges of the training rows' points, less the base, and `tenth_rows` those between.
     """
 
     characteristics: tuple[Characteristic, ...]
@@ -62,6 +64,8 @@ class Card:
     event: int
     offset: float
     factor: float
+    tenths: Floats | None = None
+    tenth_rows: Ints | None = None
 
     @property
     def used(self) -> list[Characteristic]:
@@ -75,6 +79,24 @@ class Card:
         against = logits[:, 1 - self.event] - logits[:, self.event]
         return np.rint(self.offset + self.factor * against).astype(np.int64)
 
+    def tallies(self, table: Table, weights: Floats | None = None) -> list[np.ndarray]:
+        """The rows, or their weight, in each tenth of the points and on each column's lines."""
+        totals, found = np.zeros(len(table)), []
+        for each in self.used:
+            totals += each.points[lines := each.lines_of(table)]
+            found.append(np.bincount(lines, weights, len(each.points)))
+        edges = np.empty(0) if self.tenths is None else self.tenths
+        return [np.bincount(edges.searchsorted(totals), weights, len(edges) + 1), *found]
+
+    def psi(
+        self, schema: Schema, now: list[Any], before: list[Any] | None = None
+    ) -> dict[str, float]:
+        """Between two `tallies`, of the total and by column. By default, from training's rows."""
+        before = before or [self.tenth_rows, *(each.rows for each in self.used)]
+        names = ["(total)", *(schema.names[each.binning.column] for each in self.used)]
+        parts = zip(names, before, now, strict=True)
+        return {name: divergence(np.c_[old, new]) for name, old, new in parts if old is not None}
+
     def form(self, schema: Schema) -> Trees:
         """Its votes are whole points, so that equal totals give the very same probability."""
         sign, shapes = -1.0 if self.event else 1.0, []  # Scores favour the second class.
@@ -87,6 +109,10 @@ class Card:
 
     def check(self, schema: Schema) -> None:
         require(self.event in (0, 1) and 0 < self.factor < math.inf, "its scale is out of range")
+        n_tenths = (0 if self.tenths is None else self.tenths.size) + 1
+        require(
+            self.tenth_rows is None or self.tenth_rows.shape == (n_tenths,), "its tenths differ"
+        )
         for each in self.characteristics:
             each.binning.check(schema)
             require(

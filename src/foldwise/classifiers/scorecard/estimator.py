@@ -85,7 +85,11 @@ class ScorecardClassifier(ProbabilityMixin, MarginMixin, Classifier[Trees]):
         (intercept,) = _logistic(
             np.empty((0, len(table))), outcomes, np.empty((2, 0)), totals / factor
         )
-        card = Card(tuple(found), round(offset + factor * intercept), event, offset, factor)
+        tenths = np.quantile(totals, np.arange(1, 10) / 10)
+        scale = round(offset + factor * intercept), event, offset, factor
+        card = Card(
+            tuple(found), *scale, tenths, np.bincount(tenths.searchsorted(totals), None, 10)
+        )
         return card.form(table.schema), card
 
     def _check_loaded(self) -> None:

@@ -74,7 +74,11 @@ def tuning(
     if method not in tuned:
         remedy = suggestion(method, tuned) if tuned else "Compare one that has settings."
         raise ValueError(f"The study did not try several settings of {method}. {remedy}")
-    title, higher_is_better = tuning_measure(outcome)
+    measure, is_by_auc = outcome.objective.measure, outcome.objective.tunes_by_auc
+    title, higher_is_better = (
+        "ROC AUC" if is_by_auc else measure.title,
+        is_by_auc or measure.higher_is_better,
+    )
     sign = 1 if higher_is_better else -1
     tried = [(setting, sign * score) for setting, score in _scored(outcome, method)]
     varied = _varied([setting for setting, _ in tried])
@@ -114,11 +118,8 @@ def importance(study: Any, *, ax: Axes | None = None) -> Axes:
     This refits the winner on a fold or a few. The 15 columns that matter most are shown, with
     lines of two standard errors each way.
     """
-    found = (
-        study
-        if isinstance(study, Importance)
-        else Diagnostics(outcome_with_table(study)).importance
-    )
+    is_found = isinstance(study, Importance)
+    found = study if is_found else Diagnostics(outcome_with_table(study)).importance
     harms, errors = found.harms[:MOST_IMPORTANCES], found.half_widths[:MOST_IMPORTANCES]
     places = np.arange(len(harms))
     ax = style.canvas(ax, style.height_for(len(harms)))
@@ -134,14 +135,6 @@ def tuned_methods(outcome: Outcome | SavedOutcome) -> list[str]:
     """Methods with more than one setting tried, best first."""
     names = [row.name for row in outcome.ranking if row.name not in (BASELINE, BLEND)]
     return [name for name in names if _varied([s for s, _ in _scored(outcome, name)])]
-
-
-def tuning_measure(outcome: Outcome | SavedOutcome) -> tuple[str, bool]:
-    """What settings were scored by, and whether higher is better."""
-    objective = outcome.objective
-    if objective.tunes_by_auc:
-        return "ROC AUC", True
-    return objective.measure.title, objective.measure.higher_is_better
 
 
 def _scored(outcome: Outcome | SavedOutcome, method: str) -> list[tuple[Setting, float]]:

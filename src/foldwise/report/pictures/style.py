@@ -20,17 +20,8 @@ PANEL = (4.4, 3.3)
 """Inches. A panel this wide keeps its text readable when fitted to a phone."""
 LONGEST_NAME = 22
 
-_COLOURS = (
-    BLUE,
-    ORANGE,
-    "#1b9470",
-    "#b8458f",
-    "#6f5bc4",
-    "#8a6a2f",
-    "#39a5cf",
-    "#c9342f",
-    "#8f9a12",
-)
+_OTHERS = ("#1b9470", "#b8458f", "#6f5bc4", "#8a6a2f", "#39a5cf", "#c9342f", "#8f9a12")
+_COLOURS = (BLUE, ORANGE, *_OTHERS)
 _MARKERS = "o^sDvP"
 
 

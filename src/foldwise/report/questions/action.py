@@ -6,7 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from foldwise.evaluation.metrics.measure_kinds import TopClassesMeasure
 from foldwise.evaluation.metrics.predictions import row_weights
+from foldwise.model.constraint import percent
 from foldwise.report.blocks import Block, DecisionControl, Listing, Paragraph, ThresholdControl
 from foldwise.report.diagnostics import Diagnostics
 from foldwise.report.thresholds import Thresholds
@@ -36,7 +38,19 @@ def action(diagnostics: Diagnostics) -> Iterator[Block]:
     for code in codes[:_MOST_CLASSES]:
         with suppress(ValueError):  # In time order, the last periods may have none of a class.
             found[code] = Thresholds.of(outcome, code)
-    if len(outcome.objective.classes) > 2:
+    rule, measure = outcome.predictor.decision, outcome.objective.measure
+    if isinstance(measure, TopClassesMeasure):
+        sentence = (
+            f"Offer its {measure.k} likeliest classes: the true one is among them in "
+            f"{_percent(outcome.estimate.value)} of rows."
+        )
+        call = f".predict_top(rows, {measure.k})"
+        yield from _advised(outcome, sentence, f" --top-classes {measure.k}", call)
+    if rule.constraint == "capacity":
+        share, label = percent(rule.level), listed([outcome.objective.classes[positive]])
+        sentence = f"Sort each batch of rows by its probability of {label}. Review the top {share}."
+        yield from _advised(outcome, sentence, f" --limit {share}", ".predict_proba(rows)")
+    elif len(outcome.objective.classes) > 2:
         yield from _sureness(outcome)
     elif positive in found:
         names = (listed([outcome.objective.classes[code]]) for code in (positive, 1 - positive))
@@ -65,10 +79,10 @@ def _control(outcome: Outcome, code: int, found: Thresholds, total: int) -> Thre
     shares = np.array(_FLAGGED_SHARES) * min(1, 4 * found.positives, 4 * (1 - found.positives))
     shares = shares if found.positives <= 0.5 else 1 - shares
     listed_stops = {found.own, *np.abs(flagged - shares[:, None]).argmin(axis=1).tolist()}
-    flag, call = " --threshold {}", ".with_decision(threshold={})"
+    flag, call = " --threshold {}", ".with_decision(threshold={}).predict(rows)"
     if rule.is_positive_guessed or found.own is None or not is_pair:
         flag += f" --positive={shlex.quote(str(label))}"
-        call = f".with_decision(threshold={{}}, positive={label!r})"
+        call = f".with_decision(threshold={{}}, positive={label!r}).predict(rows)"
     said = outcome.forecast.tested.predictions
     is_called, is_yes = said.predicted == code, said.truth == code
     recall, false_share = (
@@ -126,16 +140,20 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
             share, right = weights[kept].sum() / weights.sum(), weights[kept & is_right].sum()
             lines.setdefault(int(kept.sum()), (least, share, right / weights[kept].sum()))
     rows = list(lines.values())
-    advice = "Score new rows with it, and have a person check those where it is least sure."
+    flag, advice = (
+        "",
+        "Score new rows with it, and have a person check those where it is least sure.",
+    )
     if most := [row for row in rows[1:] if row[1] >= 0.5 and row[2] > rows[0][2]]:
         halving = (row for row in most if 2 * (1 - row[2]) <= 1 - rows[0][2])
         least, share, right = next(halving, most[-1])
+        flag = f" --abstain-below {least}"
         advice = (
             f"Accept its answer where it is at least {least:.0%} sure, and have a person check "
             f"the rest. That settles about {_percent(share)} of rows, and "
             f"{_percent(right)} of those are right."
         )
-    yield Paragraph(advice, "finding")
+    yield from _advised(outcome, advice, flag, ".predict_proba(rows)")
     yield Listing(
         ["Accept an answer that is", "Rows settled", "Of those, right", "Left to check"],
         [
@@ -148,7 +166,11 @@ def _sureness(outcome: Outcome) -> Iterator[Block]:
         "probability, which the output gives for every row.",
         is_wide=True,
     )
-    for lead, command in _commands(outcome, "", ""):
+
+
+def _advised(outcome: Outcome, advice: str, flag: str, call: str) -> Iterator[Block]:
+    yield Paragraph(advice, "finding")
+    for lead, command in _commands(outcome, flag, call):
         yield Paragraph(lead)
         yield Paragraph(command, "code")
 
@@ -158,7 +180,7 @@ def _commands(outcome: Outcome, flag: str, call: str) -> Iterator[tuple[str, str
     if not outcome.storable:  # Or the file holds another model than these figures are of.
         yield "To score a file of new rows, run this beside model.fw:", _PREDICT.format(flag)
     if outcome.storable or not outcome.problem.source.command:
-        yield "To score new rows in Python:", f"study.model{call}.predict(rows)"
+        yield "To score new rows in Python:", f"study.model{call}"
 
 
 def _percent(share: float) -> str:

@@ -15,7 +15,7 @@ from foldwise.evaluation.metrics.ranking import class_ranking
 from foldwise.explanation.wording import cell_words, decimal, in_a_row, one_line
 from foldwise.report.blocks import Answer, Block, Listing, Matrix, Notices, Paragraph, Picture
 from foldwise.report.diagnostics import Diagnostics
-from foldwise.report.lift import lift_listing
+from foldwise.report.listings import lift_listing, measures_listing
 from foldwise.report.pictures import fit, quality, study
 from foldwise.report.pictures.plane import MOST_DOTS, Plane
 from foldwise.report.pictures.regions import draw_regions, require_plane
@@ -38,6 +38,12 @@ def findings(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Answer(verdict.verdict(outcome), verdict.comparisons(outcome))
     yield Notices("Limits of this study", verdict.caveats(outcome))
     yield Notices("Notes on the data", [e.message for e in outcome.findings if e not in shown])
+
+
+def test_measures(diagnostics: Diagnostics) -> Iterator[Block]:
+    if test := diagnostics.outcome.test:
+        caption = "" if test.predictions.weights is None else "Here every row counts once."
+        yield measures_listing(test.measures.values(), caption)
 
 
 def ranking(diagnostics: Diagnostics) -> Iterator[Block]:
@@ -115,9 +121,9 @@ def contingency(diagnostics: Diagnostics) -> Iterator[Block]:
     )
 
 
-def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
+def curves_and_lift(diagnostics: Diagnostics) -> Iterator[Block]:
     outcome = diagnostics.outcome
-    said, text = outcome.held_out[0], f"These curves come from the same {_held_out_rows(outcome)}."
+    said, text = outcome.held_out[0], f"These curves come from the {_held_out_rows(outcome)}."
     rocs: Any = outcome
     precisions: Any = outcome
     if len(said.classes) > _MOST_CLASSES and not outcome.objective.names_positive:
@@ -139,27 +145,34 @@ def roc_and_precision(diagnostics: Diagnostics) -> Iterator[Block]:
         "1 at best; guessing gives the class's share of the rows.",
         partial(quality.precision_recall, precisions),
     )
+    yield Picture(
+        "Calibration",
+        "On the dashed line, a probability of 0.8 comes true 8 times in 10. Larger dots stand for "
+        "more rows; small ones stray by chance.",
+        partial(quality.calibration, outcome),
+    )
     code = outcome.objective.decision.positive
-    if outcome.objective.names_positive:
-        yield lift_listing(curves.Lift.of(said.classes[code], class_ranking(said, code)))
-    promise, positive = outcome.predictor.origin.promise, said.classes[code]
+    tested = {"Held-out rows": said} | (
+        {"Test rows": outcome.test.predictions} if outcome.test else {}
+    )
+    for name, rows in tested.items() if outcome.objective.names_positive else ():
+        yield lift_listing(curves.Lift.of(said.classes[code], class_ranking(rows, code)), name)
+
+
+def of_ranks(diagnostics: Diagnostics) -> Iterator[Block]:
+    outcome, classes = diagnostics.outcome, diagnostics.outcome.objective.classes
+    promise, positive = (
+        outcome.predictor.origin.promise,
+        classes[outcome.objective.decision.positive],
+    )
     expected = [
-        str(replace(found, title=measure_named(name, said.classes, positive=positive).title))
+        str(replace(found, title=measure_named(name, classes, positive=positive).title))
         for name, found in (promise.estimates if promise else {}).items()
         if name.startswith(_OF_RANKS) and (outcome.objective.names_positive or "top" in name)
     ]
     if expected:
         alike = "" if outcome.problem.weights is None else ", with every row counted once"
         yield Paragraph(f"Expect {in_a_row(expected)}{alike}.")
-
-
-def calibration(diagnostics: Diagnostics) -> Iterator[Block]:
-    yield Picture(
-        "Calibration",
-        "On the dashed line, a probability of 0.8 comes true 8 times in 10. Larger dots stand for "
-        "more rows; small ones stray by chance.",
-        partial(quality.calibration, diagnostics.outcome),
-    )
 
 
 def learning(diagnostics: Diagnostics) -> Iterator[Block]:

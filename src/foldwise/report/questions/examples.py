@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -101,19 +100,14 @@ def scorecard(diagnostics: Diagnostics) -> Iterator[Block]:
     singles = additive.term_importances_[: additive.n_features_in_]
     for place, at in enumerate(np.argsort(-singles, kind="stable")[:_MOST_SHAPES], start=1):
         term = additive.term_names_[at]
-        yield Picture(
-            f"{place}. {one_line(term)}", "", partial(_draw_shape, additive, term, positive)
-        )
+        draw = partial(shapes, additive, terms=[term], positive=positive)
+        yield Picture(f"{place}. {one_line(term)}", "", draw)
 
 
 def odds(diagnostics: Diagnostics) -> Iterator[Block]:
     """Only where the fit is quick, and its intervals right: they take rows as independent."""
-    outcome = diagnostics.outcome
-    problem, classes, schema = (
-        outcome.problem,
-        outcome.objective.classes,
-        outcome.problem.table.schema,
-    )
+    outcome, problem = diagnostics.outcome, diagnostics.outcome.problem
+    classes, schema = outcome.objective.classes, problem.table.schema
     n_terms = int(np.maximum(schema.level_counts - 1, 1).sum())
     if not (
         "logistic" in (outcome.winner.name, outcome.best_method.name)
@@ -139,14 +133,6 @@ def odds(diagnostics: Diagnostics) -> Iterator[Block]:
 
 
 def _chance(probability: float) -> str:
-    return (
-        "over 99%"
-        if probability > 0.99
-        else "under 1%"
-        if probability < 0.01
-        else f"{probability:.0%}"
-    )
-
-
-def _draw_shape(additive: AdditiveClassifier, term: str, positive: Any, ax: Any) -> None:
-    shapes(additive, terms=[term], positive=positive, ax=[ax])
+    if min(probability, 1 - probability) < 0.01:
+        return "over 99%" if probability > 0.5 else "under 1%"
+    return f"{probability:.0%}"

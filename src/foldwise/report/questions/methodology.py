@@ -19,16 +19,16 @@ def methodology(diagnostics: Diagnostics) -> Iterator[Block]:
     yield Paragraph(" ".join([*_design(outcome), *_inference(outcome)]))
     tuned = [[row.name, summary.settings_text(row)] for row in outcome.ranking]
     yield Listing(["Method", "Settings chosen"], [row for row in tuned if row[1]], is_wide=True)
-    versions = ", ".join(f"{name} {number}" for name, number in results_file.versions().items())
-    timing = (
-        f" The search had a budget of {outcome.budget:g} s, so a rerun may differ."
-        if outcome.budget
-        else ""
-    )
-    yield Paragraph(
-        f"The seed was {outcome.seed}, and the software {versions}.{timing} To repeat it:"
-    )
+    yield Paragraph(f"{seed_and_software(outcome)} To repeat it:")
     yield Paragraph(outcome.problem.source.command or _call(outcome), "code")
+
+
+def seed_and_software(outcome: Outcome) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in results_file.versions().items())
+    sentence = f"The seed was {outcome.seed}, and the software {versions}."
+    if outcome.budget:
+        sentence += f" The search had a budget of {outcome.budget:g} s, so a rerun may differ."
+    return sentence
 
 
 def _design(outcome: Outcome) -> Iterator[str]:
@@ -95,12 +95,15 @@ def _inference(outcome: Outcome) -> Iterator[str]:
     rows = "all rows, or a sample where stated" if any(most) else "all rows"
     model = verdict.described(outcome.winner) + (f" ({settings})" if settings else "")
     yield f"The delivered model is {model}, refitted on {rows}."
+    yield from verdict.decision_rule(outcome)
+    if outcome.test:
+        yield f"Scored once on {outcome.test.n_rows:,} test rows, it gave {outcome.test.estimate}."
 
 
 def _call(outcome: Outcome) -> str:
     """The call of `compare` that gives this study, given the same rows."""
     objective, problem, rule = outcome.objective, outcome.problem, outcome.objective.decision
-    learners = outcome.options.learners
+    learners, is_scorer = outcome.options.learners, isinstance(objective.measure, ScorerMeasure)
     asked = [
         _Code(name) if learner.is_custom else name
         for name, learner in learners.items()
@@ -113,9 +116,7 @@ def _call(outcome: Outcome) -> str:
     folds = outcome.options.folds if problem.gap else folds  # A gap takes away the first periods.
     values = {
         "methods": None if outcome.options.methods is None else asked,
-        "metric": _Code("scorer")
-        if isinstance(objective.measure, ScorerMeasure)
-        else objective.measure.name,
+        "metric": _Code("scorer") if is_scorer else objective.measure.name,
         "costs": None if rule.costs is None else rule.costs.tolist(),
         "class_weights": objective.class_weights,
         "folds": _Code("folds") if problem.splits else folds,
