@@ -150,7 +150,7 @@ def test_the_command_on_the_page_applies_the_threshold(foldwise):
 def test_the_summary_of_many_methods_fits_a_screen():
     methods = ["logistic", "tree", "bayes", "knn", "perceptron", "linear-svm", "adaboost", "blend"]
     study = compare(*loans(150), methods)
-    text = as_text(study._outcome, Path("run"), "It relies most on 'debt'.", 80)
+    text = as_text(study._outcome, "It relies most on 'debt'.", Path("run"), 80)
     assert len(text.splitlines()) <= 30 and max(map(len, text.splitlines())) <= 80
     assert sorted(QUESTIONS, key=text.index) == QUESTIONS
     assert all(re.search(rf"{m.name}\s+{m.estimate.value:.4f}", text) for m in study.methods)
