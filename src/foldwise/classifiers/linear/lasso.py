@@ -10,6 +10,7 @@ from foldwise.runtime.threads import checkpoint
 
 _STEPS_PER_ITERATION = 50  # So that `max_iter` buys about as much as it does of Newton's method.
 _FEWEST_FREED, _ROUGH_STEPS = 500, 15
+_TALL = 50  # With so many rows for each feature, the loss costs more than all the weights do.
 
 
 def minimise_lasso(
@@ -56,7 +57,7 @@ def minimise_lasso(
         free, most_new = np.flatnonzero(weights), max(np.count_nonzero(weights), _FEWEST_FREED)
         is_final = len(wanting) <= most_new // 4
         free = np.append(free, wanting[np.argsort(-excess[wanting], kind="stable")[:most_new]])
-        if len(weights) <= _FEWEST_FREED:
+        if len(weights) <= _FEWEST_FREED or len(design) >= _TALL * design.width:
             free, is_final = np.arange(len(weights)), True
         if not len(free):
             break
