@@ -221,10 +221,11 @@ class NewtonCG:
         n_curved = sum(np.count_nonzero(part.here.curvatures) for part in self._parts)
         factors = n_curved * row + n_outputs * (15_000 + width**2 * (5 + width / 100))
         reading = design.dense.size * (0.4 + n_outputs / 10)
+        solving = n_outputs * width**2 / 2
         if n_outputs == 1 and not n_sparse and self._may_be_rough(self._ridge):  # It reads once.
-            reading = min(reading, 0.1 * design.dense.size + 150 * len(design))
+            reading = min(reading, 0.1 * design.dense.size + 100 * len(design))
+            solving = 0 if self._factors is None else solving
         reading += 2 * n_outputs * (len(design.values) + len(design))
-        solving = 0 if self._factors is None else n_outputs * width**2 / 2
         step = 40_000 + reading * min(1, n_curved / len(design)) + solving
         return round(factors / step)
 
