@@ -120,7 +120,7 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -
         positions = _positions(
             renamed or names, bool(renamed) or (named and like.named), like, owner
         )
-        series = _series(frame, [labels[at] for at in positions])
+        series = _series(frame, [labels[at] for at in positions], is_new=True)
         return _applied(like, list(map(_cells, series, like.categorical.tolist())), context)
 
     names = [f"x{name}" for name in names] if are_positions else names
@@ -135,12 +135,20 @@ def _from_frame(X: Any, like: Schema | None, owner: str, context: ReadContext) -
     return table_of(typed, not are_positions)
 
 
-def _series(frame: Any, labels: list[Any]) -> list[Any]:
-    """Columns as narwhals series. Plain numbers are arrays, as wrapping costs more than a row."""
-    native, arrays = frame.to_native(), {}
+def _series(frame: Any, labels: list[Any], is_new: bool = False) -> list[Any]:
+    """Columns as narwhals series, or bare, as wrapping one costs more than scoring a row.
+
+    Plain numbers are arrays. If the frame `is_new` to a model, a few rows of text are lists.
+    """
+    native = frame.to_native()
+    arrays: dict[Any, Any] = {}
     if isinstance(native, pl.DataFrame):
-        floats = (each for each in map(native.get_column, labels) if each.dtype.is_float())
-        arrays = {each.name: each.to_numpy() for each in floats}
+        is_short = is_new and len(native) < _FEWEST_FOR_POLARS
+        for label, each in zip(labels, map(native.get_column, labels), strict=True):
+            if (dtype := each.dtype).is_float():
+                arrays[label] = each.to_numpy()
+            elif is_short and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+                arrays[label] = each.to_list()
     elif frame.implementation.is_pandas() and len(frame) < _FEWEST_FOR_POLARS:
         kinds = list(native.dtypes)
         for kind in {k for k in kinds if isinstance(k, np.dtype) and k.kind in "iuf"}:
@@ -151,7 +159,7 @@ def _series(frame: Any, labels: list[Any]) -> list[Any]:
 
 def _cells(series: Any, is_categorical: bool) -> Any:
     """A series as a `RawColumn`'s source. An array would lose zones and long integers."""
-    if isinstance(series, np.ndarray):
+    if isinstance(series, np.ndarray | list):
         return series
     native, dtype = series.to_native(), series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum) and len(native) >= _FEWEST_FOR_POLARS:

@@ -28,6 +28,7 @@ from foldwise.runtime.stored import stored
 from foldwise.runtime.threads import blocks
 
 _SPARSE_SHARE = 0.4  # With fewer cells than this other than zero, skipping zeros beats BLAS.
+_CACHED_WIDTH, _SPARSE_SHARE_IF_WIDE = 2048, 0.15  # A wider panel does not stay in the cache.
 _COSTLY_TERMS = 48
 _COSTLY_WIDTH = 64
 _FEW_CELLS = 2**20  # They stay near the processor from one row's products to the next.
@@ -153,7 +154,8 @@ class KernelRows:
 
     @property
     def mostly_zero(self) -> bool:
-        return self.filled < _SPARSE_SHARE
+        is_wide = self.dense.shape[1] > _CACHED_WIDTH
+        return self.filled < (_SPARSE_SHARE_IF_WIDE if is_wide else _SPARSE_SHARE)
 
     @property
     def costly(self) -> bool:

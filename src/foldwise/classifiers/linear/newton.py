@@ -164,13 +164,13 @@ class NewtonCG:
             self._factors, self._steps_since_factors = _factorised(hessians, ridge), 0
             if not loss.coupled:
                 return self._preconditioned(descent, None)
+        if self._factors is None:
+            squares = self._total(lambda part: part.design.square_sums(part.here.curvatures), parts)
+            diagonal = padded(squares + ridge)
         if self._may_be_rough(ridge):
             parts = [part._replace(design=part.design.rough) for part in parts]
         if not loss.coupled:
             parts = list(map(_curved_rows, parts))
-        if self._factors is None:
-            squares = self._total(lambda part: part.design.square_sums(part.here.curvatures), parts)
-            diagonal = padded(squares + ridge)
 
         step, residual = np.zeros_like(descent), descent.copy()
         direction = self._preconditioned(residual, diagonal)
