@@ -65,8 +65,8 @@ def draw_matrix(name):
     for ax, (view, columns) in zip(axes, views.items(), strict=True):
         logs = np.full((len(subjects), len(columns)), np.nan)
         for row, column in np.ndindex(logs.shape):
-            wanted = {subjects[row], columns[column]}
-            ratios = [c.ratio for c in cells if wanted <= {*c.job, c.operation, "all"}]
+            own = (cell for cell in cells if cell.job.subject == subjects[row])
+            ratios = [c.ratio for c in own if columns[column] in ("all", c.operation, *c.job[2:])]
             if ratios:
                 mean = statistics.geometric_mean(ratios)
                 logs[row, column] = math.log10(mean)
