@@ -110,3 +110,14 @@ def test_compare_goes_by_bands_of_a_column_that_it_drops(foldwise):
     groups = json.loads(Path("run/results.json").read_text())["groups"]
     assert [(each["value"], each["rows"]) for each in groups[:4]] == list(BY_AGE.items())
     assert len(groups) == 4 + 52 + 5
+
+
+def test_a_small_group_at_one_end_does_not_hide_a_gap_between_large_ones():
+    model = fw.DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    sizes, right = {"a": 3000, "b": 3000, "c": 30}, {"a": 2400, "b": 2220, "c": 22}
+    by = np.repeat(list(sizes), list(sizes.values()))
+    is_right = np.concatenate([np.arange(sizes[name]) < right[name] for name in sizes])
+    x = np.arange(len(by)) % 2
+    y = np.where((x == 1) == is_right, "yes", "no")
+    said = str(fw.validate(model, x[:, None], y, by={"site": by}))
+    assert "0.733 for 'c' to 0.800 for 'a', with a clear gap between 'a' and 'b'" in said

@@ -56,16 +56,16 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Disparity:
-    """The highest group's value of a measure less the lowest's."""
+    """The highest group's value of a measure less the lowest's.
+
+    `apart` are two groups that chance cannot explain, which small groups at the ends could hide.
+    """
 
     measure: str
     highest: Group
     lowest: Group
     size: Estimate
-
-    @property
-    def is_clear(self) -> bool:
-        return self.size.low > 0
+    apart: tuple[Group, Group] | None
 
     @property
     def ratio(self) -> float:
@@ -94,14 +94,19 @@ class Breakdown:
     def disparities(self) -> dict[str, Disparity]:
         disparities = {}
         for name in dict.fromkeys(name for group in self.groups for name in group.measures):
-            ranking = [group for group in self.groups if group.counts_for(name)]
-            ranking.sort(key=lambda group: group.measures[name].value)
-            if len(ranking) > 1:
-                # Any pair might have been the extremes, so the interval covers all pairs at once.
-                widening = ndtri(0.025 / math.comb(len(ranking), 2)) / ndtri(0.025)
-                ends = ranking[-1], ranking[0]
-                size = difference(ends[0].measures[name], ends[1].measures[name], float(widening))
-                disparities[name] = Disparity(name, *ends, size)
+            found = {group: group.measures[name] for group in self.groups if group.counts_for(name)}
+            if len(found) > 1:
+                # Any pair might have been picked, so the interval covers all pairs at once.
+                widening = float(ndtri(0.025 / math.comb(len(found), 2)) / ndtri(0.025))
+                lowest, *_, highest = sorted(found, key=lambda group: found[group].value)
+                surest = (
+                    max(found, key=lambda g: found[g].low),
+                    min(found, key=lambda g: found[g].high),
+                )
+                pairs = (highest, lowest), surest
+                sizes = {(a, b): difference(found[a], found[b], widening) for a, b in pairs}
+                apart = next((pair for pair in pairs if sizes[pair].low > 0), None)
+                disparities[name] = Disparity(name, highest, lowest, sizes[highest, lowest], apart)
         return disparities
 
 

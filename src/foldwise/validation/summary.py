@@ -91,9 +91,12 @@ def of_breakdown(breakdown: Breakdown) -> str:
             f"{group.measures[disparity.measure].value:.3f} for {listed([group.name])}"
             for group in (disparity.lowest, disparity.highest)
         )
-        judged = "a clear gap" if disparity.is_clear else "which chance can explain"
+        judged = "a clear gap" if disparity.size.low > 0 else "which chance can explain"
         if math.isnan(disparity.size.low):
             judged = "with no interval to judge that by"
+        elif disparity.apart and disparity.size.low <= 0:
+            names = in_a_row([listed([group.name]) for group in disparity.apart])
+            judged = f"with a clear gap between {names}"
         spans.append(f"{disparity.size.title} runs from {low} to {high}, {judged}")
     n_small = sum(group.is_small for group in breakdown.groups)
     small = f" Too small to rank: {counted(n_small, 'group')}." if n_small else ""

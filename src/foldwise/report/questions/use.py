@@ -21,8 +21,8 @@ def right_and_wrong(diagnostics: Diagnostics) -> Iterator[Block]:
     # A delivered baseline flags all or none, whatever other methods some folds chose.
     if (yes := tally.positive) is None or outcome.winner.name == BASELINE:
         counts = [
-            Count("caught", tally.right, "right", "have their true class as its first answer"),
-            Count("missed", tally.wrong, "wrong", "have another"),
+            Count("caught", tally.right, "right", "its first answer is their true class"),
+            Count("missed", tally.wrong, "wrong", "it is another"),
         ]
     else:
         counts = [
