@@ -138,3 +138,15 @@ def test_a_search_scores_as_on_dense_rows(model, grid):
     dense, kept = (fw.GridSearchCV(model, grid).fit(rows, y) for rows in (X, sparse.csr_array(X)))
     key = "mean_test_score"
     np.testing.assert_allclose(kept.cv_results_[key], dense.cv_results_[key], atol=0.005)
+
+
+@pytest.mark.parametrize("settings", [{}, {"average": True}, {"n_jobs": 9}])
+def test_a_perceptron_of_many_classes_learns_as_on_dense_rows(settings, tmp_path):
+    X, y = table(3000, n_classes=10)
+    X = X.round()[:, 1:]  # Whole numbers add up alike in any order.
+    dense, kept = (
+        fw.Perceptron(max_iter=4, tol=None, **settings).fit(rows, y).partial_fit(rows, y)
+        for rows in (X, sparse.csr_array(X))
+    )
+    fw.save(kept, tmp_path / "m.fw")
+    np.testing.assert_allclose(fw.load(tmp_path / "m.fw").coef_, dense.coef_, atol=1e-9)

@@ -65,8 +65,9 @@ class Encoding:
         flagged = numeric[:0]
         if scale or table.has_missing:
             moments = _sparse_moments if table.is_sparse else _dense_moments
-            fill, deviation, is_incomplete = (each[numeric] for each in moments(table, weights))
-            flagged = numeric[is_incomplete]
+            means, deviations, is_incomplete = moments(table, weights)
+            fill, deviation = means[numeric], deviations[numeric]
+            flagged = numeric[is_incomplete[numeric]]
             if scale:
                 centre = centre if table.is_sparse else fill
                 spread = np.where(deviation > 1e-14 * np.abs(fill), deviation, 1.0)

@@ -54,7 +54,8 @@ def minimise_lasso(
         wanting = np.flatnonzero((weights == 0) & (excess > tol / 100))
         if is_final and not len(wanting):
             break
-        free, most_new = np.flatnonzero(weights), max(np.count_nonzero(weights), _FEWEST_FREED)
+        free = np.flatnonzero(weights)
+        most_new = max(len(free), _FEWEST_FREED)
         is_final = len(wanting) <= most_new // 4
         free = np.append(free, wanting[np.argsort(-excess[wanting], kind="stable")[:most_new]])
         if len(weights) <= _FEWEST_FREED or len(design) >= _TALL * design.width:
