@@ -87,14 +87,16 @@ def explain_row(predictor: Predictor, row: Table) -> Explanation:
         (code,), chances = predictor.apply(row)
     explainer = Explainer(predictor)
     found = explainer.contributions(row)
-    members = zip(predictor.members, explainer.members, strict=True)
+    members = (
+        _in_own_terms(member, predictor, row, code)
+        or _by_shapley_values(member, shapley, explainer, row, code, found.n_walks[0])
+        for member, shapley in zip(predictor.members, explainer.members, strict=True)
+    )
     return Explanation(
         classes[code],
         None if chances is None else dict(zip(classes, chances[0].tolist(), strict=True)),
         _rule(predictor),
-        tuple(
-            _member_explanation(*each, explainer, row, code, found.n_walks[0]) for each in members
-        ),
+        tuple(members),
         _contributions(found, explainer.shown(row), code),
         tuple(found.sampled),
     )
@@ -115,25 +117,19 @@ def _by_column(row: Table, start: float, amounts: Floats, errors: Floats) -> tup
     return (Term("start", "before any column is known", float(start)), *largest_first(terms))
 
 
-def _member_explanation(
-    member: Member,
-    shapley: MemberShapley,
-    explainer: Explainer,
-    row: Table,
-    code: int,
-    n_walks: int,
-) -> MemberExplanation:
+def _in_own_terms(
+    member: Member, predictor: Predictor, row: Table, code: int
+) -> MemberExplanation | None:
+    """None for a method with no terms of its own, or with one for every tree or word."""
     is_ensemble = (
         type(member.form) is Trees and type(member.estimator) is not DecisionTreeClassifier
     )
     reads_words = member.transformer and member.transformer.terms
     if is_ensemble or reads_words or type(member.form) not in _EXPLAINERS:
-        return _by_shapley_values(member, shapley, explainer, row, code, n_walks)
+        return None
     fitted = member.estimator._fitted
     chosen = fitted.present.tolist().index(code)
-    query = Query(
-        member.estimator, member.inputs(row), chosen, explainer.predictor.origin.row_numbers
-    )
+    query = Query(member.estimator, member.inputs(row), chosen, predictor.origin.row_numbers)
     with np.errstate(over="ignore", invalid="ignore"):
         basis, terms = _EXPLAINERS[type(fitted.form)](fitted.form, query)
         score = float(query.net(query.scores))
@@ -149,7 +145,6 @@ def _by_shapley_values(
     code: int,
     n_walks: int,
 ) -> MemberExplanation:
-    """For a method with no terms of its own, or with one for every tree or word."""
     raw, coded, walks = shapley.raw, row.recoded(explainer.predictor.schema), None
     if isinstance(raw, SampledShapley):
         walks = raw.walks(coded)

@@ -123,7 +123,7 @@ def assess(
     changes, ranking = monitor.column_changes(), tally.ranking(criteria.positive)
     criteria, unusable = criteria.settled(tally.class_rows), objection(predictor)
     has_training_rows = bool(seen and seen.recognises(monitor.counts))
-    is_pair = len(criteria.classes) == 2
+    is_pair, on_lines = len(criteria.classes) == 2, [*map(sum, zip(*on_card, strict=True))]
     measures = lift = constraint = None
     if tally.n_labelled:
         scores, rule = criteria.scorecard(tally), predictor.decision
@@ -143,7 +143,7 @@ def assess(
         answers=monitor.answers,
         answer_changes=monitor.answer_changes(),
         drift=None if changes is None else ranked_drift(predictor, changes, probe),
-        psi=card and card.psi(predictor.schema, [*map(sum, zip(*on_card, strict=True))]),
+        psi=card.psi(predictor.schema, on_lines) if card else None,
         measures=measures,
         calibration=ranking and CalibrationCheck.of(ranking, criteria.options["positive"]),
         decision_curve=DecisionCurve.of(ranking) if ranking and is_pair else None,
