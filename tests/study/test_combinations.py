@@ -1,13 +1,18 @@
 """Options that were built apart work together."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
 
 import foldwise as fw
+from foldwise.data.labels import as_labels
+from foldwise.evaluation.metrics.measures import measure_for
+from foldwise.evaluation.resampling.protocols import RowMetadata
 
 random = np.random.default_rng(0)
 X = pl.DataFrame(random.normal(size=(400, 2)), schema=["a", "b"])
@@ -69,3 +74,18 @@ def test_fit_takes_settings_as_compare_does_and_test_rows_without_weights(foldwi
     ran = foldwise("fit", "rows.csv", *flags, "--set", "tree.max_depth=2")
     assert "The test rows have no weights" in ran.err and "On your 100 test rows" in ran.out
     assert fw.load("model.fw").estimators_[0].max_depth == 2
+
+
+def test_a_folder_knows_that_a_constraint_was_tuned_by_auc(tmp_path):
+    study = fw.compare(X, y, ["logistic"], capacity=0.05, out=tmp_path, **QUICK)
+    assert study._outcome.objective.tunes_by_auc
+    assert fw.load_study(tmp_path)._outcome.objective.tunes_by_auc
+
+
+def test_a_scorers_learning_curve_is_diagnosed_as_the_same_measures_is():
+    rows = RowMetadata(as_labels(y, len(y)))
+    right = rows.truths(np.arange(400))
+    erring = replace(right, predicted=np.where(np.arange(400) % 3, y, 1 - y))
+    for metric in ("accuracy", get_scorer("accuracy")):
+        curve = fw.LearningCurve.of(measure_for(metric, right), [400], [[right]], [[erring]], 0.6)
+        assert curve.diagnosis.verdict == "overfitting"

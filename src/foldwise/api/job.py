@@ -53,8 +53,10 @@ class Job:
 
 
 def options_of(asked: Mapping[str, Any]) -> Options:
-    count = asked.get("folds") if is_count(asked.get("folds")) else None
-    return Options(**_fields_of(Options, asked) | {"folds": count, "seed": asked["random_state"]})
+    given = _fields_of(Options, {**asked, "seed": asked["random_state"]})
+    if not is_count(given.get("folds")):  # The splits themselves are the problem's.
+        del given["folds"]
+    return Options(**given)
 
 
 def objective_of(asked: Mapping[str, Any], problem: Problem, X: Any = None) -> Objective:

@@ -70,6 +70,7 @@ def scorecard(
     use: Collection[str] = (),
     n_jobs: int | None = None,
     random_state: int | None = 0,
+    scheduler: Any = None,
     title: str | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,

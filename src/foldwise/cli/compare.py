@@ -48,14 +48,11 @@ class SearchFlags:
     budget: Annotated[
         float | None, flag(SEARCHING, "SECONDS", "Find the best model in about this time.")
     ] = None
-    scheduler: Annotated[
-        str | None, flag(SEARCHING, "ADDRESS", "Run the tasks on this Dask cluster.")
-    ] = None
 
 
 @dataclass(frozen=True)
 class StudyFlags:
-    """The flags for a study's folds and outputs, which `scorecard` has too."""
+    """The flags for a study's folds, workers and outputs, which `scorecard` has too."""
 
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for the report, the model and the results.")
@@ -64,12 +61,17 @@ class StudyFlags:
     folds: Annotated[int | None, flag(TESTING, "K", "Outer folds.", default="5")] = None
     by: options.By = None
     as_json: options.AsJson = False
+    scheduler: Annotated[
+        str | None, flag(SEARCHING, "ADDRESS", "Run the tasks on this Dask cluster.")
+    ] = None
 
-    def job(self, data: str, training: TrainingFlags, *how: Any, **others: Any) -> "Job":
+    def job(
+        self, data: str, training: TrainingFlags, reading: Any, sampling: Any, **others: Any
+    ) -> "Job":
         """As `TrainingFlags.job`, once no output is found to be an input."""
         for source, name in product(filter(None, (data, training.test)), OUTPUTS):
             options.refuse_overwriting(source, self.out / name)
-        return training.job(data, *how, **vars(self), **others)
+        return training.job(data, reading, sampling, **vars(self), **others)
 
     def show(self, study: "Study") -> None:
         if test := study._outcome.test:

@@ -204,7 +204,8 @@ class Diagnostics:
         )
         # The curve gives the slope, but only the ranking's scores share their rows with each other.
         with_fewer = score.value - np.diff(curve.test[-2:]).sum()
-        diagnosis = diagnosed(measure, curve.train[-1], score, with_fewer, baseline, flexible)
+        perfect, train = measure.perfect_value(outcome.held_out[0]), curve.train[-1]
+        diagnosis = diagnosed(measure, perfect, train, score, with_fewer, baseline, flexible)
         return replace(curve, diagnosis=diagnosis)
 
     @property

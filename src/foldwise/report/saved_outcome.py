@@ -54,7 +54,7 @@ class SavedOutcome:
             predictor.classes,
             measure,
             decision,
-            tunes_decision=self.rule.get("threshold") == "auto",
+            tunes_decision=self.rule.get("threshold") == "auto" or decision.constraint is not None,
             names_positive=self.criteria.positive is not None,
             class_weights=self.criteria.options["class_weights"],
         )

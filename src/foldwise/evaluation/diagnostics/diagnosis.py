@@ -77,6 +77,7 @@ class Diagnosis(Tabular):
 
 def diagnosed(
     measure: Measure,
+    perfect: float,
     train: float,
     test: Estimate,
     with_half: float,
@@ -84,7 +85,6 @@ def diagnosed(
     flexible: float | None,
 ) -> Diagnosis:
     """`with_half` is the held-out value from about half the rows; `flexible` is another model's."""
-    perfect = measure.bounds[1] if measure.higher_is_better else measure.bounds[0]
 
     def error(value: float) -> float:
         return abs(perfect - value)

@@ -76,7 +76,10 @@ class LearningCurve(Tabular):
             raise ValueError(f"On the held-out rows, {last}. Use another metric.")
         half = int(np.abs(np.log(2 * sizes[:-1] / sizes[-1])).argmin()) if len(sizes) > 1 else 0
         with_half = points.held_out[half].value
-        diagnosis = diagnosed(measure, points.train[-1], last, with_half, baseline, flexible)
+        perfect = measure.perfect_value(test[-1][0])
+        diagnosis = diagnosed(
+            measure, perfect, points.train[-1], last, with_half, baseline, flexible
+        )
         return cls(measure.title, sizes, *points.arrays, baseline, diagnosis)
 
     def _caption(self) -> str:

@@ -49,6 +49,10 @@ class Measure:
             return True
         return self.needs == "scores" and predictions.scores is not None
 
+    def perfect_value(self, predictions: Predictions) -> float:
+        """Its value had every answer been right and certain."""
+        return self.bounds[self.higher_is_better]
+
     def why_undefined(self, predictions: Predictions) -> str | None:
         if not self.applies_to(predictions):
             return f"it needs {self.needs}, and there are none"

@@ -144,13 +144,14 @@ def measure_named(
             return replace(found, trials_per_row=max(len(classes) - 1, 1))
         return found
     undefined = fields.get("undefined", _BOTH_SIDES).format(subject)
+    fields = {**fields, "title": title, "undefined": undefined}
     return RankMeasure(
         name=name,
         needs="scores",
         is_average=bool(average),
         codes=tuple(range(len(classes))) if average else (code,),
         by_size=average == "weighted",
-        **fields | {"title": title, "undefined": undefined},
+        **fields,
     )
 
 

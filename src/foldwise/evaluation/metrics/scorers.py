@@ -111,7 +111,6 @@ class ScorerMeasure(Measure):
         return influences
 
     def perfect_value(self, predictions: Predictions) -> float:
-        """Its value had every answer been right and certain."""
         certain = np.eye(len(predictions.classes))[predictions.truth]
         return self(
             replace(predictions, predicted=predictions.truth, scores=None, probabilities=certain)
