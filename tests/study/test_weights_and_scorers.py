@@ -36,7 +36,9 @@ def test_predictions_are_by_the_users_row_and_give_the_estimate():
 def test_only_the_proportions_of_weights_matter(options):
     studies = [compare(sample_weight=WEIGHTS * k, **options).to_dict() for k in (1, 1e6 / 3)]
     assert studies[0] == studies[1]
-    assert compare(sample_weight=[7] * 300, **options).to_dict() == compare(**options).to_dict()
+    equal = compare(sample_weight=[7] * 300, **options).to_dict()
+    del equal["protocol"]["roles"]["sample_weight"]  # Kept, so that `refit` asks for weights.
+    assert equal == compare(**options).to_dict()
 
 
 def test_weights_reach_fitting_and_calibration():
