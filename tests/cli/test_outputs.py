@@ -124,7 +124,7 @@ def test_the_input_is_refused_as_output(foldwise, monkeypatch, tmp_path, name, d
     assert Path("d.csv").read_bytes() == before
 
 
-@pytest.mark.parametrize("name", ["model.pmml", "model.pmml", "model.onnx.gz"])
+@pytest.mark.parametrize("name", ["model.pmml", "model.onnx.gz"])
 def test_export_refuses_another_formats_ending(foldwise, name):
     ran = foldwise("export", "m.fw", "--out", name)
     assert ran.status == 1 and "End the name in .onnx" in ran.err

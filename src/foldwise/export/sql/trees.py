@@ -96,7 +96,8 @@ class TreeWriter:
             return value.equals(codes[0])
         # DuckDB would turn each long IN into a join.
         if len(levels) <= _MASKED_LEVELS:
-            return (self._bit(at) & sum(1 << code for code in codes)) > 0
+            masked = self._bit(at) & sum(1 << code for code in codes)
+            return cast(masked, "BOOLEAN") if self._query.dialect == "duckdb" else masked > 0
         self._query.count(len(levels) // _MASKED_LEVELS)
         return call("SUBSTR", "".join(np.where(is_taken, "y", "n")), value + 1, 1).equals("y")
 
