@@ -22,6 +22,6 @@ def test_an_unforeseen_error_points_to_debug(foldwise, monkeypatch):
 
 
 def test_debug_shows_an_error_that_the_report_survives(foldwise, monkeypatch):
-    monkeypatch.setattr("foldwise.report.page._SECTIONS", [("", "", {"plot": lambda _: 1 / 0})])
+    monkeypatch.setattr("foldwise.report.page.methodology", lambda _: (1 / n for n in [0]))
     ran = foldwise("compare", "example:iris", "--methods", "bayes", "--folds", 2, "--debug")
     assert ran.status == 0 and "ZeroDivisionError" in ran.err

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 import xlsxwriter
 
-from foldwise.report import page
-
 ODD = 21  # The one row with the wrong label.
 
 
@@ -26,12 +24,14 @@ def data(request, tmp_path):
     return request.param, "line" if request.param == "d.csv" else "row", ODD + 4
 
 
-def test_the_report_gives_the_files_number_and_the_identifier(foldwise, monkeypatch, data):
+def test_the_report_gives_the_files_number_and_the_identifier(foldwise, data):
     name, unit, number = data
-    monkeypatch.setattr(page, "_SECTIONS", [each for each in page._EVIDENCE if each[0] == "rows"])
     flags = ["--target", "y", "--methods", "logistic", "--keep-rows"]
     assert foldwise("compare", name, *flags).status == 0
-    cells = re.findall(r"<t[hd]\b[^>]*>([^<]*)<", Path("run/report.html").read_text())
+    cells = re.findall(
+        r"<t[hd]\b[^>]*>([^<]*)<",
+        Path("run/report.html").read_text().rpartition("The rows most confidently wrong")[2],
+    )
     assert (cells[0], cells[4]) == (unit.capitalize(), "patient_id")
     assert cells[cells.index(f"P-{ODD:03}") - 4] == str(number)
 
