@@ -13,7 +13,14 @@ import foldwise as fw
 from foldwise.cli import app
 from foldwise.cli.terminal import as_flags
 from foldwise.report.setting_labels import in_plain_words
-from foldwise.runtime.messages import Message, Setting, message_from_json, message_to_json, worded
+from foldwise.runtime.messages import (
+    Message,
+    Setting,
+    message_from_json,
+    message_of,
+    message_to_json,
+    worded,
+)
 
 SOURCE = Path(fw.__file__).parent
 # A flag within a sentence. The app's arguments, which start with theirs, are no sentences.
@@ -65,12 +72,19 @@ def test_every_setting_that_a_message_names_has_a_flag():
 )
 def test_each_front_has_its_own_words(setting, python, flags):
     error = pickle.loads(pickle.dumps(ValueError(Message("Sheet '--a': use ", setting, "."))))
-    message = message_from_json(json.loads(json.dumps(message_to_json(str(error)))))
+    message = message_from_json(json.loads(json.dumps(message_to_json(message_of(error)))))
     assert message == f"Sheet '--a': use {python}."
     assert worded(message, as_flags) == f"Sheet '--a': use {flags}."
     assert re.fullmatch(
         r"Sheet '--a': use the setting “[\w ?]+”\.", worded(message, in_plain_words)
     )
+
+
+def test_a_warning_gives_plain_text_to_tools_that_send_it_on(tmp_path):
+    (path := tmp_path / "a.csv").write_text("sex,y\nm,a\nNA,b\nfemale,a\n")
+    with pytest.warns(fw.DataWarning, match="keep_na=True") as caught:
+        fw.read_table(path)
+    assert type(str(caught[0].message)) is str  # pytest-xdist and YAML refuse a subclass.
 
 
 def test_one_fault_is_told_in_the_words_of_whoever_met_it(foldwise, tmp_path):

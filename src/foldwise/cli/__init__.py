@@ -35,6 +35,7 @@ from foldwise.cli.start_up import reset_inherited_state, tune_process
 from foldwise.cli.terminal import complain, note, say
 from foldwise.runtime.forks import allowing_forks
 from foldwise.runtime.jit.watching import watch_compiling
+from foldwise.runtime.messages import message_of
 from foldwise.runtime.progress import Progress, is_for_program
 from foldwise.runtime.urls import hold_back_passwords
 from foldwise.runtime.version import VERSION, environment
@@ -138,11 +139,11 @@ class _NoteHandler(logging.Handler):
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    complain("Warning", str(message))
+    complain("Warning", message_of(message))
 
 
 def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         where = f": {str(error.filename)!r}" if error.filename else ""
         return f"{error.strerror}{where}. Check the path, its permissions and the free space."
-    return str(error) or "The machine ran out of memory. Try fewer rows, columns or methods."
+    return message_of(error) or "The machine ran out of memory. Try fewer rows, columns or methods."

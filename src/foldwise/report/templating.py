@@ -16,7 +16,7 @@ from foldwise.report.blocks import Block, Paragraph, Picture
 from foldwise.report.setting_labels import in_plain_words
 from foldwise.report.svg import inline_svg
 from foldwise.runtime.forks import forked_map
-from foldwise.runtime.messages import Message, worded
+from foldwise.runtime.messages import Message, message_of, worded
 from foldwise.runtime.terminal_text import printable
 
 Parts = Mapping[str, Iterable[Block]]
@@ -70,7 +70,9 @@ def attempted(parts: Parts) -> Iterator[Block]:
 
 def _absence(name: str, error: Exception) -> Paragraph:
     logging.getLogger(__name__).debug("The report has no %s.", name, exc_info=True)
-    cause = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    cause = (
+        message_of(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    )
     return Paragraph(Message(f"No {name}. ", cause), "absent")
 
 

@@ -36,7 +36,7 @@ class Setting:
 class Message(str):
     """A sentence of text and `Setting`s. As a string it has Python's words for them.
 
-    Its parts outlast `str`, also of an error that holds it, but not an f-string or a join.
+    `str`, an f-string or a join gives plain text, so take one from an error by `message_of`.
     """
 
     parts: tuple[str | Setting, ...]
@@ -47,15 +47,18 @@ class Message(str):
         message.parts = pieces
         return message
 
-    def __str__(self) -> Self:
-        return self
-
     def replace(self, old: str, new: str) -> "Message":  # type: ignore[override]
         return Message(*(p.replace(old, new) if isinstance(p, str) else p for p in self.parts))
 
 
 def parts_of(message: str | Setting) -> tuple[str | Setting, ...]:
     return message.parts if isinstance(message, Message) else (message,)
+
+
+def message_of(error: BaseException | str) -> str:
+    """What an error or a warning says, with any settings that it names."""
+    said = error.args[0] if isinstance(error, BaseException) and error.args else error
+    return said if isinstance(said, Message) else str(error)
 
 
 def worded(message: str, words: Callable[[Setting], str]) -> str:

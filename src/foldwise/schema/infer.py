@@ -15,7 +15,7 @@ from foldwise.data.spelling import as_level, is_missing
 from foldwise.data.table import Column, Kind, Notation, Schema, Table, side_by_side
 from foldwise.io.context import ReadContext
 from foldwise.runtime.arrays import Bools, Floats
-from foldwise.runtime.messages import Message, Setting, counted, listed
+from foldwise.runtime.messages import Message, Setting, counted, listed, message_of
 from foldwise.schema import conventions, dates
 from foldwise.schema.cells import SAMPLE_ROWS, RawColumn, UnclearValue
 from foldwise.schema.kinds import (
@@ -166,8 +166,8 @@ def _as_figures(column: RawColumn, kind: Kind | None) -> TypedColumn | None:
         found = dated or _as_numbers(column, kind)
     except UnclearValue as error:
         if kind is not None or not column.context.has_types:
-            raise ValueError(str(error)) from None
-        message = Message(str(error), " Until then it is read as text.")
+            raise ValueError(message_of(error)) from None
+        message = Message(message_of(error), " Until then it is read as text.")
         column.context.note("mixed_values", column.name, message)
         return None
     if found is None:

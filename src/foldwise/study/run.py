@@ -12,7 +12,7 @@ from foldwise.evaluation.resampling.execution import executor
 from foldwise.evaluation.resampling.inputs import weight_parameter
 from foldwise.runtime.jit import ahead
 from foldwise.runtime.jit.watching import CompileClock, watch_compiling
-from foldwise.runtime.messages import quiet_warnings
+from foldwise.runtime.messages import message_of, quiet_warnings
 from foldwise.runtime.progress import Progress
 from foldwise.runtime.threads import serial_blas
 from foldwise.study.fixed_settings import with_fixed
@@ -109,7 +109,7 @@ def run_study(
             except RefitError as error:
                 if error.method in store.failures:
                     raise
-                store.failures[error.method] = str(error)
+                store.failures[error.method] = message_of(error)
 
 
 def check_study(problem: Problem, objective: Objective, options: Options) -> None:

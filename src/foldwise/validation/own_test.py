@@ -27,7 +27,7 @@ from foldwise.model.predictor import Member, Predictor
 from foldwise.monitoring.sketch import row_hashes
 from foldwise.monitoring.summary import N_QUANTILES
 from foldwise.runtime.arrays import Floats
-from foldwise.runtime.messages import Finding, Message, Setting, counted, listed
+from foldwise.runtime.messages import Finding, Message, Setting, counted, listed, message_of
 from foldwise.schema.guest_rows import missing_markers
 from foldwise.study.methods import BASELINE
 from foldwise.study.problem import Problem
@@ -64,7 +64,9 @@ class OwnTest:
         try:
             batch, noticed = given_batch(stand_in(problem), None, X, y, None)
         except ValueError as error:
-            raise ValueError(Message("The test rows cannot be used. ", str(error))) from error
+            raise ValueError(
+                Message("The test rows cannot be used. ", message_of(error))
+            ) from error
         batch = replace(batch, lines=batch.lines + 1)
         return replace(cls._checked(problem, batch, noticed, weights, groups), X=X)
 

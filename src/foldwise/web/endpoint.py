@@ -25,7 +25,7 @@ from foldwise.model.caution import cautions
 from foldwise.model.points import card_of
 from foldwise.model.predictor import Predictor
 from foldwise.monitoring.drift import drift_of_call
-from foldwise.runtime.messages import Finding, counted, listed
+from foldwise.runtime.messages import Finding, counted, listed, message_of
 from foldwise.runtime.threads import checkpoint, stop_when
 from foldwise.web.inputs import inputs_of
 from foldwise.web.pages import RowError, as_json
@@ -84,7 +84,7 @@ class Endpoint:
             if n_reasons:
                 reasons = reasons_for(self._explainer, table, codes, n_reasons)
         except (ValueError, TypeError, OverflowError) as error:
-            raise self._located(str(error)) from None
+            raise self._located(message_of(error)) from None
         checkpoint()
         findings += [*cautions(predictor), *_empty_rows(table), *drift_of_call(predictor, table)]
         predictions = [

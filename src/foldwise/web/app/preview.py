@@ -12,7 +12,7 @@ import polars as pl
 from foldwise.io.context import ReadContext
 from foldwise.io.options import ReadOptions
 from foldwise.io.sources import file_context, read_batches
-from foldwise.runtime.messages import shortened
+from foldwise.runtime.messages import message_of, shortened
 from foldwise.web.app.reading import CONTROLS
 
 Found = TypeVar("Found")
@@ -64,7 +64,7 @@ def _head(source: str, options: ReadOptions) -> Head:
         frame = _first_rows(source, context)
         head.names, head.rows = frame.columns, frame[:_ROWS_SHOWN].to_dicts()
     except USER_ERRORS as error:
-        head.error = str(error)
+        head.error = message_of(error)
     head.sheets = list(context.sheets)
     chosen = (name for name in head.sheets if context.read_as.startswith(f"sheet {name!r}"))
     head.sheet = next(chosen, None)

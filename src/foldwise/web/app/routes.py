@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from foldwise.io.batch import MAX_COLUMNS
 from foldwise.report.setting_labels import in_plain_words
-from foldwise.runtime.messages import worded
+from foldwise.runtime.messages import message_of, worded
 from foldwise.web.app import actions, uses, views
 from foldwise.web.app.preview import USER_ERRORS
 from foldwise.web.app.run_folder import RunFolder
@@ -52,7 +52,7 @@ def application(shelf: Shelf, token: str, port: int) -> ASGIApp:
         """Whatever went wrong with a study that is gone, that is the cause."""
         if "study" in request.path_params and shelf.find(request.path_params["study"]) is None:
             return refusal(request, HTTPException(404, _DELETED))
-        return refusal(request, HTTPException(422, worded(str(error), in_plain_words)))
+        return refusal(request, HTTPException(422, worded(message_of(error), in_plain_words)))
 
     async def predict(request: Request) -> Response:
         endpoint = await run_in_threadpool(lambda: uses.endpoint_of(study_of(request)))

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import numpy as np
 
 from foldwise.io.options import ReadOptions
+from foldwise.runtime.messages import message_of
 from foldwise.schema.column_flags import ColumnFlags
 from foldwise.schema.inspection import ColumnSummary, Inspection, inspected
 from foldwise.schema.numbers import figure
@@ -213,7 +214,7 @@ class Setup:
             options = replace(self._options, kinds=kinds)
             return remembered(inspected, self._study.source, target, options, flags)
         except USER_ERRORS as error:
-            self._blame(self._control_named_in(str(error)) or "file", error)
+            self._blame(self._control_named_in(message_of(error)) or "file", error)
             return None
 
     def _check_typed(self) -> None:
@@ -231,7 +232,7 @@ class Setup:
         try:
             self.warnings, refusal = remembered(_rehearsal, self._study.source, *how)
         except USER_ERRORS as error:
-            self._blame(self._control_named_in(str(error)) or "start", error)
+            self._blame(self._control_named_in(message_of(error)) or "start", error)
             return
         if refusal:
             self._blame("test-file", refusal)
@@ -244,8 +245,8 @@ class Setup:
         controls = {self.target: "target"} | {column: role for role, column in self.roles.items()}
         return controls.get(name, f"column:{quote(name)}")
 
-    def _blame(self, control: str, error: object) -> None:
-        self.errors[control] = self._by_upload_name(str(error))
+    def _blame(self, control: str, error: Exception | str) -> None:
+        self.errors[control] = self._by_upload_name(message_of(error))
 
     def _by_upload_name(self, message: str) -> str:
         """Where the app keeps an upload means nothing to the user."""
@@ -273,7 +274,7 @@ def _rehearsal(
     try:
         findings += OwnTest.from_file(problem, str(test), options).findings if test else []
     except USER_ERRORS as error:
-        refusal = str(error)
+        refusal = message_of(error)
     return [finding.message for finding in findings], refusal
 
 
