@@ -171,8 +171,8 @@ def test_standard_input(monkeypatch):
     [
         ("", "is empty"),
         ("x,y\n", "is empty"),
-        ("x,y\n1,é\n".encode("cp1252"), "--encoding cp1252"),
-        (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
+        ("x,y\n1,é\n".encode("cp1252"), "encoding='cp1252'"),
+        (CLEAN.encode("utf-16-le"), "or 'utf-16'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short"),
         (b"PAR1 and no more", "not a readable Parquet"),
         (b"PK\x03\x04 and no more", "not a readable xlsx"),
