@@ -152,6 +152,16 @@ def test_priors_cover_a_class_of_zero_weight():
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+@pytest.mark.parametrize("robust", [False, True])
+def test_float32_rows_are_added_up_in_float64(distribution, robust):
+    X, y = counts_table(3000)
+    X[:, 0], X[0, 1] = X[:, 0] + 1e6 + 0.1, 1e30
+    X, model = X.astype(np.float32), NaiveBayes(distribution=distribution, robust=robust)
+    expected = clone(model).fit(X.astype(float), y)._scores(X)
+    assert_allclose(model.fit(X, y)._scores(X), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 def test_sparse_equals_dense(distribution):
     X, y = counts_table()
     X[:, 0] += 1e9 * (distribution == "gaussian")

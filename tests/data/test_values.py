@@ -3,9 +3,12 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import foldwise as fw
+from foldwise.schema.frames import as_table
 from foldwise.schema.numbers import figure, figures
 
 
@@ -154,3 +157,17 @@ def test_a_long_column_is_read_as_its_cells_are_alone():
     np.testing.assert_array_equal(together.by_comma, [found.by_comma for found in alone])
     in_dollars = [at for at, found in enumerate(alone) if found.currency == "$"]
     assert sorted(together.currencies["$"]) == in_dollars != []
+
+
+@pytest.mark.parametrize("n_rows", [4, 600])
+@pytest.mark.parametrize("kind", ["category", "string", object, pl.String, pl.Categorical])
+def test_a_mark_outranks_a_level_of_training_in_any_frame(kind, n_rows):
+    schema = as_table(pl.DataFrame({"town": ["Bonn", "Oslo", "unknown"]})).schema
+    cells = ["Oslo", "unknown", None, "Bonn"] * (n_rows // 4)
+    if kind in ("category", "string", object):
+        frame = pd.DataFrame({"town": pd.Series(cells, dtype=kind)})
+    else:
+        frame = pl.DataFrame({"town": cells}, {"town": kind})
+    for marks, code in (((), 2), (["unknown"], np.nan)):
+        codes = as_table(frame, schema, missing=marks).recoded(schema).cells[:4, 0]
+        np.testing.assert_array_equal(codes, [1, code, np.nan, 0])

@@ -26,7 +26,9 @@ def test_a_lucky_top_score_does_not_unseat_the_blend():
         results, scores = study.to_dict(), {m.name: m.estimate.value for m in study.methods}
         assert study.best_method == max(METHODS[:3], key=scores.get) == results["best_method"]
         assert results["blend_gain"] == pytest.approx(scores["blend"] - scores[study.best_method])
-        assert f"{results['blend_gain']:.4f}" in results["summary"].split("best single method")[1]
+        gain, said = results["blend_gain"], results["summary"].split("best single method")[1]
+        words = f"adds {gain:.4f}" if gain > 0 else f"scores {-gain:.4f} worse"
+        assert (words if round(gain, 4) else "scores the same") in said
         assert results["model_file"]["is_winner"] and len(study.model.estimators_) > 1
 
 

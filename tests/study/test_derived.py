@@ -228,7 +228,10 @@ def test_the_command_line_reads_text_with_no_flag_and_obeys_its_flags(foldwise):
     assert read_as() == ["words", None]
     assert read_as("--text", "code", "--not-text", "review") == [None, "words"]
     assert "yes: its words" in foldwise("inspect", "a.csv").out
-    assert "Keep one of the two" in foldwise("inspect", "a.csv", "--text", 1, "--not-text", "review").err
+    assert (
+        "Keep one of the two"
+        in foldwise("inspect", "a.csv", "--text", 1, "--not-text", "review").err
+    )
 
     assert not foldwise("fit", "a.csv", "--target", "y", "--method", "logistic").status
     pl.DataFrame({"review": ["quite splendid, really", "Awful.\nAwful!"]}).write_csv("new.csv")

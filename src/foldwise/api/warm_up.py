@@ -86,7 +86,8 @@ def _linear_models() -> None:
     _fit(foldwise.LinearSVC(loss="hinge", max_iter=3), *dense, *wide, (X[:, ::-1], y))
     _fit(foldwise.Perceptron(max_iter=2), *dense, *wide)
     for distribution in ("gaussian", "multinomial"):
-        _fit(foldwise.NaiveBayes(distribution=distribution), (X, y), (X.toarray(), y))
+        arrays = ((X.toarray().astype(dtype), y) for dtype in (np.float64, np.float32))
+        _fit(foldwise.NaiveBayes(distribution=distribution), (X, y), *arrays)
 
 
 def _large_tables() -> None:

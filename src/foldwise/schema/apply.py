@@ -79,7 +79,8 @@ def takes_plain_cells(trained: Column, context: ReadContext) -> bool:
 def _plain_values(column: RawColumn, trained: Column) -> Floats | None:
     """Each row's value, if the cells are of a type that needs no parsing."""
     context, unit = column.context, trained.notation and trained.notation.unit
-    if trained.kind == "date" or takes_plain_cells(trained, context):
+    is_series = isinstance(column.source, pl.Series)
+    if is_series and (trained.kind == "date" or takes_plain_cells(trained, context)):
         plain = column.as_plain()
         if plain is not column and plain.source.dtype.is_float():
             context.settled[column.name] = "."
@@ -230,10 +231,11 @@ def _as_dates(column: RawColumn, trained: Notation, known: Bools, in_utc: bool) 
 
 def _as_levels(column: RawColumn, trained: Column) -> tuple[Column, Floats]:
     code_of, marks = trained.level_codes, column.context.options.missing
-    if isinstance(cells := column.source, list):  # Most requests hold only known levels.
+    cells, has_no_marks = column.source, code_of.keys().isdisjoint(marks)
+    if isinstance(cells, list) and has_no_marks:  # Most requests hold only known levels.
         with suppress(KeyError, TypeError):
             return trained, np.array([np.nan if c is None else code_of[c] for c in cells], float)
-    elif column.is_text_series and code_of and code_of.keys().isdisjoint(marks):
+    elif column.is_text_series and code_of and has_no_marks:
         known = cells.cast(_enum(trained.levels), strict=False)  # So do most batches of a file.
         if known.null_count() == cells.null_count():
             return trained, known.to_physical().cast(pl.Float64).to_numpy()

@@ -29,6 +29,7 @@ from foldwise.schema.numbers import is_number
 
 ROW_INDEX = re.compile(r"|__index_level_\d+__|Unnamed: 0(\.\d+)*")
 _FEWEST_FOR_POLARS = 500
+_PANDAS_TEXT = ("category", "str", "string")
 _CACHED_CELLS = 2**19
 
 _made_up = lru_cache(maxsize=8)(Schema.made_up)
@@ -154,6 +155,10 @@ def _series(frame: Any, labels: list[Any], is_new: bool = False) -> list[Any]:
         for kind in {k for k in kinds if isinstance(k, np.dtype) and k.kind in "iuf"}:
             alike = native.take([at for at, other in enumerate(kinds) if other is kind], axis=1)
             arrays.update(zip(alike.columns.tolist(), alike.to_numpy().T, strict=True))
+        for label, kind in zip(native.columns.tolist(), kinds, strict=True) if is_new else ():
+            if label not in arrays and kind.name in _PANDAS_TEXT:
+                cells = np.asarray(native[label].array)
+                arrays[label] = cells.tolist() if cells.dtype == object else cells
     return [arrays[label] if label in arrays else frame.get_column(label) for label in labels]
 
 

@@ -121,7 +121,7 @@ class NaiveBayes(ProbabilityMixin, Classifier[Bayes]):
         """Learn from rows `X` and labels `y`. A row of weight 3 counts as three rows."""
         self._check_parameters()
         warn_of_index_mismatch(X, y=y, sample_weight=sample_weight)
-        table = as_table(X)
+        table = as_table(X, keeps_float32=True)
         given = as_labels(y, len(table), sample_weight)
         table, labels, present = self._training_set(table, given)
         require_two_weighted_classes(given, labels)

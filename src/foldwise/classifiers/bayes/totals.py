@@ -145,33 +145,48 @@ class BayesTotals:
 
 
 def _class_counts(table: Table, labels: Labels) -> Floats:
-    cells = table.cells
-    if table.has_missing:
-        cells = cells.copy()
-        np.nan_to_num(cells.data if table.is_sparse else cells, copy=False)
-    numbers = cells.data if table.is_sparse else cells
-    if numbers.size and not 0 <= numbers.min() <= numbers.max() <= LARGEST_TERM:
-        entries = sparse.coo_array(cells)
+    cells, counts = table.cells, np.zeros((labels.n_classes, len(table.schema)))
+    tally = labels.codes, labels.weights, counts
+    if table.is_sparse:
+        are_counts = _add_stored(cells.data, cells.indices, cells.indptr, *tally)
+    else:
+        are_counts = _add_rows(cells, *tally)
+    if not are_counts:
+        entries = sparse.coo_array(cells, dtype=np.float64)
         first = np.flatnonzero((entries.data < 0) | (entries.data > LARGEST_TERM))[0]
         raise ValueError(
             f"{'Negative' if entries.data[first] < 0 else 'Huge'} values in data cannot be counts, "
             f"but column {table.schema.names[entries.col[first]]!r} holds {entries.data[first]:g}. "
             "Use distribution='gaussian' for measurements."
         )
-    if table.is_sparse:
-        counts = np.zeros((labels.n_classes, cells.shape[1]))
-        _add_stored(cells.data, cells.indices, cells.indptr, labels.codes, labels.weights, counts)
-        return counts
-    return labels.by_class(labels.weights) @ cells
+    return counts
+
+
+@borrowing_kernel
+def _add_rows(cells: Floats, codes: Ints, weights: Floats, counts: Floats) -> bool:
+    """Add the known cells to their class's `counts`. Return whether all are in range."""
+    is_wrong = False
+    for row in range(len(cells)):
+        label, weight = np.uint64(codes[row]), weights[row]
+        for column in range(cells.shape[1]):
+            value = cells[row, column]
+            is_wrong |= (value < 0) | (value > LARGEST_TERM)
+            counts[label, column] += weight * value if value == value else 0.0
+    return not is_wrong
 
 
 @borrowing_kernel
 def _add_stored(
     data: Floats, columns: Any, row_starts: Any, codes: Ints, weights: Floats, counts: Floats
-) -> None:
+) -> bool:
+    """As `_add_rows`, for a CSR matrix."""
+    is_wrong = False
     for row in range(len(codes)):
         for entry in range(row_starts[row], row_starts[row + 1]):
-            counts[codes[row], columns[entry]] += weights[row] * data[entry]
+            value = data[entry]
+            is_wrong |= (value < 0) | (value > LARGEST_TERM)
+            counts[codes[row], columns[entry]] += weights[row] * value if value == value else 0.0
+    return not is_wrong
 
 
 @borrowing_kernel

@@ -72,7 +72,8 @@ def _best_single_method(outcome: Outcome) -> Iterator[str]:
     elif best.name in outcome.withheld:
         yield f"{lead}, but its model would hold training rows."
     elif gain is not None:
-        yield f"{lead}; the blend adds nothing ({gain:+.4f}), but a top score is partly luck."
+        scores = f"scores {-gain:.4f} worse" if -gain >= _LEAST_SHOWN else "scores the same"
+        yield f"{lead}; the blend {scores}, but a top score is partly luck."
 
 
 def conditions(outcome: Outcome) -> list[str]:
