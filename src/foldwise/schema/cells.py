@@ -125,7 +125,8 @@ class RawColumn:
             form = _ISO_FORMATS[min(len(first), 19)].format(first[10:11])
             dtype = pl.Date if len(first) == 10 else pl.Datetime("us")
             plain = text.str.strptime(dtype, form, strict=False, cache=len(first) == 10)
-            plain = plain.set(text.str.len_bytes() < min(len(first), 19), None)
+            is_cut_short = text.str.len_bytes() < min(len(first), 19)
+            plain = plain.scatter(is_cut_short.arg_true(), None)
         else:
             plain = text.cast(pl.Int64, strict=False)
             if any("." in cell for cell in head) or not self._has_only_marks_left(text, plain):
