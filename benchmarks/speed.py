@@ -61,14 +61,13 @@ def report(works):
             summary.append(
                 [
                     WORK[work].title,
-                    f"{WORK[work].target}x",
                     f"{statistics.geometric_mean(ratios.values()):.1f}x",
                     f"{statistics.median(ratios.values()):.1f}x",
                     f"{ratios[worst]:.1f}x ({worst})",
                     f"{min(gaps):+.2f}",
                 ]
             )
-    header = ["Work", "Target", "Mean", "Median", "Lowest", "Worst accuracy gap"]
+    header = ["Work", "Mean", "Median", "Lowest", "Worst accuracy gap"]
     harness.print_table(header, summary)
     harness.print_table(
         ["Work", "Table", "Fastest peer", "Ratio", "Seconds", "Accuracy", "Added MB"], details

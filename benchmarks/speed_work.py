@@ -1,4 +1,4 @@
-"""Each piece of work in speed.py, with its tables, its target and its peers."""
+"""Each piece of work in speed.py, with its tables and its peers."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,6 @@ GRID_TABLES = ("spambase", "satellite", "letter")
 @dataclass(frozen=True)
 class Work:
     title: str
-    target: float
     tables: tuple
     contenders: dict
     splits_on_codes: bool = False
@@ -37,55 +36,47 @@ def search(name, grid):
 
 
 WORK = {
-    "svm": Work("RBF SVM, C = 10", 4, TABLES, alike("SVC", ("intelex", SKLEARN), C=10)),
+    "svm": Work("RBF SVM, C = 10", TABLES, alike("SVC", ("intelex", SKLEARN), C=10)),
     "forest": Work(
         "Forest, 100 trees",
-        3,
         WITH_FLIGHTS,
         alike("RandomForestClassifier", ("intelex", SKLEARN), n_estimators=100),
         splits_on_codes=True,
     ),
-    "knn": Work(
-        "Exact 5-NN", 2, TABLES, alike("KNeighborsClassifier", (SKLEARN, "intelex", "faiss"))
-    ),
+    "knn": Work("Exact 5-NN", TABLES, alike("KNeighborsClassifier", (SKLEARN, "intelex", "faiss"))),
     "tree": Work(
-        "One full tree", 3, WITH_FLIGHTS, alike("DecisionTreeClassifier"), splits_on_codes=True
+        "One full tree", WITH_FLIGHTS, alike("DecisionTreeClassifier"), splits_on_codes=True
     ),
     "adaboost": Work(
         "AdaBoost, 200 stumps",
-        20,
         WITH_FLIGHTS,
         alike("AdaBoostClassifier", n_estimators=200),
         splits_on_codes=True,
     ),
     "boosting": Work(
         "Gradient boosting, 100 rounds",
-        2.5,
         WITH_FLIGHTS,
         alike("GradientBoostingClassifier", ("LightGBM", "XGBoost", SKLEARN), n_estimators=100),
         splits_on_codes=True,
     ),
-    "linear-svm": Work("Linear SVM", 1.5, WITH_FLIGHTS, alike("LinearSVC")),
+    "linear-svm": Work("Linear SVM", WITH_FLIGHTS, alike("LinearSVC")),
     "logistic-text": Work(
         "Logistic regression on text, C = 10",
-        3,
         TEXTS,
         alike("LogisticRegression", C=10, max_iter=1000),
     ),
-    "linear-svm-text": Work("Linear SVM on text", 3, TEXTS, alike("LinearSVC")),
+    "linear-svm-text": Work("Linear SVM on text", TEXTS, alike("LinearSVC")),
     "perceptron": Work(
-        "Perceptron, 20 epochs", 1.5, WITH_FLIGHTS, alike("Perceptron", max_iter=20, tol=None)
+        "Perceptron, 20 epochs", WITH_FLIGHTS, alike("Perceptron", max_iter=20, tol=None)
     ),
-    "bayes": Work("Naive Bayes", 1.5, WITH_FLIGHTS, alike("NaiveBayes")),
+    "bayes": Work("Naive Bayes", WITH_FLIGHTS, alike("NaiveBayes")),
     "svm-grid": Work(
         "Grid: SVM, 4 C x 5 gamma",
-        20,
         GRID_TABLES,
         search("SVC", {"C": [0.1, 1, 10, 100], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}),
     ),
     "knn-grid": Work(
         "Grid: k-NN, 25 k x 2 weightings",
-        50,
         GRID_TABLES,
         search(
             "KNeighborsClassifier",
@@ -94,7 +85,6 @@ WORK = {
     ),
     "forest-grid": Work(
         "Grid: forest, 3 sizes x 4 depths",
-        30,
         GRID_TABLES,
         search(
             "RandomForestClassifier",
