@@ -14,6 +14,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import foldwise as fw
 
@@ -180,3 +181,12 @@ def test_a_model_with_a_guest_keeps_cells_apart_and_no_texts():
         model = fw.compare(given, y, [guest], folds=3, progress=False).model
         assert b" says staff" not in pickle.dumps(model)
         assert fw.reasons(model, given[:1])[0]
+
+    mixed = pd.DataFrame({"note": [7, *(f"{text} today" for text in texts[1:])]})
+    guest = make_pipeline(FunctionTransformer(notes_as_text), CountVectorizer(), MultinomialNB())
+    model = fw.compare(mixed, y, [guest], folds=3, progress=False).model
+    assert b" says staff" not in pickle.dumps(model)
+
+
+def notes_as_text(frame):
+    return frame["note"].astype(str)

@@ -171,7 +171,7 @@ def test_a_result_carries_its_rule_and_stays_until_it_is_deleted(tab, opened):
         scorer.resume()
     expect(first).to_contain_text("It gives the likeliest answer")
     earlier = pl.read_csv(download(tab, "Download under the earlier rule"))
-    assert (earlier["prediction"] == model.predict(LATER)).all()
+    assert earlier["prediction"].to_list() == model.predict(LATER).tolist()
     expect(tab.locator("#new").get_by_label("CSV", exact=True)).to_be_checked()
 
     press(tab, "Run again under the present rule")
@@ -238,7 +238,8 @@ def test_the_sql_follows_the_rule(tab, opened):
         tab.keyboard.press("Enter")
     with duckdb.connect() as database:
         scored = database.register("later", LATER).sql(coming.value.path().read_text()).pl()
-    assert scored["id"].equals(LATER["id"]) and (scored["prediction"] == model.predict(LATER)).all()
+    assert scored["id"].equals(LATER["id"])
+    assert scored["prediction"].to_list() == model.predict(LATER).tolist()
 
 
 def test_the_verdict_goes_with_the_model(tab, opened):

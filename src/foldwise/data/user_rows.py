@@ -115,13 +115,10 @@ def mixed_rows(X: Any, more: Any, picks: Ints) -> Any:
 def with_empty_texts(X: Any, columns: Ints) -> Any:
     """`X`, with an empty text for each one in the columns at these positions."""
     if nw.dependencies.is_into_series(X):
-        series = nw.from_native(X, series_only=True)
-        return series.str.slice(0, 0).to_native() if series.dtype == nw.String else X
+        return _emptied(nw.from_native(X, series_only=True)).to_native()
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
-        texts = (frame[:, at] for at in columns.tolist())
-        emptied = (each.str.slice(0, 0) for each in texts if each.dtype == nw.String)
-        return frame.with_columns(*emptied).to_native()
+        return frame.with_columns(*(_emptied(frame[:, at]) for at in columns.tolist())).to_native()
     if sparse.issparse(X):
         return X
     cells = _as_array(X).copy()
@@ -129,6 +126,13 @@ def with_empty_texts(X: Any, columns: Ints) -> Any:
     for at in columns:
         flat[:, at] = ["" if isinstance(cell, str) else cell for cell in flat[:, at]]
     return cells.tolist() if isinstance(X, list | tuple) else cells
+
+
+def _emptied(column: nw.Series[Any]) -> nw.Series[Any]:
+    if column.dtype == nw.Object:  # Texts among other things, as pandas reads a sheet.
+        rows = [row for row, cell in enumerate(column) if isinstance(cell, str)]
+        return column.scatter(rows, [""] * len(rows))
+    return column.str.slice(0, 0) if column.dtype == nw.String else column
 
 
 def _as_array(X: Any) -> np.ndarray:
