@@ -205,3 +205,12 @@ def test_periods_that_differed_in_training_hide_no_decay():
     model = fitted(pl.concat(months), time=np.arange(3600) // 600)
     assert verdict(model, cases(2000, 10, signal=0.6)) == "worse"
     assert verdict(model, cases(2000, 10, signal=3)) == "as promised"
+
+
+def test_the_promised_average_precision_of_many_classes_is_what_new_rows_get():
+    random = np.random.default_rng(0)
+    centres, y = random.normal(size=(80, 10)), random.integers(80, size=8_000)
+    X = centres[y] + random.normal(size=(len(y), 10))
+    model = fw.fit(X[:4_000], y[:4_000], "bayes")
+    found = fw.validate(model, X[4_000:], y[4_000:]).to_dict()["measures"]["average_precision"]
+    assert found["promised"]["value"] < found["value"] + 0.015

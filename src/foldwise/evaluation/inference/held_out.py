@@ -22,11 +22,15 @@ from foldwise.runtime.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Every split's test predictions, end to end. Split i spans `edges[i]` to `edges[i + 1]`."""
+    """Every split's test predictions, end to end. Split i spans `edges[i]` to `edges[i + 1]`.
+
+    A sample of stratified folds may not look stratified, so `is_stratified` vouches for it.
+    """
 
     predictions: Predictions
     edges: Ints
     test_to_train: float = np.nan
+    is_stratified: bool = False
     _values: dict[Measure, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -40,7 +44,9 @@ class HeldOut:
     @cached_property
     def pooled(self) -> Predictions:
         """Every prediction, with weights that make each row count once."""
-        predictions, times = with_folds(self.predictions, np.diff(self.edges)), self.times_tested
+        predictions, times = self.predictions, self.times_tested
+        if not self.is_stratified:
+            predictions = with_folds(predictions, np.diff(self.edges))
         return (
             predictions
             if times.max() == 1
@@ -94,7 +100,8 @@ class HeldOut:
         edges = self.edges[: len(self.fold_sizes[0]) + 1]
         kept = np.flatnonzero(is_kept[row_positions(self.predictions)[: edges[-1]]])
         edges = np.unique(kept.searchsorted(edges))
-        return replace(self, predictions=self.predictions.take(kept), edges=edges)
+        is_stratified = self.repeats[0].folds is None
+        return HeldOut(self.predictions.take(kept), edges, self.test_to_train, is_stratified)
 
     def per_split(self, measure: Measure) -> Floats:
         predictions = self.predictions
