@@ -293,7 +293,11 @@ def test_sparks_distant_times_keep_their_values(tmp_path):
     moments = [datetime(9999, 12, 31), datetime(1500, 1, 1), datetime(2020, 1, 1)]
     options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
     pq.write_table(pa.table({"x": moments}), tmp_path / "d", **options)
-    assert fw.read_table(tmp_path / "d")["x"].to_list() == moments
+    if pl.__version__.startswith("1."):  # It cannot read them, but must not change them.
+        with pytest.raises(ValueError, match="column x"):
+            fw.read_table(tmp_path / "d")
+    else:
+        assert fw.read_table(tmp_path / "d")["x"].to_list() == moments
 
 
 def test_duckdbs_interval_is_named_and_the_rest_is_read(foldwise):

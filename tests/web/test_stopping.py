@@ -169,6 +169,7 @@ def test_a_signal_to_the_app_stops_its_studies_and_its_scoring(study, name):
 def test_deleting_a_study_stops_its_scoring(study, tmp_path):
     copy = shutil.copytree(study, tmp_path / "slow")
     with serving("app", copy) as (process, url), scoring(process, url) as scorer:
+        wait_until(lambda: any(copy.glob(".app/*/job.json")))
         scorer.suspend()
         httpx.post(url("/delete"), trust_env=False, timeout=60)
         wait_until(lambda: has_ended(scorer), 10)
