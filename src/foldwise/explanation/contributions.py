@@ -235,5 +235,7 @@ def lead_error(errors: Floats, codes: Ints) -> Floats:
 
 def _centred(logits: Floats) -> Floats:
     """About the classes' mean, unless one is so low that this would round the others away."""
-    centre = np.maximum(logits.mean(axis=-1), logits.max(axis=-1) - _FARTHEST_CENTRE)
+    centre = np.einsum("...c->...", logits) / logits.shape[-1]  # `mean` is slow on a short axis.
+    if np.ptp(logits) > _FARTHEST_CENTRE:
+        centre = np.maximum(centre, logits.max(axis=-1) - _FARTHEST_CENTRE)
     return logits - centre[..., None]

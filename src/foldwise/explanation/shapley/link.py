@@ -23,7 +23,7 @@ def as_logits(
     """Restate `base` (classes) and `values` (rows, columns, classes) of a method's scores."""
     if output == "probability":
         floor = _LEAST_PROBABILITY if calibration is None else PROBABILITY_FLOOR
-        starts, ends = base + floor, np.maximum(base + values.sum(axis=1), 0) + floor
+        starts, ends = base + floor, np.maximum(base + _totals(values), 0) + floor
         base, values = np.log(starts), values * _mean_slopes(np.log, starts, ends, 0.0)[:, None]
     return (base, values) if calibration is None else _calibrated(base, values, calibration)
 
@@ -34,7 +34,7 @@ def _calibrated(base: Floats, values: Floats, calibration: Calibration) -> tuple
     def logits(gaps: Floats) -> Floats:
         return calibration.logits(np.clip(gaps, 0, WIDEST_GAP))
 
-    moves, result = values.sum(axis=1), np.zeros_like(values)
+    moves, result = _totals(values), np.zeros_like(values)
     rows = np.arange(len(values))
     leaders, since = np.full(len(rows), base.argmax()), np.zeros((len(rows), 1))
     while len(rows):  # Each new leader climbs faster than the last, so this ends.
@@ -50,6 +50,11 @@ def _calibrated(base: Floats, values: Floats, calibration: Calibration) -> tuple
         going = until[:, 0] < 1
         rows, leaders, since = rows[going], caught.argmin(axis=1)[going], until[going]
     return logits(base.max() - base), result
+
+
+def _totals(values: Floats) -> Floats:
+    """The sum over columns. With few classes, `sum` takes many times as long."""
+    return np.ones(values.shape[1]) @ values
 
 
 def _mean_slopes(
