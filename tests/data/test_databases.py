@@ -245,6 +245,28 @@ def test_a_new_file_is_of_the_engine_that_its_name_says(name, foldwise, model):
     assert Path("notes.db").read_text() == "notes"
 
 
+_WITH_LITTLE_ROOM = """
+import resource, sys
+import polars as pl
+from foldwise.io.databases.writing import OutTable
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+OutTable.of(sys.argv[1], "scores", False).write(pl.LazyFrame({"new": range(int(sys.argv[2]))}))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "n_rows"),
+    # Ten rows fit in DuckDB's log, but not in the file that they then move to.
+    [("new.sqlite", 400_000), ("new.duckdb", 50_000), ("new.duckdb", 10)],
+)
+def test_a_new_file_without_room_is_an_error_and_leaves_nothing(name, n_rows, tmp_path):
+    command = [sys.executable, "-c", _WITH_LITTLE_ROOM, tmp_path / name, str(n_rows)]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert f"Cannot write to '{tmp_path / name}'" in said and "free space" in said
+    assert ".partial" not in said
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_names_that_differ_only_in_case_are_all_written(db):
     db.put("t", customers(1))
     write_batches([pl.DataFrame({"p_a": [1], "p_A": [2]})], OutTable.of(db.place, "u", False))

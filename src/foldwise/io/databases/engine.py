@@ -32,6 +32,9 @@ _REMEDIES = {
         "A query reads only the database, with no other file or extension. Copy those rows in."
     ),
     "canceling statement": "It was stopped, or took too long. Try again, or ask for less.",
+    "No space left|disk is full|disk I/O error|File too large|[Qq]uota exceeded": (
+        "Check the disk and its free space, and try again."
+    ),
     "permission denied|must be owner": "Ask the database's owner for that right.",
     "objects depend on it": "Drop the views or keys that use the table, or name another.",
     "image is malformed|not a database|Corrupt|not a valid DuckDB|not read enough": (
@@ -116,8 +119,13 @@ def arrow_stream(rows: pl.LazyFrame) -> Any:
 
 
 @contextmanager
-def opened(engine: str, place: str | Path, *, writes: bool = False) -> Iterator[Database]:
-    """Connect. An engine's errors, there or in the block, get a remedy and lose any password."""
+def opened(
+    engine: str, place: str | Path, *, writes: bool = False, draft: Path | None = None
+) -> Iterator[Database]:
+    """A connection to `place`, or to the `draft` that will become it.
+
+    An engine's errors, there or in the block, get a remedy and lose any password.
+    """
     try:
         import_module("sqlglot")
         kind = import_module(f"foldwise.io.databases.{engine}").Engine
@@ -126,7 +134,7 @@ def opened(engine: str, place: str | Path, *, writes: bool = False) -> Iterator[
             'Databases need their drivers. In the Foldwise folder, run: pip install ".[sql]"'
         ) from None
     try:
-        with closing(kind(place, writes)) as database:
+        with closing(kind(draft or place, writes)) as database:
             yield database
     except kind.errors as error:
         if str(error) in ("interrupted", "Query interrupted"):
@@ -134,6 +142,8 @@ def opened(engine: str, place: str | Path, *, writes: bool = False) -> Iterator[
         shown, said = without_password(str(place)), str(error).strip()
         if isinstance(place, str):  # libpq quotes a URL that it cannot parse.
             said = said.replace(with_password(place).partition("://")[2], shown.partition("://")[2])
+        if draft:
+            said = said.replace(draft.name, Path(place).name)
         said = said.partition("\n")[0]
         usual = "Nothing was written. Check the names given." if writes else "Check the query."
         remedy = next((r for sign, r in _REMEDIES.items() if re.search(sign, said)), usual)

@@ -1,6 +1,7 @@
 """Writing rows as a table of a database, in one transaction."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,10 @@ class OutTable:
 
     def write(self, rows: pl.LazyFrame) -> None:
         with ExitStack() as stack:
-            place = self.place
-            if self.is_new:
-                place = stack.enter_context(outputs.writing(place, *outputs.DATABASES))
-                place.unlink()  # DuckDB refuses an empty file.
-            database = stack.enter_context(opened(self.engine, place, writes=True))
+            draft = stack.enter_context(self._draft()) if self.is_new else None
+            database = stack.enter_context(
+                opened(self.engine, self.place, writes=True, draft=draft)
+            )
             self._refuse_unless_replacing(table := self._existing(database))
             if table:
                 database.run(f"DROP TABLE {quoted(*table)}")
@@ -71,6 +71,20 @@ class OutTable:
                 names[name] = new
             database.create(table or database.new_name(self.name), rows.rename(names))
             database.connection.commit()
+            if draft and self.engine == "duckdb":
+                # Only the draft is renamed, and closing hides a failure to move its log into it.
+                database.run("CHECKPOINT")
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        """Where a new file is built, which leaves none of its engine's logs behind."""
+        with outputs.writing(self.place, *outputs.DATABASES) as draft:
+            draft.unlink()  # DuckDB refuses an empty file.
+            try:
+                yield draft
+            finally:
+                for ending in ("-journal", ".wal"):
+                    Path(f"{draft}{ending}").unlink(missing_ok=True)
 
     def _existing(self, database: Database) -> TableName | None:
         tables = database.tables(in_full=True).items()
