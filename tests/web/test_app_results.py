@@ -203,7 +203,7 @@ def test_validation_takes_a_remedy_another_outcome_and_the_back_button(tab, open
         page.locator("nav a").last.click()
         follow(tab, "Export")
         tab.get_by_text("Download the model").wait_for()
-        tab.evaluate("history.back()")
+        tab.evaluate("setTimeout(() => history.back())")  # Or the page may go before it answers.
         expect(page.locator("h1")).to_be_visible()
 
 
